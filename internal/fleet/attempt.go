@@ -1,0 +1,123 @@
+package fleet
+
+import "strings"
+
+// Source is the kind of system that a record came from.
+type Source string
+
+// The sources. An event that names none is SourceOther.
+const (
+	SourceSlurm   Source = "slurm"
+	SourcePodList Source = "pod-list"
+	SourceOther   Source = "other"
+)
+
+// Status says how far a version of an attempt can be trusted. A higher one wins.
+type Status uint8
+
+// The statuses, weakest first.
+const (
+	Open      Status = iota // queued or running when it was observed
+	Estimated               // over, but its start or end had to be inferred
+	Final
+)
+
+// Tags are the descriptive fields of an attempt; "" is not known. Many attempts
+// point to one Tags; it never changes.
+type Tags struct {
+	Source    Source
+	Cluster   string
+	Account   string
+	User      string
+	Namespace string
+	Queue     string
+	Pool      string
+	QoS       string
+	State     string
+	Labels    map[string]string
+}
+
+// Attempt is one version of one run of a job, as the scheduler recorded it.
+// Start from NewAttempt: the zero Time is a real instant.
+type Attempt struct {
+	*Tags
+	*Grant
+	ID    string // the scheduler's own id: a raw Slurm job id, a pod's UID
+	Alias string // the id that people use, where it differs: "7_3", "ns/pod"
+	Name  string
+	Nodes string // a host list such as "gpu[01-04]"
+
+	Submit  Time
+	Start   Time // when the GPUs were handed over
+	Running Time // when its containers ran; Forever if they have not yet
+	End     Time
+	Elapsed Millis // where stated, the time billed, in place of End - Start
+	Limit   Millis
+
+	Observed Time // how recent this version is
+	Status   Status
+}
+
+// NewAttempt returns an attempt of which nothing is known.
+func NewAttempt() Attempt {
+	return Attempt{
+		Submit: NoTime, Start: NoTime, Running: NoTime, End: NoTime, Observed: NoTime,
+		Elapsed: NoMillis, Limit: NoMillis,
+	}
+}
+
+// Job is the id to show to people.
+func (a *Attempt) Job() string {
+	if a.Alias != "" {
+		return a.Alias
+	}
+	return a.ID
+}
+
+// OpenEnded reports whether a started and nothing says how long it lasted.
+func (a *Attempt) OpenEnded() bool {
+	return a.Start.Known() && !a.End.Known() && a.Elapsed == NoMillis
+}
+
+// Held is the interval that a started attempt is known to have held its GPUs:
+// an open-ended one, until it was observed.
+func (a *Attempt) Held() Span {
+	switch {
+	case a.Elapsed != NoMillis:
+		return Span{a.Start, a.Start.Add(a.Elapsed)}
+	case a.End.Known():
+		return Span{a.Start, a.End}
+	default:
+		return Span{a.Start, max(a.Start, a.Observed)}
+	}
+}
+
+// Latest is the latest instant that a mentions.
+func (a *Attempt) Latest() Time {
+	latest := max(a.Submit, a.Start, a.End)
+	if a.Running != Forever {
+		latest = max(latest, a.Running)
+	}
+	if a.Start.Known() && a.Elapsed != NoMillis {
+		latest = max(latest, a.Start.Add(a.Elapsed))
+	}
+	return latest
+}
+
+// runawayGrace is generous because Slurm's OverTimeLimit lets jobs overrun.
+const runawayGrace = Day
+
+// Runaway reports whether a is still running a day or more past its time limit,
+// which usually means that the scheduler lost track of it.
+func (a *Attempt) Runaway() bool {
+	return a.Status == Open && a.Start.Known() && a.Limit > 0 && a.Held().Length() >= a.Limit+runawayGrace
+}
+
+// requeued reports whether the state of a promises a further attempt.
+func (a *Attempt) requeued() bool {
+	switch strings.ToUpper(a.State) {
+	case "REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING":
+		return true
+	}
+	return false
+}

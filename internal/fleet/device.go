@@ -1,0 +1,66 @@
+package fleet
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Device is a number of GPUs of one model, or of slices of them.
+type Device struct {
+	Model string // "" when the record does not say
+	Slice string // "" for whole GPUs, else a MIG profile or one of the Slice constants
+	Count Share  // millionths of a GPU, or of a slice
+}
+
+// The slices whose size depends on how the node is set up.
+const (
+	SliceShard  = "shard"  // Slurm gres/shard
+	SliceMPS    = "mps"    // Slurm gres/mps
+	SliceShared = "shared" // one replica of a time-sliced GPU
+)
+
+// Claim is the compute and memory that a pooled worker reserves on each of its
+// GPUs. TFLOPS are in millionths, VRAM in bytes.
+type Claim struct {
+	TFLOPSRequest, TFLOPSLimit int64
+	VRAMRequest, VRAMLimit     int64
+}
+
+// Grant is what the scheduler handed to an attempt, or what an attempt that
+// never started asked for. Many attempts point to one Grant; it never changes.
+type Grant struct {
+	Devices []Device
+	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM
+}
+
+var migProfile = regexp.MustCompile(`(?i)(?:^|[-_ ])(?:mig[-_ ])?((?:\dc\.)?\dg\.\d+gb(?:[+.-][a-z.]+)?)$`)
+
+// SplitMIG separates a name such as "a100_3g.20gb" into the card's model and
+// the MIG profile. The profile is "" for any other name.
+func SplitMIG(name string) (model, profile string) {
+	match := migProfile.FindStringSubmatchIndex(name)
+	if match == nil {
+		return name, ""
+	}
+	return name[:match[0]], strings.ToLower(name[match[2]:match[3]])
+}
+
+// Cards have seven compute slices, but for these, which have four.
+var (
+	fourSliceModel    = regexp.MustCompile(`(?i)(^|[^a-z0-9])(a30|rtx.?pro.?6000)($|[^0-9])`)
+	fourSliceProfiles = []string{"1g.6gb", "2g.12gb", "4g.24gb", "4g.96gb"}
+)
+
+// MIGFraction is the part of a card's compute slices that a MIG profile takes.
+func MIGFraction(model, slice string) (Fraction, bool) {
+	if rest, profile := SplitMIG(slice); rest != "" || profile == "" {
+		return Fraction{}, false
+	}
+	taken, total := int64(slice[0]-'0'), int64(7)
+	size, _, _ := strings.Cut(strings.ToLower(slice), "gb")
+	if fourSliceModel.MatchString(model) || slices.Contains(fourSliceProfiles, size+"gb") {
+		total = 4
+	}
+	return Fraction{min(taken, total), total}, true
+}

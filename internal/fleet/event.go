@@ -1,0 +1,157 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Event is one version of a record in the form in which it is sent and stored.
+// Its JSON is public: add to it, and never rename.
+type Event struct {
+	Kind     string     `json:"kind" enum:"job,node"`
+	Cluster  string     `json:"cluster,omitempty" doc:"Leave out if there is only one."`
+	ID       string     `json:"id" doc:"The scheduler's own id of the job, or the node's name."`
+	Observed string     `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
+	Job      *JobEvent  `json:"job,omitempty"`
+	Node     *NodeEvent `json:"node,omitempty"`
+}
+
+// The kinds of Event.
+const (
+	KindJob  = "job"
+	KindNode = "node"
+)
+
+// JobEvent describes one attempt of a job. Times are RFC 3339.
+type JobEvent struct {
+	Status    string            `json:"status,omitempty" enum:"open,estimated,final" doc:"Default: final if there is an end, else open."`
+	Source    string            `json:"source,omitempty" doc:"Set by gputally's own readers."`
+	Alias     string            `json:"alias,omitempty" doc:"The id that people use, where it differs."`
+	Name      string            `json:"name,omitempty"`
+	Account   string            `json:"account,omitempty"`
+	User      string            `json:"user,omitempty"`
+	Namespace string            `json:"namespace,omitempty"`
+	Queue     string            `json:"queue,omitempty"`
+	Pool      string            `json:"pool,omitempty"`
+	QoS       string            `json:"qos,omitempty"`
+	State     string            `json:"state,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Nodes     string            `json:"nodes,omitempty" doc:"A host list such as gpu[01-04]."`
+	GPUs      []DeviceEvent     `json:"gpus,omitempty" doc:"What the attempt held on all its nodes together."`
+	Claim     *ClaimEvent       `json:"claim,omitempty"`
+	Submit    string            `json:"submit,omitempty"`
+	Start     string            `json:"start,omitempty" doc:"When the GPUs were handed over. Leave out while the job is queued."`
+	Running   string            `json:"running,omitempty" doc:"When its containers ran."`
+	Starting  bool              `json:"starting,omitempty" doc:"Its containers have not run."`
+	End       string            `json:"end,omitempty"`
+	Elapsed   string            `json:"elapsed_seconds,omitempty" doc:"The time to bill, where it is not end - start."`
+	Limit     string            `json:"limit_seconds,omitempty"`
+}
+
+// DeviceEvent is a Device.
+type DeviceEvent struct {
+	Model string `json:"model,omitempty"`
+	Slice string `json:"slice,omitempty" doc:"A MIG profile such as 1g.5gb, or shard, mps or shared."`
+	Count string `json:"count" doc:"A decimal: 0.25 is a quarter of a GPU."`
+}
+
+// ClaimEvent is a Claim, in decimals.
+type ClaimEvent struct {
+	TFLOPSRequest string `json:"tflops_request,omitempty"`
+	TFLOPSLimit   string `json:"tflops_limit,omitempty"`
+	VRAMRequest   string `json:"vram_bytes_request,omitempty"`
+	VRAMLimit     string `json:"vram_bytes_limit,omitempty"`
+}
+
+// NodeEvent describes a node from an instant on. Times are RFC 3339.
+type NodeEvent struct {
+	Unnamed          bool             `json:"unnamed,omitempty" doc:"The id is made up, so no job names it."`
+	Pools            []string         `json:"pools,omitempty"`
+	GPUs             []DeviceEvent    `json:"gpus,omitempty"`
+	Slices           map[string]int64 `json:"slices,omitempty" doc:"How many shard, mps or shared slices the whole node has."`
+	Unit             string           `json:"unit,omitempty" doc:"The slice that a request for one GPU gets on this node."`
+	From             string           `json:"from,omitempty" doc:"A version with a later from ends this one. Default: always."`
+	To               string           `json:"to,omitempty"`
+	Unavailable      string           `json:"unavailable_gpus,omitempty"`
+	UnavailableSince string           `json:"unavailable_since,omitempty"`
+}
+
+var statusNames = []string{Open: "open", Estimated: "estimated", Final: "final"}
+
+func (s Status) String() string { return statusNames[s] }
+
+// Event returns a in its wire form.
+func (a *Attempt) Event() Event {
+	job := &JobEvent{
+		Status: a.Status.String(), Source: string(a.Source), Alias: a.Alias, Name: a.Name,
+		Account: a.Account, User: a.User, Namespace: a.Namespace, Queue: a.Queue, Pool: a.Pool,
+		QoS: a.QoS, State: a.State, Labels: a.Labels, Nodes: a.Nodes, GPUs: DeviceEvents(a.Devices),
+		Submit: wireTime(a.Submit), Start: wireTime(a.Start), End: wireTime(a.End),
+		Running: wireTime(a.Running), Starting: a.Running == Forever,
+		Elapsed: wireSeconds(a.Elapsed), Limit: wireSeconds(a.Limit),
+	}
+	if claim := a.Claim; claim != (Claim{}) {
+		job.Claim = &ClaimEvent{
+			formatFixed(claim.TFLOPSRequest, 6), formatFixed(claim.TFLOPSLimit, 6),
+			formatFixed(claim.VRAMRequest, 0), formatFixed(claim.VRAMLimit, 0),
+		}
+	}
+	return Event{Kind: KindJob, Cluster: a.Cluster, ID: a.ID, Observed: wireTime(a.Observed), Job: job}
+}
+
+// Event returns n in its wire form.
+func (n *Node) Event() Event {
+	node := &NodeEvent{
+		Unnamed: n.Unnamed, Pools: n.Pools, GPUs: DeviceEvents(n.Devices), Slices: n.Slices, Unit: n.Unit,
+		From: wireTime(n.From), To: wireTime(n.To), UnavailableSince: wireTime(n.UnavailableSince),
+	}
+	if n.Unavailable > 0 {
+		node.Unavailable = n.Unavailable.String()
+	}
+	return Event{Kind: KindNode, Cluster: n.Cluster, ID: n.Name, Observed: wireTime(n.Observed), Node: node}
+}
+
+// Events yields every record of r in its wire form.
+func (r Records) Events(yield func(Event) bool) {
+	for _, a := range r.Attempts {
+		if !yield(a.Event()) {
+			return
+		}
+	}
+	for i := range r.Nodes {
+		if !yield(r.Nodes[i].Event()) {
+			return
+		}
+	}
+}
+
+// DeviceEvents returns devices in their wire form.
+func DeviceEvents(devices []Device) []DeviceEvent {
+	events := make([]DeviceEvent, len(devices))
+	for i, device := range devices {
+		events[i] = DeviceEvent{device.Model, device.Slice, device.Count.String()}
+	}
+	return events
+}
+
+// SortDevices puts devices in the one order that makes equal grants equal.
+func SortDevices(devices []Device) {
+	slices.SortFunc(devices, func(a, b Device) int {
+		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Slice, b.Slice), cmp.Compare(a.Count, b.Count))
+	})
+}
+
+func wireTime(t Time) string {
+	if !t.Known() || t == Forever {
+		return ""
+	}
+	return t.Format(time.UTC)
+}
+
+func wireSeconds(d Millis) string {
+	if d == NoMillis {
+		return ""
+	}
+	return d.Seconds()
+}

@@ -1,0 +1,204 @@
+package fleet
+
+import (
+	"cmp"
+	"hash/maphash"
+	"iter"
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// Records are versions of attempts and nodes, in any order and with any repeats.
+type Records struct {
+	Attempts []*Attempt
+	Nodes    []Node
+}
+
+// Append adds more to r.
+func (r *Records) Append(more Records) {
+	r.Attempts = append(r.Attempts, more.Attempts...)
+	r.Nodes = append(r.Nodes, more.Nodes...)
+}
+
+// Fleet is a settled set of records: one version of each attempt and node.
+// It never changes, so any number of readers may share it.
+type Fleet struct {
+	Machines []Machine
+	// Clusters are the names that the records mention, sorted.
+	Clusters []string
+	// Disputed are attempts of which two equally recent final versions disagree
+	// on the GPU time held.
+	Disputed []*Attempt
+
+	attempts []*Attempt // grouped by job
+	jobEnds  []int32
+}
+
+// Jobs yields the attempts of each job, earliest first. The order of jobs
+// follows the input, so no result may depend on it.
+func (f *Fleet) Jobs() iter.Seq[[]*Attempt] {
+	return func(yield func([]*Attempt) bool) {
+		var start int32
+		for _, end := range f.jobEnds {
+			if !yield(f.attempts[start:end]) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+// ClusterOf resolves a record's cluster: one that names none belongs to the
+// only cluster known.
+func (f *Fleet) ClusterOf(named string) string {
+	if named == "" && len(f.Clusters) == 1 {
+		return f.Clusters[0]
+	}
+	return named
+}
+
+// Settle picks the version of each attempt and node that counts. The order of
+// the records and their repeats make no difference.
+func Settle(records Records) *Fleet {
+	versions := records.Attempts
+	f := &Fleet{
+		Machines: settleNodes(records.Nodes),
+		Clusters: clusterNames(records),
+		attempts: make([]*Attempt, 0, len(versions)),
+		jobEnds:  make([]int32, 0, len(versions)),
+	}
+	next, follows := chainByID(versions)
+	var group []*Attempt
+	for first := range versions {
+		if follows[first] {
+			continue
+		}
+		group = append(group[:0], versions[first])
+		for i := next[first]; i != 0; i = next[i] {
+			group = append(group, versions[i])
+		}
+		if len(group) == 1 {
+			f.attempts = append(f.attempts, group[0])
+			f.endJob()
+		} else {
+			f.addJobs(f.dropSuperseded(group))
+		}
+	}
+	return f
+}
+
+func clusterNames(records Records) []string {
+	var names []string
+	note := func(name string) {
+		if at, found := slices.BinarySearch(names, name); !found && name != "" {
+			names = slices.Insert(names, at, name)
+		}
+	}
+	previous := ""
+	for _, a := range records.Attempts {
+		if a.Cluster != previous {
+			previous = a.Cluster
+			note(previous)
+		}
+	}
+	for i := range records.Nodes {
+		note(records.Nodes[i].Cluster)
+	}
+	return names
+}
+
+// chainByID links the versions that share an id: next[i] is another of them or
+// 0, and follows[i] is false for the head of each chain. The table is
+// hand-rolled because a map of a million ids takes four times the memory.
+func chainByID(versions []*Attempt) (next []int32, follows []bool) {
+	type slot struct {
+		hash uint32
+		head int32 // index + 1
+	}
+	idOf := rawIDs(versions)
+	seed := maphash.MakeSeed()
+	hashes := make([]uint64, len(versions))
+	for i, a := range versions {
+		hashes[i] = maphash.String(seed, idOf(a))
+	}
+	table := make([]slot, 1<<bits.Len(uint(len(versions)*3/2)))
+	mask := uint64(len(table) - 1)
+	next, follows = make([]int32, len(versions)), make([]bool, len(versions))
+	for i, hash := range hashes {
+		for at := hash & mask; ; at = (at + 1) & mask {
+			entry := table[at]
+			if entry.head == 0 {
+				table[at] = slot{uint32(hash >> 32), int32(i + 1)}
+				break
+			}
+			if head := entry.head - 1; entry.hash == uint32(hash>>32) && idOf(versions[head]) == idOf(versions[i]) {
+				next[i], next[head], follows[i] = next[head], int32(i), true
+				break
+			}
+		}
+	}
+	return next, follows
+}
+
+// rawIDs returns the id to group each version under. A Slurm dump without
+// JobIDRaw knows an array task only as "7_3"; another dump may give its raw id.
+func rawIDs(versions []*Attempt) func(*Attempt) string {
+	aliasOnly := func(a *Attempt) bool {
+		return a.Source == SourceSlurm && (strings.IndexByte(a.ID, '_') >= 0 || strings.IndexByte(a.ID, '+') >= 0)
+	}
+	if !slices.ContainsFunc(versions, aliasOnly) {
+		return func(a *Attempt) string { return a.ID }
+	}
+	type alias struct {
+		name string
+		when Time
+	}
+	raw := map[alias]string{}
+	for _, a := range versions {
+		if a.Source != SourceSlurm || a.Alias == "" {
+			continue
+		}
+		for _, when := range [...]Time{a.Submit, a.Start} {
+			if key := (alias{a.Alias, when}); when.Known() {
+				raw[key] = max(raw[key], a.ID)
+			}
+		}
+	}
+	return func(a *Attempt) string {
+		if !aliasOnly(a) {
+			return a.ID
+		}
+		return cmp.Or(raw[alias{a.ID, a.Start}], raw[alias{a.ID, a.Submit}], a.ID)
+	}
+}
+
+// addJobs records the attempts that share an id, as one job or, where clusters
+// differ or the id came round again, as several.
+func (f *Fleet) addJobs(attempts []*Attempt) {
+	slices.SortStableFunc(attempts, func(a, b *Attempt) int {
+		return cmp.Or(cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
+			cmp.Compare(max(a.Submit, a.Start), max(b.Submit, b.Start)))
+	})
+	for i, a := range attempts {
+		if i > 0 && !f.continues(attempts[i-1], a) {
+			f.endJob()
+		}
+		f.attempts = append(f.attempts, a)
+	}
+	f.endJob()
+}
+
+// continues reports whether next is a further attempt of the job of previous.
+func (f *Fleet) continues(previous, next *Attempt) bool {
+	if f.ClusterOf(previous.Cluster) != f.ClusterOf(next.Cluster) || !strings.EqualFold(previous.User, next.User) {
+		return false
+	}
+	begun := next.Submit
+	if !begun.Known() {
+		begun = next.Start
+	}
+	return previous.requeued() || begun < max(previous.Latest(), MinTime).Add(Day)
+}
+
+func (f *Fleet) endJob() { f.jobEnds = append(f.jobEnds, int32(len(f.attempts))) }

@@ -1,0 +1,165 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// dropSuperseded keeps, of versions that share an id, those that no better
+// version describes too.
+func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
+	slices.SortFunc(group, func(a, b *Attempt) int {
+		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Submit, b.Submit),
+			cmp.Compare(a.Cluster, b.Cluster), compareVersions(b, a))
+	})
+	// Versions under one natural key are now adjacent, best first.
+	var best []*Attempt
+	disputed := map[*Attempt]bool{}
+	for _, a := range group {
+		if n := len(best); n > 0 && best[n-1].Start == a.Start && best[n-1].Submit == a.Submit && best[n-1].Cluster == a.Cluster {
+			if disagree(best[n-1], a) {
+				disputed[best[n-1]] = true
+			}
+			continue
+		}
+		best = append(best, a)
+	}
+
+	superseded := make([]bool, len(best))
+	eachRival(best, func(i, j int) {
+		if sameAttempt(best[i], best[j]) {
+			if compareRivals(best[i], best[j]) < 0 {
+				superseded[i] = true
+			} else {
+				superseded[j] = true
+			}
+		}
+	})
+	kept := group[:0]
+	for i, a := range best {
+		if superseded[i] {
+			continue
+		}
+		kept = append(kept, a)
+		if disputed[a] {
+			f.Disputed = append(f.Disputed, a)
+		}
+	}
+	return kept
+}
+
+// eachRival visits the pairs that sameAttempt could accept, without trying all
+// pairs: a table may use one name as the id of thousands of jobs.
+// versions is sorted by start, so those that never started come first.
+func eachRival(versions []*Attempt, visit func(i, j int)) {
+	queued := map[Time][]int{}
+	for i, a := range versions {
+		for _, j := range queued[a.Submit] {
+			visit(j, i)
+		}
+		if !a.Start.Known() {
+			queued[a.Submit] = append(queued[a.Submit], i)
+			continue
+		}
+		reach := a.Start + 1
+		if a.Submit.Known() || a.Source == SourceSlurm {
+			reach = max(reach, a.Held().To)
+		}
+		for j := i + 1; j < len(versions) && j <= i+maxRivals && versions[j].Start < reach; j++ {
+			visit(i, j)
+		}
+	}
+}
+
+// maxRivals bounds the versions of one id that are compared with each other
+// while they overlap in time. A real job has a handful.
+const maxRivals = 256
+
+// sameAttempt reports whether two versions of one id, under different natural
+// keys, describe one attempt. Dumps differ in their columns, a queued attempt
+// has no start yet, and `sacct --truncate` moves starts.
+func sameAttempt(a, b *Attempt) bool {
+	if a.Cluster != b.Cluster && a.Cluster != "" && b.Cluster != "" {
+		return false
+	}
+	bothSubmitted := a.Submit.Known() && b.Submit.Known()
+	switch {
+	case bothSubmitted && a.Submit != b.Submit:
+		return false
+	case a.Start == b.Start:
+		return true
+	case !a.Start.Known() || !b.Start.Known():
+		return bothSubmitted
+	default:
+		overlap := !a.Held().Clip(b.Held()).Empty()
+		return overlap && (bothSubmitted || a.Source == SourceSlurm && b.Source == SourceSlurm)
+	}
+}
+
+// compareRivals is compareVersions, except that of two Slurm versions the one
+// that was not truncated is better, however old.
+func compareRivals(a, b *Attempt) int {
+	if a.Source == SourceSlurm && b.Source == SourceSlurm && a.Status == b.Status && a.Start.Known() && b.Start.Known() && a.Start != b.Start {
+		return cmp.Or(cmp.Compare(a.Held().Length(), b.Held().Length()), compareVersions(a, b))
+	}
+	return compareVersions(a, b)
+}
+
+// compareVersions is positive when a is the better version. The last terms
+// only make the choice independent of arrival order.
+func compareVersions(a, b *Attempt) int {
+	order := cmp.Or(
+		cmp.Compare(a.Status, b.Status),
+		cmp.Compare(min(a.Start, MinTime), min(b.Start, MinTime)), // started beats queued
+		cmp.Compare(a.Observed, b.Observed),
+		heldTime(a).Compare(heldTime(b)),
+		cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End),
+		cmp.Compare(a.Running, b.Running), cmp.Compare(a.Elapsed, b.Elapsed), cmp.Compare(a.Limit, b.Limit),
+		cmp.Compare(a.Alias, b.Alias), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Nodes, b.Nodes),
+	)
+	if order != 0 {
+		return order
+	}
+	return cmp.Or(compareTags(a.Tags, b.Tags), compareGrants(a.Grant, b.Grant))
+}
+
+func compareTags(a, b *Tags) int {
+	order := cmp.Or(
+		cmp.Compare(a.Account, b.Account), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Pool, b.Pool),
+		cmp.Compare(a.QoS, b.QoS), cmp.Compare(a.State, b.State), cmp.Compare(a.Source, b.Source),
+		cmp.Compare(len(a.Labels), len(b.Labels)),
+	)
+	if order != 0 || len(a.Labels) == 0 {
+		return order
+	}
+	return cmp.Compare(fmt.Sprint(a.Labels), fmt.Sprint(b.Labels))
+}
+
+func compareGrants(a, b *Grant) int {
+	if a.Claim == b.Claim && slices.Equal(a.Devices, b.Devices) {
+		return 0
+	}
+	typed := func(g *Grant) string {
+		if len(g.Devices) == 0 {
+			return ""
+		}
+		return g.Devices[0].Model
+	}
+	return cmp.Or(cmp.Compare(typed(a), typed(b)), cmp.Compare(fmt.Sprint(*a), fmt.Sprint(*b)))
+}
+
+func heldTime(a *Attempt) GPUTime {
+	var total GPUTime
+	if a.Start.Known() {
+		for _, device := range a.Devices {
+			total.Add(device.Count.For(a.Held().Length()))
+		}
+	}
+	return total
+}
+
+func disagree(winner, loser *Attempt) bool {
+	return loser.Status == Final && winner.Observed == loser.Observed && heldTime(winner) != heldTime(loser)
+}

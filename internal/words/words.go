@@ -1,0 +1,69 @@
+// Package words builds the small pieces of English that messages share.
+package words
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Count spells "1 job" or "1,200 jobs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return Group(strconv.Itoa(n)) + " " + noun + "s"
+}
+
+// Group puts commas between the thousands of a decimal string.
+func Group(decimal string) string {
+	digits, negative := strings.CutPrefix(decimal, "-")
+	whole, fraction, hasFraction := strings.Cut(digits, ".")
+	var out strings.Builder
+	if negative {
+		out.WriteByte('-')
+	}
+	for i := range len(whole) {
+		if i > 0 && (len(whole)-i)%3 == 0 {
+			out.WriteByte(',')
+		}
+		out.WriteByte(whole[i])
+	}
+	if hasFraction {
+		out.WriteString("." + fraction)
+	}
+	return out.String()
+}
+
+// List joins items as "a, b and c", naming at most limit of them.
+func List(items []string, limit int) string {
+	if len(items) > limit {
+		return strings.Join(items[:limit], ", ") + " and " + Group(strconv.Itoa(len(items)-limit)) + " more"
+	}
+	if last := len(items) - 1; last > 0 {
+		return strings.Join(items[:last], ", ") + " and " + items[last]
+	}
+	return strings.Join(items, "")
+}
+
+// Suggest ends a message about an unknown word: it asks whether the nearest of
+// the known ones was meant, or else lists them.
+func Suggest(unknown string, known []string) string {
+	unknown = strings.ToLower(unknown[:min(len(unknown), 64)])
+	nearest, least := "", len(unknown)/3+2
+	for _, candidate := range known {
+		lower := strings.ToLower(candidate)
+		distance := levenshtein.ComputeDistance(unknown, lower)
+		if min(len(unknown), len(lower)) >= 3 && (strings.Contains(unknown, lower) || strings.Contains(lower, unknown)) {
+			distance = min(distance, 2)
+		}
+		if distance < least && distance < len(lower) {
+			nearest, least = candidate, distance
+		}
+	}
+	if nearest != "" {
+		return "did you mean " + strconv.Quote(nearest) + "?"
+	}
+	return "use one of " + strings.Join(known, ", ")
+}
