@@ -1,0 +1,158 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/pricing"
+)
+
+// capacity works out the capacity terms, node by node and instant by instant.
+// Holds that name no node are then served from what is free in the whole fleet.
+type capacity struct {
+	*tally
+	kinds   []*kind
+	numbers map[kindKey]int32
+
+	floating []change // demand that is on no node, then the supply left for it
+	stray    []change // demand on nodes that are not in the inventory
+
+	idleRates *tariffs
+	idle      bill // all unallocated time, whatever the filter
+	keptIdle  bill
+	// onLines is set when the lines have no key that only a holder has.
+	onLines bool
+	// inTotal is set when the filter has none.
+	inTotal bool
+}
+
+type kindKey struct {
+	place
+	cluster string
+}
+
+func (k kindKey) compare(other kindKey) int {
+	return cmp.Or(cmp.Compare(k.model, other.model), cmp.Compare(k.pool, other.pool),
+		cmp.Compare(k.node, other.node), cmp.Compare(k.cluster, other.cluster))
+}
+
+// kind is GPUs that the statement does not tell apart.
+type kind struct {
+	kindKey
+	holder           *holder
+	line, filter     *tuple
+	costs, idleCosts schedule
+}
+
+func newCapacity(t *tally) *capacity {
+	ofHolder := func(key Key) bool { return !key.ofHardware() }
+	c := &capacity{tally: t, numbers: map[kindKey]int32{}, idleRates: newTariffs(t.Prices.IdleCosts)}
+	c.inTotal = t.filter == nil || !slices.ContainsFunc(t.filter.keys, ofHolder)
+	c.onLines = c.inTotal && !slices.ContainsFunc(t.By, ofHolder)
+	return c
+}
+
+func (c *capacity) kindOf(key kindKey) int32 {
+	if number, ok := c.numbers[key]; ok {
+		return number
+	}
+	item := pricing.Item{Model: key.model, Pools: strings.Split(key.pool, ",")}
+	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Tags{Cluster: key.cluster}), costs: c.costs.of(item), idleCosts: c.idleRates.of(item)}
+	k.line, k.filter = c.tuples(key.value)
+	c.numbers[key] = int32(len(c.kinds))
+	c.kinds = append(c.kinds, k)
+	return c.numbers[key]
+}
+
+// demand notes that p is held during span.
+func (c *capacity) demand(p *part, h *holder, span fleet.Span) {
+	changes := &c.stray
+	switch {
+	case p.machine != nil:
+		changes = &p.machine.demand
+	case p.node == "" || c.placer.inventory.pooled:
+		changes = &c.floating
+	}
+	key := kindKey{p.place, h.cluster}
+	if changes != &c.stray && p.machine == nil {
+		key.node = "" // or every host would be a lane of one sweep
+	}
+	*changes = appendChanges(*changes, c.kindOf(key), demand, p.share, span)
+}
+
+func (c *capacity) sweepAll() error {
+	anyFloating := len(c.floating) > 0
+	for _, m := range c.placer.inventory.machines {
+		sweep(c.appendSupply(m.demand, m.versions), c.kinds, func(k *kind, b balance, span fleet.Span) {
+			if anyFloating {
+				anywhere := c.kindOf(kindKey{place{model: k.model, pool: k.pool}, k.cluster})
+				c.floating = appendChanges(c.floating, anywhere, supplyUp, b.unallocated, span)
+				c.floating = appendChanges(c.floating, anywhere, supplyDown, b.unavailable, span)
+				b.unallocated, b.unavailable = 0, 0
+			}
+			c.add(k, b, span)
+		})
+		if m.demand = nil; c.overfull() {
+			return ErrTooManyLines
+		}
+	}
+	sweep(c.floating, c.kinds, func(k *kind, b balance, span fleet.Span) {
+		b.capacity = 0 // counted on its node
+		c.add(k, b, span)
+	})
+	for pair := range slices.Chunk(c.stray, 2) {
+		c.add(c.kinds[pair[0].kind], balance{oversold: pair[0].share}, fleet.Span{From: pair[0].at, To: pair[1].at})
+	}
+	return nil
+}
+
+func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []change {
+	for i := range versions {
+		node := &versions[i]
+		span, down := node.Span().Clip(c.Window), node.Unavailable
+		outage := span.Clip(fleet.Span{From: node.UnavailableSince, To: fleet.Forever})
+		if down > 0 && !span.Empty() && !node.UnavailableSince.Known() && !node.From.Known() {
+			c.remarks.undatedOutages.add(node.Name)
+		}
+		for _, device := range node.Devices {
+			h := hold{place: place{device.Model, node.Name, strings.Join(node.Pools, ",")}, slice: device.Slice, units: device.Count}
+			for _, pool := range node.Pools {
+				h.model = cmp.Or(h.model, c.Prices.ModelOf(pool))
+			}
+			c.placer.size(&h, nil)
+			number, lost := c.kindOf(kindKey{h.place, node.Cluster}), min(down, h.share)
+			down -= lost
+			changes = appendChanges(changes, number, supplyUp, h.share, span)
+			changes = appendChanges(changes, number, supplyUp, -lost, outage)
+			changes = appendChanges(changes, number, supplyDown, lost, outage)
+		}
+	}
+	return changes
+}
+
+func (c *capacity) add(k *kind, b balance, rest fleet.Span) {
+	c.idle.addSpan(k.idleCosts, b.unallocated, rest)
+	for c.inTotal && !rest.Empty() && b != (balance{}) {
+		span, period := c.calendar.cut(rest)
+		rest.From = span.To
+		if c.filter != nil && !c.keeps(c.filter.cell(k.holder.filter, k.filter, period, nil)) {
+			continue
+		}
+		c.keptIdle.addSpan(k.idleCosts, b.unallocated, span)
+		c.total.capacityTerms().add(k, b, span)
+		if c.onLines {
+			c.lines.cell(k.holder.line, k.line, period, nil).capacityTerms().add(k, b, span)
+		}
+	}
+}
+
+func (t *terms) add(k *kind, b balance, span fleet.Span) {
+	length := span.Length()
+	t.capacity.Add(b.capacity.For(length))
+	t.oversold.Add(b.oversold.For(length))
+	t.unavailable.Add(b.unavailable.For(length))
+	t.unallocated.Add(b.unallocated.For(length))
+	t.cost.addSpan(k.costs, b.capacity, span)
+}

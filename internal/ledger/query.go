@@ -1,0 +1,224 @@
+// Package ledger turns settled records and a price book into statements. It is
+// pure: the same records and query always give the same answer.
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// Query says which statement to draw up. Start from NewQuery.
+type Query struct {
+	// Window is open at an end that is NoTime or Forever.
+	Window fleet.Span
+	// OpenUntil is how far a job with no end and no elapsed time counts, if
+	// that is later than when it was last seen.
+	OpenUntil fleet.Time
+	Zone      *time.Location
+	By        []Key
+	Where     map[Key][]string // any of the values of every key
+	Scope     fleet.Scope
+	Prices    *pricing.Book
+	// Spread adds the cost of unallocated GPUs to the lines, in proportion.
+	Spread bool
+	// Offset and Limit choose the lines to return; a Limit of 0 is all.
+	Offset, Limit int
+}
+
+// NewQuery asks for all the records by account, in UTC, without prices.
+func NewQuery() Query {
+	return Query{
+		Window: fleet.Span{From: fleet.NoTime, To: fleet.Forever}, OpenUntil: fleet.NoTime,
+		Zone: time.UTC, By: []Key{Account}, Scope: fleet.AllAccounts(),
+	}
+}
+
+// Request is a Query as the command line and the API spell it.
+type Request struct {
+	Month, From, To string
+	By              string   // comma-separated keys
+	Where           []string // KEY=VALUE
+	Spread          bool
+	Offset, Limit   int
+}
+
+// Query checks r. Its times are in zone, or are offsets from origin.
+func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, error) {
+	q := NewQuery()
+	q.Zone, q.Spread, q.Offset, q.Limit = zone, r.Spread, r.Offset, r.Limit
+	if r.Offset < 0 || r.Limit < 0 {
+		return q, errors.New("offset and limit cannot be negative")
+	}
+	if err := r.setWindow(&q, origin, now); err != nil {
+		return q, err
+	}
+	if r.By != "" {
+		q.By = nil
+		for name := range strings.SplitSeq(r.By, ",") {
+			key, err := ParseKey(name)
+			if err != nil {
+				return q, fmt.Errorf("by: %w", err)
+			}
+			if !slices.Contains(q.By, key) {
+				q.By = append(q.By, key)
+			}
+		}
+	}
+	q.Where = map[Key][]string{}
+	for _, filter := range r.Where {
+		name, value, found := strings.Cut(filter, "=")
+		if !found {
+			return q, fmt.Errorf("where: %.40q is not KEY=VALUE, such as account=vision", filter)
+		}
+		key, err := ParseKey(name)
+		if err != nil {
+			return q, fmt.Errorf("where: %w", err)
+		}
+		q.Where[key] = append(q.Where[key], literal.Text([]byte(value)))
+	}
+	if len(q.By) > maxKeys || len(q.Where) > maxKeys {
+		return q, fmt.Errorf("by and where take at most %d keys each", maxKeys)
+	}
+	return q, nil
+}
+
+const maxKeys = 16
+
+func (r Request) setWindow(q *Query, origin, now fleet.Time) (err error) {
+	if r.Month != "" {
+		if r.From != "" || r.To != "" {
+			return errors.New("give either a month, or from and to")
+		}
+		q.Window, err = monthWindow(r.Month, q.Zone, now)
+		q.OpenUntil = min(q.Window.To, now)
+		return err
+	}
+	if r.From != "" {
+		if q.Window.From, err = literal.ParseTime(r.From, q.Zone, origin); err != nil {
+			return fmt.Errorf("from: %w", err)
+		}
+	}
+	if r.To != "" {
+		if q.Window.To, err = literal.ParseTime(r.To, q.Zone, origin); err != nil {
+			return fmt.Errorf("to: %w", err)
+		}
+		q.OpenUntil = q.Window.To
+	}
+	if q.Window.Empty() {
+		return errors.New("to must be after from; it is the first instant left out")
+	}
+	return nil
+}
+
+func monthWindow(name string, zone *time.Location, now fleet.Time) (fleet.Span, error) {
+	year, month, _ := now.In(zone).Date()
+	switch name {
+	case "this":
+	case "last":
+		month--
+	default:
+		t, err := time.Parse("2006-1", name)
+		if err != nil || t.Year() < 1970 || t.Year() >= 2200 {
+			return fleet.Span{}, fmt.Errorf(`month: %.40q is not YYYY-MM, "this" or "last"`, name)
+		}
+		year, month = t.Year(), t.Month()
+	}
+	return fleet.Span{From: fleet.StartOfDay(year, month, 1, zone), To: fleet.StartOfDay(year, month+1, 1, zone)}, nil
+}
+
+// Key is something to group or filter by: one of the constants, or "label:NAME".
+type Key string
+
+// The fixed keys.
+const (
+	Account   Key = "account"
+	User      Key = "user"
+	Namespace Key = "namespace"
+	Queue     Key = "queue"
+	Pool      Key = "pool"
+	QoS       Key = "qos"
+	Model     Key = "model"
+	Node      Key = "node"
+	Job       Key = "job"
+	State     Key = "state"
+	Cluster   Key = "cluster"
+	Day       Key = "day"
+	Month     Key = "month"
+)
+
+const labelPrefix = "label:"
+
+// KeyNames lists the keys, for help and completion.
+func KeyNames() []string {
+	var names []string
+	for _, key := range []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Cluster, Day, Month} {
+		names = append(names, string(key))
+	}
+	return append(names, labelPrefix+"NAME")
+}
+
+// ParseKey reads the name of a key.
+func ParseKey(name string) (Key, error) {
+	name = strings.TrimSpace(name)
+	lower := strings.ToLower(name)
+	switch {
+	case strings.HasPrefix(lower, labelPrefix) && len(name) > len(labelPrefix):
+		return Key(labelPrefix + name[len(labelPrefix):]), nil
+	case lower == "partition":
+		return Pool, nil
+	case slices.Contains(KeyNames(), lower):
+		return Key(lower), nil
+	}
+	return "", fmt.Errorf("unknown key %.40q; %s", name, words.Suggest(name, KeyNames()))
+}
+
+// ofHardware reports whether capacity, which has no holder, can be grouped by k.
+func (k Key) ofHardware() bool {
+	return k.ofPlace() || k.ofCalendar() || k == Cluster
+}
+
+func (k Key) ofPlace() bool    { return k == Model || k == Node || k == Pool }
+func (k Key) ofCalendar() bool { return k == Day || k == Month }
+
+// inTags returns the value of k in tags, or "".
+func (k Key) inTags(tags *fleet.Tags) string {
+	switch k {
+	case Account:
+		return tags.Account
+	case User:
+		return tags.User
+	case Namespace:
+		return tags.Namespace
+	case Queue:
+		return tags.Queue
+	case QoS:
+		return tags.QoS
+	case State:
+		return tags.State
+	case Cluster:
+		return tags.Cluster
+	}
+	name, isLabel := strings.CutPrefix(string(k), labelPrefix)
+	if !isLabel {
+		return ""
+	}
+	if value, ok := tags.Labels[name]; ok {
+		return value
+	}
+	// A label that came from a column has that column's spelling.
+	value := ""
+	for other := range tags.Labels {
+		if literal.Key(other) == literal.Key(name) {
+			value = max(value, tags.Labels[other])
+		}
+	}
+	return value
+}

@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"maps"
+	"math/big"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+)
+
+// round sets the exact and the rounded amount of the total and of each line.
+// Rounding goes from the whole down: everything, then what the filter keeps,
+// then accounts, then lines. So a line is the same when shown alone, and its
+// jobs add up to it.
+func (t *tally) round(lines []*cell) {
+	var groups []*cell
+	if t.filter != nil {
+		groups = t.filter.sorted()
+	}
+	direct := new(big.Rat)
+	for _, c := range slices.Concat(lines, groups, []*cell{&t.total}) {
+		c.amount = c.charged.amount()
+	}
+	for _, group := range groups {
+		direct.Add(direct, group.amount)
+	}
+	if t.filter == nil {
+		direct.Set(t.total.amount)
+	}
+
+	whole := direct
+	if t.remarks.spread = t.Spread && t.capacity != nil && direct.Sign() > 0; t.remarks.spread {
+		whole = new(big.Rat).Add(direct, t.capacity.idle.amount())
+		markUp := new(big.Rat).Quo(whole, direct)
+		for _, c := range slices.Concat(lines, groups, []*cell{&t.total}) {
+			c.amount.Mul(c.amount, markUp)
+		}
+	}
+
+	t.total.rounded = t.Prices.Currency.Round(whole)
+	if t.filter != nil {
+		t.roundCells(t.total.rounded, groups, t.filter)
+		t.total.rounded = new(big.Int)
+		for _, group := range groups {
+			if group.kept {
+				t.total.rounded.Add(t.total.rounded, group.rounded)
+			}
+		}
+	}
+	t.roundCells(t.total.rounded, lines, t.lines)
+}
+
+// roundCells shares total among cells, account by account if each has one.
+func (t *tally) roundCells(total *big.Int, cells []*cell, g *grouping) {
+	accountAt := slices.Index(g.keys, Account)
+	if accountAt < 0 && !g.byJob {
+		t.apportion(total, cells)
+		return
+	}
+	byAccount := map[string][]*cell{}
+	for _, c := range cells {
+		var account string
+		if accountAt >= 0 {
+			account = c.values[accountAt]
+		} else {
+			account = c.attempts[len(c.attempts)-1].Account
+		}
+		byAccount[fleet.Fold(account)] = append(byAccount[fleet.Fold(account)], c)
+	}
+	names := slices.Sorted(maps.Keys(byAccount))
+	accounts := make([]*cell, len(names))
+	for i, name := range names {
+		accounts[i] = &cell{amount: new(big.Rat)}
+		for _, c := range byAccount[name] {
+			accounts[i].amount.Add(accounts[i].amount, c.amount)
+		}
+	}
+	t.apportion(total, accounts)
+	for i, name := range names {
+		t.apportion(accounts[i].rounded, byAccount[name])
+	}
+}
+
+func (t *tally) apportion(total *big.Int, cells []*cell) {
+	amounts := make([]*big.Rat, len(cells))
+	for i, c := range cells {
+		amounts[i] = c.amount
+	}
+	for i, units := range t.Prices.Currency.Apportion(total, amounts) {
+		cells[i].rounded = units
+	}
+}
+
+// hardwareBill is what the hardware of c cost its owner.
+func (c *cell) hardwareBill() *bill {
+	if c.terms != nil {
+		return &c.terms.cost
+	}
+	return &c.heldCost
+}
+
+// roundHardware rounds the hardware cost of lines so that it adds up.
+func (t *tally) roundHardware(lines []*cell) {
+	amounts, sum := make([]*big.Rat, len(lines)), new(big.Rat)
+	for i, c := range lines {
+		amounts[i] = c.hardwareBill().amount()
+		sum.Add(sum, amounts[i])
+	}
+	currency := t.Prices.Currency
+	for i, units := range currency.Apportion(currency.Round(sum), amounts) {
+		lines[i].roundedHardware = units
+	}
+	t.total.roundedHardware = currency.Round(t.total.hardwareBill().amount())
+}

@@ -1,0 +1,116 @@
+package ledger
+
+import "github.com/gputally/gputally/internal/fleet"
+
+// Statement is the answer to a Query. Its JSON is public: add to it, and never
+// rename. Exact quantities are decimal strings, and what is not known is null.
+type Statement struct {
+	From      *string  `json:"from" doc:"Start of the window; null if there are no records and none was asked for."`
+	To        *string  `json:"to" doc:"First instant after the window."`
+	Zone      string   `json:"zone"`
+	By        []Key    `json:"by"`
+	Currency  *string  `json:"currency" doc:"Null without prices."`
+	Total     Total    `json:"total"`
+	Lines     []Line   `json:"lines"`
+	LineCount int      `json:"line_count" doc:"Before offset and limit."`
+	Rates     []Rate   `json:"rates" doc:"Every price that was applied."`
+	Unpriced  []Gap    `json:"unpriced" doc:"Held time that has no price."`
+	Warnings  []string `json:"warnings"`
+
+	Problems []fleet.Problem `json:"problems" doc:"Records that could not be read."`
+}
+
+// Figures are what a line and the total have in common.
+type Figures struct {
+	Jobs               int     `json:"jobs" doc:"Jobs that held GPUs. One job may be on several lines."`
+	Attempts           int     `json:"attempts"`
+	GPUSeconds         string  `json:"gpu_seconds" doc:"Allocated time."`
+	Cost               *string `json:"cost" doc:"Rounded so that the lines add up to the total. Null if none of the time has a price."`
+	CostPrecise        *string `json:"cost_precise" doc:"Unrounded, to 18 decimals. Use this to add windows."`
+	UnpricedGPUSeconds string  `json:"unpriced_gpu_seconds"`
+	HardwareCost       *string `json:"hardware_cost" doc:"What the capacity cost its owner or, where split.capacity is null, what the allocated time did."`
+	Unrecovered        *string `json:"unrecovered" doc:"hardware_cost - cost."`
+	Split              Split   `json:"split"`
+	Wait               Wait    `json:"wait"`
+}
+
+// Total is the whole of a statement.
+type Total struct {
+	Figures
+	NeverStarted    int     `json:"never_started_jobs" doc:"Jobs submitted in the window that asked for GPUs and never got them."`
+	UnallocatedCost *string `json:"unallocated_cost" doc:"Value of the GPUs that nobody held: at cost, or else at the rate."`
+	Spread          bool    `json:"spread" doc:"Whether cost includes unallocated_cost."`
+}
+
+// Line is one group of a statement.
+type Line struct {
+	Key map[Key]*string `json:"key"`
+	Figures
+	Percent string   `json:"percent" doc:"Share of the total's GPU time, to one decimal."`
+	Job     *JobName `json:"job,omitempty" doc:"Present when grouped by job."`
+}
+
+// Split has the other terms of the two sums, in GPU-seconds:
+//
+//	capacity + oversold = unavailable + unallocated + allocated
+//	allocated = starting + active + idle + hung + unknown
+type Split struct {
+	Capacity    *string `json:"capacity"`
+	Oversold    *string `json:"oversold"`
+	Unavailable *string `json:"unavailable"`
+	Unallocated *string `json:"unallocated"`
+	Starting    string  `json:"starting"`
+	Active      string  `json:"active"`
+	Idle        string  `json:"idle"`
+	Hung        string  `json:"hung"`
+	Unknown     string  `json:"unknown" doc:"Held time that no telemetry covers."`
+}
+
+// Wait is the time from submit to start of the attempts that started in the
+// window, by nearest rank.
+type Wait struct {
+	Attempts int     `json:"attempts"`
+	Median   *string `json:"median_seconds"`
+	P95      *string `json:"p95_seconds"`
+}
+
+// Rate is one price and what was billed at it.
+type Rate struct {
+	Model       string  `json:"model,omitempty"`
+	Slice       string  `json:"slice,omitempty"`
+	Pool        string  `json:"pool,omitempty"`
+	QoS         string  `json:"qos,omitempty"`
+	From        *string `json:"from"`
+	PerHour     string  `json:"per_hour"`
+	Per         string  `json:"per" enum:"gpu,slice,claim"`
+	GPUSeconds  string  `json:"gpu_seconds"`
+	CostPrecise string  `json:"cost_precise"`
+}
+
+// Gap is held time of one kind that has no price.
+type Gap struct {
+	Model      *string `json:"model"`
+	Pool       *string `json:"pool"`
+	QoS        *string `json:"qos"`
+	GPUSeconds string  `json:"gpu_seconds"`
+}
+
+// JobName identifies a job and its owner.
+type JobName struct {
+	ID      string  `json:"id" doc:"As people write it."`
+	RawID   string  `json:"raw_id" doc:"The scheduler's own id."`
+	Cluster *string `json:"cluster"`
+	Name    *string `json:"name"`
+	Account *string `json:"account"`
+	User    *string `json:"user"`
+	State   *string `json:"state" doc:"Of the latest attempt."`
+	Runaway bool    `json:"runaway" doc:"Still running a day or more past its time limit."`
+}
+
+// orNull turns the "" of records into the null of statements.
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

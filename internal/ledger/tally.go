@@ -1,0 +1,250 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// MaxLines bounds the memory that one statement can take.
+const MaxLines = 2_000_000
+
+// ErrTooManyLines refuses a grouping finer than MaxLines.
+var ErrTooManyLines = fmt.Errorf("the statement would have more than %s; shorten the window or group by fewer keys", words.Count(MaxLines, "line"))
+
+// tally is one pass over the records, for one query.
+type tally struct {
+	Query
+	fleet  *fleet.Fleet
+	extent fleet.Span // from the first start to the last end
+	placer placer
+
+	calendar *calendar
+	lines    *grouping
+	// filter groups everything by the keys of Where, kept or not, so that
+	// rounding comes before filtering. It is nil if nothing is filtered.
+	filter *grouping
+	total  cell
+	// listQueued gives jobs that never started a line too.
+	listQueued bool
+
+	rates, costs *tariffs
+	hasCosts     bool
+	gaps         map[[3]string]*fleet.GPUTime
+	capacity     *capacity // nil if it is not known
+	remarks      remarks
+
+	holders map[*fleet.Tags]*holder
+	classes map[class]int32
+	parts   map[partsKey][]part
+}
+
+// job is the job being tallied; number counts from 1.
+type job struct {
+	number   int32
+	attempts []*fleet.Attempt
+}
+
+func (j *job) latest() *fleet.Attempt { return j.attempts[len(j.attempts)-1] }
+
+func newTally(f *fleet.Fleet, q Query) *tally {
+	if !q.Scope.All() {
+		q.Where = narrowToScope(q.Where, q.Scope)
+	}
+	t := &tally{
+		Query: q, fleet: f,
+		rates: newTariffs(q.Prices.Rates), costs: newTariffs(q.Prices.Costs), hasCosts: q.Prices.HasCosts(),
+		gaps:    map[[3]string]*fleet.GPUTime{},
+		holders: map[*fleet.Tags]*holder{}, classes: map[class]int32{}, parts: map[partsKey][]part{},
+	}
+	t.remarks.disputed = map[*fleet.Attempt]bool{}
+	for _, a := range f.Disputed {
+		t.remarks.disputed[a] = true
+	}
+	t.closeWindow()
+	filterKeys := slices.Sorted(maps.Keys(q.Where))
+	allKeys := slices.Concat(q.By, filterKeys)
+	t.calendar = newCalendar(t.Window, q.Zone, allKeys)
+	t.lines = newGrouping(q.By, t.calendar)
+	if len(filterKeys) > 0 {
+		t.filter = newGrouping(filterKeys, t.calendar)
+	}
+	t.placer = placer{newInventory(f.Machines), q.Prices, len(f.Machines) > 0 || slices.Contains(allKeys, Node)}
+	if len(f.Machines) > 0 {
+		t.capacity = newCapacity(t)
+	}
+	return t
+}
+
+func narrowToScope(where map[Key][]string, scope fleet.Scope) map[Key][]string {
+	narrowed := map[Key][]string{}
+	maps.Copy(narrowed, where)
+	if asked, ok := where[Account]; ok {
+		narrowed[Account] = slices.DeleteFunc(slices.Clone(asked), func(account string) bool { return !scope.Allows(account) })
+	} else {
+		narrowed[Account] = scope.List()
+	}
+	return narrowed
+}
+
+// closeWindow ends an open window where the records do.
+func (t *tally) closeWindow() {
+	t.extent = fleet.Span{From: fleet.Forever, To: fleet.NoTime}
+	for attempts := range t.fleet.Jobs() {
+		for _, a := range attempts {
+			if a.Start.Known() {
+				t.extent.From, t.extent.To = min(t.extent.From, a.Start), max(t.extent.To, t.held(a).To)
+			}
+		}
+	}
+	t.remarks.asked = t.Window
+	if t.Window.From == fleet.NoTime {
+		t.Window.From = min(t.extent.From, t.Window.To)
+	}
+	if t.Window.To == fleet.Forever {
+		t.Window.To = max(t.extent.To, t.Window.From)
+	}
+}
+
+func (t *tally) held(a *fleet.Attempt) fleet.Span {
+	span := a.Held()
+	if a.OpenEnded() {
+		span.To = max(span.To, t.OpenUntil)
+	}
+	return span
+}
+
+func (t *tally) run() error {
+	var current job
+	for current.attempts = range t.fleet.Jobs() {
+		current.number++
+		started := false
+		for _, a := range current.attempts {
+			if a.Start.Known() {
+				started = true
+				t.addAttempt(&current, a)
+			}
+		}
+		if !started {
+			t.addQueued(&current)
+		}
+		if t.overfull() {
+			return ErrTooManyLines
+		}
+	}
+	if t.capacity != nil {
+		return t.capacity.sweepAll()
+	}
+	return nil
+}
+
+func (t *tally) overfull() bool {
+	return len(t.lines.cells) > MaxLines || t.filter != nil && len(t.filter.cells) > MaxLines
+}
+
+func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
+	span := t.held(a).Clip(t.Window)
+	// An attempt of no length still counts as a job, in the window it starts in.
+	if span.Empty() && !t.remarks.asked.Contains(a.Start) {
+		return
+	}
+	h := t.holderOf(a.Tags)
+	parts := t.partsOf(a, h)
+	kept := false
+	for i := range parts {
+		p := &parts[i]
+		if t.capacity != nil {
+			t.capacity.demand(p, h, span)
+		}
+		keptPart := false
+		for rest := span; ; {
+			piece, period := t.calendar.cut(rest)
+			piece, rate := p.rates.cut(piece)
+			keptPart = t.addPiece(j, a, h, p, piece, period, rate) || keptPart
+			if rest.From = piece.To; rest.Empty() || t.overfull() {
+				break
+			}
+		}
+		if keptPart {
+			kept = true
+			t.remarks.notePart(p, t.capacity != nil)
+		}
+	}
+	if kept {
+		t.remarks.noteAttempt(a)
+	}
+}
+
+// addPiece adds a part over a span that has one period and one price, and
+// reports whether the filter kept it.
+func (t *tally) addPiece(j *job, a *fleet.Attempt, h *holder, p *part, span fleet.Span, period int32, rate *tariff) bool {
+	held := p.share.For(span.Length())
+	billed := held
+	if rate != nil && rate.PerUnit {
+		billed = p.units.For(span.Length())
+	} else if p.unsized {
+		rate = nil
+	}
+	if t.filter != nil {
+		group := t.filter.cell(h.filter, p.filter, period, j)
+		if group.charged.add(rate, billed); !t.keeps(group) {
+			return false
+		}
+	}
+	h.line.uses++
+	p.line.uses++
+	starting := p.share.For(span.Clip(fleet.Span{From: a.Start, To: a.Running}).Length())
+	for _, c := range [...]*cell{t.lines.cell(h.line, p.line, period, j), &t.total} {
+		c.count(j.number, a, span.From == a.Start)
+		c.held.Add(held)
+		c.starting.Add(starting)
+		c.charged.add(rate, billed)
+		if t.hasCosts {
+			c.heldCost.addSpan(p.costs, p.share, span)
+		}
+	}
+	if rate == nil {
+		p.gap.Add(held)
+	} else {
+		rate.held.Add(held)
+		rate.billed.Add(billed)
+	}
+	return true
+}
+
+// addQueued counts a job that never started, in the window it was submitted in.
+func (t *tally) addQueued(j *job) {
+	a := j.latest()
+	if !t.remarks.asked.Contains(a.Submit) {
+		return
+	}
+	h := t.holderOf(a.Tags)
+	parts := t.partsOf(a, h)
+	if len(parts) == 0 {
+		return
+	}
+	period := t.calendar.periodAt(min(max(a.Submit, t.Window.From), t.Window.To, fleet.Forever-1))
+	if t.filter != nil && !t.keeps(t.filter.cell(h.filter, parts[0].filter, period, j)) {
+		return
+	}
+	t.remarks.neverStarted++
+	if t.listQueued {
+		t.lines.cell(h.line, parts[0].line, period, j)
+	}
+}
+
+// keeps reports whether a cell of the filter passes it.
+func (t *tally) keeps(group *cell) bool {
+	if !group.judged {
+		group.judged, group.kept = true, true
+		for i, key := range t.filter.keys {
+			group.kept = group.kept && slices.ContainsFunc(t.Where[key], func(wanted string) bool {
+				return fleet.Fold(wanted) == fleet.Fold(group.values[i]) || key == Job && wanted == group.attempts[0].ID
+			})
+		}
+	}
+	return group.kept
+}
