@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,6 +33,17 @@ type Claim struct {
 type Grant struct {
 	Devices []Device
 	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM
+}
+
+// CheckDevices refuses more devices than one record may state.
+func CheckDevices(devices []Device) error {
+	var total Share
+	for _, device := range devices {
+		if total += device.Count; device.Count < 0 || device.Count > MaxShare || total > MaxShare {
+			return errors.New("there are more than 1,000,000 GPUs in one record")
+		}
+	}
+	return nil
 }
 
 var migProfile = regexp.MustCompile(`(?i)(?:^|[-_ ])(?:mig[-_ ])?((?:\dc\.)?\dg\.\d+gb(?:[+.-][a-z.]+)?)$`)

@@ -117,15 +117,15 @@ func (f *fields) node(e Event) Node {
 
 func (f *fields) devices(events []DeviceEvent) []Device {
 	var devices []Device
-	var total Share
 	for _, event := range events {
 		f.check(event.Count != "", "gpus: count is missing")
 		count := Share(f.number("gpus: count", event.Count, 6, 0, int64(MaxShare)))
-		total += count
-		f.check(total <= MaxShare, "gpus: more than 1,000,000 in all")
 		if count > 0 {
 			devices = append(devices, Device{event.Model, event.Slice, count})
 		}
+	}
+	if f.err == nil {
+		f.err = CheckDevices(devices)
 	}
 	SortDevices(devices)
 	return devices

@@ -113,7 +113,7 @@ func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []chan
 		node := &versions[i]
 		span, down := node.Span().Clip(c.Window), node.Unavailable
 		outage := span.Clip(fleet.Span{From: node.UnavailableSince, To: fleet.Forever})
-		if down > 0 && !span.Empty() && !node.UnavailableSince.Known() && !node.From.Known() {
+		if down > 0 && !span.Empty() && !node.UnavailableSince.Known() {
 			c.remarks.undatedOutages.add(node.Name)
 		}
 		for _, device := range node.Devices {

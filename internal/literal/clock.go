@@ -36,7 +36,7 @@ type Clock struct {
 
 // ParseTime reads one time that a person typed.
 func ParseTime(text string, zone *time.Location, origin fleet.Time) (fleet.Time, error) {
-	clock := Clock{Zone: zone, Origin: origin, Numbers: Numbers{func() Mark { return Point }}}
+	clock := Clock{Zone: zone, Origin: origin, Numbers: Typed}
 	moment, err := clock.Parse([]byte(text))
 	if ambiguous := new(AmbiguousError); errors.As(err, &ambiguous) {
 		return fleet.NoTime, fmt.Errorf("%q could have the day or the month first; write it as YYYY-MM-DD", text)

@@ -71,8 +71,8 @@ func (m Mark) other() Mark {
 // Numbers reads the numbers of one file.
 type Numbers struct {
 	// Mark gives the file's decimal mark, if it is known. It is asked only about
-	// a number such as "1,234". Nil means not known.
-	Mark func() Mark
+	// a number such as "1,234", and told which sign that has. Nil means not known.
+	Mark func(seen Mark) Mark
 }
 
 // Rat reads a number of zero or more, exactly.
@@ -84,7 +84,7 @@ func (n Numbers) Rat(b []byte) (*big.Rat, error) {
 	}
 	if mark == UnknownMark && groupedWhole.MatchString(text) && strings.Count(text, ".")+strings.Count(text, ",") == 1 {
 		if n.Mark != nil {
-			mark = n.Mark()
+			mark = n.Mark(Mark(text[len(text)-4]))
 		}
 		if mark == UnknownMark {
 			return nil, &AmbiguousError{fmt.Sprintf("%q could have a decimal mark or a thousands separator; say which with --decimal point or --decimal comma", text)}
@@ -136,15 +136,15 @@ func shortDecimal(b []byte, scale int64) (int64, bool) {
 	return 0, false
 }
 
-// Whole reads numbers that never have a fraction, so "1,234" and "1.234" are
+// Counts reads numbers that never have a fraction, so "1,234" and "1.234" are
 // both thousands. "3600.000" is still 3600.
-func Whole(b []byte) (int64, error) {
-	if n, ok := Digits(b); ok {
-		return n, nil
+var Counts = Numbers{Mark.other}
+
+// Typed reads numbers that a person typed into a flag or a YAML file, where a
+// point is always a decimal point.
+var Typed = Numbers{func(seen Mark) Mark {
+	if seen == Point {
+		return Point
 	}
-	mark := Point
-	if strings.Contains(string(b), ".") {
-		mark = Comma
-	}
-	return Numbers{func() Mark { return mark }}.Scaled(b, 1)
-}
+	return UnknownMark
+}}

@@ -47,13 +47,7 @@ func ParseAmount(text string) (*big.Rat, error) {
 	if strings.ContainsAny(text, "$€£¥₹₩") {
 		return nil, fmt.Errorf("%.40q: write the number alone, and give the currency by its code", text)
 	}
-	numbers := literal.Numbers{Mark: func() literal.Mark {
-		if strings.Contains(text, ".") {
-			return literal.Point
-		}
-		return literal.UnknownMark
-	}}
-	amount, err := numbers.Rat([]byte(text))
+	amount, err := literal.Typed.Rat([]byte(text))
 	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
 		return nil, fmt.Errorf("%q could be %s or %s; write one of those", text, strings.ReplaceAll(text, ",", "."), strings.ReplaceAll(text, ",", ""))
 	}

@@ -1,0 +1,108 @@
+// Package detect tells what a file is from its content, and reads it.
+package detect
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/slurm"
+	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// The kinds of file that no source package reads.
+const (
+	KindUnknown   = "unknown"
+	KindPriceBook = "price-book"
+)
+
+// format is one family of files: it returns the way to read text, or nil if
+// text is not of that family.
+type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
+
+// formats are tried in order. Add a source here.
+var formats = []format{priceBook, jsonDocuments, scontrol, yamlDocuments, namedTable, jsonBelowTitle, sinfo, otherTable}
+
+// Read reads a whole file. It always returns a result, which says what is known
+// of the file even when the error, a fleet.Problem, says that it cannot be used.
+// Text beyond maxBytes is refused; 0 is no limit.
+func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*source.Result, error) {
+	out := source.NewResult(name)
+	out.Kind = KindUnknown
+	err := read(in, maxBytes, &options, out)
+	if problem := (fleet.Problem{}); err != nil && !errors.As(err, &problem) {
+		err = out.Errorf(0, "%v", err)
+	}
+	if err == nil && out.Report.Records+out.Unreadables == 0 && out.PriceBook == nil {
+		out.Warn("there are no records in it.")
+	}
+	out.Finish(&options)
+	return out, err
+}
+
+func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Result) error {
+	text, err := stream.Open(in, maxBytes)
+	if err != nil {
+		return err
+	}
+	out.Layout = append(out.Layout, text.Layout...)
+	if len(bytes.TrimSpace(text.Head)) == 0 {
+		return errors.New("the file is empty")
+	}
+	for _, recognise := range formats {
+		if read := recognise(text, options, out); read != nil {
+			return read()
+		}
+	}
+	return errors.New("this is not a kind of file that gputally reads: sacct, sinfo or `scontrol show node` output, " +
+		"a kubectl list of pods or nodes, a table of jobs or nodes, or a price book")
+}
+
+// top is as much of a file as its title and header can take.
+func top(text *stream.Text) []byte { return text.Head[:min(len(text.Head), 8<<10)] }
+
+var (
+	priceBookKey = regexp.MustCompile(`(?im)^(\{\s*| {0,4})"?(prices|rates|currency|slurm_mig)"?\s*:(\s|\[|")`)
+	priceKey     = regexp.MustCompile(`(?i)\b(prices|rates?|cost|slurm_mig)"?\s*:`)
+	scontrolJob  = regexp.MustCompile(`(?m)^JobId=\d`)
+)
+
+func priceBook(text *stream.Text, options *source.Options, out *source.Result) func() error {
+	if !text.Whole || !priceBookKey.Match(top(text)) || !priceKey.Match(top(text)) || yamlKey.Match(top(text)) {
+		return nil
+	}
+	return func() error {
+		out.Kind = KindPriceBook
+		book, err := pricing.Parse(out.File, text.Head, options.Zone)
+		if err == nil {
+			out.PriceBook, out.Report.Records = slices.Clone(text.Head), book.Entries()
+			out.Layout = append(out.Layout, words.Count(book.Entries(), "price")+" in "+book.Currency.Code)
+		}
+		return err
+	}
+}
+
+func scontrol(text *stream.Text, options *source.Options, out *source.Result) func() error {
+	switch {
+	case scontrolJob.Match(top(text)):
+		return func() error {
+			return errors.New("this is `scontrol show job`, which forgets finished jobs; use: " + slurm.Command)
+		}
+	case slurm.IsScontrol(text.Head):
+		return func() error { return slurm.ReadScontrol(text, options, out) }
+	}
+	return nil
+}
+
+func sinfo(text *stream.Text, options *source.Options, out *source.Result) func() error {
+	if slurm.LooksLikeRows(text.Head) || !slurm.IsSinfo(text.Head, options.WantNodes) {
+		return nil
+	}
+	return func() error { return slurm.ReadSinfo(text, out) }
+}

@@ -1,0 +1,169 @@
+// Package kube reads what kubectl prints for pods and nodes.
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/document"
+)
+
+// The kinds of file that this package reads.
+const (
+	KindPods  = "kubernetes-pods"
+	KindNodes = "kubernetes-nodes"
+)
+
+type scalar = document.Scalar
+
+// object is what we need of a pod, a node or a list. The API's own types would
+// refuse the numbers and times that hand-edited files have.
+type object struct {
+	Kind, APIVersion scalar
+	Metadata         struct {
+		Name, Namespace, UID, Continue       scalar
+		CreationTimestamp, DeletionTimestamp scalar
+		Labels, Annotations                  map[string]scalar
+	}
+	Spec struct {
+		NodeName                   scalar
+		NodeSelector               map[string]scalar
+		Containers, InitContainers []container
+		ResourceClaims             []struct{}
+		Unschedulable              scalar
+		Taints                     []struct{ Key, TimeAdded scalar }
+	}
+	Status struct {
+		Phase, StartTime, QoSClass               scalar
+		Conditions                               []condition
+		ContainerStatuses, InitContainerStatuses []containerStatus
+		Capacity, Allocatable                    map[string]scalar
+	}
+}
+
+type container struct {
+	RestartPolicy scalar
+	Resources     struct{ Limits, Requests map[string]scalar }
+}
+
+type condition struct{ Type, Status, LastTransitionTime, LastHeartbeatTime scalar }
+
+type containerStatus struct {
+	RestartCount     scalar
+	State, LastState struct {
+		Running, Terminated struct{ StartedAt, FinishedAt scalar }
+	}
+}
+
+func (o *object) condition(name string) (c condition, isTrue bool) {
+	for _, c := range o.Status.Conditions {
+		if strings.EqualFold(string(c.Type), name) {
+			return c, strings.EqualFold(string(c.Status), "true")
+		}
+	}
+	return condition{}, false
+}
+
+// Reader reads the items of kubectl's JSON and YAML output.
+type Reader struct {
+	options *source.Options
+	out     *source.Result
+	clock   *literal.Clock
+	shared  fleet.Interner
+	hasPods bool
+	err     error // the first bad time of the current item
+	// YAML has no closing bracket to show that a list is whole.
+	isYAML bool
+}
+
+// NewReader returns a reader that adds to out.
+func NewReader(options *source.Options, out *source.Result, isYAML bool) *Reader {
+	return &Reader{options: options, out: out, clock: options.Clock(), isYAML: isYAML}
+}
+
+// Read reads a pod, a node or the list around them.
+func (r *Reader) Read(item document.Item) error {
+	var o object
+	err := item.Decode(&o)
+	kind := strings.ToLower(string(o.Kind))
+	r.err = nil
+	switch {
+	case item.Envelope:
+		r.readEnvelope(&o, item.Line, err)
+		return nil
+	case kind != "" && kind != "pod" && kind != "node":
+		r.out.Skip("objects that are neither pods nor nodes")
+		err = nil
+	case err != nil:
+	case kind == "node" || kind == "" && o.Status.Capacity != nil:
+		err = r.readNode(&o)
+	default:
+		r.hasPods = true
+		err = r.readPod(&o, item.Line)
+	}
+	if err != nil && o.Metadata.Name != "" {
+		err = fmt.Errorf("%.100s: %w", o.Metadata.Name, err)
+	}
+	return r.out.Done(item.Line, err)
+}
+
+func (r *Reader) readEnvelope(o *object, line int, err error) {
+	switch {
+	case err != nil:
+		r.out.Problem(line, err.Error())
+	case o.Metadata.Continue != "":
+		r.out.Warn("this is only one page of a longer list.")
+	case r.isYAML && o.APIVersion != "" && o.Kind == "":
+		r.out.Problem(line, `the list lacks the "kind: List" that kubectl ends it with, so the file is cut off`)
+	}
+}
+
+// Finish is called after the last item.
+func (r *Reader) Finish() {
+	if !r.hasPods && (len(r.out.Records.Nodes) > 0 || r.options.WantNodes) {
+		r.out.Kind = KindNodes
+		return
+	}
+	r.out.Kind = KindPods
+	r.out.Warn("a pod list lacks the pods that were deleted before it was taken, so the bill may be low. Take lists often, and give them all.")
+	r.out.AllHistory = true
+}
+
+// time reads a time of the current item, and notes that the file mentions it.
+func (r *Reader) time(field string, value scalar) fleet.Time {
+	// A container that never ran reports the start of the epoch, or of the era.
+	if strings.HasPrefix(string(value), "1970-01-01T00:00:00") || strings.HasPrefix(string(value), "0001-") {
+		return fleet.NoTime
+	}
+	moment, err := r.clock.Parse([]byte(value))
+	if err != nil {
+		r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", field, err))
+	}
+	r.out.Mention(moment.Early)
+	return moment.Early
+}
+
+// earliest is the earliest of the times that are known.
+func earliest(times ...fleet.Time) fleet.Time {
+	first := fleet.NoTime
+	for _, t := range times {
+		if t.Known() && (!first.Known() || t < first) {
+			first = t
+		}
+	}
+	return first
+}
+
+// firstOf returns the value of the first of keys that is set.
+func firstOf(values map[string]scalar, keys ...string) string {
+	for _, key := range keys {
+		if value := values[key]; value != "" {
+			return string(value)
+		}
+	}
+	return ""
+}

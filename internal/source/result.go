@@ -1,0 +1,210 @@
+package source
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// Report says what a file is, what was read and what was not. Its JSON is public.
+type Report struct {
+	File        string            `json:"file"`
+	Kind        string            `json:"kind"`
+	Layout      []string          `json:"layout" doc:"Compression, encoding and separator, in words."`
+	Records     int               `json:"records" doc:"Rows or items that were read, skipped ones included."`
+	Attempts    int               `json:"attempts" doc:"Records of jobs that held or asked for GPUs, repeats included."`
+	Nodes       int               `json:"nodes"`
+	GPUs        string            `json:"node_gpus" doc:"In those nodes."`
+	Skipped     map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
+	Columns     map[string]string `json:"columns" doc:"The column that each field was read from."`
+	Unused      []string          `json:"unused_columns"`
+	From        *string           `json:"from" doc:"Earliest time in the records."`
+	To          *string           `json:"to" doc:"Latest time in the records."`
+	Warnings    []string          `json:"warnings"`
+	Problems    []fleet.Problem   `json:"problems" doc:"The first 1,000."`
+	Unreadables int               `json:"problem_count"`
+}
+
+// MaxProblems is how many unreadable records a Report names.
+const MaxProblems = 1000
+
+// Result is a file being read. It is not safe for concurrent use: give each
+// goroutine a Part, and Merge them.
+type Result struct {
+	Report
+	fleet.Records
+	// Span is the time that the file speaks of.
+	Span fleet.Span
+	// AllHistory is set when the warnings concern every time before Span too.
+	AllHistory bool
+	// PriceBook is the text of a file that is one.
+	PriceBook []byte
+
+	remarks map[string]*remark
+	slab    []fleet.Attempt
+	arena   strings.Builder
+}
+
+// remark counts the records that one warning applies to.
+type remark struct{ count, firstLine int }
+
+// NewResult starts the reading of a file.
+func NewResult(file string) *Result {
+	return &Result{
+		Report: Report{
+			File: file, Layout: []string{}, Skipped: map[string]int{}, Columns: map[string]string{},
+			Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
+		},
+		Span:    fleet.Span{From: fleet.Forever, To: fleet.NoTime},
+		remarks: map[string]*remark{},
+	}
+}
+
+// Part returns an empty result for a share of the same file.
+func (r *Result) Part() *Result { return NewResult(r.File) }
+
+// Merge adds a Part to r.
+func (r *Result) Merge(part *Result) {
+	r.Append(part.Records)
+	r.Report.Records += part.Report.Records
+	r.Unreadables += part.Unreadables
+	r.Problems = append(r.Problems, part.Problems...)
+	r.Span = fleet.Span{From: min(r.Span.From, part.Span.From), To: max(r.Span.To, part.Span.To)}
+	for reason, count := range part.Skipped {
+		r.Skipped[reason] += count
+	}
+	for text, other := range part.remarks {
+		if own := r.remarks[text]; own != nil {
+			own.count, own.firstLine = own.count+other.count, min(own.firstLine, other.firstLine)
+		} else {
+			r.remarks[text] = other
+		}
+	}
+}
+
+// Keep adds an attempt. Attempts are stored in slabs, because a million small
+// allocations would cost more than the parsing.
+func (r *Result) Keep(a *fleet.Attempt) {
+	if len(r.slab) == cap(r.slab) {
+		r.slab = make([]fleet.Attempt, 0, min(2*cap(r.slab)+16, 4096))
+	}
+	r.slab = append(r.slab, *a)
+	r.Records.Attempts = append(r.Records.Attempts, &r.slab[len(r.slab)-1])
+}
+
+// Text is literal.Text, with the same economy as Keep.
+func (r *Result) Text(b []byte) string {
+	if len(b) == 0 || !literal.Plain(b) {
+		return literal.Text(b)
+	}
+	if r.arena.Cap()-r.arena.Len() < len(b) {
+		size := min(2*r.arena.Cap()+256, 64<<10)
+		r.arena = strings.Builder{}
+		r.arena.Grow(max(size, len(b)))
+	}
+	r.arena.Write(b)
+	return r.arena.String()[r.arena.Len()-len(b):]
+}
+
+// Mention notes a time that the file speaks of.
+func (r *Result) Mention(t fleet.Time) {
+	if t.Known() {
+		r.Span = fleet.Span{From: min(r.Span.From, t), To: max(r.Span.To, t)}
+	}
+}
+
+// MentionAll notes the times of an attempt, kept or not.
+func (r *Result) MentionAll(a *fleet.Attempt) {
+	r.Mention(a.Submit)
+	r.Mention(a.Start)
+	r.Mention(a.Latest())
+}
+
+// Skip counts a record that adds nothing to a statement.
+func (r *Result) Skip(reason string) { r.Skipped[reason]++ }
+
+// NoGPUs is the reason to skip a job that neither held nor asked for any.
+const NoGPUs = "jobs without GPUs"
+
+// Done counts a record as read or, given an error, as a problem. It returns an
+// error only if the whole file must be given up.
+func (r *Result) Done(line int, err error) error {
+	if err == nil {
+		r.Report.Records++
+		return nil
+	}
+	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
+		return r.Errorf(line, "%v", err)
+	}
+	r.Problem(line, err.Error())
+	return nil
+}
+
+// Problem notes a record that could not be read.
+func (r *Result) Problem(line int, message string) {
+	if r.Unreadables++; len(r.Problems) < MaxProblems {
+		r.Problems = append(r.Problems, fleet.Problem{File: r.File, Line: line, Message: message})
+	}
+}
+
+// Errorf returns an error that names the file and a line, or the file alone for 0.
+func (r *Result) Errorf(line int, format string, args ...any) error {
+	return fleet.Problem{File: r.File, Line: line, Message: fmt.Sprintf(format, args...)}
+}
+
+// CheckCount refuses a file that has more than limit records; 0 is no limit.
+func (r *Result) CheckCount(count, limit int) error {
+	if limit > 0 && count > limit {
+		return r.Errorf(0, "there are more than %s; split the file", words.Count(limit, "record"))
+	}
+	return nil
+}
+
+// Warn adds a warning about the whole file.
+func (r *Result) Warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, r.File+": "+fmt.Sprintf(format, args...))
+}
+
+// Remark adds a warning about a record. Equal texts become one warning.
+func (r *Result) Remark(line int, text string) {
+	if r.remarks[text] == nil {
+		r.remarks[text] = &remark{firstLine: line}
+	}
+	r.remarks[text].count++
+}
+
+// Finish completes the report, and dates the records: a file was taken no
+// earlier than the latest time it mentions.
+func (r *Result) Finish(options *Options) {
+	for _, a := range r.Records.Attempts {
+		if !a.Observed.Known() {
+			a.Observed = r.Span.To
+		}
+	}
+	var gpus fleet.Share
+	for i := range r.Records.Nodes {
+		node := &r.Records.Nodes[i]
+		node.Observed, node.Cluster = r.Span.To, cmp.Or(node.Cluster, options.Cluster)
+		gpus += node.GPUs()
+	}
+	if len(r.Records.Nodes) > 0 && gpus == 0 {
+		r.Warn("none of the nodes has a GPU.")
+	}
+	r.Report.Attempts, r.Report.Nodes, r.GPUs = len(r.Records.Attempts), len(r.Records.Nodes), gpus.String()
+	if r.Span.To.Known() {
+		r.From, r.To = new(r.Span.From.Format(options.Zone)), new(r.Span.To.Format(options.Zone))
+	}
+	slices.SortStableFunc(r.Problems, func(a, b fleet.Problem) int { return cmp.Compare(a.Line, b.Line) })
+	r.Problems = r.Problems[:min(len(r.Problems), MaxProblems)]
+	for _, text := range slices.Sorted(maps.Keys(r.remarks)) {
+		remark := r.remarks[text]
+		r.Warn("%s (%s, first at line %d).", text, words.Count(remark.count, "record"), remark.firstLine)
+	}
+}
