@@ -57,11 +57,6 @@ type Period struct {
 	Price *Price
 }
 
-// Flat returns the book that charges rate for any GPU-hour.
-func Flat(rate *big.Rat, currency Currency) *Book {
-	return &Book{Currency: currency, entries: []*entry{{from: fleet.NoTime, rate: rate}}}
-}
-
 // Rates returns what item is charged, as periods in order that cover all time.
 func (b *Book) Rates(item Item) []Period {
 	return b.schedule(item, func(e *entry) *Price {

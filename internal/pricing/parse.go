@@ -1,6 +1,8 @@
 package pricing
 
 import (
+	"cmp"
+	"fmt"
 	"math/big"
 	"strconv"
 	"strings"
@@ -68,6 +70,21 @@ func Parse(name string, data []byte, zone *time.Location) (*Book, error) {
 	}
 	book.sortEntries()
 	return book, nil
+}
+
+// FlatBook returns the text of a book that charges rate for any GPU-hour.
+// An empty currency is the default one.
+func FlatBook(rate, currency string) ([]byte, error) {
+	amount, err := ParseAmount(rate)
+	if err != nil {
+		return nil, fmt.Errorf("rate: %w", err)
+	}
+	unit, err := ParseCurrency(cmp.Or(currency, DefaultCurrency))
+	if err != nil {
+		return nil, fmt.Errorf("currency: %w", err)
+	}
+	decimals, _ := amount.FloatPrec()
+	return fmt.Appendf(nil, "currency: %q\nprices:\n  - rate: %s\n", unit.Code, amount.FloatString(decimals)), nil
 }
 
 func parseCurrency(code, decimals strictyaml.Value) Currency {

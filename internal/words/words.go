@@ -4,6 +4,7 @@ package words
 import (
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -66,4 +67,22 @@ func Suggest(unknown string, known []string) string {
 		return "did you mean " + strconv.Quote(nearest) + "?"
 	}
 	return "use one of " + strings.Join(known, ", ")
+}
+
+// Printable makes a user's text safe for a terminal: characters that would move
+// the cursor, change colours or reorder the line are spelled out.
+func Printable(text string) string {
+	unsafe := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+	if !strings.ContainsFunc(text, unsafe) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range text {
+		if unsafe(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }

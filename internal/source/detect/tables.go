@@ -44,6 +44,10 @@ func namedTable(text *stream.Text, options *source.Options, out *source.Result) 
 	has := func(keys ...string) bool { return layout.Column(keys...) >= 0 }
 	_, countMapped := options.Map["gpus"]
 	switch {
+	case has("tres") && has("nodename") && has("reason"):
+		return func() error {
+			return errors.New("this is `sacctmgr show event`, which lists outages, not jobs; use: " + slurm.Command)
+		}
 	case has("nodelist", "hostnames", "nodes") && has("gres", "avail") && !has("jobid", "start", "starttime"):
 		return func() error { return slurm.ReadSinfo(text, out) }
 	case !countMapped && (slurm.HasResources(layout) || isSacctWithoutGPUs(layout)):

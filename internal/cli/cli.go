@@ -1,0 +1,108 @@
+// Package cli is the gputally command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/words"
+)
+
+// Exit statuses.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// failure is an error in doing what was asked. Any other error is in the asking.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// usageError is a mistake in the flags that is found after they are parsed.
+type usageError struct{ error }
+
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
+
+// errReported ends a command whose trouble is on stderr already.
+var errReported = errors.New("reported")
+
+// Run runs the command line and returns the exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return exitFailed
+	case errors.As(err, new(failure)):
+		fmt.Fprintln(stderr, "gputally:", words.Printable(err.Error()))
+		return exitFailed
+	}
+	fmt.Fprintf(stderr, "gputally: %v\nSee '%s --help'.\n", err, command.CommandPath())
+	return exitUsage
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gputally",
+		Short: "Account for every GPU-second of a cluster",
+		Long: `gputally accounts for every GPU-second of a Slurm or Kubernetes cluster: who held it,
+and what it cost. With files, it needs no server; without, it asks one.`,
+		Example: `  sacct -a -X -D -P -S 2026-11-01 -E 2026-12-01 -o ALL > jobs.txt
+  gputally statement jobs.txt --month 2026-11 --by account --rate 2.50
+
+  gputally serve --rate 2.50 &
+  gputally import jobs.txt`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newStatement(), newJobs(), newInspect(), newImport(), newServe(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "gputally", version()) },
+	})
+	return root
+}
+
+// action adapts a command's work to cobra, whose own errors are all of usage.
+func action(work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := work(cmd, args)
+		if err == nil || errors.As(err, new(usageError)) {
+			return err
+		}
+		return failure{err}
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// complete offers fixed values for a flag.
+func complete(cmd *cobra.Command, flag string, values ...string) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)); err != nil {
+		panic(err) // the flag is misspelt in our own code
+	}
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const defaultAddress = "127.0.0.1:8231"
+
+// serverFlags say which server to ask.
+type serverFlags struct{ address, tokenFile string }
+
+func (f *serverFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.address, "server", "", "`URL` of the server (default: $GPUTALLY_SERVER, or http://"+defaultAddress+")")
+	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "`FILE` that holds the server's token (default: $GPUTALLY_TOKEN)")
+}
+
+// readToken reads a token from a file or the environment. No flag takes one
+// itself, since other users can see a process's arguments.
+func readToken(path string) (string, error) {
+	if path == "" {
+		return strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN")), nil
+	}
+	text, err := readShortFile(path)
+	token := strings.TrimSpace(string(text))
+	if err == nil && (token == "" || strings.ContainsAny(token, "\r\n")) {
+		err = fmt.Errorf("%s: a token file holds one line", path)
+	}
+	return token, err
+}
+
+// client calls a server's API.
+type client struct {
+	base  *url.URL
+	token string
+}
+
+func (f *serverFlags) client() (*client, error) {
+	address := cmp.Or(f.address, os.Getenv("GPUTALLY_SERVER"), defaultAddress)
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, usage(fmt.Errorf("server: %q is not a URL such as http://%s", address, defaultAddress))
+	}
+	token, err := readToken(f.tokenFile)
+	return &client{base, token}, err
+}
+
+// call sends a GET, or a POST if there is a body, and decodes the answer.
+// Parameters that are empty are left out.
+func (c *client) call(ctx context.Context, path string, query url.Values, body *input, answer any) error {
+	for name, values := range query {
+		if strings.Join(values, "") == "" {
+			delete(query, name)
+		}
+	}
+	address := c.base.JoinPath(path)
+	address.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), http.NoBody)
+	if err != nil {
+		return err
+	}
+	if body != nil {
+		request.Method, request.Body, request.ContentLength = http.MethodPost, io.NopCloser(body), body.size
+		request.Header.Set("Content-Type", "application/octet-stream")
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if failed := new(url.Error); errors.As(err, &failed) {
+		return fmt.Errorf("no answer from the server at %s (%w). Start one with `gputally serve`, or name another with --server", c.base.Redacted(), failed.Err)
+	} else if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return refusal(response)
+	}
+	if err := json.NewDecoder(response.Body).Decode(answer); err != nil {
+		return fmt.Errorf("the answer from %s is not gputally's: %w", c.base.Redacted(), err)
+	}
+	return nil
+}
+
+func refusal(response *http.Response) error {
+	var problem struct {
+		Detail string
+		Errors []struct{ Location, Message string }
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Detail == "" {
+		return fmt.Errorf("the server answered %s", response.Status)
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		return errors.New("the server needs a valid token: set GPUTALLY_TOKEN, or use --token-file")
+	}
+	parts := []string{problem.Detail}
+	for _, e := range problem.Errors {
+		parts = append(parts, e.Location+": "+e.Message)
+	}
+	return errors.New(strings.Join(parts, "; "))
+}
+
+// zoneForServer names zone so that a server elsewhere understands it.
+func zoneForServer(zone *time.Location) (string, error) {
+	if zone == time.Local {
+		return "", usage(errors.New("the local zone has no name that a server would know; give one with --tz"))
+	}
+	return zone.String(), nil
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/strictyaml"
+)
+
+// readConfig fills in the settings that no flag gave. Paths in the file are
+// relative to its folder.
+func (s *serveSettings) readConfig(name string) error {
+	text, err := readShortFile(name)
+	if err != nil {
+		return err
+	}
+	file, top := strictyaml.Parse(name, text)
+	path := func(value strictyaml.Value) string {
+		if text := value.Text(); text == "" || filepath.IsAbs(text) {
+			return text
+		}
+		return filepath.Join(filepath.Dir(name), value.Text())
+	}
+	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens"}, map[string]string{"tz": "timezone"})
+	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
+	if zone := fields["timezone"]; zone.Present() {
+		_, err := literal.Zone(zone.Text())
+		zone.Check(err)
+		s.zone = cmp.Or(s.zone, zone.Text())
+	}
+	if s.prices == (priceFlags{}) {
+		s.prices.file = path(fields["prices"])
+	}
+	for _, host := range fields["hosts"].List() {
+		s.hosts = append(s.hosts, host.Text())
+	}
+	for _, item := range fields["tokens"].List() {
+		s.tokens = append(s.tokens, parseToken(item, path))
+	}
+	return file.Err()
+}
+
+func parseToken(item strictyaml.Value, path func(strictyaml.Value) string) server.Token {
+	fields := item.Fields([]string{"file", "accounts", "read_only"}, map[string]string{"token": "file", "secret": "file"})
+	token := server.Token{Scope: fleet.AllAccounts()}
+	if name := path(fields["file"]); name == "" {
+		item.Fail(`each needs a "file" that holds it`)
+	} else {
+		var err error
+		token.Secret, err = readToken(name)
+		fields["file"].Check(err)
+	}
+	if accounts := fields["accounts"]; accounts.Present() {
+		var names []string
+		for _, account := range accounts.List() {
+			names = append(names, account.Text())
+		}
+		token.Scope = fleet.Accounts(names...)
+	}
+	switch fleet.Fold(fields["read_only"].Text()) {
+	case "true", "yes":
+		token.ReadOnly = true
+	case "", "false", "no":
+	default:
+		fields["read_only"].Fail("use true or false")
+	}
+	return token
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/detect"
+)
+
+// readFlags say how to read files.
+type readFlags struct {
+	source.Flags
+	zone    string
+	skipBad bool
+}
+
+func (f *readFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.zone, "tz", "", "`ZONE` of times that name none, and of the output (default: the local zone)")
+	flags.StringVar(&f.Cluster, "cluster", "", "`NAME` of the cluster, for files that name none")
+	flags.StringVar(&f.Columns, "columns", "", "`NAMES` of the columns of a table with no header, or a file that holds the header")
+	flags.StringArrayVar(&f.Map, "map", nil, "`FIELD=COLUMN`,... for columns that are not recognised: id, start, end, duration, submit, gpus, gpu_milli, model, account, user, qos, state, ...")
+	flags.StringVar(&f.Origin, "origin", "", "`TIME` that times which are plain offsets count from (default: 1970-01-01T00:00:00Z)")
+	flags.StringVar(&f.Dates, "dates", "", "`STYLE` of dates that could be read in two ways: dmy, mdy or serial")
+	flags.StringVar(&f.Decimal, "decimal", "", "decimal `MARK`, for numbers such as 1,500: point or comma")
+	flags.BoolVar(&f.skipBad, "skip-bad", false, "exit 0 even if some records cannot be read")
+	complete(cmd, "dates", "dmy", "mdy", "serial")
+	complete(cmd, "decimal", "point", "comma")
+}
+
+func (f *readFlags) options() (source.Options, error) {
+	zone, err := zoneNamed(f.zone)
+	if err != nil {
+		return source.Options{}, usage(err)
+	}
+	if f.Columns != "" && !strings.ContainsAny(f.Columns, ",|;\t") {
+		header, err := os.ReadFile(strings.TrimPrefix(f.Columns, "@"))
+		if err != nil {
+			return source.Options{}, usage(fmt.Errorf("columns: give names separated by commas, or a file: %w", err))
+		}
+		f.Columns = strings.TrimSpace(string(header))
+	}
+	options, err := f.Options(zone)
+	return options, usage(err)
+}
+
+// input is an opened file.
+type input struct {
+	io.Reader
+	name  string
+	size  int64 // -1 if not known
+	close func()
+}
+
+// open opens a file, or standard input for "-", with a progress bar if reading
+// it takes a while.
+func open(cmd *cobra.Command, path string) (*input, error) {
+	in := &input{Reader: cmd.InOrStdin(), name: "stdin", size: -1, close: func() {}}
+	if path != "-" {
+		file, err := os.Open(path)
+		if pathError := new(fs.PathError); errors.As(err, &pathError) {
+			return nil, fmt.Errorf("%s: %w", path, pathError.Err)
+		} else if err != nil {
+			return nil, err
+		}
+		in.Reader, in.name, in.close = file, path, func() { _ = file.Close() }
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			in.close()
+			return nil, fmt.Errorf("%s: this is a folder; name the files in it, such as %s", path, filepath.Join(path, "*"))
+		} else if err == nil && info.Mode().IsRegular() {
+			in.size = info.Size()
+		}
+	}
+	if terminal, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(terminal.Fd())) {
+		bar, closeFile := &progress{Reader: in.Reader, out: terminal, name: in.name, size: in.size, begun: time.Now()}, in.close
+		in.Reader, in.close = bar, func() { bar.clear(); closeFile() }
+	}
+	return in, nil
+}
+
+func readFile(cmd *cobra.Command, path string, options source.Options) (*source.Result, error) {
+	in, err := open(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.close()
+	return detect.Read(in.name, in, 0, options)
+}

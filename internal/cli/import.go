@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/words"
+)
+
+type importCommand struct {
+	read   readFlags
+	server serverFlags
+	format textOrJSON
+	nodes  []string
+}
+
+func newImport() *cobra.Command {
+	var c importCommand
+	cmd := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Load job records, node lists and price books into a server",
+		Long: `Loads files into a server. Each file is recorded whole or not at all, and importing it
+again, or one that overlaps it, counts nothing twice. A price book replaces the current one.`,
+		Example: `  gputally import jobs.txt nodes.txt prices.yaml
+  sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org`,
+		RunE: action(c.run),
+	}
+	c.server.register(cmd)
+	c.read.register(cmd)
+	c.format.register(cmd)
+	cmd.Flags().StringArrayVar(&c.nodes, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
+	return cmd
+}
+
+func (c *importCommand) run(cmd *cobra.Command, paths []string) error {
+	if len(paths)+len(c.nodes) == 0 {
+		return usage(errors.New("name the files to import, or - for standard input"))
+	}
+	options, err := c.read.options()
+	if err != nil {
+		return err
+	}
+	zone, err := zoneForServer(options.Zone)
+	if err != nil {
+		return err
+	}
+	client, err := c.server.client()
+	if err != nil {
+		return err
+	}
+	var said remarks
+	var failed error
+	for i, path := range slices.Concat(paths, c.nodes) {
+		imported, err := c.send(cmd, client, path, zone, i >= len(paths))
+		if err == nil {
+			said.add(&imported.Report)
+			err = c.show(cmd, imported)
+		}
+		if err != nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "gputally:", words.Printable(err.Error()))
+			failed = errReported
+		}
+	}
+	return errors.Join(said.report(cmd.ErrOrStderr(), c.read.skipBad), failed)
+}
+
+func (c *importCommand) send(cmd *cobra.Command, client *client, path, zone string, isNodeList bool) (*server.Imported, error) {
+	in, err := open(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.close()
+	flags := c.read.Flags
+	imported := new(server.Imported)
+	return imported, client.call(cmd.Context(), "/api/v1/import", url.Values{
+		"name": {in.name}, "tz": {zone}, "origin": {flags.Origin}, "cluster": {flags.Cluster}, "columns": {flags.Columns},
+		"map": flags.Map, "dates": {flags.Dates}, "decimal": {flags.Decimal}, "nodes": {strconv.FormatBool(isNodeList)},
+	}, in, imported)
+}
+
+func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) error {
+	if c.format.json {
+		return export.JSON(cmd.OutOrStdout(), imported)
+	}
+	outcome := fmt.Sprintf("%s read, %s new, %s known already", words.Count(imported.Records, "record"),
+		words.Group(strconv.Itoa(imported.Added)), words.Group(strconv.Itoa(imported.Known)))
+	if imported.Kind == detect.KindPriceBook {
+		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s\n", words.Printable(imported.File), imported.Kind, outcome)
+	return err
+}

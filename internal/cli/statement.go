@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/ledger"
+)
+
+func newStatement() *cobra.Command {
+	var s selection
+	var formatName string
+	cmd := &cobra.Command{
+		Use:   "statement [FILE...]",
+		Short: "Say who held the GPUs, and what that cost",
+		Long: `Draws up a statement from job records: sacct output, kubectl pod lists, or any CSV of
+jobs. A file's kind and gzip are told from its content, and - is standard input. Records
+that repeat count once. With no files, it asks the server.
+
+The exit status is 1 if some records could not be read; the rest is still reported.`,
+		Example: `  gputally statement jobs.txt --month 2026-11 --by account --rate 2.50
+  gputally statement jobs.txt --nodes nodes.txt --prices prices.yaml --format html > statement.html
+  gputally statement jobs.txt --month last --account vision --by job --limit 20
+  kubectl get pods -A -o json | gputally statement - --by namespace,label:team
+  gputally statement runs.csv --map id=run,start=began,duration=hours,gpus=cards`,
+		RunE: action(func(cmd *cobra.Command, paths []string) error {
+			format, err := export.FormatNamed(formatName)
+			if err != nil {
+				return usage(err)
+			}
+			records, err := s.open(cmd, paths)
+			if err != nil {
+				return err
+			}
+			statement, err := format.Render(cmd.OutOrStdout(), s.request, records.statement)
+			if err != nil {
+				return err
+			}
+			return (&remarks{statement.Warnings, statement.Problems, records.unreadables()}).report(cmd.ErrOrStderr(), s.read.skipBad)
+		}),
+	}
+	cmd.Flags().StringVar(&s.request.By, "by", "account", "`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
+	cmd.Flags().StringVar(&formatName, "format", "table", "`FORMAT`: "+strings.Join(export.FormatNames(), ", "))
+	s.register(cmd, 0)
+	complete(cmd, "by", ledger.KeyNames()...)
+	complete(cmd, "format", export.FormatNames()...)
+	return cmd
+}
+
+func newJobs() *cobra.Command {
+	var s selection
+	var format textOrJSON
+	cmd := &cobra.Command{
+		Use:   "jobs [FILE...]",
+		Short: "List the jobs behind a statement, with their attempts",
+		Long:  "Lists jobs, dearest first. It takes the same files and filters as statement, and with no\nfiles it asks the server.",
+		Example: `  gputally jobs jobs.txt --month 2026-11 --account vision --rate 2.50
+  gputally jobs --where job=4711 --format json`,
+		RunE: action(func(cmd *cobra.Command, paths []string) error {
+			records, err := s.open(cmd, paths)
+			if err != nil {
+				return err
+			}
+			list, err := records.jobs(s.request)
+			if err != nil {
+				return err
+			}
+			if format.json {
+				err = export.JSON(cmd.OutOrStdout(), list)
+			} else {
+				err = export.JobTable(cmd.OutOrStdout(), list)
+			}
+			if err != nil {
+				return err
+			}
+			return (&remarks{list.Warnings, list.Problems, records.unreadables()}).report(cmd.ErrOrStderr(), s.read.skipBad)
+		}),
+	}
+	format.register(cmd)
+	s.register(cmd, 1000)
+	return cmd
+}
+
+// textOrJSON is the --format flag of commands that have two.
+type textOrJSON struct{ json bool }
+
+func (f *textOrJSON) register(cmd *cobra.Command) {
+	cmd.Flags().Var(f, "format", "table or json")
+	complete(cmd, "format", "table", "json")
+}
+
+func (f *textOrJSON) Type() string { return "FORMAT" }
+
+func (f *textOrJSON) String() string {
+	if f.json {
+		return "json"
+	}
+	return "table"
+}
+
+func (f *textOrJSON) Set(name string) error {
+	if f.json = name == "json"; !f.json && name != "table" && name != "text" {
+		return fmt.Errorf("use table or json, not %q", name)
+	}
+	return nil
+}

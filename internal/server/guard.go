@@ -1,0 +1,129 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/fleet"
+)
+
+// Token lets its bearer in. Only one that sees all accounts can write.
+type Token struct {
+	Secret   string
+	Scope    fleet.Scope
+	ReadOnly bool
+}
+
+// guard decides who may reach the routes, and with what scope.
+type guard struct {
+	tokens   []Token
+	hosts    []string
+	loopback bool
+	next     http.Handler
+}
+
+type scopeKey struct{}
+
+// scopeOf returns what a request may see: nothing, unless the guard said more.
+func scopeOf(ctx context.Context) fleet.Scope {
+	scope, _ := ctx.Value(scopeKey{}).(fleet.Scope)
+	return scope
+}
+
+const contentPolicy = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+
+func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+	// A page elsewhere can point its own name at 127.0.0.1, and then be same-origin.
+	if g.loopback && !isLoopbackName(hostName(r.Host)) && !g.isProxyName(r.Host) {
+		refuse(w, http.StatusForbidden, "this server answers to localhost only; list a proxy's name under hosts in the config")
+		return
+	}
+	if !g.sameOrigin(r) {
+		refuse(w, http.StatusForbidden, "requests from other web sites are refused")
+		return
+	}
+	if isPublic(r) {
+		g.next.ServeHTTP(w, r)
+		return
+	}
+	token, ok := g.authenticate(r)
+	switch {
+	case !ok:
+		header.Set("WWW-Authenticate", `Bearer realm="gputally"`)
+		refuse(w, http.StatusUnauthorized, "this needs a valid token, sent as Authorization: Bearer TOKEN")
+	case !isRead(r) && (token.ReadOnly || !token.Scope.All()):
+		refuse(w, http.StatusForbidden, "this token may only read")
+	default:
+		g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), scopeKey{}, token.Scope)))
+	}
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// isPublic lists what holds no data, so that a new route is private by default.
+func isPublic(r *http.Request) bool {
+	path := r.URL.Path
+	return isRead(r) && (slices.Contains([]string{"/", "/healthz", "/readyz", "/api/openapi.json"}, path) || strings.HasPrefix(path, "/static/"))
+}
+
+func (g *guard) sameOrigin(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		parsed, err := url.Parse(origin)
+		return err == nil && parsed.Host != "" && (strings.EqualFold(parsed.Host, r.Host) || g.isProxyName(parsed.Host))
+	}
+	// A script or image tag sends no Origin. A link to the dashboard is welcome.
+	site := r.Header.Get("Sec-Fetch-Site")
+	return site != "cross-site" && site != "same-site" || isPublic(r)
+}
+
+func (g *guard) isProxyName(host string) bool {
+	return slices.ContainsFunc(g.hosts, func(name string) bool {
+		return strings.EqualFold(name, host) || strings.EqualFold(name, hostName(host))
+	})
+}
+
+func (g *guard) authenticate(r *http.Request) (Token, bool) {
+	if len(g.tokens) == 0 {
+		return Token{Scope: fleet.AllAccounts()}, g.loopback
+	}
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// Digests are of one length, so the comparison does not show the secret's.
+	offered := sha256.Sum256([]byte(strings.TrimSpace(secret)))
+	for _, token := range g.tokens {
+		if known := sha256.Sum256([]byte(token.Secret)); subtle.ConstantTimeCompare(offered[:], known[:]) == 1 {
+			return token, strings.EqualFold(scheme, "Bearer")
+		}
+	}
+	return Token{}, false
+}
+
+func hostName(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		return name
+	}
+	return strings.Trim(host, "[]")
+}
+
+func isLoopbackName(name string) bool {
+	return strings.EqualFold(name, "localhost") || net.ParseIP(name).IsLoopback()
+}
+
+func refuse(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail)) // the client may be gone
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// Limits of one upload. Its records are in memory until they are committed.
+const (
+	maxImportBytes   = 16 << 30 // unpacked
+	maxImportRecords = 10_000_000
+	uploadStall      = time.Minute
+)
+
+// Imported is what became of a file.
+type Imported struct {
+	source.Report
+	store.Appended
+}
+
+type importInput struct {
+	Name    string   `query:"name" default:"upload" maxLength:"1024" doc:"The file's name, for messages."`
+	Zone    string   `query:"tz" doc:"Of times that name no zone. Default: the server's."`
+	Origin  string   `query:"origin" doc:"What times that are plain offsets count from."`
+	Cluster string   `query:"cluster" doc:"For a file that names none."`
+	Columns string   `query:"columns" doc:"Of a table that has no header, comma-separated."`
+	Map     []string `query:"map,explode" doc:"FIELD=COLUMN, comma-separated."`
+	Dates   string   `query:"dates" doc:"dmy, mdy or serial."`
+	Decimal string   `query:"decimal" doc:"point or comma."`
+	Nodes   bool     `query:"nodes" doc:"The file is a node list."`
+
+	body   io.Reader
+	length string
+}
+
+// Resolve takes the body as a stream, where huma would read it whole.
+func (in *importInput) Resolve(ctx huma.Context) []error {
+	in.body, in.length = &upload{ctx}, ctx.Header("Content-Length")
+	return nil
+}
+
+// upload gives up on a client that stalls, since it holds one of few slots.
+type upload struct{ ctx huma.Context }
+
+func (u *upload) Read(p []byte) (int, error) {
+	_ = u.ctx.SetReadDeadline(time.Now().Add(uploadStall)) // not every transport has deadlines
+	n, err := u.ctx.BodyReader().Read(p)
+	if errors.Is(err, io.EOF) {
+		_ = u.ctx.SetReadDeadline(time.Time{})
+	} else if err != nil {
+		// Not wrapped: a broken upload is not a cut-off file whose start is worth keeping.
+		err = errors.New("the upload broke off: " + err.Error())
+	}
+	return n, err
+}
+
+type importOutput struct{ Body Imported }
+
+func (s *Server) addImport(api huma.API) {
+	huma.Register(api, huma.Operation{
+		OperationID: "import", Method: http.MethodPost, Path: "/api/v1/import", Security: needsToken,
+		Summary:     "Load a file of jobs or nodes, or a price book",
+		Description: "The kind is told from the content, which may be gzipped. Records that cannot be read are listed, and the rest are kept. Importing a file again counts nothing twice.",
+		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{
+			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
+		}},
+	}, s.importFile)
+}
+
+func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput, error) {
+	if size, err := fleet.ParseFixed(in.length, 0); err == nil && size > maxImportBytes {
+		return nil, huma.NewError(http.StatusRequestEntityTooLarge, in.Name+": the file is larger than 16 GiB; split it")
+	}
+	options, err := s.readOptions(in.Zone, source.Flags{
+		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal,
+	})
+	if err != nil {
+		return nil, huma.Error400BadRequest(err.Error())
+	}
+	options.WantNodes, options.MaxRecords = in.Nodes, maxImportRecords
+	select {
+	case s.imports <- struct{}{}:
+		defer func() { <-s.imports }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	file, err := detect.Read(in.Name, in.body, maxImportBytes, options)
+	if err != nil {
+		return nil, huma.Error422UnprocessableEntity(err.Error())
+	}
+	imported := Imported{Report: file.Report}
+	if file.PriceBook != nil {
+		err = s.Books.SetPrices(ctx, file.PriceBook)
+	} else {
+		// sinfo prints no time, and a newer list has to win over an older one.
+		for i := range file.Records.Nodes {
+			if node := &file.Records.Nodes[i]; !node.Observed.Known() {
+				node.Observed = s.now()
+			}
+		}
+		imported.Appended, err = s.Books.Append(ctx, file.Events, noteOn(file))
+	}
+	if err != nil {
+		return nil, s.failure(ctx, "recording the file", err)
+	}
+	s.Log.Info("imported", "file", in.Name, "kind", file.Kind, "added", imported.Added, "known", imported.Known, "problems", file.Unreadables)
+	return &importOutput{imported}, nil
+}
+
+// noteOn keeps what a statement from the file itself would have said about it.
+func noteOn(file *source.Result) *store.Note {
+	note := &store.Note{File: file.File, Covers: fleet.Span{From: fleet.NoTime, To: fleet.Forever}, Warnings: slices.Clone(file.Warnings)}
+	if file.Span.To.Known() && len(file.Records.Nodes) == 0 {
+		if note.Covers.To = file.Span.To + 1; !file.AllHistory {
+			note.Covers.From = file.Span.From
+		}
+	}
+	if file.Unreadables > 0 {
+		note.Warnings = append(note.Warnings, fmt.Sprintf("%s: the bill may be low: %s could not be read when it was imported, the first at line %d.",
+			file.File, words.Count(file.Unreadables, "record"), file.Problems[0].Line))
+	}
+	return note
+}

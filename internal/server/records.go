@@ -1,0 +1,72 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// records follows the books in memory, so that a statement is drawn up from the
+// same structure, by the same code, as one from files.
+//
+// It reads every account. A correction can move a job between accounts, and
+// shared cost is spread before any filter, so the ledger applies a reader's scope.
+type records struct {
+	books  store.Books
+	loaded atomic.Bool
+
+	mutex    sync.Mutex
+	position int64
+	all      fleet.Records
+	places   []int32 // by version: 1 + its index among the attempts or the nodes
+	shared   fleet.Interner
+	current  *fleet.Fleet // nil after a change
+}
+
+func newRecords(books store.Books) *records { return &records{books: books} }
+
+// settled returns the fleet as of every write that was acknowledged.
+func (r *records) settled(ctx context.Context) (*fleet.Fleet, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add); err != nil {
+		return nil, err
+	}
+	if r.current == nil {
+		r.current = fleet.Settle(r.all)
+	}
+	r.loaded.Store(true)
+	return r.current, nil
+}
+
+func (r *records) add(entry store.Entry) error {
+	if err := r.all.Add(entry.Event, &r.shared); err != nil {
+		return fmt.Errorf("event at position %d: %w", entry.Position, err)
+	}
+	for int64(len(r.places)) <= entry.Version {
+		r.places = append(r.places, 0)
+	}
+	if place := &r.places[entry.Version]; entry.Event.Kind == fleet.KindJob {
+		r.all.Attempts = keepOnce(r.all.Attempts, place)
+	} else {
+		r.all.Nodes = keepOnce(r.all.Nodes, place)
+	}
+	r.position, r.current = entry.Position, nil
+	return nil
+}
+
+// keepOnce moves the last record to the place of its earlier sighting, if it
+// has one, so that overlapping imports take no more memory.
+func keepOnce[T any](list []T, place *int32) []T {
+	last := len(list) - 1
+	if *place == 0 {
+		*place = int32(len(list))
+		return list
+	}
+	list[*place-1] = list[last]
+	return list[:last]
+}

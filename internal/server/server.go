@@ -1,0 +1,144 @@
+// Package server is the HTTP API over the books, and serves the dashboard.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/web"
+)
+
+// Options configure a Server.
+type Options struct {
+	Books store.Books
+	Zone  *time.Location // for requests that name none
+	// Tokens, if there are any, are required of every request to the API.
+	Tokens []Token
+	// Hosts are names, besides loopback ones, under which a proxy serves us.
+	Hosts   []string
+	Version string
+	Log     *slog.Logger
+	Now     func() time.Time
+}
+
+// Server answers requests from the books.
+type Server struct {
+	Options
+	records *records
+	imports chan struct{} // a slot for each file being read
+}
+
+// maxImports bounds the memory that uploads take together.
+const maxImports = 2
+
+// New returns a server that is not yet listening.
+func New(options Options) *Server {
+	return &Server{Options: options, records: newRecords(options.Books), imports: make(chan struct{}, maxImports)}
+}
+
+// Listen binds address, unless that would open the books to other machines
+// without a token.
+func Listen(ctx context.Context, address string, tokens []Token) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listen: %w", err)
+	}
+	if !resolved.IP.IsLoopback() && len(tokens) == 0 {
+		return nil, fmt.Errorf("%s is not a loopback address, so serving it needs a token: set GPUTALLY_TOKEN, or use --token-file", address)
+	}
+	return new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
+}
+
+const shutdownGrace = 25 * time.Second
+
+// Serve answers requests until ctx ends, and then lets those under way finish.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	address, isTCP := listener.Addr().(*net.TCPAddr)
+	server := &http.Server{
+		Handler:           s.Handler(isTCP && address.IP.IsLoopback()),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 2)
+	go func() { failed <- server.Serve(listener) }()
+	go func() {
+		if _, err := s.records.settled(ctx); err != nil && ctx.Err() == nil {
+			failed <- fmt.Errorf("reading the books: %w", err)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	s.Log.Info("shutting down")
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if err := server.Shutdown(grace); err != nil {
+		s.Log.Warn("requests were cut short; none was acknowledged", "error", err)
+		return server.Close()
+	}
+	return nil
+}
+
+// Handler returns every route, behind the guard for a listener that is, or is
+// not, on loopback.
+func (s *Server) Handler(loopback bool) http.Handler {
+	mux := http.NewServeMux()
+	config := huma.DefaultConfig("gputally", s.Version)
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "/api/openapi", "", "", nil
+	config.RejectUnknownQueryParameters = true // a misspelt filter must not widen a bill
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
+		"token": {Type: "http", Scheme: "bearer", Description: "Needed if the server was given any token."},
+	}
+	api := humago.New(mux, config)
+	s.addProbes(api)
+	s.addStatements(api)
+	s.addEvents(api)
+	s.addImport(api)
+	web.Register(mux)
+	return &guard{s.Tokens, s.Hosts, loopback, mux}
+}
+
+var needsToken = []map[string][]string{{"token": {}}}
+
+type probe struct {
+	Body struct {
+		Status string `json:"status"`
+	}
+}
+
+func (s *Server) addProbes(api huma.API) {
+	var fine probe
+	fine.Body.Status = "ok"
+	huma.Register(api, huma.Operation{OperationID: "health", Method: http.MethodGet, Path: "/healthz", Summary: "Whether the process is up"},
+		func(context.Context, *struct{}) (*probe, error) { return &fine, nil })
+	huma.Register(api, huma.Operation{OperationID: "ready", Method: http.MethodGet, Path: "/readyz", Summary: "Whether the books are loaded and readable"},
+		func(ctx context.Context, _ *struct{}) (*probe, error) {
+			if !s.records.loaded.Load() || s.Books.Ping(ctx) != nil {
+				return nil, huma.Error503ServiceUnavailable("the books are not ready")
+			}
+			return &fine, nil
+		})
+}
+
+// failure logs an error of ours, and words it for the client.
+func (s *Server) failure(ctx context.Context, doing string, err error) error {
+	if ctx.Err() == nil {
+		s.Log.Error(doing, "error", err)
+	}
+	return huma.Error500InternalServerError(doing + " failed, and nothing was changed: " + err.Error())
+}
+
+func (s *Server) now() fleet.Time { return fleet.At(s.Now()) }

@@ -1,0 +1,212 @@
+package sqlite
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// Books implements store.Books, with one connection that writes.
+type Books struct {
+	writer, reader *sql.DB
+	lock           *flock.Flock
+}
+
+// Append implements store.Books.
+func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *store.Note) (store.Appended, error) {
+	var appended store.Appended
+	err := inTransaction(ctx, b.writer, func(tx *sql.Tx) error {
+		a, err := newAppender(ctx, tx)
+		if err != nil {
+			return err
+		}
+		// The transaction ends when ctx does. Giving each statement ctx as well
+		// would start a goroutine for each.
+		quiet := context.WithoutCancel(ctx)
+		for event := range events {
+			if err := a.add(quiet, event, &appended); err != nil {
+				return err
+			}
+		}
+		return saveNote(ctx, tx, note)
+	})
+	if err != nil {
+		return store.Appended{}, err
+	}
+	return appended, nil
+}
+
+// appender's statements are closed with their transaction.
+type appender struct{ addVersion, findVersion, addEvent *sql.Stmt }
+
+func newAppender(ctx context.Context, tx *sql.Tx) (a appender, err error) {
+	prepare := func(query string) *sql.Stmt {
+		statement, failure := tx.PrepareContext(ctx, query)
+		err = errors.Join(err, failure)
+		return statement
+	}
+	a.addVersion = prepare(`INSERT INTO versions (id, digest, account, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`)
+	a.findVersion = prepare(`SELECT version, (SELECT max(observed) FROM events e WHERE e.version = v.version)
+		FROM versions v WHERE id = ? AND digest = ?`)
+	a.addEvent = prepare(`INSERT INTO events (version, observed) VALUES (?, ?)`)
+	return a, err
+}
+
+func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appended) error {
+	observed := fleet.NoTime
+	if event.Observed != "" {
+		t, err := time.Parse(time.RFC3339Nano, event.Observed)
+		if err != nil {
+			return fmt.Errorf("event %s: %w", event.ID, err)
+		}
+		observed, event.Observed = fleet.At(t), ""
+	}
+	body, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	var account any
+	if event.Job != nil {
+		account = fleet.Fold(event.Job.Account)
+	}
+	sum := sha256.Sum256(body)
+	digest := sum[:16]
+
+	result, err := a.addVersion.ExecContext(ctx, event.ID, digest, account, string(body))
+	if err != nil {
+		return err
+	}
+	version, errVersion := result.LastInsertId()
+	added, errAdded := result.RowsAffected()
+	if err := errors.Join(errVersion, errAdded); err != nil {
+		return err
+	}
+	if added > 0 {
+		count.Added++
+	} else {
+		count.Known++
+		var latest fleet.Time
+		if err := a.findVersion.QueryRowContext(ctx, event.ID, digest).Scan(&version, &latest); err != nil || observed <= latest {
+			return err
+		}
+	}
+	_, err = a.addEvent.ExecContext(ctx, version, int64(observed))
+	return err
+}
+
+// Events implements store.Books.
+func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visit func(store.Entry) error) error {
+	accounts, err := json.Marshal(append([]string{}, scope.List()...))
+	if err != nil {
+		return err
+	}
+	rows, err := b.reader.QueryContext(ctx, `SELECT position, version, observed, body FROM events CROSS JOIN versions USING (version)
+		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?))) ORDER BY position`, after, scope.All(), string(accounts))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var entry store.Entry
+		var observed int64
+		var body sql.RawBytes
+		if err := rows.Scan(&entry.Position, &entry.Version, &observed, &body); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(body, &entry.Event); err != nil {
+			return fmt.Errorf("event at position %d: %w", entry.Position, err)
+		}
+		if t := fleet.Time(observed); t.Known() {
+			entry.Event.Observed = t.Format(time.UTC)
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {
+	if note == nil {
+		return nil
+	}
+	warnings, err := json.Marshal(note.Warnings)
+	if err != nil {
+		return err
+	}
+	from, to := int64(note.Covers.From), int64(note.Covers.To)
+	if _, err := tx.ExecContext(ctx, `DELETE FROM notes WHERE file = ? AND covers_from >= ? AND covers_to <= ?`, note.File, from, to); err != nil {
+		return err
+	}
+	if len(note.Warnings) > 0 {
+		_, err = tx.ExecContext(ctx, `INSERT INTO notes VALUES (?, ?, ?, ?)`, note.File, from, to, string(warnings))
+	}
+	return err
+}
+
+// Notes implements store.Books.
+func (b *Books) Notes(ctx context.Context, scope fleet.Scope) ([]store.Note, error) {
+	rows, err := b.reader.QueryContext(ctx, `SELECT file, covers_from, covers_to, warnings FROM notes WHERE ? ORDER BY file, covers_from, covers_to`, scope.All())
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var notes []store.Note
+	for rows.Next() {
+		var note store.Note
+		var warnings []byte
+		if err := rows.Scan(&note.File, &note.Covers.From, &note.Covers.To, &warnings); err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(warnings, &note.Warnings); err != nil {
+			return nil, err
+		}
+		notes = append(notes, note)
+	}
+	return notes, rows.Err()
+}
+
+const currentPrices = `SELECT text FROM price_books ORDER BY position DESC LIMIT 1`
+
+// SetPrices implements store.Books.
+func (b *Books) SetPrices(ctx context.Context, text []byte) error {
+	_, err := b.writer.ExecContext(ctx, `INSERT INTO price_books (text) SELECT ?1 WHERE ?1 IS NOT (`+currentPrices+`)`, text)
+	return err
+}
+
+// Prices implements store.Books.
+func (b *Books) Prices(ctx context.Context) ([]byte, error) {
+	var text []byte
+	err := b.reader.QueryRowContext(ctx, currentPrices).Scan(&text)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	}
+	return text, err
+}
+
+// Ping implements store.Books.
+func (b *Books) Ping(ctx context.Context) error {
+	var position sql.NullInt64
+	return b.reader.QueryRowContext(ctx, `SELECT max(position) FROM events`).Scan(&position)
+}
+
+// Close implements store.Books.
+func (b *Books) Close() error {
+	var errs []error
+	for _, db := range []*sql.DB{b.reader, b.writer} {
+		if db != nil {
+			errs = append(errs, db.Close())
+		}
+	}
+	return errors.Join(append(errs, b.lock.Unlock())...)
+}
