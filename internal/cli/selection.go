@@ -91,6 +91,7 @@ type fileRecords struct {
 }
 
 func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error {
+	defer relaxCollector()()
 	var all fleet.Records
 	for i, path := range slices.Concat(paths, nodeLists) {
 		options := f.options

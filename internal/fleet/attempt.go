@@ -22,26 +22,33 @@ const (
 	Final
 )
 
-// Tags are the descriptive fields of an attempt; "" is not known. Many attempts
-// point to one Tags; it never changes.
-type Tags struct {
-	Source    Source
+// Owner says whose an attempt is; "" is not known.
+type Owner struct {
 	Cluster   string
 	Account   string
 	User      string
 	Namespace string
-	Queue     string
-	Pool      string
-	QoS       string
-	State     string
 	Labels    map[string]string
+}
+
+// Class says how an attempt was scheduled and how it fared; "" is not known.
+type Class struct {
+	Source Source
+	Queue  string
+	Pool   string
+	QoS    string
+	State  string
 }
 
 // Attempt is one version of one run of a job, as the scheduler recorded it.
 // Start from NewAttempt: the zero Time is a real instant.
 type Attempt struct {
-	*Tags
+	// Many attempts share each of these, so they never change. They are three
+	// because each has few values, while their combinations overflow any cache.
+	*Owner
+	*Class
 	*Grant
+
 	ID    string // the scheduler's own id: a raw Slurm job id, a pod's UID
 	Alias string // the id that people use, where it differs: "7_3", "ns/pod"
 	Name  string

@@ -29,7 +29,7 @@ type Claim struct {
 }
 
 // Grant is what the scheduler handed to an attempt, or what an attempt that
-// never started asked for. Many attempts point to one Grant; it never changes.
+// never started asked for.
 type Grant struct {
 	Devices []Device
 	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM

@@ -50,11 +50,8 @@ func (f *fields) attempt(e Event, shared *Interner) *Attempt {
 		}
 	}
 	a := &Attempt{
-		Tags: shared.Tags(Tags{
-			Source: cmp.Or(Source(job.Source), SourceOther), Cluster: e.Cluster, Account: job.Account,
-			User: job.User, Namespace: job.Namespace, Queue: job.Queue, Pool: job.Pool, QoS: job.QoS,
-			State: job.State, Labels: job.Labels,
-		}),
+		Owner: shared.Owner(Owner{Cluster: e.Cluster, Account: job.Account, User: job.User, Namespace: job.Namespace, Labels: job.Labels}),
+		Class: shared.Class(Class{Source: cmp.Or(Source(job.Source), SourceOther), Queue: job.Queue, Pool: job.Pool, QoS: job.QoS, State: job.State}),
 		Grant: shared.Grant(grant),
 		ID:    e.ID, Alias: job.Alias, Name: job.Name, Nodes: job.Nodes,
 		Submit: f.time("submit", job.Submit), Start: f.time("start", job.Start),

@@ -6,25 +6,33 @@ import (
 	"slices"
 )
 
-// Interner hands out one pointer for equal Tags and for equal Grants. That
+// Interner hands out one pointer for equal Owners, Classes or Grants. That
 // keeps a million attempts small, and lets the ledger cache by pointer.
 // The zero value is ready; it is not safe for concurrent use.
 type Interner struct {
-	tags   map[string]*Tags
-	grants map[string]*Grant
-	key    []byte
+	owners  map[string]*Owner
+	classes map[string]*Class
+	grants  map[string]*Grant
+	key     []byte
 }
 
-// Tags returns the shared copy of t.
-func (in *Interner) Tags(t Tags) *Tags {
+// Owner returns the shared copy of o.
+func (in *Interner) Owner(o Owner) *Owner {
 	in.key = in.key[:0]
-	in.addText(string(t.Source), t.Cluster, t.Account, t.User, t.Namespace, t.Queue, t.Pool, t.QoS, t.State)
-	if len(t.Labels) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(t.Labels)) {
-			in.addText(name, t.Labels[name])
+	in.addText(o.Cluster, o.Account, o.User, o.Namespace)
+	if len(o.Labels) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(o.Labels)) {
+			in.addText(name, o.Labels[name])
 		}
 	}
-	return intern(&in.tags, in.key, t)
+	return intern(&in.owners, in.key, o)
+}
+
+// Class returns the shared copy of c.
+func (in *Interner) Class(c Class) *Class {
+	in.key = in.key[:0]
+	in.addText(string(c.Source), c.Queue, c.Pool, c.QoS, c.State)
+	return intern(&in.classes, in.key, c)
 }
 
 // Grant returns the shared copy of g.

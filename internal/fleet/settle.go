@@ -49,6 +49,9 @@ func (f *Fleet) Jobs() iter.Seq[[]*Attempt] {
 	}
 }
 
+// Attempts counts the attempts of all jobs.
+func (f *Fleet) Attempts() int { return len(f.attempts) }
+
 // ClusterOf resolves a record's cluster: one that names none belongs to the
 // only cluster known.
 func (f *Fleet) ClusterOf(named string) string {
@@ -64,11 +67,14 @@ func Settle(records Records) *Fleet {
 	versions := records.Attempts
 	f := &Fleet{
 		Machines: settleNodes(records.Nodes),
-		Clusters: clusterNames(records),
 		attempts: make([]*Attempt, 0, len(versions)),
 		jobEnds:  make([]int32, 0, len(versions)),
 	}
-	next, follows := chainByID(versions)
+	for i := range records.Nodes {
+		f.noteCluster(records.Nodes[i].Cluster)
+	}
+	hashes, idOf := f.survey(versions)
+	next, follows := chainByID(versions, hashes, idOf)
 	var group []*Attempt
 	for first := range versions {
 		if follows[first] {
@@ -88,39 +94,43 @@ func Settle(records Records) *Fleet {
 	return f
 }
 
-func clusterNames(records Records) []string {
-	var names []string
-	note := func(name string) {
-		if at, found := slices.BinarySearch(names, name); !found && name != "" {
-			names = slices.Insert(names, at, name)
+func (f *Fleet) noteCluster(name string) {
+	if at, found := slices.BinarySearch(f.Clusters, name); !found && name != "" {
+		f.Clusters = slices.Insert(f.Clusters, at, name)
+	}
+}
+
+// survey is the one pass that touches every version: each is a cache miss. It
+// notes their clusters, and returns the hash of the id that each goes under.
+func (f *Fleet) survey(versions []*Attempt) (hashes []uint64, idOf func(*Attempt) string) {
+	seed := maphash.MakeSeed()
+	hashes = make([]uint64, len(versions))
+	cluster, anyAliasOnly := "", false
+	for i, a := range versions {
+		hashes[i] = maphash.String(seed, a.ID)
+		anyAliasOnly = anyAliasOnly || aliasOnly(a)
+		if a.Cluster != cluster {
+			cluster = a.Cluster
+			f.noteCluster(cluster)
 		}
 	}
-	previous := ""
-	for _, a := range records.Attempts {
-		if a.Cluster != previous {
-			previous = a.Cluster
-			note(previous)
-		}
+	if !anyAliasOnly {
+		return hashes, func(a *Attempt) string { return a.ID }
 	}
-	for i := range records.Nodes {
-		note(records.Nodes[i].Cluster)
+	idOf = rawIDs(versions)
+	for i, a := range versions {
+		hashes[i] = maphash.String(seed, idOf(a))
 	}
-	return names
+	return hashes, idOf
 }
 
 // chainByID links the versions that share an id: next[i] is another of them or
 // 0, and follows[i] is false for the head of each chain. The table is
 // hand-rolled because a map of a million ids takes four times the memory.
-func chainByID(versions []*Attempt) (next []int32, follows []bool) {
+func chainByID(versions []*Attempt, hashes []uint64, idOf func(*Attempt) string) (next []int32, follows []bool) {
 	type slot struct {
 		hash uint32
 		head int32 // index + 1
-	}
-	idOf := rawIDs(versions)
-	seed := maphash.MakeSeed()
-	hashes := make([]uint64, len(versions))
-	for i, a := range versions {
-		hashes[i] = maphash.String(seed, idOf(a))
 	}
 	table := make([]slot, 1<<bits.Len(uint(len(versions)*3/2)))
 	mask := uint64(len(table) - 1)
@@ -141,15 +151,20 @@ func chainByID(versions []*Attempt) (next []int32, follows []bool) {
 	return next, follows
 }
 
-// rawIDs returns the id to group each version under. A Slurm dump without
-// JobIDRaw knows an array task only as "7_3"; another dump may give its raw id.
+// aliasOnly reports whether a comes from a Slurm dump without JobIDRaw, which
+// knows an array task only as "7_3".
+func aliasOnly(a *Attempt) bool {
+	for i := range len(a.ID) {
+		if a.ID[i] == '_' || a.ID[i] == '+' {
+			return a.Source == SourceSlurm
+		}
+	}
+	return false
+}
+
+// rawIDs returns the id to group each version under: its raw one, where another
+// dump gives it.
 func rawIDs(versions []*Attempt) func(*Attempt) string {
-	aliasOnly := func(a *Attempt) bool {
-		return a.Source == SourceSlurm && (strings.IndexByte(a.ID, '_') >= 0 || strings.IndexByte(a.ID, '+') >= 0)
-	}
-	if !slices.ContainsFunc(versions, aliasOnly) {
-		return func(a *Attempt) string { return a.ID }
-	}
 	type alias struct {
 		name string
 		when Time

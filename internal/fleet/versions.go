@@ -121,10 +121,10 @@ func compareVersions(a, b *Attempt) int {
 	if order != 0 {
 		return order
 	}
-	return cmp.Or(compareTags(a.Tags, b.Tags), compareGrants(a.Grant, b.Grant))
+	return cmp.Or(compareTags(a, b), compareGrants(a.Grant, b.Grant))
 }
 
-func compareTags(a, b *Tags) int {
+func compareTags(a, b *Attempt) int {
 	order := cmp.Or(
 		cmp.Compare(a.Account, b.Account), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.User, b.User),
 		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Pool, b.Pool),

@@ -41,8 +41,8 @@ func (k kindKey) compare(other kindKey) int {
 // kind is GPUs that the statement does not tell apart.
 type kind struct {
 	kindKey
-	holder           *holder
-	line, filter     *tuple
+	labels
+	holder           holder
 	costs, idleCosts schedule
 }
 
@@ -59,15 +59,15 @@ func (c *capacity) kindOf(key kindKey) int32 {
 		return number
 	}
 	item := pricing.Item{Model: key.model, Pools: strings.Split(key.pool, ",")}
-	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Tags{Cluster: key.cluster}), costs: c.costs.of(item), idleCosts: c.idleRates.of(item)}
-	k.line, k.filter = c.tuples(key.value)
+	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Owner{Cluster: key.cluster}, &fleet.Class{}), costs: c.costs.of(item), idleCosts: c.idleRates.of(item)}
+	k.labels = c.labelsOf(key.value)
 	c.numbers[key] = int32(len(c.kinds))
 	c.kinds = append(c.kinds, k)
 	return c.numbers[key]
 }
 
 // demand notes that p is held during span.
-func (c *capacity) demand(p *part, h *holder, span fleet.Span) {
+func (c *capacity) demand(p *part, h holder, span fleet.Span) {
 	changes := &c.stray
 	switch {
 	case p.machine != nil:
@@ -137,13 +137,13 @@ func (c *capacity) add(k *kind, b balance, rest fleet.Span) {
 	for c.inTotal && !rest.Empty() && b != (balance{}) {
 		span, period := c.calendar.cut(rest)
 		rest.From = span.To
-		if c.filter != nil && !c.keeps(c.filter.cell(k.holder.filter, k.filter, period, nil)) {
+		if c.filter != nil && !c.keeps(c.filter.cell(k.holder.inFilter(k.labels), period, nil)) {
 			continue
 		}
 		c.keptIdle.addSpan(k.idleCosts, b.unallocated, span)
 		c.total.capacityTerms().add(k, b, span)
 		if c.onLines {
-			c.lines.cell(k.holder.line, k.line, period, nil).capacityTerms().add(k, b, span)
+			c.lines.cell(k.holder.onLine(k.labels), period, nil).capacityTerms().add(k, b, span)
 		}
 	}
 }

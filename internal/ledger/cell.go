@@ -68,14 +68,15 @@ func (c *cell) count(job int32, a *fleet.Attempt, startsHere bool) {
 func (c *cell) wait() Wait {
 	wait := Wait{Attempts: len(c.waits)}
 	if n := len(c.waits); n > 0 {
-		wait.P95 = new(nth(c.waits, (n*95+99)/100-1).Seconds())
-		wait.Median = new(nth(c.waits, (n+1)/2-1).Seconds())
+		median := (n+1)/2 - 1
+		wait.Median = new(nth(c.waits, median).Seconds())
+		wait.P95 = new(nth(c.waits[median:], (n*95+99)/100-1-median).Seconds())
 	}
 	return wait
 }
 
 // nth returns what would be values[n] if they were sorted, in linear time. It
-// reorders values.
+// leaves no larger value before it, and no smaller one after.
 func nth(values []fleet.Millis, n int) fleet.Millis {
 	for low, high := 0, len(values)-1; low < high; {
 		pivot := values[low+rand.IntN(high-low+1)] //nolint:gosec // only speed depends on it

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 )
 
-// grouping sorts GPU time into cells by a list of keys. A cell's key is four
+// grouping sorts GPU time into cells by a list of keys. A cell's key is a few
 // small numbers, because looking one up is the ledger's inner loop.
 type grouping struct {
 	keys     []Key
@@ -22,9 +22,18 @@ type grouping struct {
 	periods []int32           // the calendar's periods to ours
 }
 
-type cellKey struct{ holder, place, period, job int32 }
+type cellKey struct{ owner, class, place, period, job int32 }
 
-// tuple is the values that one holder or one place gives to the keys. Tuples
+// source is what some GPU time gives to the keys of one grouping.
+type source struct{ owner, class, place *tuple }
+
+func (s source) countUse() {
+	s.owner.uses++
+	s.class.uses++
+	s.place.uses++
+}
+
+// tuple is the values that one owner, class or place gives to the keys. Tuples
 // that differ only in letter case share a group.
 type tuple struct {
 	values []string
@@ -68,8 +77,8 @@ func (g *grouping) tuple(valueOf func(Key) string) *tuple {
 }
 
 // cell returns the cell of a hold, or of capacity if job is nil.
-func (g *grouping) cell(holder, place *tuple, period int32, job *job) *cell {
-	key := cellKey{holder.group, place.group, g.periods[period], 0}
+func (g *grouping) cell(from source, period int32, job *job) *cell {
+	key := cellKey{from.owner.group, from.class.group, from.place.group, g.periods[period], 0}
 	if g.byJob {
 		key.job = job.number
 	}
@@ -84,7 +93,7 @@ func (g *grouping) cell(holder, place *tuple, period int32, job *job) *cell {
 				c.attempts = job.attempts
 				c.values[i] = job.latest().Job()
 			default:
-				c.values[i] = cmp.Or(holder.values[i], place.values[i])
+				c.values[i] = cmp.Or(from.owner.values[i], from.class.values[i], from.place.values[i])
 			}
 		}
 		g.cells[key] = c

@@ -1,64 +1,90 @@
 package ledger
 
 import (
+	"slices"
+
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/pricing"
 )
 
-// holder caches what follows from an attempt's tags.
+// labels are what one owner, class or place gives to the two groupings.
+type labels struct{ line, filter *tuple }
+
+// owner and class cache what follows from those of an attempt.
+type (
+	owner struct {
+		labels
+		cluster string
+		site    int32 // the same for owners in one cluster
+	}
+	class struct {
+		labels
+		terms int32 // the same for classes with one pool and QoS
+	}
+)
+
+// holder is the two together.
 type holder struct {
-	line, filter *tuple
-	cluster      string
-	class        int32
+	*owner
+	*class
 }
 
-// class is the tags that holds and their prices depend on.
-type class struct{ cluster, pool, qos string }
+func (h holder) onLine(place labels) source { return source{h.owner.line, h.class.line, place.line} }
+func (h holder) inFilter(place labels) source {
+	return source{h.owner.filter, h.class.filter, place.filter}
+}
 
 // part is a hold with its look-ups done.
 type part struct {
 	hold
-	line, filter *tuple
+	labels
 	rates, costs schedule
 	gap          *fleet.GPUTime
 	wholeMIG     bool
 }
 
 type partsKey struct {
-	class int32
-	grant *fleet.Grant
-	nodes string
+	site, terms int32
+	grant       *fleet.Grant
+	nodes       string
 }
 
 // maxCachedParts bounds the cache: large jobs seldom share a node list.
 const maxCachedParts = 1 << 16
 
-func (t *tally) holderOf(tags *fleet.Tags) *holder {
-	if h := t.holders[tags]; h != nil {
-		return h
+func (t *tally) holderOf(o *fleet.Owner, c *fleet.Class) holder {
+	h := holder{t.owners[o], t.classes[c]}
+	if h.owner == nil {
+		resolved := *o
+		resolved.Cluster = t.fleet.ClusterOf(o.Cluster)
+		site, _ := slices.BinarySearch(t.fleet.Clusters, resolved.Cluster)
+		if resolved.Cluster == "" {
+			site = -1
+		}
+		h.owner = &owner{t.labelsOf(func(key Key) string { return key.inOwner(&resolved) }), resolved.Cluster, int32(site)}
+		t.owners[o] = h.owner
 	}
-	resolved := *tags
-	resolved.Cluster = t.fleet.ClusterOf(tags.Cluster)
-	h := &holder{cluster: resolved.Cluster}
-	h.line, h.filter = t.tuples(func(key Key) string { return key.inTags(&resolved) })
-	c := class{resolved.Cluster, tags.Pool, tags.QoS}
-	if _, ok := t.classes[c]; !ok {
-		t.classes[c] = int32(len(t.classes))
+	if h.class == nil {
+		terms := [2]string{c.Pool, c.QoS}
+		if _, ok := t.terms[terms]; !ok {
+			t.terms[terms] = int32(len(t.terms))
+		}
+		h.class = &class{t.labelsOf(func(key Key) string { return key.inClass(c) }), t.terms[terms]}
+		t.classes[c] = h.class
 	}
-	h.class = t.classes[c]
-	t.holders[tags] = h
 	return h
 }
 
-func (t *tally) tuples(valueOf func(Key) string) (line, filter *tuple) {
+func (t *tally) labelsOf(valueOf func(Key) string) labels {
+	l := labels{line: t.lines.tuple(valueOf)}
 	if t.filter != nil {
-		filter = t.filter.tuple(valueOf)
+		l.filter = t.filter.tuple(valueOf)
 	}
-	return t.lines.tuple(valueOf), filter
+	return l
 }
 
-func (t *tally) partsOf(a *fleet.Attempt, h *holder) []part {
-	key := partsKey{class: h.class, grant: a.Grant}
+func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
+	key := partsKey{site: h.site, terms: h.terms, grant: a.Grant}
 	if t.placer.perNode {
 		key.nodes = a.Nodes
 	}
@@ -70,7 +96,7 @@ func (t *tally) partsOf(a *fleet.Attempt, h *holder) []part {
 	for i, hold := range holds {
 		item := pricing.Item{Slice: hold.slice, Model: hold.model, Pools: []string{hold.pool}, QoS: a.QoS, Claim: a.Claim}
 		p := part{hold: hold, rates: t.rates.of(item), costs: t.costs.of(item)}
-		p.line, p.filter = t.tuples(hold.value)
+		p.labels = t.labelsOf(hold.value)
 		kind := [3]string{hold.model, hold.pool, a.QoS}
 		if t.gaps[kind] == nil {
 			t.gaps[kind] = new(fleet.GPUTime)

@@ -12,7 +12,6 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/pricing"
-	"github.com/gputally/gputally/internal/words"
 )
 
 // Query says which statement to draw up. Start from NewQuery.
@@ -132,93 +131,4 @@ func monthWindow(name string, zone *time.Location, now fleet.Time) (fleet.Span, 
 		year, month = t.Year(), t.Month()
 	}
 	return fleet.Span{From: fleet.StartOfDay(year, month, 1, zone), To: fleet.StartOfDay(year, month+1, 1, zone)}, nil
-}
-
-// Key is something to group or filter by: one of the constants, or "label:NAME".
-type Key string
-
-// The fixed keys.
-const (
-	Account   Key = "account"
-	User      Key = "user"
-	Namespace Key = "namespace"
-	Queue     Key = "queue"
-	Pool      Key = "pool"
-	QoS       Key = "qos"
-	Model     Key = "model"
-	Node      Key = "node"
-	Job       Key = "job"
-	State     Key = "state"
-	Cluster   Key = "cluster"
-	Day       Key = "day"
-	Month     Key = "month"
-)
-
-const labelPrefix = "label:"
-
-// KeyNames lists the keys, for help and completion.
-func KeyNames() []string {
-	var names []string
-	for _, key := range []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Cluster, Day, Month} {
-		names = append(names, string(key))
-	}
-	return append(names, labelPrefix+"NAME")
-}
-
-// ParseKey reads the name of a key.
-func ParseKey(name string) (Key, error) {
-	name = strings.TrimSpace(name)
-	lower := strings.ToLower(name)
-	switch {
-	case strings.HasPrefix(lower, labelPrefix) && len(name) > len(labelPrefix):
-		return Key(labelPrefix + name[len(labelPrefix):]), nil
-	case lower == "partition":
-		return Pool, nil
-	case slices.Contains(KeyNames(), lower):
-		return Key(lower), nil
-	}
-	return "", fmt.Errorf("unknown key %.40q; %s", name, words.Suggest(name, KeyNames()))
-}
-
-// ofHardware reports whether capacity, which has no holder, can be grouped by k.
-func (k Key) ofHardware() bool {
-	return k.ofPlace() || k.ofCalendar() || k == Cluster
-}
-
-func (k Key) ofPlace() bool    { return k == Model || k == Node || k == Pool }
-func (k Key) ofCalendar() bool { return k == Day || k == Month }
-
-// inTags returns the value of k in tags, or "".
-func (k Key) inTags(tags *fleet.Tags) string {
-	switch k {
-	case Account:
-		return tags.Account
-	case User:
-		return tags.User
-	case Namespace:
-		return tags.Namespace
-	case Queue:
-		return tags.Queue
-	case QoS:
-		return tags.QoS
-	case State:
-		return tags.State
-	case Cluster:
-		return tags.Cluster
-	}
-	name, isLabel := strings.CutPrefix(string(k), labelPrefix)
-	if !isLabel {
-		return ""
-	}
-	if value, ok := tags.Labels[name]; ok {
-		return value
-	}
-	// A label that came from a column has that column's spelling.
-	value := ""
-	for other := range tags.Labels {
-		if literal.Key(other) == literal.Key(name) {
-			value = max(value, tags.Labels[other])
-		}
-	}
-	return value
 }

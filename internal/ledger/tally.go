@@ -37,8 +37,9 @@ type tally struct {
 	capacity     *capacity // nil if it is not known
 	remarks      remarks
 
-	holders map[*fleet.Tags]*holder
-	classes map[class]int32
+	owners  map[*fleet.Owner]*owner
+	classes map[*fleet.Class]*class
+	terms   map[[2]string]int32
 	parts   map[partsKey][]part
 }
 
@@ -57,13 +58,15 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 	t := &tally{
 		Query: q, fleet: f,
 		rates: newTariffs(q.Prices.Rates), costs: newTariffs(q.Prices.Costs), hasCosts: q.Prices.HasCosts(),
-		gaps:    map[[3]string]*fleet.GPUTime{},
-		holders: map[*fleet.Tags]*holder{}, classes: map[class]int32{}, parts: map[partsKey][]part{},
+		gaps:   map[[3]string]*fleet.GPUTime{},
+		owners: map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
+		terms: map[[2]string]int32{}, parts: map[partsKey][]part{},
 	}
 	t.remarks.disputed = map[*fleet.Attempt]bool{}
 	for _, a := range f.Disputed {
 		t.remarks.disputed[a] = true
 	}
+	t.total.waits = make([]fleet.Millis, 0, f.Attempts())
 	t.closeWindow()
 	filterKeys := slices.Sorted(maps.Keys(q.Where))
 	allKeys := slices.Concat(q.By, filterKeys)
@@ -151,7 +154,7 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 	if span.Empty() && !t.remarks.asked.Contains(a.Start) {
 		return
 	}
-	h := t.holderOf(a.Tags)
+	h := t.holderOf(a.Owner, a.Class)
 	parts := t.partsOf(a, h)
 	kept := false
 	for i := range parts {
@@ -180,7 +183,7 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 
 // addPiece adds a part over a span that has one period and one price, and
 // reports whether the filter kept it.
-func (t *tally) addPiece(j *job, a *fleet.Attempt, h *holder, p *part, span fleet.Span, period int32, rate *tariff) bool {
+func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet.Span, period int32, rate *tariff) bool {
 	held := p.share.For(span.Length())
 	billed := held
 	if rate != nil && rate.PerUnit {
@@ -189,15 +192,15 @@ func (t *tally) addPiece(j *job, a *fleet.Attempt, h *holder, p *part, span flee
 		rate = nil
 	}
 	if t.filter != nil {
-		group := t.filter.cell(h.filter, p.filter, period, j)
+		group := t.filter.cell(h.inFilter(p.labels), period, j)
 		if group.charged.add(rate, billed); !t.keeps(group) {
 			return false
 		}
 	}
-	h.line.uses++
-	p.line.uses++
+	line := h.onLine(p.labels)
+	line.countUse()
 	starting := p.share.For(span.Clip(fleet.Span{From: a.Start, To: a.Running}).Length())
-	for _, c := range [...]*cell{t.lines.cell(h.line, p.line, period, j), &t.total} {
+	for _, c := range [...]*cell{t.lines.cell(line, period, j), &t.total} {
 		c.count(j.number, a, span.From == a.Start)
 		c.held.Add(held)
 		c.starting.Add(starting)
@@ -221,18 +224,18 @@ func (t *tally) addQueued(j *job) {
 	if !t.remarks.asked.Contains(a.Submit) {
 		return
 	}
-	h := t.holderOf(a.Tags)
+	h := t.holderOf(a.Owner, a.Class)
 	parts := t.partsOf(a, h)
 	if len(parts) == 0 {
 		return
 	}
 	period := t.calendar.periodAt(min(max(a.Submit, t.Window.From), t.Window.To, fleet.Forever-1))
-	if t.filter != nil && !t.keeps(t.filter.cell(h.filter, parts[0].filter, period, j)) {
+	if t.filter != nil && !t.keeps(t.filter.cell(h.inFilter(parts[0].labels), period, j)) {
 		return
 	}
 	t.remarks.neverStarted++
 	if t.listQueued {
-		t.lines.cell(h.line, parts[0].line, period, j)
+		t.lines.cell(h.onLine(parts[0].labels), period, j)
 	}
 }
 

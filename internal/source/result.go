@@ -48,7 +48,7 @@ type Result struct {
 	PriceBook []byte
 
 	remarks map[string]*remark
-	slab    []fleet.Attempt
+	slabs   [][]fleet.Attempt
 	arena   strings.Builder
 }
 
@@ -73,6 +73,8 @@ func (r *Result) Part() *Result { return NewResult(r.File) }
 // Merge adds a Part to r.
 func (r *Result) Merge(part *Result) {
 	r.Append(part.Records)
+	r.slabs = append(r.slabs, part.slabs...)
+	r.Report.Attempts += part.Report.Attempts
 	r.Report.Records += part.Report.Records
 	r.Unreadables += part.Unreadables
 	r.Problems = append(r.Problems, part.Problems...)
@@ -92,11 +94,23 @@ func (r *Result) Merge(part *Result) {
 // Keep adds an attempt. Attempts are stored in slabs, because a million small
 // allocations would cost more than the parsing.
 func (r *Result) Keep(a *fleet.Attempt) {
-	if len(r.slab) == cap(r.slab) {
-		r.slab = make([]fleet.Attempt, 0, min(2*cap(r.slab)+16, 4096))
+	if n := len(r.slabs); n == 0 || len(r.slabs[n-1]) == cap(r.slabs[n-1]) {
+		r.slabs = append(r.slabs, make([]fleet.Attempt, 0, 16<<min(n, 8)))
 	}
-	r.slab = append(r.slab, *a)
-	r.Records.Attempts = append(r.Records.Attempts, &r.slab[len(r.slab)-1])
+	slab := &r.slabs[len(r.slabs)-1]
+	*slab = append(*slab, *a)
+	r.Report.Attempts++
+}
+
+// Kept yields the attempts that were kept. Finish lists them in Records.
+func (r *Result) Kept(yield func(*fleet.Attempt) bool) {
+	for _, slab := range r.slabs {
+		for i := range slab {
+			if !yield(&slab[i]) {
+				return
+			}
+		}
+	}
 }
 
 // Text is literal.Text, with the same economy as Keep.
@@ -183,10 +197,12 @@ func (r *Result) Remark(line int, text string) {
 // Finish completes the report, and dates the records: a file was taken no
 // earlier than the latest time it mentions.
 func (r *Result) Finish(options *Options) {
-	for _, a := range r.Records.Attempts {
+	r.Records.Attempts = make([]*fleet.Attempt, 0, r.Report.Attempts)
+	for a := range r.Kept {
 		if !a.Observed.Known() {
 			a.Observed = r.Span.To
 		}
+		r.Records.Attempts = append(r.Records.Attempts, a)
 	}
 	var gpus fleet.Share
 	for i := range r.Records.Nodes {
@@ -197,7 +213,7 @@ func (r *Result) Finish(options *Options) {
 	if len(r.Records.Nodes) > 0 && gpus == 0 {
 		r.Warn("none of the nodes has a GPU.")
 	}
-	r.Report.Attempts, r.Report.Nodes, r.GPUs = len(r.Records.Attempts), len(r.Records.Nodes), gpus.String()
+	r.Report.Nodes, r.GPUs = len(r.Records.Nodes), gpus.String()
 	if r.Span.To.Known() {
 		r.From, r.To = new(r.Span.From.Format(options.Zone)), new(r.Span.To.Format(options.Zone))
 	}

@@ -38,12 +38,13 @@ func (r *Reader) readPod(o *object, line int) error {
 	if err := a.Check(); err != nil {
 		return err
 	}
-	a.Grant, a.Tags = r.shared.Grant(grant), r.shared.Tags(r.podTags(o))
+	a.Grant = r.shared.Grant(grant)
+	a.Owner, a.Class = r.podTags(o)
 	r.out.Keep(&a)
 	return nil
 }
 
-func (r *Reader) podTags(o *object) fleet.Tags {
+func (r *Reader) podTags(o *object) (*fleet.Owner, *fleet.Class) {
 	meta := &o.Metadata
 	// mapped looks up the label or annotation that --map names for a field.
 	mapped := func(field string, otherwise ...string) string {
@@ -51,21 +52,21 @@ func (r *Reader) podTags(o *object) fleet.Tags {
 		return cmp.Or(firstOf(meta.Labels, name), firstOf(meta.Annotations, name), cmp.Or(otherwise...))
 	}
 	namespace := string(cmp.Or(meta.Namespace, "default"))
-	tags := fleet.Tags{
-		Source: fleet.SourcePodList, Cluster: r.options.Cluster, Namespace: namespace, State: string(o.Status.Phase),
-		Account: mapped("account", namespace), User: mapped("user"),
+	owner := fleet.Owner{Cluster: r.options.Cluster, Namespace: namespace, Account: mapped("account", namespace), User: mapped("user")}
+	class := fleet.Class{
+		Source: fleet.SourcePodList, State: string(o.Status.Phase),
 		Queue: mapped("queue", firstOf(meta.Labels, "kueue.x-k8s.io/queue-name", "volcano.sh/queue-name"),
 			firstOf(meta.Annotations, "scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")),
 		Pool: mapped("pool", firstOf(meta.Annotations, tensorFusion+"gpupool"), firstOf(o.Spec.NodeSelector, poolLabels...)),
 		QoS:  mapped("qos", firstOf(meta.Annotations, tensorFusion+"qos"), string(o.Status.QoSClass)),
 	}
 	if len(meta.Labels) > 0 {
-		tags.Labels = make(map[string]string, len(meta.Labels))
+		owner.Labels = make(map[string]string, len(meta.Labels))
 		for name, value := range meta.Labels {
-			tags.Labels[name] = string(value)
+			owner.Labels[name] = string(value)
 		}
 	}
-	return tags
+	return r.shared.Owner(owner), r.shared.Class(class)
 }
 
 // podGrant follows the scheduler's rule: containers and sidecars add up, and an

@@ -49,10 +49,10 @@ func ReadJobs(layout *table.Layout, options *source.Options, out *source.Result)
 	}
 	habits.Report(out)
 	if c.id < 0 {
-		numberRepeats(out.Records.Attempts)
+		numberRepeats(out)
 		out.Warn("there is no id column, so a job is known by its whole row, and a changed row in another file is another job. Name one with --map id=COLUMN.")
 	}
-	if len(out.Records.Attempts) == 0 && out.Skipped[source.NoGPUs] > 0 {
+	if out.Report.Attempts == 0 && out.Skipped[source.NoGPUs] > 0 {
 		out.Warn("no job has a GPU, so nothing is billed.")
 	}
 	return nil
@@ -142,9 +142,9 @@ func (c *jobColumns) missing(options *source.Options) error {
 
 // numberRepeats tells identical rows of a table without ids apart. They are
 // alike in all else, so it does not matter which gets which number.
-func numberRepeats(attempts []*fleet.Attempt) {
-	seen := make(map[string]int, len(attempts))
-	for _, a := range attempts {
+func numberRepeats(out *source.Result) {
+	seen := make(map[string]int, out.Report.Attempts)
+	for a := range out.Kept {
 		if seen[a.ID]++; seen[a.ID] > 1 {
 			a.ID += "-" + strconv.Itoa(seen[a.ID])
 		}

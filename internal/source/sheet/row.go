@@ -30,19 +30,14 @@ func newJobParser(c *jobColumns, habits *table.Habits, out *source.Result) *jobP
 	clock := habits.Clock()
 	return &jobParser{
 		jobColumns: c, out: out, numbers: clock.Numbers, grants: map[string]*fleet.Grant{},
-		times: table.Times{Columns: c.Columns, Clock: clock, Submit: c.submit, Start: c.start, End: c.end},
-		tagger: c.NewTagger(func(tags *fleet.Tags) {
-			tags.Source, tags.Account = fleet.SourceOther, cmp.Or(tags.Account, tags.Namespace)
-			if state, _, cancelled := strings.Cut(tags.State, " by "); cancelled {
-				tags.State = state
-			}
-		}),
+		times:  table.Times{Columns: c.Columns, Clock: clock, Submit: c.submit, Start: c.start, End: c.end},
+		tagger: c.NewTagger(fleet.SourceOther, func(state string) string { return state }),
 	}
 }
 
 func (p *jobParser) parse(row *table.Row) error {
 	a := fleet.NewAttempt()
-	a.Tags = p.tagger.Tags(row)
+	a.Owner, a.Class = p.tagger.Owner(row), p.tagger.Class(row)
 	var err error
 	if a.Grant, err = p.grant(row); err != nil {
 		return err

@@ -124,7 +124,7 @@ func (a *allocation) checkElapsed(out *source.Result) {
 
 // warnIfNoGPUs explains a dump that bills nothing.
 func warnIfNoGPUs(out *source.Result) {
-	for _, a := range out.Records.Attempts {
+	for a := range out.Kept {
 		if a.Start.Known() {
 			return
 		}
@@ -132,7 +132,7 @@ func warnIfNoGPUs(out *source.Result) {
 	switch {
 	case out.Skipped[source.NoGPUs] > 0:
 		out.Warn("no job has a GPU in its allocated TRES, so nothing is billed. %s.", trackGPUs)
-	case out.Skipped[steps] > 0 && len(out.Records.Attempts) == 0:
+	case out.Skipped[steps] > 0 && out.Report.Attempts == 0:
 		out.Warn("there are job steps but no jobs, so nothing is billed. Dump the jobs themselves: %s", Command)
 	}
 }

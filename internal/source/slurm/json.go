@@ -103,11 +103,12 @@ func (r *JSONReader) readJob(job *jsonJob, line int) error {
 	} else if het := job.Het; het.JobID != "0" && het.JobID != "" && het.Offset != "" {
 		a.Alias = string(het.JobID + "+" + het.Offset)
 	}
-	a.Tags = r.shared.Tags(fleet.Tags{
-		Source:  fleet.SourceSlurm,
+	a.Owner = r.shared.Owner(fleet.Owner{
 		Cluster: cmp.Or(string(job.Cluster), string(job.Association.Cluster), r.options.Cluster),
 		Account: string(cmp.Or(job.Account, job.Association.Account)), User: string(cmp.Or(job.User, job.Association.User)),
-		Queue: string(job.Partition), Pool: string(job.Partition), QoS: string(job.QoS), State: stateName(string(job.State.Current)),
+	})
+	a.Class = r.shared.Class(fleet.Class{
+		Source: fleet.SourceSlurm, Queue: string(job.Partition), Pool: string(job.Partition), QoS: string(job.QoS), State: stateName(string(job.State.Current)),
 	})
 	var errs [7]error
 	a.Submit, errs[0] = r.time("time.submission", job.Time.Submission)

@@ -29,10 +29,8 @@ type textParser struct {
 func newTextParser(c *textColumns, habits *table.Habits, out *source.Result) *textParser {
 	return &textParser{
 		textColumns: c, out: out,
-		times: table.Times{Columns: c.Columns, Clock: habits.Clock(), Submit: c.submit, Start: c.start, End: c.end},
-		tagger: c.NewTagger(func(tags *fleet.Tags) {
-			tags.Source, tags.State = fleet.SourceSlurm, stateName(tags.State)
-		}),
+		times:  table.Times{Columns: c.Columns, Clock: habits.Clock(), Submit: c.submit, Start: c.start, End: c.end},
+		tagger: c.NewTagger(fleet.SourceSlurm, stateName),
 		noGPUs: c.Grant(fleet.Grant{}), grants: map[string]*fleet.Grant{}, parentsToFind: map[string]bool{},
 	}
 }
@@ -57,7 +55,7 @@ func (p *textParser) parse(row *table.Row) error {
 	p.lastJob = append(p.lastJob[:0], id...)
 
 	a := allocation{Attempt: fleet.NewAttempt(), line: row.Line}
-	a.Tags = p.tagger.Tags(row)
+	a.Owner, a.Class = p.tagger.Owner(row), p.tagger.Class(row)
 	if err := p.readTimes(row, &a); err != nil {
 		return err
 	}

@@ -121,10 +121,10 @@ func warnOfOrphans(parsers []*textParser, out *source.Result) {
 	for _, p := range parsers {
 		maps.Copy(orphans, p.parentsToFind)
 	}
-	if len(orphans) == 0 || len(out.Records.Attempts) == 0 {
+	if len(orphans) == 0 || out.Report.Attempts == 0 {
 		return
 	}
-	for _, a := range out.Records.Attempts {
+	for a := range out.Kept {
 		delete(orphans, a.ID)
 	}
 	if len(orphans) > 0 {

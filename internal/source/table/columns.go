@@ -67,7 +67,7 @@ func (c *Columns) Find(field string, keys ...string) int {
 func (c *Columns) takenByMap(column int) bool {
 	for field := range c.mapped {
 		// Several tags may well come from one column; a time or a count may not.
-		if c.fields[field] == column && !slices.Contains(tagFields[:], field) && !strings.HasPrefix(field, source.LabelPrefix) {
+		if c.fields[field] == column && !slices.Contains(ownerFields, field) && !slices.Contains(classFields, field) && !strings.HasPrefix(field, source.LabelPrefix) {
 			return true
 		}
 	}
@@ -110,65 +110,4 @@ func (c *Columns) Grant(g fleet.Grant) *fleet.Grant {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	return c.shared.Grant(g)
-}
-
-var tagFields = [...]string{"cluster", "account", "user", "namespace", "queue", "pool", "qos", "state"}
-
-// Tagger reads the tags of rows. It caches by their bytes, so each parser needs
-// its own.
-type Tagger struct {
-	*Columns
-	adjust  func(*fleet.Tags)
-	columns []int // that the tags depend on
-	cache   map[string]*fleet.Tags
-	key     []byte
-}
-
-// NewTagger reads the tag fields that were found so far. adjust completes tags
-// before they are shared.
-func (c *Columns) NewTagger(adjust func(*fleet.Tags)) *Tagger {
-	t := &Tagger{Columns: c, adjust: adjust, cache: map[string]*fleet.Tags{}}
-	for field, at := range c.fields {
-		if slices.Contains(tagFields[:], field) || strings.HasPrefix(field, source.LabelPrefix) {
-			t.columns = append(t.columns, at)
-		}
-	}
-	slices.Sort(t.columns)
-	t.columns = slices.Compact(t.columns)
-	return t
-}
-
-// Tags returns the shared tags of row.
-func (t *Tagger) Tags(row *Row) *fleet.Tags {
-	t.key = t.key[:0]
-	for _, at := range t.columns {
-		t.key = append(append(t.key, row.Cell(at)...), 0xff, 0)
-	}
-	if tags := t.cache[string(t.key)]; tags != nil {
-		return tags
-	}
-	text := func(field string) string {
-		if at, ok := t.fields[field]; ok {
-			return literal.Text(row.Cell(at))
-		}
-		return ""
-	}
-	keyword := func(field string) string { return strings.TrimSuffix(literal.Keyword([]byte(text(field))), ".") }
-	tags := fleet.Tags{
-		Cluster: cmp.Or(text("cluster"), t.options.Cluster), Account: text("account"), User: text("user"),
-		Namespace: text("namespace"), Queue: text("queue"), Pool: text("pool"), QoS: keyword("qos"), State: keyword("state"),
-	}
-	for field := range t.fields {
-		if name, isLabel := strings.CutPrefix(field, source.LabelPrefix); isLabel && text(field) != "" {
-			if tags.Labels == nil {
-				tags.Labels = map[string]string{}
-			}
-			tags.Labels[name] = text(field)
-		}
-	}
-	t.adjust(&tags)
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	t.cache[string(t.key)] = t.shared.Tags(tags)
-	return t.cache[string(t.key)]
 }
