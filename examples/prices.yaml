@@ -1,0 +1,7 @@
+# Made-up prices. rate is what teams pay for a GPU-hour; cost is what it costs you.
+currency: USD
+prices:
+  - {model: a100, rate: 1.80, cost: 1.10}
+  - {model: a100, qos: low, rate: 0.90}
+  - {model: h100, rate: 3.20, cost: 2.30}
+  - {model: h100, from: 2026-11-16, rate: 2.90}
