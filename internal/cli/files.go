@@ -97,7 +97,7 @@ func relaxCollector() func() {
 		return func() {}
 	}
 	debug.SetGCPercent(300)
-	return func() { debug.SetGCPercent(40) }
+	return func() { debug.SetGCPercent(50) }
 }
 
 func readFile(cmd *cobra.Command, path string, options source.Options) (*source.Result, error) {

@@ -34,7 +34,7 @@ func CSV(w io.Writer, s *ledger.Statement) error {
 		for _, label := range labelsOf(s.By, details, line) {
 			cells = append(cells, asText(orElse(label, "")))
 		}
-		cells = append(cells, strconv.Itoa(line.Jobs), strconv.Itoa(line.Attempts), line.GPUSeconds, exactHours(line.GPUSeconds).FloatString(6))
+		cells = append(cells, strconv.Itoa(line.Jobs), strconv.Itoa(line.Attempts), line.GPUSeconds, inHours(line.GPUSeconds, 6))
 		for _, figure := range []*string{
 			line.Cost, line.CostPrecise, s.Currency, &line.UnpricedGPUSeconds, line.HardwareCost, &line.Percent, line.Wait.Median, line.Wait.P95,
 			split.Capacity, split.Oversold, split.Unavailable, split.Unallocated,

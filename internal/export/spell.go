@@ -3,9 +3,11 @@ package export
 import (
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/words"
 )
 
@@ -32,17 +34,20 @@ func money(amount *string, otherwise string) string {
 	return words.Group(*amount)
 }
 
-func exactHours(seconds string) *big.Rat {
-	value, ok := new(big.Rat).SetString(seconds)
+// inHours spells GPU-seconds as GPU-hours, rounded to some decimals.
+func inHours(seconds string, decimals int) string {
+	whole, fraction, _ := strings.Cut(seconds, ".")
+	nanoseconds, ok := new(big.Int).SetString(whole+(fraction + "000000000")[:9], 10)
 	if !ok {
-		return new(big.Rat)
+		return seconds
 	}
-	return value.Quo(value, big.NewRat(3600, 1))
+	rounded := pricing.Currency{Decimals: decimals}
+	return rounded.Format(rounded.Round(nanoseconds, big.NewInt(3600e9)))
 }
 
 // hours spells GPU-seconds as GPU-hours, and never some time as none.
 func hours(seconds string) string {
-	text := exactHours(seconds).FloatString(2)
+	text := inHours(seconds, 2)
 	if text == "0.00" && seconds != "0" {
 		return "<0.01"
 	}
@@ -51,8 +56,8 @@ func hours(seconds string) string {
 
 // approximate is for the lengths of bars, never for figures.
 func approximate(seconds string) float64 {
-	value, _ := exactHours(seconds).Float64()
-	return value * 3600
+	value, _ := strconv.ParseFloat(seconds, 64)
+	return value
 }
 
 func ratio(part, whole float64) float64 {

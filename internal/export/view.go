@@ -102,7 +102,14 @@ func labelsOf(by []ledger.Key, details []string, line *ledger.Line) []*string {
 		labels = append(labels, line.Key[key])
 	}
 	for _, name := range details {
-		labels = append(labels, map[string]*string{"name": line.Job.Name, "account": line.Job.Account, "user": line.Job.User}[name])
+		switch name {
+		case "name":
+			labels = append(labels, line.Job.Name)
+		case "account":
+			labels = append(labels, line.Job.Account)
+		default:
+			labels = append(labels, line.Job.User)
+		}
 	}
 	return labels
 }
@@ -122,10 +129,18 @@ func figureColumns(s *ledger.Statement) []figureColumn {
 			columns = append(columns, figureColumn{name, value})
 		}
 	}
-	add(len(s.Lines) > 0 && s.Lines[0].Split.Capacity != nil, "unallocated", func(l *ledger.Line) string { return hours(*l.Split.Unallocated) })
+	linesHaveCapacity := len(s.Lines) > 0 && s.Lines[0].Split.Capacity != nil
+	add(linesHaveCapacity, "unallocated", func(l *ledger.Line) string { return hours(*l.Split.Unallocated) })
 	add(s.Currency != nil && s.Total.UnpricedGPUSeconds != "0", "unpriced", func(l *ledger.Line) string { return hours(l.UnpricedGPUSeconds) })
 	add(true, strings.TrimSpace("cost "+orElse(s.Currency, "")), func(l *ledger.Line) string { return money(l.Cost, "unpriced") })
-	add(s.Total.HardwareCost != nil, "hardware", func(l *ledger.Line) string { return money(l.HardwareCost, "unknown") })
+	// Lines of holders have the cost of what they held. The total's is that of all
+	// capacity, which would not be the sum of the column; it is among the facts.
+	add(s.Total.HardwareCost != nil, "hardware", func(l *ledger.Line) string {
+		if l.Key == nil && l.Split.Capacity != nil && !linesHaveCapacity {
+			return ""
+		}
+		return money(l.HardwareCost, "unknown")
+	})
 	add(true, "share", func(l *ledger.Line) string { return l.Percent + "%" })
 	add(true, "wait p50", func(l *ledger.Line) string { return span(l.Wait.Median) })
 	add(true, "p95", func(l *ledger.Line) string { return span(l.Wait.P95) })

@@ -36,8 +36,8 @@ func (f Fraction) Of(s Share) Share {
 // than 64 bits, so it has 128.
 type GPUTime struct{ hi, lo uint64 }
 
-// unitsPerGPUSecond is one GPU for one second.
-const unitsPerGPUSecond = int64(OneGPU) * int64(Second)
+// UnitsPerGPUHour is one GPU for one hour, in the units of GPUTime.
+const UnitsPerGPUHour = int64(OneGPU) * int64(Hour)
 
 // For returns the GPU time of s held for d. Neither may be negative.
 func (s Share) For(d Millis) GPUTime {
@@ -72,20 +72,19 @@ func (t GPUTime) Compare(u GPUTime) int {
 	return cmp.Or(cmp.Compare(t.hi, u.hi), cmp.Compare(t.lo, u.lo))
 }
 
-// Hours returns t exactly, in GPU-hours.
-func (t GPUTime) Hours() *big.Rat {
-	return new(big.Rat).SetFrac(t.units(), big.NewInt(unitsPerGPUSecond*3600))
-}
-
 // Seconds spells t exactly, in GPU-seconds.
 func (t GPUTime) Seconds() string {
 	if t.hi == 0 {
 		return placePoint(strconv.FormatUint(t.lo, 10), 9)
 	}
-	return placePoint(t.units().String(), 9)
+	return placePoint(t.Units().String(), 9)
 }
 
-func (t GPUTime) units() *big.Int {
+// Units returns t in millionths of a GPU times milliseconds.
+func (t GPUTime) Units() *big.Int {
+	if t.hi == 0 {
+		return new(big.Int).SetUint64(t.lo)
+	}
 	n := new(big.Int).SetUint64(t.hi)
 	return n.Lsh(n, 64).Or(n, new(big.Int).SetUint64(t.lo))
 }

@@ -19,9 +19,8 @@ type capacity struct {
 	floating []change // demand that is on no node, then the supply left for it
 	stray    []change // demand on nodes that are not in the inventory
 
-	idleRates *tariffs
-	idle      bill // all unallocated time, whatever the filter
-	keptIdle  bill
+	idle     bill // all unallocated time, whatever the filter
+	keptIdle bill
 	// onLines is set when the lines have no key that only a holder has.
 	onLines bool
 	// inTotal is set when the filter has none.
@@ -48,7 +47,7 @@ type kind struct {
 
 func newCapacity(t *tally) *capacity {
 	ofHolder := func(key Key) bool { return !key.ofHardware() }
-	c := &capacity{tally: t, numbers: map[kindKey]int32{}, idleRates: newTariffs(t.Prices.IdleCosts)}
+	c := &capacity{tally: t, numbers: map[kindKey]int32{}}
 	c.inTotal = t.filter == nil || !slices.ContainsFunc(t.filter.keys, ofHolder)
 	c.onLines = c.inTotal && !slices.ContainsFunc(t.By, ofHolder)
 	return c
@@ -59,7 +58,7 @@ func (c *capacity) kindOf(key kindKey) int32 {
 		return number
 	}
 	item := pricing.Item{Model: key.model, Pools: strings.Split(key.pool, ",")}
-	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Owner{Cluster: key.cluster}, &fleet.Class{}), costs: c.costs.of(item), idleCosts: c.idleRates.of(item)}
+	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Owner{Cluster: key.cluster}, &fleet.Class{}), costs: c.costs.of(item), idleCosts: c.idleCosts.of(item)}
 	k.labels = c.labelsOf(key.value)
 	c.numbers[key] = int32(len(c.kinds))
 	c.kinds = append(c.kinds, k)

@@ -22,10 +22,11 @@ type cell struct {
 	heldCost       bill // what the held hardware cost
 	terms          *terms
 
+	order int // among the cells, by key
 	// Set by the filter.
 	judged, kept bool
 	// Set when rounding.
-	amount                   *big.Rat
+	amount                   *big.Int // over the tally's chargeDenominator
 	rounded, roundedHardware *big.Int
 }
 

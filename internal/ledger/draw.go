@@ -24,6 +24,7 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 	}
 	cells := t.dropUnbalancedTerms(t.lines.sorted())
 	if t.Prices != nil {
+		t.denominator = commonDenominator(t.rates, t.costs, t.idleCosts)
 		t.round(cells)
 	}
 	if t.hasCosts {
@@ -43,7 +44,7 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 	if t.Prices != nil {
 		s.Currency = &t.Prices.Currency.Code
 		if t.total.terms != nil && t.capacity.keptIdle.known() {
-			s.Total.UnallocatedCost = t.money(t.Prices.Currency.Round(t.capacity.keptIdle.amount()))
+			s.Total.UnallocatedCost = t.money(t.Prices.Currency.Round(t.capacity.keptIdle.amount(), t.denominator))
 		}
 	}
 	s.Warnings = t.warnings(s)
@@ -52,6 +53,7 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 	if t.Limit > 0 {
 		cells = cells[:min(t.Limit, len(cells))]
 	}
+	s.Lines = slices.Grow(s.Lines, len(cells))
 	for _, c := range cells {
 		s.Lines = append(s.Lines, t.line(c))
 	}
@@ -127,7 +129,10 @@ func (t *tally) firstSeen(a *fleet.Attempt) string {
 // rank orders cells by date if that is their first key, then dearest first.
 func (t *tally) rank(cells []*cell) {
 	byDate := len(t.By) > 0 && t.By[0].ofCalendar()
-	slices.SortStableFunc(cells, func(a, b *cell) int {
+	for i, c := range cells {
+		c.order = i
+	}
+	slices.SortFunc(cells, func(a, b *cell) int {
 		if byDate && a.values[0] != b.values[0] {
 			return cmp.Compare(a.values[0], b.values[0])
 		}
@@ -136,7 +141,7 @@ func (t *tally) rank(cells []*cell) {
 				return order
 			}
 		}
-		return b.held.Compare(a.held)
+		return cmp.Or(b.held.Compare(a.held), a.order-b.order)
 	})
 }
 
@@ -146,8 +151,8 @@ func (t *tally) line(c *cell) Line {
 		line.Key[key] = orNull(c.values[i])
 	}
 	if !t.total.held.IsZero() {
-		share := new(big.Rat).Quo(c.held.Hours(), t.total.held.Hours())
-		line.Percent = share.Mul(share, big.NewRat(100, 1)).FloatString(1)
+		tenths, held := pricing.Currency{Decimals: 1}, c.held.Units()
+		line.Percent = tenths.Format(tenths.Round(held.Mul(held, big.NewInt(100)), t.total.held.Units()))
 	}
 	if t.lines.byJob {
 		a := c.attempts[len(c.attempts)-1]
@@ -172,7 +177,7 @@ func (t *tally) figures(c *cell) Figures {
 		f.Split.Unavailable, f.Split.Unallocated = new(terms.unavailable.Seconds()), new(terms.unallocated.Seconds())
 	}
 	if t.Prices != nil && c.charged.known() {
-		f.Cost, f.CostPrecise = t.money(c.rounded), new(pricing.Precise(c.amount))
+		f.Cost, f.CostPrecise = t.money(c.rounded), new(pricing.Precise(c.amount, t.chargeDenominator))
 	}
 	if t.hasCosts && c.hardwareBill().known() {
 		f.HardwareCost = t.money(c.roundedHardware)
@@ -205,7 +210,7 @@ func (t *tally) ratesApplied() []Rate {
 		rates = append(rates, Rate{
 			Model: key.Model, Slice: key.Slice, Pool: key.Pool, QoS: key.QoS, From: t.timeOrNull(key.from),
 			PerHour: t.Prices.Currency.Price(used.PerHour), Per: per, GPUSeconds: used.held.Seconds(),
-			CostPrecise: pricing.Precise(new(big.Rat).Mul(used.billed.Hours(), used.PerHour)),
+			CostPrecise: pricing.Precise(new(big.Int).Mul(used.billed.Units(), used.weight), t.denominator),
 		})
 	}
 	return rates

@@ -17,7 +17,7 @@ func (t *tally) round(lines []*cell) {
 	if t.filter != nil {
 		groups = t.filter.sorted()
 	}
-	direct := new(big.Rat)
+	direct := new(big.Int)
 	for _, c := range slices.Concat(lines, groups, []*cell{&t.total}) {
 		c.amount = c.charged.amount()
 	}
@@ -29,15 +29,17 @@ func (t *tally) round(lines []*cell) {
 	}
 
 	whole := direct
+	t.chargeDenominator = t.denominator
 	if t.remarks.spread = t.Spread && t.capacity != nil && direct.Sign() > 0; t.remarks.spread {
-		whole = new(big.Rat).Add(direct, t.capacity.idle.amount())
-		markUp := new(big.Rat).Quo(whole, direct)
+		whole = new(big.Int).Add(direct, t.capacity.idle.amount())
+		// Every amount grows by whole/direct.
+		t.chargeDenominator = new(big.Int).Mul(t.denominator, direct)
 		for _, c := range slices.Concat(lines, groups, []*cell{&t.total}) {
-			c.amount.Mul(c.amount, markUp)
+			c.amount.Mul(c.amount, whole)
 		}
 	}
 
-	t.total.rounded = t.Prices.Currency.Round(whole)
+	t.total.rounded = t.Prices.Currency.Round(whole, t.denominator)
 	if t.filter != nil {
 		t.roundCells(t.total.rounded, groups, t.filter)
 		t.total.rounded = new(big.Int)
@@ -70,7 +72,7 @@ func (t *tally) roundCells(total *big.Int, cells []*cell, g *grouping) {
 	names := slices.Sorted(maps.Keys(byAccount))
 	accounts := make([]*cell, len(names))
 	for i, name := range names {
-		accounts[i] = &cell{amount: new(big.Rat)}
+		accounts[i] = &cell{amount: new(big.Int)}
 		for _, c := range byAccount[name] {
 			accounts[i].amount.Add(accounts[i].amount, c.amount)
 		}
@@ -82,11 +84,11 @@ func (t *tally) roundCells(total *big.Int, cells []*cell, g *grouping) {
 }
 
 func (t *tally) apportion(total *big.Int, cells []*cell) {
-	amounts := make([]*big.Rat, len(cells))
+	amounts := make([]*big.Int, len(cells))
 	for i, c := range cells {
 		amounts[i] = c.amount
 	}
-	for i, units := range t.Prices.Currency.Apportion(total, amounts) {
+	for i, units := range t.Prices.Currency.Apportion(total, amounts, t.chargeDenominator) {
 		cells[i].rounded = units
 	}
 }
@@ -101,14 +103,14 @@ func (c *cell) hardwareBill() *bill {
 
 // roundHardware rounds the hardware cost of lines so that it adds up.
 func (t *tally) roundHardware(lines []*cell) {
-	amounts, sum := make([]*big.Rat, len(lines)), new(big.Rat)
+	amounts, sum := make([]*big.Int, len(lines)), new(big.Int)
 	for i, c := range lines {
 		amounts[i] = c.hardwareBill().amount()
 		sum.Add(sum, amounts[i])
 	}
 	currency := t.Prices.Currency
-	for i, units := range currency.Apportion(currency.Round(sum), amounts) {
+	for i, units := range currency.Apportion(currency.Round(sum, t.denominator), amounts, t.denominator) {
 		lines[i].roundedHardware = units
 	}
-	t.total.roundedHardware = currency.Round(t.total.hardwareBill().amount())
+	t.total.roundedHardware = currency.Round(t.total.hardwareBill().amount(), t.denominator)
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -31,11 +32,13 @@ type tally struct {
 	// listQueued gives jobs that never started a line too.
 	listQueued bool
 
-	rates, costs *tariffs
-	hasCosts     bool
-	gaps         map[[3]string]*fleet.GPUTime
-	capacity     *capacity // nil if it is not known
-	remarks      remarks
+	rates, costs, idleCosts *tariffs
+	// What amounts are over; charges differ when cost is spread.
+	denominator, chargeDenominator *big.Int
+	hasCosts                       bool
+	gaps                           map[[3]string]*fleet.GPUTime
+	capacity                       *capacity // nil if it is not known
+	remarks                        remarks
 
 	owners  map[*fleet.Owner]*owner
 	classes map[*fleet.Class]*class
@@ -57,9 +60,10 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 	}
 	t := &tally{
 		Query: q, fleet: f,
-		rates: newTariffs(q.Prices.Rates), costs: newTariffs(q.Prices.Costs), hasCosts: q.Prices.HasCosts(),
-		gaps:   map[[3]string]*fleet.GPUTime{},
-		owners: map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
+		rates: newTariffs(q.Prices.Rates), costs: newTariffs(q.Prices.Costs), idleCosts: newTariffs(q.Prices.IdleCosts),
+		hasCosts: q.Prices.HasCosts(),
+		gaps:     map[[3]string]*fleet.GPUTime{},
+		owners:   map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
 		terms: map[[2]string]int32{}, parts: map[partsKey][]part{},
 	}
 	t.remarks.disputed = map[*fleet.Attempt]bool{}

@@ -12,6 +12,8 @@ import (
 type tariff struct {
 	*pricing.Price
 	held, billed fleet.GPUTime
+	// weight is the price of one unit of GPU time, over the statement's denominator.
+	weight *big.Int
 }
 
 // schedule is the tariffs of one kind of GPU time, in order, covering all time.
@@ -77,10 +79,29 @@ func (t *tariffs) shared(price *pricing.Price) *tariff {
 	return t.all[key]
 }
 
+// commonDenominator sets the weight of every tariff, and returns what they are
+// over. Amounts are then plain integers, which add and compare without a GCD.
+func commonDenominator(sets ...*tariffs) *big.Int {
+	common := big.NewInt(1)
+	for _, set := range sets {
+		for _, t := range set.all {
+			shared := new(big.Int).GCD(nil, nil, common, t.PerHour.Denom())
+			common.Mul(common, shared.Quo(t.PerHour.Denom(), shared))
+		}
+	}
+	for _, set := range sets {
+		for _, t := range set.all {
+			t.weight = new(big.Int).Quo(common, t.PerHour.Denom())
+			t.weight.Mul(t.weight, t.PerHour.Num())
+		}
+	}
+	return common.Mul(common, big.NewInt(fleet.UnitsPerGPUHour))
+}
+
 // bill sums time by tariff in integers, and multiplies only when asked.
 type bill struct {
 	charges  []charge
-	settled  *big.Rat // of the charges that were folded away
+	index    map[*tariff]int // into charges, once they are many
 	unpriced fleet.GPUTime
 	// lacking is set by any time with no price, even a slice of unknown size.
 	lacking bool
@@ -91,8 +112,8 @@ type charge struct {
 	billed fleet.GPUTime
 }
 
-// maxCharges keeps the search in add short. Only claims have so many prices.
-const maxCharges = 32
+// fewCharges can be searched one by one. Only claims have more prices than that.
+const fewCharges = 16
 
 func (b *bill) add(t *tariff, billed fleet.GPUTime) {
 	if t == nil {
@@ -100,14 +121,21 @@ func (b *bill) add(t *tariff, billed fleet.GPUTime) {
 		b.lacking = true
 		return
 	}
-	for i := range b.charges {
+	for i := range b.charges[:min(len(b.charges), fewCharges)] {
 		if b.charges[i].tariff == t {
 			b.charges[i].billed.Add(billed)
 			return
 		}
 	}
-	if len(b.charges) == maxCharges {
-		b.settled, b.charges = b.amount(), b.charges[:0]
+	if at, ok := b.index[t]; ok {
+		b.charges[at].billed.Add(billed)
+		return
+	}
+	if len(b.charges) == fewCharges {
+		b.index = map[*tariff]int{}
+	}
+	if b.index != nil {
+		b.index[t] = len(b.charges)
 	}
 	b.charges = append(b.charges, charge{t, billed})
 }
@@ -124,14 +152,12 @@ func (b *bill) addSpan(s schedule, share fleet.Share, span fleet.Span) {
 // known is false when there was time to price and none of it had a price.
 func (b *bill) known() bool { return !b.lacking || len(b.charges) > 0 }
 
-func (b *bill) amount() *big.Rat {
-	sum := new(big.Rat)
-	if b.settled != nil {
-		sum.Set(b.settled)
-	}
+// amount is over the statement's denominator.
+func (b *bill) amount() *big.Int {
+	sum := new(big.Int)
 	for _, c := range b.charges {
-		hours := c.billed.Hours()
-		sum.Add(sum, hours.Mul(hours, c.tariff.PerHour))
+		units := c.billed.Units()
+		sum.Add(sum, units.Mul(units, c.tariff.weight))
 	}
 	return sum
 }

@@ -1,7 +1,7 @@
 // Package pricing holds price books and exact money.
 //
-// An amount is a big.Rat: an hourly price times a number of seconds is seldom a
-// finite decimal, and nothing is rounded before the output.
+// Money is a fraction of big integers: an hourly price times a number of seconds
+// is seldom a finite decimal, and nothing is rounded before the output.
 package pricing
 
 import (
@@ -57,9 +57,11 @@ func ParseAmount(text string) (*big.Rat, error) {
 // preciseDecimals is where Precise stops a fraction that never ends.
 const preciseDecimals = 18
 
-// Precise spells amount exactly, or to 18 decimals if that takes more.
-func Precise(amount *big.Rat) string {
-	return strings.TrimSuffix(strings.TrimRight(amount.FloatString(preciseDecimals), "0"), ".")
+var preciseUnits = Currency{Decimals: preciseDecimals}
+
+// Precise spells num/den exactly, or to 18 decimals if that takes more.
+func Precise(num, den *big.Int) string {
+	return strings.TrimSuffix(strings.TrimRight(preciseUnits.Format(preciseUnits.Round(num, den)), "0"), ".")
 }
 
 // Price spells a price with at least the currency's decimals.
@@ -67,7 +69,7 @@ func (c Currency) Price(amount *big.Rat) string {
 	if decimals, exact := amount.FloatPrec(); exact && decimals < c.Decimals {
 		return amount.FloatString(c.Decimals)
 	}
-	return Precise(amount)
+	return Precise(amount.Num(), amount.Denom())
 }
 
 // Format spells a number of the currency's smallest units.
@@ -84,44 +86,42 @@ func (c Currency) Format(units *big.Int) string {
 }
 
 func (c Currency) unitsPerWhole() *big.Int {
-	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(c.Decimals)), nil)
+	units := int64(1)
+	for range c.Decimals {
+		units *= 10
+	}
+	return big.NewInt(units)
 }
 
-// Round returns an amount of zero or more in the smallest units, halves going up.
-func (c Currency) Round(amount *big.Rat) *big.Int {
-	twice := new(big.Int).Mul(amount.Num(), c.unitsPerWhole())
-	twice.Lsh(twice, 1).Add(twice, amount.Denom())
-	return twice.Quo(twice, new(big.Int).Lsh(amount.Denom(), 1))
+// Round returns num/den, which is not negative, in the smallest units. Halves go up.
+func (c Currency) Round(num, den *big.Int) *big.Int {
+	units, rest := new(big.Int).Mul(num, c.unitsPerWhole()), new(big.Int)
+	if units.QuoRem(units, den, rest); rest.Lsh(rest, 1).Cmp(den) >= 0 {
+		units.Add(units, big.NewInt(1))
+	}
+	return units
 }
 
-// Apportion rounds amounts to the smallest unit so that they add up to total.
-// Each is rounded down, and the units left go to the largest remainders, the
-// earlier amount first among equals.
-func (c Currency) Apportion(total *big.Int, amounts []*big.Rat) []*big.Int {
+// Apportion rounds the amounts nums[i]/den to the smallest unit so that they add
+// up to total. Each is rounded down, and the units left go to the largest
+// remainders, the earlier amount first among equals.
+func (c Currency) Apportion(total *big.Int, nums []*big.Int, den *big.Int) []*big.Int {
 	type remainder struct {
-		index    int
-		leading  uint64 // the first 64 bits, which settle nearly every comparison
-		num, den *big.Int
+		index int
+		rest  *big.Int
 	}
 	perWhole, left := c.unitsPerWhole(), new(big.Int).Set(total)
-	units := make([]*big.Int, len(amounts))
-	remainders := make([]remainder, 0, len(amounts))
-	var scratch, other big.Int
-	for i, amount := range amounts {
-		rest := new(big.Int)
-		units[i], _ = new(big.Int).QuoRem(scratch.Mul(amount.Num(), perWhole), amount.Denom(), rest)
-		left.Sub(left, units[i])
-		if amount.Sign() > 0 {
-			leading := other.Quo(scratch.Lsh(rest, 64), amount.Denom()).Uint64()
-			remainders = append(remainders, remainder{i, leading, rest, amount.Denom()})
+	units := make([]*big.Int, len(nums))
+	remainders := make([]remainder, 0, len(nums))
+	var scaled big.Int
+	for i, num := range nums {
+		var rest *big.Int
+		units[i], rest = new(big.Int).QuoRem(scaled.Mul(num, perWhole), den, new(big.Int))
+		if left.Sub(left, units[i]); num.Sign() > 0 {
+			remainders = append(remainders, remainder{i, rest})
 		}
 	}
-	slices.SortFunc(remainders, func(a, b remainder) int {
-		if a.leading != b.leading {
-			return cmp.Compare(b.leading, a.leading)
-		}
-		return cmp.Or(scratch.Mul(b.num, a.den).Cmp(other.Mul(a.num, b.den)), cmp.Compare(a.index, b.index))
-	})
+	slices.SortFunc(remainders, func(a, b remainder) int { return cmp.Or(b.rest.Cmp(a.rest), a.index-b.index) })
 
 	// A total that is itself a sum of rounded amounts can be a few units beyond
 	// what one pass hands out, either way.
