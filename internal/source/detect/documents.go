@@ -38,7 +38,11 @@ func jsonBelowTitle(text *stream.Text, options *source.Options, out *source.Resu
 }
 
 func yamlDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if !yamlKey.Match(top(text)) || namedTable(text, options, out) != nil {
+	if !yamlKey.Match(top(text)) {
+		return nil
+	}
+	// The title of an export may have a line such as "Kind: monthly".
+	if layout, known := findHeader(text, options); known >= 3 && layout.Separator() != "" {
 		return nil
 	}
 	return func() error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 )
 
@@ -150,7 +151,7 @@ func (r *Reader) setTimes(o *object, a *fleet.Attempt) {
 	if !a.Start.Known() && a.Nodes != "" {
 		a.Start = a.Submit // it named its node, and so was bound at birth
 	}
-	phase := strings.ToLower(string(o.Status.Phase))
+	phase := literal.Key(string(o.Status.Phase))
 	over := phase == "succeeded" || phase == "failed"
 	deleted := r.time("deletionTimestamp", o.Metadata.DeletionTimestamp)
 	if a.Start = earliest(a.Start, ran); !a.Start.Known() {

@@ -89,7 +89,7 @@ func NewReader(options *source.Options, out *source.Result, isYAML bool) *Reader
 func (r *Reader) Read(item document.Item) error {
 	var o object
 	err := item.Decode(&o)
-	kind := strings.ToLower(string(o.Kind))
+	kind := literal.Key(string(o.Kind))
 	r.err = nil
 	switch {
 	case item.Envelope:
@@ -97,6 +97,7 @@ func (r *Reader) Read(item document.Item) error {
 		return nil
 	case kind != "" && kind != "pod" && kind != "node":
 		r.out.Skip("objects that are neither pods nor nodes")
+		r.out.Remark(item.Line, "objects that are neither pods nor nodes are ignored")
 		err = nil
 	case err != nil:
 	case kind == "node" || kind == "" && o.Status.Capacity != nil:

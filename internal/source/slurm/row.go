@@ -37,14 +37,11 @@ func newTextParser(c *textColumns, habits *table.Habits, out *source.Result) *te
 
 func (p *textParser) parse(row *table.Row) error {
 	id := row.Cell(p.id)
-	if dot := bytes.IndexByte(id, '.'); dot >= 0 {
-		if !p.isFloatID(row, id[dot:]) {
-			p.skipStep(row, id[:dot])
-			return nil
-		}
-		id = id[:dot]
+	if parent, isStep := p.ids.stepOf(row, id); isStep {
+		p.skipStep(row, parent)
+		return nil
 	}
-	if len(id) == 0 {
+	if id = p.ids.plain(id); len(id) == 0 {
 		return p.Blame(p.id, errors.New("the job has no id"))
 	}
 	if p.FixedWidth() {
@@ -74,13 +71,6 @@ func (p *textParser) parse(row *table.Row) error {
 	return a.keep(p.out)
 }
 
-// isFloatID tells the "17.0" that a data frame makes of raw id 17 from step 0
-// of that job, whose JobID has a dot too.
-func (p *textParser) isFloatID(row *table.Row, suffix []byte) bool {
-	alias := row.Cell(p.alias)
-	return string(suffix) == ".0" && len(alias) > 0 && bytes.IndexByte(alias, '.') < 0
-}
-
 func (p *textParser) skipStep(row *table.Row, parent []byte) {
 	p.out.Skip(steps)
 	if !bytes.Equal(parent, p.lastJob) {
@@ -92,7 +82,7 @@ func (p *textParser) skipStep(row *table.Row, parent []byte) {
 
 func (p *textParser) readNames(row *table.Row, a *allocation, id []byte) {
 	a.ID, a.Name = p.out.Text(id), p.out.Text(row.Cell(p.name))
-	if alias := row.Cell(p.alias); !bytes.Equal(alias, id) && !bytes.HasSuffix(alias, []byte("+")) {
+	if alias := p.ids.plain(row.Cell(p.alias)); !bytes.Equal(alias, id) && !bytes.HasSuffix(alias, []byte("+")) {
 		a.Alias = p.out.Text(alias)
 	}
 	if nodes := row.Cell(p.nodes); !literal.Absent(nodes) && nodes[len(nodes)-1] != '+' {

@@ -24,6 +24,7 @@ type textColumns struct {
 	elapsed, suspended     int
 	limit                  int
 	allocated, requested   []int // to try in order
+	ids                    ids
 }
 
 // ReadText reads sacct's parsable or fixed-width output.
@@ -81,7 +82,11 @@ func findColumns(layout *table.Layout, options *source.Options, out *source.Resu
 	}
 	columns.Report(out)
 	c.setShapes()
-	return c, c.missing()
+	if err := c.missing(); err != nil {
+		return nil, err
+	}
+	c.ids = studyIDs(layout, c.id)
+	return c, nil
 }
 
 func (c *textColumns) setShapes() {

@@ -1,0 +1,45 @@
+package cli_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/gputally/gputally/internal/cli"
+	"github.com/gputally/gputally/internal/ledger"
+)
+
+// run runs the command in this process, in UTC, and returns its standard output.
+func run(t *testing.T, wantStatus int, args ...string) []byte {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	if status := cli.Run(t.Context(), append(args, "--tz", "UTC"), nil, &stdout, &stderr); status != wantStatus {
+		t.Fatalf("gputally %v: status %d, want %d\n%s", args, status, wantStatus, &stderr)
+	}
+	return stdout.Bytes()
+}
+
+func decode[T any](t *testing.T, data []byte) T {
+	t.Helper()
+	var value T
+	if err := json.Unmarshal(data, &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func statement(t *testing.T, args ...string) ledger.Statement {
+	t.Helper()
+	return decode[ledger.Statement](t, run(t, 0, append([]string{"statement", "--format", "json"}, args...)...))
+}
+
+func writeFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}

@@ -1,0 +1,86 @@
+package cli_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/server/servertest"
+)
+
+const dumpHeader = "JobID|JobName|Account|State|Submit|Start|End|ElapsedRaw|NodeList|AllocTRES\n"
+
+// randomDumps returns the rows of a last dump, those of earlier dumps that saw
+// the same attempts queued or running, and the GPU-seconds that they come to.
+func randomDumps(random *rand.Rand) (last, earlier []string, gpuSeconds int) {
+	month := time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC)
+	at := func(second int) string {
+		return month.Add(time.Duration(second) * time.Second).Format("2006-01-02T15:04:05")
+	}
+	for id := range 5 + random.IntN(30) {
+		submit, gpus := random.IntN(200_000), 1+random.IntN(8)
+		who := fmt.Sprintf("%d|%s|team%d", id, []string{"train", "sweep|lr=3", `"odd`}[random.IntN(3)], random.IntN(4))
+		where := fmt.Sprintf("n%d|cpu=1,gres/gpu:m%d=%d,gres/gpu=%[3]d,node=1", random.IntN(3), random.IntN(2), gpus)
+		for attempts := 1 + random.IntN(3); attempts > 0; attempts-- {
+			start, elapsed := submit+random.IntN(5000), 2+random.IntN(90_000)
+			row := func(state, end string, elapsed int) string {
+				return fmt.Sprintf("%s|%s|%s|%s|%s|%d|%s\n", who, state, at(submit), at(start), end, elapsed, where)
+			}
+			switch {
+			case attempts > 1:
+				last = append(last, row("REQUEUED", at(start+elapsed), elapsed))
+			case random.IntN(4) == 0:
+				last = append(last, row("RUNNING", "Unknown", elapsed))
+			default:
+				last = append(last, row("COMPLETED", at(start+elapsed), elapsed))
+			}
+			earlier = append(earlier, row("RUNNING", "Unknown", random.IntN(elapsed)),
+				fmt.Sprintf("%s|PENDING|%s|Unknown|Unknown|0|None assigned|gres/gpu=%d\n", who, at(submit), gpus))
+			submit, gpuSeconds = start+elapsed, gpuSeconds+gpus*elapsed
+		}
+	}
+	return last, earlier, gpuSeconds
+}
+
+// Neither the order of rows and files, nor repeats, nor how the rows are split,
+// nor earlier sightings of a job, change a statement: from files or in a server.
+func TestArrivalChangesNothing(t *testing.T) {
+	nodes := writeFile(t, "node,gpus,model\nn0,8,m0\nn1,4,m1\n")
+	for seed := range uint64(30) {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 1))
+			last, earlier, gpuSeconds := randomDumps(random)
+			flags := []string{"--rate", "1.37", "--by", []string{"account", "job", "day,model", "node", "state,account"}[seed%5]}
+			want := statement(t, append(flags, nodes, writeFile(t, dumpHeader+strings.Join(last, "")))...)
+			if want.Total.GPUSeconds != strconv.Itoa(gpuSeconds) {
+				t.Fatalf("%s GPU-seconds, want %d", want.Total.GPUSeconds, gpuSeconds)
+			}
+
+			rows := slices.Concat(last, earlier, last[:random.IntN(len(last))])
+			random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+			files := []string{nodes}
+			for part := range slices.Chunk(rows, 1+random.IntN(len(rows))) {
+				files = append(files, writeFile(t, dumpHeader+strings.Join(part, "")))
+			}
+			random.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
+			server := "--server=" + servertest.Start(t)
+			run(t, 0, slices.Concat([]string{"import", server}, files, files[:1])...)
+
+			for name, from := range map[string][]string{"files": append(files, files[0]), "server": {server}} {
+				got := statement(t, slices.Concat(flags, from)...)
+				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(ledger.Statement{}, "Warnings")); diff != "" {
+					t.Errorf("from %s (-one dump +scattered):\n%s", name, diff)
+				}
+			}
+		})
+	}
+}

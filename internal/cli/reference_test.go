@@ -1,0 +1,265 @@
+package cli_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/source"
+)
+
+// publicData returns a folder of the public files, which may not be shipped with us.
+func publicData(t *testing.T, folder string) string {
+	t.Helper()
+	root := cmp.Or(os.Getenv("GPUTALLY_TESTDATA"), "../shared/data")
+	if !filepath.IsAbs(root) {
+		root = filepath.Join("../..", root)
+	}
+	if _, err := os.Stat(root); err != nil && os.Getenv("CI") != "" {
+		t.Fatalf("CI needs the public data; set GPUTALLY_TESTDATA: %v", err)
+	} else if err != nil {
+		t.Skip("the public data is not here; set GPUTALLY_TESTDATA")
+	}
+	return filepath.Join(root, folder)
+}
+
+func readJSON[T any](t *testing.T, path string) T {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return decode[T](t, data)
+}
+
+// references returns the expected answers of a folder, by path.
+func references[T any](t *testing.T, folder string) map[string]T {
+	t.Helper()
+	dir := publicData(t, folder)
+	byPath := map[string]T{}
+	for name, expected := range readJSON[struct{ Files map[string]T }](t, filepath.Join(dir, "expected.json")).Files {
+		byPath[filepath.Join(dir, name)] = expected
+	}
+	if len(byPath) == 0 {
+		t.Fatalf("%s has no reference answers", dir)
+	}
+	return byPath
+}
+
+// bothWays imports a file twice, and returns a function that draws up a
+// statement from the file and from the server, and wants them the same.
+func bothWays(t *testing.T, file ...string) func(args ...string) ledger.Statement {
+	t.Helper()
+	file = append(file, "--skip-bad")
+	server := "--server=" + servertest.Start(t)
+	for range 2 {
+		run(t, 0, slices.Concat([]string{"import", server}, file)...)
+	}
+	return func(args ...string) ledger.Statement {
+		t.Helper()
+		args = append(args, "--rate", "2.50")
+		fromFile, fromServer := statement(t, slices.Concat(file, args)...), statement(t, append(args, server)...)
+		fromServer.Problems, fromServer.Warnings = fromFile.Problems, fromFile.Warnings
+		if diff := gocmp.Diff(fromFile, fromServer); diff != "" {
+			t.Errorf("%v: the server differs (-file +server):\n%s", args, diff)
+		}
+		return fromFile
+	}
+}
+
+// wantLines compares the lines that have any GPU time with a reference in
+// 10^-places GPU-seconds.
+func wantLines(t *testing.T, s ledger.Statement, places int, want map[string]int64) {
+	t.Helper()
+	got := map[string]int64{}
+	for _, line := range s.Lines {
+		if line.GPUSeconds != "0" {
+			got[*cmp.Or(line.Key[s.By[0]], new(""))], _ = fleet.ParseFixed(line.GPUSeconds, places)
+		}
+	}
+	if diff := gocmp.Diff(want, got); diff != "" {
+		t.Errorf("by %s (-want +got):\n%s", s.By[0], diff)
+	}
+}
+
+func TestPublicSacctFiles(t *testing.T) {
+	type expected struct {
+		Records    *int
+		Incomplete int              `json:"incomplete_records"`
+		GPUJobs    int              `json:"gpu_jobs"`
+		GPUSeconds json.Number      `json:"gpu_seconds"`
+		ByAccount  map[string]int64 `json:"gpu_seconds_by_account"`
+		ByUser     map[string]int64 `json:"gpu_seconds_by_user"`
+		ByState    map[string]int64 `json:"gpu_seconds_by_state"`
+		ByPool     map[string]int64 `json:"gpu_seconds_by_partition"`
+		ByModel    map[string]int64 `json:"gpu_seconds_by_gpu_type"`
+	}
+	for _, folder := range []string{"sacct-text", "sacct-json"} {
+		for path, want := range references[expected](t, folder) {
+			t.Run(filepath.Base(path), func(t *testing.T) {
+				t.Parallel()
+				file := []string{path}
+				header := strings.TrimSuffix(strings.TrimSuffix(path, ".gz"), ".txt") + ".header"
+				if _, err := os.Stat(header); err == nil {
+					file = append(file, "--columns", header)
+				}
+				draw := bothWays(t, file...)
+				s := draw()
+				if s.Total.GPUSeconds != want.GPUSeconds.String() || s.Total.Attempts != want.GPUJobs || len(s.Problems) != want.Incomplete {
+					t.Errorf("%s GPU-seconds in %d attempts, problems %v; want %s in %d, and %d problems",
+						s.Total.GPUSeconds, s.Total.Attempts, s.Problems, want.GPUSeconds, want.GPUJobs, want.Incomplete)
+				}
+				for by, lines := range map[string]map[string]int64{
+					"account": want.ByAccount, "user": want.ByUser, "state": want.ByState, "pool": want.ByPool, "model": want.ByModel,
+				} {
+					wantLines(t, draw("--by", by), 0, lines)
+				}
+				report := decode[source.Report](t, run(t, 0, append([]string{"inspect", "--skip-bad", "--format", "json"}, file...)...))
+				if want.Records != nil && report.Records != *want.Records {
+					t.Errorf("inspect counts %d records, want %d", report.Records, *want.Records)
+				}
+			})
+		}
+	}
+}
+
+func TestPublicTRESCounts(t *testing.T) {
+	for _, pair := range readJSON[[][2]any](t, filepath.Join(publicData(t, "sacct-text"), "tres-gpu-counts.json")) {
+		s := statement(t, writeFile(t, fmt.Sprintf("JobID|AllocTRES|Start|ElapsedRaw\n1|%s|2026-11-01T00:00:00|1\n", pair[0])))
+		if want := fmt.Sprint(pair[1]); s.Total.GPUSeconds != want {
+			t.Errorf("%q is %s GPUs, want %s", pair[0], s.Total.GPUSeconds, want)
+		}
+	}
+}
+
+// The captures were taken over two seconds, while job 17 ran on two GPUs.
+func TestPublicSlurmCaptures(t *testing.T) {
+	dir := publicData(t, "slurm-22.05")
+	const finished = 2*8 + 2*7 + 7 + 3 + 14 + 2*15 + 4*5 + 63 + 2*3 + 4*4 + 4*5
+	var all []string
+	for name, want := range map[string]int{
+		"sacct-allocations.psv": finished + 2*11, "sacct-allocations-epoch.psv": finished + 2*12, "sacct-with-steps.psv": finished + 2*12,
+		"sacct.json": finished + 2*13, "sacct-allocations-without-D.psv": finished - 2*7 + 2*11, "sacct-held-by-id.psv": 0,
+	} {
+		all = append(all, filepath.Join(dir, name))
+		if got := bothWays(t, filepath.Join(dir, name))().Total.GPUSeconds; got != strconv.Itoa(want) {
+			t.Errorf("%s: %s GPU-seconds, want %d", name, got, want)
+		}
+	}
+	total := bothWays(t, append(all, filepath.Join(dir, "scontrol-nodes.txt"))...)("--by", "node").Total
+	if total.GPUSeconds != strconv.Itoa(finished+2*13) || total.Jobs != 15 || total.NeverStarted != 2 || *total.Split.Capacity != strconv.Itoa(8*119) {
+		t.Errorf("all together: %+v", total)
+	}
+	for _, name := range []string{"sacct-default-columns.psv", "squeue.json", "scontrol-jobs.txt", "sacctmgr-events.psv", "sacctmgr-events.txt", "job-env.txt"} {
+		if out := run(t, 1, "statement", filepath.Join(dir, name)); len(out) > 0 {
+			t.Errorf("%s gave a statement", name)
+		}
+	}
+}
+
+func TestPublicPodTraces(t *testing.T) {
+	type expected struct {
+		Nodes    int
+		ByModel  map[string]int64 `json:"gpus_by_model"`
+		Pods     int              `json:"gpu_pods_scheduled"`
+		ByQoS    map[string]int64 `json:"milli_gpu_seconds_by_qos"`
+		ByPhase  map[string]int64 `json:"milli_gpu_seconds_by_phase"`
+		BySpec   map[string]int64 `json:"milli_gpu_seconds_by_gpu_spec"`
+		ByWindow map[string]int64 `json:"milli_gpu_seconds_by_30_day_window"`
+		Wait     struct {
+			N           int
+			Median, P95 json.Number
+		} `json:"wait_seconds_gpu_pods"`
+	}
+	for path, want := range references[expected](t, "pods-openb") {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			draw := bothWays(t, path)
+			if want.Nodes > 0 {
+				wantCapacity(t, draw("--by", "model", "--from", "0", "--to", "1"), want.ByModel)
+				return
+			}
+			s := draw("--by", "qos")
+			wantLines(t, s, 3, want.ByQoS)
+			wantLines(t, draw("--by", "state"), 3, want.ByPhase)
+			wantLines(t, statement(t, path, "--by", "label:gpu_spec"), 3, want.BySpec)
+			wait := ledger.Wait{Attempts: want.Wait.N, Median: new(want.Wait.Median.String()), P95: new(want.Wait.P95.String())}
+			if diff := gocmp.Diff(wait, s.Total.Wait); diff != "" || s.Total.Jobs != want.Pods {
+				t.Errorf("%d jobs, want %d; wait:\n%s", s.Total.Jobs, want.Pods, diff)
+			}
+			for window, milli := range want.ByWindow {
+				from, to, _ := strings.Cut(window, "..")
+				wantLines(t, draw("--from", from, "--to", to), 3, map[string]int64{"": milli})
+			}
+		})
+	}
+}
+
+// wantCapacity compares a statement by model, one second long, with counts of GPUs.
+func wantCapacity(t *testing.T, s ledger.Statement, want map[string]int64) {
+	t.Helper()
+	for i, line := range s.Lines {
+		s.Lines[i].GPUSeconds = *line.Split.Capacity
+	}
+	wantLines(t, s, 0, want)
+}
+
+func TestPublicNodeLists(t *testing.T) {
+	for path, raw := range references[json.RawMessage](t, "slurm-nodes") {
+		s := bothWays(t, path)("--by", "model", "--from", "0", "--to", "1")
+		if !strings.Contains(path, "scontrol") {
+			wantCapacity(t, s, decode[struct {
+				ByModel map[string]int64 `json:"gpus_by_type"`
+			}](t, raw).ByModel)
+			continue
+		}
+		gpus := 0
+		for _, node := range decode[map[string]map[string]int](t, raw) {
+			gpus += cmp.Or(node["gres_gpus"], node["cfg_tres_gpus"])
+		}
+		if got := *s.Total.Split.Capacity; got != strconv.Itoa(gpus) {
+			t.Errorf("%s: %s GPUs, want %d", path, got, gpus)
+		}
+	}
+}
+
+func TestPublicPodList(t *testing.T) {
+	type pod struct {
+		Namespace, Name string
+		Start           *string
+		Devices         map[string]int
+		Seconds         *int `json:"seconds_start_to_deletion"`
+	}
+	for path, pods := range references[[]pod](t, "pods-kubernetes") {
+		bothWays(t, path)("--by", "job")
+		jobs := decode[ledger.JobList](t, run(t, 0, "jobs", path, "--format", "json")).Jobs
+		for _, want := range pods {
+			at := slices.IndexFunc(jobs, func(job ledger.JobDetail) bool { return job.ID == want.Namespace+"/"+want.Name })
+			if at < 0 {
+				t.Fatalf("%s is missing", want.Name)
+			}
+			attempt, devices := jobs[at].Attempts[0], map[string]int{}
+			for _, device := range attempt.GPUs {
+				name := "nvidia.com/gpu"
+				if device.Slice != "" {
+					name = "nvidia.com/mig-" + device.Slice
+				}
+				devices[name], _ = strconv.Atoi(device.Count)
+			}
+			if !gocmp.Equal(devices, want.Devices) || !gocmp.Equal(attempt.Start, want.Start) || want.Seconds != nil && attempt.HeldSeconds != strconv.Itoa(*want.Seconds) {
+				t.Errorf("%s: got %+v, want %+v", want.Name, attempt, want)
+			}
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/gputally/gputally/internal/cli"
+	"github.com/gputally/gputally/internal/server/servertest"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output in the scripts")
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"gputally": func() {
+		status := cli.Run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+		// testscript shows only whether a command failed, not with which status.
+		if status != 0 {
+			fmt.Fprintln(os.Stderr, "exit status", status)
+		}
+		os.Exit(status)
+	}})
+}
+
+// TestScripts runs the command as a process, each script with a server of its own.
+func TestScripts(t *testing.T) {
+	examples, err := filepath.Abs("../../examples")
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata", UpdateScripts: *update,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("TZ", "UTC")
+			env.Setenv("EXAMPLES", examples)
+			env.Setenv("GPUTALLY_SERVER", servertest.Start(t))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"json": checkJSON},
+	})
+}
+
+// checkJSON is the command `json PATH=VALUE...`, on the last standard output.
+// A path is keys and indexes joined by dots, and a list also has a length.
+func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
+	var document any
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &document))
+	for _, arg := range args {
+		path, want, _ := strings.Cut(arg, "=")
+		value, found := document, true
+		for step := range strings.SplitSeq(path, ".") {
+			switch node := value.(type) {
+			case map[string]any:
+				value, found = node[step]
+			case []any:
+				index, err := strconv.Atoi(step)
+				if value, found = len(node), step == "length"; err == nil && index < len(node) {
+					value, found = node[index], true
+				}
+			default:
+				found = false
+			}
+			if !found {
+				ts.Fatalf("%s: there is no %s", path, step)
+			}
+		}
+		if value == nil {
+			value = "null"
+		}
+		if got := fmt.Sprint(value); got != want {
+			ts.Fatalf("%s = %s, want %s", path, got, want)
+		}
+	}
+}
