@@ -38,7 +38,7 @@ func writeDump(path string, columns []string, rows int) error {
 	}
 	out := bufio.NewWriterSize(file, 1<<20)
 	fmt.Fprintln(out, strings.Join(columns, "|"))
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // the same file every time
+	random := rand.New(rand.NewPCG(1, 2)) // the same file every time
 	month := time.Date(2026, 11, 1, 0, 0, 0, 0, time.UTC)
 	cells, job := make([]string, len(columns)), map[string]string{}
 	for i := range rows {

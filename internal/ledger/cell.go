@@ -80,7 +80,7 @@ func (c *cell) wait() Wait {
 // leaves no larger value before it, and no smaller one after.
 func nth(values []fleet.Millis, n int) fleet.Millis {
 	for low, high := 0, len(values)-1; low < high; {
-		pivot := values[low+rand.IntN(high-low+1)] //nolint:gosec // only speed depends on it
+		pivot := values[low+rand.IntN(high-low+1)] // only speed depends on it
 		i, j := low, high
 		for i <= j {
 			for values[i] < pivot {

@@ -32,22 +32,29 @@ func Plain(b []byte) bool {
 
 var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-// Text returns b as valid, composed UTF-8 without padding or colour codes.
-// Bytes that are not UTF-8 are read as Windows-1252, as spreadsheets write them.
-func Text(b []byte) string {
-	if Plain(b) {
-		return string(b)
+// UTF8 reads the bytes of b that are not UTF-8 as Windows-1252, which is how
+// spreadsheets write them.
+func UTF8(b []byte) []byte {
+	if utf8.Valid(b) {
+		return b
 	}
-	var text strings.Builder
-	for b = colourCode.ReplaceAll(b, nil); len(b) > 0; {
+	var text []byte
+	for len(b) > 0 {
 		r, size := utf8.DecodeRune(b)
 		if r == utf8.RuneError && size == 1 {
 			r = charmap.Windows1252.DecodeByte(b[0])
 		}
-		text.WriteRune(r)
-		b = b[size:]
+		text, b = utf8.AppendRune(text, r), b[size:]
 	}
-	return norm.NFC.String(strings.TrimFunc(text.String(), func(r rune) bool {
+	return text
+}
+
+// Text returns b as composed UTF-8, without padding or colour codes.
+func Text(b []byte) string {
+	if Plain(b) {
+		return string(b)
+	}
+	return norm.NFC.String(strings.TrimFunc(string(UTF8(colourCode.ReplaceAll(b, nil))), func(r rune) bool {
 		return unicode.IsSpace(r) || r == 0 || r == '\ufeff' || r == '\u200b'
 	}))
 }

@@ -53,7 +53,7 @@ func Parse(name string, data []byte) (*File, Value) {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
 	}
-	data = bytes.ReplaceAll(codeFence.ReplaceAll(data, nil), []byte("\u00a0"), []byte(" "))
+	data = bytes.ReplaceAll(codeFence.ReplaceAll(literal.UTF8(data), nil), []byte("\u00a0"), []byte(" "))
 
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))

@@ -27,7 +27,7 @@ const (
 type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
 
 // formats are tried in order. Add a source here.
-var formats = []format{priceBook, jsonDocuments, scontrol, yamlDocuments, namedTable, jsonBelowTitle, sinfo, otherTable}
+var formats = []format{priceBook, jsonDocuments, scontrol, yamlDocuments, namedTable, sinfo, otherTable}
 
 // Read reads a whole file. It always returns a result, which says what is known
 // of the file even when the error, a fleet.Problem, says that it cannot be used.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
+	"strings"
 
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
@@ -17,32 +18,36 @@ var (
 	yamlKey   = regexp.MustCompile(`(?im)^(- )?(apiVersion: |kind: |(items|jobs|nodes|sinfo|meta):[\s\[])`)
 )
 
-func jsonDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if at := jsonStart.FindIndex(top(text)); at == nil || len(bytes.TrimSpace(text.Head[:at[0]])) > 0 {
-		return nil
+// lineOf returns the line on which pattern first matches the top of text, and
+// the offset of that line, unless the match is really inside a table: in a cell
+// with line breaks, or in a title such as "Kind: monthly".
+func lineOf(pattern *regexp.Regexp, text *stream.Text, options *source.Options) (line, offset int, found bool) {
+	at := pattern.FindIndex(top(text))
+	if at == nil {
+		return 0, 0, false
 	}
-	return jsonBelowTitle(text, options, out)
+	line = 1 + bytes.Count(text.Head[:at[0]], []byte("\n"))
+	if layout, known := findHeader(text, options); known >= 3 && layout.Separator() != "" && !strings.ContainsAny(strings.Join(layout.Names, ""), "{}:") {
+		return 0, 0, false
+	}
+	return line, at[0], !slurm.LooksLikeRows(text.Head[:at[0]])
 }
 
-func jsonBelowTitle(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	at := jsonStart.FindIndex(top(text))
-	if at == nil {
+func jsonDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
+	line, offset, found := lineOf(jsonStart, text, options)
+	if !found {
 		return nil
 	}
 	return func() error {
 		out.Layout = append(out.Layout, "JSON")
-		text.Skip(at[0])
+		text.Skip(offset)
 		r := &itemRouter{options: options, out: out}
-		return r.finish(document.ReadJSON(text, 1+bytes.Count(text.Head[:at[0]], []byte("\n")), out, r.read))
+		return r.finish(document.ReadJSON(text, line, out, r.read))
 	}
 }
 
 func yamlDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if !yamlKey.Match(top(text)) {
-		return nil
-	}
-	// The title of an export may have a line such as "Kind: monthly".
-	if layout, known := findHeader(text, options); known >= 3 && layout.Separator() != "" {
+	if _, _, found := lineOf(yamlKey, text, options); !found {
 		return nil
 	}
 	return func() error {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
 )
@@ -43,7 +44,8 @@ var errItemTooLarge = errors.New("this item is larger than 64 MiB; for sacct, ad
 
 // Decode unmarshals an item, with an error that names the field.
 func (i Item) Decode(into any) error {
-	err := json.Unmarshal(i.JSON, into)
+	text := literal.UTF8(i.JSON)
+	err := json.Unmarshal(text, into)
 	var mismatch *json.UnmarshalTypeError
 	var syntax *json.SyntaxError
 	switch {
@@ -52,7 +54,7 @@ func (i Item) Decode(into any) error {
 	case errors.As(err, &mismatch):
 		return fmt.Errorf("%s: a JSON %s does not belong there", mismatch.Field, mismatch.Value)
 	case errors.As(err, &syntax):
-		return fmt.Errorf("not valid JSON: %w, after %q", err, i.JSON[max(0, syntax.Offset-40):syntax.Offset])
+		return fmt.Errorf("not valid JSON: %w, after %q", err, text[max(0, syntax.Offset-40):syntax.Offset])
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/strictyaml"
@@ -47,7 +48,7 @@ func (s *splitter) add(number int, line []byte) error {
 	if bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("```")) || string(line) == "..." {
 		return s.endDocument()
 	}
-	line = bytes.ReplaceAll(line, []byte("\u00a0"), []byte(" "))
+	line = bytes.ReplaceAll(literal.UTF8(line), []byte("\u00a0"), []byte(" "))
 	var key, dash [][]byte
 	if len(line) > 0 && line[0] != ' ' {
 		key = topKey.FindSubmatch(line)
@@ -163,6 +164,6 @@ func appendJSON(out []byte, node *yaml.Node, depth int) ([]byte, error) {
 }
 
 func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) //nolint:errchkjson // a string always marshals
+	quoted, _ := json.Marshal(text) // a string always marshals
 	return append(out, quoted...)
 }

@@ -52,7 +52,15 @@ var (
 	timeFields  = []string{"submit", "start", "end", "duration"}
 )
 
-func namesOf(field string) []string { return strings.Fields(usualNames[field]) }
+var splitNames = func() map[string][]string {
+	split := map[string][]string{}
+	for field, names := range usualNames {
+		split[field] = slices.Clip(strings.Fields(names))
+	}
+	return split
+}()
+
+func namesOf(field string) []string { return splitNames[field] }
 
 // IsColumn reports whether a column with this key is recognised.
 func IsColumn(key string) bool {

@@ -3,6 +3,7 @@ package slurm
 import (
 	"bytes"
 	"strconv"
+	"strings"
 
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source/table"
@@ -36,7 +37,7 @@ func studyIDs(layout *table.Layout, idColumn int) ids {
 			s.ownersShown = len(row.Cell(s.user)) > 0 && len(row.Cell(s.partition)) > 0
 		}
 		// Steps that do have an owner were written by hand.
-		if string(id) == parent || string(after) == "batch" {
+		if string(id) == parent && !strings.Contains(parent, ",") || string(after) == "batch" {
 			s.asNumbers = false
 		}
 	}

@@ -35,12 +35,20 @@ var columnKinds = []struct {
 	{"reason sluid originalsluid exclusive oversubscribe", table.Shape{}},
 }
 
+var shapeByKey = func() map[string]table.Shape {
+	shapes := map[string]table.Shape{}
+	for _, kind := range columnKinds {
+		for key := range strings.FieldsSeq(kind.keys) {
+			shapes[key] = kind.shape
+		}
+	}
+	return shapes
+}()
+
 // shapeOf reports false for a column that sacct does not have.
 func shapeOf(key string) (table.Shape, bool) {
-	for _, kind := range columnKinds {
-		if slices.Contains(strings.Fields(kind.keys), key) {
-			return kind.shape, true
-		}
+	if shape, known := shapeByKey[key]; known {
+		return shape, true
 	}
 	if strings.HasPrefix(key, "tresusage") {
 		return table.Shape{Elastic: true, Fits: isResourceList}, true

@@ -113,6 +113,16 @@ func (f *framer) whole(line []byte) bool {
 	return bytes.Count(line, f.separator) >= len(f.Names)-1
 }
 
+// standsAlone reports whether a line with enough cells is a record by itself.
+func (f *framer) standsAlone(line []byte) bool {
+	var row Row
+	if f.cut(&row, line) != nil {
+		return true
+	}
+	row.dropEmptyEnd(len(f.Names), f.trailing)
+	return row.cells() >= len(f.Names) && f.realign(&row) == nil
+}
+
 // endOfUnquoted returns the end of a record that may go on over several lines
 // with nothing to mark it. A torn line must not swallow the good one after it.
 func (f *framer) endOfUnquoted(b block, start, firstEnd int) (int, bool) {
@@ -131,7 +141,7 @@ func (f *framer) endOfUnquoted(b block, start, firstEnd int) (int, bool) {
 			return 0, false
 		}
 		more := bytes.Count(b.text[end+1:next], f.separator)
-		if more >= wanted || count >= wanted && (more > 0 || next == len(b.text)) {
+		if more >= wanted && (count >= wanted || f.standsAlone(b.text[end+1:next])) || count >= wanted && (more > 0 || next == len(b.text)) {
 			break
 		}
 		end, count = next, count+more

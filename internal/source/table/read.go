@@ -175,16 +175,16 @@ func (l *Layout) load(r *Row, rec record, text []byte) error {
 	return err
 }
 
-// checkLastFixed notices a last line that stops before its last column.
+// checkLastFixed notices a last line that stops before its last value.
 func (l *Layout) checkLastFixed(r *Row, text []byte) error {
 	lastStart := 0
 	for _, width := range l.widths[:len(l.widths)-1] {
 		lastStart += width + 1
 	}
-	if len(text) <= lastStart {
+	r.unterminated = len(text) < lastStart+l.widths[len(l.widths)-1]
+	if r.unterminated && len(r.Cell(len(l.widths)-1)) == 0 {
 		return ErrCutOff
 	}
-	r.unterminated = len(text) < lastStart+l.widths[len(l.widths)-1]
 	return nil
 }
 

@@ -57,7 +57,11 @@ function summary({ from, to, zone, by, currency, total }, query) {
     element("h1", {}, `GPU statement by ${by.join(" and ")}`),
     element("p", { class: "quiet" }, from && to ? `${clock(from)} to ${clock(to)}, ${zone}` : `All records, ${zone}`),
     ...filters,
-    element("dl", { class: "headline" }, ...figures.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
+    element(
+      "dl",
+      { class: "headline" },
+      ...figures.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value))),
+    ),
   );
 }
 
@@ -106,7 +110,11 @@ function lines(statement, query) {
   const table = element(
     "table",
     {},
-    element("thead", {}, element("tr", {}, ...labels, ...columns.map(([name]) => element("th", { scope: "col", class: "figure" }, name)), element("td", {}))),
+    element(
+      "thead",
+      {},
+      element("tr", {}, ...labels, ...columns.map(([name]) => element("th", { scope: "col", class: "figure" }, name)), element("td", {})),
+    ),
     element("tbody", {}, ...statement.lines.map(row)),
     element("tfoot", {}, element("tr", {}, element("td", { colspan: String(labels.length) }, "Total"), ...figures(whole))),
   );
@@ -160,11 +168,17 @@ function capacity({ total, currency }) {
   const worth = total.unallocated_cost === null ? "" : `, worth ${grouped(total.unallocated_cost)} ${currency}`;
   return card(
     element("h2", {}, `Where ${hours(all)} GPU-hours of capacity went`, oversold !== "0" && ` (and ${hours(oversold)} oversold)`),
-    element("div", { class: "stack" }, ...terms.map(([name, seconds]) => bar({ class: name }, "width", Number(seconds), Number(all) + Number(oversold)))),
+    element(
+      "div",
+      { class: "stack" },
+      ...terms.map(([name, seconds]) => bar({ class: name }, "width", Number(seconds), Number(all) + Number(oversold))),
+    ),
     element(
       "p",
       { class: "legend" },
-      ...terms.map(([name, seconds]) => element("span", {}, element("span", { class: `swatch ${name}` }), `${hours(seconds)} ${name}`, name === "unallocated" && worth)),
+      ...terms.map(([name, seconds]) =>
+        element("span", {}, element("span", { class: `swatch ${name}` }), `${hours(seconds)} ${name}`, name === "unallocated" && worth),
+      ),
     ),
   );
 }
@@ -202,5 +216,8 @@ function warnings(statement) {
   if (statement.warnings.length === 0) {
     return null;
   }
-  return card(element("h2", {}, "Before you rely on this"), element("ul", {}, ...statement.warnings.map((text) => element("li", {}, text))));
+  return card(
+    element("h2", {}, "Before you rely on this"),
+    element("ul", {}, ...statement.warnings.map((text) => element("li", {}, text))),
+  );
 }

@@ -1,0 +1,40 @@
+version: "2"
+run:
+  build-tags: [integration]
+  timeout: 15m
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, noctx, nolintlint, revive, rowserrcheck, unconvert, unparam, usetesting]
+  settings:
+    depguard:
+      # Data moves one way: see docs/architecture.md.
+      rules:
+        fleet:
+          files: ["**/internal/fleet/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        pure:
+          files: ["**/internal/{fleet,literal,pricing,ledger,words,strictyaml}/**", "!$test"]
+          deny:
+            - {pkg: os, desc: pure packages do no I/O}
+            - {pkg: net, desc: pure packages do no I/O}
+            - {pkg: database, desc: pure packages do no I/O}
+            - {pkg: github.com/gputally/gputally/internal/source, desc: the core knows no file format}
+            - {pkg: github.com/gputally/gputally/internal/store, desc: the core knows no database}
+        inputs:
+          files: ["**/internal/{fleet,literal,pricing,source,store}/**", "!$test"]
+          deny:
+            - {pkg: github.com/gputally/gputally/internal/ledger, desc: records do not depend on what is made of them}
+        inner:
+          files: ["**/internal/{fleet,literal,pricing,source,store,ledger}/**", "!$test"]
+          deny:
+            - {pkg: github.com/gputally/gputally/internal/export, desc: outputs depend on the rest}
+            - {pkg: github.com/gputally/gputally/internal/server, desc: outputs depend on the rest}
+            - {pkg: github.com/gputally/gputally/internal/cli, desc: outputs depend on the rest}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,86 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func freePort(t *testing.T) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	defer listener.Close()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	check(t, err)
+	return port
+}
+
+// startAPIServer returns a kubectl for a real API server. There is no kubelet,
+// so tests set the status of pods themselves.
+func startAPIServer(t *testing.T) func(stdin string, args ...string) string {
+	t.Helper()
+	dir, port := t.TempDir(), freePort(t)
+	clients, peers := "http://127.0.0.1:"+freePort(t), "http://127.0.0.1:"+freePort(t)
+	start(t, nil, "etcd", "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--listen-client-urls", clients,
+		"--advertise-client-urls", clients, "--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
+	key := writeFile(t, dir, "key.pem", output(t, "", "openssl", "genrsa", "2048"))
+	start(t, nil, "kube-apiserver", "--etcd-servers", clients, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
+		"--cert-dir", dir, "--token-auth-file", writeFile(t, dir, "tokens.csv", "test,admin,1,system:masters\n"), "--endpoint-reconciler-type", "none",
+		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", "https://127.0.0.1",
+		"--disable-admission-plugins", "ServiceAccount")
+	flags := []string{
+		"--kubeconfig", writeFile(t, dir, "kubeconfig", ""), "--cache-dir", filepath.Join(dir, "cache"),
+		"--server", "https://127.0.0.1:" + port, "--token", "test", "--certificate-authority", filepath.Join(dir, "apiserver.crt"),
+	}
+	eventually(t, "the API server", func() bool {
+		return exec.CommandContext(t.Context(), "kubectl", append(flags, "get", "namespace", "default")...).Run() == nil
+	})
+	return func(stdin string, args ...string) string {
+		return output(t, stdin, "kubectl", append(args, flags...)...)
+	}
+}
+
+func TestRealKubectl(t *testing.T) {
+	t.Parallel()
+	kubectl, dir := startAPIServer(t), t.TempDir()
+	noon := time.Now().UTC().AddDate(0, 0, 1).Truncate(time.Hour)
+	at := func(minutes int) string { return noon.Add(time.Duration(minutes) * time.Minute).Format(time.RFC3339) }
+	kubectl(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": {"nvidia.com/gpu.product": "H100"}},
+		"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "7"}}}`, "create", "-f", "-")
+	runPod := func(name string, gpus, bound, ran, ended int) {
+		kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"nodeName": "n1", "restartPolicy": "Never",
+			"containers": [{"name": "main", "image": "train", "args": ["a\n- b\n"], "resources": {"limits": {"nvidia.com/gpu": %d}}}]}}`, name, gpus), "apply", "-f", "-")
+		kubectl("", "patch", "pod", name, "--subresource", "status", "--type", "merge", "-p", fmt.Sprintf(`{"status": {"phase": "Succeeded",
+			"conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": %q}],
+			"containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 0, "startedAt": %q, "finishedAt": %q}}}]}}`, at(bound), at(ran), at(ended)))
+	}
+	lists := map[string][]string{}
+	takeLists := func() {
+		for format, args := range map[string][]string{"json": {"pods", "-A", "-o", "json"}, "yaml": {"pods", "-A", "-o", "yaml"}, "api": {"--raw", "/api/v1/pods"}} {
+			lists[format] = append(lists[format], writeFile(t, dir, fmt.Sprint(format, len(lists[format])), kubectl("", append([]string{"get"}, args...)...)))
+		}
+	}
+	runPod("train-0", 4, 0, 30, 60)
+	runPod("short", 1, 10, 10, 20)
+	takeLists()
+	kubectl("", "delete", "pod", "train-0", "--force")
+	runPod("train-0", 2, 60, 60, 70)
+	takeLists()
+
+	for format, files := range lists {
+		nodes := writeFile(t, dir, "nodes", kubectl("", "get", "nodes", "-o", strings.Replace(format, "api", "json", 1)))
+		s := statement(t, append(files, "--nodes", nodes, "--by", "model", "--from", at(0), "--to", at(120))...)
+		split := s.Total.Split
+		got := fmt.Sprintln(s.Total.Jobs, *s.Lines[0].Key["model"], s.Total.GPUSeconds, split.Starting, *split.Capacity, *split.Unavailable)
+		if want := fmt.Sprintln(3, "H100", 4*3600+600+2*600, 4*1800, 8*7200, 7200); got != want {
+			t.Errorf("%s: jobs, model, held, starting, capacity, unavailable are %s, want %s", format, got, want)
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package storetest is the suite that every engine of the store must pass.
+package storetest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// Opener opens the books kept in a folder, or under a name made from it.
+type Opener func(t *testing.T, dir string) store.Books
+
+// Books runs the suite for store.Books.
+func Books(t *testing.T, open Opener) {
+	t.Helper()
+	for name, test := range map[string]func(*testing.T, store.Books){
+		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
+		"concurrent writers": testConcurrent, "notes": testNotes,
+	} {
+		t.Run(name, func(t *testing.T) {
+			books := open(t, t.TempDir())
+			test(t, books)
+			check(t, books.Close())
+		})
+	}
+	t.Run("reopening", func(t *testing.T) { testReopen(t, open) })
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func want[T any](t *testing.T, got, wanted T) {
+	t.Helper()
+	if diff := cmp.Diff(wanted, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func job(id, account string, observedDay int) fleet.Event {
+	return fleet.Event{
+		Kind: fleet.KindJob, ID: id, Observed: fmt.Sprintf("2026-11-%02dT00:00:00Z", observedDay),
+		Job: &fleet.JobEvent{Account: account, Name: "'; DROP TABLE events; --\x00\n"},
+	}
+}
+
+var node = fleet.Event{Kind: fleet.KindNode, ID: "n1", Node: &fleet.NodeEvent{}}
+
+func add(t *testing.T, books store.Books, events ...fleet.Event) store.Appended {
+	t.Helper()
+	appended, err := books.Append(t.Context(), slices.Values(events), nil)
+	check(t, err)
+	return appended
+}
+
+func entries(t *testing.T, books store.Books, scope fleet.Scope, after int64) (all []store.Entry, events []fleet.Event) {
+	t.Helper()
+	check(t, books.Events(t.Context(), scope, after, func(entry store.Entry) error {
+		all, events = append(all, entry), append(events, entry.Event)
+		return nil
+	}))
+	return all, events
+}
+
+func testReplay(t *testing.T, books store.Books) {
+	want(t, add(t, books, job("1", "a", 2), node, job("1", "a", 2)), store.Appended{Added: 2, Known: 1})
+	want(t, add(t, books, node, job("1", "a", 1), job("1", "a", 3), job("1", "b", 2)), store.Appended{Added: 1, Known: 3})
+	log, events := entries(t, books, fleet.AllAccounts(), 0)
+	want(t, events, []fleet.Event{job("1", "a", 2), node, job("1", "a", 3), job("1", "b", 2)})
+	want(t, []bool{log[2].Version == log[0].Version, log[3].Version == log[0].Version}, []bool{true, false})
+	_, rest := entries(t, books, fleet.AllAccounts(), log[1].Position)
+	want(t, rest, events[2:])
+}
+
+func testScope(t *testing.T, books store.Books) {
+	add(t, books, job("1", "Vision", 1), job("2", "nlp", 1), job("3", "", 1), node)
+	_, seen := entries(t, books, fleet.Accounts("VISION", "x' OR 1=1"), 0)
+	want(t, seen, []fleet.Event{job("1", "Vision", 1)})
+	_, seen = entries(t, books, fleet.Scope{}, 0)
+	want(t, len(seen), 0)
+}
+
+func testAtomic(t *testing.T, books store.Books) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := books.Append(ctx, func(yield func(fleet.Event) bool) {
+		if yield(job("1", "a", 1)) {
+			cancel()
+			yield(job("2", "a", 1))
+		}
+	}, nil)
+	want(t, err != nil, true)
+	want(t, add(t, books, job("1", "a", 1)), store.Appended{Added: 1})
+}
+
+func testConcurrent(t *testing.T, books store.Books) {
+	var writers sync.WaitGroup
+	for range 4 {
+		writers.Go(func() {
+			for id := range 20 {
+				if _, err := books.Append(t.Context(), slices.Values([]fleet.Event{job(fmt.Sprint(id), "a", 1)}), nil); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	log, _ := entries(t, books, fleet.AllAccounts(), 0)
+	want(t, len(log), 20)
+}
+
+func testNotes(t *testing.T, books store.Books) {
+	notes := []store.Note{
+		{File: "jobs.txt", Covers: fleet.Span{From: 0, To: 10}, Warnings: []string{"october"}},
+		{File: "jobs.txt", Covers: fleet.Span{From: 10, To: 20}, Warnings: []string{"november"}},
+		{File: "jobs.txt", Covers: fleet.Span{From: 10, To: 25}},
+	}
+	for i := range notes {
+		_, err := books.Append(t.Context(), fleet.Records{}.Events, &notes[i])
+		check(t, err)
+	}
+	kept, err := books.Notes(t.Context(), fleet.AllAccounts())
+	check(t, err)
+	want(t, kept, notes[:1])
+	kept, err = books.Notes(t.Context(), fleet.Accounts("a"))
+	check(t, err)
+	want(t, len(kept), 0)
+}
+
+func testReopen(t *testing.T, open Opener) {
+	dir := t.TempDir()
+	books := open(t, dir)
+	none, err := books.Prices(t.Context())
+	check(t, err)
+	want(t, none, nil)
+	add(t, books, node)
+	for _, text := range []string{"first", "second", "first"} {
+		check(t, books.SetPrices(t.Context(), []byte(text)))
+	}
+	check(t, books.Close())
+
+	books = open(t, dir)
+	check(t, books.Ping(t.Context()))
+	_, events := entries(t, books, fleet.AllAccounts(), 0)
+	want(t, events, []fleet.Event{node})
+	current, err := books.Prices(t.Context())
+	check(t, err)
+	want(t, string(current), "first")
+	check(t, books.Close())
+}
