@@ -5,7 +5,7 @@
 set -euo pipefail
 out=$1
 home=$(mktemp -d)
-trap 'status=$?; [ $status = 0 ] || tail -n 20 "$home"/*.log >&2; rm -rf "$home" 2>/dev/null; exit $status' EXIT
+trap '[ $? = 0 ] || tail -n 20 "$home"/*.log >&2; rm -rf "$home" || true' EXIT
 chmod 755 "$home"
 cd "$home"
 export SLURM_CONF=$home/slurm.conf TZ=Europe/Paris
@@ -51,6 +51,8 @@ printf '%s\n' "NodeName=a1 Name=gpu Type=a100 File=$home/gpu[0-3]" "NodeName=h1 
 
 slurmdbd -D >dbd.log 2>&1 &
 retry sacctmgr --immediate add cluster test
+sacctmgr --immediate add account nlp,vision,shards
+sacctmgr --immediate add user root account=nlp,vision,shards
 slurmctld -D >ctld.log 2>&1 &
 for node in a1 h1; do slurmd -D -N $node >$node.log 2>&1 & done
 retry counted 2 sinfo --noheader --Node --partition train --states idle

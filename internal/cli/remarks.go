@@ -44,7 +44,11 @@ func (r *remarks) report(stderr io.Writer, skipBad bool) error {
 }
 
 func (r *remarks) add(file *source.Report) {
-	r.warnings = append(r.warnings, file.Warnings...)
+	for _, warning := range file.Warnings {
+		if !slices.Contains(r.warnings, warning) {
+			r.warnings = append(r.warnings, warning)
+		}
+	}
 	r.problems = append(r.problems, file.Problems...)
 	r.unreadables += file.Unreadables
 }

@@ -55,8 +55,9 @@ func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &document))
 	for _, arg := range args {
 		path, want, _ := strings.Cut(arg, "=")
-		value, found := document, true
+		value := document
 		for step := range strings.SplitSeq(path, ".") {
+			found := false
 			switch node := value.(type) {
 			case map[string]any:
 				value, found = node[step]
@@ -65,8 +66,6 @@ func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 				if value, found = len(node), step == "length"; err == nil && index < len(node) {
 					value, found = node[index], true
 				}
-			default:
-				found = false
 			}
 			if !found {
 				ts.Fatalf("%s: there is no %s", path, step)

@@ -20,12 +20,11 @@ import (
 
 // selection is the flags with which statement and jobs choose records and prices.
 type selection struct {
-	request  ledger.Request
-	accounts []string
-	nodes    []string
-	read     readFlags
-	prices   priceFlags
-	server   serverFlags
+	request ledger.Request
+	nodes   []string
+	read    readFlags
+	prices  priceFlags
+	server  serverFlags
 }
 
 func (s *selection) register(cmd *cobra.Command, limit int) {
@@ -34,12 +33,13 @@ func (s *selection) register(cmd *cobra.Command, limit int) {
 	flags.StringVar(&s.request.From, "from", "", "`TIME` at which the window starts")
 	flags.StringVar(&s.request.To, "to", "", "first `TIME` after the window")
 	flags.StringArrayVar(&s.request.Where, "where", nil, "keep only `KEY=VALUE`; repeat it for more values or keys")
-	flags.StringSliceVar(&s.accounts, "account", nil, "keep only these `ACCOUNTS`")
+	flags.StringSliceVar(&s.request.Accounts, "account", nil, "keep only these `ACCOUNTS`")
 	flags.IntVar(&s.request.Limit, "limit", limit, "show at most `N` lines; 0 is all")
 	flags.IntVar(&s.request.Offset, "offset", 0, "skip the first `N` lines")
 	s.prices.register(cmd)
 	flags.StringArrayVar(&s.nodes, "nodes", nil, "node list, for capacity: a `FILE` from scontrol show node, sinfo or kubectl get nodes, or a CSV")
 	flags.BoolVar(&s.request.Spread, "spread", false, "add the cost of unallocated GPUs to the lines, in proportion")
+	flags.BoolVar(&s.request.UntilSeen, "until-seen", false, "count a job with no end only up to when it was last seen, not to the end of the window")
 	s.read.register(cmd)
 	s.server.register(cmd)
 	flags.SortFlags = false
@@ -55,9 +55,6 @@ type records interface {
 
 // open reads the files or, if there are none, prepares to ask the server.
 func (s *selection) open(cmd *cobra.Command, paths []string) (records, error) {
-	for _, account := range s.accounts {
-		s.request.Where = append(s.request.Where, "account="+account)
-	}
 	options, err := s.read.options()
 	if err != nil {
 		return nil, err
@@ -170,8 +167,9 @@ func (s *selection) openServer(cmd *cobra.Command, zone *time.Location, prices [
 
 func (s *serverRecords) get(path string, r ledger.Request, answer any) error {
 	query := url.Values{
-		"month": {r.Month}, "from": {r.From}, "to": {r.To}, "by": {r.By}, "where": r.Where,
-		"spread": {strconv.FormatBool(r.Spread)}, "offset": {strconv.Itoa(r.Offset)}, "limit": {strconv.Itoa(r.Limit)},
+		"month": {r.Month}, "from": {r.From}, "to": {r.To}, "by": {r.By}, "where": r.Where, "account": r.Accounts,
+		"until_seen": {strconv.FormatBool(r.UntilSeen)},
+		"spread":     {strconv.FormatBool(r.Spread)}, "offset": {strconv.Itoa(r.Offset)}, "limit": {strconv.Itoa(r.Limit)},
 	}
 	maps.Copy(query, s.fixed)
 	return s.client.call(s.cmd.Context(), path, query, nil, answer)

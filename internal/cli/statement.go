@@ -13,6 +13,7 @@ import (
 func newStatement() *cobra.Command {
 	var s selection
 	var formatName string
+	var by []string
 	cmd := &cobra.Command{
 		Use:   "statement [FILE...]",
 		Short: "Say who held the GPUs, and what that cost",
@@ -31,6 +32,7 @@ The exit status is 1 if some records could not be read; the rest is still report
 			if err != nil {
 				return usage(err)
 			}
+			s.request.By = strings.Join(by, ",")
 			records, err := s.open(cmd, paths)
 			if err != nil {
 				return err
@@ -42,7 +44,7 @@ The exit status is 1 if some records could not be read; the rest is still report
 			return (&remarks{statement.Warnings, statement.Problems, records.unreadables()}).report(cmd.ErrOrStderr(), s.read.skipBad)
 		}),
 	}
-	cmd.Flags().StringVar(&s.request.By, "by", "account", "`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
+	cmd.Flags().StringSliceVar(&by, "by", []string{"account"}, "`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
 	cmd.Flags().StringVar(&formatName, "format", "table", "`FORMAT`: "+strings.Join(export.FormatNames(), ", "))
 	s.register(cmd, 0)
 	complete(cmd, "by", ledger.KeyNames()...)

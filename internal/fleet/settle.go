@@ -28,7 +28,7 @@ type Fleet struct {
 	// Clusters are the names that the records mention, sorted.
 	Clusters []string
 	// Disputed are attempts of which two equally recent final versions disagree
-	// on the GPU time held.
+	// on what was held, or by whom.
 	Disputed []*Attempt
 
 	attempts []*Attempt // grouped by job

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // dropSuperseded keeps, of versions that share an id, those that no better
@@ -161,5 +162,7 @@ func heldTime(a *Attempt) GPUTime {
 }
 
 func disagree(winner, loser *Attempt) bool {
-	return loser.Status == Final && winner.Observed == loser.Observed && heldTime(winner) != heldTime(loser)
+	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
+	return loser.Status == Final && winner.Observed == loser.Observed && (heldTime(winner) != heldTime(loser) ||
+		differ(winner.Account, loser.Account) || differ(winner.User, loser.User) || differ(winner.Nodes, loser.Nodes) || differ(winner.Name, loser.Name))
 }

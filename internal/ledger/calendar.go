@@ -15,7 +15,7 @@ type calendar struct {
 
 func newCalendar(window fleet.Span, zone *time.Location, keys []Key) *calendar {
 	daily := slices.Contains(keys, Day)
-	if window.Empty() || !daily && !slices.Contains(keys, Month) {
+	if window.From == fleet.Forever || !daily && !slices.Contains(keys, Month) {
 		return &calendar{zone, []fleet.Time{fleet.NoTime, fleet.Forever}}
 	}
 	c := &calendar{zone: zone}

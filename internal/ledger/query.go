@@ -45,8 +45,11 @@ type Request struct {
 	Month, From, To string
 	By              string   // comma-separated keys
 	Where           []string // KEY=VALUE
+	Accounts        []string // short for account=VALUE
 	Spread          bool
-	Offset, Limit   int
+	// UntilSeen stops a job with no end where it was last seen, not with the window.
+	UntilSeen     bool
+	Offset, Limit int
 }
 
 // Query checks r. Its times are in zone, or are offsets from origin.
@@ -58,6 +61,9 @@ func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, erro
 	}
 	if err := r.setWindow(&q, origin, now); err != nil {
 		return q, err
+	}
+	if r.UntilSeen {
+		q.OpenUntil = fleet.NoTime
 	}
 	if r.By != "" {
 		q.By = nil
@@ -72,6 +78,9 @@ func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, erro
 		}
 	}
 	q.Where = map[Key][]string{}
+	for _, account := range r.Accounts {
+		q.Where[Account] = append(q.Where[Account], literal.Text([]byte(account)))
+	}
 	for _, filter := range r.Where {
 		name, value, found := strings.Cut(filter, "=")
 		if !found {

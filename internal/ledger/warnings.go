@@ -97,11 +97,11 @@ func (t *tally) warnOfJobs(warn warner) {
 	warn(len(r.running) > 0, "Still running, and counted up to when the records were taken: %s.", r.running.counted("job"))
 	until := "the latest time that their file mentions"
 	if t.OpenUntil.Known() {
-		until = t.OpenUntil.Format(t.Zone) + " as if they ran on"
+		until = t.OpenUntil.Format(t.Zone) + " as if they ran on (--until-seen stops at their last sighting)"
 	}
-	warn(len(r.openEnded) > 0, "No end is recorded for %s; they are counted up to %s.", r.openEnded.counted("job"), until)
+	warn(len(r.openEnded) > 0, "Jobs with no recorded end are counted up to %s: %s.", until, r.openEnded.counted("job"))
 	warn(len(r.estimated) > 0, "The start or end is estimated for %s.", r.estimated.counted("job"))
-	warn(len(r.conflicts) > 0, "Records with the same id and times disagree on the GPU time of %s; the larger is counted, once. If they are different jobs, --map a column that tells them apart as the id.", r.conflicts.counted("job"))
+	warn(len(r.conflicts) > 0, "Records with the same id and times disagree about %s; the one with the most GPU time is counted, once. If they are different jobs, --map a column that tells them apart as the id.", r.conflicts.counted("job"))
 	warn(len(r.unsized) > 0, `The bill is low: slices of unknown size (%s) count as no GPU time. Give the node list with --nodes, or their size in the price book, such as "slices: {shard: 1/8}".`, r.unsized)
 	warn(len(r.wholeMIG) > 0, `Each MIG slice (%s) counts as one GPU, as it does in Slurm. Price it under that name, or put "slurm_mig: fraction" in the price book.`, r.wholeMIG)
 }
@@ -154,6 +154,6 @@ func (t *tally) warnOfCapacity(warn warner) {
 	pooled := t.placer.inventory.pooled
 	warn(len(r.strayNodes) > 0 && !pooled, "Jobs ran on %s that the node list lacks; their time counts as oversold.", r.strayNodes.counted("node"))
 	warn(r.floating || len(r.strayNodes) > 0 && pooled, "Some jobs cannot be matched to a node; they are set against the free capacity of the whole fleet.")
-	warn(len(r.undatedOutages) > 0, "The node list does not say since when %s are out of service; they count as unavailable for the whole window.", r.undatedOutages.counted("node"))
+	warn(len(r.undatedOutages) > 0, "Out of service with no date, and so unavailable for the whole window: %s.", r.undatedOutages.counted("node"))
 	warn(r.indivisible, "Capacity does not divide among these lines, so they leave it out.")
 }

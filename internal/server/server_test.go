@@ -54,9 +54,9 @@ func expect(t *testing.T, target, body string, wantStatus int, wantText string, 
 	return answer
 }
 
-func job(id, account, end, observed string) string {
+func job(id, end, observed string) string {
 	return fmt.Sprintf(`{"kind": "job", "id": %q, "observed": "2026-11-02T%s:00Z",
-		"job": {"account": %q, "gpus": [{"count": "2"}], "start": "2026-11-01T10:00:00Z", "end": "2026-11-01T%s:00Z"}}`, id, observed, account, end)
+		"job": {"gpus": [{"count": "2"}], "start": "2026-11-01T10:00:00Z", "end": "2026-11-01T%s:00Z"}}`, id, observed, end)
 }
 
 func batch(events ...string) string { return `{"events": [` + strings.Join(events, ",") + `]}` }
@@ -64,20 +64,20 @@ func batch(events ...string) string { return `{"events": [` + strings.Join(event
 func TestEvents(t *testing.T) {
 	url := servertest.Start(t)
 	post, statement := "POST "+url+"/api/v1/events", "GET "+url+"/api/v1/statement?rate=1"
-	first := batch(job("1", "a", "11:00", "01:00"), `{"kind": "node", "id": "n", "node": {"gpus": [{"count": "8"}]}}`)
+	first := batch(job("1", "11:00", "01:00"), `{"kind": "node", "id": "n", "node": {"gpus": [{"count": "8"}]}}`)
 	expect(t, post, first, 200, `"added":2`)
 	expect(t, post, first, 200, `"added":0,"already_known":2`)
 	expect(t, statement, "", 200, `"gpu_seconds":"7200","cost":"2.00"`)
 	expect(t, statement, "", 200, `"capacity":"28800"`)
 
 	// A correction stands until the first version is observed again, later still.
-	expect(t, post, batch(job("1", "a", "10:30", "02:00")), 200, `"added":1`)
+	expect(t, post, batch(job("1", "10:30", "02:00")), 200, `"added":1`)
 	expect(t, post, first, 200, `"added":0`)
 	expect(t, statement, "", 200, `"gpu_seconds":"3600"`)
-	expect(t, post, batch(job("1", "a", "11:00", "03:00")), 200, `"added":0`)
+	expect(t, post, batch(job("1", "11:00", "03:00")), 200, `"added":0`)
 	expect(t, statement, "", 200, `"attempts":1,"gpu_seconds":"7200"`)
 
-	expect(t, post, batch(job("2", "a", "11:00", "01:00"), job("3", "a", "09:00", "01:00")), 422, `before it starts (2026-11-01T10:00:00Z)","location":"body.events[1]"`)
+	expect(t, post, batch(job("2", "11:00", "01:00"), job("3", "09:00", "01:00")), 422, `before it starts (2026-11-01T10:00:00Z)","location":"body.events[1]"`)
 	expect(t, post, batch(`{"kind": "job", "id": "4", "job": {"acount": "a"}}`), 422, "acount")
 	expect(t, post, `{"events": [`, 400, "")
 	expect(t, post, strings.Repeat(" ", 16<<20+1), 413, "")
@@ -118,7 +118,7 @@ func TestForeignPagesCannotReachLoopback(t *testing.T) {
 		{"Host", "evil.example"}, {"Host", "127.0.0.1.evil.example"}, {"Host", "evil.example", "Origin", "http://evil.example"},
 	} {
 		expect(t, statement, "", 403, "", headers...)
-		expect(t, "POST "+url+"/api/v1/events", batch(job("1", "a", "11:00", "01:00")), 403, "", headers...)
+		expect(t, "POST "+url+"/api/v1/events", batch(job("1", "11:00", "01:00")), 403, "", headers...)
 	}
 	for _, headers := range [][]string{
 		{}, {"Origin", url}, {"Host", "localhost:8231"}, {"Host", "[::1]:8231"}, {"Host", "gpus.example.org", "Origin", "https://gpus.example.org"},

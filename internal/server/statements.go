@@ -20,17 +20,19 @@ import (
 
 // Selection is the query parameters that statements and job lists share.
 type Selection struct {
-	Month    string   `query:"month" doc:"YYYY-MM, this or last."`
-	From     string   `query:"from" doc:"Start of the window."`
-	To       string   `query:"to" doc:"First instant after the window."`
-	Zone     string   `query:"tz" doc:"IANA zone. Default: the server's."`
-	Origin   string   `query:"origin" doc:"What a from or to that is a plain offset counts from."`
-	Where    []string `query:"where,explode" doc:"KEY=VALUE. Repeat it for more values or more keys."`
-	Rate     string   `query:"rate" doc:"A price for every GPU-hour, in place of the server's price book."`
-	Currency string   `query:"currency" doc:"Of rate. Default: USD."`
-	Prices   string   `query:"prices" doc:"The YAML of a price book, in place of the server's."`
-	Spread   bool     `query:"spread" doc:"Add the cost of unallocated GPUs to the lines, in proportion."`
-	Offset   int      `query:"offset" minimum:"0"`
+	Month     string   `query:"month" doc:"YYYY-MM, this or last."`
+	From      string   `query:"from" doc:"Start of the window."`
+	To        string   `query:"to" doc:"First instant after the window."`
+	Zone      string   `query:"tz" doc:"IANA zone. Default: the server's."`
+	Origin    string   `query:"origin" doc:"What a from or to that is a plain offset counts from."`
+	Where     []string `query:"where,explode" doc:"KEY=VALUE. Repeat it for more values or more keys."`
+	Accounts  []string `query:"account,explode" doc:"Short for where=account=VALUE."`
+	Rate      string   `query:"rate" doc:"A price for every GPU-hour, in place of the server's price book."`
+	Currency  string   `query:"currency" doc:"Of rate. Default: USD."`
+	Prices    string   `query:"prices" doc:"The YAML of a price book, in place of the server's."`
+	Spread    bool     `query:"spread" doc:"Add the cost of unallocated GPUs to the lines, in proportion."`
+	UntilSeen bool     `query:"until_seen" doc:"Count a job with no end only up to when it was last seen."`
+	Offset    int      `query:"offset" minimum:"0"`
 }
 
 type statementInput struct {
@@ -110,7 +112,10 @@ func (s *Server) jobs(ctx context.Context, in *jobsInput) (*jobsOutput, error) {
 }
 
 func (in *Selection) request(by string, limit int) ledger.Request {
-	return ledger.Request{Month: in.Month, From: in.From, To: in.To, By: by, Where: in.Where, Spread: in.Spread, Offset: in.Offset, Limit: limit}
+	return ledger.Request{
+		Month: in.Month, From: in.From, To: in.To, By: by, Where: in.Where, Accounts: in.Accounts,
+		Spread: in.Spread, UntilSeen: in.UntilSeen, Offset: in.Offset, Limit: limit,
+	}
 }
 
 // work is all that the ledger needs for one request.

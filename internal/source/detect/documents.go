@@ -35,7 +35,8 @@ func lineOf(pattern *regexp.Regexp, text *stream.Text, options *source.Options) 
 
 func jsonDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
 	line, offset, found := lineOf(jsonStart, text, options)
-	if !found {
+	// kubectl apply leaves a line of JSON in an annotation of the YAML.
+	if !found || yamlKey.Match(text.Head[:offset]) {
 		return nil
 	}
 	return func() error {

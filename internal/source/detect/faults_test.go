@@ -25,7 +25,7 @@ func TestCutOffFilesAreNoticed(t *testing.T) {
 	}
 	for kind, text := range map[string]string{
 		"sacct": sacctDump, "elapsed last": lastColumn("ElapsedRaw"), "start last": lastColumn("Start"), "trailing bar": g.joined("", "|", "|"),
-		"fixed": g.fixed(60), "gzip": gzipped(sacctDump), "sacct.json": sacctJSON, "pods.json": podJSON, "pods.yaml": podYAML,
+		"fixed": g.fixed(), "gzip": gzipped(sacctDump), "sacct.json": sacctJSON, "pods.json": podJSON, "pods.yaml": podYAML,
 	} {
 		whole, from := clean(t, text, source.Flags{}), 20
 		if lastRow := strings.LastIndex(text[:len(text)-1], "\n"); strings.Contains(text, "JobName") {
@@ -150,7 +150,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(text, "")
 	}
 	g := gridOf(sacctDump, "|")
-	f.Add(g.fixed(60), "")
+	f.Add(g.fixed(), "")
 	f.Add(g.csv(','), "")
 	f.Add(g[1:].joined("", "|#", ""), strings.Join(g[0], ","))
 	f.Add("name,num_gpu,gpu_milli,creation_time,deletion_time,scheduled_time,duration\np,1,460,0,99,7,1h\n", "")

@@ -93,6 +93,7 @@ items:
       script: |
         items:
         - not an item
+        {"kind":"Pod"}
   spec:
     containers:
     - resources:

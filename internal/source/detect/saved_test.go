@@ -117,7 +117,8 @@ func (g grid) numbers(spell func(float64) string) grid {
 	})
 }
 
-func (g grid) fixed(width int) string {
+func (g grid) fixed() string {
+	const width = 60
 	padded := g.cells(func(_ int, cell string) string { return strings.Repeat(" ", width-len(cell)) + cell })
 	rule := slices.Repeat([]string{strings.Repeat("-", width)}, len(g[0]))
 	return slices.Insert(padded, 1, rule).joined("", " ", " ")
@@ -134,7 +135,7 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 		ways := map[string]string{
 			"commas": g.csv(','), "semicolons": g.csv(';'), "tabs": g.csv('\t'),
 			"all quoted": g.joined(`"`, `","`, `"`), "trailing bar": g.joined("", "|", "|"), "long separator": g.joined("", "|#", ""),
-			"odd separator": g.joined("", "^", ""), "padded": g.joined("", " ; ", " "), "fixed width": g.fixed(60),
+			"odd separator": g.joined("", "^", ""), "padded": g.joined("", " ; ", " "), "fixed width": g.fixed(),
 			"markdown":         slices.Insert(slices.Clone(g), 1, slices.Repeat([]string{"---"}, len(g[0]))).joined("| ", " | ", " |"),
 			"upper-case names": header(strings.ToUpper), "names in words": header(strings.NewReplacer("_", " ", "ID", " Id").Replace),
 			"reversed": g.rows(func(_ int, cells []string) []string { slices.Reverse(cells); return cells }).csv(','),
@@ -171,7 +172,7 @@ func TestSacctAsItPrints(t *testing.T) {
 	wantSame(t, "no header", sacctDump, g[1:].joined("", "|", ""), columns)
 	wantSame(t, "no header, trailing", sacctDump, g[1:].joined("", "|#", "|#"), columns)
 	wantSame(t, "a header after all", sacctDump, sacctDump, columns)
-	_, rows, _ := strings.Cut(g.fixed(60), "- \n")
+	_, rows, _ := strings.Cut(g.fixed(), "- \n")
 	wantSame(t, "no header, fixed", sacctDump, rows, source.Flags{Columns: strings.Join(g[0], "%60,") + "%60"})
 	wantSame(t, "lines in the last column", sacctDump, g.rows(func(row int, cells []string) []string {
 		return append(cells, []string{"SubmitLine", "sbatch --wrap 'a\nb'", "", "srun"}[row])

@@ -130,7 +130,8 @@ func (r *Reader) Finish() {
 		return
 	}
 	r.out.Kind = KindPods
-	r.out.Warn("a pod list lacks the pods that were deleted before it was taken, so the bill may be low. Take lists often, and give them all.")
+	// It names no file, so that a hundred lists give one warning.
+	r.out.Warnings = append(r.out.Warnings, "A pod list lacks the pods that were deleted before it was taken, so the bill may be low. Take lists often, and give them all.")
 	r.out.AllHistory = true
 }
 

@@ -21,7 +21,8 @@ func Lines(in io.Reader, out *source.Result, visit func(number int, line []byte)
 	reader := bufio.NewReaderSize(in, MaxRecord)
 	for number := 1; ; number++ {
 		line, err := reader.ReadSlice('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
+		last := errors.Is(err, io.EOF)
+		if err != nil && !last {
 			return Failed(out, number, err)
 		}
 		if len(line) > 0 {
@@ -29,7 +30,7 @@ func Lines(in io.Reader, out *source.Result, visit func(number int, line []byte)
 				return err
 			}
 		}
-		if err != nil {
+		if last {
 			return nil
 		}
 	}

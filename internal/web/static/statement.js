@@ -194,6 +194,7 @@ function chart({ by: [key], lines }) {
   const named = [...held.keys()];
   const last = named[named.length - 1];
   // A period in which nothing ran has no line, but needs its gap.
+  /** @type {string[]} */
   const periods = [];
   for (const at = new Date(named[0]); periods.at(-1) !== last && periods.length < maxChartBars; ) {
     periods.push(at.toISOString().slice(0, last.length));
