@@ -29,7 +29,7 @@ func (p *progress) Read(b []byte) (int, error) {
 	if p.bar == nil && time.Since(p.begun) > progressDelay {
 		p.bar = progressbar.NewOptions64(p.size,
 			progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(words.Printable(filepath.Base(p.name))),
-			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetWidth(24),
+			progressbar.OptionShowBytes(p.size < 0), progressbar.OptionSetPredictTime(false), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetWidth(24),
 			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
 	if p.bar != nil {

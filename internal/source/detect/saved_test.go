@@ -3,6 +3,7 @@ package detect_test
 import (
 	"encoding/csv"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
@@ -177,6 +178,31 @@ func TestSacctAsItPrints(t *testing.T) {
 	wantSame(t, "lines in the last column", sacctDump, g.rows(func(row int, cells []string) []string {
 		return append(cells, []string{"SubmitLine", "sbatch --wrap 'a\nb'", "", "srun"}[row])
 	}).joined("", "|", ""), source.Flags{})
+}
+
+// In `-o ALL`, billed columns stand between free ones that users fill with bars.
+func TestFreeTextNeverMovesABill(t *testing.T) {
+	const dump = "Account|AdminComment|AllocCPUS|AllocTRES|Cluster|Comment|Constraints|CPUTime|ElapsedRaw|End|JobID|JobName|Layout|NCPUS|NodeList|" +
+		"Start|State|Submit|SubmitLine|Suspended|SystemComment|SystemCPU|User|UserCPU|WCKey|WorkDir\n"
+	row := func(id int, free func() string) string {
+		return fmt.Sprintf("nlp||8|cpu=8,gres/gpu=2|c|%s|a100|08:00:00|3600|1793703600|%d|%s||8|n1|1793700000|COMPLETED|1793700000|%s|00:00:00||00:01.5|bo|01:00||/home/bo\n",
+			free(), id, free(), free())
+	}
+	random := rand.New(rand.NewPCG(1, 5))
+	pieces := []string{"|", "||", "|", "a", " tee log", "5", "\n", "lr=3", `"`, ","}
+	plain, messy := dump, dump
+	for id := range 2000 {
+		plain += row(id, func() string { return "x" })
+		messy += row(id, func() (text string) {
+			for range random.IntN(6) {
+				text += pieces[random.IntN(len(pieces))]
+			}
+			return text
+		})
+	}
+	if diff := cmp.Diff(clean(t, plain, source.Flags{}), clean(t, messy, source.Flags{})); diff != "" {
+		t.Error(diff)
+	}
 }
 
 func TestNodeListsAgree(t *testing.T) {

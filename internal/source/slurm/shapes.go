@@ -17,19 +17,22 @@ var columnKinds = []struct {
 	{"submitline comment admincomment systemcomment extra", table.Shape{Elastic: true, Prose: true, Multiline: true}},
 	{"jobname workdir", table.Shape{Elastic: true, Prose: true}},
 	{"constraints container stdin stdout stderr", table.Shape{Elastic: true}},
-	{"alloctres reqtres allocgres reqgres", table.Shape{Elastic: true, Fits: isResourceList, Billed: true}},
+	{"alloctres reqtres allocgres reqgres", table.Shape{Elastic: true, Fits: isResourceList, Filled: true, Billed: true}},
 	{"nodelist", table.Shape{Elastic: true, Fits: isHostList, Billed: true}},
 	{"partition", table.Shape{Elastic: true, Fits: isNameList, Billed: true}},
 	{"flags licenses qosreq", table.Shape{Elastic: true, Fits: isNameList}},
 	{"account user cluster qos", table.Shape{Fits: isName, Billed: true}},
 	{"group wckey reservation reqreservation layout mcslabel blockid failednode", table.Shape{Fits: isName}},
-	{"state", table.Shape{Fits: isState, Billed: true}},
-	{"jobid jobidraw submit start end elapsed elapsedraw suspended", table.Shape{Fits: isFigure, Billed: true}},
+	{"state", table.Shape{Fits: isState, Filled: true, Billed: true}},
+	{"jobid jobidraw elapsedraw", table.Shape{Fits: isFigure, Filled: true, Billed: true}},
+	{"submit start end", table.Shape{Fits: isTime, Filled: true, Billed: true}},
+	{"elapsed suspended", table.Shape{Fits: isDuration, Filled: true, Billed: true}},
+	{"alloccpus ncpus nnodes exitcode", table.Shape{Fits: isFigure, Filled: true}},
+	{"cputime systemcpu totalcpu usercpu", table.Shape{Fits: isDuration, Filled: true}},
 	{
-		"alloccpus allocnodes associd consumedenergy consumedenergyraw cputime cputimeraw dbindex derivedexitcode " +
-			"eligible exitcode gid uid ncpus nnodes ntasks priority qosraw reqcpus reqmem reqnodes reservationid " +
-			"reserved resvcpu resvcpuraw planned plannedcpu plannedcpuraw restarts segmentsize systemcpu timelimit " +
-			"timelimitraw totalcpu usercpu wckeyid",
+		"allocnodes associd consumedenergy consumedenergyraw cputimeraw dbindex derivedexitcode eligible gid uid ntasks " +
+			"priority qosraw reqcpus reqmem reqnodes reservationid reserved resvcpu resvcpuraw planned plannedcpu " +
+			"plannedcpuraw restarts segmentsize timelimit timelimitraw wckeyid",
 		table.Shape{Fits: isFigure},
 	},
 	{"reason sluid originalsluid exclusive oversubscribe", table.Shape{}},
@@ -102,6 +105,15 @@ func isHostList(cell []byte) bool {
 
 func isFigure(cell []byte) bool {
 	return literal.Absent(cell) || cell[0] >= '0' && cell[0] <= '9' && !bytes.ContainsAny(cell, "=|") || isUnlimited(cell)
+}
+
+func isTime(cell []byte) bool {
+	return literal.Absent(cell) || len(cell) >= len("2026-1-1") && bytes.ContainsAny(cell, "0123456789") && !bytes.ContainsAny(cell, "=|")
+}
+
+func isDuration(cell []byte) bool {
+	_, ok := literal.SlurmDuration(cell)
+	return ok || literal.Absent(cell) || isUnlimited(cell)
 }
 
 func isUnlimited(cell []byte) bool {

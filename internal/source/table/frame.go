@@ -19,14 +19,16 @@ type framer struct {
 	*Layout
 	line       int
 	firstProse int // the first column that may hold a line break, or -1
-	tailMatter bool
+	// openTail is set when the last column often has line breaks.
+	openTail bool
+	row      Row
 }
 
 func (l *Layout) newFramer() *framer {
 	f := &framer{Layout: l, line: l.firstLine, firstProse: -1}
 	if l.Shapes != nil && l.separator != nil {
 		f.firstProse = slices.IndexFunc(l.Shapes, func(s Shape) bool { return s.Prose })
-		f.tailMatter = l.Shapes[len(l.Shapes)-1].Multiline && l.trailing == 0
+		f.openTail = l.Shapes[len(l.Shapes)-1].Multiline && l.trailing == 0
 	}
 	return f
 }
@@ -113,41 +115,61 @@ func (f *framer) whole(line []byte) bool {
 	return bytes.Count(line, f.separator) >= len(f.Names)-1
 }
 
-// standsAlone reports whether a line with enough cells is a record by itself.
-func (f *framer) standsAlone(line []byte) bool {
-	var row Row
-	if f.cut(&row, line) != nil {
-		return true
+// maxTries bounds the joins that are weighed for one record; each is costly.
+const maxTries = 16
+
+// fit says how well text reads as one record: higher is better, and noReading
+// is not at all.
+func (f *framer) fit(text []byte) int16 {
+	if f.cut(&f.row, text) != nil {
+		return noReading
 	}
-	row.dropEmptyEnd(len(f.Names), f.trailing)
-	return row.cells() >= len(f.Names) && f.realign(&row) == nil
+	f.row.dropEmptyEnd(len(f.Names), f.trailing)
+	return f.align(&f.row).best[0]
 }
 
 // endOfUnquoted returns the end of a record that may go on over several lines
-// with nothing to mark it. A torn line must not swallow the good one after it.
+// with nothing to mark it. Lines are joined only if that reads better than any
+// of them alone, so a torn line does not swallow the good one after it.
 func (f *framer) endOfUnquoted(b block, start, firstEnd int) (int, bool) {
 	wanted := len(f.Names) - 1
 	count := bytes.Count(b.text[start:firstEnd], f.separator)
-	if count >= wanted && !f.tailMatter || count < f.firstProse || count == 0 {
+	if count < max(f.firstProse, 1) {
 		return firstEnd, true
 	}
-	end := firstEnd
-	for lines := 1; lines < maxJoinedLines && end < len(b.text); lines++ {
-		if count >= wanted && (!f.tailMatter || bytes.HasSuffix(bytes.TrimRight(b.text[start:end], "\r"), f.separator)) {
-			break
-		}
+	chosen, chosenFit, tries := firstEnd, int16(noReading), 0
+	for end, lines := firstEnd, 1; lines < maxJoinedLines && end < len(b.text) && count <= wanted+maxSurplus; lines++ {
 		next, ok := b.lineEnd(end + 1)
 		if !ok {
 			return 0, false
 		}
-		more := bytes.Count(b.text[end+1:next], f.separator)
-		if more >= wanted && (count >= wanted || f.standsAlone(b.text[end+1:next])) || count >= wanted && (more > 0 || next == len(b.text)) {
+		line := b.text[end+1 : next]
+		more := bytes.Count(line, f.separator)
+		if count >= wanted && more >= wanted {
 			break
+		}
+		if lines == 1 && count >= wanted {
+			chosenFit = f.fit(b.text[start:firstEnd])
+		}
+		fit := int16(noReading)
+		if count+more >= wanted && more > 0 {
+			if tries++; tries > maxTries {
+				break
+			}
+			fit = f.fit(b.text[start:next])
+		}
+		switch {
+		case more >= wanted && fit <= f.fit(line):
+			return chosen, true
+		case fit > chosenFit:
+			chosen, chosenFit = next, fit
+		case chosenFit == noReading:
+		case !f.openTail || more > 0 || next == len(b.text) || bytes.HasSuffix(bytes.TrimRight(b.text[start:end], "\r"), f.separator):
+			return chosen, true
+		case len(bytes.TrimSpace(line)) > 0:
+			chosen = next
 		}
 		end, count = next, count+more
 	}
-	if count < wanted {
-		return firstEnd, true
-	}
-	return end, true
+	return chosen, true
 }
