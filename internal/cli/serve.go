@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -62,6 +63,7 @@ Prices given here are kept, like an imported price book.`,
 func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 	zone, err := zoneNamed(s.zone)
 	if err != nil {
 		return usage(err)

@@ -16,8 +16,7 @@ type capacity struct {
 	kinds   []*kind
 	numbers map[kindKey]int32
 
-	floating []change // demand that is on no node, then the supply left for it
-	stray    []change // demand on nodes that are not in the inventory
+	floating []held // demand that is on no node
 
 	idle     bill // all unallocated time, whatever the filter
 	keptIdle bill
@@ -67,28 +66,37 @@ func (c *capacity) kindOf(key kindKey) int32 {
 
 // demand notes that p is held during span.
 func (c *capacity) demand(p *part, h holder, span fleet.Span) {
-	changes := &c.stray
+	if p.share == 0 || span.Empty() {
+		return
+	}
+	floats := p.machine == nil && (p.node == "" || c.placer.inventory.pooled)
+	if p.kind == noKind {
+		key := kindKey{p.place, h.cluster}
+		if floats {
+			key.node = "" // or every host would be a lane of one sweep
+		}
+		p.kind = c.kindOf(key)
+	}
 	switch {
 	case p.machine != nil:
-		changes = &p.machine.demand
-	case p.node == "" || c.placer.inventory.pooled:
-		changes = &c.floating
+		p.machine.demand = append(p.machine.demand, held{span, p.share, p.kind})
+	case floats:
+		c.floating = append(c.floating, held{span, p.share, p.kind})
+	default:
+		c.add(c.kinds[p.kind], balance{oversold: p.share}, span)
 	}
-	key := kindKey{p.place, h.cluster}
-	if changes != &c.stray && p.machine == nil {
-		key.node = "" // or every host would be a lane of one sweep
-	}
-	*changes = appendChanges(*changes, c.kindOf(key), demand, p.share, span)
 }
 
 func (c *capacity) sweepAll() error {
-	anyFloating := len(c.floating) > 0
+	var onNode []change
+	fleetWide := appendDemand(nil, c.floating)
 	for _, m := range c.placer.inventory.machines {
-		sweep(c.appendSupply(m.demand, m.versions), c.kinds, func(k *kind, b balance, span fleet.Span) {
-			if anyFloating {
+		onNode = c.appendSupply(appendDemand(onNode[:0], m.demand), m.versions)
+		sweep(onNode, c.kinds, func(k *kind, b balance, span fleet.Span) {
+			if len(c.floating) > 0 {
 				anywhere := c.kindOf(kindKey{place{model: k.model, pool: k.pool}, k.cluster})
-				c.floating = appendChanges(c.floating, anywhere, supplyUp, b.unallocated, span)
-				c.floating = appendChanges(c.floating, anywhere, supplyDown, b.unavailable, span)
+				fleetWide = appendChanges(fleetWide, anywhere, supplyUp, b.unallocated, span)
+				fleetWide = appendChanges(fleetWide, anywhere, supplyDown, b.unavailable, span)
 				b.unallocated, b.unavailable = 0, 0
 			}
 			c.add(k, b, span)
@@ -97,13 +105,10 @@ func (c *capacity) sweepAll() error {
 			return ErrTooManyLines
 		}
 	}
-	sweep(c.floating, c.kinds, func(k *kind, b balance, span fleet.Span) {
+	sweep(fleetWide, c.kinds, func(k *kind, b balance, span fleet.Span) {
 		b.capacity = 0 // counted on its node
 		c.add(k, b, span)
 	})
-	for pair := range slices.Chunk(c.stray, 2) {
-		c.add(c.kinds[pair[0].kind], balance{oversold: pair[0].share}, fleet.Span{From: pair[0].at, To: pair[1].at})
-	}
 	return nil
 }
 

@@ -20,7 +20,7 @@ type inventory struct {
 // machine is a node's history and the holds that were placed on it.
 type machine struct {
 	versions fleet.Machine
-	demand   []change
+	demand   []held
 }
 
 func newInventory(machines []fleet.Machine) *inventory {

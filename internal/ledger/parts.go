@@ -40,8 +40,11 @@ type part struct {
 	labels
 	rates, costs schedule
 	gap          *fleet.GPUTime
+	kind         int32 // among the capacity's, once that needs it
 	wholeMIG     bool
 }
+
+const noKind = -1
 
 type partsKey struct {
 	site, terms int32
@@ -95,7 +98,7 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 	parts := make([]part, len(holds))
 	for i, hold := range holds {
 		item := pricing.Item{Slice: hold.slice, Model: hold.model, Pools: []string{hold.pool}, QoS: a.QoS, Claim: a.Claim}
-		p := part{hold: hold, rates: t.rates.of(item), costs: t.costs.of(item)}
+		p := part{hold: hold, kind: noKind, rates: t.rates.of(item), costs: t.costs.of(item)}
 		p.labels = t.labelsOf(hold.value)
 		kind := [3]string{hold.model, hold.pool, a.QoS}
 		if t.gaps[kind] == nil {

@@ -23,6 +23,20 @@ const (
 	demand
 )
 
+// held is demand that is not yet cut into changes, which take half as much again.
+type held struct {
+	span  fleet.Span
+	share fleet.Share
+	kind  int32
+}
+
+func appendDemand(changes []change, holds []held) []change {
+	for _, h := range holds {
+		changes = appendChanges(changes, h.kind, demand, h.share, h.span)
+	}
+	return changes
+}
+
 func appendChanges(changes []change, kind int32, r role, share fleet.Share, span fleet.Span) []change {
 	if share == 0 || span.Empty() {
 		return changes

@@ -90,7 +90,7 @@ func FlatBook(rate, currency string) ([]byte, error) {
 func parseCurrency(code, decimals strictyaml.Value) Currency {
 	name := DefaultCurrency
 	if code.Present() {
-		name = code.Text()
+		name = literal.Keyword([]byte(code.Text()))
 	}
 	unit, err := ParseCurrency(name)
 	code.Check(err)

@@ -62,6 +62,8 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{strings.Replace(sacctJSON, `"errors": []`, `"errors": [{"description": "timeout"}]`, 1), "Slurm reported an error", 2},
 		{scontrolList[:len(scontrolList)-40], "file:6: the node has no State", 1},
 		{"PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu up infinite 2 idle n[1-2]\n", "file:1: this sinfo output has no GRES", 0},
+		{jobTable + "job_id,team,user,status,submit_time,start_time,end_time,gpu_count,gpu_type\n", "file:4: a table with other columns starts here", 2},
+		{strings.Repeat("\x7fELF\x02\x03,", 9), "not a text file", 0},
 		{"PK\x03\x04\x14\x00", "save the sheet as CSV", 0},
 		{`{"hello": "world"}`, "neither Slurm's output nor a kubectl list", 0},
 		{"Dear reader\n", "not a kind of file that gputally reads", 0},

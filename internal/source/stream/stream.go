@@ -70,11 +70,25 @@ func Open(r io.Reader, maxBytes int64) (*Text, error) {
 	if order, ok := utf16Order(start); ok {
 		t.rest = transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
 		t.Layout = append(t.Layout, "UTF-16")
+	} else if isBinary(start) {
+		return nil, errors.New("this is not a text file")
 	}
 	if maxBytes > 0 {
 		t.rest = &limited{t.rest, maxBytes}
 	}
 	return t, t.readHead()
+}
+
+// isBinary counts the control bytes that no text has: not white space, padding,
+// a colour code or a likely separator.
+func isBinary(start []byte) bool {
+	odd := 0
+	for _, c := range start {
+		if c > 0x01 && c < '\t' || c > '\r' && c < 0x1b {
+			odd++
+		}
+	}
+	return odd > 8
 }
 
 // utf16Order recognises UTF-16 by its mark, or by ASCII with every other byte zero.

@@ -3,6 +3,7 @@ package table
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -56,6 +57,18 @@ func (w *worker) excuse(r *Row, text []byte) bool {
 		}
 	}
 	return true
+}
+
+// isOtherHeader reports whether a row that did not parse is mostly the names of
+// columns. Reading on would put its table's cells under the wrong ones.
+func (l *Layout) isOtherHeader(r *Row) bool {
+	names := 0
+	for i := range min(r.cells(), maxColumns) {
+		if cell := r.Cell(i); len(cell) > 0 && cell[0] > '9' && slices.Contains(l.Keys, literal.Key(string(cell))) {
+			names++
+		}
+	}
+	return names >= 3 && 2*names > r.cells()
 }
 
 func isUnits(r *Row) bool {

@@ -131,7 +131,11 @@ func (w *worker) work(b *batch) {
 			w.warnOfGuesses(rec)
 			err = w.parse(&w.row)
 		}
-		if err == nil || !w.excuse(&w.row, text) {
+		switch {
+		case err != nil && w.excuse(&w.row, text):
+		case err != nil && w.isOtherHeader(&w.row):
+			w.err = w.out.Errorf(rec.line, "a table with other columns starts here; give it as a file of its own")
+		default:
 			w.err = w.out.Done(rec.line, err)
 		}
 	}

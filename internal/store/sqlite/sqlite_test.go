@@ -1,11 +1,14 @@
 package sqlite
 
 import (
+	"database/sql"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/storetest"
 )
@@ -82,4 +85,35 @@ func TestMigrationsRunOnceAndInOrder(t *testing.T) {
 	}
 	_, err = value(steps[:2]...)
 	wantError(t, err, "it has format 3")
+}
+
+// Importing the same records again must find them known, so their digests are
+// frozen too.
+func TestFormat1StillOpens(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir := t.TempDir()
+	dump, err := os.ReadFile("testdata/format1.sql")
+	must(err)
+	db, err := sql.Open("sqlite", filepath.Join(dir, booksFile))
+	must(err)
+	_, err = db.ExecContext(t.Context(), string(dump))
+	must(errors.Join(err, db.Close(), writeFormat(dir, 1)))
+
+	books, err := Open(t.Context(), dir)
+	must(err)
+	defer books.Close()
+	var records fleet.Records
+	must(books.Events(t.Context(), fleet.AllAccounts(), 0, func(entry store.Entry) error { return records.Add(entry.Event, new(fleet.Interner)) }))
+	again, errAppend := books.Append(t.Context(), records.Events, nil)
+	notes, errNotes := books.Notes(t.Context(), fleet.AllAccounts())
+	prices, errPrices := books.Prices(t.Context())
+	must(errors.Join(errAppend, errNotes, errPrices))
+	if again != (store.Appended{Known: 3}) || len(notes) != 1 || !strings.Contains(string(prices), "2.5") {
+		t.Errorf("%+v, notes %v, prices %q", again, notes, prices)
+	}
 }
