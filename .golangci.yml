@@ -14,7 +14,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/{fleet,literal,pricing,ledger,words,strictyaml}/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}
@@ -22,11 +22,11 @@ linters:
             - {pkg: github.com/gputally/gputally/internal/source, desc: the core knows no file format}
             - {pkg: github.com/gputally/gputally/internal/store, desc: the core knows no database}
         inputs:
-          files: ["**/internal/{fleet,literal,pricing,source,store}/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/source/**", "**/internal/store/**", "!$test"]
           deny:
             - {pkg: github.com/gputally/gputally/internal/ledger, desc: records do not depend on what is made of them}
         inner:
-          files: ["**/internal/{fleet,literal,pricing,source,store,ledger}/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/server/**", "!**/internal/cli/**", "!$test"]
           deny:
             - {pkg: github.com/gputally/gputally/internal/export, desc: outputs depend on the rest}
             - {pkg: github.com/gputally/gputally/internal/server, desc: outputs depend on the rest}

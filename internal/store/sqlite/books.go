@@ -47,7 +47,7 @@ func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *
 }
 
 // appender's statements are closed with their transaction.
-type appender struct{ addVersion, findVersion, addEvent *sql.Stmt }
+type appender struct{ addVersion, addEvent, addSighting *sql.Stmt }
 
 func newAppender(ctx context.Context, tx *sql.Tx) (a appender, err error) {
 	prepare := func(query string) *sql.Stmt {
@@ -56,8 +56,8 @@ func newAppender(ctx context.Context, tx *sql.Tx) (a appender, err error) {
 		return statement
 	}
 	a.addVersion = prepare(`INSERT INTO versions (id, digest, account, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`)
-	a.findVersion = prepare(`SELECT version, (SELECT max(observed) FROM events e WHERE e.version = v.version)
-		FROM versions v WHERE id = ? AND digest = ?`)
+	a.addSighting = prepare(`INSERT INTO events (version, observed) SELECT version, ?3 FROM versions v WHERE id = ?1 AND digest = ?2
+		AND NOT EXISTS (SELECT 1 FROM events e WHERE e.version = v.version AND observed >= ?3)`)
 	a.addEvent = prepare(`INSERT INTO events (version, observed) VALUES (?, ?)`)
 	return a, err
 }
@@ -91,15 +91,12 @@ func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appen
 	if err := errors.Join(errVersion, errAdded); err != nil {
 		return err
 	}
-	if added > 0 {
-		count.Added++
-	} else {
+	if added == 0 {
 		count.Known++
-		var latest fleet.Time
-		if err := a.findVersion.QueryRowContext(ctx, event.ID, digest).Scan(&version, &latest); err != nil || observed <= latest {
-			return err
-		}
+		_, err = a.addSighting.ExecContext(ctx, event.ID, digest, int64(observed))
+		return err
 	}
+	count.Added++
 	_, err = a.addEvent.ExecContext(ctx, version, int64(observed))
 	return err
 }
