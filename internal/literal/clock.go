@@ -24,10 +24,11 @@ const (
 type Clock struct {
 	Zone    *time.Location   // for times that name none
 	Origin  fleet.Time       // what plain offsets count from
+	Unit    fleet.Millis     // of plain offsets; 0 is seconds
 	Style   func() DateStyle // nil means not known
 	Numbers Numbers
 
-	// Offsets is set once a plain number was read as seconds from Origin.
+	// Offsets is set once a plain number was read as an offset from Origin.
 	Offsets bool
 
 	steady     [4]steady
@@ -172,6 +173,10 @@ func (c *Clock) parseNumber(b []byte) (Moment, error) {
 		return NoMoment, notATime(string(b))
 	case whole >= epochMillis:
 		return Exactly(fleet.Time(whole)), nil
+	case c.Unit != 0 && c.Unit != fleet.Second:
+		offset, err := c.Numbers.Duration(b, c.Unit)
+		c.Offsets = true
+		return Exactly(c.Origin.Add(offset)), err
 	case whole < maxSerial && c.style() == Serial:
 		return c.parseSerial(b)
 	}

@@ -84,6 +84,7 @@ func TestWhatMayMakeABillLowIsSaid(t *testing.T) {
 		"taken as never started":             strings.Replace(jobTable, "2026-11-13T10:00:00", "", 1),
 		"nvidia.com/gpumem is not":           strings.Replace(podJSON, "amd.com/gpu", "nvidia.com/gpumem", 1),
 		"--map workers=worker_num":           "job_name,start,duration,gpu_request,worker_num\na,0,60,1,4\n",
+		"have no start time":                 "JobID|State|Start|End|AllocTRES\n1|COMPLETED||2026-11-03T10:00:00|gres/gpu=1\n",
 		"--dates serial":                     "id,start,end,gpus\na,46329,46330,1\n",
 		"may be cut off":                     "id,start,end,gpus,team\na,0,9,1,vision\nb,0,9,1,vis",
 	} {

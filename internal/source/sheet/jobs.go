@@ -63,7 +63,7 @@ func findJobColumns(columns *table.Columns) *jobColumns {
 		keys := namesOf(field)
 		if slices.Contains(timeFields[:3], field) {
 			for _, key := range namesOf(field) {
-				keys = append(keys, key+"utc", key+"epoch", key+"unix", key+"s", key+"sec", key+"seconds")
+				keys = append(keys, key+"utc", key+"epoch", key+"unix", key+"s", key+"sec", key+"seconds", key+"ms")
 			}
 		}
 		return columns.Find(field, keys...)

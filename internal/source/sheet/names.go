@@ -101,7 +101,7 @@ func durationUnit(key string) (fleet.Millis, bool) {
 // unitInName returns the unit that ends a column's own name, such as "Used (h)".
 func unitInName(name string) fleet.Millis {
 	parts := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r < 'a' || r > 'z' })
-	if len(parts) == 0 {
+	if len(parts) == 0 || len(parts) == 1 && len(parts[0]) == 1 {
 		return 0
 	}
 	unit, _ := literal.Unit(parts[len(parts)-1])

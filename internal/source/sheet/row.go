@@ -28,6 +28,7 @@ type jobParser struct {
 
 func newJobParser(c *jobColumns, habits *table.Habits, out *source.Result) *jobParser {
 	clock := habits.Clock()
+	clock.Unit = unitInName(c.Names[max(c.start, c.end)])
 	return &jobParser{
 		jobColumns: c, out: out, numbers: clock.Numbers, grants: map[string]*fleet.Grant{},
 		times:  table.Times{Columns: c.Columns, Clock: clock, Submit: c.submit, Start: c.start, End: c.end},

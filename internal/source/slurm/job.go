@@ -80,6 +80,8 @@ func (a *allocation) keep(out *source.Result) error {
 			return nil
 		}
 		a.Grant = a.requested
+	} else if !a.Start.Known() && a.State != "PENDING" && a.State != "CANCELLED" {
+		out.Remark(a.line, "the bill may be low: jobs were allocated GPUs but have no start time, and are taken as never started")
 	}
 	if err := a.Check(); err != nil {
 		return err

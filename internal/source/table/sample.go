@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
@@ -84,12 +85,16 @@ type Habits struct {
 	mark         func(literal.Mark) literal.Mark
 	assumedPoint atomic.Bool
 	maybeSerial  bool
+	zone         *time.Location
 	clocks       []*literal.Clock
 }
 
 // NewHabits studies the given columns of times and of other numbers.
 func (l *Layout) NewHabits(options *source.Options, times, numbers []int) *Habits {
-	h := &Habits{options: options}
+	h := &Habits{options: options, zone: options.Zone}
+	if slices.ContainsFunc(times, func(at int) bool { return at >= 0 && strings.HasSuffix(l.Keys[at], "utc") }) {
+		h.zone = time.UTC
+	}
 	h.style = sync.OnceValue(func() literal.DateStyle {
 		if options.Dates != literal.UnknownDates {
 			return options.Dates
@@ -160,7 +165,7 @@ func findMark(values func(func(string) bool)) literal.Mark {
 // Clock returns a reader of times and numbers for one parser.
 func (h *Habits) Clock() *literal.Clock {
 	clock := h.options.Clock()
-	clock.Style, clock.Numbers.Mark = h.style, h.mark
+	clock.Zone, clock.Style, clock.Numbers.Mark = h.zone, h.style, h.mark
 	h.clocks = append(h.clocks, clock)
 	return clock
 }
@@ -173,7 +178,7 @@ func (h *Habits) Report(out *source.Result) {
 	if h.options.Origin.Known() || !slices.ContainsFunc(h.clocks, func(c *literal.Clock) bool { return c.Offsets }) {
 		return
 	}
-	out.Warn("times are plain numbers, read as seconds from 1970-01-01T00:00:00Z. Use --origin to put them on the calendar.")
+	out.Warn("times are plain numbers, read as offsets from 1970-01-01T00:00:00Z. Use --origin to put them on the calendar.")
 	if h.maybeSerial {
 		out.Warn("these times could also be spreadsheet day numbers. If so, add --dates serial.")
 	}
