@@ -148,7 +148,7 @@ func (r *Result) Skip(reason string) { r.Skipped[reason]++ }
 const NoGPUs = "jobs without GPUs"
 
 // Done counts a record as read or, given an error, as a problem. It returns an
-// error only if the whole file must be given up.
+// error only if the whole file must be given up: an ambiguity, or one from Errorf.
 func (r *Result) Done(line int, err error) error {
 	if err == nil {
 		r.Report.Records++
@@ -156,6 +156,9 @@ func (r *Result) Done(line int, err error) error {
 	}
 	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
 		return r.Errorf(line, "%v", err)
+	}
+	if errors.As(err, new(fleet.Problem)) {
+		return err
 	}
 	r.Problem(line, err.Error())
 	return nil

@@ -64,6 +64,7 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{"PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu up infinite 2 idle n[1-2]\n", "file:1: this sinfo output has no GRES", 0},
 		{jobTable + "job_id,team,user,status,submit_time,start_time,end_time,gpu_count,gpu_type\n", "file:4: a table with other columns starts here", 2},
 		{strings.Repeat("\x7fELF\x02\x03,", 9), "not a text file", 0},
+		{strings.Replace(podJSON, `"b"`, strings.Repeat("[", 9000)+strings.Repeat("]", 9000), 1), "file:7: expected a single value", 1},
 		{"PK\x03\x04\x14\x00", "save the sheet as CSV", 0},
 		{`{"hello": "world"}`, "neither Slurm's output nor a kubectl list", 0},
 		{"Dear reader\n", "not a kind of file that gputally reads", 0},
@@ -136,6 +137,7 @@ func TestLimitsEndEndlessInput(t *testing.T) {
 		{header, endless("x"), 1 << 20, "too large"},
 		{podYAML[:40], endless("  a: b\n"), 0, "longer than 4 MiB"},
 		{`{"items": [{"a": "`, endless("x"), 0, "larger than 64 MiB"},
+		{sinfoList, endless("n[1-99999] gpu gpu:a100:8 idle\n"), 0, "more than 500,000 nodes"},
 		{sinfoList, endless(" "), 0, "longer than 4 MiB"},
 		{jobTable, iotest.ErrReader(errors.New("disk on fire")), 0, "disk on fire"},
 	} {

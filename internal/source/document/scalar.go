@@ -1,7 +1,9 @@
 package document
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 
 	"github.com/gputally/gputally/internal/literal"
 )
@@ -12,8 +14,14 @@ import (
 // {"set": true, "infinite": false, "number": N}.
 type Scalar string
 
+const maxBrackets = 8
+
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *Scalar) UnmarshalJSON(data []byte) error {
+	// Each level is decoded anew, so deep nesting would take quadratic time.
+	if data[0] != '"' && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > maxBrackets {
+		return errors.New("expected a single value, not nested lists or objects")
+	}
 	switch data[0] {
 	case 'n':
 		*s = ""

@@ -20,12 +20,13 @@ type nodeFacts struct {
 
 // nodeList gathers nodes, each once however many partitions list it.
 type nodeList struct {
-	out   *source.Result
-	index map[string]int
+	out    *source.Result
+	index  map[string]int
+	listed int // names, repeats included
 }
 
-// maxNodes bounds what a few short host lists can expand to.
-const maxNodes = 1_000_000
+// maxListed bounds what a few short host lists can expand to.
+const maxListed = 500_000
 
 func newNodeList(out *source.Result) *nodeList {
 	return &nodeList{out: out, index: map[string]int{}}
@@ -35,16 +36,16 @@ func (l *nodeList) add(names []string, facts nodeFacts) error {
 	if len(names) == 0 || names[0] == "" {
 		return errors.New("the node has no name")
 	}
-	if len(l.index)+len(names) > maxNodes {
-		return errors.New("the list has more than 1,000,000 nodes")
+	if l.listed += len(names); l.listed > maxListed {
+		return l.out.Errorf(facts.line, "the list names more than 500,000 nodes")
 	}
 	model, err := l.describe(facts)
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		at, listed := l.index[name]
-		if !listed {
+		at, known := l.index[name]
+		if !known {
 			at, model.Name = len(l.out.Records.Nodes), name
 			l.index[name], l.out.Records.Nodes = at, append(l.out.Records.Nodes, model)
 		}
