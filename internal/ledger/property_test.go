@@ -256,6 +256,18 @@ func TestFiltersComeAfterRounding(t *testing.T) {
 	})
 }
 
+func TestJobsAddUpToTheirAccount(t *testing.T) {
+	eachSeed(t, true, func(t *testing.T, w *world, _ *rand.Rand) {
+		jobs := map[string][]*string{}
+		for _, line := range w.draw(t, by(ledger.Job)).Lines {
+			jobs[*line.Job.Account] = append(jobs[*line.Job.Account], line.Cost)
+		}
+		for _, line := range w.draw(t, by(ledger.Account)).Lines {
+			wantClose(t, "jobs", sum(jobs[*line.Key[ledger.Account]]...), sum(line.Cost), "0")
+		}
+	})
+}
+
 // A year of 100,000 GPUs overflows 64 bits, and at this price a float's digits.
 func TestLargeSumsAreExact(t *testing.T) {
 	a := fleet.NewAttempt()
