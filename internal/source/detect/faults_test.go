@@ -14,6 +14,7 @@ import (
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/source/table"
 )
 
 // Wherever a file is cut inside a record, that is said, or the bill is the same.
@@ -162,6 +163,9 @@ func FuzzRead(f *testing.F) {
 	f.Add(`{"kind":"Node","metadata":{"name":"n","labels":{"nvidia.com/gpu.replicas":"4"}},"status":{"capacity":{"nvidia.com/gpu":"8"}}}`, "")
 	f.Fuzz(func(t *testing.T, text, columns string) {
 		file, err := read(t, text, source.Flags{Columns: columns})
+		if err != nil && strings.Contains(err.Error(), table.Crashed) {
+			t.Fatal(err)
+		}
 		if err != nil || file.Report.Nodes > 1000 {
 			return
 		}

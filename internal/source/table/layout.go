@@ -181,6 +181,9 @@ func (l *Layout) cutsAlike(header line, below []line) bool {
 // header, or nil if its rows do not have that many. A column may carry its
 // fixed width as sacct takes it, such as JobID%20; widthOf gives the others.
 func Headerless(text *stream.Text, columns []string, widthOf func(key string) int) *Layout {
+	if len(columns) < 2 || len(columns) > maxColumns {
+		return nil
+	}
 	names, widths := make([]string, len(columns)), make([]int, len(columns))
 	for i, column := range columns {
 		name, width, _ := strings.Cut(column, "%")

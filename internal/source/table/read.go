@@ -102,6 +102,9 @@ func (l *Layout) feed(out *source.Result, maxRecords int, full, empty chan *batc
 	return nil
 }
 
+// Crashed starts the message for a row on which a parser panicked.
+const Crashed = "this row met a bug in gputally"
+
 type worker struct {
 	*Layout
 	out   *source.Result
@@ -111,6 +114,12 @@ type worker struct {
 }
 
 func (w *worker) work(b *batch) {
+	// Nothing above this goroutine recovers, and one upload must not end a server.
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.err = w.out.Errorf(max(w.row.Line, 1), "%s: %v", Crashed, cause)
+		}
+	}()
 	for _, rec := range b.records {
 		if w.err != nil {
 			return
