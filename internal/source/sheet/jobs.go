@@ -61,7 +61,7 @@ func ReadJobs(layout *table.Layout, options *source.Options, out *source.Result)
 func findJobColumns(columns *table.Columns) *jobColumns {
 	find := func(field string) int {
 		keys := namesOf(field)
-		if slices.Contains(timeFields[:3], field) {
+		if field == "submit" || field == "start" || field == "end" {
 			for _, key := range namesOf(field) {
 				keys = append(keys, key+"utc", key+"epoch", key+"unix", key+"s", key+"sec", key+"seconds", key+"ms")
 			}

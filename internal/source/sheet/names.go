@@ -49,7 +49,6 @@ var usualNames = map[string]string{
 var (
 	nodeNames   = strings.Fields("sn node nodename nodelist hostname hostnames host machine")
 	workerNames = strings.Fields("workernum instnum numworkers workers replicas")
-	timeFields  = []string{"submit", "start", "end", "duration"}
 )
 
 var splitNames = func() map[string][]string {
