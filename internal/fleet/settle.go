@@ -30,6 +30,11 @@ type Fleet struct {
 	// Disputed are attempts of which two equally recent final versions disagree
 	// on what was held, or by whom.
 	Disputed []*Attempt
+	// Extent runs from the first start to the last instant known to be held. Its
+	// From is Forever if nothing started.
+	Extent Span
+	// OpenEnded is set when some attempt is.
+	OpenEnded bool
 
 	attempts []*Attempt // grouped by job
 	jobEnds  []int32
@@ -67,6 +72,7 @@ func Settle(records Records) *Fleet {
 	versions := records.Attempts
 	f := &Fleet{
 		Machines: settleNodes(records.Nodes),
+		Extent:   Span{Forever, NoTime},
 		attempts: make([]*Attempt, 0, len(versions)),
 		jobEnds:  make([]int32, 0, len(versions)),
 	}
@@ -91,7 +97,20 @@ func Settle(records Records) *Fleet {
 			f.addJobs(f.dropSuperseded(group))
 		}
 	}
+	if len(f.attempts) < len(versions) {
+		f.Extent, f.OpenEnded = Span{Forever, NoTime}, false
+		for _, a := range f.attempts {
+			f.noteExtent(a)
+		}
+	}
 	return f
+}
+
+func (f *Fleet) noteExtent(a *Attempt) {
+	if a.Start.Known() {
+		f.Extent = Span{min(f.Extent.From, a.Start), max(f.Extent.To, a.Held().To)}
+		f.OpenEnded = f.OpenEnded || a.OpenEnded()
+	}
 }
 
 func (f *Fleet) noteCluster(name string) {
@@ -101,13 +120,14 @@ func (f *Fleet) noteCluster(name string) {
 }
 
 // survey is the one pass that touches every version: each is a cache miss. It
-// notes their clusters, and returns the hash of the id that each goes under.
+// notes their clusters and extent, and returns the hash of the id that each goes under.
 func (f *Fleet) survey(versions []*Attempt) (hashes []uint64, idOf func(*Attempt) string) {
 	seed := maphash.MakeSeed()
 	hashes = make([]uint64, len(versions))
 	cluster, anyAliasOnly := "", false
 	for i, a := range versions {
 		hashes[i] = maphash.String(seed, a.ID)
+		f.noteExtent(a)
 		anyAliasOnly = anyAliasOnly || aliasOnly(a)
 		if a.Cluster != cluster {
 			cluster = a.Cluster

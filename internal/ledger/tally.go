@@ -99,13 +99,8 @@ func narrowToScope(where map[Key][]string, scope fleet.Scope) map[Key][]string {
 
 // closeWindow ends an open window where the records do.
 func (t *tally) closeWindow() {
-	t.extent = fleet.Span{From: fleet.Forever, To: fleet.NoTime}
-	for attempts := range t.fleet.Jobs() {
-		for _, a := range attempts {
-			if a.Start.Known() {
-				t.extent.From, t.extent.To = min(t.extent.From, a.Start), max(t.extent.To, t.held(a).To)
-			}
-		}
+	if t.extent = t.fleet.Extent; t.fleet.OpenEnded {
+		t.extent.To = max(t.extent.To, t.OpenUntil)
 	}
 	t.remarks.asked = t.Window
 	if t.Window.From == fleet.NoTime {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
@@ -197,16 +198,29 @@ func (r *Result) Remark(line int, text string) {
 	r.remarks[text].count++
 }
 
+// listAttempts is bound by memory, not by arithmetic, so slabs go side by side.
+func (r *Result) listAttempts() {
+	r.Records.Attempts = make([]*fleet.Attempt, r.Report.Attempts)
+	var running sync.WaitGroup
+	rest := r.Records.Attempts
+	for _, slab := range r.slabs {
+		listed := rest[:len(slab)]
+		rest = rest[len(slab):]
+		running.Go(func() {
+			for i := range slab {
+				if listed[i] = &slab[i]; !slab[i].Observed.Known() {
+					slab[i].Observed = r.Span.To
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
 // Finish completes the report, and dates the records: a file was taken no
 // earlier than the latest time it mentions.
 func (r *Result) Finish(options *Options) {
-	r.Records.Attempts = make([]*fleet.Attempt, 0, r.Report.Attempts)
-	for a := range r.Kept {
-		if !a.Observed.Known() {
-			a.Observed = r.Span.To
-		}
-		r.Records.Attempts = append(r.Records.Attempts, a)
-	}
+	r.listAttempts()
 	var gpus fleet.Share
 	for i := range r.Records.Nodes {
 		node := &r.Records.Nodes[i]
