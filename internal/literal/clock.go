@@ -1,7 +1,6 @@
 package literal
 
 import (
-	"errors"
 	"fmt"
 	"math/big"
 	"time"
@@ -39,7 +38,7 @@ type Clock struct {
 func ParseTime(text string, zone *time.Location, origin fleet.Time) (fleet.Time, error) {
 	clock := Clock{Zone: zone, Origin: origin, Numbers: Typed}
 	moment, err := clock.Parse([]byte(text))
-	if ambiguous := new(AmbiguousError); errors.As(err, &ambiguous) {
+	if IsAmbiguous(err) {
 		return fleet.NoTime, fmt.Errorf("%q could have the day or the month first; write it as YYYY-MM-DD", text)
 	}
 	if err == nil && !moment.Known() {
@@ -154,7 +153,7 @@ const (
 
 func (c *Clock) parseNumber(b []byte) (Moment, error) {
 	whole, err := c.Numbers.Scaled(b, 1)
-	if ambiguous := new(AmbiguousError); errors.As(err, &ambiguous) {
+	if IsAmbiguous(err) {
 		return NoMoment, err
 	} else if err != nil {
 		return NoMoment, notATime(string(b))

@@ -1,7 +1,6 @@
 package literal
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -99,7 +98,7 @@ func (n Numbers) duration(b []byte, unit fleet.Millis) (fleet.Millis, error) {
 		return d, nil
 	}
 	d, err := n.Scaled(b, scale)
-	if ambiguous := new(AmbiguousError); err != nil && !errors.As(err, &ambiguous) {
+	if err != nil && !IsAmbiguous(err) {
 		err = fmt.Errorf("%.40q is not a length of time, such as 5400 or 1:30:00", b)
 	}
 	return fleet.Millis(d), err

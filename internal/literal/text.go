@@ -4,6 +4,7 @@ package literal
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"strings"
 	"unicode"
@@ -18,6 +19,12 @@ import (
 type AmbiguousError struct{ Message string }
 
 func (e *AmbiguousError) Error() string { return e.Message }
+
+// IsAmbiguous reports whether err is an AmbiguousError.
+func IsAmbiguous(err error) bool {
+	_, ambiguous := errors.AsType[*AmbiguousError](err)
+	return ambiguous
+}
 
 // Plain reports whether b is printable ASCII with no space at either end, and
 // so is its own Text.

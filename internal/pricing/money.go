@@ -6,7 +6,6 @@ package pricing
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -48,7 +47,7 @@ func ParseAmount(text string) (*big.Rat, error) {
 		return nil, fmt.Errorf("%.40q: write the number alone, and give the currency by its code", text)
 	}
 	amount, err := literal.Typed.Rat([]byte(text))
-	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
+	if literal.IsAmbiguous(err) {
 		return nil, fmt.Errorf("%q could be %s or %s; write one of those", text, strings.ReplaceAll(text, ",", "."), strings.ReplaceAll(text, ",", ""))
 	}
 	return amount, err

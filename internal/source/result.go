@@ -155,7 +155,7 @@ func (r *Result) Done(line int, err error) error {
 		r.Report.Records++
 		return nil
 	}
-	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
+	if literal.IsAmbiguous(err) {
 		return r.Errorf(line, "%v", err)
 	}
 	if errors.As(err, new(fleet.Problem)) {
