@@ -44,7 +44,7 @@ type allocation struct {
 	fleet.Attempt
 	line      int
 	suspended fleet.Millis // NoMillis if the dump does not say
-	requested *fleet.Grant
+	requested *fleet.Grant // needed only if no GPUs were allocated
 }
 
 // keep completes the record and adds it to out, unless it has no GPUs.
@@ -70,7 +70,7 @@ func (a *allocation) keep(out *source.Result) error {
 	}
 	out.MentionAll(&a.Attempt)
 	if len(a.Devices) == 0 {
-		if a.requested == nil || len(a.requested.Devices) == 0 {
+		if len(a.requested.Devices) == 0 {
 			out.Skip(source.NoGPUs)
 			return nil
 		}

@@ -21,7 +21,6 @@ type Columns struct {
 	*Layout
 	options *source.Options
 	fields  map[string]int
-	mapped  map[string]bool
 
 	mutex  sync.Mutex
 	shared fleet.Interner
@@ -29,7 +28,7 @@ type Columns struct {
 
 // NewColumns applies the options' map, and fails if it names a missing column.
 func (l *Layout) NewColumns(options *source.Options) (*Columns, error) {
-	c := &Columns{Layout: l, options: options, fields: map[string]int{}, mapped: map[string]bool{}}
+	c := &Columns{Layout: l, options: options, fields: map[string]int{}}
 	for _, name := range options.Labels {
 		if at := l.Column(literal.Key(name)); at >= 0 {
 			c.fields[source.LabelPrefix+name] = at
@@ -44,7 +43,7 @@ func (l *Layout) NewColumns(options *source.Options) (*Columns, error) {
 		if at < 0 {
 			return nil, fmt.Errorf("--map %s=%s: there is no such column; %s", field, name, words.Suggest(name, l.Names))
 		}
-		c.fields[field], c.mapped[field] = at, true
+		c.fields[field] = at
 	}
 	return c, nil
 }
@@ -65,7 +64,7 @@ func (c *Columns) Find(field string, keys ...string) int {
 }
 
 func (c *Columns) takenByMap(column int) bool {
-	for field := range c.mapped {
+	for field := range c.options.Map {
 		// Several tags may well come from one column; a time or a count may not.
 		if c.fields[field] == column && !slices.Contains(ownerFields, field) && !slices.Contains(classFields, field) && !strings.HasPrefix(field, source.LabelPrefix) {
 			return true
@@ -78,7 +77,10 @@ func (c *Columns) takenByMap(column int) bool {
 func (c *Columns) Forget(field string) { delete(c.fields, field) }
 
 // Mapped reports whether --map names the column of field.
-func (c *Columns) Mapped(field string) bool { return c.mapped[field] }
+func (c *Columns) Mapped(field string) bool {
+	_, mapped := c.options.Map[field]
+	return mapped
+}
 
 // Used reports whether some field is read from column.
 func (c *Columns) Used(column int) bool {

@@ -58,14 +58,10 @@ func (f *framer) frame(records []record, b block) ([]record, int) {
 	for start < len(b.text) {
 		end, ok := b.lineEnd(start)
 		firstEnd, joined := end, false
-		switch {
-		case !ok:
-		case quotes && bytes.IndexByte(b.text[start:end], '"') >= 0:
-			if end, ok = f.endOfQuoted(b, start, end); ok && end == firstEnd && f.firstProse >= 0 {
-				end, ok = f.endOfUnquoted(b, start, end)
-				joined = end != firstEnd
-			}
-		case f.firstProse >= 0:
+		if ok && quotes && bytes.IndexByte(b.text[start:end], '"') >= 0 {
+			end, ok = f.endOfQuoted(b, start, end)
+		}
+		if ok && end == firstEnd && f.firstProse >= 0 {
 			end, ok = f.endOfUnquoted(b, start, end)
 			joined = end != firstEnd
 		}

@@ -90,11 +90,11 @@ func (l *Layout) feed(out *source.Result, maxRecords int, full, empty chan *batc
 		count += len(b.records)
 		full <- b
 
-		switch {
+		switch tooMany := out.CheckCount(count, maxRecords); {
 		case len(carried) > stream.MaxRecord:
 			return out.Errorf(framer.line, stream.TooLong)
-		case out.CheckCount(count, maxRecords) != nil || errors.Is(err, io.EOF):
-			return out.CheckCount(count, maxRecords)
+		case tooMany != nil || errors.Is(err, io.EOF):
+			return tooMany
 		case err != nil:
 			return stream.Failed(out, framer.line, err)
 		}
@@ -178,9 +178,11 @@ func (l *Layout) load(r *Row, rec record, text []byte) error {
 	if r.cells() == columns && !rec.joined {
 		return nil
 	}
-	err := l.miscounted(r)
+	var err error
 	if l.Shapes != nil {
 		err = l.realign(r)
+	} else {
+		err = l.miscounted(r)
 	}
 	if err != nil && r.dropEmptyEnd(columns, r.cells()) > 0 && r.cells() == columns {
 		return nil
