@@ -29,7 +29,7 @@ type Fleet struct {
 	Clusters []string
 	// Disputed are attempts of which two equally recent final versions disagree
 	// on what was held, or by whom.
-	Disputed []*Attempt
+	Disputed map[*Attempt]bool
 	// Extent runs from the first start to the last instant known to be held. Its
 	// From is Forever if nothing started.
 	Extent Span
@@ -72,6 +72,7 @@ func Settle(records Records) *Fleet {
 	versions := records.Attempts
 	f := &Fleet{
 		Machines: settleNodes(records.Nodes),
+		Disputed: map[*Attempt]bool{},
 		Extent:   Span{Forever, NoTime},
 		attempts: make([]*Attempt, 0, len(versions)),
 		jobEnds:  make([]int32, 0, len(versions)),

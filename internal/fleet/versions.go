@@ -16,11 +16,10 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 	})
 	// Versions under one natural key are now adjacent, best first.
 	var best []*Attempt
-	disputed := map[*Attempt]bool{}
 	for _, a := range group {
 		if n := len(best); n > 0 && best[n-1].Start == a.Start && best[n-1].Submit == a.Submit && best[n-1].Cluster == a.Cluster {
 			if disagree(best[n-1], a) {
-				disputed[best[n-1]] = true
+				f.Disputed[best[n-1]] = true
 			}
 			continue
 		}
@@ -40,11 +39,9 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 	kept := group[:0]
 	for i, a := range best {
 		if superseded[i] {
-			continue
-		}
-		kept = append(kept, a)
-		if disputed[a] {
-			f.Disputed = append(f.Disputed, a)
+			delete(f.Disputed, a)
+		} else {
+			kept = append(kept, a)
 		}
 	}
 	return kept

@@ -66,10 +66,6 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 		owners:   map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
 		terms: map[[2]string]int32{}, parts: map[partsKey][]part{},
 	}
-	t.remarks.disputed = map[*fleet.Attempt]bool{}
-	for _, a := range f.Disputed {
-		t.remarks.disputed[a] = true
-	}
 	t.total.waits = make([]fleet.Millis, 0, f.Attempts())
 	t.closeWindow()
 	filterKeys := slices.Sorted(maps.Keys(q.Where))
@@ -176,7 +172,7 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 		}
 	}
 	if kept {
-		t.remarks.noteAttempt(a)
+		t.remarks.noteAttempt(a, t.fleet.Disputed[a])
 	}
 }
 

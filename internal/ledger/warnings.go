@@ -17,8 +17,6 @@ type remarks struct {
 	indivisible  bool
 	floating     bool
 
-	disputed map[*fleet.Attempt]bool
-
 	runaways, running, openEnded, estimated, conflicts names
 	unsized, wholeMIG, strayNodes, undatedOutages      names
 }
@@ -40,10 +38,10 @@ func (n names) counted(noun string) string {
 	return fmt.Sprintf("%s (%s)", words.Count(len(n), noun), n)
 }
 
-func (r *remarks) noteAttempt(a *fleet.Attempt) {
+func (r *remarks) noteAttempt(a *fleet.Attempt, disputed bool) {
 	switch {
 	case a.Status == fleet.Final:
-		if r.disputed[a] {
+		if disputed {
 			r.conflicts.add(a.Job())
 		}
 	case a.Status == fleet.Estimated:
