@@ -28,6 +28,7 @@ type Options struct {
 	WantNodes bool
 	// MaxRecords refuses a larger file; 0 is no limit.
 	MaxRecords int
+	Samples    SampleOptions
 }
 
 // LabelPrefix makes a field of Options.Map a label.

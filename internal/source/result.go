@@ -11,6 +11,7 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/words"
 )
 
@@ -23,6 +24,8 @@ type Report struct {
 	Attempts    int               `json:"attempts" doc:"Records of jobs that held or asked for GPUs, repeats included."`
 	Nodes       int               `json:"nodes"`
 	GPUs        string            `json:"node_gpus" doc:"In those nodes."`
+	Samples     int               `json:"samples" doc:"Rows of telemetry."`
+	Tables      []string          `json:"tables" doc:"That those rows are for; the first 1,000."`
 	Skipped     map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
 	Columns     map[string]string `json:"columns" doc:"The column that each field was read from."`
 	Unused      []string          `json:"unused_columns"`
@@ -47,6 +50,9 @@ type Result struct {
 	AllHistory bool
 	// PriceBook is the text of a file that is one.
 	PriceBook []byte
+	// IsTelemetry is set for a file of samples. Rejected counts its problems.
+	IsTelemetry bool
+	Rejected    map[sample.Cause]int
 
 	remarks map[string]*remark
 	slabs   [][]fleet.Attempt
@@ -61,10 +67,10 @@ func NewResult(file string) *Result {
 	return &Result{
 		Report: Report{
 			File: file, Layout: []string{}, Skipped: map[string]int{}, Columns: map[string]string{},
-			Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
+			Tables: []string{}, Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
 		},
 		Span:    fleet.Span{From: fleet.Forever, To: fleet.NoTime},
-		remarks: map[string]*remark{},
+		remarks: map[string]*remark{}, Rejected: map[sample.Cause]int{},
 	}
 }
 

@@ -13,19 +13,20 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
 )
 
 // Books implements store.Books, with one connection that writes.
 type Books struct {
-	writer, reader *sql.DB
-	lock           *flock.Flock
+	db   *sqlitefile.DB
+	lock *flock.Flock
 }
 
 // Append implements store.Books.
 func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *store.Note) (store.Appended, error) {
 	var appended store.Appended
-	err := inTransaction(ctx, b.writer, func(tx *sql.Tx) error {
+	err := b.db.Update(ctx, func(tx *sql.Tx) error {
 		a, err := newAppender(ctx, tx)
 		if err != nil {
 			return err
@@ -107,13 +108,7 @@ func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visi
 	if err != nil {
 		return err
 	}
-	rows, err := b.reader.QueryContext(ctx, `SELECT position, version, observed, body FROM events CROSS JOIN versions USING (version)
-		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?))) ORDER BY position`, after, scope.All(), string(accounts))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
+	return b.db.Each(ctx, func(rows *sql.Rows) error {
 		var entry store.Entry
 		var observed int64
 		var body sql.RawBytes
@@ -126,11 +121,9 @@ func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visi
 		if t := fleet.Time(observed); t.Known() {
 			entry.Event.Observed = t.Format(time.UTC)
 		}
-		if err := visit(entry); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+		return visit(entry)
+	}, `SELECT position, version, observed, body FROM events CROSS JOIN versions USING (version)
+		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?))) ORDER BY position`, after, scope.All(), string(accounts))
 }
 
 func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {
@@ -153,38 +146,32 @@ func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {
 
 // Notes implements store.Books.
 func (b *Books) Notes(ctx context.Context, scope fleet.Scope) ([]store.Note, error) {
-	rows, err := b.reader.QueryContext(ctx, `SELECT file, covers_from, covers_to, warnings FROM notes WHERE ? ORDER BY file, covers_from, covers_to`, scope.All())
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
 	var notes []store.Note
-	for rows.Next() {
+	err := b.db.Each(ctx, func(rows *sql.Rows) error {
 		var note store.Note
 		var warnings []byte
 		if err := rows.Scan(&note.File, &note.Covers.From, &note.Covers.To, &warnings); err != nil {
-			return nil, err
+			return err
 		}
-		if err := json.Unmarshal(warnings, &note.Warnings); err != nil {
-			return nil, err
-		}
+		err := json.Unmarshal(warnings, &note.Warnings)
 		notes = append(notes, note)
-	}
-	return notes, rows.Err()
+		return err
+	}, `SELECT file, covers_from, covers_to, warnings FROM notes WHERE ? ORDER BY file, covers_from, covers_to`, scope.All())
+	return notes, err
 }
 
 const currentPrices = `SELECT text FROM price_books ORDER BY position DESC LIMIT 1`
 
 // SetPrices implements store.Books.
 func (b *Books) SetPrices(ctx context.Context, text []byte) error {
-	_, err := b.writer.ExecContext(ctx, `INSERT INTO price_books (text) SELECT ?1 WHERE ?1 IS NOT (`+currentPrices+`)`, text)
+	_, err := b.db.Writer.ExecContext(ctx, `INSERT INTO price_books (text) SELECT ?1 WHERE ?1 IS NOT (`+currentPrices+`)`, text)
 	return err
 }
 
 // Prices implements store.Books.
 func (b *Books) Prices(ctx context.Context) ([]byte, error) {
 	var text []byte
-	err := b.reader.QueryRowContext(ctx, currentPrices).Scan(&text)
+	err := b.db.Reader.QueryRowContext(ctx, currentPrices).Scan(&text)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	}
@@ -194,16 +181,10 @@ func (b *Books) Prices(ctx context.Context) ([]byte, error) {
 // Ping implements store.Books.
 func (b *Books) Ping(ctx context.Context) error {
 	var position sql.NullInt64
-	return b.reader.QueryRowContext(ctx, `SELECT max(position) FROM events`).Scan(&position)
+	return b.db.Reader.QueryRowContext(ctx, `SELECT max(position) FROM events`).Scan(&position)
 }
 
 // Close implements store.Books.
 func (b *Books) Close() error {
-	var errs []error
-	for _, db := range []*sql.DB{b.reader, b.writer} {
-		if db != nil {
-			errs = append(errs, db.Close())
-		}
-	}
-	return errors.Join(append(errs, b.lock.Unlock())...)
+	return errors.Join(b.db.Close(), b.lock.Unlock())
 }

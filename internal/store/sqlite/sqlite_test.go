@@ -70,7 +70,7 @@ func TestMigrationsRunOnceAndInOrder(t *testing.T) {
 			return 0, err
 		}
 		defer books.Close()
-		err = books.reader.QueryRowContext(t.Context(), "SELECT n FROM t").Scan(&n)
+		err = books.db.Reader.QueryRowContext(t.Context(), "SELECT n FROM t").Scan(&n)
 		return n, err
 	}
 	if n, err := value(steps[0]); n != 1 {

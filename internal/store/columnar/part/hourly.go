@@ -1,0 +1,117 @@
+package part
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/gputally/gputally/internal/sample"
+)
+
+// HourlyShape returns the shape of a table's roll-ups. It starts with the count
+// of rows and their first and last times. Averages are worked out when read.
+func HourlyShape(t sample.Table) *Shape {
+	columns := []sample.Column{{SQL: sample.RowsColumn, Kind: sample.Int}, {SQL: sample.FirstColumn, Kind: sample.Int}, {SQL: sample.LastColumn, Kind: sample.Int}}
+	for _, c := range t.Hourly() {
+		switch c.Stat {
+		case "":
+			columns = append(columns, sample.Column{SQL: c.SQL, Kind: sample.Text, Tag: true})
+		case "count":
+			columns = append(columns, sample.Column{SQL: c.SQL, Kind: sample.Int})
+		case "min", "max", "last", "sum":
+			columns = append(columns, sample.Column{SQL: c.SQL, Kind: sample.Float})
+		}
+	}
+	return NewShape(t.TimeColumn, columns)
+}
+
+// Roller writes the roll-up of the raw rows that it is given in order.
+type Roller struct {
+	path       string
+	raw, shape *Shape
+	draft      *Writer
+
+	first *Row // of the series and hour that is being summed
+	rows  int64
+	last  int64
+	stats []stats // by raw column
+	out   *Row
+}
+
+type stats struct {
+	least, most, last, sum float64
+	count                  int64
+}
+
+// NewRoller starts a roll-up. It goes by way of a draft, since the best layout
+// is known only once every row is.
+func NewRoller(path string, t sample.Table) (*Roller, error) {
+	r := &Roller{path: path, raw: ShapeOf(t), shape: HourlyShape(t), stats: make([]stats, len(t.Columns))}
+	r.first, r.out = r.raw.NewRow(), r.shape.NewRow()
+	var err error
+	if r.draft, err = Create(path+".draft", r.shape, PlainLayout(r.shape)); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Add takes a raw row.
+func (r *Roller) Add(row *Row) error {
+	if r.rows > 0 && (row.Time >= sample.Floor(r.first.Time, sample.Hour)+sample.Hour || r.raw.CompareSeries(r.first, row) != 0) {
+		if err := r.endHour(); err != nil {
+			return err
+		}
+	}
+	if r.rows == 0 {
+		r.first.Time = row.Time
+		copy(r.first.Values, row.Values)
+	}
+	r.rows, r.last = r.rows+1, row.Time
+	for i := range r.stats {
+		if v := &row.Values[i]; v.Kind != sample.Null && v.Kind != sample.Text {
+			r.stats[i].add(v.Float())
+		}
+	}
+	return nil
+}
+
+func (s *stats) add(v float64) {
+	if s.count == 0 || v < s.least {
+		s.least = v
+	}
+	if s.count == 0 || v > s.most {
+		s.most = v
+	}
+	s.last, s.sum, s.count = v, s.sum+v, s.count+1
+}
+
+func (r *Roller) endHour() error {
+	values := append(r.out.Values[:0], sample.IntValue(r.rows), sample.IntValue(r.first.Time), sample.IntValue(r.last))
+	for i, s := range r.stats {
+		switch c := r.raw.Columns[i]; {
+		case c.Tag:
+			values = append(values, r.first.Values[i])
+		case c.Kind == sample.Text:
+		case s.count == 0:
+			values = append(values, make([]sample.Value, 5)...)
+		default:
+			values = append(values, sample.FloatValue(s.least), sample.FloatValue(s.most), sample.FloatValue(s.last), sample.FloatValue(s.sum), sample.IntValue(s.count))
+		}
+	}
+	r.out.Time, r.rows = sample.Floor(r.first.Time, sample.Hour), 0
+	clear(r.stats)
+	return r.draft.Add(r.out)
+}
+
+// Finish is like Writer's.
+func (r *Roller) Finish(ctx context.Context, failed error) (size int64, _ error) {
+	if failed == nil && r.rows > 0 {
+		failed = r.endHour()
+	}
+	if _, err := r.draft.Finish(failed); err != nil {
+		return 0, err
+	}
+	draft := r.path + ".draft"
+	_, size, err := Write(r.path, r.shape, Merge(ctx, r.shape, draft))
+	return size, errors.Join(err, os.Remove(draft))
+}

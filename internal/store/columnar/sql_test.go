@@ -1,0 +1,138 @@
+//go:build cgo
+
+package columnar
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/storetest"
+)
+
+func wantRefusal(s *storetest.SampleStore, query store.Query, want string) {
+	s.T.Helper()
+	_, err := s.Query(s.T.Context(), fleet.AllAccounts(), query)
+	if !errors.As(err, new(store.QueryError)) || !strings.Contains(err.Error(), want) {
+		s.T.Errorf("%.200s: %v, want %s", query.SQL, err, want)
+	}
+}
+
+func TestSQLOnlyReadsTables(t *testing.T) {
+	s := newStore(t)
+	s.Put("m v=1")
+	s.Must(s.Compact(t.Context()))
+	outside, ours := filepath.Join(t.TempDir(), "secret.csv"), engine(s).tables["m"].parts[0].rawPath()
+	s.Must(os.WriteFile(outside, []byte("a\n1\n"), 0o600))
+	for want, queries := range map[string][]string{
+		"only one SELECT": {
+			"DELETE FROM m", "INSERT INTO m VALUES (2, now())", "DROP VIEW m", "CREATE TABLE x (a INT)", "SELECT 1; SELECT 2", "SELECT 1; DROP VIEW m", "",
+			"COPY m TO '" + outside + ".new'", "ATTACH '" + outside + ".db'", "INSTALL httpfs", "LOAD json", "SET memory_limit = '9GB'", "RESET threads",
+			"PRAGMA enable_profiling", "CALL enable_logging()", "EXPLAIN ANALYZE DELETE FROM m", "EXPORT DATABASE 'x'", "CHECKPOINT", "COMMIT",
+		},
+		"is not allowed": {
+			"FROM read_csv('" + outside + "')", "FROM read_parquet('" + ours + "')", "FROM glob('*')", "SELECT (FROM system.main.READ_TEXT('catalog.db'))",
+			"FROM enable_logging(storage = 'file')", "FROM query('SELECT 1')", "FROM m, LATERAL query_table('m')", "DESCRIBE FROM duckdb_settings()",
+			"SELECT ('FROM glob(''*'')').json_serialize_plan()", "SELECT write_log('x')", "FROM range((SELECT count(*) FROM glob('*')))",
+			"WITH x AS (FROM m ORDER BY (FROM checkpoint())) FROM x",
+		},
+		"there is no table": {
+			"FROM '" + outside + "'", "FROM '" + ours + "'", "FROM duckdb_views", "DESCRIBE 'tables/*/*.parquet'",
+			`FROM (WITH "` + ours + `" AS (SELECT 1) SELECT 1), "` + ours + `"`, "FROM (WITH duckdb_views AS (SELECT 1) SELECT 1), duckdb_views",
+		},
+		"there is no schema":          {"FROM pg_catalog.pg_settings", "FROM my.counter"},
+		`did you mean "tf_gpu_usage"`: {"FROM tf_gpu_usge"},
+		"syntax error":                {"SELEC 1", "SELECT 1) TO 'x' --"},
+		"nothing":                     {"SELECT nothing FROM m"},
+		"no NUL":                      {"SELECT 1\x00; DROP VIEW m"},
+		"longer than 256 KiB":         {"SELECT " + strings.Repeat("1,", 1<<17) + "1"},
+	} {
+		for _, sql := range queries {
+			wantRefusal(s, store.Query{SQL: sql}, want)
+		}
+	}
+	s.Want("FROM m SELECT v", "[[1]]")
+	if files, _ := os.ReadDir(filepath.Dir(outside)); len(files) != 1 {
+		t.Errorf("a query made files: %v", files)
+	}
+}
+
+func TestSQLAnswers(t *testing.T) {
+	s := newStore(t)
+	s.Put("c v=1000 1796040000", "c other=1 1796040010", "c v=1060 1796040020", "c v=5 1796040030")
+	for sql, want := range map[string]string{
+		"SELECT increase(v, ts) FROM C; -- with a reset":                                 "[[65]]",
+		"WITH c2 AS (FROM main.c) SELECT max(v), 1 AS a, 2 AS a FROM c2":                 "[[1060,1,2]]",
+		"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 2) FROM n": "[[1],[2]]",
+		"SELECT count(*) FROM c WHERE ts > now() - INTERVAL 100 YEAR":                    "[[4]]",
+		"SELECT column_name, column_type FROM (DESCRIBE c)":                              `[["v","DOUBLE"],["other","DOUBLE"],["ts","TIMESTAMP"]]`,
+		"SELECT count(*) FROM (SHOW TABLES)":                                             "[[14]]",
+		"FROM tf_gpu_usage":                                                              "[]",
+		"SELECT 1.50, 1e999, -'inf'::FLOAT, 'nan'::DOUBLE, 0.1::FLOAT, 1::HUGEINT << 100, [1, NULL], {'a': 'b'}, DATE '2026-01-02', INTERVAL 1 DAY, NULL, '\\xff'::BLOB": `[["1.50","Infinity","-Infinity","NaN",0.1,1267650600228229401496703205376,[1,null],{"a":"b"},"2026-01-02","1 day",null,"\\xFF"]]`,
+	} {
+		s.Want(sql, want)
+	}
+
+	result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "SELECT v FROM c WHERE v > 0 ORDER BY v", Parquet: true})
+	s.Must(err)
+	type row struct {
+		V float64 `parquet:"v"`
+	}
+	rows, err := parquet.Read[row](bytes.NewReader(result.Parquet), int64(len(result.Parquet)))
+	if err != nil || !slices.Equal(rows, []row{{5}, {1000}, {1060}}) {
+		t.Error(rows, err)
+	}
+}
+
+func TestRecordTablesFollowTheirVersion(t *testing.T) {
+	s := newStore(t)
+	for _, version := range []int64{1, 1, 2} {
+		result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "FROM jobs", Records: func(string) (*store.Relation, error) {
+			return &store.Relation{
+				Version: version, Columns: []store.RelationColumn{{Name: "gpus", Type: "DECIMAL(18,6)"}, {Name: "user", Type: "VARCHAR"}},
+				Rows: slices.Values([][]string{{fmt.Sprint(version), ""}}),
+			}, nil
+		}})
+		if s.Must(err); string(result.Rows) != fmt.Sprintf(`[["%d.000000",null]]`, version) {
+			t.Errorf("version %d: %s", version, result.Rows)
+		}
+	}
+}
+
+func TestQueryLimitsAreHard(t *testing.T) {
+	s := storetest.NewSampleStore(t, opener(store.QueryLimits{Time: time.Minute, Memory: 256 << 20, Rows: 1000}), sample.Limits{})
+	queries := map[string]string{
+		"FROM range(1001)":                           "limit of 1,000 rows",
+		"FROM range(1000000000000)":                  "limit of 1,000 rows",
+		"SELECT list(i) FROM range(1000000000) t(i)": "memory limit of 256 MiB",
+	}
+	if runtime.GOOS == "linux" {
+		queries["SELECT length(repeat('x', 3000000000))"] = "memory limit of 256 MiB"
+	}
+	for sql, want := range queries {
+		for _, asParquet := range []bool{false, true} {
+			wantRefusal(s, store.Query{SQL: sql, Parquet: asParquet}, want)
+			s.Put("m v=1")
+			s.Want("SELECT count(*) FROM m, range(1000)", "[[1000]]")
+		}
+	}
+
+	s = storetest.NewSampleStore(t, opener(store.QueryLimits{Memory: 1 << 30, Rows: 10_000_000}), sample.Limits{})
+	wantRefusal(s, store.Query{SQL: "SELECT repeat('x', 4000) FROM range(10000)"}, "limit of 32 MiB")
+	wantRefusal(s, store.Query{SQL: "SELECT hash(i) FROM range(5000000) t(i)", Parquet: true}, "limit of 32 MiB")
+
+	s = storetest.NewSampleStore(t, opener(store.QueryLimits{Time: 300 * time.Millisecond}), sample.Limits{})
+	wantRefusal(s, store.Query{SQL: "SELECT sum(hash(i)) FROM range(1000000000000) t(i)"}, "time limit of 300ms")
+}

@@ -1,0 +1,188 @@
+// Package columnar is the embedded sample store. Writes go to a journal in
+// SQLite, and from there to sorted Parquet files. DuckDB reads those, in
+// processes of its own, so that no query can harm the server.
+package columnar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/columnar/sandbox"
+)
+
+// Options configure a Store. Limits that are zero are the defaults.
+type Options struct {
+	Limits      sample.Limits
+	QueryLimits store.QueryLimits
+	Now         func() time.Time
+	Log         *slog.Logger
+}
+
+// Store implements store.Samples.
+type Store struct {
+	Options
+	dir     string
+	db      *sqlitefile.DB
+	queries *sandbox.Pool
+	// flushWeight is how much of a table's journal makes a file.
+	flushWeight int64
+
+	commits     chan *commit
+	flushWanted chan struct{}
+	stop        context.CancelFunc
+	background  context.Context // ends when the store closes
+	running     sync.WaitGroup
+
+	// Locks are taken in this order: a table's compacting and flushing,
+	// committing, the database's writer, mutex.
+	committing sync.Mutex
+	mutex      sync.Mutex // of all below, and of the tables' fields
+	schema     *sample.Schema
+	tables     map[string]*table
+	retention  store.Retention
+	lastID     int64 // of a table or a part
+	journal    int64 // the weight of all records
+}
+
+// table is what is stored of one table.
+type table struct {
+	id        int64
+	name      string
+	retention store.Retention
+	// version counts changes to the definition, of which saved are in the catalog.
+	version, saved int
+	dropped        bool
+
+	compacting sync.Mutex // held while parts are merged or removed
+	flushing   sync.Mutex // held while records are read or turned into parts
+	records    []record   // oldest first
+	weight     int64      // of those
+	parts      []*stored  // by position
+}
+
+// Open opens the store in dir. The caller sees to it that no other process does.
+func Open(ctx context.Context, dir string, options Options) (*Store, error) {
+	if !sandbox.Available {
+		return nil, store.ErrNoSamples
+	}
+	options.Limits = sample.Limits{
+		Tables:  cmp.Or(options.Limits.Tables, sample.DefaultLimits.Tables),
+		Columns: cmp.Or(options.Limits.Columns, sample.DefaultLimits.Columns),
+		Series:  cmp.Or(options.Limits.Series, sample.DefaultLimits.Series),
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		Options: options, dir: dir, flushWeight: flushWeight, tables: map[string]*table{},
+		commits: make(chan *commit, maxWaitingWrites), flushWanted: make(chan struct{}, 1),
+	}
+	if err := s.load(ctx); err != nil {
+		return nil, fmt.Errorf("sample store %s: %w", dir, err)
+	}
+	s.queries = sandbox.NewPool(dir, tablesDir, options.QueryLimits, s.scratchRoot)
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.background = ctx
+	s.running.Go(func() { s.commitLoop(ctx) })
+	s.running.Go(func() { s.repeat(ctx, "moving samples to files", s.flushWanted, s.flushDue) })
+	s.running.Go(func() { s.repeat(ctx, "compacting samples", nil, s.compactDue) })
+	return s, nil
+}
+
+const chorePeriod = 10 * time.Second
+
+// repeat does a chore now and then, and when it is wanted. After a failure, which
+// is most likely a full disk, it waits for the next time.
+func (s *Store) repeat(ctx context.Context, doing string, wanted <-chan struct{}, chore func(context.Context) error) {
+	ticker := time.NewTicker(chorePeriod)
+	defer ticker.Stop()
+	for wake := wanted; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-wake:
+		}
+		wake = wanted
+		if err := chore(ctx); err != nil && ctx.Err() == nil {
+			s.Log.Error(doing, "error", err)
+			wake = nil
+		}
+	}
+}
+
+// Close implements store.Samples. What is in the journal stays there.
+func (s *Store) Close() error {
+	s.stop()
+	s.running.Wait()
+	s.queries.Close()
+	return errors.Join(s.db.Close(), os.RemoveAll(filepath.Join(s.dir, scratchDir)))
+}
+
+// all returns the tables that have anything stored.
+func (s *Store) all() []*table {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	tables := make([]*table, 0, len(s.tables))
+	for _, t := range s.tables {
+		tables = append(tables, t)
+	}
+	return tables
+}
+
+// Tables implements store.Samples.
+func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, error) {
+	if !scope.All() {
+		return nil, store.ErrScope
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	catalog := &store.Catalog{Default: s.retentionOf(&table{})}
+	for _, definition := range s.schema.Tables() {
+		t := cmp.Or(s.tables[definition.Name], &table{})
+		info := store.TableInfo{Table: definition, Retention: s.retentionOf(t)}
+		for _, r := range t.records {
+			info.Rows += int64(r.rows)
+		}
+		for _, p := range t.parts {
+			if info.Bytes += p.rawBytes + p.hourlyBytes; p.hasRaw() {
+				info.Rows += p.rows
+			}
+		}
+		catalog.Tables = append(catalog.Tables, info)
+	}
+	return catalog, nil
+}
+
+// Usage implements store.Samples.
+func (s *Store) Usage() store.Usage {
+	usage := store.Usage{WaitingWrites: len(s.commits), RunningQueries: s.queries.Running()}
+	usage.FreeBytes, _ = diskSpace(s.dir)
+	for _, suffix := range []string{"", "-wal"} {
+		if info, err := os.Stat(filepath.Join(s.dir, catalogFile+suffix)); err == nil {
+			usage.JournalBytes += info.Size()
+		}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	usage.Tables, usage.Series = s.schema.Len(), s.schema.Series()
+	for _, t := range s.tables {
+		for _, p := range t.parts {
+			usage.Files += len(p.files())
+			usage.RawBytes, usage.HourlyBytes = usage.RawBytes+p.rawBytes, usage.HourlyBytes+p.hourlyBytes
+		}
+	}
+	return usage
+}

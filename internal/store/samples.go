@@ -1,0 +1,173 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sample"
+)
+
+// Samples keeps telemetry and logs. Rows of one table with the same tags and time
+// merge: for each field the last value that was written wins. A write that
+// returns without error survives a crash. It is safe for concurrent use.
+//
+// Samples belong to no account, so only the scope of all accounts may read them.
+type Samples interface {
+	// Write stores tidy rows, all or none, apart from those that it rejects. It
+	// returns the others as they were stored, in the memory of rows.
+	Write(ctx context.Context, rows []sample.Row) (taken []sample.Row, rejected []sample.Rejection, err error)
+
+	// Query runs one SELECT from a user, within the store's limits.
+	Query(ctx context.Context, scope fleet.Scope, query Query) (*Result, error)
+	// Logs returns the lines that a search finds, oldest first.
+	Logs(ctx context.Context, scope fleet.Scope, search LogSearch) (*LogPage, error)
+	// NodeMetrics returns rows of the node table from a time on, newest first: all
+	// of them, or the latest of each node.
+	NodeMetrics(ctx context.Context, scope fleet.Scope, since time.Time, all bool) ([]NodeMetrics, error)
+	Tables(ctx context.Context, scope fleet.Scope) (*Catalog, error)
+
+	// SetRetention changes a table's, or with "" that of all tables which have none
+	// of their own. What has expired by it is gone when it returns.
+	SetRetention(ctx context.Context, table string, change RetentionChange) error
+	// Drop deletes a table. A standard one is there again, empty.
+	Drop(ctx context.Context, table string) error
+	// Compact does at once what is otherwise done in the background.
+	Compact(ctx context.Context) error
+
+	Usage() Usage
+	Close() error
+}
+
+// Errors that callers tell apart. A write that fails with the first two may be
+// sent again later.
+var (
+	ErrBusy      = errors.New("the server is busy; try again shortly")
+	ErrFull      = errors.New("the disk is full, or nearly; free some space, or shorten the retention")
+	ErrScope     = errors.New("samples belong to no account, so a token that is limited to accounts cannot read them")
+	ErrNoTable   = errors.New("there is no such table")
+	ErrNoSamples = errors.New("this gputally was built without cgo, so it has no sample store; build it with CGO_ENABLED=1 and a C++ compiler")
+)
+
+// QueryError is a query that is wrong, not allowed, or over a limit.
+type QueryError string
+
+func (e QueryError) Error() string { return string(e) }
+
+// QueryLimits are hard: a query that passes one is ended, and returns no rows.
+type QueryLimits struct {
+	Time   time.Duration
+	Memory int64 // bytes
+	Rows   int
+}
+
+// DefaultQueryLimits are what a limit of zero stands for.
+var DefaultQueryLimits = QueryLimits{Time: 30 * time.Second, Memory: 512 << 20, Rows: 100_000}
+
+// Query is a SELECT, and the tables that it may use beside the samples.
+type Query struct {
+	SQL     string
+	Parquet bool
+	// Records returns one of sample.RecordTables.
+	Records func(name string) (*Relation, error)
+}
+
+// Relation is a table from outside the store.
+type Relation struct {
+	// Version changes when the rows do.
+	Version int64
+	Columns []RelationColumn
+	// Rows yields values as SQL would cast them from text; "" is null.
+	Rows iter.Seq[[]string]
+}
+
+// RelationColumn has an SQL type.
+type RelationColumn struct{ Name, Type string }
+
+// Result is the answer to a Query. Its JSON is public.
+type Result struct {
+	Columns []string        `json:"columns"`
+	Types   []string        `json:"types"`
+	Rows    json.RawMessage `json:"rows" doc:"A list of lists. Decimals are strings, and times are RFC 3339 in UTC."`
+	// Parquet is a whole file, in place of the rest.
+	Parquet []byte `json:"-"`
+}
+
+// LogSearch finds log lines.
+type LogSearch struct {
+	// Words must each be in the message, as whole words in any letter case. One
+	// that ends with * is the start of a word.
+	Words []string
+	// Equal gives the value of columns: component, container, namespace, pod, stream.
+	Equal    map[string]string
+	From, To time.Time // zero is no bound
+	// After, if it is not nil, asks for the first lines that were stored after a
+	// LogPage's Next, in that order. Otherwise the latest lines are returned.
+	After *int64
+	Limit int
+}
+
+// LogPage is the answer to a LogSearch. Its JSON is public.
+type LogPage struct {
+	Lines []LogLine `json:"lines"`
+	Next  int64     `json:"next,string" doc:"Pass as after to get the lines that are stored from now on."`
+}
+
+// LogLine is a row of the log table.
+type LogLine struct {
+	Time      time.Time `json:"time"`
+	Component *string   `json:"component"`
+	Container *string   `json:"container"`
+	Namespace *string   `json:"namespace"`
+	Pod       *string   `json:"pod"`
+	Stream    *string   `json:"stream"`
+	Message   *string   `json:"message"`
+}
+
+// NodeMetrics is a row of the node table, under TensorFusion's JSON names.
+type NodeMetrics struct {
+	NodeName                           *string   `json:"nodeName"`
+	PoolName                           *string   `json:"poolName"`
+	AllocatedTflops                    *float64  `json:"allocatedTflops"`
+	AllocatedTflopsPercent             *float64  `json:"allocatedTflopsPercent"`
+	AllocatedVramBytes                 *float64  `json:"allocatedVramBytes"`
+	AllocatedVramPercent               *float64  `json:"allocatedVramPercent"`
+	AllocatedTflopsPercentToVirtualCap *float64  `json:"allocatedTflopsPercentToVirtualCap"`
+	AllocatedVramPercentToVirtualCap   *float64  `json:"allocatedVramPercentToVirtualCap"`
+	RawCost                            *float64  `json:"rawCost" doc:"As its writer sent it. Statements do not use it."`
+	GPUCount                           *int64    `json:"gpuCount"`
+	LastRecordTime                     time.Time `json:"lastRecordTime"`
+}
+
+// Retention is how long raw rows and their roll-ups are kept. Zero is the default.
+type Retention struct {
+	Raw    sample.Retention `json:"raw,omitempty"`
+	Hourly sample.Retention `json:"hourly,omitempty"`
+}
+
+// RetentionChange leaves what is nil as it is.
+type RetentionChange struct{ Raw, Hourly *sample.Retention }
+
+// Catalog lists the tables.
+type Catalog struct {
+	Default Retention
+	Tables  []TableInfo
+}
+
+// TableInfo describes a table. Rows counts those that are yet to be merged too.
+type TableInfo struct {
+	sample.Table
+	Retention   Retention // as it applies
+	Rows, Bytes int64
+}
+
+// Usage is what the store takes now.
+type Usage struct {
+	Tables, Series, Files            int
+	RawBytes, HourlyBytes, FreeBytes int64
+	JournalBytes                     int64 // of rows that are yet to be put in files
+	WaitingWrites, RunningQueries    int
+}
