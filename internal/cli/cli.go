@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +52,14 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errReported):
 		return exitFailed
 	case errors.As(err, new(failure)):
-		fmt.Fprintln(stderr, "gputally:", words.Printable(err.Error()))
+		lines := []string{err.Error()}
+		if command.Name() == "query" { // DuckDB points at the fault, on a line of its own
+			lines = strings.Split(lines[0], "\n")
+		}
+		for i, line := range lines {
+			lines[i] = words.Printable(line)
+		}
+		fmt.Fprintln(stderr, "gputally:", strings.Join(lines, "\n"))
 		return exitFailed
 	}
 	fmt.Fprintf(stderr, "gputally: %v\nSee '%s --help'.\n", err, command.CommandPath())
@@ -73,7 +81,7 @@ and what it cost. With files, it needs no server; without, it asks one.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newStatement(), newJobs(), newInspect(), newImport(), newServe(), &cobra.Command{
+	root.AddCommand(newStatement(), newJobs(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -62,6 +63,23 @@ func (f *serverFlags) client() (*client, error) {
 // call sends a GET, or a POST if there is a body, and decodes the answer.
 // Parameters that are empty are left out.
 func (c *client) call(ctx context.Context, path string, query url.Values, body *input, answer any) error {
+	return c.send(ctx, path, query, body, "application/octet-stream", answer)
+}
+
+// post is call with a body of JSON.
+func (c *client) post(ctx context.Context, path string, query url.Values, body, answer any) error {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	return c.send(ctx, path, query, &input{Reader: bytes.NewReader(text), size: int64(len(text))}, "application/json", answer)
+}
+
+// passingError is a failure that may be over in a moment.
+type passingError struct{ error }
+
+// send copies the answer as it is, if that is to an io.Writer.
+func (c *client) send(ctx context.Context, path string, query url.Values, body *input, contentType string, answer any) error {
 	for name, values := range query {
 		if strings.Join(values, "") == "" {
 			delete(query, name)
@@ -75,20 +93,26 @@ func (c *client) call(ctx context.Context, path string, query url.Values, body *
 	}
 	if body != nil {
 		request.Method, request.Body, request.ContentLength = http.MethodPost, io.NopCloser(body), body.size
-		request.Header.Set("Content-Type", "application/octet-stream")
+		request.Header.Set("Content-Type", contentType)
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := http.DefaultClient.Do(request)
 	if failed := new(url.Error); errors.As(err, &failed) {
-		return fmt.Errorf("no answer from the server at %s (%w). Start one with `gputally serve`, or name another with --server", c.base.Redacted(), failed.Err)
+		return passingError{fmt.Errorf("no answer from the server at %s (%w). Start one with `gputally serve`, or name another with --server", c.base.Redacted(), failed.Err)}
 	} else if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if status := response.StatusCode; status == http.StatusTooManyRequests || status > http.StatusNotImplemented {
+		return passingError{refusal(response)}
+	} else if status != http.StatusOK {
 		return refusal(response)
+	}
+	if out, ok := answer.(io.Writer); ok {
+		_, err := io.Copy(out, response.Body)
+		return err
 	}
 	if err := json.NewDecoder(response.Body).Decode(answer); err != nil {
 		return fmt.Errorf("the answer from %s is not gputally's: %w", c.base.Redacted(), err)

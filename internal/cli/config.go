@@ -24,7 +24,7 @@ func (s *serveSettings) readConfig(name string) error {
 		}
 		return filepath.Join(filepath.Dir(name), value.Text())
 	}
-	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens"}, map[string]string{"tz": "timezone"})
+	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward"}, map[string]string{"tz": "timezone"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
 		_, err := literal.Zone(zone.Text())
@@ -40,6 +40,7 @@ func (s *serveSettings) readConfig(name string) error {
 	for _, item := range fields["tokens"].List() {
 		s.tokens = append(s.tokens, parseToken(item, path))
 	}
+	s.samples.parse(fields, path)
 	return file.Err()
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,13 @@ func (f *readFlags) register(cmd *cobra.Command) {
 	complete(cmd, "decimal", "point", "comma")
 }
 
+// registerSamples adds the flags of commands that read telemetry too.
+func (f *readFlags) registerSamples(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.Precision, "precision", "", "`UNIT` of the timestamps of samples: ns, us, ms or s (default: the format's, or told from their size)")
+	cmd.Flags().StringVar(&f.Time, "time", "", "`TIME` for samples that have no timestamp (default: when the file was last changed)")
+	complete(cmd, "precision", "ns", "us", "ms", "s")
+}
+
 func (f *readFlags) options() (source.Options, error) {
 	zone, err := zoneNamed(f.zone)
 	if err != nil {
@@ -61,12 +69,15 @@ type input struct {
 	name  string
 	size  int64 // -1 if not known
 	close func()
+	// changed is when its samples were taken, if they do not say. Unlike the present
+	// it is the same at each import, so they count once.
+	changed time.Time
 }
 
 // open opens a file, or standard input for "-", with a progress bar if reading
 // it takes a while.
 func open(cmd *cobra.Command, path string) (*input, error) {
-	in := &input{Reader: cmd.InOrStdin(), name: "stdin", size: -1, close: func() {}}
+	in := &input{Reader: cmd.InOrStdin(), name: "stdin", size: -1, close: func() {}, changed: time.Now()}
 	if path != "-" {
 		file, err := os.Open(path)
 		if pathError := new(fs.PathError); errors.As(err, &pathError) {
@@ -79,7 +90,7 @@ func open(cmd *cobra.Command, path string) (*input, error) {
 			in.close()
 			return nil, fmt.Errorf("%s: this is a folder; name the files in it, such as %s", path, filepath.Join(path, "*"))
 		} else if err == nil && info.Mode().IsRegular() {
-			in.size = info.Size()
+			in.size, in.changed = info.Size(), info.ModTime()
 		}
 	}
 	if terminal, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(terminal.Fd())) {
@@ -106,5 +117,6 @@ func readFile(cmd *cobra.Command, path string, options source.Options) (*source.
 		return nil, err
 	}
 	defer in.close()
+	options.Samples.DefaultTime = cmp.Or(options.Samples.DefaultTime, in.changed.Truncate(time.Millisecond).UnixNano())
 	return detect.Read(in.name, in, 0, options)
 }

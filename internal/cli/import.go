@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -27,15 +28,18 @@ func newImport() *cobra.Command {
 	var c importCommand
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
-		Short: "Load job records, node lists and price books into a server",
-		Long: `Loads files into a server. Each file is recorded whole or not at all, and importing it
-again, or one that overlaps it, counts nothing twice. A price book replaces the current one.`,
+		Short: "Load job records, node lists, price books and telemetry into a server",
+		Long: `Loads files into a server. Importing a file again, or one that overlaps it, counts
+nothing twice. A file of jobs or nodes is recorded whole or not at all, and a price book
+replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
+lines, OTLP/JSON, and Prometheus or OpenMetrics text.`,
 		Example: `  gputally import jobs.txt nodes.txt prices.yaml
   sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org`,
 		RunE: action(c.run),
 	}
 	c.server.register(cmd)
 	c.read.register(cmd)
+	c.read.registerSamples(cmd)
 	c.format.register(cmd)
 	cmd.Flags().StringArrayVar(&c.nodes, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
 	return cmd
@@ -84,6 +88,7 @@ func (c *importCommand) send(cmd *cobra.Command, client *client, path, zone stri
 	return imported, client.call(cmd.Context(), "/api/v1/import", url.Values{
 		"name": {in.name}, "tz": {zone}, "origin": {flags.Origin}, "cluster": {flags.Cluster}, "columns": {flags.Columns},
 		"map": flags.Map, "dates": {flags.Dates}, "decimal": {flags.Decimal}, "nodes": {strconv.FormatBool(isNodeList)},
+		"precision": {flags.Precision}, "time": {cmp.Or(flags.Time, in.changed.UTC().Format("2006-01-02T15:04:05.000Z"))},
 	}, in, imported)
 }
 
@@ -95,6 +100,8 @@ func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) erro
 		words.Group(strconv.Itoa(imported.Added)), words.Group(strconv.Itoa(imported.Known)))
 	if imported.Kind == detect.KindPriceBook {
 		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
+	} else if len(imported.Tables) > 0 {
+		outcome = words.Count(imported.Stored, "sample") + " stored in " + words.Printable(words.List(imported.Tables, 5))
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s\n", words.Printable(imported.File), imported.Kind, outcome)
 	return err

@@ -53,6 +53,7 @@ func newInspect() *cobra.Command {
 	}
 	format.register(cmd)
 	read.register(cmd)
+	read.registerSamples(cmd)
 	return cmd
 }
 
@@ -68,6 +69,7 @@ func describe(w io.Writer, r *source.Report) error {
 	say(true, "Read", words.Count(r.Records, "record"))
 	say(r.Attempts > 0, "Jobs", words.Count(r.Attempts, "attempt")+" that held or asked for GPUs")
 	say(r.Nodes > 0, "Nodes", words.Count(r.Nodes, "node")+" with "+words.Group(r.GPUs)+" GPUs")
+	say(r.Samples > 0, "Samples", words.Count(r.Samples, "row")+" for "+words.List(r.Tables, 12))
 	for _, reason := range slices.Sorted(maps.Keys(r.Skipped)) {
 		say(true, "Skipped", reason+": "+words.Group(fmt.Sprint(r.Skipped[reason])))
 	}

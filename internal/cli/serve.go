@@ -16,6 +16,7 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
 
@@ -25,6 +26,7 @@ type serveSettings struct {
 	prices                        priceFlags
 	tokens                        []server.Token
 	hosts                         []string
+	samples                       sampleSettings
 }
 
 func newServe() *cobra.Command {
@@ -32,8 +34,9 @@ func newServe() *cobra.Command {
 	var configFile string
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Keep the records, and serve statements to browsers and scripts",
-		Long: `Keeps job records in a data directory, and serves the dashboard and the API.
+		Short: "Keep job records and telemetry, and serve them to browsers and scripts",
+		Long: `Keeps job records and telemetry in a data directory, and serves the dashboard and the API.
+Shippers can write to it as to InfluxDB, GreptimeDB, an OTLP collector or Prometheus.
 
 On a loopback address it needs no token. On any other it refuses to start without one.
 Prices given here are kept, like an imported price book.`,
@@ -90,11 +93,20 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s from %s\n", listener.Addr(), s.data)
-	return server.New(server.Options{
+	options := server.Options{
 		Books: books, Zone: zone, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
 		Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
-	}).Serve(ctx, listener)
+	}
+	closeSamples, err := s.samples.open(ctx, s.data, &options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, closeSamples()) }()
+	fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s from %s\n", listener.Addr(), s.data)
+	if options.Samples == nil {
+		options.Log.Warn(store.ErrNoSamples.Error())
+	}
+	return server.New(options).Serve(ctx, listener)
 }
 
 // complete fills in what comes from the environment.

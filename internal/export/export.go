@@ -22,6 +22,7 @@ var formats = []Format{
 	{"table", "text/plain; charset=utf-8", "txt", false, func(w io.Writer, s, _ *ledger.Statement) error { return Table(w, s) }},
 	{"json", "application/json", "json", false, func(w io.Writer, s, _ *ledger.Statement) error { return JSON(w, s) }},
 	{"csv", "text/csv; charset=utf-8", "csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return CSV(w, s) }},
+	{"focus", "text/csv; charset=utf-8", "focus.csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return Focus(w, s) }},
 	{"html", "text/html; charset=utf-8", "html", true, HTML},
 }
 
@@ -46,6 +47,9 @@ func FormatNamed(name string) (Format, error) {
 
 // Render draws up the statement that request asks for, and writes it.
 func (f Format) Render(w io.Writer, request ledger.Request, draw func(ledger.Request) (*ledger.Statement, error)) (*ledger.Statement, error) {
+	if f.Name == "focus" {
+		request.By = withFocusKeys(request.By)
+	}
 	statement, err := draw(request)
 	if err != nil {
 		return nil, err

@@ -69,6 +69,7 @@ func (s *Server) postEvents(ctx context.Context, in *postEventsInput) (*postEven
 	if err != nil {
 		return nil, s.failure(ctx, "recording the events", err)
 	}
+	s.announce(appended)
 	return &postEventsOutput{appended}, nil
 }
 

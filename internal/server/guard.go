@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -28,6 +29,7 @@ type guard struct {
 	tokens   []Token
 	hosts    []string
 	loopback bool
+	writes   []writeRoute
 	next     http.Handler
 }
 
@@ -60,24 +62,33 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.next.ServeHTTP(w, r)
 		return
 	}
-	token, ok := g.authenticate(r)
+	fail, secrets := refuse, bearerSecrets(r)
+	if i := slices.IndexFunc(g.writes, func(route writeRoute) bool { return route.path == r.URL.Path }); i >= 0 {
+		fail = func(w http.ResponseWriter, status int, message string) { g.writes[i].fail(w, r, status, message) }
+		secrets = append(secrets, shipperSecrets(r)...)
+	}
+	token, ok := g.authenticate(secrets)
 	switch {
 	case !ok:
 		header.Set("WWW-Authenticate", `Bearer realm="gputally"`)
-		refuse(w, http.StatusUnauthorized, "this needs a valid token, sent as Authorization: Bearer TOKEN")
+		fail(w, http.StatusUnauthorized, "this needs a valid token, sent as Authorization: Bearer TOKEN")
 	case !isRead(r) && (token.ReadOnly || !token.Scope.All()):
-		refuse(w, http.StatusForbidden, "this token may only read")
+		fail(w, http.StatusForbidden, "this token may only read")
 	default:
 		g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), scopeKey{}, token.Scope)))
 	}
 }
 
-func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+func isRead(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodPost && r.URL.Path == sqlPath
+}
+
+var publicPaths = []string{"/", "/healthz", "/readyz", "/api/openapi.json", "/ping", "/health", "/v1/influxdb/ping", "/v1/influxdb/health"}
 
 // isPublic lists what holds no data, so that a new route is private by default.
 func isPublic(r *http.Request) bool {
 	path := r.URL.Path
-	return isRead(r) && (slices.Contains([]string{"/", "/healthz", "/readyz", "/api/openapi.json"}, path) || strings.HasPrefix(path, "/static/"))
+	return isRead(r) && (slices.Contains(publicPaths, path) || strings.HasPrefix(path, "/static/"))
 }
 
 func (g *guard) sameOrigin(r *http.Request) bool {
@@ -96,16 +107,41 @@ func (g *guard) isProxyName(host string) bool {
 	})
 }
 
-func (g *guard) authenticate(r *http.Request) (Token, bool) {
+func credentials(r *http.Request, scheme string) (string, bool) {
+	given, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.TrimSpace(secret), strings.EqualFold(given, scheme)
+}
+
+func bearerSecrets(r *http.Request) []string {
+	if secret, ok := credentials(r, "Bearer"); ok {
+		return []string{secret}
+	}
+	return nil
+}
+
+// shipperSecrets are the other places where those that write samples put a token:
+// InfluxDB 2's scheme, with GreptimeDB's USER: before it or not, and a password.
+func shipperSecrets(r *http.Request) []string {
+	_, password, _ := r.BasicAuth()
+	secrets := []string{password, r.URL.Query().Get("p")}
+	if secret, ok := credentials(r, "Token"); ok {
+		_, afterUser, _ := strings.Cut(secret, ":")
+		secrets = append(secrets, secret, afterUser)
+	}
+	return secrets
+}
+
+func (g *guard) authenticate(secrets []string) (Token, bool) {
 	if len(g.tokens) == 0 {
 		return Token{Scope: fleet.AllAccounts()}, g.loopback
 	}
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Digests are of one length, so the comparison does not show the secret's.
-	offered := sha256.Sum256([]byte(strings.TrimSpace(secret)))
-	for _, token := range g.tokens {
-		if known := sha256.Sum256([]byte(token.Secret)); subtle.ConstantTimeCompare(offered[:], known[:]) == 1 {
-			return token, strings.EqualFold(scheme, "Bearer")
+	for _, secret := range secrets {
+		// Digests are of one length, so the comparison does not show the secret's.
+		offered := sha256.Sum256([]byte(secret))
+		for _, token := range g.tokens {
+			if known := sha256.Sum256([]byte(token.Secret)); subtle.ConstantTimeCompare(offered[:], known[:]) == 1 && secret != "" {
+				return token, true
+			}
 		}
 	}
 	return Token{}, false
@@ -124,6 +160,11 @@ func isLoopbackName(name string) bool {
 
 func refuse(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
+	writeJSON(w, status, huma.NewError(status, detail))
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", cmp.Or(w.Header().Get("Content-Type"), "application/json"))
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail)) // the client may be gone
+	_ = json.NewEncoder(w).Encode(body) // the client may be gone
 }

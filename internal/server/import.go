@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/store"
@@ -29,18 +31,21 @@ const (
 type Imported struct {
 	source.Report
 	store.Appended
+	Stored int `json:"samples_stored"`
 }
 
 type importInput struct {
-	Name    string   `query:"name" default:"upload" maxLength:"1024" doc:"The file's name, for messages."`
-	Zone    string   `query:"tz" doc:"Of times that name no zone. Default: the server's."`
-	Origin  string   `query:"origin" doc:"What times that are plain offsets count from."`
-	Cluster string   `query:"cluster" doc:"For a file that names none."`
-	Columns string   `query:"columns" doc:"Of a table that has no header, comma-separated."`
-	Map     []string `query:"map,explode" doc:"FIELD=COLUMN, comma-separated."`
-	Dates   string   `query:"dates" doc:"dmy, mdy or serial."`
-	Decimal string   `query:"decimal" doc:"point or comma."`
-	Nodes   bool     `query:"nodes" doc:"The file is a node list."`
+	Name      string   `query:"name" default:"upload" maxLength:"1024" doc:"The file's name, for messages."`
+	Zone      string   `query:"tz" doc:"Of times that name no zone. Default: the server's."`
+	Origin    string   `query:"origin" doc:"What times that are plain offsets count from."`
+	Cluster   string   `query:"cluster" doc:"For a file that names none."`
+	Columns   string   `query:"columns" doc:"Of a table that has no header, comma-separated."`
+	Map       []string `query:"map,explode" doc:"FIELD=COLUMN, comma-separated."`
+	Dates     string   `query:"dates" doc:"dmy, mdy or serial."`
+	Decimal   string   `query:"decimal" doc:"point or comma."`
+	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
+	Precision string   `query:"precision" doc:"Of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
+	Time      string   `query:"time" doc:"For samples that have no timestamp. Default: now."`
 
 	body   io.Reader
 	length string
@@ -72,7 +77,7 @@ type importOutput struct{ Body Imported }
 func (s *Server) addImport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "import", Method: http.MethodPost, Path: "/api/v1/import", Security: needsToken,
-		Summary:     "Load a file of jobs or nodes, or a price book",
+		Summary:     "Load a file of jobs, nodes or samples, or a price book",
 		Description: "The kind is told from the content, which may be gzipped. Records that cannot be read are listed, and the rest are kept. Importing a file again counts nothing twice.",
 		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{
 			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
@@ -85,7 +90,7 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, huma.NewError(http.StatusRequestEntityTooLarge, in.Name+": the file is larger than 16 GiB; split it")
 	}
 	options, err := s.readOptions(in.Zone, source.Flags{
-		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal,
+		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal, Precision: in.Precision, Time: in.Time,
 	})
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
@@ -98,14 +103,14 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, ctx.Err()
 	}
 
-	file, err := detect.Read(in.Name, in.body, maxImportBytes, options)
+	file, stored, err := s.readUpload(ctx, in, options)
 	if err != nil {
-		return nil, huma.Error422UnprocessableEntity(err.Error())
+		return nil, err
 	}
-	imported := Imported{Report: file.Report}
+	imported := Imported{Report: file.Report, Stored: stored}
 	if file.PriceBook != nil {
 		err = s.Books.SetPrices(ctx, file.PriceBook)
-	} else {
+	} else if !file.IsTelemetry {
 		// sinfo prints no time, and a newer list has to win over an older one.
 		for i := range file.Records.Nodes {
 			if node := &file.Records.Nodes[i]; !node.Observed.Known() {
@@ -117,8 +122,39 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 	if err != nil {
 		return nil, s.failure(ctx, "recording the file", err)
 	}
-	s.Log.Info("imported", "file", in.Name, "kind", file.Kind, "added", imported.Added, "known", imported.Known, "problems", file.Unreadables)
+	s.announce(imported.Appended)
+	s.Log.Info("imported", "file", in.Name, "kind", file.Kind, "added", imported.Added, "known", imported.Known, "samples", stored, "problems", file.Unreadables)
 	return &importOutput{imported}, nil
+}
+
+// readUpload stores samples as it reads them, since a file of them can be of any
+// length. Its errors are ready for the client.
+func (s *Server) readUpload(ctx context.Context, in *importInput, options source.Options) (_ *source.Result, stored int, _ error) {
+	write := s.intake.Begin(ctx, ingest.File)
+	defer write.Close()
+	options.Samples.Open = func(file *source.Samples) (source.SampleWriter, error) {
+		if s.Samples == nil {
+			return nil, store.ErrNoSamples
+		}
+		write.OnReject = file.Revoke
+		return write, nil
+	}
+	options.Samples.DefaultTime = cmp.Or(options.Samples.DefaultTime, s.sampleTime())
+	file, err := detect.Read(in.Name, in.body, maxImportBytes, options)
+	for cause, count := range file.Rejected {
+		write.Count(cause, count)
+	}
+	switch {
+	case file.IsTelemetry && s.Samples == nil:
+		return nil, 0, huma.Error501NotImplemented(err.Error())
+	case write.Failure != nil:
+		return nil, 0, s.sampleFailure(ctx, "storing the samples", fmt.Errorf("%s, after %s: %w", in.Name, words.Count(write.Stored, "sample"), write.Failure))
+	case err != nil && write.Stored > 0:
+		return nil, 0, huma.Error422UnprocessableEntity(fmt.Sprintf("%v. The %s before that are stored, and would not count twice", err, words.Count(write.Stored, "sample")))
+	case err != nil:
+		return nil, 0, huma.Error422UnprocessableEntity(err.Error())
+	}
+	return file, write.Stored, nil
 }
 
 // noteOn keeps what a statement from the file itself would have said about it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
@@ -16,8 +17,8 @@ import (
 // It reads every account. A correction can move a job between accounts, and
 // shared cost is spread before any filter, so the ledger applies a reader's scope.
 type records struct {
-	books  store.Books
-	loaded atomic.Bool
+	books store.Books
+	last  atomic.Pointer[fleet.Fleet]
 
 	mutex    sync.Mutex
 	position int64
@@ -31,16 +32,37 @@ func newRecords(books store.Books) *records { return &records{books: books} }
 
 // settled returns the fleet as of every write that was acknowledged.
 func (r *records) settled(ctx context.Context) (*fleet.Fleet, error) {
+	current, _, err := r.settledAt(ctx)
+	return current, err
+}
+
+// soon is settled for a caller that can wait only so long, and else does with the
+// fleet as it last was. That is nil until the books are loaded.
+func (r *records) soon(ctx context.Context, wait time.Duration) *fleet.Fleet {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = r.settled(ctx) // the routes that need it report the error
+	}()
+	select {
+	case <-done:
+	case <-time.After(wait):
+	}
+	return r.last.Load()
+}
+
+// settledAt also returns the position of the last of those writes.
+func (r *records) settledAt(ctx context.Context) (*fleet.Fleet, int64, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if r.current == nil {
 		r.current = fleet.Settle(r.all)
 	}
-	r.loaded.Store(true)
-	return r.current, nil
+	r.last.Store(r.current)
+	return r.current, r.position, nil
 }
 
 func (r *records) add(entry store.Entry) error {

@@ -1,4 +1,5 @@
-// Package server is the HTTP API over the books, and serves the dashboard.
+// Package server is the HTTP API over the books and the samples, and serves the
+// dashboard.
 package server
 
 import (
@@ -12,8 +13,12 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/forward"
+	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/web"
 )
@@ -21,7 +26,10 @@ import (
 // Options configure a Server.
 type Options struct {
 	Books store.Books
-	Zone  *time.Location // for requests that name none
+	// Samples is nil in a build that has no sample store.
+	Samples   store.Samples
+	Forwarder *forward.Forwarder
+	Zone      *time.Location // for requests that name none
 	// Tokens, if there are any, are required of every request to the API.
 	Tokens []Token
 	// Hosts are names, besides loopback ones, under which a proxy serves us.
@@ -36,6 +44,12 @@ type Server struct {
 	Options
 	records *records
 	imports chan struct{} // a slot for each file being read
+	reads   chan struct{} // and for each answer from the samples
+
+	bus      *bus.Bus
+	intake   *ingest.Intake
+	registry *prometheus.Registry
+	refused  *prometheus.CounterVec
 }
 
 // maxImports bounds the memory that uploads take together.
@@ -43,7 +57,13 @@ const maxImports = 2
 
 // New returns a server that is not yet listening.
 func New(options Options) *Server {
-	return &Server{Options: options, records: newRecords(options.Books), imports: make(chan struct{}, maxImports)}
+	s := &Server{
+		Options: options, records: newRecords(options.Books), imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
+		bus: new(bus.Bus), registry: prometheus.NewRegistry(),
+	}
+	s.intake = ingest.New(s.Samples, s.Forwarder, s.bus, s.Now, s.registry)
+	s.registerMetrics()
+	return s
 }
 
 // Listen binds address, unless that would open the books to other machines
@@ -70,6 +90,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
+	server.RegisterOnShutdown(s.bus.Close)
 	failed := make(chan error, 2)
 	go func() { failed <- server.Serve(listener) }()
 	go func() {
@@ -107,8 +128,14 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	s.addStatements(api)
 	s.addEvents(api)
 	s.addImport(api)
+	s.addWrites(mux, api)
+	s.addSQL(api)
+	s.addTelemetry(api)
+	s.addTables(api)
+	s.addLive(mux, api)
+	s.addMetrics(mux, api)
 	web.Register(mux)
-	return &guard{s.Tokens, s.Hosts, loopback, mux}
+	return &guard{s.Tokens, s.Hosts, loopback, s.writeRoutes(), mux}
 }
 
 var needsToken = []map[string][]string{{"token": {}}}
@@ -126,7 +153,7 @@ func (s *Server) addProbes(api huma.API) {
 		func(context.Context, *struct{}) (*probe, error) { return &fine, nil })
 	huma.Register(api, huma.Operation{OperationID: "ready", Method: http.MethodGet, Path: "/readyz", Summary: "Whether the books are loaded and readable"},
 		func(ctx context.Context, _ *struct{}) (*probe, error) {
-			if !s.records.loaded.Load() || s.Books.Ping(ctx) != nil {
+			if s.records.last.Load() == nil || s.Books.Ping(ctx) != nil {
 				return nil, huma.Error503ServiceUnavailable("the books are not ready")
 			}
 			return &fine, nil

@@ -39,10 +39,10 @@ type statementInput struct {
 	Selection
 	By     string `query:"by" default:"account" doc:"Comma-separated: account, user, namespace, queue, pool, qos, model, node, job, state, cluster, day, month, label:NAME."`
 	Limit  int    `query:"limit" minimum:"0" doc:"The most lines to return. Default: all."`
-	Format string `query:"format" default:"json" enum:"json,csv,html,table"`
+	Format string `query:"format" default:"json" enum:"json,csv,focus,html,table"`
 }
 
-type statementOutput struct {
+type fileOutput struct {
 	ContentType string `header:"Content-Type"`
 	Disposition string `header:"Content-Disposition"`
 	Body        []byte
@@ -70,7 +70,7 @@ func (s *Server) addStatements(api huma.API) {
 	}, s.jobs)
 }
 
-func (s *Server) statement(ctx context.Context, in *statementInput) (*statementOutput, error) {
+func (s *Server) statement(ctx context.Context, in *statementInput) (*fileOutput, error) {
 	format, err := export.FormatNamed(in.Format)
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
@@ -88,10 +88,13 @@ func (s *Server) statement(ctx context.Context, in *statementInput) (*statementO
 		statement.Warnings = append(work.warnings, statement.Warnings...)
 		return statement, nil
 	})
+	if err != nil && !errors.As(err, new(huma.StatusError)) {
+		err = huma.Error400BadRequest(err.Error())
+	}
 	if err != nil {
 		return nil, err
 	}
-	out := &statementOutput{ContentType: format.MediaType, Body: body.Bytes()}
+	out := &fileOutput{ContentType: format.MediaType, Body: body.Bytes()}
 	if format.Name != "json" {
 		out.Disposition = `attachment; filename="statement.` + format.Extension + `"`
 	}

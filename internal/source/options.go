@@ -44,6 +44,7 @@ var Fields = []string{
 // Flags are Options as the command line and the API spell them.
 type Flags struct {
 	Origin, Cluster, Columns, Dates, Decimal string
+	Precision, Time                          string
 	Map                                      []string // FIELD=COLUMN, comma-separated
 }
 
@@ -62,6 +63,9 @@ func (f Flags) Options(zone *time.Location) (Options, error) {
 		if o.Origin, err = literal.ParseTime(f.Origin, zone, 0); err != nil {
 			return o, fmt.Errorf("origin: %w", err)
 		}
+	}
+	if err := o.Samples.set(f, zone); err != nil {
+		return o, err
 	}
 	for _, name := range strings.FieldsFunc(f.Columns, func(r rune) bool { return strings.ContainsRune(",|;\t\r\n", r) }) {
 		o.Columns = append(o.Columns, strings.TrimSpace(name))

@@ -168,6 +168,6 @@ type TableInfo struct {
 type Usage struct {
 	Tables, Series, Files            int
 	RawBytes, HourlyBytes, FreeBytes int64
-	JournalBytes                     int64 // of rows that are yet to be put in files
+	JournalBytes, JournalRows        int64 // of what is yet to be put in files
 	WaitingWrites, RunningQueries    int
 }

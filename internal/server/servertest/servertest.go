@@ -3,15 +3,18 @@ package servertest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
 
-// Start serves empty books on a loopback port until the test ends, and returns
+// Start serves empty stores on a loopback port until the test ends, and returns
 // the URL.
 func Start(t testing.TB, tokens ...server.Token) string {
 	t.Helper()
@@ -25,10 +28,22 @@ func Start(t testing.TB, tokens ...server.Token) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := server.New(server.Options{
+	options := server.Options{
 		Books: books, Zone: time.UTC, Tokens: tokens, Hosts: []string{"gpus.example.org"},
 		Version: "test", Log: slog.New(slog.DiscardHandler), Now: time.Now,
-	})
+	}
+	samples, err := columnar.Open(ctx, t.TempDir(), columnar.Options{Now: options.Now, Log: options.Log})
+	if err == nil {
+		options.Samples = samples
+		t.Cleanup(func() {
+			if err := samples.Close(); err != nil {
+				t.Error(err)
+			}
+		})
+	} else if !errors.Is(err, store.ErrNoSamples) {
+		t.Fatal(err)
+	}
+	s := server.New(options)
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, listener) }()
 	t.Cleanup(func() {

@@ -62,9 +62,5 @@ func telemetry(text *stream.Text, options *source.Options, out *source.Result) f
 	default:
 		return nil
 	}
-	return func() error {
-		samples := source.NewSamples(kind, options, out)
-		defer samples.Close(options.Zone)
-		return read(samples)
-	}
+	return func() error { return source.ReadSamples(kind, options, out, read) }
 }

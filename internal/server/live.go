@@ -1,0 +1,119 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/bus"
+	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/store"
+)
+
+const (
+	pingPeriod = 15 * time.Second
+	// stallTime is how long a reader may take nothing before it is dropped.
+	stallTime = 2 * time.Minute
+	maxTopics = 100
+)
+
+// Snapshot is the live state.
+type Snapshot struct {
+	Time   time.Time          `json:"time"`
+	Tables []ingest.LiveTable `json:"tables" doc:"Those that were written to in the last ten minutes."`
+}
+
+type snapshotOutput struct{ Body Snapshot }
+
+func (s *Server) addLive(mux *http.ServeMux, api huma.API) {
+	huma.Register(api, s.readsSamples(huma.Operation{
+		OperationID: "snapshot", Method: http.MethodGet, Path: "/api/snapshot", Summary: "The latest rows. /ws streams those that follow",
+	}), func(context.Context, *struct{}) (*snapshotOutput, error) {
+		return &snapshotOutput{Snapshot{s.Now().UTC(), s.intake.Live().Tables()}}, nil
+	})
+	mux.HandleFunc("GET /ws", s.stream)
+}
+
+// announce tells live readers that the books have changed.
+func (s *Server) announce(appended store.Appended) {
+	const topic = "events"
+	if appended.Added > 0 && s.bus.Wanted(topic) {
+		message, _ := json.Marshal(map[string]any{"kind": topic, "added": appended.Added}) // plain values
+		s.bus.Publish(message, topic)
+	}
+}
+
+func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
+	var topics []string
+	for topic := range strings.SplitSeq(strings.Join(r.URL.Query()["topics"], ","), ",") {
+		if topic = strings.TrimSpace(topic); topic != "" {
+			topics = append(topics, sample.Canonical(topic))
+		}
+	}
+	if !scopeOf(r.Context()).All() {
+		refuse(w, http.StatusForbidden, store.ErrScope.Error())
+		return
+	} else if len(topics) > maxTopics {
+		refuse(w, http.StatusBadRequest, "there are more than 100 topics; leave them out to get all")
+		return
+	}
+	// This comes first, so that nothing written after the handshake is missed.
+	reader, err := s.bus.Subscribe(topics...)
+	if err != nil {
+		w.Header().Set("Retry-After", strconv.Itoa(retrySeconds))
+		refuse(w, http.StatusTooManyRequests, err.Error())
+		return
+	}
+	defer reader.Close()
+	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the guard has checked the Origin
+	if err != nil {
+		return // it has answered
+	}
+	defer func() { _ = conn.CloseNow() }()
+	ctx, stop := context.WithCancel(conn.CloseRead(context.WithoutCancel(r.Context())))
+	defer stop()
+	go ping(ctx, conn, stop)
+	for err == nil {
+		var message []byte
+		if message, err = reader.Next(ctx); err == nil {
+			err = within(ctx, func(ctx context.Context) error { return conn.Write(ctx, websocket.MessageText, message) })
+		}
+	}
+	if errors.Is(err, bus.ErrClosed) {
+		_ = conn.Close(websocket.StatusGoingAway, "the server is stopping")
+	}
+}
+
+func within(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTime)
+	defer cancel()
+	return work(ctx)
+}
+
+// ping calls gone if the client has answered none for stallTime. One that is only
+// slow misses some, since they wait behind its messages.
+func ping(ctx context.Context, conn *websocket.Conn, gone func()) {
+	ticker, silence := time.NewTicker(pingPeriod), time.AfterFunc(stallTime, gone)
+	defer ticker.Stop()
+	defer silence.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			go func() {
+				if within(ctx, conn.Ping) == nil {
+					silence.Reset(stallTime)
+				}
+			}()
+		}
+	}
+}
