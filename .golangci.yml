@@ -10,11 +10,11 @@ linters:
       # Data moves one way: see docs/architecture.md.
       rules:
         fleet:
-          files: ["**/internal/fleet/**", "!$test"]
+          files: ["**/internal/fleet/**", "**/encode/**", "!$test"]
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}
@@ -25,6 +25,10 @@ linters:
           files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/source/**", "**/internal/store/**", "!$test"]
           deny:
             - {pkg: github.com/gputally/gputally/internal/ledger, desc: records do not depend on what is made of them}
+        duckdb:
+          files: ["!**/internal/store/columnar/sandbox/**"]
+          deny:
+            - {pkg: github.com/duckdb, desc: DuckDB runs only in processes that can be killed}
         inner:
           files: ["**/internal/**", "!**/internal/server/**", "!**/internal/cli/**", "!$test"]
           deny:

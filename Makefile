@@ -3,36 +3,47 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gputally-tools
 export PATH := $(TOOLS)/go:$(PATH):$(TOOLS)/kubernetes/bin:/usr/sbin:/sbin
 FUZZTIME ?= 30s
 
-.PHONY: build test race lint integration fuzz bench tools-dir
+.PHONY: build static test race lint integration fuzz bench tools-dir
 
-build: ## The static binary, as bin/gputally
-	CGO_ENABLED=0 go build -trimpath -o bin/gputally ./cmd/gputally
+build: ## bin/gputally, which needs a C++ compiler for DuckDB
+	CGO_ENABLED=1 go build -o bin/gputally ./cmd/gputally
+
+static: ## bin/gputally-static, which has no sample store
+	CGO_ENABLED=0 go build -trimpath -o bin/gputally-static ./cmd/gputally
 
 test:
 	go test ./...
 
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/...
+	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/bus
 
 lint: node_modules
 	go vet ./...
+	CGO_ENABLED=0 go vet ./...
 	golangci-lint run
 	npx biome ci
 	npx tsc
 	shellcheck .ci/run integration/testdata/*.sh
 
-integration: build ## Needs root, for Slurm's namespaces
+integration: build static ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 ./integration
 
 fuzz:
 	go test ./internal/source/detect -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
+	go test ./internal/source/detect -run '^$$' -fuzz FuzzTelemetry -fuzztime $(FUZZTIME)
+	go test ./internal/source/influx -run '^$$' -fuzz FuzzParser -fuzztime $(FUZZTIME)
+	go test ./internal/source/remotewrite -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
+	go test ./internal/sample -run '^$$' -fuzz FuzzUnpack -fuzztime $(FUZZTIME)
+	go test ./encode -run '^$$' -fuzz FuzzOthersReadItBack -fuzztime $(FUZZTIME)
 	go test ./internal/literal -run '^$$' -fuzz FuzzValues -fuzztime $(FUZZTIME)
 	go test ./internal/pricing -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts -fuzztime $(FUZZTIME)
 	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip -fuzztime $(FUZZTIME)
 
-bench: build ## Needs DuckDB's command line on the PATH
+bench: build ## Needs DuckDB's command line and VictoriaMetrics on the PATH
 	go run ./bench/statement
+	go run ./bench/samples
+	go test ./encode -run '^$$' -bench Line -count 5
 
 node_modules: package-lock.json
 	npm ci --no-audit --no-fund

@@ -1,7 +1,8 @@
 //go:build integration
 
 // Package integration tests the built binary beside real parts: a browser, Slurm
-// with its database, and a Kubernetes API server. .ci/run installs them.
+// with its database, a Kubernetes API server, Prometheus, VictoriaMetrics and
+// InfluxDB. .ci/run installs them.
 package integration
 
 import (
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,23 +74,38 @@ func start(t *testing.T, stderr io.Writer, program string, args ...string) *exec
 	return command
 }
 
+// stop ends a program in good order.
+func stop(t *testing.T, program *exec.Cmd) {
+	t.Helper()
+	check(t, program.Process.Signal(syscall.SIGTERM))
+	check(t, program.Wait())
+}
+
 // serve starts a server on a free port, and returns its process and its URL.
 func serve(t *testing.T, args ...string) (*exec.Cmd, string) {
+	t.Helper()
+	return serveWith(t, binary, args...)
+}
+
+func serveWith(t *testing.T, binary string, args ...string) (*exec.Cmd, string) {
 	t.Helper()
 	log, logWriter, err := os.Pipe()
 	check(t, err)
 	server := start(t, logWriter, binary, append([]string{"serve", "--tz", "UTC", "--listen", "127.0.0.1:0"}, args...)...)
 	check(t, logWriter.Close())
-	first, _ := bufio.NewReader(log).ReadString('\n')
+	var first string
+	for lines := bufio.NewScanner(log); !strings.Contains(first, " is serving ") && lines.Scan(); {
+		first += lines.Text() + "\n"
+	}
 	go func() {
 		defer log.Close()
 		_, _ = io.Copy(io.Discard, log)
 	}()
-	url := regexp.MustCompile(`http://\S+`).FindString(first)
-	if url == "" {
+	url := regexp.MustCompile(`serving (http://\S+)`).FindStringSubmatch(first)
+	if url == nil {
 		t.Fatalf("the server said: %s", first)
 	}
-	return server, url
+	return server, url[1]
 }
 
 func writeFile(t *testing.T, dir, name, content string) string {

@@ -15,40 +15,17 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/publicdata"
 	"github.com/gputally/gputally/internal/server/servertest"
 	"github.com/gputally/gputally/internal/source"
 )
 
-// publicData returns a folder of the public files, which may not be shipped with us.
-func publicData(t *testing.T, folder string) string {
-	t.Helper()
-	root := cmp.Or(os.Getenv("GPUTALLY_TESTDATA"), "../shared/data")
-	if !filepath.IsAbs(root) {
-		root = filepath.Join("../..", root)
-	}
-	if _, err := os.Stat(root); err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("CI needs the public data; set GPUTALLY_TESTDATA: %v", err)
-	} else if err != nil {
-		t.Skip("the public data is not here; set GPUTALLY_TESTDATA")
-	}
-	return filepath.Join(root, folder)
-}
-
-func readJSON[T any](t *testing.T, path string) T {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return decode[T](t, data)
-}
-
 // references returns the expected answers of a folder, by path.
 func references[T any](t *testing.T, folder string) map[string]T {
 	t.Helper()
-	dir := publicData(t, folder)
+	dir := publicdata.Path(t, folder)
 	byPath := map[string]T{}
-	for name, expected := range readJSON[struct{ Files map[string]T }](t, filepath.Join(dir, "expected.json")).Files {
+	for name, expected := range publicdata.JSON[struct{ Files map[string]T }](t, folder, "expected.json").Files {
 		byPath[filepath.Join(dir, name)] = expected
 	}
 	if len(byPath) == 0 {
@@ -135,7 +112,7 @@ func TestPublicSacctFiles(t *testing.T) {
 }
 
 func TestPublicTRESCounts(t *testing.T) {
-	for _, pair := range readJSON[[][2]any](t, filepath.Join(publicData(t, "sacct-text"), "tres-gpu-counts.json")) {
+	for _, pair := range publicdata.JSON[[][2]any](t, "sacct-text", "tres-gpu-counts.json") {
 		s := statement(t, writeFile(t, fmt.Sprintf("JobID|AllocTRES|Start|ElapsedRaw\n1|%s|2026-11-01T00:00:00|1\n", pair[0])))
 		if want := fmt.Sprint(pair[1]); s.Total.GPUSeconds != want {
 			t.Errorf("%q is %s GPUs, want %s", pair[0], s.Total.GPUSeconds, want)
@@ -145,7 +122,7 @@ func TestPublicTRESCounts(t *testing.T) {
 
 // The captures were taken over two seconds, while job 17 ran on two GPUs.
 func TestPublicSlurmCaptures(t *testing.T) {
-	dir := publicData(t, "slurm-22.05")
+	dir := publicdata.Path(t, "slurm-22.05")
 	const finished = 2*8 + 2*7 + 7 + 3 + 14 + 2*15 + 4*5 + 63 + 2*3 + 4*4 + 4*5
 	var all []string
 	for name, want := range map[string]int{

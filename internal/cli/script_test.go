@@ -15,6 +15,7 @@ import (
 
 	"github.com/gputally/gputally/internal/cli"
 	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/store/columnar/sandbox"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in the scripts")
@@ -44,7 +45,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GPUTALLY_SERVER", servertest.Start(t))
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"json": checkJSON},
+		Condition: func(name string) (bool, error) { return name == "samples" && sandbox.Available, nil },
+		Cmds:      map[string]func(*testscript.TestScript, bool, []string){"json": checkJSON},
 	})
 }
 

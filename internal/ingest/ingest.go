@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,15 +32,15 @@ type Intake struct {
 	forward  *forward.Forwarder
 	live     *Live
 	reserved atomic.Int64
-	batches  sync.Pool
+	// batches are kept for use again. A sync.Pool would lose them to every collection.
+	batches chan *sample.Batch
 
 	rows, values, rejected *prometheus.CounterVec
 }
 
 // New returns an intake that counts in registry.
 func New(samples store.Samples, forwarder *forward.Forwarder, events *bus.Bus, now func() time.Time, registry prometheus.Registerer) *Intake {
-	in := &Intake{samples: samples, forward: forwarder, live: newLive(events, now)}
-	in.batches.New = func() any { return new(sample.Batch) }
+	in := &Intake{samples: samples, forward: forwarder, live: newLive(events, now), batches: make(chan *sample.Batch, 4)}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 		registry.MustRegister(vector)
@@ -96,14 +95,23 @@ type Write struct {
 
 // Begin starts a write, which must be closed.
 func (in *Intake) Begin(ctx context.Context, protocol string) *Write {
-	return &Write{intake: in, ctx: ctx, protocol: protocol, batch: in.batches.Get().(*sample.Batch)}
+	w := &Write{intake: in, ctx: ctx, protocol: protocol}
+	select {
+	case w.batch = <-in.batches:
+	default:
+		w.batch = new(sample.Batch)
+	}
+	return w
 }
 
 // Close gives back the write's memory.
 func (w *Write) Close() {
 	w.intake.reserved.Add(-w.reserved)
 	w.batch.Reset()
-	w.intake.batches.Put(w.batch)
+	select {
+	case w.intake.batches <- w.batch:
+	default:
+	}
 }
 
 // Reserve asks for more memory, and returns store.ErrBusy if there is none.

@@ -101,14 +101,14 @@ func unsnap(packed []byte, write *ingest.Write) ([]byte, error) {
 
 // readAll reserves memory as the bytes come, since a length is cheap to claim.
 func readAll(in io.Reader, length int64, write *ingest.Write) ([]byte, error) {
-	most := maxUnpackedBytes + 1
+	first, most := 64<<10, maxUnpackedBytes+1
 	if length >= 0 {
-		most = int(length) + 1
+		first, most = 1<<20, int(length)+1
 	}
 	var body []byte
 	for {
 		if len(body) == cap(body) {
-			size := min(most, max(64<<10, 4*len(body)))
+			size := min(most, max(first, 4*len(body)))
 			if err := write.Reserve(size - len(body)); err != nil {
 				return nil, err
 			}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -146,17 +147,26 @@ func TestEveryAPIRouteNeedsAToken(t *testing.T) {
 	for path, operations := range description.Paths {
 		for method := range operations {
 			target := strings.ToUpper(method) + " " + url + path
-			if !strings.HasPrefix(path, "/api/") {
+			if path == "/healthz" || path == "/readyz" {
 				continue
 			}
 			for _, headers := range [][]string{nil, bearer(""), bearer("admi"), {"Authorization", "Basic admin"}} {
 				expect(t, target, "", 401, "token", headers...)
 			}
 			for _, reader := range []string{"finance", "lead"} {
-				expect(t, target, "", map[string]int{"get": 200, "post": 403}[method], "", bearer(reader)...)
+				allowed := method == "get" || path == "/api/v1/sql"
+				if reader == "lead" {
+					allowed = allowed && slices.Contains([]string{"/api/v1/statement", "/api/v1/jobs", "/api/v1/events"}, path)
+				}
+				// A build with no sample store says so, to anyone who got past the guard.
+				if status, answer := call(t, target, `{"sql": "SELECT 1"}`, bearer(reader)...); status != map[bool]int{true: 200, false: 403}[allowed] && status != 501 {
+					t.Errorf("%s as %s: %d %s", target, reader, status, answer)
+				}
 			}
 		}
 	}
+	expect(t, "GET "+url+"/ws", "", 401, "token")
+	expect(t, "GET "+url+"/ws", "", 403, "limited to accounts", bearer("lead")...)
 	expect(t, "GET "+url+"/healthz", "", 200, "ok")
 	expect(t, "GET "+url+"/readyz", "", 200, "ok")
 }

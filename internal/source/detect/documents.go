@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
-	"strings"
 
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
@@ -27,7 +26,7 @@ func lineOf(pattern *regexp.Regexp, text *stream.Text, options *source.Options) 
 		return 0, 0, false
 	}
 	line = 1 + bytes.Count(text.Head[:at[0]], []byte("\n"))
-	if layout, known := findHeader(text, options); known >= 3 && layout.Separator() != "" && !strings.ContainsAny(strings.Join(layout.Names, ""), "{}:") {
+	if hasKnownHeader(text, options) {
 		return 0, 0, false
 	}
 	return line, at[0], !slurm.LooksLikeRows(text.Head[:at[0]])

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
@@ -19,6 +20,12 @@ func findHeader(text *stream.Text, options *source.Options) (*table.Layout, int)
 		named[literal.Key(column)] = true
 	}
 	return table.Find(text, func(key string) bool { return named[key] || slurm.IsColumn(key) || sheet.IsColumn(key) })
+}
+
+// hasKnownHeader reports whether text is surely a table of jobs or nodes.
+func hasKnownHeader(text *stream.Text, options *source.Options) bool {
+	layout, known := findHeader(text, options)
+	return known >= 3 && layout.Separator() != "" && !strings.ContainsAny(strings.Join(layout.Names, ""), "{}:")
 }
 
 // namedTable is a table whose header has names that we know, or whose columns

@@ -17,9 +17,15 @@ type votes struct{ lines, influx, metrics, sureMetrics, json, metricNames int }
 
 func vote(text *stream.Text) (v votes) {
 	const enough = 50
+	inString := false
 	for raw := range bytes.Lines(text.Head[:min(len(text.Head), 2<<20)]) {
 		line := string(bytes.TrimSpace(raw))
+		if inString {
+			inString = !strings.Contains(line, `"`)
+			continue
+		}
 		isMetric, surely := promtext.IsLine(line)
+		isInflux, open := influx.IsLine(line)
 		switch {
 		case surely:
 			v.metrics, v.sureMetrics = v.metrics+1, v.sureMetrics+1
@@ -31,8 +37,8 @@ func vote(text *stream.Text) (v votes) {
 			}
 		case strings.ContainsAny(line[:1], `{}[]"`):
 			v.json++
-		case influx.IsLine(line):
-			v.influx++
+		case isInflux:
+			v.influx, inString = v.influx+1, open
 		}
 		if v.lines++; v.lines == enough {
 			break
@@ -60,6 +66,9 @@ func telemetry(text *stream.Text, options *source.Options, out *source.Result) f
 	case most(v.metrics) && v.sureMetrics > 0, v.lines > 0 && v.metricNames == v.lines:
 		kind, read = promtext.KindOf(text), func(s *source.Samples) error { return promtext.Read(text, s) }
 	default:
+		return nil
+	}
+	if hasKnownHeader(text, options) { // some rows of a table can happen to fit
 		return nil
 	}
 	return func() error { return source.ReadSamples(kind, options, out, read) }

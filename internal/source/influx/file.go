@@ -18,11 +18,13 @@ const Kind = "influx-line-protocol"
 // exportHeader is what `influx_inspect export` writes above the lines.
 var exportHeader = regexp.MustCompile(`(?m)^CREATE DATABASE .*$`)
 
-// IsLine reports whether line is line protocol, and unlike Slurm's KEY=VALUE lists.
-func IsLine(line string) bool {
+// IsLine reports whether line is line protocol, and unlike Slurm's KEY=VALUE
+// lists or a table's row with a space in it; and whether it ends inside a string.
+func IsLine(line string) (is, open bool) {
 	p := Parser{Unit: 1, text: line}
 	err := p.record()
-	return (err == nil || errors.Is(err, errOpenString) || errors.As(err, new(timeError))) && p.row.Table != "" && !strings.Contains(p.row.Table, "=")
+	open = errors.Is(err, errOpenString)
+	return (err == nil || open || errors.As(err, new(timeError))) && p.row.Table != "" && !strings.ContainsAny(p.row.Table, "=|;"), open
 }
 
 // ReadFile reads a file of any size, a part at a time.

@@ -19,7 +19,7 @@ const (
 	KindOpenMetrics = "openmetrics"
 )
 
-var metadataLine = regexp.MustCompile(`^#[ \t]+(TYPE \S+ [a-z]+\s*$|HELP [a-zA-Z_:]|UNIT [a-zA-Z_:]|EOF\s*$)`)
+var metadataLine = regexp.MustCompile(`^#[ \t]+(TYPE \S+ [a-z]+\s*$|HELP [a-zA-Z_:]|UNIT [a-zA-Z_:]|EOF)`)
 
 // IsLine reports whether line is of either format, and whether it could be of
 // no other: "gpu01 8" could as well be a list of nodes.

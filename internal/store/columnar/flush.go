@@ -96,24 +96,23 @@ func (s *Store) writeRecords(ctx context.Context, definition sample.Table, recor
 		return nil, err
 	}
 	var parts []*stored
-	for i, rows := range sorter.Periods() {
+	for i, period := range sorter.Periods() {
 		p, err := name(records[len(records)-1].position<<orderBits + int64(i))
-		var layout *part.Layout
 		if err = cmp.Or(err, ctx.Err()); err == nil {
-			layout, p.rawBytes, err = part.Write(s.path(p.rawPath()), part.ShapeOf(definition), rows)
+			p.rawBytes, err = part.Write(s.path(p.rawPath()), part.ShapeOf(definition), period.Layout, period.Rows)
 		}
 		if err != nil {
 			s.discard(parts)
 			return nil, err
 		}
-		p.rows, p.first, p.last = layout.Rows, layout.From, layout.To
+		p.rows, p.first, p.last = period.Layout.Rows, period.Layout.From, period.Layout.To
 		parts = append(parts, p)
 	}
 	return parts, nil
 }
 
 func (s *Store) readRecords(ctx context.Context, definition sample.Table, records []record) (*part.Sorter, error) {
-	sorter, read := part.NewSorter(definition), 0
+	sorter, read := part.NewSorter(definition, int(rowsIn(records))), 0
 	err := s.db.Each(ctx, func(rows *sql.Rows) error {
 		var position int64
 		var compressed sql.RawBytes

@@ -26,6 +26,7 @@ type reading struct {
 	// ours is set for our own queries, which see the order of log lines.
 	ours bool
 
+	plan      sandbox.Plan
 	scratch   string
 	snapshots map[string]*snapshot
 	held      []*stored
@@ -53,7 +54,7 @@ func (s *Store) run(ctx context.Context, scope fleet.Scope, r *reading) (*store.
 
 // views defines the tables that a query names.
 func (r *reading) views(ctx context.Context, plan sandbox.Plan, scratch string) (views []sandbox.View, _ error) {
-	r.scratch = scratch
+	r.plan, r.scratch = plan, scratch
 	defined := map[string]bool{}
 	for _, name := range plan.Tables {
 		view, err := r.view(ctx, name)
@@ -122,7 +123,7 @@ func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) 
 		}
 		r.snapshots[definition.Name] = taken
 	}
-	return r.snapshots[definition.Name].view(hourly, r.ours), nil
+	return r.snapshots[definition.Name].view(r.plan, hourly, r.ours), nil
 }
 
 // emptyView has only the right columns, for a query that lists tables.
@@ -134,7 +135,7 @@ func (r *reading) emptyView(name string) (*sandbox.View, error) {
 	if !ok {
 		return nil, store.ErrBusy // it was dropped a moment ago
 	}
-	return (&snapshot{Table: definition}).view(hourly, false), nil
+	return (&snapshot{Table: definition}).view(sandbox.Plan{AllColumns: true}, hourly, false), nil
 }
 
 // worthAFile is the weight of a journal that a query moves to files for good,

@@ -83,7 +83,8 @@ func (s *Store) rollUpsBefore(t *table, time int64) []*stored {
 // joinRollUps makes one file of a day that expired hour by hour, or of as much of
 // it as can be read at once.
 func (s *Store) joinRollUps(ctx context.Context, t *table, parts []*stored) error {
-	shape := part.HourlyShape(s.definitionOf(t))
+	definition := s.definitionOf(t)
+	shape := part.HourlyShape(definition.TimeColumn, definition.Hourly())
 	slices.SortFunc(parts, func(a, b *stored) int { return cmp.Compare(a.first, b.first) })
 	parts = parts[:min(len(parts), fanIn(shape))]
 	joined, err := s.newPart(t, 0)
@@ -95,7 +96,7 @@ func (s *Store) joinRollUps(ctx context.Context, t *table, parts []*stored) erro
 		paths, joined.position, joined.rows = append(paths, s.path(p.hourlyPath())), max(joined.position, p.position), joined.rows+p.rows
 	}
 	joined.first, joined.last = parts[0].first, parts[len(parts)-1].last
-	if _, joined.hourlyBytes, err = part.Write(s.path(joined.hourlyPath()), shape, part.Merge(ctx, shape, paths...)); err != nil {
+	if joined.hourlyBytes, err = part.Write(s.path(joined.hourlyPath()), shape, nil, part.Merge(ctx, shape, paths...)); err != nil {
 		return err
 	}
 	return s.replace(ctx, t, []*stored{joined}, parts, nil)

@@ -55,7 +55,7 @@ func TestSQLOnlyReadsTables(t *testing.T) {
 		"there is no schema":          {"FROM pg_catalog.pg_settings", "FROM my.counter"},
 		`did you mean "tf_gpu_usage"`: {"FROM tf_gpu_usge"},
 		"syntax error":                {"SELEC 1", "SELECT 1) TO 'x' --"},
-		"nothing":                     {"SELECT nothing FROM m"},
+		`bindings: "temperature"`:     {"SELECT temperatur FROM tf_gpu_usage"},
 		"no NUL":                      {"SELECT 1\x00; DROP VIEW m"},
 		"longer than 256 KiB":         {"SELECT " + strings.Repeat("1,", 1<<17) + "1"},
 	} {
@@ -79,7 +79,14 @@ func TestSQLAnswers(t *testing.T) {
 		"SELECT count(*) FROM c WHERE ts > now() - INTERVAL 100 YEAR":                    "[[4]]",
 		"SELECT column_name, column_type FROM (DESCRIBE c)":                              `[["v","DOUBLE"],["other","DOUBLE"],["ts","TIMESTAMP"]]`,
 		"SELECT count(*) FROM (SHOW TABLES)":                                             "[[14]]",
-		"FROM tf_gpu_usage":                                                              "[]",
+		// Views leave out the columns that a query does not read, but these read them all.
+		"SELECT to_json(x) FROM c x WHERE v = 5":                                            `[[{"v":5.0,"other":null,"ts":"2026-11-30 12:00:30"}]]`,
+		"SELECT max(#2), max(b) FROM c AS x(a, b)":                                          "[[1,1]]",
+		"SELECT max(#2) FROM c":                                                             "[[1]]",
+		"SELECT max(COLUMNS('^o')) FROM c":                                                  "[[1]]",
+		"SELECT count(*) FROM c NATURAL JOIN c AS d":                                        "[[0]]",
+		"SELECT count(*), max(v.round()) FROM c JOIN (SELECT 1 AS \"OTHER\") USING (other)": "[[1,null]]",
+		"FROM tf_gpu_usage":                                                                 "[]",
 		"SELECT 1.50, 1e999, -'inf'::FLOAT, 'nan'::DOUBLE, 0.1::FLOAT, 1::HUGEINT << 100, [1, NULL], {'a': 'b'}, DATE '2026-01-02', INTERVAL 1 DAY, NULL, '\\xff'::BLOB": `[["1.50","Infinity","-Infinity","NaN",0.1,1267650600228229401496703205376,[1,null],{"a":"b"},"2026-01-02","1 day",null,"\\xFF"]]`,
 	} {
 		s.Want(sql, want)

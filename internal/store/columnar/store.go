@@ -71,13 +71,6 @@ type table struct {
 	parts      []*stored  // by position
 }
 
-func (t *table) journalRows() (rows int64) {
-	for _, r := range t.records {
-		rows += int64(r.rows)
-	}
-	return rows
-}
-
 // Open opens the store in dir. The caller sees to it that no other process does.
 func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 	if !sandbox.Available {
@@ -159,7 +152,7 @@ func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, er
 	catalog := &store.Catalog{Default: s.retentionOf(&table{})}
 	for _, definition := range s.schema.Tables() {
 		t := cmp.Or(s.tables[definition.Name], &table{})
-		info := store.TableInfo{Table: definition, Retention: s.retentionOf(t), Rows: t.journalRows()}
+		info := store.TableInfo{Table: definition, Retention: s.retentionOf(t), Rows: rowsIn(t.records)}
 		for _, p := range t.parts {
 			if info.Bytes += p.rawBytes + p.hourlyBytes; p.hasRaw() {
 				info.Rows += p.rows
@@ -183,7 +176,7 @@ func (s *Store) Usage() store.Usage {
 	defer s.mutex.Unlock()
 	usage.Tables, usage.Series = s.schema.Len(), s.schema.Series()
 	for _, t := range s.tables {
-		usage.JournalRows += t.journalRows()
+		usage.JournalRows += rowsIn(t.records)
 		for _, p := range t.parts {
 			usage.Files += len(p.files())
 			usage.RawBytes, usage.HourlyBytes = usage.RawBytes+p.rawBytes, usage.HourlyBytes+p.hourlyBytes

@@ -114,13 +114,30 @@ func (o overlap) isHeavy() bool {
 	return rows > 100_000 || len(o.shared) > 200
 }
 
-func (s *snapshot) view(hourly, ours bool) *sandbox.View {
+// projection is a snapshot with the columns that a query reads.
+type projection struct {
+	*snapshot
+	raw    sample.Table
+	hourly []sample.HourlyColumn
+}
+
+func (s *snapshot) view(plan sandbox.Plan, hourly, ours bool) *sandbox.View {
+	p, read := projection{snapshot: s, raw: s.Table, hourly: s.Hourly()}, make([]bool, len(s.Columns))
+	for _, c := range p.hourly {
+		read[c.Source] = read[c.Source] || c.Stat == "" || hourly && plan.Reads(c.SQL)
+	}
+	p.raw.Columns, p.hourly = nil, slices.DeleteFunc(p.hourly, func(c sample.HourlyColumn) bool { return !read[c.Source] })
+	for i, c := range s.Columns {
+		if read[i] || !hourly && plan.Reads(c.SQL) {
+			p.raw.Columns = append(p.raw.Columns, c)
+		}
+	}
 	if hourly {
-		return &sandbox.View{Name: s.SQL + sample.HourlySuffix, SQL: s.hourlySQL()}
+		return &sandbox.View{Name: s.SQL + sample.HourlySuffix, SQL: p.hourlySQL()}
 	}
 	var names []string
 	for _, tags := range []bool{true, false} {
-		for _, c := range s.Columns {
+		for _, c := range p.raw.Columns {
 			if c.Tag == tags {
 				names = append(names, identifier(c.SQL))
 			}
@@ -129,13 +146,13 @@ func (s *snapshot) view(hourly, ours bool) *sandbox.View {
 	if names = append(names, identifier(s.TimeColumn)); ours && s.IsLog() {
 		names = append(names, sample.OrderColumn)
 	}
-	return &sandbox.View{Name: s.SQL, SQL: "SELECT " + strings.Join(names, ", ") + " FROM " + s.merged(those(s.parts, (*stored).hasRaw), micros)}
+	return &sandbox.View{Name: s.SQL, SQL: "SELECT " + strings.Join(names, ", ") + " FROM " + p.merged(those(s.parts, (*stored).hasRaw), micros)}
 }
 
 // merged reads parts with each key once. Grouping costs tens of times what a scan
 // does, so it is kept to the rows whose key another part may have.
-func (s *snapshot) merged(parts []*stored, timeType string) string {
-	shape, o, time := part.ShapeOf(s.Table), overlapOf(parts, 1), identifier(s.TimeColumn)
+func (s projection) merged(parts []*stored, timeType string) string {
+	shape, o, time := part.ShapeOf(s.raw), overlapOf(parts, 1), identifier(s.TimeColumn)
 	alone := scan(pathsOf(o.alone, (*stored).rawPath), shape, timeType)
 	if len(o.shared) == 0 {
 		return alone

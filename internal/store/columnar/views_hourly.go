@@ -11,8 +11,8 @@ import (
 
 // hourlySQL defines a table's roll-up. Settled hours come from their files, and
 // the others are worked out from raw rows, so it is as fresh as the table.
-func (s *snapshot) hourlySQL() string {
-	shape, time := part.HourlyShape(s.Table), identifier(s.TimeColumn)
+func (s projection) hourlySQL() string {
+	shape, time := part.HourlyShape(s.TimeColumn, s.hourly), identifier(s.TimeColumn)
 	raw := those(s.parts, (*stored).hasRaw)
 	var open spans
 	for _, p := range raw {
@@ -51,9 +51,9 @@ func (s *snapshot) hourlySQL() string {
 }
 
 // eachStored joins an expression for each column of the roll-up's files.
-func (s *snapshot) eachStored(first string, expression func(c sample.HourlyColumn) string) string {
+func (s projection) eachStored(first string, expression func(c sample.HourlyColumn) string) string {
 	list := []string{first}
-	for _, c := range s.Hourly() {
+	for _, c := range s.hourly {
 		if c.Stat != "avg" {
 			list = append(list, expression(c))
 		}
@@ -61,7 +61,7 @@ func (s *snapshot) eachStored(first string, expression func(c sample.HourlyColum
 	return strings.Join(list, ", ")
 }
 
-func (s *snapshot) fromRaw() string {
+func (s projection) fromRaw() string {
 	time := identifier(s.TimeColumn)
 	return s.eachStored(fmt.Sprintf("count(*), epoch_ns(min(%s)), epoch_ns(max(%[1]s))", time), func(c sample.HourlyColumn) string {
 		source := identifier(s.Columns[c.Source].SQL)
@@ -77,7 +77,7 @@ func (s *snapshot) fromRaw() string {
 
 // fromPieces adds up the pieces of each series and hour. Pieces whose times
 // overlap may count the same rows, so of those only the fullest is kept.
-func (s *snapshot) fromPieces(pieces, age string) string {
+func (s projection) fromPieces(pieces, age string) string {
 	const rows, first, last = sample.RowsColumn, sample.FirstColumn, sample.LastColumn
 	time := identifier(s.TimeColumn)
 	same := "fuller." + time + " = piece." + time
@@ -99,9 +99,9 @@ func (s *snapshot) fromPieces(pieces, age string) string {
 }
 
 // shown lists the columns that queries see.
-func (s *snapshot) shown() string {
+func (s projection) shown() string {
 	var tags, stats []string
-	columns := s.Hourly()
+	columns := s.hourly
 	for i, c := range columns {
 		switch name := identifier(c.SQL); c.Stat {
 		case "":

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -26,6 +27,13 @@ const (
 type record struct {
 	position, earliest, arrived int64
 	rows, weight                int32
+}
+
+func rowsIn(records []record) (rows int64) {
+	for _, r := range records {
+		rows += int64(r.rows)
+	}
+	return rows
 }
 
 // commit is one write on its way to the journal.
@@ -59,13 +67,13 @@ func (s *Store) Write(_ context.Context, rows []sample.Row) ([]sample.Row, []sam
 	for i := range taken {
 		e := entries[taken[i].Table]
 		if e.packer.Add(&taken[i]); e.packer.Rows == 1 {
-			c.entries = append(c.entries, e)
+			c.entries, e.packer.Bytes = append(c.entries, e), slices.Grow(e.packer.Bytes, min(8<<20, len(e.packer.Bytes)*int(e.rows)/2))
 		}
 		e.earliest = min(e.earliest, taken[i].Time)
 	}
 	for _, e := range c.entries {
 		const perRow, perRecord = 96, 256
-		e.rows, e.weight = int32(e.packer.Rows), int32(len(e.packer.Bytes)+perRow*e.packer.Rows+perRecord)
+		e.weight = int32(len(e.packer.Bytes) + perRow*e.packer.Rows + perRecord)
 		e.packed, e.packer = s2.Encode(nil, e.packer.Bytes), sample.Packer{}
 	}
 	select {
@@ -99,9 +107,11 @@ func (s *Store) admit(rows []sample.Row) (taken []sample.Row, rejected []sample.
 	}
 	entries = map[string]*entry{}
 	for i := range taken {
-		if name := taken[i].Table; entries[name] == nil {
+		name := taken[i].Table
+		if entries[name] == nil {
 			entries[name] = &entry{table: s.tableNamed(name), record: record{earliest: math.MaxInt64, arrived: now.UnixNano()}}
 		}
+		entries[name].rows++
 	}
 	return taken, rejected, entries, nil
 }

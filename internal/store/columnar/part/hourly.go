@@ -10,9 +10,9 @@ import (
 
 // HourlyShape returns the shape of a table's roll-ups. It starts with the count
 // of rows and their first and last times. Averages are worked out when read.
-func HourlyShape(t sample.Table) *Shape {
+func HourlyShape(timeColumn string, hourly []sample.HourlyColumn) *Shape {
 	columns := []sample.Column{{SQL: sample.RowsColumn, Kind: sample.Int}, {SQL: sample.FirstColumn, Kind: sample.Int}, {SQL: sample.LastColumn, Kind: sample.Int}}
-	for _, c := range t.Hourly() {
+	for _, c := range hourly {
 		switch c.Stat {
 		case "":
 			columns = append(columns, sample.Column{SQL: c.SQL, Kind: sample.Text, Tag: true})
@@ -22,7 +22,7 @@ func HourlyShape(t sample.Table) *Shape {
 			columns = append(columns, sample.Column{SQL: c.SQL, Kind: sample.Float})
 		}
 	}
-	return NewShape(t.TimeColumn, columns)
+	return NewShape(timeColumn, columns)
 }
 
 // Roller writes the roll-up of the raw rows that it is given in order.
@@ -46,7 +46,7 @@ type stats struct {
 // NewRoller starts a roll-up. It goes by way of a draft, since the best layout
 // is known only once every row is.
 func NewRoller(path string, t sample.Table) (*Roller, error) {
-	r := &Roller{path: path, raw: ShapeOf(t), shape: HourlyShape(t), stats: make([]stats, len(t.Columns))}
+	r := &Roller{path: path, raw: ShapeOf(t), shape: HourlyShape(t.TimeColumn, t.Hourly()), stats: make([]stats, len(t.Columns))}
 	r.first, r.out = r.raw.NewRow(), r.shape.NewRow()
 	var err error
 	if r.draft, err = Create(path+".draft", r.shape, PlainLayout(r.shape)); err != nil {
@@ -112,6 +112,6 @@ func (r *Roller) Finish(ctx context.Context, failed error) (size int64, _ error)
 		return 0, err
 	}
 	draft := r.path + ".draft"
-	_, size, err := Write(r.path, r.shape, Merge(ctx, r.shape, draft))
+	size, err := Write(r.path, r.shape, nil, Merge(ctx, r.shape, draft))
 	return size, errors.Join(err, os.Remove(draft))
 }

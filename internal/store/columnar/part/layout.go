@@ -20,6 +20,7 @@ type Layout struct {
 
 type columnLayout struct {
 	present bool
+	full    bool // no row lacks it
 	// digits, unless it is notDecimal, stores floats as integers of that many decimal
 	// places. Most readings are such, and as integers they take a third of the room.
 	digits   int
@@ -35,27 +36,36 @@ const (
 
 // PlainLayout stores any rows of a shape, though not compactly.
 func PlainLayout(shape *Shape) *Layout {
-	return &Layout{timeUnit: 1, columns: slices.Repeat([]columnLayout{{true, notDecimal, &parquet.Plain}}, len(shape.Columns))}
+	return &Layout{timeUnit: 1, columns: slices.Repeat([]columnLayout{{true, false, notDecimal, &parquet.Plain}}, len(shape.Columns))}
+}
+
+func emptyLayout() *Layout {
+	return &Layout{From: math.MaxInt64, To: math.MinInt64, timeUnit: sample.Millisecond}
+}
+
+func (l *Layout) addRow(time int64) {
+	l.Rows, l.From, l.To = l.Rows+1, min(l.From, time), max(l.To, time)
+	for time%l.timeUnit != 0 {
+		l.timeUnit /= 1000
+	}
 }
 
 // Survey reads rows, and returns the most compact layout that loses nothing.
 func Survey(shape *Shape, rows Rows) (*Layout, error) {
-	layout := &Layout{From: math.MaxInt64, To: math.MinInt64, timeUnit: sample.Millisecond}
+	layout := emptyLayout()
 	surveys := make([]columnSurvey, len(shape.Columns))
 	err := rows(func(r *Row) error {
-		layout.Rows, layout.From, layout.To = layout.Rows+1, min(layout.From, r.Time), max(layout.To, r.Time)
-		for r.Time%layout.timeUnit != 0 {
-			layout.timeUnit /= 1000
-		}
+		layout.addRow(r.Time)
 		for i := range r.Values {
 			if v := &r.Values[i]; v.Kind != sample.Null {
+				surveys[i].excerptFrom(v)
 				surveys[i].add(v)
 			}
 		}
 		return nil
 	})
 	for i := range surveys {
-		layout.columns = append(layout.columns, surveys[i].layout(shape.Columns[i]))
+		layout.columns = append(layout.columns, surveys[i].layout(shape.Columns[i], layout.Rows))
 	}
 	return layout, err
 }
@@ -90,6 +100,11 @@ func (c *columnSurvey) add(v *sample.Value) {
 			c.largest = size
 		}
 	}
+	c.count++
+}
+
+// excerptFrom is called before add, with the values in the order of the file.
+func (c *columnSurvey) excerptFrom(v *sample.Value) {
 	if v.Kind != sample.Text && c.count/window&(1<<c.thinned-1) == 0 {
 		if len(c.excerpt) == window*maxWindows {
 			for i := range maxWindows / 2 {
@@ -99,11 +114,10 @@ func (c *columnSurvey) add(v *sample.Value) {
 		}
 		c.excerpt = append(c.excerpt, v.Bits)
 	}
-	c.count++
 }
 
-func (c *columnSurvey) layout(column sample.Column) columnLayout {
-	layout := columnLayout{present: c.count > 0, digits: notDecimal, encoding: &parquet.Plain}
+func (c *columnSurvey) layout(column sample.Column, rows int64) columnLayout {
+	layout := columnLayout{present: c.count > 0, full: int64(c.count) == rows, digits: notDecimal, encoding: &parquet.Plain}
 	if column.Tag {
 		layout.encoding = &parquet.RLEDictionary
 	}
@@ -119,15 +133,18 @@ func (c *columnSurvey) layout(column sample.Column) columnLayout {
 			values[i] = scaled(math.Float64frombits(bits), c.digits)
 		}
 	}
+	if layout.encoding = &parquet.DeltaBinaryPacked; column.Kind == sample.Float && layout.digits == notDecimal {
+		layout.encoding = &parquet.ByteStreamSplit
+	}
 	if len(values) >= window {
-		layout.encoding = smallestEncoding(values, column.Kind == sample.Float && layout.digits == notDecimal)
+		layout.encoding = smallestEncoding(values, layout.encoding)
 	}
 	return layout
 }
 
 // smallestEncoding tries each on the excerpt, since none wins on every column:
 // deltas suit counters and drifting values, and a dictionary suits a few levels.
-func smallestEncoding(values []int64, areFloats bool) encoding.Encoding {
+func smallestEncoding(values []int64, best encoding.Encoding) encoding.Encoding {
 	size := func(encoded []byte, _ error) int { // these encoders do not fail on these types
 		compressed, _ := codec.Encode(nil, encoded)
 		return len(compressed)
@@ -141,10 +158,6 @@ func smallestEncoding(values []int64, areFloats bool) encoding.Encoding {
 			indexOf[v] = index
 		}
 		indexes[i] = index
-	}
-	var best encoding.Encoding = &parquet.DeltaBinaryPacked
-	if areFloats {
-		best = &parquet.ByteStreamSplit
 	}
 	least := size(best.EncodeInt64(nil, values))
 	if plain := size(parquet.Plain.EncodeInt64(nil, values)); plain < least {

@@ -20,6 +20,7 @@ type Sorter struct {
 	series  [][]sample.Tag
 	numbers map[string]int32 // of series, by their tags
 	entries []entry
+	surveys []columnSurvey // of all the rows, as they came
 	row     sample.Row
 }
 
@@ -31,19 +32,30 @@ type entry struct {
 	series int32
 }
 
-// NewSorter starts on rows of a table.
-func NewSorter(t sample.Table) *Sorter {
-	return &Sorter{table: t, shape: ShapeOf(t), index: sample.NewIndex(t.Columns), numbers: map[string]int32{}}
+// NewSorter starts on a number of rows of a table.
+func NewSorter(t sample.Table, rows int) *Sorter {
+	shape := ShapeOf(t)
+	return &Sorter{
+		table: t, shape: shape, index: sample.NewIndex(t.Columns), numbers: map[string]int32{},
+		entries: make([]entry, 0, rows), surveys: make([]columnSurvey, len(shape.Columns)),
+	}
 }
 
 // Add takes rows that were written after those added before. The first has the
 // given order, and the others count on from it.
 func (s *Sorter) Add(packed string, order int64) error {
 	var key []byte
+	row := s.shape.NewRow()
 	for rows := sample.Unpack(packed); rows.More(); order++ {
 		e := entry{at: rows, order: order}
-		if err := rows.Next(&s.row); err != nil {
+		if err := s.overlay(row, &rows, e); err != nil {
 			return err
+		}
+		for i := range row.Values {
+			if v := &row.Values[i]; v.Kind != sample.Null {
+				s.surveys[i].add(v)
+				v.Kind = sample.Null
+			}
 		}
 		key = key[:0]
 		for i, tag := range s.row.Tags {
@@ -63,14 +75,38 @@ func (s *Sorter) Add(packed string, order int64) error {
 	return nil
 }
 
+// Period is the rows of one file. Its layout is a good guess, which saves reading
+// them once more: such a file is soon merged with others.
+type Period struct {
+	Layout *Layout
+	Rows   Rows
+}
+
+func (e *entry) hasKeyOf(other *entry) bool {
+	return e.series == other.series && e.time == other.time && e.line == other.line
+}
+
+func (s *Sorter) layout(entries []entry) *Layout {
+	layout := emptyLayout()
+	for i := range entries {
+		if i == 0 || !entries[i].hasKeyOf(&entries[i-1]) {
+			layout.addRow(entries[i].time)
+		}
+	}
+	for i := range s.surveys {
+		layout.columns = append(layout.columns, s.surveys[i].layout(s.shape.Columns[i], int64(len(s.entries))))
+	}
+	return layout
+}
+
 // Periods returns the rows, merged and sorted, in one group for each file that
 // they should make: one to a day, or to an hour where there are many.
-func (s *Sorter) Periods() []Rows {
+func (s *Sorter) Periods() []Period {
 	ranks := s.rankSeries()
 	for i := range s.entries {
 		s.entries[i].series = ranks[s.entries[i].series]
 	}
-	var periods []Rows
+	var periods []Period
 	for _, day := range split(s.entries, sample.Day) {
 		groups := [][]entry{day}
 		if hours := split(day, sample.Hour); len(day) >= manyRows*len(hours) {
@@ -83,7 +119,7 @@ func (s *Sorter) Periods() []Rows {
 				}
 				return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.line, b.line), cmp.Compare(a.order, b.order))
 			})
-			periods = append(periods, s.rows(group))
+			periods = append(periods, Period{s.layout(group), s.rows(group)})
 		}
 	}
 	return periods
@@ -92,7 +128,10 @@ func (s *Sorter) Periods() []Rows {
 const manyRows = 1000
 
 func split(entries []entry, unit int64) (groups [][]entry) {
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(sample.Floor(a.time, unit), sample.Floor(b.time, unit)) })
+	byPeriod := func(a, b entry) int { return cmp.Compare(sample.Floor(a.time, unit), sample.Floor(b.time, unit)) }
+	if !slices.IsSortedFunc(entries, byPeriod) {
+		slices.SortFunc(entries, byPeriod)
+	}
 	for len(entries) > 0 {
 		end, _ := slices.BinarySearchFunc(entries, sample.Floor(entries[0].time, unit)+unit, func(e entry, t int64) int { return cmp.Compare(e.time, t) })
 		groups, entries = append(groups, entries[:end]), entries[end:]
@@ -130,10 +169,10 @@ func (s *Sorter) rows(entries []entry) Rows {
 	return func(visit func(*Row) error) error {
 		out := s.shape.NewRow()
 		for i, e := range entries {
-			if err := s.overlay(out, e); err != nil {
+			if err := s.overlay(out, &e.at, e); err != nil {
 				return err
 			}
-			if next := i + 1; next < len(entries) && entries[next].series == e.series && entries[next].time == e.time && entries[next].line == e.line {
+			if i+1 < len(entries) && entries[i+1].hasKeyOf(&e) {
 				continue
 			}
 			if err := visit(out); err != nil {
@@ -147,8 +186,9 @@ func (s *Sorter) rows(entries []entry) Rows {
 
 var errNoColumn = errors.New("a stored row has a column that its table lacks")
 
-func (s *Sorter) overlay(out *Row, e entry) error {
-	if err := e.at.Next(&s.row); err != nil {
+// overlay reads a row, and sets the values that it has.
+func (s *Sorter) overlay(out *Row, from *sample.Unpacker, e entry) error {
+	if err := from.Next(&s.row); err != nil {
 		return err
 	}
 	out.Time = e.time

@@ -35,9 +35,10 @@ type Writer struct {
 }
 
 type columnWriter struct {
-	source, digits, index int
-	out                   *parquet.ColumnWriter
-	chunk                 []parquet.Value
+	columnLayout
+	source int
+	out    *parquet.ColumnWriter
+	chunk  []parquet.Value
 }
 
 var timeUnits = map[int64]parquet.TimeUnit{1: parquet.Nanosecond, 1e3: parquet.Microsecond, 1e6: parquet.Millisecond}
@@ -58,7 +59,10 @@ func (l columnLayout) node(kind sample.Kind) parquet.Node {
 	default:
 		node = parquet.String()
 	}
-	return parquet.Optional(parquet.Encoded(node, l.encoding))
+	if node = parquet.Encoded(node, l.encoding); l.full {
+		return node
+	}
+	return parquet.Optional(node)
 }
 
 // Create starts a file for the rows that layout was made from.
@@ -80,14 +84,14 @@ func Create(path string, shape *Shape, layout *Layout) (*Writer, error) {
 	}
 	schema := parquet.NewSchema("samples", group)
 	w := &Writer{file: file, out: parquet.NewWriter(file, append(options, schema)...), unit: layout.timeUnit}
-	writerOf := func(name string, source, digits int) columnWriter {
+	writerOf := func(name string, source int, layout columnLayout) columnWriter {
 		leaf, _ := schema.Lookup(name)
-		return columnWriter{source, digits, leaf.ColumnIndex, w.out.ColumnWriters()[leaf.ColumnIndex], nil}
+		return columnWriter{layout, source, w.out.ColumnWriters()[leaf.ColumnIndex], nil}
 	}
-	w.time = writerOf(shape.TimeColumn, 0, 0)
+	w.time = writerOf(shape.TimeColumn, 0, columnLayout{})
 	for i, c := range shape.Columns {
 		if layout.columns[i].present {
-			w.columns = append(w.columns, writerOf(c.SQL, i, layout.columns[i].digits))
+			w.columns = append(w.columns, writerOf(c.SQL, i, layout.columns[i]))
 		}
 	}
 	return w, nil
@@ -95,27 +99,29 @@ func Create(path string, shape *Shape, layout *Layout) (*Writer, error) {
 
 // Add appends a row.
 func (w *Writer) Add(r *Row) error {
-	w.time.chunk = append(w.time.chunk, parquet.Int64Value(r.Time/w.unit).Level(0, 0, w.time.index))
+	w.time.chunk = append(w.time.chunk, parquet.Int64Value(r.Time/w.unit))
 	for i := range w.columns {
 		c := &w.columns[i]
-		var value parquet.Value
-		defined := 1
+		c.chunk = append(c.chunk, parquet.Value{})
+		value := &c.chunk[len(c.chunk)-1]
 		switch v := &r.Values[c.source]; {
 		case v.Kind == sample.Null:
-			defined = 0
+			continue
 		case c.digits != notDecimal:
-			value = parquet.Int64Value(scaled(math.Float64frombits(v.Bits), c.digits))
+			*value = parquet.Int64Value(scaled(math.Float64frombits(v.Bits), c.digits))
 		case v.Kind == sample.Float:
-			value = parquet.DoubleValue(math.Float64frombits(v.Bits))
+			*value = parquet.DoubleValue(math.Float64frombits(v.Bits))
 		case v.Kind == sample.Text:
-			value = parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(v.Text), len(v.Text))) // it is only read
+			*value = parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(v.Text), len(v.Text))) // it is only read
 			w.bytes += len(v.Text)
 		case v.Kind == sample.Bool:
-			value = parquet.BooleanValue(v.Bits == 1)
+			*value = parquet.BooleanValue(v.Bits == 1)
 		default:
-			value = parquet.Int64Value(int64(v.Bits))
+			*value = parquet.Int64Value(int64(v.Bits))
 		}
-		c.chunk = append(c.chunk, value.Level(0, defined, c.index))
+		if !c.full {
+			*value = value.Level(0, 1, 0) // defined
+		}
 	}
 	w.rows, w.bytes = w.rows+1, w.bytes+4*len(w.columns)
 	if w.rows == groupRows || w.bytes >= groupBytes {
@@ -155,16 +161,17 @@ func (w *Writer) Finish(failed error) (size int64, _ error) {
 	return info.Size(), nil
 }
 
-// Write writes a whole file, reading the rows twice, and returns its size.
-func Write(path string, shape *Shape, rows Rows) (*Layout, int64, error) {
-	layout, err := Survey(shape, rows)
-	if err != nil {
-		return nil, 0, err
+// Write writes a whole file, and returns its size. Without a layout it reads the
+// rows twice, to find the best.
+func Write(path string, shape *Shape, layout *Layout, rows Rows) (size int64, err error) {
+	if layout == nil {
+		if layout, err = Survey(shape, rows); err != nil {
+			return 0, err
+		}
 	}
 	w, err := Create(path, shape, layout)
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	size, err := w.Finish(rows(w.Add))
-	return layout, size, err
+	return w.Finish(rows(w.Add))
 }

@@ -35,10 +35,13 @@ func check(serialized string) (Plan, error) {
 	case parsed.Error || len(parsed.Statements) != 1:
 		return Plan{}, onlySelect
 	}
-	var plan Plan
+	plan := Plan{Words: map[string]bool{}}
 	err := plan.visit(parsed.Statements[0])
 	slices.Sort(plan.Tables)
 	plan.Tables = slices.Compact(plan.Tables)
+	for _, name := range plan.tableNames { // as a column, a table's name is its whole row
+		plan.AllColumns = plan.AllColumns || slices.Contains(plan.columnNames, name)
+	}
 	return plan, err
 }
 
@@ -49,6 +52,8 @@ var nonNumbers = strings.NewReplacer(`"value":Infinity`, `"value":0`, `"value":-
 func (p *Plan) visit(node any) error {
 	var children []any
 	switch node := node.(type) {
+	case string:
+		p.Words[sample.FoldSQL(node)] = true
 	case []any:
 		children = node
 	case map[string]any:
@@ -85,6 +90,7 @@ func (p *Plan) inspect(node map[string]any) error {
 			}
 		}
 	}
+	p.noteColumns(node)
 	switch text(node, "type") {
 	case "table_function":
 		if name := text(node["function"], "function_name"); !slices.Contains(tableFunctions, name) {
@@ -100,6 +106,20 @@ func (p *Plan) inspect(node map[string]any) error {
 		return p.addTable(text(node, "catalog_name"), text(node, "schema_name"), text(node, "table_name"))
 	}
 	return nil
+}
+
+// noteColumns looks for the ways to read a column without naming it.
+func (p *Plan) noteColumns(node map[string]any) {
+	kind := text(node, "type")
+	if kind == "base_table" {
+		p.tableNames = append(p.tableNames, text(node, "table_name"), text(node, "alias"))
+	}
+	if names, _ := node["column_names"].([]any); len(names) > 0 {
+		p.columnNames = append(p.columnNames, sample.FoldSQL(fmt.Sprint(names[len(names)-1])))
+	}
+	renamed, _ := node["column_name_alias"].([]any)
+	p.AllColumns = p.AllColumns || len(renamed) > 0 || text(node, "ref_type") == "natural" ||
+		slices.Contains([]string{"star", "positional_reference", "pivot", "show_ref"}, kind)
 }
 
 func (p *Plan) addTable(catalog, schema, name string) error {

@@ -82,15 +82,20 @@ func (p *Pool) Run(ctx context.Context, query Query) (*store.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	views, err := query.Views(ctx, planned.Plan, worker.Scratch)
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+	for plan := planned.Plan; ; plan.AllColumns = true {
+		views, err := query.Views(ctx, plan, worker.Scratch)
+		if err != nil {
+			return nil, cmp.Or(context.Cause(ctx), err)
+		}
+		answered, err := worker.ask(ctx, request{SQL: query.SQL, Run: true, Views: views, Parquet: query.Parquet})
+		if err == nil {
+			return &answered.Result, nil
+		}
+		// With all the columns DuckDB can say which one a misspelt name was meant for.
+		if plan.AllColumns || !strings.HasPrefix(err.Error(), "Binder Error") {
+			return nil, err
+		}
 	}
-	answered, err := worker.ask(ctx, request{SQL: query.SQL, Run: true, Views: views, Parquet: query.Parquet})
-	if err != nil {
-		return nil, err
-	}
-	return &answered.Result, nil
 }
 
 func (p *Pool) take() (*process, error) {

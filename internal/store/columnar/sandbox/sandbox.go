@@ -9,6 +9,7 @@ package sandbox
 import (
 	"strings"
 
+	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -22,6 +23,17 @@ type Plan struct {
 	Declared []string
 	// ListsTables is set if the query reads the names or columns of all tables.
 	ListsTables bool
+	// Words has every name in the query. It reads no other column, unless AllColumns
+	// is set. Binding takes longer than a short query runs, so views leave those out.
+	Words      map[string]bool
+	AllColumns bool
+
+	tableNames, columnNames []string
+}
+
+// Reads reports whether the query may read a column.
+func (p Plan) Reads(column string) bool {
+	return p.AllColumns || p.ListsTables || p.Words[sample.FoldSQL(column)]
 }
 
 // View is a table that a query may read.
