@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -98,17 +97,6 @@ func open(cmd *cobra.Command, path string) (*input, error) {
 		in.Reader, in.close = bar, func() { bar.clear(); closeFile() }
 	}
 	return in, nil
-}
-
-// relaxCollector makes garbage collection rarer until the function it returns is
-// called. Reading keeps nearly all that it allocates, so collecting is wasted;
-// afterwards the heap is large, and should not be let double.
-func relaxCollector() func() {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	debug.SetGCPercent(300)
-	return func() { debug.SetGCPercent(50) }
 }
 
 func readFile(cmd *cobra.Command, path string, options source.Options) (*source.Result, error) {

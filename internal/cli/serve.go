@@ -106,6 +106,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	if options.Samples == nil {
 		options.Log.Warn(store.ErrNoSamples.Error())
 	}
+	go curbCollector(ctx)
 	return server.New(options).Serve(ctx, listener)
 }
 

@@ -22,7 +22,7 @@ type tablesCommand struct {
 }
 
 // with completes cmd. Its request returns the table to show, or "" for all.
-func (c *tablesCommand) with(cmd *cobra.Command, request func(*client, []string, *server.TableList) (string, error)) *cobra.Command {
+func (c *tablesCommand) with(cmd *cobra.Command, request func(*client, []string, *server.TableList) (string, error)) {
 	c.server.register(cmd)
 	c.format.register(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -50,7 +50,6 @@ func (c *tablesCommand) with(cmd *cobra.Command, request func(*client, []string,
 		return export.Grid(cmd.OutOrStdout(), []string{"table", ">columns", ">rows", ">in files", ">retention", ">of roll-ups"}, rows,
 			fmt.Sprintf("New tables keep rows for %s, and roll-ups for %s.", list.Retention.Retention, list.HourlyRetention))
 	})
-	return cmd
 }
 
 func newTables() *cobra.Command {

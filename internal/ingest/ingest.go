@@ -5,6 +5,7 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ import (
 )
 
 // Budget is the memory that all writes under way may take together, in bytes.
-const Budget = 320 << 20
+const Budget = 256 << 20
 
 // batchWeight is how much of a write is stored at a time.
 const batchWeight = 8 << 20
@@ -163,6 +164,8 @@ func (w *Write) Count(cause sample.Cause, rows int) {
 	w.intake.rejected.WithLabelValues(w.protocol, string(cause)).Add(float64(rows))
 }
 
+const pause, patience = 100 * time.Millisecond, time.Minute
+
 // Flush returns once all the rows so far are safe.
 func (w *Write) Flush() error {
 	if len(w.batch.Rows) == 0 {
@@ -171,6 +174,11 @@ func (w *Write) Flush() error {
 	defer w.batch.Reset()
 	in := w.intake
 	taken, rejected, err := in.samples.Write(w.ctx, w.batch.Rows)
+	// What has begun waits for a busy store: sent again, a long write would never end.
+	for waited := time.Duration(0); errors.Is(err, store.ErrBusy) && (w.Stored > 0 || w.protocol == File) && waited < patience && w.ctx.Err() == nil; waited += pause {
+		time.Sleep(pause)
+		taken, rejected, err = in.samples.Write(w.ctx, w.batch.Rows)
+	}
 	if err == nil {
 		err = in.forward.Enqueue(w.ctx, taken)
 	}

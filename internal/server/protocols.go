@@ -91,7 +91,7 @@ func (p otlpProtocol) read(r *http.Request, write *ingest.Write) (err error) {
 	}
 	weight := request.Weight()
 	if weight > otlp.MaxWeight {
-		return badRequestf(http.StatusRequestEntityTooLarge, "the request would take over 192 MiB to decode; send smaller batches")
+		return badRequestf(http.StatusRequestEntityTooLarge, "the request would take over 160 MiB to decode; send smaller batches")
 	}
 	if err := cmp.Or(write.Reserve(weight), write.ReserveRows(len(request.Body))); err != nil {
 		return err

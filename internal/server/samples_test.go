@@ -117,7 +117,7 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 	// Each stalls with 64 MiB reserved, until one finds that there is no more.
 	start, answers := strings.Repeat(strings.Repeat(" ", 1023)+"\n", 17<<10), make(chan *http.Response)
 	var bodies []*io.PipeWriter
-	for range 6 {
+	for range 5 {
 		body, writer := io.Pipe()
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/write", io.MultiReader(strings.NewReader(start), body))
 		must(t, err)

@@ -123,7 +123,7 @@ func (db *DB) Shrink(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for rows.Next() { //nolint:revive // reading is the work
+	for rows.Next() {
 	}
 	if err := errors.Join(rows.Err(), rows.Close()); err != nil {
 		return err

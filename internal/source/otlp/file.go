@@ -16,7 +16,7 @@ import (
 const Kind = "otlp-json"
 
 // MaxWeight is the most memory that one request may take.
-const MaxWeight = 192 << 20
+const MaxWeight = 160 << 20
 
 var signalKey = regexp.MustCompile(`^\s*\{\s*"resource_?([mM]etrics|[lL]ogs|[sS]pans)"\s*:`)
 

@@ -28,10 +28,10 @@ type family struct {
 	declared         []string // HELP, TYPE and UNIT, as they came
 	sampled          bool
 
-	groups map[string]bool // the label sets so far, less the label that the type adds
-	group  string
-	time   string
-	histogram
+	groups    map[string]bool // the label sets so far, less the label that the type adds
+	group     string
+	time      string
+	histogram histogram
 }
 
 func (f *families) start(name string) error {

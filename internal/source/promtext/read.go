@@ -63,13 +63,15 @@ func (r *reader) reject(line int, err error) {
 }
 
 func (r *reader) line(number int, text []byte) error {
-	isPoint, err := r.parse(number, string(text))
-	if err != nil {
-		r.reject(number, err)
+	if isPoint, bad := r.parse(number, string(text)); bad != nil {
+		r.reject(number, bad)
+	} else if isPoint {
+		return r.add(number)
 	}
-	if err != nil || !isPoint {
-		return nil
-	}
+	return nil
+}
+
+func (r *reader) add(number int) error {
 	at, ok := r.time(r.point.time)
 	if !ok && r.strict {
 		// The line is sound by the specification, which sets no range.

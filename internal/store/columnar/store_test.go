@@ -21,10 +21,12 @@ import (
 	"github.com/gputally/gputally/internal/store/storetest"
 )
 
+const oddName = "odd=name?[*]'"
+
 func opener(queryLimits store.QueryLimits) storetest.OpenSamples {
 	return func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
 		t.Helper()
-		s, err := Open(t.Context(), filepath.Join(dir, "odd=name?[*]'"), Options{limits, queryLimits, now, slog.New(slog.NewTextHandler(t.Output(), nil))})
+		s, err := Open(t.Context(), filepath.Join(dir, oddName), Options{limits, queryLimits, now, slog.New(slog.NewTextHandler(t.Output(), nil))})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -223,4 +225,20 @@ func TestLostCatalogDeletesNothing(t *testing.T) {
 	if files, _ := filepath.Glob(filepath.Join(dir, tablesDir, "*", "*")); !strings.Contains(fmt.Sprint(err), "catalog.db is missing") || len(files) != 2 {
 		t.Errorf("%v, with %v left", err, files)
 	}
+}
+
+// The folder has an expired hour, a settled day, and rows in the journal.
+func TestFormat1StillOpens(t *testing.T) {
+	s := storetest.NewSampleStore(t, func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
+		if files, _ := os.ReadDir(dir); len(files) == 0 {
+			if err := os.CopyFS(filepath.Join(dir, oddName), os.DirFS("testdata/format1")); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return opener(store.QueryLimits{})(t, dir, now, limits)
+	}, sample.Limits{})
+	s.Put(`tf_system_log,pod=p stream="stderr",message="one"`) // its digest is frozen too
+	s.Seconds.Add(1000 * 86400)                                // and so is the retention
+	s.WantAlways("FROM m", `[["a",5.5,0.25,7,true,"x",1,"2026-11-30T12:00:00Z"]]`)
+	s.WantAlways("SELECT ts, v_avg, (SELECT count(*) FROM tf_system_log) FROM m_hourly ORDER BY ts", `[["2026-01-01T00:00:00Z",2,2],["2026-11-30T12:00:00Z",5.5,2]]`)
 }

@@ -78,8 +78,7 @@ func (s *Store) Write(_ context.Context, rows []sample.Row) ([]sample.Row, []sam
 	}
 	select {
 	case s.commits <- c:
-	default:
-		return nil, nil, store.ErrBusy
+	case <-s.background.Done():
 	}
 	select {
 	case err = <-c.done:

@@ -86,7 +86,8 @@ func (s *stats) add(v float64) {
 }
 
 func (r *Roller) endHour() error {
-	values := append(r.out.Values[:0], sample.IntValue(r.rows), sample.IntValue(r.first.Time), sample.IntValue(r.last))
+	values := r.out.Values[:0] // it is filled in place
+	values = append(values, sample.IntValue(r.rows), sample.IntValue(r.first.Time), sample.IntValue(r.last))
 	for i, s := range r.stats {
 		switch c := r.raw.Columns[i]; {
 		case c.Tag:

@@ -23,6 +23,7 @@ type reader struct {
 }
 
 type columnReader struct {
+	chunks []parquet.ColumnChunk // of the row groups to come
 	pages  parquet.Pages
 	page   parquet.Page
 	values parquet.ValueReader
@@ -65,11 +66,18 @@ func (r *reader) start(shape *Shape) error {
 	if r.unit == 0 {
 		return errors.New("it has no time column")
 	}
-	r.left, r.time.pages = content.NumRows(), time.Pages()
+	// Column.Pages would open all row groups at once, each with a buffer.
+	chunksOf := func(column *parquet.Column) (chunks []parquet.ColumnChunk) {
+		for _, group := range content.RowGroups() {
+			chunks = append(chunks, group.ColumnChunks()[column.Index()])
+		}
+		return chunks
+	}
+	r.left, r.time.chunks = content.NumRows(), chunksOf(time)
 	for i, c := range shape.Columns {
 		if column := content.Root().Column(c.SQL); column != nil {
 			stored, digits := storedAs(column.Type())
-			r.columns = append(r.columns, columnReader{pages: column.Pages(), target: i, stored: stored, wanted: c.Kind, digits: digits})
+			r.columns = append(r.columns, columnReader{chunks: chunksOf(column), target: i, stored: stored, wanted: c.Kind, digits: digits})
 		}
 	}
 	return nil
@@ -151,7 +159,7 @@ func (c *columnReader) refill() error {
 			parquet.Release(c.page)
 			c.page, c.values = nil, nil
 		}
-		page, err := c.pages.ReadPage()
+		page, err := c.nextPage()
 		if err != nil {
 			return err
 		}
@@ -159,10 +167,34 @@ func (c *columnReader) refill() error {
 	}
 }
 
+func (c *columnReader) nextPage() (parquet.Page, error) {
+	for {
+		if c.pages == nil && len(c.chunks) == 0 {
+			return nil, io.ErrUnexpectedEOF
+		} else if c.pages == nil {
+			c.pages, c.chunks = c.chunks[0].Pages(), c.chunks[1:]
+		}
+		page, err := c.pages.ReadPage()
+		if !errors.Is(err, io.EOF) {
+			return page, err
+		}
+		if err := c.close(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *columnReader) close() (err error) {
+	if c.pages != nil {
+		err, c.pages = c.pages.Close(), nil
+	}
+	return err
+}
+
 func (r *reader) close() error {
-	errs := []error{r.time.pages.Close(), r.file.Close()}
+	errs := []error{r.time.close(), r.file.Close()}
 	for i := range r.columns {
-		errs = append(errs, r.columns[i].pages.Close())
+		errs = append(errs, r.columns[i].close())
 	}
 	return errors.Join(errs...)
 }

@@ -12,21 +12,26 @@ import (
 	"github.com/gputally/gputally/internal/sample"
 )
 
-var codec = &zstd.Codec{Level: zstd.SpeedDefault}
+var (
+	codec = &zstd.Codec{Level: zstd.SpeedDefault}
+	// The library's own chunks are so large that a wide table would take gigabytes.
+	pageBuffers = parquet.NewChunkBufferPool(8 << 10)
+)
 
 const (
 	chunkRows = 256
 	// A reader holds a page of each column of each file that it merges.
-	pageBytes = 64 << 10
+	pageBytes     = 64 << 10
+	allPagesBytes = 16 << 20
 	// A writer holds a row group. Queries skip whole groups by their tags.
 	groupRows  = 256 << 10
-	groupBytes = 64 << 20
+	groupBytes = 96 << 20
 )
 
 // Writer writes one file.
 type Writer struct {
 	file    *os.File
-	out     *parquet.Writer
+	out     *parquet.GenericWriter[any]
 	unit    int64
 	time    columnWriter
 	columns []columnWriter
@@ -69,7 +74,8 @@ func (l columnLayout) node(kind sample.Kind) parquet.Node {
 func Create(path string, shape *Shape, layout *Layout) (*Writer, error) {
 	group := parquet.Group{shape.TimeColumn: parquet.Encoded(parquet.TimestampAdjusted(timeUnits[layout.timeUnit], false), &parquet.DeltaBinaryPacked)}
 	options := []parquet.WriterOption{
-		parquet.Compression(codec), parquet.PageBufferSize(pageBytes), parquet.DictionaryMaxBytes(4 << 20), parquet.DataPageStatistics(false),
+		parquet.Compression(codec), parquet.PageBufferSize(min(pageBytes, allPagesBytes/(1+len(shape.Columns)))),
+		parquet.ColumnPageBuffers(pageBuffers), parquet.DictionaryMaxBytes(4 << 20), parquet.DataPageStatistics(false),
 	}
 	for i, c := range shape.Columns {
 		if layout.columns[i].present {
@@ -83,7 +89,7 @@ func Create(path string, shape *Shape, layout *Layout) (*Writer, error) {
 		return nil, err
 	}
 	schema := parquet.NewSchema("samples", group)
-	w := &Writer{file: file, out: parquet.NewWriter(file, append(options, schema)...), unit: layout.timeUnit}
+	w := &Writer{file: file, out: parquet.NewGenericWriter[any](file, append(options, schema)...), unit: layout.timeUnit}
 	writerOf := func(name string, source int, layout columnLayout) columnWriter {
 		leaf, _ := schema.Lookup(name)
 		return columnWriter{layout, source, w.out.ColumnWriters()[leaf.ColumnIndex], nil}
@@ -119,12 +125,11 @@ func (w *Writer) Add(r *Row) error {
 		default:
 			*value = parquet.Int64Value(int64(v.Bits))
 		}
-		if !c.full {
+		if w.bytes += 8; !c.full {
 			*value = value.Level(0, 1, 0) // defined
 		}
 	}
-	w.rows, w.bytes = w.rows+1, w.bytes+4*len(w.columns)
-	if w.rows == groupRows || w.bytes >= groupBytes {
+	if w.rows++; w.rows == groupRows || w.bytes >= groupBytes {
 		w.rows, w.bytes = 0, 0
 		return errors.Join(w.writeChunk(), w.out.Flush())
 	}
