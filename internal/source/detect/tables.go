@@ -25,7 +25,7 @@ func findHeader(text *stream.Text, options *source.Options) (*table.Layout, int)
 // hasKnownHeader reports whether text is surely a table of jobs or nodes.
 func hasKnownHeader(text *stream.Text, options *source.Options) bool {
 	layout, known := findHeader(text, options)
-	return known >= 3 && layout.Separator() != "" && !strings.ContainsAny(strings.Join(layout.Names, ""), "{}:")
+	return known >= 3 && layout.Separator() != "" && !strings.ContainsAny(strings.Join(layout.Names, ""), "{}:=")
 }
 
 // namedTable is a table whose header has names that we know, or whose columns

@@ -105,7 +105,7 @@ var spellings = map[string][]string{
 		"# DDL\nCREATE DATABASE gpus WITH NAME autogen\n# DML\n# CONTEXT-DATABASE:gpus\nm,k=a\\ b value=1.5 1767225600\n",
 	},
 	"json-lines": {
-		`{"measure":"m","tag":{"k":"a b","none":null},"field":{"value":1.5,"none":null},"ts":1767225600000}`,
+		`{"measure":"m","tag":{"k":"a b","none":null},"field":{"value":1.5,"none":null,"NaN":NaN},"ts":1767225600000}`,
 		"\n" + `{"TS": "2026-01-01 01:00:00+01:00", "Measure": "m", "Tag": {"k": "a b"}, "Field": {"value": 15e-1}}` + "\r\n",
 		"[\n {\n  \"measure\": \"m\",\n  \"tag\": {\"k\": \"a b\"},\n  \"field\": {\"value\": 1.5},\n  \"ts\": 1.7672256e12\n }\n]",
 	},
@@ -126,6 +126,12 @@ func TestOneReadingInEverySpelling(t *testing.T) {
 				t.Errorf("%q, as %s: %v %v\n%s", text, file.Kind, err, file.Problems, rows)
 			}
 		}
+	}
+}
+
+func TestTagsThatSoundLikeColumnsMakeNoTable(t *testing.T) {
+	if file, _, err := readSamples(t, strings.Repeat("gpu,node=n1,user=ann,state=up util=1,mem=2i 1767225600\n", 3), source.Flags{}); file.Samples != 3 {
+		t.Error(file.Kind, err)
 	}
 }
 

@@ -40,7 +40,7 @@ func Read(text *stream.Text, clock *literal.Clock, samples *source.Samples) erro
 		return document.ReadJSON(text, 1, samples.Result, r.read)
 	}
 	return stream.Lines(text, samples.Result, func(number int, line []byte) error {
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))); len(line) == 0 || line[0] == '#' || line[0] == '/' {
+		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))); len(line) == 0 || bytes.IndexByte([]byte("#/`"), line[0]) >= 0 {
 			return nil
 		}
 		return r.read(document.Item{Line: number, JSON: bytes.TrimSuffix(line, []byte(","))})
@@ -59,8 +59,21 @@ type object struct {
 	TS         json.RawMessage
 }
 
+// Python writes NaN and Infinity, which JSON lacks. Neither is a reading.
+var stringOrNonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+func asJSON(token []byte) []byte {
+	if token[0] == '"' {
+		return token
+	}
+	return []byte("null")
+}
+
 func (r *reader) read(item document.Item) error {
 	var o object
+	if bytes.Contains(item.JSON, []byte("NaN")) || bytes.Contains(item.JSON, []byte("Infinity")) {
+		item.JSON = stringOrNonNumber.ReplaceAllFunc(item.JSON, asJSON)
+	}
 	cause, err := sample.BadSyntax, item.Decode(&o)
 	if err == nil {
 		err = r.fill(&o)

@@ -18,14 +18,16 @@ const Kind = "otlp-json"
 // MaxWeight is the most memory that one request may take.
 const MaxWeight = 160 << 20
 
-var signalKey = regexp.MustCompile(`^\s*\{\s*"resource_?([mM]etrics|[lL]ogs|[sS]pans)"\s*:`)
+var signalKey = regexp.MustCompile(`(?m)^\s*\{\s*"resource_?([mM]etrics|[lL]ogs|[sS]pans)"\s*:`)
 
 // Is reports whether a file that starts with top has OTLP/JSON requests.
 func Is(top []byte) bool { return signalKey.Match(top) }
 
 // ReadFile reads one request, or several in a row.
 func ReadFile(text *stream.Text, samples *source.Samples) error {
-	return document.ReadJSON(text, 1, samples.Result, func(item document.Item) error {
+	start := signalKey.FindIndex(text.Head)[0] // past a title or a code fence
+	text.Skip(start)
+	return document.ReadJSON(text, 1+bytes.Count(text.Head[:start], []byte("\n")), samples.Result, func(item document.Item) error {
 		request := Request{Body: literal.UTF8(item.JSON), JSON: true, DefaultTime: samples.DefaultTime}
 		sink := atLine{samples, item.Line}
 		switch signal := signalKey.FindSubmatch(item.JSON); {

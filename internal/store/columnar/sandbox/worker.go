@@ -28,8 +28,9 @@ func init() {
 	if os.Getenv(workerVariable) == "" {
 		return
 	}
-	// Ctrl-C reaches us too, but the server lets queries finish.
-	signal.Ignore(os.Interrupt, syscall.SIGTERM)
+	// Ctrl-C reaches us too, but the server lets queries finish. A file that grows
+	// too large should be an error.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGXFSZ)
 	if serve() != nil {
 		os.Exit(1)
 	}
