@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	neturl "net/url"
 	"strings"
 	"testing"
 
@@ -94,6 +95,40 @@ func TestInfluxPathsPrecisionsAndTokens(t *testing.T) {
 	expect(t, "POST "+url+"/api/v2/write", "m v=1", 403, `"code":"forbidden"`, "Authorization", "Token finance")
 	expect(t, "GET "+url+"/api/v1/tables?p=admin", "", 401, "")
 	expect(t, "GET "+url+"/ping", "", 204, "")
+}
+
+func TestPublicLinesThroughTheServer(t *testing.T) {
+	url := servertest.Start(t)
+	for _, c := range publicdata.JSON[[]struct {
+		Input struct {
+			Text      any
+			Precision string
+		}
+		Output struct {
+			Error  string
+			Result []struct {
+				Name         string
+				Tags, Fields []any
+			}
+		}
+	}](t, "line-protocol", "cases.json") {
+		text, _ := c.Input.Text.(string)
+		if text == "" { // it is not UTF-8, which the parser's own test covers
+			continue
+		}
+		status, answer := call(t, "POST "+url+"/write?precision="+c.Input.Precision[1:], text)
+		if (status == 204) != (c.Output.Error == "") {
+			t.Errorf("%q: %d %s", text, status, answer)
+		}
+		table := "cpu"
+		for _, point := range c.Output.Result {
+			table = point.Name
+			body, _ := json.Marshal(map[string]string{"sql": `SELECT len(json_keys(to_json(r))) FROM "` + strings.ReplaceAll(table, `"`, `""`) + `" r`})
+			expect(t, "POST "+url+"/api/v1/sql", string(body), 200, fmt.Sprintf(`"rows":[[%d]]`, len(point.Tags)+len(point.Fields)+1),
+				"Content-Type", "application/x-www-form-urlencoded")
+		}
+		call(t, "POST "+url+"/api/v1/tables/drop?table="+neturl.QueryEscape(table), "")
+	}
 }
 
 func TestRefusedBodiesStoreNothing(t *testing.T) {

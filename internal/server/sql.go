@@ -43,7 +43,10 @@ type sqlInput struct {
 func (s *Server) readsSamples(operation huma.Operation) huma.Operation {
 	operation.Security = needsToken
 	operation.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
-		_, w := humago.Unwrap(ctx)
+		r, w := humago.Unwrap(ctx)
+		if mediaType, _ := mediaTypeOf(r); mediaType == "application/x-www-form-urlencoded" {
+			r.Header.Set("Content-Type", "application/json") // curl -d says so of any body
+		}
 		switch {
 		case s.Samples == nil:
 			refuse(w, http.StatusNotImplemented, store.ErrNoSamples.Error())

@@ -27,6 +27,12 @@ func (s *Store) compactDue(ctx context.Context) error {
 	for _, t := range s.all() {
 		errs = append(errs, s.locked(t, func() error { return cmp.Or(s.expire(ctx, t, false), s.compact(ctx, t, false)) }))
 	}
+	s.mutex.Lock()
+	needed := s.journal // a record weighs more than it takes on disk
+	s.mutex.Unlock()
+	if s.journalBytes() > needed+s.reserve()/2 {
+		errs = append(errs, s.db.Shrink(ctx))
+	}
 	return cmp.Or(errs...)
 }
 

@@ -33,7 +33,7 @@ func (s *Store) flushDue(ctx context.Context) error {
 	for _, t := range tables {
 		t.flushing.Lock()
 		errs = append(errs, s.flushWhile(ctx, t, func() bool {
-			return t.weight >= s.flushWeight || now-t.records[0].arrived >= flushAge || crowded && s.journal >= crowdedJournal*3/4
+			return t.weight >= flushWeight || now-t.records[0].arrived >= flushAge || crowded && s.journal >= crowdedJournal*3/4
 		}))
 		t.flushing.Unlock()
 	}
@@ -65,7 +65,7 @@ func (s *Store) flushWhile(ctx context.Context, t *table, due func() bool) error
 			s.mutex.Unlock()
 			return nil
 		}
-		records, retention := s.firstRecords(t.records), s.retentionOf(t).Raw
+		records, retention := firstRecords(t.records), s.retentionOf(t).Raw
 		definition, _ := s.schema.Table(t.name)
 		s.mutex.Unlock()
 
@@ -81,9 +81,9 @@ func (s *Store) flushWhile(ctx context.Context, t *table, due func() bool) error
 }
 
 // firstRecords returns as many as can be sorted at once.
-func (s *Store) firstRecords(records []record) []record {
+func firstRecords(records []record) []record {
 	n := 0
-	for weight := int64(0); n < len(records) && weight < s.flushWeight; n++ {
+	for weight := int64(0); n < len(records) && weight < flushWeight; n++ {
 		weight += int64(records[n].weight)
 	}
 	return slices.Clone(records[:n])

@@ -72,7 +72,7 @@ func (r *reading) views(ctx context.Context, plan sandbox.Plan, scratch string) 
 	}
 	for _, name := range r.names() {
 		if !defined[name] {
-			view, err := r.emptyView(name)
+			view, err := r.emptyView(ctx, name)
 			if err != nil {
 				return nil, err
 			}
@@ -110,7 +110,7 @@ func (r *reading) lookup(name string) (definition sample.Table, hourly, ok bool)
 // view returns nil if there is no such table.
 func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) {
 	if slices.Contains(sample.RecordTables, name) && r.query.Records != nil {
-		return r.recordView(name, true)
+		return r.recordView(ctx, name, true)
 	}
 	definition, hourly, ok := r.lookup(name)
 	if !ok {
@@ -127,9 +127,9 @@ func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) 
 }
 
 // emptyView has only the right columns, for a query that lists tables.
-func (r *reading) emptyView(name string) (*sandbox.View, error) {
+func (r *reading) emptyView(ctx context.Context, name string) (*sandbox.View, error) {
 	if slices.Contains(sample.RecordTables, name) {
-		return r.recordView(name, false)
+		return r.recordView(ctx, name, false)
 	}
 	definition, hourly, ok := r.lookup(name)
 	if !ok {
@@ -165,7 +165,7 @@ func (r *reading) snapshot(ctx context.Context, definition sample.Table) (*snaps
 	r.mutex.Unlock()
 
 	for len(records) > 0 {
-		first := r.firstRecords(records)
+		first := firstRecords(records)
 		parts, err := r.writeRecords(ctx, taken.Table, first, r.scratchPart)
 		if err != nil {
 			return nil, err
@@ -188,7 +188,7 @@ func (r *reading) scratchPart(position int64) (*stored, error) {
 // tidyFor does the chores without which a query would be slow or lack memory. The
 // answer is right even if they fail, as on a full disk; the background reports that.
 func (r *reading) tidyFor(ctx context.Context, t *table) {
-	if r.lacksSpace(0) {
+	if r.lacksSpace() {
 		return
 	}
 	r.mutex.Lock()

@@ -1,6 +1,8 @@
 package columnar
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,7 +17,7 @@ import (
 
 // recordView defines a table from the books. Its file stays with the worker, for
 // later queries, until its version changes.
-func (r *reading) recordView(name string, withRows bool) (*sandbox.View, error) {
+func (r *reading) recordView(ctx context.Context, name string, withRows bool) (*sandbox.View, error) {
 	relation, err := r.query.Records(name)
 	if err != nil {
 		return nil, err
@@ -28,14 +30,14 @@ func (r *reading) recordView(name string, withRows bool) (*sandbox.View, error) 
 	shape := part.NewShape("_", columns)
 	if withRows {
 		paths = []string{filepath.Join(r.scratch, fmt.Sprintf("%s-%d.parquet", name, relation.Version))}
-		if err := r.writeRelation(paths[0], name, shape, relation); err != nil {
+		if err := r.writeRelation(ctx, paths[0], name, shape, relation); err != nil {
 			return nil, explain(err)
 		}
 	}
 	return &sandbox.View{Name: name, SQL: "SELECT " + strings.Join(casts, ", ") + " FROM " + scan(paths, shape, micros)}, nil
 }
 
-func (r *reading) writeRelation(path, name string, shape *part.Shape, relation *store.Relation) error {
+func (r *reading) writeRelation(ctx context.Context, path, name string, shape *part.Shape, relation *store.Relation) error {
 	if _, err := os.Stat(r.path(path)); err == nil {
 		return nil
 	}
@@ -59,7 +61,7 @@ func (r *reading) writeRelation(path, name string, shape *part.Shape, relation *
 				row.Values[i] = sample.Value{}
 			}
 		}
-		if err = w.Add(row); err != nil {
+		if err = cmp.Or(ctx.Err(), w.Add(row)); err != nil {
 			break
 		}
 	}

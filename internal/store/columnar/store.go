@@ -35,8 +35,6 @@ type Store struct {
 	dir     string
 	db      *sqlitefile.DB
 	queries *sandbox.Pool
-	// flushWeight is how much of a table's journal makes a file.
-	flushWeight int64
 
 	commits     chan *commit
 	flushWanted chan struct{}
@@ -86,7 +84,7 @@ func Open(ctx context.Context, dir string, options Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		Options: options, dir: dir, flushWeight: flushWeight, tables: map[string]*table{},
+		Options: options, dir: dir, tables: map[string]*table{},
 		commits: make(chan *commit, maxWaitingWrites), flushWanted: make(chan struct{}, 1),
 	}
 	if err := s.load(ctx); err != nil {
@@ -165,13 +163,8 @@ func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, er
 
 // Usage implements store.Samples.
 func (s *Store) Usage() store.Usage {
-	usage := store.Usage{WaitingWrites: len(s.commits), RunningQueries: s.queries.Running()}
+	usage := store.Usage{WaitingWrites: len(s.commits), RunningQueries: s.queries.Running(), JournalBytes: s.journalBytes()}
 	usage.FreeBytes, _ = diskSpace(s.dir)
-	for _, suffix := range []string{"", "-wal"} {
-		if info, err := os.Stat(filepath.Join(s.dir, catalogFile+suffix)); err == nil {
-			usage.JournalBytes += info.Size()
-		}
-	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	usage.Tables, usage.Series = s.schema.Len(), s.schema.Series()

@@ -56,7 +56,7 @@ func (s *Store) Write(_ context.Context, rows []sample.Row) ([]sample.Row, []sam
 	if len(rows) >= 1<<orderBits {
 		return nil, nil, fmt.Errorf("%d rows are too many for one write", len(rows))
 	}
-	if s.lacksSpace(0) {
+	if s.lacksSpace() {
 		return nil, nil, store.ErrFull
 	}
 	taken, rejected, entries, err := s.admit(rows)
@@ -197,7 +197,7 @@ func (s *Store) isDropped(t *table) bool {
 
 func (s *Store) addRecord(t *table, r record) {
 	t.records, t.weight, s.journal = append(t.records, r), t.weight+int64(r.weight), s.journal+int64(r.weight)
-	if t.weight >= s.flushWeight || s.journal >= crowdedJournal {
+	if t.weight >= flushWeight || s.journal >= crowdedJournal {
 		select {
 		case s.flushWanted <- struct{}{}:
 		default:
