@@ -40,8 +40,8 @@ fuzz:
 	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts -fuzztime $(FUZZTIME)
 	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip -fuzztime $(FUZZTIME)
 
-bench: build ## Needs DuckDB's command line and VictoriaMetrics on the PATH
-	go run ./bench/statement
+bench: build static ## Needs DuckDB's command line and VictoriaMetrics on the PATH
+	go run ./bench/statement -gputally bin/gputally-static
 	go run ./bench/samples
 	go test ./encode -run '^$$' -bench Line -count 5
 

@@ -34,6 +34,7 @@
  * @property {number} records
  * @property {number} added
  * @property {number} already_known
+ * @property {number} samples_stored
  * @property {string[]} warnings
  * @property {{line: number, message: string}[]} problems
  * @property {number} problem_count

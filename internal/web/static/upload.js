@@ -49,9 +49,9 @@ async function send(file) {
  * @param {string} name
  * @param {import("./api.js").Imported} imported
  */
-function describe(name, { kind, records, added, already_known: known, problems, problem_count: unreadable }) {
-  const outcome =
-    kind === "price-book" ? "now in force" : `${grouped(records)} read, ${grouped(added)} new, ${grouped(known)} known already`;
+function describe(name, { kind, records, added, already_known: known, samples_stored: samples, problems, problem_count: unreadable }) {
+  const stored = samples > 0 ? `${grouped(samples)} samples stored` : `${grouped(added)} new, ${grouped(known)} known already`;
+  const outcome = kind === "price-book" ? "now in force" : `${grouped(records)} read, ${stored}`;
   const shown = problems.slice(0, maxShownProblems).map(({ line, message }) => `Line ${line}: ${message}`);
   if (unreadable > shown.length) {
     shown.push(`and ${grouped(unreadable - shown.length)} more that could not be read`);
