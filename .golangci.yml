@@ -14,7 +14,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}
@@ -25,6 +25,10 @@ linters:
           files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/source/**", "**/internal/store/**", "!$test"]
           deny:
             - {pkg: github.com/gputally/gputally/internal/ledger, desc: records do not depend on what is made of them}
+        public:
+          files: ["**/probe/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/gputally/gputally/encode, github.com/prometheus/client_golang]
         duckdb:
           files: ["!**/internal/store/columnar/sandbox/**"]
           deny:

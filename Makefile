@@ -15,7 +15,7 @@ test:
 	go test ./...
 
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/bus
+	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/bus ./probe
 
 lint: node_modules
 	go vet ./...
@@ -44,6 +44,7 @@ bench: build static ## Needs DuckDB's command line and VictoriaMetrics on the PA
 	go run ./bench/statement -gputally bin/gputally-static
 	go run ./bench/samples
 	go test ./encode -run '^$$' -bench Line -count 5
+	go test ./probe -run '^$$' -bench Call -count 5
 
 node_modules: package-lock.json
 	npm ci --no-audit --no-fund

@@ -14,8 +14,10 @@ import (
 
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/coder/websocket"
 
 	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/probe"
 )
 
 // watchErrors runs before a page's own scripts.
@@ -121,6 +123,33 @@ func TestDashboardShowsTheStatementOfDroppedFiles(t *testing.T) {
 	b.shows(`Line 3: start: "soon" is not a time`)
 	b.drop("letter.txt", "Dear reader")
 	b.shows("letter.txt: this is not a kind of file")
+}
+
+func TestProbesReachTheSnapshotTheBusAndTheDashboard(t *testing.T) {
+	_, url := serve(t, "--data", t.TempDir())
+	b := openBrowser(t, url)
+	b.shows("No jobs yet")
+	conn, _, err := websocket.Dial(t.Context(), url+"/ws?topics="+probe.Table, nil) //nolint:bodyclose // the library does
+	check(t, err)
+	defer func() { _ = conn.CloseNow() }()
+
+	telemetry := probe.New("<b>gpu-17")
+	ctx, stop := context.WithCancel(t.Context())
+	reported := make(chan error)
+	go func() { reported <- telemetry.Report(ctx, probe.Reporter{Server: url}) }()
+	if _, message, err := conn.Read(t.Context()); !strings.Contains(string(message), `"kernels_total":0`) {
+		t.Errorf("%s %v", message, err)
+	}
+	gpu := telemetry.Device("GPU-a")
+	gpu.OutOfMemory()
+	gpu.KernelEnter()
+	gpu.SetVRAM(2<<30, 4<<30)
+	stop() // the last report has them
+	check(t, <-reported)
+	waitForAnswer(t, url+"/api/snapshot", `"vram_total_bytes":4294967296`)
+	b.shows("GPU-a 0 1 1 1 0 2.0 4.0")
+	b.shows("<b>gpu-17 integration.test")
+	b.shows("host 0 0 0 0 0 - -")
 }
 
 func TestDashboardAsksForTheToken(t *testing.T) {

@@ -32,7 +32,7 @@ func newImport() *cobra.Command {
 		Long: `Loads files into a server. Importing a file again, or one that overlaps it, counts
 nothing twice. A file of jobs or nodes is recorded whole or not at all, and a price book
 replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
-lines, OTLP/JSON, and Prometheus or OpenMetrics text.`,
+lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.`,
 		Example: `  gputally import jobs.txt nodes.txt prices.yaml
   sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org`,
 		RunE: action(c.run),
@@ -88,7 +88,7 @@ func (c *importCommand) send(cmd *cobra.Command, client *client, path, zone stri
 	return imported, client.call(cmd.Context(), "/api/v1/import", url.Values{
 		"name": {in.name}, "tz": {zone}, "origin": {flags.Origin}, "cluster": {flags.Cluster}, "columns": {flags.Columns},
 		"map": flags.Map, "dates": {flags.Dates}, "decimal": {flags.Decimal}, "nodes": {strconv.FormatBool(isNodeList)},
-		"precision": {flags.Precision}, "time": {cmp.Or(flags.Time, in.changed.UTC().Format("2006-01-02T15:04:05.000Z"))},
+		"precision": {flags.Precision}, "node": {flags.Node}, "time": {cmp.Or(flags.Time, in.changed.UTC().Format("2006-01-02T15:04:05.000Z"))},
 	}, in, imported)
 }
 

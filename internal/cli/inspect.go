@@ -23,6 +23,8 @@ func newInspect() *cobra.Command {
 		Use:   "inspect FILE",
 		Short: "Say what a file is, what was read and what was not",
 		Example: `  gputally inspect jobs.txt
+  nvidia-smi -q -x | gputally inspect -
+  dmesg -T | gputally inspect -
   gputally inspect export.csv --map gpus=cards --format json`,
 		Args: cobra.ExactArgs(1),
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
@@ -90,5 +92,5 @@ func describe(w io.Writer, r *source.Report) error {
 	}
 	say(r.Unreadables > len(r.Problems), "Not read", "and "+words.Count(r.Unreadables-len(r.Problems), "more record"))
 	_, err := io.WriteString(w, out.String())
-	return err
+	return errors.Join(err, export.Devices(w, r.Devices), export.Faults(w, r.Faults))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/kernellog"
 )
 
 // selection is the flags with which statement and jobs choose records and prices.
@@ -99,8 +100,8 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 			return err
 		case options.WantNodes && len(file.Records.Nodes) == 0 && file.Unreadables == 0:
 			return fmt.Errorf("%s: --nodes takes a node list, but this file (%s) has no nodes", path, file.Kind)
-		case file.IsTelemetry:
-			return fmt.Errorf("%s: this is telemetry (%s), and a statement is drawn from job records; `gputally import` stores it in a server", path, file.Kind)
+		case file.IsTelemetry || file.Kind == kernellog.Kind:
+			return fmt.Errorf("%s: this is telemetry (%s), and a statement is drawn from job records; `gputally inspect` reads it", path, file.Kind)
 		case file.PriceBook != nil && f.book != nil:
 			return usage(fmt.Errorf("%s is a price book, but prices are given already", path))
 		case file.PriceBook != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/gputally/gputally/encode"
 	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/probe"
 )
 
 const (
@@ -40,7 +41,7 @@ type Live struct {
 type liveTable struct {
 	rows    int64
 	written time.Time
-	// bySeries is set for the standard tables of metrics. The others keep one row.
+	// bySeries is set for the standard tables of metrics, and the probes. The others keep one row.
 	bySeries bool
 	latest   map[uint64]*liveRow
 }
@@ -73,7 +74,7 @@ func (l *Live) keep(table string, rows []*sample.Row) {
 	l.sweep(now)
 	t := l.tables[table]
 	if t == nil {
-		t = &liveTable{bySeries: sample.IsStandard(table) && table != sample.LogTable, latest: map[uint64]*liveRow{}}
+		t = &liveTable{bySeries: sample.IsStandard(table) && table != sample.LogTable || table == probe.Table, latest: map[uint64]*liveRow{}}
 		l.tables[strings.Clone(table)] = t
 	}
 	t.rows, t.written = t.rows+int64(len(rows)), now
@@ -154,15 +155,18 @@ type LiveTable struct {
 	Name      string            `json:"name"`
 	Rows      int64             `json:"rows" doc:"Written since it last became live."`
 	LastWrite time.Time         `json:"last_write"`
-	Latest    []json.RawMessage `json:"latest" doc:"The newest row of each series of a standard table of metrics, or one row of another table."`
+	Latest    []json.RawMessage `json:"latest" doc:"The newest row of each series of gpu_probes or a standard table of metrics, or one row of another table."`
 }
 
-// Tables returns those that were written to lately, by name.
-func (l *Live) Tables() []LiveTable {
+// Tables returns those that were written to lately, by name: some, or else all.
+func (l *Live) Tables(only ...string) []LiveTable {
 	l.mutex.Lock()
 	l.sweep(l.now())
 	tables, packed := []LiveTable{}, map[string][]string{}
 	for name, t := range l.tables {
+		if len(only) > 0 && !slices.Contains(only, name) {
+			continue
+		}
 		tables = append(tables, LiveTable{Name: name, Rows: t.rows, LastWrite: t.written.UTC()})
 		for _, r := range t.latest {
 			packed[name] = append(packed[name], string(r.packed))

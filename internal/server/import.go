@@ -16,6 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/source/kernellog"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -45,6 +46,7 @@ type importInput struct {
 	Decimal   string   `query:"decimal" doc:"point or comma."`
 	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
 	Precision string   `query:"precision" doc:"Of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
+	Node      string   `query:"node" doc:"For readings of GPUs that name none."`
 	Time      string   `query:"time" doc:"For samples that have no timestamp. Default: now."`
 
 	body   io.Reader
@@ -90,7 +92,7 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, huma.NewError(http.StatusRequestEntityTooLarge, in.Name+": the file is larger than 16 GiB; split it")
 	}
 	options, err := s.readOptions(in.Zone, source.Flags{
-		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal, Precision: in.Precision, Time: in.Time,
+		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal, Precision: in.Precision, Time: in.Time, Node: in.Node,
 	})
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
@@ -153,6 +155,8 @@ func (s *Server) readUpload(ctx context.Context, in *importInput, options source
 		return nil, 0, huma.Error422UnprocessableEntity(fmt.Sprintf("%v. The %s before that are stored, and would not count twice", err, words.Count(write.Stored, "sample")))
 	case err != nil:
 		return nil, 0, huma.Error422UnprocessableEntity(err.Error())
+	case file.Kind == kernellog.Kind:
+		return nil, 0, huma.Error422UnprocessableEntity(in.Name + ": a server does not keep the faults of a kernel log; `gputally inspect` lists them")
 	}
 	return file, write.Stored, nil
 }

@@ -31,13 +31,18 @@ type Snapshot struct {
 	Tables []ingest.LiveTable `json:"tables" doc:"Those that were written to in the last ten minutes."`
 }
 
-type snapshotOutput struct{ Body Snapshot }
+type (
+	snapshotInput struct {
+		Tables []string `query:"tables" doc:"Default: all."`
+	}
+	snapshotOutput struct{ Body Snapshot }
+)
 
 func (s *Server) addLive(mux *http.ServeMux, api huma.API) {
 	huma.Register(api, s.readsSamples(huma.Operation{
 		OperationID: "snapshot", Method: http.MethodGet, Path: "/api/snapshot", Summary: "The latest rows. /ws streams those that follow",
-	}), func(context.Context, *struct{}) (*snapshotOutput, error) {
-		return &snapshotOutput{Snapshot{s.Now().UTC(), s.intake.Live().Tables()}}, nil
+	}), func(_ context.Context, in *snapshotInput) (*snapshotOutput, error) {
+		return &snapshotOutput{Snapshot{s.Now().UTC(), s.intake.Live().Tables(in.Tables...)}}, nil
 	})
 	mux.HandleFunc("GET /ws", s.stream)
 }

@@ -44,7 +44,7 @@ var Fields = []string{
 // Flags are Options as the command line and the API spell them.
 type Flags struct {
 	Origin, Cluster, Columns, Dates, Decimal string
-	Precision, Time                          string
+	Precision, Time, Node                    string
 	Map                                      []string // FIELD=COLUMN, comma-separated
 }
 

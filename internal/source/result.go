@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gputally/gputally/internal/device"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/sample"
@@ -17,23 +18,26 @@ import (
 
 // Report says what a file is, what was read and what was not. Its JSON is public.
 type Report struct {
-	File        string            `json:"file"`
-	Kind        string            `json:"kind"`
-	Layout      []string          `json:"layout" doc:"Compression, encoding and separator, in words."`
-	Records     int               `json:"records" doc:"Rows or items that were read, skipped ones included."`
-	Attempts    int               `json:"attempts" doc:"Records of jobs that held or asked for GPUs, repeats included."`
-	Nodes       int               `json:"nodes"`
-	GPUs        string            `json:"node_gpus" doc:"In those nodes."`
-	Samples     int               `json:"samples" doc:"Rows of telemetry."`
-	Tables      []string          `json:"tables" doc:"That those rows are for; the first 1,000."`
-	Skipped     map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
-	Columns     map[string]string `json:"columns" doc:"The column that each field was read from."`
-	Unused      []string          `json:"unused_columns"`
-	From        *string           `json:"from" doc:"Earliest time in the records."`
-	To          *string           `json:"to" doc:"Latest time in the records."`
-	Warnings    []string          `json:"warnings"`
-	Problems    []fleet.Problem   `json:"problems" doc:"The first 1,000."`
-	Unreadables int               `json:"problem_count"`
+	File             string            `json:"file"`
+	Kind             string            `json:"kind"`
+	Layout           []string          `json:"layout" doc:"Compression, encoding and separator, in words."`
+	Records          int               `json:"records" doc:"Rows or items that were read, skipped ones included."`
+	Attempts         int               `json:"attempts" doc:"Records of jobs that held or asked for GPUs, repeats included."`
+	Nodes            int               `json:"nodes"`
+	GPUs             string            `json:"node_gpus" doc:"In those nodes."`
+	Samples          int               `json:"samples" doc:"Rows of telemetry."`
+	Tables           []string          `json:"tables" doc:"That those rows are for; the first 1,000."`
+	Devices          []device.GPU      `json:"gpus" doc:"Of a capture from a GPU's own tool: one for each record, up to 10,000."`
+	RejectedReadings int               `json:"rejected_readings" doc:"Values of those that are impossible, and so unknown."`
+	Faults           []device.Fault    `json:"faults" doc:"Of a kernel log: one for each message, up to 10,000."`
+	Skipped          map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
+	Columns          map[string]string `json:"columns" doc:"The column that each field was read from."`
+	Unused           []string          `json:"unused_columns"`
+	From             *string           `json:"from" doc:"Earliest time in the records."`
+	To               *string           `json:"to" doc:"Latest time in the records."`
+	Warnings         []string          `json:"warnings"`
+	Problems         []fleet.Problem   `json:"problems" doc:"The first 1,000."`
+	Unreadables      int               `json:"problem_count"`
 }
 
 // MaxProblems is how many unreadable records a Report names.
@@ -67,7 +71,7 @@ func NewResult(file string) *Result {
 	return &Result{
 		Report: Report{
 			File: file, Layout: []string{}, Skipped: map[string]int{}, Columns: map[string]string{},
-			Tables: []string{}, Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
+			Devices: []device.GPU{}, Faults: []device.Fault{}, Tables: []string{}, Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
 		},
 		Span:    fleet.Span{From: fleet.Forever, To: fleet.NoTime},
 		remarks: map[string]*remark{}, Rejected: map[sample.Cause]int{},

@@ -15,13 +15,15 @@ import (
 
 // SampleOptions say how to read telemetry, and where it goes.
 type SampleOptions struct {
-	Unit        int64 // of line protocol's timestamps, in nanoseconds; 0 tells it from their size
-	DefaultTime int64 // for samples that have none
+	Unit        int64  // of line protocol's timestamps, in nanoseconds; 0 tells it from their size
+	DefaultTime int64  // for samples that have none
+	Node        string // for readings of GPUs that name none
 	// Open is called for a file that has samples. If it is nil they are only counted.
 	Open func(*Samples) (SampleWriter, error)
 }
 
 func (o *SampleOptions) set(f Flags, zone *time.Location) (err error) {
+	o.Node = strings.TrimSpace(f.Node)
 	if f.Precision != "" {
 		if o.Unit, err = sample.ParsePrecision(f.Precision); err != nil {
 			return err
@@ -49,8 +51,10 @@ type Samples struct {
 	*Result
 	// Untimed counts the samples that were given DefaultTime.
 	Untimed int
-	tables  map[string]bool
-	writer  SampleWriter
+	// Watch, if it is set, sees each good row.
+	Watch  func(*sample.Row)
+	tables map[string]bool
+	writer SampleWriter
 }
 
 // ReadSamples runs the reader of a file of telemetry.
@@ -83,7 +87,9 @@ func (s *Samples) Add(row *sample.Row) error {
 		s.Skip("samples with no reading")
 		return nil
 	}
-	s.Samples++
+	if s.Samples++; s.Watch != nil {
+		s.Watch(row)
+	}
 	s.Mention(fleet.Time(sample.Floor(row.Time, sample.Millisecond) / sample.Millisecond))
 	if !s.tables[row.Table] && len(s.tables) < MaxProblems {
 		s.tables[strings.Clone(row.Table)] = true

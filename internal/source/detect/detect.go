@@ -27,7 +27,7 @@ const (
 type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
 
 // formats are tried in order. Add a source here.
-var formats = []format{telemetry, priceBook, jsonDocuments, scontrol, yamlDocuments, namedTable, sinfo, otherTable}
+var formats = []format{telemetry, deviceCapture, priceBook, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
 
 // Read reads a whole file. It always returns a result, which says what is known
 // of the file even when the error, a fleet.Problem, says that it cannot be used.
@@ -62,7 +62,7 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 	}
 	return errors.New("this is not a kind of file that gputally reads: sacct, sinfo or `scontrol show node` output, " +
 		"a kubectl list of pods or nodes, a table of jobs or nodes, a price book, " +
-		"or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text")
+		"nvidia-smi, rocm-smi or amd-smi output, a kernel log, or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text")
 }
 
 // top is as much of a file as its title and header can take.

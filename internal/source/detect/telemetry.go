@@ -64,7 +64,7 @@ func telemetry(text *stream.Text, options *source.Options, out *source.Result) f
 	case most(v.influx):
 		kind, read = influx.Kind, func(s *source.Samples) error { return influx.ReadFile(text, s) }
 	case most(v.metrics) && v.sureMetrics > 0, v.lines > 0 && v.metricNames == v.lines:
-		kind, read = promtext.KindOf(text), func(s *source.Samples) error { return promtext.Read(text, s) }
+		kind, read = promtext.KindOf(text), func(s *source.Samples) error { return readMetrics(text, s) }
 	default:
 		return nil
 	}

@@ -2,6 +2,8 @@ package detect_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,7 +167,10 @@ func TestStringsSpanTheReadersParts(t *testing.T) {
 }
 
 func FuzzTelemetry(f *testing.F) {
-	for _, texts := range spellings {
+	f.Add(lossAndRepeats)
+	f.Add("GPU 0: H100 (UUID: GPU-a)\n  MIG 1g.10gb  Device  0: (UUID: MIG-a)\n")
+	f.Add("gpu_uuid, pid, process_name, used_gpu_memory [MiB]\nGPU-a, 1, a,b, 5 MiB\n")
+	for _, texts := range slices.AppendSeq(slices.Collect(maps.Values(spellings)), maps.Values(captures)) {
 		for _, text := range texts {
 			f.Add(text)
 		}

@@ -19,12 +19,12 @@ const Kind = "influx-line-protocol"
 var exportHeader = regexp.MustCompile(`(?m)^CREATE DATABASE .*$`)
 
 // IsLine reports whether line is line protocol, and unlike Slurm's KEY=VALUE
-// lists or a table's row with a space in it; and whether it ends inside a string.
+// lists, XML, or a table's row with a space in it; and whether it ends inside a string.
 func IsLine(line string) (is, open bool) {
 	p := Parser{Unit: 1, text: line}
 	err := p.record()
 	open = errors.Is(err, errOpenString)
-	return (err == nil || open || errors.As(err, new(timeError))) && p.row.Table != "" && !strings.ContainsAny(p.row.Table, "=|;"), open
+	return (err == nil || open || errors.As(err, new(timeError))) && p.row.Table != "" && !strings.ContainsAny(p.row.Table, "=|;<"), open
 }
 
 // ReadFile reads a file of any size, a part at a time.

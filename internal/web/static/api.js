@@ -40,10 +40,20 @@
  * @property {number} problem_count
  */
 
+/**
+ * @typedef {object} Probe
+ * @property {Partial<Record<string, string>>} tag
+ * @property {Partial<Record<string, number>>} field
+ * @property {number} ts
+ */
+
 const tokenKey = "gputally-token";
 
 /** The server wants a token, or another one. */
 export class NeedsToken extends Error {}
+
+/** The server will not do this for this reader, now or later. */
+class Refused extends Error {}
 
 /** @param {string} token */
 export function setToken(token) {
@@ -72,7 +82,9 @@ export async function call(path, query, options = {}) {
   if (!response.ok) {
     const problem = await response.json().catch(() => ({}));
     const details = (problem.errors ?? []).map((/** @type {{location: string, message: string}} */ e) => `${e.location}: ${e.message}`);
-    throw new Error([problem.detail ?? `The server answered ${response.status}.`, ...details].join("; "));
+    throw new (response.status === 403 || response.status === 501 ? Refused : Error)(
+      [problem.detail ?? `The server answered ${response.status}.`, ...details].join("; "),
+    );
   }
   return response;
 }
@@ -83,6 +95,16 @@ export async function call(path, query, options = {}) {
  */
 export async function getStatement(query) {
   return (await call("statement", query)).json();
+}
+
+/** @returns {Promise<Probe[] | "refused" | null>} null if it failed for now */
+export async function getProbes() {
+  try {
+    const snapshot = await (await call("../snapshot", new URLSearchParams({ tables: "gpu_probes" }))).json();
+    return snapshot.tables[0]?.latest ?? [];
+  } catch (error) {
+    return error instanceof Refused || error instanceof NeedsToken ? "refused" : null;
+  }
 }
 
 /**

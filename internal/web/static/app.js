@@ -2,6 +2,7 @@
 
 import { call, changed, getStatement, NeedsToken, setToken } from "./api.js";
 import { byId, element } from "./dom.js";
+import { watchProbes } from "./probes.js";
 import { drawStatement } from "./statement.js";
 import { acceptFiles } from "./upload.js";
 
@@ -32,6 +33,7 @@ async function refresh() {
     const daily = Date.parse(statement.to ?? "") - Date.parse(statement.from ?? "") <= maxDailyChart;
     const trend = await getStatement(changed(query, { by: daily ? "day" : "month", offset: "", limit: "" }));
     cards = drawStatement(statement, trend, query);
+    void watchProbes();
   } catch (error) {
     failure = error;
   }
