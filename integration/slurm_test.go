@@ -3,19 +3,40 @@
 package integration
 
 import (
+	"encoding/json"
+	"errors"
 	"math/big"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
+
+	"github.com/gputally/gputally/internal/activity"
 )
+
+// Scenario S5: the fake driver's /dev/nvidia0 is its GPU 6.
+func checkIdleJob(t *testing.T, dir string) {
+	id, errID := os.ReadFile(filepath.Join(dir, "idle.id"))
+	text, err := os.ReadFile(filepath.Join(dir, "idle.json"))
+	var board activity.Board
+	check(t, errors.Join(errID, err, json.Unmarshal(text, &board)))
+	isJob := func(h activity.Tenant) bool { return h.Name == "job "+strings.TrimSpace(string(id)) }
+	held := slices.DeleteFunc(board.GPUs, func(gpu activity.LiveGPU) bool { return !slices.ContainsFunc(gpu.Holders, isJob) })
+	if len(held) != 1 || held[0].UUID != "GPU-g" || *held[0].Utilization != 91 {
+		t.Errorf("job %s: %s", id, text)
+	}
+}
 
 // Every way that a real Slurm prints its jobs and nodes gives the same bill as
 // multiplying its own elapsed times out.
 func TestRealSlurm(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	output(t, "", "unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "testdata/slurm.sh", dir)
+	output(t, "", "unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "testdata/slurm.sh", dir,
+		"env", "LD_LIBRARY_PATH="+fakeDriver(t), "FAKE_NVML_STATE="+writeFile(t, dir, "state", "w"), binary, "top", "--local", "--format", "json")
+	checkIdleJob(t, dir)
 	reference, err := os.ReadFile(filepath.Join(dir, "reference.txt"))
 	check(t, err)
 	want := map[string]*big.Rat{"nlp": {}, "vision": {}, "shards": {}}

@@ -95,3 +95,8 @@ sinfo -N -o '%N|%P|%G|%T' >bars.nodes
 sinfo -h -o '%P %N %t %G' >grouped.nodes
 sinfo -N -O NodeList,Partition,StateLong,Gres:40,GresUsed:60 >long.nodes
 sinfo --json >json.nodes
+
+# A job that has the first GPU and runs nothing on it, as the command after $1 sees it.
+submit -A nlp -w a1 --gres gpu:1 --wrap 'touch started; sleep 100' >idle.id
+retry test -e started
+"${@:2}" >idle.json

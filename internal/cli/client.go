@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/forward"
 )
 
 const defaultAddress = "127.0.0.1:8231"
@@ -45,6 +47,7 @@ func readToken(path string) (string, error) {
 type client struct {
 	base  *url.URL
 	token string
+	skew  *time.Duration // of our clock, by the last answer
 }
 
 func (f *serverFlags) client() (*client, error) {
@@ -57,7 +60,7 @@ func (f *serverFlags) client() (*client, error) {
 		return nil, usage(fmt.Errorf("server: %q is not a URL such as http://%s", address, defaultAddress))
 	}
 	token, err := readToken(f.tokenFile)
-	return &client{base, token}, err
+	return &client{base: base, token: token}, err
 }
 
 // call sends a GET, or a POST if there is a body, and decodes the answer.
@@ -98,6 +101,7 @@ func (c *client) send(ctx context.Context, path string, query url.Values, body *
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
+	sent := time.Now()
 	response, err := http.DefaultClient.Do(request)
 	if failed := new(url.Error); errors.As(err, &failed) {
 		return passingError{fmt.Errorf("no answer from the server at %s (%w). Start one with `gputally serve`, or name another with --server", c.base.Redacted(), failed.Err)}
@@ -105,9 +109,10 @@ func (c *client) send(ctx context.Context, path string, query url.Values, body *
 		return err
 	}
 	defer response.Body.Close()
+	c.skew = forward.SkewOf(response, sent)
 	if status := response.StatusCode; status == http.StatusTooManyRequests || status > http.StatusNotImplemented {
 		return passingError{refusal(response)}
-	} else if status != http.StatusOK {
+	} else if status != http.StatusOK && status != http.StatusNoContent {
 		return refusal(response)
 	}
 	if out, ok := answer.(io.Writer); ok {
@@ -122,16 +127,16 @@ func (c *client) send(ctx context.Context, path string, query url.Values, body *
 
 func refusal(response *http.Response) error {
 	var problem struct {
-		Detail string
-		Errors []struct{ Location, Message string }
+		Detail, Message string
+		Errors          []struct{ Location, Message string }
 	}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Detail == "" {
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Detail+problem.Message == "" {
 		return fmt.Errorf("the server answered %s", response.Status)
 	}
 	if response.StatusCode == http.StatusUnauthorized {
 		return errors.New("the server needs a valid token: set GPUTALLY_TOKEN, or use --token-file")
 	}
-	parts := []string{problem.Detail}
+	parts := []string{problem.Detail + problem.Message}
 	for _, e := range problem.Errors {
 		parts = append(parts, e.Location+": "+e.Message)
 	}

@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"path/filepath"
+	"strconv"
+	"strings"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/server"
@@ -24,7 +27,7 @@ func (s *serveSettings) readConfig(name string) error {
 		}
 		return filepath.Join(filepath.Dir(name), value.Text())
 	}
-	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward"}, map[string]string{"tz": "timezone"})
+	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle"}, map[string]string{"tz": "timezone"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
 		_, err := literal.Zone(zone.Text())
@@ -41,7 +44,23 @@ func (s *serveSettings) readConfig(name string) error {
 		s.tokens = append(s.tokens, parseToken(item, path))
 	}
 	s.samples.parse(fields, path)
+	s.idle = parseIdle(fields["idle"])
 	return file.Err()
+}
+
+func parseIdle(value strictyaml.Value) activity.Rules {
+	rules, fields := activity.DefaultRules, value.Fields([]string{"below_percent", "after"}, map[string]string{"below": "below_percent", "for": "after"})
+	var err error
+	if below := fields["below_percent"]; below.Present() {
+		if rules.Below, err = strconv.ParseFloat(strings.TrimSuffix(below.Text(), "%"), 64); err != nil || rules.Below != min(max(rules.Below, 0.01), 100) {
+			below.Fail("use a percentage over 0 and up to 100")
+		}
+	}
+	if after := fields["after"]; after.Present() {
+		rules.After, err = server.ParseIdleAfter(after.Text())
+		after.Check(err)
+	}
+	return rules
 }
 
 func parseToken(item strictyaml.Value, path func(strictyaml.Value) string) server.Token {

@@ -43,7 +43,7 @@ func (f *readFlags) register(cmd *cobra.Command) {
 func (f *readFlags) registerSamples(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Precision, "precision", "", "`UNIT` of the timestamps of samples: ns, us, ms or s (default: the format's, or told from their size)")
 	cmd.Flags().StringVar(&f.Time, "time", "", "`TIME` for samples that have no timestamp (default: when the file was last changed)")
-	cmd.Flags().StringVar(&f.Node, "node", "", "`NAME` of the node, for readings of GPUs that name none")
+	cmd.Flags().StringVar(&f.Node, "node", "", "`NAME` of the node, for a kernel log and for readings of GPUs that name none")
 	complete(cmd, "precision", "ns", "us", "ms", "s")
 }
 

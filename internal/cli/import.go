@@ -14,14 +14,16 @@ import (
 	"github.com/gputally/gputally/internal/export"
 	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/source/kernellog"
 	"github.com/gputally/gputally/internal/words"
 )
 
 type importCommand struct {
-	read   readFlags
-	server serverFlags
-	format textOrJSON
-	nodes  []string
+	read     readFlags
+	server   serverFlags
+	format   textOrJSON
+	nodes    []string
+	backfill backfill
 }
 
 func newImport() *cobra.Command {
@@ -32,32 +34,43 @@ func newImport() *cobra.Command {
 		Long: `Loads files into a server. Importing a file again, or one that overlaps it, counts
 nothing twice. A file of jobs or nodes is recorded whole or not at all, and a price book
 replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
-lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.`,
+lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.
+The faults of a kernel log are kept too. With --prometheus, dcgm-exporter's history is read
+from there.`,
 		Example: `  gputally import jobs.txt nodes.txt prices.yaml
-  sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org`,
+  sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org
+  gputally import --prometheus http://prometheus:9090 --month last`,
 		RunE: action(c.run),
 	}
 	c.server.register(cmd)
 	c.read.register(cmd)
 	c.read.registerSamples(cmd)
 	c.format.register(cmd)
+	c.backfill.register(cmd)
 	cmd.Flags().StringArrayVar(&c.nodes, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
 	return cmd
 }
 
 func (c *importCommand) run(cmd *cobra.Command, paths []string) error {
-	if len(paths)+len(c.nodes) == 0 {
+	switch files := len(paths) + len(c.nodes); {
+	case c.backfill.address != "" && files > 0:
+		return usage(errors.New("give either files or --prometheus"))
+	case c.backfill.address == "" && slices.ContainsFunc(backfillFlags, cmd.Flags().Changed):
+		return usage(errors.New("--" + strings.Join(backfillFlags, ", --") + " go with --prometheus"))
+	case c.backfill.address == "" && files == 0:
 		return usage(errors.New("name the files to import, or - for standard input"))
 	}
 	options, err := c.read.options()
 	if err != nil {
 		return err
 	}
-	zone, err := zoneForServer(options.Zone)
+	client, err := c.server.client()
 	if err != nil {
 		return err
+	} else if c.backfill.address != "" {
+		return c.backfill.run(cmd, client, options.Zone, c.format.json)
 	}
-	client, err := c.server.client()
+	zone, err := zoneForServer(options.Zone)
 	if err != nil {
 		return err
 	}
@@ -100,6 +113,8 @@ func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) erro
 		words.Group(strconv.Itoa(imported.Added)), words.Group(strconv.Itoa(imported.Known)))
 	if imported.Kind == detect.KindPriceBook {
 		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
+	} else if imported.Kind == kernellog.Kind {
+		outcome = words.Count(len(imported.Faults), "report") + " of faults, " + words.Group(strconv.Itoa(imported.Added)) + " new"
 	} else if len(imported.Tables) > 0 {
 		outcome = words.Count(imported.Stored, "sample") + " stored in " + words.Printable(words.List(imported.Tables, 5))
 	}

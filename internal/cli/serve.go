@@ -9,12 +9,16 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/agent"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/outbox"
 	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlite"
@@ -27,6 +31,9 @@ type serveSettings struct {
 	tokens                        []server.Token
 	hosts                         []string
 	samples                       sampleSettings
+	idle                          activity.Rules
+	node                          nodeFlags
+	noAgent                       bool
 }
 
 func newServe() *cobra.Command {
@@ -37,6 +44,7 @@ func newServe() *cobra.Command {
 		Short: "Keep job records and telemetry, and serve them to browsers and scripts",
 		Long: `Keeps job records and telemetry in a data directory, and serves the dashboard and the API.
 Shippers can write to it as to InfluxDB, GreptimeDB, an OTLP collector or Prometheus.
+If this machine has GPUs, it watches them as an agent would.
 
 On a loopback address it needs no token. On any other it refuses to start without one.
 Prices given here are kept, like an imported price book.`,
@@ -60,6 +68,8 @@ Prices given here are kept, like an imported price book.`,
 	flags.StringVar(&s.zone, "tz", "", "`ZONE` for requests that name none (default: the local zone)")
 	flags.StringVar(&s.tokenFile, "token-file", "", "`FILE` that holds a token with full access (default: $GPUTALLY_TOKEN)")
 	s.prices.register(cmd)
+	flags.BoolVar(&s.noAgent, "no-agent", false, "do not watch this machine's own GPUs")
+	s.node.registerSampling(cmd)
 	return cmd
 }
 
@@ -72,6 +82,10 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 		return usage(err)
 	}
 	_, prices, err := s.prices.load(zone)
+	if err != nil {
+		return err
+	}
+	node, err := s.node.options(nil)
 	if err != nil {
 		return err
 	}
@@ -94,7 +108,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 		}
 	}
 	options := server.Options{
-		Books: books, Zone: zone, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
+		Books: books, Zone: zone, Idle: s.idle, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
 		Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
 	}
 	closeSamples, err := s.samples.open(ctx, s.data, &options)
@@ -102,12 +116,44 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSamples()) }()
+	api, err := server.New(ctx, options)
+	if err != nil {
+		return err
+	}
+	if node.Log = options.Log; options.Samples != nil && !s.noAgent {
+		stopWatching, errWatch := watchOwnGPUs(ctx, node, filepath.Join(s.data, "local"), api)
+		if errWatch != nil {
+			return errWatch
+		}
+		defer func() { err = errors.Join(err, stopWatching()) }()
+	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s from %s\n", listener.Addr(), s.data)
 	if options.Samples == nil {
 		options.Log.Warn(store.ErrNoSamples.Error())
 	}
 	go curbCollector(ctx)
-	return server.New(options).Serve(ctx, listener)
+	return api.Serve(ctx, listener)
+}
+
+// watchOwnGPUs runs an agent inside the server, and returns how to stop it.
+func watchOwnGPUs(ctx context.Context, options agent.Options, dir string, api *server.Server) (func() error, error) {
+	events, err := outbox.Start(ctx, dir, api.Record, options.Log)
+	if err != nil {
+		return nil, err
+	}
+	options.Sink, options.Journal, options.OnlyWithGPUs = api.Store, events, true
+	own, err := agent.New(ctx, options)
+	if err != nil {
+		return nil, errors.Join(err, events.Close())
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { own.Run(ctx) })
+	return func() error {
+		stop()
+		running.Wait()
+		return events.Close()
+	}, nil
 }
 
 // complete fills in what comes from the environment.
@@ -119,17 +165,20 @@ func (s *serveSettings) complete() error {
 	if secret != "" {
 		s.tokens = append(s.tokens, server.Token{Secret: secret, Scope: fleet.AllAccounts()})
 	}
-	if s.data != "" {
-		return nil
+	if s.data == "" {
+		s.data, err = defaultData()
 	}
+	return err
+}
+
+func defaultData() (string, error) {
 	base := os.Getenv("XDG_DATA_HOME")
 	if base == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return usage(fmt.Errorf("name a data directory with --data: %w", err))
+			return "", usage(fmt.Errorf("name a data directory with --data: %w", err))
 		}
 		base = filepath.Join(home, ".local", "share")
 	}
-	s.data = filepath.Join(base, "gputally")
-	return nil
+	return filepath.Join(base, "gputally"), nil
 }

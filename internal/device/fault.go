@@ -3,6 +3,8 @@ package device
 import (
 	"slices"
 	"time"
+
+	"github.com/gputally/gputally/internal/fleet"
 )
 
 // Fault is one report of trouble. Its JSON is public.
@@ -18,6 +20,27 @@ type Fault struct {
 	Line    int        `json:"line"`
 	Message string     `json:"message"`
 	Advice
+}
+
+// XidFault is one of which only the code is known.
+func XidFault(code int, message string) Fault {
+	return Fault{Kind: fleet.FaultXid, Xid: &code, Message: message, Advice: XidAdvice(code, false)}
+}
+
+// lastingXids leave a GPU out of order until it is reset.
+var lastingXids = []int{38, 44, 46, 48, 54, 61, 62, 64, 74, 79, 95, 109, 110, 119, 120, 140, 143, 144, 145, 146, 147, 148, 149, 150, 171, 172}
+
+// Lasts reports whether the fault goes on until the device is back or is reset.
+func (f Fault) Lasts() bool {
+	return f.Action != watch && (f.Xid == nil || slices.Contains(lastingXids, *f.Xid))
+}
+
+// Facts returns what is kept of a fault on a node.
+func (f Fault) Facts(node string) fleet.FaultFacts {
+	return fleet.FaultFacts{
+		Node: node, Kind: f.Kind, Xid: f.Xid, SXid: f.SXid, UUID: orEmpty(f.UUID), PCI: orEmpty(f.PCI),
+		Class: f.Class, Meaning: f.Meaning, Action: f.Action, Message: f.Message,
+	}
 }
 
 // Advice says who is most likely to blame for a fault, and what to do.
@@ -44,6 +67,9 @@ const (
 // LostGPU is the advice for one that the driver can no longer reach.
 var LostGPU = Advice{Hardware, "The GPU has fallen off the bus", "Drain the node and power-cycle it. If it comes back, check the GPU's seating, power and cooling, or have it replaced."}
 
+// LinkDown is the advice for an InfiniBand or RoCE port.
+var LinkDown = Advice{Hardware, "A network link went down", "If it was not planned and comes back, reseat or replace the cable and its transceivers, and check the switch's port."}
+
 var xidAdvice = []struct {
 	codes []int
 	Advice
@@ -67,7 +93,7 @@ var xidAdvice = []struct {
 	{[]int{92}, Advice{Hardware, "Memory has many errors, which are being corrected", watch}},
 	{[]int{121}, Advice{Hardware, "The link to the CPU had errors, which were corrected", watch}},
 	{[]int{54}, Advice{Hardware, "The GPU's power cable is not connected", "Shut the node down and check the cables."}},
-	{[]int{79}, LostGPU},
+	{[]int{fleet.XidLost}, LostGPU},
 	{[]int{110, 143}, Advice{Hardware, "The GPU failed a check of its own, or did not start", "Drain the node and power-cycle it. If it comes back, have the GPU replaced."}},
 	{[]int{74, 144, 145, 146, 147, 148, 149, 150}, Advice{Hardware, "An NVLink had an error", "Drain the node and reset its GPUs together. If it comes back, check the link's seating and its other end."}},
 }

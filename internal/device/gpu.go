@@ -4,8 +4,10 @@ package device
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,20 +47,52 @@ type Instance struct {
 
 // Process is one that uses a GPU.
 type Process struct {
-	PID        *int     `json:"pid"`
-	Name       *string  `json:"name"`
-	MemoryUsed *float64 `json:"memory_used_bytes"`
-	Instance   *int     `json:"gpu_instance_id"`
+	PID         *int     `json:"pid"`
+	Name        *string  `json:"name"`
+	MemoryUsed  *float64 `json:"memory_used_bytes"`
+	Instance    *int     `json:"gpu_instance_id"`
+	Utilization *float64 `json:"utilization_percent"`
+	// Display is set for one that only draws, such as an X server. It holds nothing.
+	Display bool `json:"display_only"`
+	// Holder is the String of one, if it is known.
+	Holder string `json:"-"`
 }
 
-// Holder is a container or batch job that was given a GPU or a slice of one. The
-// GPU's readings are not its own if there are others.
-type Holder struct {
-	Namespace *string `json:"namespace"`
-	Pod       *string `json:"pod"`
-	Container *string `json:"container"`
-	Job       *string `json:"job"`
+// Runs reports whether a process is on the instance.
+func (i Instance) Runs(p Process) bool {
+	return i.ID != nil && p.Instance != nil && *i.ID == *p.Instance
 }
+
+// GPUInstances returns one instance for each id. Compute instances that split it
+// further each report all its memory, and their holders share it.
+func (g *GPU) GPUInstances() (instances []Instance) {
+	for _, instance := range g.Instances {
+		i := slices.IndexFunc(instances, func(other Instance) bool { return other.Runs(Process{Instance: instance.ID}) })
+		if i < 0 && instance.ID != nil {
+			instance.Holders = slices.Clone(instance.Holders)
+			instances = append(instances, instance)
+		}
+		for j := 0; i >= 0 && j < len(instance.Holders); j++ {
+			instances[i].Holders = WithHolder(instances[i].Holders, instance.Holders[j])
+		}
+	}
+	return instances
+}
+
+// Census is what a source says of its GPUs at one moment.
+type Census struct {
+	GPUs       []GPU
+	Impossible int     // readings
+	Faults     []Fault // since the last
+	// Complete is set if a GPU that is not listed is not there to be read.
+	Complete bool
+}
+
+// ErrNoGPUs is the answer of a source that works, and has none.
+var ErrNoGPUs = errors.New("it lists no GPUs")
+
+// ErrNoAnswer is of a GPU that its driver still counts.
+var ErrNoAnswer = errors.New("does not answer")
 
 // NewGPU returns one of which nothing is known.
 func NewGPU() GPU { return GPU{Instances: []Instance{}, Processes: []Process{}, Holders: []Holder{}} }

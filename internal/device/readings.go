@@ -31,12 +31,15 @@ type Readings struct {
 	MemoryClock       *float64 `json:"memory_clock_mhz" range:"0 50000"`
 	PCIeSent          *float64 `json:"pcie_tx_bytes_per_second" range:"0 2e12"`
 	PCIeReceived      *float64 `json:"pcie_rx_bytes_per_second" range:"0 2e12"`
+	NVLinkSent        *float64 `json:"nvlink_tx_bytes" range:"0 1e19" doc:"In all, since the driver was loaded."`
+	NVLinkReceived    *float64 `json:"nvlink_rx_bytes" range:"0 1e19"`
 	PCIeReplays       *float64 `json:"pcie_replays" range:"0 2e9"`
 	ECCCorrected      *float64 `json:"ecc_corrected_errors" range:"0 2e9" doc:"Since the driver was loaded."`
 	ECCUncorrected    *float64 `json:"ecc_uncorrected_errors" range:"0 2e9"`
 	RowsCorrectable   *float64 `json:"remapped_rows_correctable" range:"0 1e6"`
 	RowsUncorrectable *float64 `json:"remapped_rows_uncorrectable" range:"0 1e6"`
 	RemapFailed       *float64 `json:"row_remap_failed" range:"0 1"`
+	LastXid           *float64 `json:"last_xid" range:"0 1000" doc:"As dcgm-exporter has it: the code stays long after the fault."`
 }
 
 // Reading is a field of Readings, by the name that it has in JSON and in tables.
@@ -66,6 +69,12 @@ func (r *Readings) field(name Reading) (**float64, readingField) {
 		panic("there is no reading " + name) // it is misspelt in our own code
 	}
 	return reflect.ValueOf(r).Elem().Field(f.index).Addr().Interface().(**float64), f
+}
+
+// Possible reports whether a device can give a value.
+func (r Reading) Possible(value float64) bool {
+	f := readingsByName[r]
+	return value >= f.least && value <= f.most
 }
 
 // Get returns a reading, or nil.
@@ -107,8 +116,8 @@ var units = map[string]float64{
 // Scale converts a value in a unit to that of its reading.
 func Scale(value float64, unit string) (_ float64, ok bool) {
 	scale, ok := units[strings.ToLower(unit)]
-	if scale == 1 {
-		return value, ok
+	if scale == 1 || scale > 100 { // these are exact
+		return value * scale, ok
 	}
 	// Rounded, so that 0.99563 becomes 99.563 and not the float beside it.
 	scaled, _ := strconv.ParseFloat(strconv.FormatFloat(value*scale, 'g', 15, 64), 64)

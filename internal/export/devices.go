@@ -32,11 +32,7 @@ func deviceRow(name, model string, r *device.Readings, users []string) []string 
 
 func usersOf(holders []device.Holder, processes []device.Process) (users []string) {
 	for _, h := range holders {
-		if h.Pod != nil {
-			users = append(users, orElse(h.Namespace, "-")+"/"+*h.Pod)
-		} else {
-			users = append(users, "job "+orElse(h.Job, "-"))
-		}
+		users = append(users, h.String())
 	}
 	for _, p := range processes {
 		name := orElse(p.Name, "-")
@@ -72,13 +68,8 @@ func Faults(w io.Writer, faults []device.Fault) error {
 	var names []string
 	counts := map[string]int{}
 	for _, f := range faults {
-		name := "Lost GPU"
-		if f.Xid != nil {
-			name = "Xid " + strconv.Itoa(*f.Xid)
-		} else if f.SXid != nil {
-			name = "SXid " + strconv.Itoa(*f.SXid)
-		}
-		if name += " at " + orElse(f.PCI, "-"); counts[name] == 0 {
+		name := new(f.Facts("")).Name() + " at " + orElse(f.PCI, "-")
+		if counts[name] == 0 {
 			firsts, names = append(firsts, f), append(names, name)
 		}
 		counts[name]++

@@ -10,6 +10,8 @@ const (
 	SourceSlurm   Source = "slurm"
 	SourcePodList Source = "pod-list"
 	SourceOther   Source = "other"
+	// SourceProcesses is an agent's samples, on a node that has no scheduler.
+	SourceProcesses Source = "processes"
 )
 
 // Status says how far a version of an attempt can be trusted. A higher one wins.

@@ -9,18 +9,20 @@ import (
 // Event is one version of a record in the form in which it is sent and stored.
 // Its JSON is public: add to it, and never rename.
 type Event struct {
-	Kind     string     `json:"kind" enum:"job,node"`
-	Cluster  string     `json:"cluster,omitempty" doc:"Leave out if there is only one."`
-	ID       string     `json:"id" doc:"The scheduler's own id of the job, or the node's name."`
-	Observed string     `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
-	Job      *JobEvent  `json:"job,omitempty"`
-	Node     *NodeEvent `json:"node,omitempty"`
+	Kind     string      `json:"kind" enum:"job,node,fault"`
+	Cluster  string      `json:"cluster,omitempty" doc:"Leave out if there is only one."`
+	ID       string      `json:"id" doc:"The scheduler's own id of the job, the node's name, or any that is the fault's alone."`
+	Observed string      `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
+	Job      *JobEvent   `json:"job,omitempty"`
+	Node     *NodeEvent  `json:"node,omitempty"`
+	Fault    *FaultEvent `json:"fault,omitempty"`
 }
 
 // The kinds of Event.
 const (
-	KindJob  = "job"
-	KindNode = "node"
+	KindJob   = "job"
+	KindNode  = "node"
+	KindFault = "fault"
 )
 
 // JobEvent describes one attempt of a job. Times are RFC 3339.
@@ -121,6 +123,11 @@ func (r Records) Events(yield func(Event) bool) {
 	}
 	for i := range r.Nodes {
 		if !yield(r.Nodes[i].Event()) {
+			return
+		}
+	}
+	for i := range r.Faults {
+		if !yield(r.Faults[i].Event()) {
 			return
 		}
 	}

@@ -15,16 +15,20 @@ func (r *Records) Add(e Event, shared *Interner) error {
 	switch {
 	case e.ID == "":
 		return errors.New("id is missing")
-	case e.Kind == KindJob && e.Job != nil && e.Node == nil:
+	case e.Kind == KindJob && e.Job != nil && e.Node == nil && e.Fault == nil:
 		if a := f.attempt(e, shared); f.err == nil {
 			r.Attempts = append(r.Attempts, a)
 		}
-	case e.Kind == KindNode && e.Node != nil && e.Job == nil:
+	case e.Kind == KindNode && e.Node != nil && e.Job == nil && e.Fault == nil:
 		if n := f.node(e); f.err == nil {
 			r.Nodes = append(r.Nodes, n)
 		}
+	case e.Kind == KindFault && e.Fault != nil && e.Job == nil && e.Node == nil:
+		if fault := f.fault(e); f.err == nil {
+			r.Faults = append(r.Faults, fault)
+		}
 	default:
-		return fmt.Errorf(`kind must be "job" with a job object or "node" with a node object, not %.30q`, e.Kind)
+		return fmt.Errorf(`kind must be "job", "node" or "fault", with the one object of that name, not %.30q`, e.Kind)
 	}
 	return f.err
 }

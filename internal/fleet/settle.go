@@ -9,22 +9,25 @@ import (
 	"strings"
 )
 
-// Records are versions of attempts and nodes, in any order and with any repeats.
+// Records are versions of attempts, nodes and faults, in any order and with any repeats.
 type Records struct {
 	Attempts []*Attempt
 	Nodes    []Node
+	Faults   []Fault
 }
 
 // Append adds more to r.
 func (r *Records) Append(more Records) {
 	r.Attempts = append(r.Attempts, more.Attempts...)
 	r.Nodes = append(r.Nodes, more.Nodes...)
+	r.Faults = append(r.Faults, more.Faults...)
 }
 
 // Fleet is a settled set of records: one version of each attempt and node.
 // It never changes, so any number of readers may share it.
 type Fleet struct {
 	Machines []Machine
+	Faults   []Fault // by start
 	// Clusters are the names that the records mention, sorted.
 	Clusters []string
 	// Disputed are attempts of which two equally recent final versions disagree
@@ -72,6 +75,7 @@ func Settle(records Records) *Fleet {
 	versions := records.Attempts
 	f := &Fleet{
 		Machines: settleNodes(records.Nodes),
+		Faults:   settleFaults(records.Faults),
 		Disputed: map[*Attempt]bool{},
 		Extent:   Span{Forever, NoTime},
 		attempts: make([]*Attempt, 0, len(versions)),

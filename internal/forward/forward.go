@@ -35,7 +35,7 @@ type route struct {
 
 	sent, refused, dropped, failures atomic.Int64
 	// When each kind of trouble was last logged, in Unix seconds.
-	saidFull, saidRefused atomic.Int64
+	saidFull, saidRefused, saidSkewed atomic.Int64
 }
 
 // Start opens the targets' queues in dir, and sends what is in them.
@@ -43,6 +43,7 @@ func Start(ctx context.Context, dir string, targets []Target, retentions Retenti
 	f := new(Forwarder)
 	ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, target := range targets {
+		target.skew = new(atomic.Pointer[time.Duration])
 		r := &route{Target: target, wake: make(chan struct{}, 1), log: log.With("target", target.Name)}
 		err := os.MkdirAll(dir, 0o700)
 		if err == nil {
@@ -141,11 +142,25 @@ func (r *route) run(ctx context.Context) {
 			case <-time.After(idlePeriod):
 			case <-ctx.Done():
 			}
+			r.linger(ctx)
 			continue
 		}
 		if r.deliver(ctx, batch.Rows) {
 			r.insist(ctx, func() error { return r.queue.Remove(context.WithoutCancel(ctx), position) })
 		}
+		if skew := r.skew.Load(); skew != nil && skew.Abs() > MaxSkew && seldom(&r.saidSkewed) {
+			r.log.Warn("this clock and the target's differ", "ahead_by", skew.Round(time.Second))
+		}
+		if batch.Weight < requestWeight {
+			r.linger(ctx)
+		}
+	}
+}
+
+func (r *route) linger(ctx context.Context) {
+	select {
+	case <-time.After(r.Linger):
+	case <-ctx.Done():
 	}
 }
 
@@ -199,6 +214,7 @@ type Status struct {
 	Name                             string
 	QueuedRows, QueuedBytes          int64
 	Sent, Refused, Dropped, Failures int64
+	Skew                             *time.Duration
 }
 
 // Statuses reports on each target.
@@ -208,7 +224,7 @@ func (f *Forwarder) Statuses() (statuses []Status) {
 	}
 	for _, r := range f.routes {
 		rows, bytes := r.queue.Size()
-		statuses = append(statuses, Status{r.Name, rows, bytes, r.sent.Load(), r.refused.Load(), r.dropped.Load(), r.failures.Load()})
+		statuses = append(statuses, Status{r.Name, rows, bytes, r.sent.Load(), r.refused.Load(), r.dropped.Load(), r.failures.Load(), r.skew.Load()})
 	}
 	return statuses
 }

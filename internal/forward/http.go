@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -17,6 +18,11 @@ import (
 
 // client follows no redirect, which could turn a write into a GET that succeeds.
 var client = &http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+var compressors = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return writer
+}}
 
 // endpoint is a target that is reached over HTTP.
 type endpoint struct {
@@ -42,7 +48,9 @@ func (e statusError) Error() string {
 func (e endpoint) post(ctx context.Context, address *url.URL, contentType string, body []byte, compress bool) ([]byte, error) {
 	if compress {
 		var packed bytes.Buffer
-		writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
+		writer := compressors.Get().(*gzip.Writer)
+		defer compressors.Put(writer)
+		writer.Reset(&packed)
 		_, err := writer.Write(body)
 		if err := errors.Join(err, writer.Close()); err != nil {
 			return nil, err
@@ -61,6 +69,7 @@ func (e endpoint) post(ctx context.Context, address *url.URL, contentType string
 	} else if e.User != "" {
 		request.SetBasicAuth(e.User, e.Password)
 	}
+	began := time.Now()
 	response, err := client.Do(request)
 	if failed := new(url.Error); errors.As(err, &failed) {
 		return nil, failed.Err // without the URL, which may hold a password
@@ -68,6 +77,9 @@ func (e endpoint) post(ctx context.Context, address *url.URL, contentType string
 		return nil, err
 	}
 	defer response.Body.Close()
+	if skew := SkewOf(response, began); skew != nil {
+		e.skew.Store(skew)
+	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	if response.StatusCode/100 == 2 {
 		return answer, err
@@ -78,6 +90,19 @@ func (e endpoint) post(ctx context.Context, address *url.URL, contentType string
 		err = fmt.Errorf("%w; %w", err, backoff.RetryAfter(min(seconds, longest)))
 	}
 	return nil, err
+}
+
+// MaxSkew is more than the error of SkewOf, and less than a sampling period.
+const MaxSkew = 3 * time.Second
+
+// SkewOf returns how far our clock is ahead of the one that dated an answer, or
+// nil if it has no date or took too long to tell.
+func SkewOf(response *http.Response, sent time.Time) *time.Duration {
+	dated, err := http.ParseTime(response.Header.Get("Date"))
+	if took := time.Since(sent); err == nil && took < 2*time.Second {
+		return new(sent.Add(took / 2).Sub(dated.Add(time.Second / 2))) // the date is rounded down
+	}
+	return nil
 }
 
 // refusalOf turns the answers that blame the rows into a refusal. A wrong address

@@ -11,6 +11,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gputally/gputally/internal/sample"
@@ -25,6 +26,8 @@ type Target struct {
 	// Tables are names, in which * matches anything. None is all.
 	Tables     []string
 	QueueBytes int64
+	// Linger is how long rows may wait for others to be sent with.
+	Linger time.Duration
 
 	// Of a file.
 	Path, Format string
@@ -33,6 +36,7 @@ type Target struct {
 	Keep         int
 
 	// Of the others.
+	skew                       *atomic.Pointer[time.Duration]
 	URL, Token, User, Password string
 	// Of GreptimeDB. Without a retention, its tables follow ours.
 	Database  string

@@ -69,10 +69,11 @@ const (
 	OTLP        = "otlp"
 	RemoteWrite = "remote_write"
 	File        = "file"
+	Local       = "local" // the server's own GPUs
 )
 
 // Protocols lists them.
-var Protocols = []string{Influx, OTLP, RemoteWrite, File}
+var Protocols = []string{Influx, OTLP, RemoteWrite, File, Local}
 
 // Live returns what the intake has seen lately.
 func (in *Intake) Live() *Live { return in.live }

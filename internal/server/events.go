@@ -42,7 +42,7 @@ type (
 func (s *Server) addEvents(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "post-events", Method: http.MethodPost, Path: "/api/v1/events", Security: needsToken,
-		Summary:      "Record versions of job attempts and nodes",
+		Summary:      "Record versions of job attempts, nodes and faults",
 		Description:  "Sending an event again changes nothing. If any event is bad, none is recorded.",
 		MaxBodyBytes: maxEventsBody, BodyReadTimeout: time.Minute,
 	}, s.postEvents)

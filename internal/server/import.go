@@ -46,7 +46,7 @@ type importInput struct {
 	Decimal   string   `query:"decimal" doc:"point or comma."`
 	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
 	Precision string   `query:"precision" doc:"Of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
-	Node      string   `query:"node" doc:"For readings of GPUs that name none."`
+	Node      string   `query:"node" doc:"For a kernel log, and for readings of GPUs that name none."`
 	Time      string   `query:"time" doc:"For samples that have no timestamp. Default: now."`
 
 	body   io.Reader
@@ -79,7 +79,7 @@ type importOutput struct{ Body Imported }
 func (s *Server) addImport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "import", Method: http.MethodPost, Path: "/api/v1/import", Security: needsToken,
-		Summary:     "Load a file of jobs, nodes or samples, or a price book",
+		Summary:     "Load a file of jobs, nodes or samples, a kernel log, or a price book",
 		Description: "The kind is told from the content, which may be gzipped. Records that cannot be read are listed, and the rest are kept. Importing a file again counts nothing twice.",
 		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{
 			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
@@ -110,7 +110,11 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, err
 	}
 	imported := Imported{Report: file.Report, Stored: stored}
-	if file.PriceBook != nil {
+	if file.Kind == kernellog.Kind {
+		if imported.Appended, err = s.recordKernelLog(ctx, file, options); err != nil {
+			return nil, err
+		}
+	} else if file.PriceBook != nil {
 		err = s.Books.SetPrices(ctx, file.PriceBook)
 	} else if !file.IsTelemetry {
 		// sinfo prints no time, and a newer list has to win over an older one.
@@ -155,8 +159,6 @@ func (s *Server) readUpload(ctx context.Context, in *importInput, options source
 		return nil, 0, huma.Error422UnprocessableEntity(fmt.Sprintf("%v. The %s before that are stored, and would not count twice", err, words.Count(write.Stored, "sample")))
 	case err != nil:
 		return nil, 0, huma.Error422UnprocessableEntity(err.Error())
-	case file.Kind == kernellog.Kind:
-		return nil, 0, huma.Error422UnprocessableEntity(in.Name + ": a server does not keep the faults of a kernel log; `gputally inspect` lists them")
 	}
 	return file, write.Stored, nil
 }

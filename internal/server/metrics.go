@@ -15,6 +15,7 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/promfamily"
 )
 
 func (s *Server) registerMetrics() {
@@ -51,57 +52,41 @@ type stateCollector struct{ *Server }
 
 func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
-// page takes metrics. One whose name ends in _total is a counter.
-type page chan<- prometheus.Metric
-
-// family returns a function that adds a series, given its value and those of the labels.
-func (p page) family(name, help string, labels ...string) func(float64, ...string) {
-	description, kind := prometheus.NewDesc("gputally_"+name, help, labels, nil), prometheus.GaugeValue
-	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
-	}
-	return func(value float64, texts ...string) {
-		for i, text := range texts {
-			texts[i] = strings.ToValidUTF8(text, "\uFFFD")
-		}
-		p <- prometheus.MustNewConstMetric(description, kind, value, texts...)
-	}
-}
-
 func (c stateCollector) Collect(metrics chan<- prometheus.Metric) {
-	p := page(metrics)
-	p.family("build_info", "Always 1.", "version")(1, c.Version)
+	p := promfamily.Page(metrics)
+	p.Family("gputally_build_info", "Always 1.", "version")(1, c.Version)
 	readers, skipped := c.bus.Stats()
-	p.family("live_readers", "Open WebSockets.")(float64(readers))
-	p.family("live_skipped_messages_total", "Messages that slow readers missed.")(float64(skipped))
+	p.Family("gputally_live_readers", "Open WebSockets.")(float64(readers))
+	p.Family("gputally_live_skipped_messages_total", "Messages that slow readers missed.")(float64(skipped))
 	c.collectSamples(p)
 	c.collectForwarding(p)
 	c.collectJobs(p)
 }
 
-func (c stateCollector) collectSamples(p page) {
+func (c stateCollector) collectSamples(p promfamily.Page) {
 	if c.Samples == nil {
 		return
 	}
 	usage := c.Samples.Usage()
-	disk := p.family("samples_disk_bytes", "What the sample store takes on disk.", "kind")
+	disk := p.Family("gputally_samples_disk_bytes", "What the sample store takes on disk.", "kind")
 	disk(float64(usage.RawBytes), "raw")
 	disk(float64(usage.HourlyBytes), "hourly")
 	disk(float64(usage.JournalBytes), "journal")
-	p.family("disk_free_bytes", "Free space on the disk of the data directory.")(float64(usage.FreeBytes))
-	p.family("samples_files", "Parquet files.")(float64(usage.Files))
-	p.family("samples_tables", "Sample tables.")(float64(usage.Tables))
-	p.family("samples_series", "Series that were written to in this hour.")(float64(usage.Series))
-	p.family("samples_unfiled_rows", "Rows in the journal, which are yet to be put in files.")(float64(usage.JournalRows))
-	p.family("samples_waiting_writes", "Writes that wait for the next sync.")(float64(usage.WaitingWrites))
-	p.family("samples_running_queries", "Queries that are being answered.")(float64(usage.RunningQueries))
+	p.Family("gputally_disk_free_bytes", "Free space on the disk of the data directory.")(float64(usage.FreeBytes))
+	p.Family("gputally_activity_dirty_hours", "Node-hours with samples that are yet to be reduced to activity.")(float64(c.reducer.Backlog()))
+	p.Family("gputally_samples_files", "Parquet files.")(float64(usage.Files))
+	p.Family("gputally_samples_tables", "Sample tables.")(float64(usage.Tables))
+	p.Family("gputally_samples_series", "Series that were written to in this hour.")(float64(usage.Series))
+	p.Family("gputally_samples_unfiled_rows", "Rows in the journal, which are yet to be put in files.")(float64(usage.JournalRows))
+	p.Family("gputally_samples_waiting_writes", "Writes that wait for the next sync.")(float64(usage.WaitingWrites))
+	p.Family("gputally_samples_running_queries", "Queries that are being answered.")(float64(usage.RunningQueries))
 }
 
-func (c stateCollector) collectForwarding(p page) {
-	rows := p.family("forward_rows_total", "Rows that have left a target's queue: sent, refused, or dropped because it was full.", "target", "outcome")
-	queued := p.family("forward_queued_rows", "Rows that wait for a target.", "target")
-	bytes := p.family("forward_queued_bytes", "What those take on disk.", "target")
-	failures := p.family("forward_failures_total", "Tries that failed, and were made again.", "target")
+func (c stateCollector) collectForwarding(p promfamily.Page) {
+	rows := p.Family("gputally_forward_rows_total", "Rows that have left a target's queue: sent, refused, or dropped because it was full.", "target", "outcome")
+	queued := p.Family("gputally_forward_queued_rows", "Rows that wait for a target.", "target")
+	bytes := p.Family("gputally_forward_queued_bytes", "What those take on disk.", "target")
+	failures := p.Family("gputally_forward_failures_total", "Tries that failed, and were made again.", "target")
 	for _, target := range c.Forwarder.Statuses() {
 		rows(float64(target.Sent), target.Name, "sent")
 		rows(float64(target.Refused), target.Name, "refused")
@@ -115,7 +100,7 @@ func (c stateCollector) collectForwarding(p page) {
 // maxJobSeries keeps the page a size that Prometheus takes.
 const maxJobSeries = 10_000
 
-func (c stateCollector) collectJobs(p page) {
+func (c stateCollector) collectJobs(p promfamily.Page) {
 	// A scrape must not wait while a million records are loaded.
 	records := c.records.soon(context.Background(), 2*time.Second)
 	if records == nil {
@@ -137,8 +122,8 @@ func (c stateCollector) collectJobs(p page) {
 			}
 		}
 	}
-	p.family("running_jobs", "Jobs with GPUs that were running when they were last seen.")(float64(running))
-	held := p.family("job_gpus", "GPUs or slices that such a job holds; at most 10,000 jobs.", "cluster", "job_id", "name", "account", "user")
+	p.Family("gputally_running_jobs", "Jobs with GPUs that were running when they were last seen.")(float64(running))
+	held := p.Family("gputally_job_gpus", "GPUs or slices that such a job holds; at most 10,000 jobs.", "cluster", "job_id", "name", "account", "user")
 	for labels, count := range gpus {
 		value, _ := strconv.ParseFloat(count.String(), 64) // a share is a decimal
 		held(value, labels[:]...)

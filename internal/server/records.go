@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,18 +18,23 @@ import (
 // It reads every account. A correction can move a job between accounts, and
 // shared cost is spread before any filter, so the ledger applies a reader's scope.
 type records struct {
-	books store.Books
-	last  atomic.Pointer[fleet.Fleet]
+	books       store.Books
+	now         func() fleet.Time
+	unscheduled unscheduled
+	last        atomic.Pointer[fleet.Fleet]
 
 	mutex    sync.Mutex
 	position int64
+	version  int64 // counts the changes of current
 	all      fleet.Records
-	places   []int32 // by version: 1 + its index among the attempts or the nodes
+	places   []int32 // by version: 1 + its index among the records of its kind
 	shared   fleet.Interner
 	current  *fleet.Fleet // nil after a change
 }
 
-func newRecords(books store.Books) *records { return &records{books: books} }
+func newRecords(books store.Books, now func() fleet.Time) *records {
+	return &records{books: books, now: now, unscheduled: unscheduled{books: books}}
+}
 
 // settled returns the fleet as of every write that was acknowledged.
 func (r *records) settled(ctx context.Context) (*fleet.Fleet, error) {
@@ -51,18 +57,24 @@ func (r *records) soon(ctx context.Context, wait time.Duration) *fleet.Fleet {
 	return r.last.Load()
 }
 
-// settledAt also returns the position of the last of those writes.
+// settledAt also returns a number that changes when the fleet does.
 func (r *records) settledAt(ctx context.Context) (*fleet.Fleet, int64, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add); err != nil {
 		return nil, 0, err
 	}
-	if r.current == nil {
-		r.current = fleet.Settle(r.all)
+	if r.current == nil || r.unscheduled.stale() {
+		derived, err := r.unscheduled.records(ctx, r.all, r.now())
+		if err != nil {
+			return nil, 0, err
+		}
+		all := fleet.Records{Attempts: slices.Clip(r.all.Attempts), Nodes: slices.Clip(r.all.Nodes), Faults: r.all.Faults}
+		all.Append(derived)
+		r.current, r.version = fleet.Settle(all), r.version+1
 	}
 	r.last.Store(r.current)
-	return r.current, r.position, nil
+	return r.current, r.version, nil
 }
 
 func (r *records) add(entry store.Entry) error {
@@ -72,10 +84,13 @@ func (r *records) add(entry store.Entry) error {
 	for int64(len(r.places)) <= entry.Version {
 		r.places = append(r.places, 0)
 	}
-	if place := &r.places[entry.Version]; entry.Event.Kind == fleet.KindJob {
+	switch place := &r.places[entry.Version]; entry.Event.Kind {
+	case fleet.KindJob:
 		r.all.Attempts = keepOnce(r.all.Attempts, place)
-	} else {
+	case fleet.KindNode:
 		r.all.Nodes = keepOnce(r.all.Nodes, place)
+	default:
+		r.all.Faults = keepOnce(r.all.Faults, place)
 	}
 	r.position, r.current = entry.Position, nil
 	return nil

@@ -3,22 +3,27 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
 	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/reducer"
+	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/web"
 )
@@ -30,6 +35,8 @@ type Options struct {
 	Samples   store.Samples
 	Forwarder *forward.Forwarder
 	Zone      *time.Location // for requests that name none
+	// Idle is zero for the default rules.
+	Idle activity.Rules
 	// Tokens, if there are any, are required of every request to the API.
 	Tokens []Token
 	// Hosts are names, besides loopback ones, under which a proxy serves us.
@@ -48,6 +55,7 @@ type Server struct {
 
 	bus      *bus.Bus
 	intake   *ingest.Intake
+	reducer  *reducer.Reducer // nil with no sample store
 	registry *prometheus.Registry
 	refused  *prometheus.CounterVec
 }
@@ -56,14 +64,33 @@ type Server struct {
 const maxImports = 2
 
 // New returns a server that is not yet listening.
-func New(options Options) *Server {
+func New(ctx context.Context, options Options) (_ *Server, err error) {
+	options.Idle = cmp.Or(options.Idle, activity.DefaultRules)
 	s := &Server{
-		Options: options, records: newRecords(options.Books), imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
+		Options: options, imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
 		bus: new(bus.Bus), registry: prometheus.NewRegistry(),
+	}
+	if s.records = newRecords(s.Books, s.now); s.Samples != nil {
+		s.reducer, err = reducer.New(ctx, reducer.Options{Books: s.Books, Samples: s.Samples, Rules: s.Idle, Now: s.Now, Log: s.Log, Saved: s.records.unscheduled.saved})
+		if s.Samples = s.reducer; err != nil {
+			return nil, fmt.Errorf("reading the books: %w", err)
+		}
 	}
 	s.intake = ingest.New(s.Samples, s.Forwarder, s.bus, s.Now, s.registry)
 	s.registerMetrics()
-	return s
+	return s, nil
+}
+
+// Store keeps rows that this process itself made.
+func (s *Server) Store(ctx context.Context, rows []sample.Row) error {
+	write := s.intake.Begin(ctx, ingest.Local)
+	defer write.Close()
+	for i := range rows {
+		if err := write.Add(&rows[i]); err != nil {
+			return err
+		}
+	}
+	return write.Flush()
 }
 
 // Listen binds address, unless that would open the books to other machines
@@ -89,6 +116,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	if s.reducer != nil {
+		var reducing sync.WaitGroup
+		defer reducing.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		reducing.Go(func() { s.reducer.Run(ctx) })
 	}
 	server.RegisterOnShutdown(s.bus.Close)
 	failed := make(chan error, 2)
@@ -131,6 +165,8 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	s.addWrites(mux, api)
 	s.addSQL(api)
 	s.addTelemetry(api)
+	s.addActivity(api)
+	s.addFaults(api)
 	s.addTables(api)
 	s.addLive(mux, api)
 	s.addMetrics(mux, api)

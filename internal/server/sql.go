@@ -16,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/store"
@@ -144,7 +145,8 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 	if err != nil {
 		return nil, err
 	}
-	records, position, err := s.records.settledAt(ctx)
+	s.catchUp(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, s.records.unscheduled.mayLack)
+	records, changes, err := s.records.settledAt(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +155,7 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 		table = ledger.JobTable(records, book)
 	}
 	version := fnv.New64a()
-	_, _ = version.Write(strconv.AppendInt(append(text, 0), position, 10)) // a hash does not fail
+	_, _ = version.Write(strconv.AppendInt(append(text, 0), changes, 10)) // a hash does not fail
 	relation := &store.Relation{Version: int64(version.Sum64() >> 1), Rows: table.Rows}
 	for _, column := range table.Columns {
 		relation.Columns = append(relation.Columns, store.RelationColumn{Name: column[0], Type: column[1]})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/export"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
@@ -139,6 +140,7 @@ func (s *Server) prepare(ctx context.Context, in *Selection, request ledger.Requ
 		return nil, huma.Error400BadRequest(err.Error())
 	}
 	w.query.Scope = scopeOf(ctx)
+	w.warnings = append(w.warnings, s.catchUp(ctx, widened(w.query.Window, activity.MaxGap), s.records.unscheduled.mayLack)...)
 	if w.fleet, err = s.records.settled(ctx); err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
 	}

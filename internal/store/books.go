@@ -6,6 +6,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 )
 
@@ -16,7 +17,7 @@ type Books interface {
 	// replaces those of the same file name whose time it covers.
 	Append(ctx context.Context, events iter.Seq[fleet.Event], note *Note) (Appended, error)
 	// Events visits, in order, the entries after a position that scope may see.
-	// Only the scope of all accounts sees nodes.
+	// Only the scope of all accounts sees nodes and faults.
 	Events(ctx context.Context, scope fleet.Scope, after int64, visit func(Entry) error) error
 	// Notes returns the notes that have warnings. They speak of whole
 	// files, so only the scope of all accounts sees them.
@@ -27,8 +28,29 @@ type Books interface {
 	// Prices returns the current price book, or nil.
 	Prices(ctx context.Context) ([]byte, error)
 
+	// MarkDirty notes that samples of some hours are about to be written.
+	MarkDirty(ctx context.Context, hours []activity.NodeHour) error
+	// Dirty returns the marks.
+	Dirty(ctx context.Context) ([]activity.NodeHour, error)
+	// SaveActivity replaces that of some hours, and clears some marks, all or nothing.
+	// An hour with no devices is deleted. One that was sealed stays so.
+	SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error
+	// SealActivity notes that samples of the hours that span overlaps may be gone.
+	SealActivity(ctx context.Context, span fleet.Span) error
+	// Activity visits hours by node and then by time. Like samples, they belong to no account.
+	Activity(ctx context.Context, scope fleet.Scope, query ActivityQuery, visit func(activity.Hour) error) error
+	// WatchedNodes returns those that have an hour which an agent saw.
+	WatchedNodes(ctx context.Context, scope fleet.Scope) ([]string, error)
+
 	Ping(ctx context.Context) error
 	Close() error
+}
+
+// ActivityQuery chooses the hours that a span overlaps.
+type ActivityQuery struct {
+	Span   fleet.Span
+	Node   *string // nil is all
+	Sealed bool    // only those that are
 }
 
 // Entry is one place in the log of events, which only ever grows.

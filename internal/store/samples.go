@@ -29,6 +29,11 @@ type Samples interface {
 	// of them, or the latest of each node.
 	NodeMetrics(ctx context.Context, scope fleet.Scope, since time.Time, all bool) ([]NodeMetrics, error)
 	Tables(ctx context.Context, scope fleet.Scope) (*Catalog, error)
+	// Scan visits raw rows, which are valid only during the call. A key may come more
+	// than once, oldest write first, and with more fields than were asked for.
+	Scan(ctx context.Context, scope fleet.Scope, scan Scan, visit func(*sample.Row) error) error
+	// BeforeDeleting sets what is called before raw rows expire or are dropped.
+	BeforeDeleting(hook DeletionHook)
 
 	// SetRetention changes a table's, or with "" that of all tables which have none
 	// of their own. What has expired by it is gone when it returns.
@@ -41,6 +46,16 @@ type Samples interface {
 	Usage() Usage
 	Close() error
 }
+
+// Scan chooses rows of a table, from one time up to another.
+type Scan struct {
+	Table    string
+	Fields   []string
+	From, To int64
+}
+
+// DeletionHook may scan the rows that are about to go. If it fails, they stay.
+type DeletionHook func(ctx context.Context, table string, from, to int64) error
 
 // Errors that callers tell apart. A write that fails with the first two may be
 // sent again later.

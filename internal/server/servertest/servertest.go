@@ -43,7 +43,10 @@ func Start(t testing.TB, tokens ...server.Token) string {
 	} else if !errors.Is(err, store.ErrNoSamples) {
 		t.Fatal(err)
 	}
-	s := server.New(options)
+	s, err := server.New(ctx, options)
+	if err != nil {
+		t.Fatal(err)
+	}
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, listener) }()
 	t.Cleanup(func() {

@@ -2,8 +2,6 @@
 package dcgm
 
 import (
-	"cmp"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -45,6 +43,18 @@ var metrics = map[string]metric{
 	"DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS":   {"remapped_rows_correctable", "", false},
 	"DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS": {"remapped_rows_uncorrectable", "", false},
 	"DCGM_FI_DEV_ROW_REMAP_FAILURE":           {"row_remap_failed", "", false},
+	"DCGM_FI_DEV_XID_ERRORS":                  {"last_xid", "", false},
+}
+
+// Metric returns a reading under dcgm-exporter's name and in its unit, if it has one.
+func Metric(reading device.Reading, value float64) (name string, _ float64, ok bool) {
+	for name, m := range metrics {
+		if m.reading == reading {
+			scale, _ := device.Scale(1, m.unit)
+			return name, value / scale, true
+		}
+	}
+	return "", 0, false
 }
 
 // Scrape collects the last value of each reading. The zero Scrape is ready.
@@ -71,7 +81,7 @@ func (s *Scrape) Add(row *sample.Row) {
 	if !strings.HasPrefix(row.Table, "DCGM_") || len(row.Fields) != 1 {
 		return
 	}
-	labels := labels(row.Tags)
+	labels := Labels(row.Tags)
 	gpu := s.find(labels, row.Line)
 	if gpu == nil {
 		return
@@ -83,39 +93,20 @@ func (s *Scrape) Add(row *sample.Row) {
 			readings = &instance.Readings
 		}
 	}
-	// Behind Prometheus, the plain names are those of the exporter's own pod.
-	holder := device.Holder{Namespace: labels.first("namespace", "pod_namespace"), Pod: labels.first("pod", "pod_name"), Container: labels.first("container", "container_name")}
-	if labels.first("exported_pod") != nil || holder.Pod != nil && strings.Contains(*holder.Pod, "dcgm-exporter") {
-		holder = device.Holder{Namespace: labels.first("exported_namespace"), Pod: labels.first("exported_pod"), Container: labels.first("exported_container")}
-	}
-	holder.Job = labels.first("hpc_job")
-	if cmp.Or(holder.Pod, holder.Job) != nil && len(*holders) < maxParts && !slices.ContainsFunc(*holders, func(h device.Holder) bool { return reflect.DeepEqual(h, holder) }) {
-		*holders = append(*holders, holder)
+	if len(*holders) < maxParts {
+		*holders = device.WithHolder(*holders, labels.Holder())
 	}
 	if value, _ := device.Scale(row.Fields[0].Float(), m.unit); known && readings.Set(m.reading, value) != nil && value != 0 {
 		gpu.Impossible++
 	}
 }
 
-type labels []sample.Tag
-
-func (l labels) first(keys ...string) *string {
-	for _, key := range keys {
-		if i := slices.IndexFunc(l, func(t sample.Tag) bool { return strings.EqualFold(t.Key, key) }); i >= 0 {
-			return new(strings.Clone(l[i].Value))
-		}
-	}
-	return nil
-}
-
-func (l labels) text(keys ...string) string { return *cmp.Or(l.first(keys...), new("")) }
-
-func (s *Scrape) find(l labels, line int) *Found {
-	id := [2]string{l.text("Hostname"), l.text("UUID", "gpu")}
+func (s *Scrape) find(l Labels, line int) *Found {
+	id := [2]string{strings.Clone(l.Node()), strings.Clone(l.Text("UUID", "gpu"))}
 	if s.byID[id] == nil && id[1] != "" && len(s.GPUs) < maxGPUs {
 		gpu := device.NewGPU()
-		gpu.UUID, gpu.Model, gpu.Node = l.first("UUID"), l.first("modelName"), l.first("Hostname")
-		gpu.PCI, gpu.Index, gpu.Minor = device.PCI(l.text("pci_bus_id")), device.Count(l.text("gpu")), device.Count(strings.TrimPrefix(l.text("device"), "nvidia"))
+		gpu.UUID, gpu.Model, gpu.Node = l.first("UUID"), l.first("modelName"), device.Text(id[0])
+		gpu.PCI, gpu.Index, gpu.Minor = device.PCI(l.Text("pci_bus_id")), device.Count(l.Text("gpu")), device.Count(strings.TrimPrefix(l.Text("device"), "nvidia"))
 		if s.byID == nil {
 			s.byID = map[[2]string]*Found{}
 		}
@@ -125,8 +116,8 @@ func (s *Scrape) find(l labels, line int) *Found {
 	return s.byID[id]
 }
 
-func instanceOf(gpu *device.GPU, l labels) *device.Instance {
-	id := device.Count(l.text("GPU_I_ID"))
+func instanceOf(gpu *device.GPU, l Labels) *device.Instance {
+	id := device.Count(l.Text("GPU_I_ID"))
 	if id == nil {
 		return nil
 	}

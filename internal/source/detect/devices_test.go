@@ -123,7 +123,7 @@ func TestKernelLogs(t *testing.T) {
 		Events []map[string]any
 	}, same func(string, any, any)) {
 		events := []map[string]any{}
-		for _, f := range file.Faults {
+		for _, f := range file.Report.Faults {
 			events = append(events, map[string]any{"line": f.Line, "kind": map[string]string{"xid": "Xid", "sxid": "SXid"}[f.Kind], "pci": f.PCI, "code": cmp.Or(f.Xid, f.SXid), "pid": f.PID})
 			same("uuid", f.UUID, want.UUIDs[*f.PCI])
 		}
@@ -205,7 +205,7 @@ Nov 30 12:00:00 gpu01 kernel: NVRM: Xid (0000:4c:00): 999, something new
 func TestFaultsAreDatedAndAdvised(t *testing.T) {
 	file, _, err := readSamples(t, lossAndRepeats, source.Flags{})
 	var got []string
-	for _, f := range file.Faults {
+	for _, f := range file.Report.Faults {
 		got = append(got, asJSON([]any{f.Kind, f.Xid, f.PCI, f.UUID, f.Time, f.Uptime, f.Class, f.Action != ""}))
 	}
 	if want := `["xid",31,"0000:3b:00","GPU-0a","2026-11-30T10:00:00Z",null,"application",true] ` +

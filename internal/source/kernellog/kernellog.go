@@ -83,13 +83,12 @@ func (p *Parser) markLost(pci string) (isNews bool) {
 }
 
 func (p *Parser) xid(number int, line string, parts []string) *device.Fault {
-	const fallenOffTheBus = 79
 	f, code := p.fault("xid", number, line, parts[2]), device.Count(parts[3])
 	if f.PID = device.Count(parts[4]); parts[1] == "S" {
 		f.Kind, f.SXid, f.PCI, f.Advice = "sxid", code, new(strings.ToLower(parts[2])), device.SwitchAdvice(harmless.MatchString(line))
 		return f
 	}
-	if f.Xid, f.Advice = code, device.XidAdvice(*code, harmless.MatchString(line)); *code == fallenOffTheBus {
+	if f.Xid, f.Advice = code, device.XidAdvice(*code, harmless.MatchString(line)); *code == fleet.XidLost {
 		p.markLost(*f.PCI)
 	}
 	return f
@@ -146,10 +145,10 @@ func Read(text *stream.Text, zone *time.Location, out *source.Result) error {
 			out.Report.Records--
 			out.Problem(number, "this Xid message is cut off, or has no address or code")
 		case fault == nil:
-		case len(out.Faults) == source.MaxListed:
+		case len(out.Report.Faults) == source.MaxListed:
 			out.Remark(number, "only the first 10,000 faults are listed")
 		default:
-			if out.Faults = append(out.Faults, *fault); fault.Time != nil {
+			if out.Report.Faults = append(out.Report.Faults, *fault); fault.Time != nil {
 				out.Mention(fleet.At(*fault.Time))
 			}
 		}

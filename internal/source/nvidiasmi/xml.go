@@ -148,7 +148,9 @@ func gpuOf(e *element) (gpu device.GPU, impossible int, bad error) {
 	}
 	for _, item := range e.items("processes") {
 		values := item.values()
-		gpu.Processes = append(gpu.Processes, processOf(values["pid"], values["process_name"], values["used_memory"], values["gpu_instance_id"]))
+		process := processOf(values["pid"], values["process_name"], values["used_memory"], values["gpu_instance_id"])
+		process.Display = values["type"] == "G"
+		gpu.Processes = append(gpu.Processes, process)
 	}
 	return gpu, impossible, bad
 }

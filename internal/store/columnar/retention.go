@@ -103,6 +103,11 @@ func (s *Store) joinRollUps(ctx context.Context, t *table, parts []*stored) erro
 }
 
 func (s *Store) expireRows(ctx context.Context, t *table, parts []*stored, cutoff int64) error {
+	first := slices.MinFunc(parts, func(a, b *stored) int { return cmp.Compare(a.first, b.first) }).first
+	last := slices.MaxFunc(parts, func(a, b *stored) int { return cmp.Compare(a.last, b.last) }).last
+	if err := s.announceDeletion(ctx, t, first, min(last+1, cutoff)); err != nil {
+		return err
+	}
 	if p := parts[0]; len(parts) == 1 && p.isSettled() && p.last < cutoff {
 		// The usual case takes no room and no reading: the roll-up gets a part of its own.
 		rest, err := s.newPart(t, p.position)
@@ -188,6 +193,9 @@ func (s *Store) Drop(ctx context.Context, name string) error {
 	}
 	t.compacting.Lock()
 	defer t.compacting.Unlock()
+	if err := s.announceDeletion(ctx, t, sample.MinTime, sample.MaxTime); err != nil {
+		return err
+	}
 	t.flushing.Lock()
 	defer t.flushing.Unlock()
 	// No write may commit between the deletion and our forgetting the table.

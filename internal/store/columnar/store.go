@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -35,6 +36,7 @@ type Store struct {
 	dir     string
 	db      *sqlitefile.DB
 	queries *sandbox.Pool
+	hook    atomic.Pointer[store.DeletionHook]
 
 	commits     chan *commit
 	flushWanted chan struct{}

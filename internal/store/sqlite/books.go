@@ -76,7 +76,7 @@ func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appen
 	if err != nil {
 		return err
 	}
-	var account any
+	var account any // none for a node or a fault
 	if event.Job != nil {
 		account = fleet.Fold(event.Job.Account)
 	}

@@ -22,7 +22,7 @@ func Books(t *testing.T, open Opener) {
 	t.Helper()
 	for name, test := range map[string]func(*testing.T, store.Books){
 		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
-		"concurrent writers": testConcurrent, "notes": testNotes,
+		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity,
 	} {
 		t.Run(name, func(t *testing.T) {
 			books := open(t, t.TempDir())

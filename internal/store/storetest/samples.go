@@ -27,6 +27,7 @@ func Samples(t *testing.T, open OpenSamples) {
 		"standard tables": standardTables, "merge": lastValueWins, "types": typesWidenOrAreRefused, "names": namesStayApart,
 		"limits": limitsRefuseByName, "retention": rollUpsOutliveRows, "backfill": backfillCountsOnce, "drop": dropFreesTheName,
 		"logs": logSearch, "follow": logsAreFollowed, "nodes": recentNodes, "concurrent": concurrentWrites, "scope": scopeIsNeeded,
+		"scan": testScan,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,192 @@
+package activity
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sample"
+)
+
+const (
+	// A GPU that is silent is shown as unknown for this long, and then left out.
+	liveFor = fleet.Day
+	maxLive = 200_000
+	// assumedPeriod stands in until a second sample tells it.
+	assumedPeriod = fleet.Minute
+)
+
+// Live keeps the latest reading of each GPU. It is safe for concurrent use.
+type Live struct {
+	Rules
+	mutex   sync.Mutex
+	devices map[liveKey]*liveDevice
+	agents  map[string]AgentStatus
+	swept   fleet.Time
+}
+
+type liveKey struct {
+	node string
+	Key
+}
+
+type liveDevice struct {
+	origin
+	model, profile, holders string
+	values                  [quantities]float64
+	times                   [quantities]fleet.Time
+	time                    fleet.Time
+	period                  fleet.Millis
+	// quietSince is NoTime unless the last utilisation was low. While first is set, it
+	// is only when we began to look.
+	quietSince fleet.Time
+	first      bool
+}
+
+func (d *liveDevice) speaks(since, at fleet.Time) bool {
+	return since.Add(periodsSpoken*cmp.Or(d.period, assumedPeriod)) > at
+}
+
+// current allows for the time that a newer sample takes to get here.
+func (d *liveDevice) current(since, now fleet.Time) bool {
+	return d.speaks(since, now.Add(-10*fleet.Second))
+}
+
+// value is NaN once the reading is no longer current.
+func (d *liveDevice) value(q quantity, now fleet.Time) float64 {
+	if d.current(d.times[q], now) {
+		return d.values[q]
+	}
+	return math.NaN()
+}
+
+// Add takes any rows.
+func (l *Live) Add(rows []sample.Row, now fleet.Time) {
+	var t table
+	var r reading
+	known, locked := false, false
+	for i := range rows {
+		if i == 0 || rows[i].Table != rows[i-1].Table {
+			t, known = tables[rows[i].Table]
+		}
+		at := timeOf(&rows[i])
+		if !known && rows[i].Table != device.AgentTable || at < now.Add(-liveFor) || at > now.Add(liveFor) {
+			continue
+		}
+		if !locked {
+			l.mutex.Lock()
+			l.sweep(now)
+			locked = true
+		}
+		if !known {
+			l.addAgent(&rows[i])
+		} else if t.read(&rows[i], &r) {
+			l.add(&r)
+		}
+	}
+	if locked {
+		l.mutex.Unlock()
+	}
+}
+
+func (l *Live) sweep(now fleet.Time) {
+	if l.devices == nil {
+		l.devices, l.agents = map[liveKey]*liveDevice{}, map[string]AgentStatus{}
+	}
+	if now.Sub(l.swept) > fleet.Hour {
+		l.swept = now
+		maps.DeleteFunc(l.devices, func(_ liveKey, d *liveDevice) bool { return now.Sub(d.time) > liveFor })
+		maps.DeleteFunc(l.agents, func(_ string, a AgentStatus) bool { return now.Sub(fleet.At(a.Seen)) > liveFor })
+	}
+}
+
+// keep copies a row's text only when it changes.
+func keep(kept *string, text string) {
+	if *kept != text {
+		*kept = strings.Clone(text)
+	}
+}
+
+func (l *Live) add(r *reading) {
+	d := l.devices[liveKey{r.node, r.Key}]
+	switch {
+	case d == nil && len(l.devices) < maxLive:
+		d = &liveDevice{time: r.time, quietSince: fleet.NoTime, first: true}
+		l.devices[liveKey{strings.Clone(r.node), r.clone()}] = d
+	case d == nil || r.time < d.time || r.origin > d.origin && d.speaks(d.time, r.time):
+		return
+	}
+	keep(&d.model, cmp.Or(r.model, d.model))
+	keep(&d.profile, cmp.Or(r.profile, d.profile))
+	if r.time == d.time && r.origin == dcgmTables {
+		r.holders = union(d.holders, r.holders)
+	}
+	keep(&d.holders, r.holders)
+
+	percent := known(r.values[busy], r.values[engineBusy])
+	if r.origin == dcgmTables && r.has(engineBusy) && d.speaks(d.times[busy], r.time) {
+		percent = d.values[busy]
+	}
+	if r.origin != dcgmTables || r.has(busy) || r.has(engineBusy) {
+		if quiet := percent < l.Below; !quiet {
+			d.quietSince, d.first = fleet.NoTime, false
+		} else if unbroken := d.speaks(d.time, r.time); !unbroken || !d.quietSince.Known() {
+			d.quietSince, d.first = r.time, d.first && unbroken
+		}
+	}
+	if stated := r.values[period]; stated >= 1 {
+		d.period = fleet.Millis(min(stated, float64(maxPeriod)))
+	} else if gap := r.time.Sub(d.time); gap > 0 {
+		d.period = min(gap, maxPeriod)
+	}
+	for q := range quantities {
+		if r.has(q) || r.origin != dcgmTables || q == index {
+			d.values[q], d.times[q] = r.values[q], r.time
+		}
+	}
+	d.origin, d.time = r.origin, r.time
+}
+
+// known returns the first that is a number.
+func known(a, b float64) float64 {
+	if math.IsNaN(a) {
+		return b
+	}
+	return a
+}
+
+// Unsure returns the nodes with a GPU that has been quiet ever since we began to look.
+func (l *Live) Unsure() (nodes []string) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for key, d := range l.devices {
+		if d.first && d.quietSince.Known() {
+			nodes = append(nodes, key.node)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+// Recall dates such GPUs' quiet back, by a node's stored activity.
+func (l *Live) Recall(node string, devices Devices) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for _, stored := range devices {
+		d := l.devices[liveKey{node, stored.Key}]
+		if d == nil || !d.first {
+			continue
+		}
+		for _, r := range slices.Backward(stored.Runs) {
+			if r.State == Quiet && r.From < d.quietSince && r.To >= d.quietSince {
+				d.quietSince = r.From
+			}
+		}
+		d.first = false
+	}
+}

@@ -1,0 +1,139 @@
+package agent
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/source/cgroup"
+	"github.com/gputally/gputally/internal/source/slurmstep"
+)
+
+// attribution says who holds each GPU: the pods and jobs that it was given to, and
+// whoever runs a process on it.
+type attribution struct {
+	host cgroup.Host
+	pods atomic.Pointer[latest[map[string][]device.Holder]]
+	jobs atomic.Pointer[latest[[]slurmstep.Grant]]
+
+	mutex     sync.Mutex
+	processes map[int]identified
+}
+
+type identified struct {
+	name   *string
+	holder device.Holder
+	at     time.Time
+}
+
+// identityAge is short beside the time that it takes for a PID to be used again.
+const identityAge = 30 * time.Second
+
+// attribute heeds what the schedulers said within three of their periods.
+func (a *attribution) attribute(gpus []device.GPU, now time.Time, period time.Duration) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	maps.DeleteFunc(a.processes, func(_ int, p identified) bool { return now.Sub(p.at) > identityAge })
+	a.grantJobs(gpus, fresh(a.jobs.Load(), period), now)
+	pods := fresh(a.pods.Load(), period)
+	withPods := func(holders []device.Holder, ids ...*string) []device.Holder {
+		for _, id := range ids {
+			for _, holder := range pods[*cmp.Or(id, new(""))] {
+				holders = device.WithHolder(holders, holder)
+			}
+		}
+		return holders
+	}
+	for i := range gpus {
+		gpu := &gpus[i]
+		gpu.Holders = withPods(gpu.Holders, gpu.UUID, gpu.PCI)
+		for j := range gpu.Instances {
+			gpu.Instances[j].Holders = withPods(gpu.Instances[j].Holders, gpu.Instances[j].UUID)
+		}
+		for j := range gpu.Processes {
+			a.attributeProcess(gpu, &gpu.Processes[j], now)
+		}
+		// In use by someone is not the same as free.
+		for _, p := range gpu.Processes {
+			if holders := holdersOf(gpu, p); !p.Display && len(*holders) == 0 {
+				*holders = []device.Holder{{Unidentified: true}}
+			}
+		}
+	}
+}
+
+// grantJobs takes Slurm's GPU N to be /dev/nvidiaN, which is not NVML's GPU N. A site
+// may number them otherwise, so a job that runs on another GPU is left to its processes,
+// as are all on a node with MIG.
+func (a *attribution) grantJobs(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) {
+	if len(grants) == 0 || slices.ContainsFunc(gpus, func(gpu device.GPU) bool { return len(gpu.Instances) > 0 }) {
+		return
+	}
+	has := func(job string, gpu *device.GPU) bool {
+		number := cmp.Or(gpu.Minor, gpu.Index)
+		return number != nil && slices.ContainsFunc(grants, func(g slurmstep.Grant) bool { return *g.Job == job && slices.Contains(g.Minors, *number) })
+	}
+	strays := map[string]bool{}
+	for i := range gpus {
+		for _, p := range gpus[i].Processes {
+			if job := a.identify(p.PID, now).holder.Job; job != nil && !has(*job, &gpus[i]) {
+				strays[*job] = true
+			}
+		}
+	}
+	for i := range gpus {
+		for _, g := range grants {
+			if !strays[*g.Job] && has(*g.Job, &gpus[i]) {
+				gpus[i].Holders = device.WithHolder(gpus[i].Holders, g.Holder)
+			}
+		}
+	}
+}
+
+func (a *attribution) identify(pid *int, now time.Time) identified {
+	if pid == nil {
+		return identified{}
+	}
+	id, known := a.processes[*pid]
+	if !known {
+		id.name, id.holder = a.host.Identify(*pid)
+		id.at = now
+		a.processes[*pid] = id
+	}
+	return id
+}
+
+// holdersOf returns those of the GPU, or of the instance that a process is on.
+func holdersOf(gpu *device.GPU, p device.Process) *[]device.Holder {
+	if i := slices.IndexFunc(gpu.Instances, func(instance device.Instance) bool { return instance.Runs(p) }); i >= 0 {
+		return &gpu.Instances[i].Holders
+	}
+	return &gpu.Holders
+}
+
+func (a *attribution) attributeProcess(gpu *device.GPU, p *device.Process, now time.Time) {
+	if p.Display {
+		return
+	}
+	id, holders := a.identify(p.PID, now), holdersOf(gpu, *p)
+	p.Name = cmp.Or(p.Name, id.name)
+	h := id.holder
+	// Where Slurm makes no cgroups, or a job starts a container, only the user tells.
+	if i := slices.IndexFunc(*holders, func(job device.Holder) bool {
+		return job.Job != nil && cmp.Or(h.Job, h.PodUID) == nil && job.User != nil && h.User != nil && *job.User == *h.User
+	}); i >= 0 {
+		h = (*holders)[i]
+	}
+	// A pod whose name cannot be looked up is most likely one that the kubelet named.
+	if h.PodUID != nil && h.Pod == nil && slices.ContainsFunc(*holders, func(h device.Holder) bool { return h.Pod != nil }) {
+		if len(*holders) == 1 {
+			p.Holder = (*holders)[0].String()
+		}
+		return
+	}
+	p.Holder, *holders = h.String(), device.WithHolder(*holders, h)
+}

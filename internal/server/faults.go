@@ -1,0 +1,88 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/store"
+)
+
+type (
+	faultsInput struct {
+		Window
+		Class string `query:"class" enum:"application,driver,hardware,unknown"`
+		Open  bool   `query:"open" doc:"Only those that still last."`
+		Limit int    `query:"limit" minimum:"0" default:"1000" doc:"The most to return; 0 is all."`
+	}
+	faultsOutput struct{ Body *activity.FaultList }
+)
+
+func (s *Server) addFaults(api huma.API) {
+	huma.Register(api, huma.Operation{
+		OperationID: "list-faults", Method: http.MethodGet, Path: "/api/v1/faults", Security: needsToken,
+		Summary: "Faults of GPUs and network links in a window, latest first, and the jobs that had the GPU",
+	}, s.faults)
+}
+
+func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, error) {
+	if !scopeOf(ctx).All() {
+		return nil, huma.Error403Forbidden("faults belong to no account, so a token that is limited to accounts cannot read them")
+	}
+	window, zone, err := s.window(in.Window)
+	if err != nil {
+		return nil, err
+	}
+	warnings := s.catchUp(ctx, window, in.has) // dcgm-exporter's Xids come by way of samples
+	records, err := s.records.settled(ctx)
+	if err != nil {
+		return nil, s.failure(ctx, "reading the books", err)
+	}
+	chosen := slices.DeleteFunc(slices.Clone(records.Faults), func(f fleet.Fault) bool {
+		return f.Start >= window.To || f.End.Known() && (in.Open || f.End < window.From) || !in.has(f.Node) || in.Class != "" && f.Class != in.Class
+	})
+	list := activity.ListFaults(chosen, in.Limit, records, zone)
+	list.Warnings = append(list.Warnings, warnings...)
+	return &faultsOutput{list}, nil
+}
+
+// Record keeps events that this process itself made.
+func (s *Server) Record(ctx context.Context, events []fleet.Event) error {
+	appended, err := s.Books.Append(ctx, slices.Values(events), nil)
+	s.announce(appended)
+	return err
+}
+
+// recordKernelLog gives each fault no length: a log does not say when one ended.
+func (s *Server) recordKernelLog(ctx context.Context, file *source.Result, options source.Options) (store.Appended, error) {
+	if options.Samples.Node == "" {
+		return store.Appended{}, huma.Error422UnprocessableEntity(file.File + ": say whose kernel log it is, with --node")
+	}
+	var records fleet.Records
+	for _, f := range file.Report.Faults {
+		at := fleet.NoTime
+		if f.Time != nil {
+			at = fleet.At(*f.Time)
+		} else if f.Uptime != nil && options.Origin.Known() {
+			at = options.Origin.Add(fleet.Millis(min(*f.Uptime*1000, float64(fleet.MaxMillis))))
+		}
+		if !at.InRange() {
+			return store.Appended{}, huma.Error422UnprocessableEntity(fmt.Sprintf(
+				"%s:%d: the fault has no full date. Use `journalctl -k -o short-iso` or `dmesg --time-format iso`, or give the time of the boot with --origin", file.File, f.Line))
+		}
+		facts := f.Facts(options.Samples.Node)
+		id := fmt.Sprintf("%s/%s/%d/%s", facts.Node, facts.PCI, at, facts.Name())
+		records.Faults = append(records.Faults, fleet.Fault{FaultFacts: facts, ID: id, Start: at, End: at, Observed: at})
+	}
+	appended, err := s.Books.Append(ctx, records.Events, nil)
+	if err != nil {
+		return appended, s.failure(ctx, "recording the file", err)
+	}
+	return appended, nil
+}

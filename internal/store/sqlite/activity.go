@@ -1,0 +1,118 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// forEach runs a statement once for each item.
+func forEach[T any](ctx context.Context, tx *sql.Tx, query string, items []T, args func(T) []any) error {
+	statement, err := tx.PrepareContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer statement.Close()
+	for _, item := range items {
+		if _, err := statement.ExecContext(context.WithoutCancel(ctx), args(item)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func keyOf(at activity.NodeHour) []any { return []any{at.Node, int64(at.Hour)} }
+
+// MarkDirty implements store.Books.
+func (b *Books) MarkDirty(ctx context.Context, hours []activity.NodeHour) error {
+	return b.db.Update(ctx, func(tx *sql.Tx) error {
+		return forEach(ctx, tx, `INSERT INTO dirty_hours (node, hour) VALUES (?, ?) ON CONFLICT DO NOTHING`, hours, keyOf)
+	})
+}
+
+// Dirty implements store.Books.
+func (b *Books) Dirty(ctx context.Context) (hours []activity.NodeHour, _ error) {
+	err := b.db.Each(ctx, func(rows *sql.Rows) error {
+		var at activity.NodeHour
+		err := rows.Scan(&at.Node, &at.Hour)
+		hours = append(hours, at)
+		return err
+	}, `SELECT node, hour FROM dirty_hours ORDER BY hour, node`)
+	return hours, err
+}
+
+// SaveActivity implements store.Books.
+func (b *Books) SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error {
+	var saved []activity.Hour
+	var emptied []activity.NodeHour
+	for _, h := range hours {
+		if len(h.Devices) > 0 {
+			saved = append(saved, h)
+		} else {
+			emptied = append(emptied, h.NodeHour)
+		}
+	}
+	return b.db.Update(ctx, func(tx *sql.Tx) error {
+		err := forEach(ctx, tx, `INSERT INTO activity VALUES (?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET watched = excluded.watched, devices = excluded.devices`,
+			saved, func(h activity.Hour) []any { return append(keyOf(h.NodeHour), h.Watched(), s2.Encode(nil, h.Encode())) })
+		if err == nil {
+			err = forEach(ctx, tx, `DELETE FROM activity WHERE node = ? AND hour = ?`, emptied, keyOf)
+		}
+		if err == nil {
+			err = forEach(ctx, tx, `DELETE FROM dirty_hours WHERE node = ? AND hour = ?`, clean, keyOf)
+		}
+		return err
+	})
+}
+
+// hoursOf returns the bounds of the starts of the hours that span overlaps.
+func hoursOf(span fleet.Span) []any {
+	return []any{int64(activity.HourOf(max(span.From, fleet.MinTime))), int64(span.To)}
+}
+
+// SealActivity implements store.Books.
+func (b *Books) SealActivity(ctx context.Context, span fleet.Span) error {
+	_, err := b.db.Writer.ExecContext(ctx, `UPDATE activity SET sealed = 1 WHERE hour >= ? AND hour < ? AND NOT sealed`, hoursOf(span)...)
+	return err
+}
+
+// Activity implements store.Books.
+func (b *Books) Activity(ctx context.Context, scope fleet.Scope, query store.ActivityQuery, visit func(activity.Hour) error) error {
+	if !scope.All() {
+		return store.ErrScope
+	}
+	where, args := `hour >= ? AND hour < ? AND sealed >= ?`, append(hoursOf(query.Span), query.Sealed)
+	if query.Node != nil {
+		where, args = where+` AND node = ?`, append(args, *query.Node)
+	}
+	return b.db.Each(ctx, func(rows *sql.Rows) error {
+		var hour activity.Hour
+		var packed sql.RawBytes
+		if err := rows.Scan(&hour.Node, &hour.Hour, &packed); err != nil {
+			return err
+		}
+		text, err := s2.Decode(nil, packed)
+		if err == nil {
+			err = hour.Decode(text)
+		}
+		if err != nil {
+			return fmt.Errorf("the activity of %q at %d: %w", hour.Node, hour.Hour, err)
+		}
+		return visit(hour)
+	}, `SELECT node, hour, devices FROM activity WHERE `+where+` ORDER BY node, hour`, args...)
+}
+
+// WatchedNodes implements store.Books.
+func (b *Books) WatchedNodes(ctx context.Context, scope fleet.Scope) (nodes []string, _ error) {
+	err := b.db.Each(ctx, func(rows *sql.Rows) error {
+		nodes = append(nodes, "")
+		return rows.Scan(&nodes[len(nodes)-1])
+	}, `SELECT DISTINCT node FROM activity WHERE watched AND ? ORDER BY node`, scope.All())
+	return nodes, err
+}
