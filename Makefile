@@ -15,7 +15,7 @@ test:
 	go test ./...
 
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/bus ./probe
+	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./probe
 
 lint: node_modules
 	go vet ./...
@@ -40,9 +40,10 @@ fuzz:
 	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts -fuzztime $(FUZZTIME)
 	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip -fuzztime $(FUZZTIME)
 
-bench: build static ## Needs DuckDB's command line and VictoriaMetrics on the PATH
+bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exporter on the PATH
 	go run ./bench/statement -gputally bin/gputally-static
 	go run ./bench/samples
+	go run ./bench/agent
 	go test ./encode -run '^$$' -bench Line -count 5
 	go test ./probe -run '^$$' -bench Call -count 5
 
