@@ -2,6 +2,8 @@
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gputally-tools
 export PATH := $(TOOLS)/go:$(PATH):$(TOOLS)/kubernetes/bin:/usr/sbin:/sbin
 FUZZTIME ?= 30s
+# Unbounded, shrinking each new input takes most of the time.
+FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
 .PHONY: build static test race lint integration fuzz bench tools-dir
 
@@ -29,16 +31,18 @@ integration: build static ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 ./integration
 
 fuzz:
-	go test ./internal/source/detect -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
-	go test ./internal/source/detect -run '^$$' -fuzz FuzzTelemetry -fuzztime $(FUZZTIME)
-	go test ./internal/source/influx -run '^$$' -fuzz FuzzParser -fuzztime $(FUZZTIME)
-	go test ./internal/source/remotewrite -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
-	go test ./internal/sample -run '^$$' -fuzz FuzzUnpack -fuzztime $(FUZZTIME)
-	go test ./encode -run '^$$' -fuzz FuzzOthersReadItBack -fuzztime $(FUZZTIME)
-	go test ./internal/literal -run '^$$' -fuzz FuzzValues -fuzztime $(FUZZTIME)
-	go test ./internal/pricing -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
-	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts -fuzztime $(FUZZTIME)
-	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip -fuzztime $(FUZZTIME)
+	go test ./internal/source/detect -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
+	go test ./internal/source/detect -run '^$$' -fuzz FuzzTelemetry $(FUZZFLAGS)
+	go test ./internal/source/influx -run '^$$' -fuzz FuzzParser $(FUZZFLAGS)
+	go test ./internal/source/remotewrite -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
+	go test ./internal/activity -run '^$$' -fuzz FuzzRows $(FUZZFLAGS)
+	go test ./internal/activity -run '^$$' -fuzz FuzzDecode $(FUZZFLAGS)
+	go test ./internal/sample -run '^$$' -fuzz FuzzUnpack $(FUZZFLAGS)
+	go test ./encode -run '^$$' -fuzz FuzzOthersReadItBack $(FUZZFLAGS)
+	go test ./internal/literal -run '^$$' -fuzz FuzzValues $(FUZZFLAGS)
+	go test ./internal/pricing -run '^$$' -fuzz FuzzParse $(FUZZFLAGS)
+	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts $(FUZZFLAGS)
+	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip $(FUZZFLAGS)
 
 bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exporter on the PATH
 	go run ./bench/statement -gputally bin/gputally-static

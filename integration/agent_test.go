@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	neturl "net/url"
 	"os"
 	"os/exec"
 	"regexp"
@@ -50,7 +54,7 @@ func waitForFaults(t *testing.T, url string, want ...string) {
 func TestNVMLToStatement(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	m.serveKubelet(map[string]string{"train-0": "GPU-b::0", "eval-0": "GPU-b::3", "small": "MIG-a", "asleep": "GPU-h"})
+	m.serveKubelet(map[string]string{"train-0": "GPU-b::0", "eval-0": "GPU-b::3", "small": "MIG-a", "asleep": "nvidia1/vgpu0"})
 	_, url := serve(t, "--data", t.TempDir(), "--rate", "3600")
 	a := m.agent("--server", url)
 	waitForRows(t, url, "SELECT uuid, utilization_percent, holders FROM gpu_readings WHERE ts = (SELECT max(ts) FROM gpu_readings) ORDER BY 1",
@@ -157,20 +161,22 @@ func TestHungDriverIsReportedAndStopsNothingElse(t *testing.T) {
 }
 
 // The fake's energy counter numbers each process's reads, so a lost sample is a hole in it.
+var energy = regexp.MustCompile(`energy_joules_total{uuid="GPU-a"} (\S+)`)
+
 func TestAgentLosesNothingToOutagesAndKills(t *testing.T) {
 	t.Parallel()
 	m, random := newMachine(t), rand.New(rand.NewPCG(4, 4))
 	args := []string{"--data", t.TempDir(), "--listen", "127.0.0.1:" + freePort(t)}
 	server, url := serve(t, args...)
-	energy := regexp.MustCompile(`energy_joules_total{uuid="GPU-a"} (\S+)`)
 	const rounds = 12
 	var served int
 	var faults []string
 	for round := range rounds {
-		if round%4 == 1 {
+		switch round % 4 {
+		case 1:
 			check(t, server.Process.Kill())
 			_ = server.Wait()
-		} else if round%4 == 3 {
+		case 3:
 			server, _ = serve(t, args...)
 		}
 		m.logKernel(fmt.Sprintf("4,%d,0,-;NVRM: Xid (PCI:0000:99:00): %d, odd\n", round+2, 900+round))
@@ -212,6 +218,48 @@ func TestFullSpoolDropsOldSamplesAndNoEvents(t *testing.T) {
 	if top := output(t, "", binary, "top", "--server", url); !strings.Contains(top, "gpu17: its agent had no room for") {
 		t.Error(top)
 	}
+}
+
+func TestSkewIsShownAndAStopSendsAll(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	_, url := serve(t, "--data", t.TempDir())
+	target, err := neturl.Parse(url)
+	check(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		r.Header.Set("Date", time.Now().Add(-time.Hour).UTC().Format(http.TimeFormat))
+		return nil
+	}
+	slow := httptest.NewServer(proxy)
+	defer slow.Close()
+	a := m.agent("--server", slow.URL)
+	eventually(t, "top to show it", func() bool {
+		return regexp.MustCompile(`gpu17: its clock is 3[56]\d\d s ahead`).MatchString(output(t, "", binary, "top", "--server", url))
+	})
+	if report, err := exec.CommandContext(t.Context(), "env", m.command("doctor", "--server", slow.URL)...).Output(); !regexp.MustCompile(`problem +clock +\+3[56]\d\d s`).Match(report) {
+		t.Errorf("%v\n%s", err, report)
+	}
+	var last []string
+	eventually(t, "a reading", func() bool {
+		_, page := request(t, a.metrics, "")
+		last = energy.FindStringSubmatch(page)
+		return last != nil
+	})
+	stop(t, a.Cmd)
+	wantRows(t, url, "SELECT max(energy_joules) >= "+last[1]+" FROM gpu_readings", "[[true]]")
+}
+
+func TestShorterRetentionAtStartKeepsTheActivity(t *testing.T) {
+	t.Parallel()
+	data := t.TempDir()
+	server, url := serve(t, "--data", data)
+	write(t, url, fmt.Sprint("gpu_readings,node=n,uuid=a period_seconds=300,utilization_percent=9 ", time.Now().Add(-48*time.Hour).UnixMilli()))
+	check(t, server.Process.Kill())
+	_ = server.Wait()
+	_, url = serve(t, "--data", data, "--config", writeFile(t, t.TempDir(), "config.yaml", "retention: 1h\nidle: {below_percent: 10, after: 15m}"))
+	wantRows(t, url, "SELECT count(*) FROM gpu_readings", "[[0]]")
+	waitForAnswer(t, url+"/api/v1/activity", `"idle":"900"`)
 }
 
 func TestAgentWaitsForADriver(t *testing.T) {

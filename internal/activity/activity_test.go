@@ -274,13 +274,48 @@ func checkHolds(t *testing.T, hours []Hour, random *rand.Rand) {
 	}
 }
 
+const stored = "\x02a\x021\x08A100\x0c1g.5gb\x04" + "\x00\x90\x4e\x1c\x0cuser a\xa0\xc2\x1e\x01" + "\xc0\x3e\xd0\x0f\x16\x00\x00\x0e"
+
+func FuzzDecode(f *testing.F) {
+	f.Add([]byte(stored))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var first, second Hour
+		if first.Decode(text) == nil && (second.Decode(first.Encode()) != nil || !cmp.Equal(first, second)) {
+			t.Error(first, second)
+		}
+	})
+}
+
+// FuzzRows sends any line protocol through all that reads rows.
+func FuzzRows(f *testing.F) {
+	f.Add(agentRow + `a period_seconds=10,utilization_percent=3,power_watts=5,holders="job 1 of a,n/p" 1796032800
+gpu_instance_readings,node=n,uuid=a,instance=1,profile=3g.20gb period_seconds=1e9,engine_active_percent=50,holders="pod x" 1796032801
+DCGM_FI_DEV_XID_ERRORS,Hostname=n,gpu=0 value=1 1796032800
+DCGM_FI_DEV_XID_ERRORS,Hostname=n,gpu=0 value=2 1796032805
+agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
+	f.Fuzz(func(t *testing.T, lines string) {
+		var sink sampletest.Sink
+		if (&influx.Parser{Unit: int64(time.Second)}).Parse(lines, &sink) != nil {
+			return
+		}
+		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool { return r.Tidy() != nil || table{dcgmTables, nil}.nodeOf(&r) != "n" })
+		live := &Live{Rules: DefaultRules}
+		live.Add(rows, at(5))
+		hours, _ := reduce(t, rows)
+		hours = slices.DeleteFunc(hours, func(h Hour) bool { return h.Node != "n" })
+		summary := summarize(hours, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, recordsOf(hours), Keys...)
+		if _, err := json.Marshal([]any{summary, live.Board("", at(5), fleet.Settle(fleet.Records{}), nil)}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestStoredFormIsFrozen(t *testing.T) {
-	const stored = `[{"uuid":"a","instance":"1","model":"A100","profile":"1g.5gb","holders":["user a",""],"runs":[[0,5000,2,1,0,250000,-1],[9000,1000,3,0,1,0,7]]}]`
 	hour := Hour{NodeHour: NodeHour{"n", at(0)}}
 	err := hour.Decode([]byte(stored))
 	wanted := Devices{{Key{"a", "1"}, "A100", "1g.5gb", []Run{{between(0, 5), Busy, true, "user a", 250000, NoEnergy}, {between(9, 10), Lost, false, "", 0, 7}}}}
 	if diff := cmp.Diff(wanted, hour.Devices); err != nil || diff != "" || string(hour.Encode()) != stored {
-		t.Errorf("%v\n%s\n%s", err, diff, hour.Encode())
+		t.Errorf("%v\n%s\n%q", err, diff, hour.Encode())
 	}
 }
 

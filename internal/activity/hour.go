@@ -2,8 +2,6 @@ package activity
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"math"
 	"slices"
 
@@ -98,9 +96,8 @@ func overlay(top, under []Run) (runs []Run) {
 // Device is the runs of a GPU or a MIG instance, in order.
 type Device struct {
 	Key
-	Model   string `json:"model,omitempty"`
-	Profile string `json:"profile,omitempty"`
-	Runs    []Run  `json:"-"`
+	Model, Profile string
+	Runs           []Run
 }
 
 // Devices are those of one node, sorted: each GPU is followed by its instances.
@@ -144,54 +141,4 @@ func (h *Hour) Watched() bool {
 	return slices.ContainsFunc(h.Devices, func(d Device) bool {
 		return slices.ContainsFunc(d.Runs, func(r Run) bool { return r.Watched })
 	})
-}
-
-// storedDevice is the form in which a Device is kept. Never change it.
-type storedDevice struct {
-	Device
-	Holders []string `json:"holders"`
-	// Runs are: offset in the hour and length, in ms; state; 1 if watched; index in
-	// Holders; work; energy.
-	Runs [][7]int64 `json:"runs"`
-}
-
-// Encode returns the devices as they are stored.
-func (h *Hour) Encode() []byte {
-	stored := make([]storedDevice, len(h.Devices))
-	for i, d := range h.Devices {
-		s, numbers := &stored[i], map[string]int64{}
-		s.Device = d
-		for _, r := range d.Runs {
-			if _, known := numbers[r.Holders]; !known {
-				numbers[r.Holders], s.Holders = int64(len(s.Holders)), append(s.Holders, r.Holders)
-			}
-			var watched int64
-			if r.Watched {
-				watched = 1
-			}
-			s.Runs = append(s.Runs, [7]int64{int64(r.From.Sub(h.Hour)), int64(r.Length()), int64(r.State), watched, numbers[r.Holders], r.Work, r.Energy})
-		}
-	}
-	text, _ := json.Marshal(stored) // plain values
-	return text
-}
-
-// Decode is the reverse of Encode.
-func (h *Hour) Decode(text []byte) error {
-	var stored []storedDevice
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return err
-	}
-	h.Devices = make(Devices, len(stored))
-	for i, s := range stored {
-		h.Devices[i] = s.Device
-		for _, n := range s.Runs {
-			if n[4] < 0 || n[4] >= int64(len(s.Holders)) || n[2] < 0 || n[2] > int64(Lost) {
-				return errors.New("a run of activity is damaged")
-			}
-			from := h.Hour.Add(fleet.Millis(n[0]))
-			h.Devices[i].Runs = append(h.Devices[i].Runs, Run{fleet.Span{From: from, To: from.Add(fleet.Millis(n[1]))}, State(n[2]), n[3] == 1, s.Holders[n[4]], n[5], n[6]})
-		}
-	}
-	return nil
 }

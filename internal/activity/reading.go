@@ -89,10 +89,7 @@ func Sources() map[string][]string {
 }
 
 // Key names a GPU, or a MIG instance of one.
-type Key struct {
-	UUID     string `json:"uuid"`
-	Instance string `json:"instance,omitempty"`
-}
+type Key struct{ UUID, Instance string }
 
 func (k Key) compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.UUID, other.UUID), cmp.Compare(k.Instance, other.Instance))
@@ -198,24 +195,28 @@ const (
 	Reach         = periodsSpoken * maxPeriod
 )
 
-// Touched returns the hours whose activity rows may change. The names are the rows'.
-func Touched(rows []sample.Row) (touched map[NodeHour]struct{}) {
+// Touched returns the hours whose activity rows may change, and for each whether an agent
+// may have written them. The names are the rows'.
+func Touched(rows []sample.Row) (touched map[NodeHour]bool) {
 	var t table
 	var known bool
 	var last [2]NodeHour
 	for i := range rows {
 		if i == 0 || rows[i].Table != rows[i-1].Table {
 			t, known = tables[rows[i].Table]
+			last[0].Hour = fleet.NoTime
 		}
 		if !known {
 			continue
 		}
 		node, at := t.nodeOf(&rows[i]), timeOf(&rows[i])
-		if both := [2]NodeHour{{node, HourOf(at)}, {node, HourOf(at.Add(Reach))}}; touched == nil || both != last {
+		if both := [2]NodeHour{{node, HourOf(at)}, {node, HourOf(at.Add(Reach))}}; both != last {
 			if last = both; touched == nil {
-				touched = map[NodeHour]struct{}{}
+				touched = map[NodeHour]bool{}
 			}
-			touched[both[0]], touched[both[1]] = struct{}{}, struct{}{}
+			for _, hour := range both {
+				touched[hour] = touched[hour] || t.origin == ownTables
+			}
 		}
 	}
 	return touched

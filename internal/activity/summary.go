@@ -79,6 +79,7 @@ type lineKey [8]string // by Keys
 
 type sum struct {
 	gpus       map[[2]string]struct{}
+	last       *Device
 	time       [Gone + 1]fleet.GPUTime
 	work, read float64
 	energy     int64
@@ -125,7 +126,9 @@ func (s *sum) add(node string, p Part, ownUtilization bool) {
 	if s.gpus == nil {
 		s.gpus = map[[2]string]struct{}{}
 	}
-	s.gpus[[2]string{node, p.GPU.UUID}] = struct{}{}
+	if s.last != p.GPU {
+		s.last, s.gpus[[2]string{node, p.GPU.UUID}] = p.GPU, struct{}{}
+	}
 	s.time[p.Class].Add(p.Share.For(p.Length()))
 	if weight := float64(p.Share) * float64(p.Length()); ownUtilization && (p.Class == Active || p.Class == Idle) {
 		s.work, s.read = s.work+weight*p.Percent, s.read+weight

@@ -50,9 +50,12 @@ func (a *attribution) attribute(gpus []device.GPU, now time.Time, period time.Du
 	}
 	for i := range gpus {
 		gpu := &gpus[i]
-		gpu.Holders = withPods(gpu.Holders, gpu.UUID, gpu.PCI)
-		for j := range gpu.Instances {
-			gpu.Instances[j].Holders = withPods(gpu.Instances[j].Holders, gpu.Instances[j].UUID)
+		if len(pods) > 0 {
+			file := "nvidia" + text(gpu.Minor)
+			gpu.Holders = withPods(gpu.Holders, gpu.UUID, gpu.PCI, &file)
+			for j, instance := range gpu.Instances {
+				gpu.Instances[j].Holders = withPods(instance.Holders, instance.UUID, new(file+"/gi"+text(instance.ID)))
+			}
 		}
 		for j := range gpu.Processes {
 			a.attributeProcess(gpu, &gpu.Processes[j], now)

@@ -103,7 +103,7 @@ func (c *agentCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if cmp.Or(c.server.address, os.Getenv("GPUTALLY_SERVER")) != "" {
+	if c.server.named() {
 		closeQueues, errOpen := c.openQueues(ctx, &options)
 		if errOpen != nil {
 			return errOpen
@@ -117,13 +117,15 @@ func (c *agentCommand) run(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	if c.listen != "" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.listen)
-		if err != nil {
+		switch listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.listen); {
+		case err == nil:
+			defer serveMetrics(listener, exporter).Close()
+			fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s for node %s\n", listener.Addr(), options.Node)
+		case options.Sink == nil || cmd.Flags().Changed("listen"):
 			return err
+		default:
+			options.Log.Warn("/metrics is not served; choose another address with --listen", "error", err)
 		}
-		page := serveMetrics(listener, exporter)
-		defer page.Close()
-		fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s for node %s\n", listener.Addr(), options.Node)
 	}
 	stayLean(ctx)
 	exporter.Run(ctx)
@@ -162,7 +164,10 @@ func (c *agentCommand) openQueues(ctx context.Context, options *agent.Options) (
 		return nil, errors.Join(err, events.Close())
 	}
 	options.Sink, options.Journal = options.Queue.Enqueue, events
-	return func() error { return errors.Join(options.Queue.Close(), events.Close()) }, nil
+	return func() error {
+		options.Queue.Drain(2 * time.Second) // the node may never come back
+		return errors.Join(options.Queue.Close(), events.Close())
+	}, nil
 }
 
 func serveMetrics(listener net.Listener, exporter agent.Exporter) *http.Server {

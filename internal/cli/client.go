@@ -29,6 +29,8 @@ func (f *serverFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "`FILE` that holds the server's token (default: $GPUTALLY_TOKEN)")
 }
 
+func (f *serverFlags) named() bool { return f.address+os.Getenv("GPUTALLY_SERVER") != "" }
+
 // readToken reads a token from a file or the environment. No flag takes one
 // itself, since other users can see a process's arguments.
 func readToken(path string) (string, error) {

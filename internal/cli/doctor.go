@@ -62,7 +62,7 @@ func newDoctor() *cobra.Command {
 				return err
 			}
 			looker.Once(cmd.Context())
-			findings := slices.Concat(examineNode(looker), []finding{examineScheduler()}, examineServer(cmd, client))
+			findings := slices.Concat(examineNode(looker), []finding{examineScheduler()}, examineServer(cmd, client, server.named()))
 			if format.json {
 				err = export.JSON(cmd.OutOrStdout(), map[string]any{"node": options.Node, "checks": findings})
 			} else {
@@ -119,13 +119,16 @@ func examineScheduler() finding {
 	return finding{"scheduler", "absent", "neither sacct nor kubectl is on the PATH", "Import job records from a machine that has one."}
 }
 
-func examineServer(cmd *cobra.Command, client *client) []finding {
+func examineServer(cmd *cobra.Command, client *client, named bool) []finding {
 	// An empty write stores nothing, and needs what a real one does.
 	err := client.send(cmd.Context(), "/api/v2/write", nil, &input{Reader: strings.NewReader("\n"), size: 1}, "text/plain", io.Discard)
 	findings := []finding{{"server", "ok", client.base.Redacted() + " takes samples", ""}}
-	if errors.As(err, new(passingError)) {
-		findings[0] = finding{"server", "problem", err.Error(), ""}
-	} else if err != nil {
+	switch unreached := errors.As(err, new(passingError)); {
+	case unreached && !named:
+		findings[0] = finding{"server", "absent", "none is named, and none answers at " + defaultAddress, "Give --server or start `gputally serve`. With neither, an agent only serves /metrics."}
+	case unreached:
+		findings[0] = finding{"server", "problem", err.Error(), "Check the address and the firewall. An agent keeps its samples until it is back."}
+	case err != nil:
 		findings[0] = finding{"server", "problem", err.Error(), "An agent needs a token that may write, and a server with a sample store."}
 	}
 	if client.skew != nil {

@@ -111,11 +111,12 @@ func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) erro
 	}
 	outcome := fmt.Sprintf("%s read, %s new, %s known already", words.Count(imported.Records, "record"),
 		words.Group(strconv.Itoa(imported.Added)), words.Group(strconv.Itoa(imported.Known)))
-	if imported.Kind == detect.KindPriceBook {
+	switch {
+	case imported.Kind == detect.KindPriceBook:
 		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
-	} else if imported.Kind == kernellog.Kind {
+	case imported.Kind == kernellog.Kind:
 		outcome = words.Count(len(imported.Faults), "report") + " of faults, " + words.Group(strconv.Itoa(imported.Added)) + " new"
-	} else if len(imported.Tables) > 0 {
+	case len(imported.Tables) > 0:
 		outcome = words.Count(imported.Stored, "sample") + " stored in " + words.Printable(words.List(imported.Tables, 5))
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s\n", words.Printable(imported.File), imported.Kind, outcome)

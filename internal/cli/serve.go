@@ -117,6 +117,9 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	}
 	defer func() { err = errors.Join(err, closeSamples()) }()
 	api, err := server.New(ctx, options)
+	if err == nil && options.Samples != nil { // only now is what expires reduced first
+		err = s.samples.applyRetention(ctx, options.Samples)
+	}
 	if err != nil {
 		return err
 	}

@@ -23,9 +23,7 @@ func (s *sampleSettings) open(ctx context.Context, data string, options *server.
 	} else if err != nil {
 		return nil, err
 	}
-	if err = s.applyRetention(ctx, samples); err == nil {
-		options.Forwarder, err = forward.Start(ctx, filepath.Join(data, "forward"), s.targets, retentionsOf(samples), options.Log)
-	}
+	options.Forwarder, err = forward.Start(ctx, filepath.Join(data, "forward"), s.targets, retentionsOf(samples), options.Log)
 	if err != nil {
 		return nil, errors.Join(err, samples.Close())
 	}

@@ -103,7 +103,7 @@ func (c *topCommand) run(cmd *cobra.Command, _ []string) error {
 			board, err = fetch(ctx)
 		}
 	}
-	if c.local || errors.As(err, new(passingError)) && c.server.address+os.Getenv("GPUTALLY_SERVER") == "" {
+	if c.local || errors.As(err, new(passingError)) && !c.server.named() {
 		if fetch, err = fromThisMachine(ctx, options, book); err == nil {
 			board, err = fetch(ctx)
 		}

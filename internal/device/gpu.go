@@ -109,7 +109,7 @@ var absent = regexp.MustCompile(`(?i)^(\[.*\]|#?n/?a|none|null|nan|-|unknown( er
 
 // Text returns nil for all the ways in which tools say that they do not know.
 func Text(text string) *string {
-	if text = strings.TrimSpace(text); absent.MatchString(text) {
+	if text = strings.TrimSpace(strings.ReplaceAll(text, "\u00a0", " ")); absent.MatchString(text) {
 		return nil
 	}
 	return new(strings.Clone(text))

@@ -31,6 +31,7 @@ type route struct {
 	sender sender
 	queue  *spool.Spool
 	wake   chan struct{}
+	hurry  chan struct{} // closed when rows must no longer linger
 	log    *slog.Logger
 
 	sent, refused, dropped, failures atomic.Int64
@@ -44,7 +45,7 @@ func Start(ctx context.Context, dir string, targets []Target, retentions Retenti
 	ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, target := range targets {
 		target.skew = new(atomic.Pointer[time.Duration])
-		r := &route{Target: target, wake: make(chan struct{}, 1), log: log.With("target", target.Name)}
+		r := &route{Target: target, wake: make(chan struct{}, 1), hurry: make(chan struct{}), log: log.With("target", target.Name)}
 		err := os.MkdirAll(dir, 0o700)
 		if err == nil {
 			r.sender, err = target.sender(retentions)
@@ -59,6 +60,19 @@ func Start(ctx context.Context, dir string, targets []Target, retentions Retenti
 		f.running.Go(func() { r.run(ctx) })
 	}
 	return f, nil
+}
+
+// Drain waits until the queues are empty, or for a time. It may be called once.
+func (f *Forwarder) Drain(limit time.Duration) {
+	deadline := time.Now().Add(limit)
+	for _, r := range f.routes {
+		close(r.hurry)
+	}
+	for _, r := range f.routes {
+		for rows, _ := r.queue.Size(); rows > 0 && time.Now().Before(deadline); rows, _ = r.queue.Size() {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
 }
 
 // Close stops sending. What is queued is sent after the next Start.
@@ -142,7 +156,6 @@ func (r *route) run(ctx context.Context) {
 			case <-time.After(idlePeriod):
 			case <-ctx.Done():
 			}
-			r.linger(ctx)
 			continue
 		}
 		if r.deliver(ctx, batch.Rows) {
@@ -160,6 +173,7 @@ func (r *route) run(ctx context.Context) {
 func (r *route) linger(ctx context.Context) {
 	select {
 	case <-time.After(r.Linger):
+	case <-r.hurry:
 	case <-ctx.Done():
 	}
 }

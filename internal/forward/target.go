@@ -26,7 +26,7 @@ type Target struct {
 	// Tables are names, in which * matches anything. None is all.
 	Tables     []string
 	QueueBytes int64
-	// Linger is how long rows may wait for others to be sent with.
+	// Linger is the pause after a small request, in which rows gather for the next.
 	Linger time.Duration
 
 	// Of a file.

@@ -150,6 +150,17 @@ func TestLastingFaultEndsAtAResetOrAReboot(t *testing.T) {
 	n.want("Xid 48 GPU-a 10-30 []", "Xid 119 GPU-b 40-50 []", "Xid 13 GPU-b 60-60 []")
 }
 
+func TestFormat1StillLoads(t *testing.T) {
+	n := &node{t: t, saved: []byte(`{"since":0,"boot":"boot1","sequence":8,"ports":{"mlx5_0/1":{"up":true,"downs":3}},
+		"gpus":[{"vendor":"nvidia","uuid":"GPU-a","pci":"0000:3a:00","model":"H100","index":0,"missing":true,"energy":5}],
+		"open":[{"kind":"fault","id":"x","fault":{"node":"n","kind":"lost","uuid":"GPU-a","class":"hardware","start":"1970-01-01T00:10:00Z"}}]}`)}
+	n.restart("boot1", 0, 20)
+	n.Logged(xid(13, "a"), 7, minute(5))
+	n.see("a", "1", 9, 30)
+	n.SawPort("mlx5_0/1", Port{true, 4}, minute(40))
+	n.want("Lost GPU GPU-a 10-30 []", "Link down mlx5_0/1 40-40 []")
+}
+
 func TestLinkFlaps(t *testing.T) {
 	n := start(t, 0)
 	for i, port := range []Port{{true, 3}, {true, 3}, {true, 4}, {false, 5}, {false, 5}, {true, 5}, {true, 0}} {

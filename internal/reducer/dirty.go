@@ -46,6 +46,7 @@ type Reducer struct {
 
 type dirtyHour struct {
 	marked  bool // in the books
+	byAgent bool // may be
 	writers int
 	// written and reduced are values of Reducer.writes: at its last write, and at the
 	// start of its last pass.
@@ -67,7 +68,7 @@ func New(ctx context.Context, options Options) (*Reducer, error) {
 	}
 	marks, err := options.Books.Dirty(ctx)
 	for _, at := range marks {
-		r.hours[at] = &dirtyHour{marked: true, written: 1}
+		r.hours[at] = &dirtyHour{marked: true, byAgent: true, written: 1}
 	}
 	if err == nil {
 		options.Samples.BeforeDeleting(r.beforeDeleting)
@@ -94,18 +95,19 @@ func (r *Reducer) Write(ctx context.Context, rows []sample.Row) ([]sample.Row, [
 	return taken, rejected, err
 }
 
-func (r *Reducer) begin(touched map[activity.NodeHour]struct{}) (hours []*dirtyHour, unmarked []activity.NodeHour, _ error) {
+func (r *Reducer) begin(touched map[activity.NodeHour]bool) (hours []*dirtyHour, unmarked []activity.NodeHour, _ error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if len(r.hours) >= maxDirty {
 		return nil, nil, store.ErrBusy
 	}
-	for at := range touched {
+	for at, byAgent := range touched {
 		h := r.hours[at]
 		if h == nil {
 			h, at.Node = new(dirtyHour), strings.Clone(at.Node)
 			r.hours[at] = h
 		}
+		h.byAgent = h.byAgent || byAgent
 		if h.writers++; !h.marked {
 			unmarked = append(unmarked, at)
 		}

@@ -45,10 +45,10 @@ func (r *Reducer) Run(ctx context.Context) {
 
 // CatchUp reduces what was written before the call, for the hours that are wanted. It
 // starts no pass after a time, and returns how many hours it left.
-func (r *Reducer) CatchUp(ctx context.Context, within time.Duration, wanted func(activity.NodeHour) bool) (left int, _ error) {
+func (r *Reducer) CatchUp(ctx context.Context, within time.Duration, wanted func(at activity.NodeHour, byAgent bool) bool) (left int, _ error) {
 	patient, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
-	left, err := r.reduce(patient, func(at activity.NodeHour, h *dirtyHour) bool { return h.stale() && wanted(at) })
+	left, err := r.reduce(patient, func(at activity.NodeHour, h *dirtyHour) bool { return h.stale() && wanted(at, h.byAgent) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = ctx.Err()
 	}

@@ -78,7 +78,7 @@ func lines(node string, percent, from, to int) (all []string) {
 
 func (s stores) catchUp() {
 	s.T.Helper()
-	if left, err := s.Samples.(*reducer.Reducer).CatchUp(s.T.Context(), time.Hour, func(activity.NodeHour) bool { return true }); left > 0 || err != nil {
+	if left, err := s.Samples.(*reducer.Reducer).CatchUp(s.T.Context(), time.Hour, func(activity.NodeHour, bool) bool { return true }); left > 0 || err != nil {
 		s.T.Error(left, err)
 	}
 }

@@ -54,6 +54,8 @@ func (in Window) has(node string) bool {
 	return in.Node == "" || fleet.HostKey(in.Node) == fleet.HostKey(node)
 }
 
+func (in Window) concerns(node string, _ bool) bool { return in.has(node) }
+
 type (
 	activityInput struct {
 		Window
@@ -85,11 +87,13 @@ func (s *Server) addActivity(api huma.API) {
 const catchUpTime = 10 * time.Second
 
 // catchUp returns a warning if it could not. The answer is then as of the last reduction.
-func (s *Server) catchUp(ctx context.Context, span fleet.Span, ofNode func(string) bool) []string {
+func (s *Server) catchUp(ctx context.Context, span fleet.Span, ofNode func(node string, byAgent bool) bool) []string {
 	if s.reducer == nil {
 		return nil
 	}
-	left, err := s.reducer.CatchUp(ctx, catchUpTime, func(at activity.NodeHour) bool { return !at.Span().Clip(span).Empty() && ofNode(at.Node) })
+	left, err := s.reducer.CatchUp(ctx, catchUpTime, func(at activity.NodeHour, byAgent bool) bool {
+		return !at.Span().Clip(span).Empty() && ofNode(at.Node, byAgent)
+	})
 	switch {
 	case err != nil:
 		return []string{fmt.Sprintf("The latest samples of GPUs are left out, because they could not be reduced: %v.", err)}
@@ -135,7 +139,7 @@ func (s *Server) activity(ctx context.Context, in *activityInput) (*activityOutp
 		return nil, huma.Error400BadRequest(err.Error())
 	}
 	around := widened(window, tally.Margin())
-	warnings := s.catchUp(ctx, around, in.has)
+	warnings := s.catchUp(ctx, around, in.concerns)
 	if tally.Records, err = s.records.settled(ctx); err == nil {
 		err = s.eachNode(ctx, store.ActivityQuery{Span: around}, func(node string, devices activity.Devices) {
 			if in.has(node) {

@@ -39,7 +39,7 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 	if err != nil {
 		return nil, err
 	}
-	warnings := s.catchUp(ctx, window, in.has) // dcgm-exporter's Xids come by way of samples
+	warnings := s.catchUp(ctx, window, in.concerns) // dcgm-exporter's Xids come by way of samples
 	records, err := s.records.settled(ctx)
 	if err != nil {
 		return nil, s.failure(ctx, "reading the books", err)

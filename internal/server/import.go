@@ -110,13 +110,14 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, err
 	}
 	imported := Imported{Report: file.Report, Stored: stored}
-	if file.Kind == kernellog.Kind {
+	switch {
+	case file.Kind == kernellog.Kind:
 		if imported.Appended, err = s.recordKernelLog(ctx, file, options); err != nil {
 			return nil, err
 		}
-	} else if file.PriceBook != nil {
+	case file.PriceBook != nil:
 		err = s.Books.SetPrices(ctx, file.PriceBook)
-	} else if !file.IsTelemetry {
+	case !file.IsTelemetry:
 		// sinfo prints no time, and a newer list has to win over an older one.
 		for i := range file.Records.Nodes {
 			if node := &file.Records.Nodes[i]; !node.Observed.Known() {

@@ -145,7 +145,7 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 	if err != nil {
 		return nil, err
 	}
-	s.catchUp(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, s.records.unscheduled.mayLack)
+	s.catchUp(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, s.records.unscheduled.concerns)
 	records, changes, err := s.records.settledAt(ctx)
 	if err != nil {
 		return nil, err

@@ -140,7 +140,7 @@ func (s *Server) prepare(ctx context.Context, in *Selection, request ledger.Requ
 		return nil, huma.Error400BadRequest(err.Error())
 	}
 	w.query.Scope = scopeOf(ctx)
-	w.warnings = append(w.warnings, s.catchUp(ctx, widened(w.query.Window, activity.MaxGap), s.records.unscheduled.mayLack)...)
+	w.warnings = append(w.warnings, s.catchUp(ctx, widened(w.query.Window, activity.MaxGap), s.records.unscheduled.concerns)...)
 	if w.fleet, err = s.records.settled(ctx); err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
 	}

@@ -41,11 +41,11 @@ func (u *unscheduled) saved(hours []activity.Hour) {
 	}
 }
 
-// mayLack reports whether a node is not known to have a scheduler.
-func (u *unscheduled) mayLack(node string) bool {
+// concerns reports whether samples of a node could change the records.
+func (u *unscheduled) concerns(node string, byAgent bool) bool {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	return !u.named[fleet.HostKey(node)]
+	return byAgent && !u.named[fleet.HostKey(node)]
 }
 
 // noteNames relies on records only ever being added at the end.

@@ -202,6 +202,16 @@ const lossAndRepeats = `[Mon Nov 30 09:00:00 2026] NVRM: GPU at PCI:0000:3b:00: 
 Nov 30 12:00:00 gpu01 kernel: NVRM: Xid (0000:4c:00): 999, something new
 [    7.000000] NVRM: Xid (PCI:0000:4c`
 
+func TestLogCopiedFromATerminalOrAPage(t *testing.T) {
+	const line = "[Mon Nov 30 10:00:00 2026] NVRM: Xid (PCI:0000:3b:00): 31, pid=7\n"
+	for _, text := range []string{strings.ReplaceAll(line, " ", "\u00a0"), strings.NewReplacer("[", "\x1b[32m[", "NVRM", "\x1b[0m\x1b[33mNVRM", ": Xid", "\x1b[0m: Xid").Replace(line)} {
+		file, _, err := readSamples(t, text, source.Flags{})
+		if faults := file.Report.Faults; len(faults) != 1 || *faults[0].Xid != 31 || faults[0].Time == nil {
+			t.Errorf("%q: %v %s", text, err, asJSON(faults))
+		}
+	}
+}
+
 func TestFaultsAreDatedAndAdvised(t *testing.T) {
 	file, _, err := readSamples(t, lossAndRepeats, source.Flags{})
 	var got []string

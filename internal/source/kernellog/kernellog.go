@@ -33,6 +33,7 @@ var (
 // Is reports whether head is a kernel log: a fault is in it, or most of its first
 // lines are the kernel's.
 func Is(head, top []byte) bool {
+	top = []byte(plain(string(top)))
 	found := len(kernelLine.FindAllIndex(top, -1))
 	return found > 0 && 2*found > bytes.Count(top, []byte("\n")) || xidLine.Match(top) || found > 0 && bytes.Contains(head, []byte("NVRM: "))
 }
@@ -48,9 +49,19 @@ type Parser struct {
 	named *device.Fault
 }
 
+var colour = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
+// plain undoes what a terminal or a web page does to a log.
+func plain(text string) string {
+	return strings.ReplaceAll(colour.ReplaceAllString(text, ""), "\u00a0", " ")
+}
+
 // Line returns the fault that a line reports, or nil.
 func (p *Parser) Line(number int, line string) *device.Fault {
-	if !strings.Contains(line, "Xid (") && !strings.Contains(line, "NVRM: ") {
+	if !strings.Contains(line, "Xid") && !strings.Contains(line, "NVRM") {
+		return nil
+	}
+	if line = plain(line); !strings.Contains(line, "Xid (") && !strings.Contains(line, "NVRM: ") {
 		return nil
 	}
 	if p.uuids == nil {

@@ -17,8 +17,8 @@ import (
 // Socket is where a kubelet serves the API.
 const Socket = "/var/lib/kubelet/pod-resources/kubelet.sock"
 
-// Holders returns them by the UUID of a GPU or MIG instance, or by the bus address
-// that AMD's plugin uses.
+// Holders returns them by the UUID of a GPU or MIG instance, by the bus address that
+// AMD's plugin uses, or by Google's nvidiaN and nvidiaN/giM.
 func Holders(ctx context.Context, socket string) (map[string][]device.Holder, error) {
 	if _, err := os.Stat(socket); err != nil {
 		return nil, fmt.Errorf("no kubelet is in reach: %w", err)
@@ -37,6 +37,7 @@ func Holders(ctx context.Context, socket string) (map[string][]device.Holder, er
 			for _, devices := range container.GetDevices() {
 				for _, id := range devices.GetDeviceIds() {
 					id, _, _ = strings.Cut(id, "::") // a replica of a time-sliced GPU
+					id, _, _ = strings.Cut(id, "/vgpu")
 					if pci := device.PCI(id); pci != nil {
 						id = *pci
 					}

@@ -115,7 +115,8 @@ func ReadXML(text *stream.Text, zone *time.Location, samples *source.Samples) er
 		case err != nil:
 			return stream.Failed(samples.Result, line, err)
 		case opening.Name.Local == "timestamp":
-			if at, err := time.ParseInLocation(time.ANSIC, strings.TrimSpace(e.Text), zone); err == nil {
+			taken = nil
+			if at, err := time.ParseInLocation(time.ANSIC, strings.Join(strings.Fields(e.Text), " "), zone); err == nil {
 				taken = &at
 			}
 		case opening.Name.Local == "gpu":

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -31,9 +32,13 @@ func keyOf(at activity.NodeHour) []any { return []any{at.Node, int64(at.Hour)} }
 
 // MarkDirty implements store.Books.
 func (b *Books) MarkDirty(ctx context.Context, hours []activity.NodeHour) error {
-	return b.db.Update(ctx, func(tx *sql.Tx) error {
+	err := b.db.Update(ctx, func(tx *sql.Tx) error {
 		return forEach(ctx, tx, `INSERT INTO dirty_hours (node, hour) VALUES (?, ?) ON CONFLICT DO NOTHING`, hours, keyOf)
 	})
+	if sqlitefile.IsFull(err) {
+		return store.ErrFull
+	}
+	return err
 }
 
 // Dirty implements store.Books.

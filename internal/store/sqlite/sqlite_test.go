@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/storetest"
@@ -113,6 +114,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	notes, errNotes := books.Notes(t.Context(), fleet.AllAccounts())
 	prices, errPrices := books.Prices(t.Context())
 	must(errors.Join(errAppend, errNotes, errPrices))
+	must(books.MarkDirty(t.Context(), []activity.NodeHour{{}})) // which later formats added
 	if again != (store.Appended{Known: 3}) || len(notes) != 1 || !strings.Contains(string(prices), "2.5") {
 		t.Errorf("%+v, notes %v, prices %q", again, notes, prices)
 	}
