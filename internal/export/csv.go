@@ -13,7 +13,7 @@ import (
 var csvFigures = []string{
 	"jobs", "attempts", "gpu_seconds", "gpu_hours", "cost", "cost_precise", "currency", "unpriced_gpu_seconds",
 	"hardware_cost", "percent", "wait_median_seconds", "wait_p95_seconds",
-	"capacity", "oversold", "unavailable", "unallocated", "starting", "active", "idle", "hung", "unknown", "from", "to",
+	"capacity", "oversold", "unavailable", "unallocated", "starting", "active", "idle", "hung", "unknown", "from", "to", "estimated_gpu_seconds",
 }
 
 // CSV writes one row for each line and none for the total, so that a column can
@@ -38,7 +38,7 @@ func CSV(w io.Writer, s *ledger.Statement) error {
 		for _, figure := range []*string{
 			line.Cost, line.CostPrecise, s.Currency, &line.UnpricedGPUSeconds, line.HardwareCost, &line.Percent, line.Wait.Median, line.Wait.P95,
 			split.Capacity, split.Oversold, split.Unavailable, split.Unallocated,
-			&split.Starting, &split.Active, &split.Idle, &split.Hung, &split.Unknown, s.From, s.To,
+			&split.Starting, &split.Active, &split.Idle, &split.Hung, &split.Unknown, s.From, s.To, &line.EstimatedGPUSeconds,
 		} {
 			cells = append(cells, orElse(figure, ""))
 		}

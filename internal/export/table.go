@@ -45,6 +45,8 @@ func JobTable(w io.Writer, list *ledger.JobList) error {
 			state := orElse(a.State, "-")
 			if job.Runaway && a.Status == "open" {
 				state += " (runaway?)"
+			} else if a.Status == "estimated" {
+				state += " (estimated)"
 			}
 			who, figures := []string{"", "", "", ""}, []string{"", ""}
 			if i == 0 {

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -131,6 +132,7 @@ func figureColumns(s *ledger.Statement) []figureColumn {
 	}
 	linesHaveCapacity := len(s.Lines) > 0 && s.Lines[0].Split.Capacity != nil
 	add(linesHaveCapacity, "unallocated", func(l *ledger.Line) string { return hours(*l.Split.Unallocated) })
+	add(cmp.Or(s.Total.EstimatedGPUSeconds, "0") != "0", "estimated", func(l *ledger.Line) string { return hours(l.EstimatedGPUSeconds) })
 	add(s.Currency != nil && s.Total.UnpricedGPUSeconds != "0", "unpriced", func(l *ledger.Line) string { return hours(l.UnpricedGPUSeconds) })
 	add(true, strings.TrimSpace("cost "+orElse(s.Currency, "")), func(l *ledger.Line) string { return money(l.Cost, "unpriced") })
 	// Lines of holders have the cost of what they held. The total's is that of all

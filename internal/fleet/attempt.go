@@ -1,6 +1,9 @@
 package fleet
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // Source is the kind of system that a record came from.
 type Source string
@@ -12,6 +15,12 @@ const (
 	SourceOther   Source = "other"
 	// SourceProcesses is an agent's samples, on a node that has no scheduler.
 	SourceProcesses Source = "processes"
+	// SourceKubernetes is a watch of an API server.
+	SourceKubernetes Source = "kubernetes"
+	// SourceStateMetrics is what a Prometheus has kept of kube-state-metrics.
+	SourceStateMetrics Source = "kube-state-metrics"
+	// SourcePoints is a scheduler that reports time points.
+	SourcePoints Source = "points"
 )
 
 // Status says how far a version of an attempt can be trusted. A higher one wins.
@@ -50,6 +59,7 @@ type Attempt struct {
 	*Owner
 	*Class
 	*Grant
+	Course *Course // nil in a record from a file
 
 	ID    string // the scheduler's own id: a raw Slurm job id, a pod's UID
 	Alias string // the id that people use, where it differs: "7_3", "ns/pod"
@@ -77,6 +87,25 @@ func NewAttempt() Attempt {
 
 // Job is the id to show to people.
 func (a *Attempt) Job() string {
+	if a.Grouped() {
+		return cmp.Or(a.Course.Group.Name, a.Course.Group.ID)
+	}
+	return a.Label()
+}
+
+// JobID is the scheduler's own id of the job.
+func (a *Attempt) JobID() string {
+	if a.Grouped() {
+		return a.Course.Group.ID
+	}
+	return a.ID
+}
+
+// IsEstimated reports whether the times of a were inferred.
+func (a *Attempt) IsEstimated() bool { return a.Status == Estimated || a.Source == SourceStateMetrics }
+
+// Label is the id to show for a itself, which may be one pod of its job.
+func (a *Attempt) Label() string {
 	if a.Alias != "" {
 		return a.Alias
 	}
@@ -97,7 +126,7 @@ func (a *Attempt) Held() Span {
 	case a.End.Known():
 		return Span{a.Start, a.End}
 	default:
-		return Span{a.Start, max(a.Start, a.Observed)}
+		return Span{a.Start, max(a.Start, max(a.Start, a.Observed).Add(-a.Paused()))}
 	}
 }
 
@@ -119,7 +148,7 @@ const runawayGrace = Day
 // Runaway reports whether a is still running a day or more past its time limit,
 // which usually means that the scheduler lost track of it.
 func (a *Attempt) Runaway() bool {
-	return a.Status == Open && a.Start.Known() && a.Limit > 0 && a.Held().Length() >= a.Limit+runawayGrace
+	return a.Status == Open && !a.Live() && a.Start.Known() && a.Limit > 0 && a.Held().Length() >= a.Limit+runawayGrace
 }
 
 // requeued reports whether the state of a promises a further attempt.

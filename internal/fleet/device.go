@@ -33,6 +33,8 @@ type Claim struct {
 type Grant struct {
 	Devices []Device
 	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM
+	// Unpriced, if it is set, says why no price may be applied.
+	Unpriced string
 }
 
 // CheckDevices refuses more devices than one record may state.

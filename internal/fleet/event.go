@@ -9,13 +9,17 @@ import (
 // Event is one version of a record in the form in which it is sent and stored.
 // Its JSON is public: add to it, and never rename.
 type Event struct {
-	Kind     string      `json:"kind" enum:"job,node,fault"`
+	Kind     string      `json:"kind" enum:"job,node,fault,point,queue,pool,feed"`
 	Cluster  string      `json:"cluster,omitempty" doc:"Leave out if there is only one."`
-	ID       string      `json:"id" doc:"The scheduler's own id of the job, the node's name, or any that is the fault's alone."`
+	ID       string      `json:"id" doc:"The scheduler's own id of the job; the name of the node, the queue or the feed's cluster; or any that is the fault's or the pool event's alone."`
 	Observed string      `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
 	Job      *JobEvent   `json:"job,omitempty"`
 	Node     *NodeEvent  `json:"node,omitempty"`
 	Fault    *FaultEvent `json:"fault,omitempty"`
+	Point    *PointEvent `json:"point,omitempty"`
+	Queue    *QueueEvent `json:"queue,omitempty"`
+	Pool     *PoolEvent  `json:"pool,omitempty"`
+	Feed     *FeedEvent  `json:"feed,omitempty"`
 }
 
 // The kinds of Event.
@@ -23,6 +27,10 @@ const (
 	KindJob   = "job"
 	KindNode  = "node"
 	KindFault = "fault"
+	KindPoint = "point"
+	KindQueue = "queue"
+	KindPool  = "pool"
+	KindFeed  = "feed"
 )
 
 // JobEvent describes one attempt of a job. Times are RFC 3339.
@@ -49,6 +57,8 @@ type JobEvent struct {
 	End       string            `json:"end,omitempty"`
 	Elapsed   string            `json:"elapsed_seconds,omitempty" doc:"The time to bill, where it is not end - start."`
 	Limit     string            `json:"limit_seconds,omitempty"`
+	Unpriced  string            `json:"unpriced,omitempty" doc:"Why no price may be applied."`
+	Course    *CourseEvent      `json:"course,omitempty"`
 }
 
 // DeviceEvent is a Device.
@@ -77,6 +87,10 @@ type NodeEvent struct {
 	To               string           `json:"to,omitempty"`
 	Unavailable      string           `json:"unavailable_gpus,omitempty"`
 	UnavailableSince string           `json:"unavailable_since,omitempty"`
+	Estimated        bool             `json:"estimated,omitempty" doc:"From or to had to be inferred."`
+	VRAM             int64            `json:"gpu_memory_bytes,omitempty" minimum:"0" doc:"Of one GPU."`
+	Memory           int64            `json:"memory_bytes,omitempty" minimum:"0"`
+	Disk             int64            `json:"disk_bytes,omitempty" minimum:"0"`
 }
 
 var statusNames = []string{Open: "open", Estimated: "estimated", Final: "final"}
@@ -91,7 +105,7 @@ func (a *Attempt) Event() Event {
 		QoS: a.QoS, State: a.State, Labels: a.Labels, Nodes: a.Nodes, GPUs: DeviceEvents(a.Devices),
 		Submit: wireTime(a.Submit), Start: wireTime(a.Start), End: wireTime(a.End),
 		Running: wireTime(a.Running), Starting: a.Running == Forever,
-		Elapsed: wireSeconds(a.Elapsed), Limit: wireSeconds(a.Limit),
+		Elapsed: wireSeconds(a.Elapsed), Limit: wireSeconds(a.Limit), Unpriced: a.Unpriced, Course: a.Course.event(),
 	}
 	if claim := a.Claim; claim != (Claim{}) {
 		job.Claim = &ClaimEvent{
@@ -107,6 +121,7 @@ func (n *Node) Event() Event {
 	node := &NodeEvent{
 		Unnamed: n.Unnamed, Pools: n.Pools, GPUs: DeviceEvents(n.Devices), Slices: n.Slices, Unit: n.Unit,
 		From: wireTime(n.From), To: wireTime(n.To), UnavailableSince: wireTime(n.UnavailableSince),
+		Estimated: n.Estimated, VRAM: n.VRAM, Memory: n.Memory, Disk: n.Disk,
 	}
 	if n.Unavailable > 0 {
 		node.Unavailable = n.Unavailable.String()
@@ -114,23 +129,24 @@ func (n *Node) Event() Event {
 	return Event{Kind: KindNode, Cluster: n.Cluster, ID: n.Name, Observed: wireTime(n.Observed), Node: node}
 }
 
-// Events yields every record of r in its wire form.
+// Events yields every record of r in its wire form, but for the feeds.
 func (r Records) Events(yield func(Event) bool) {
 	for _, a := range r.Attempts {
 		if !yield(a.Event()) {
 			return
 		}
 	}
-	for i := range r.Nodes {
-		if !yield(r.Nodes[i].Event()) {
-			return
+	_ = yieldAll(r.Nodes, (*Node).Event, yield) && yieldAll(r.Faults, (*Fault).Event, yield) && yieldAll(r.Marks, (*Mark).Event, yield) &&
+		yieldAll(r.Queues, (*Queue).Event, yield) && yieldAll(r.PoolChanges, (*PoolChange).Event, yield)
+}
+
+func yieldAll[T any](records []T, event func(*T) Event, yield func(Event) bool) bool {
+	for i := range records {
+		if !yield(event(&records[i])) {
+			return false
 		}
 	}
-	for i := range r.Faults {
-		if !yield(r.Faults[i].Event()) {
-			return
-		}
-	}
+	return true
 }
 
 // DeviceEvents returns devices in their wire form.

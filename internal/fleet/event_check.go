@@ -11,26 +11,42 @@ import (
 
 // Add checks e and appends the record that it describes.
 func (r *Records) Add(e Event, shared *Interner) error {
+	objects := map[string]bool{
+		KindJob: e.Job != nil, KindNode: e.Node != nil, KindFault: e.Fault != nil, KindPoint: e.Point != nil,
+		KindQueue: e.Queue != nil, KindPool: e.Pool != nil, KindFeed: e.Feed != nil,
+	}
+	fits := objects[e.Kind]
+	for kind, present := range objects {
+		fits = fits && present == (kind == e.Kind)
+	}
 	var f fields
 	switch {
 	case e.ID == "":
 		return errors.New("id is missing")
-	case e.Kind == KindJob && e.Job != nil && e.Node == nil && e.Fault == nil:
-		if a := f.attempt(e, shared); f.err == nil {
-			r.Attempts = append(r.Attempts, a)
-		}
-	case e.Kind == KindNode && e.Node != nil && e.Job == nil && e.Fault == nil:
-		if n := f.node(e); f.err == nil {
-			r.Nodes = append(r.Nodes, n)
-		}
-	case e.Kind == KindFault && e.Fault != nil && e.Job == nil && e.Node == nil:
-		if fault := f.fault(e); f.err == nil {
-			r.Faults = append(r.Faults, fault)
-		}
+	case !fits:
+		return fmt.Errorf(`kind must be "job", "node", "fault", "point", "queue", "pool" or "feed", with the one object of that name, not %.30q`, e.Kind)
+	case e.Job != nil:
+		keep(&r.Attempts, f.attempt(e, shared), &f)
+	case e.Node != nil:
+		keep(&r.Nodes, f.node(e), &f)
+	case e.Fault != nil:
+		keep(&r.Faults, f.fault(e), &f)
+	case e.Point != nil:
+		keep(&r.Marks, f.mark(e), &f)
+	case e.Queue != nil:
+		keep(&r.Queues, f.queue(e), &f)
+	case e.Pool != nil:
+		keep(&r.PoolChanges, f.poolChange(e), &f)
 	default:
-		return fmt.Errorf(`kind must be "job", "node" or "fault", with the one object of that name, not %.30q`, e.Kind)
+		keep(&r.Feeds, f.feed(e), &f)
 	}
 	return f.err
+}
+
+func keep[T any](list *[]T, record T, f *fields) {
+	if f.err == nil {
+		*list = append(*list, record)
+	}
 }
 
 // fields converts the fields of an event and keeps the first error.
@@ -44,7 +60,7 @@ func (f *fields) check(ok bool, message string) {
 
 func (f *fields) attempt(e Event, shared *Interner) *Attempt {
 	job := e.Job
-	grant := Grant{Devices: f.devices(job.GPUs)}
+	grant := Grant{Devices: f.devices(job.GPUs), Unpriced: job.Unpriced}
 	if claim := job.Claim; claim != nil {
 		grant.Claim = Claim{
 			TFLOPSRequest: f.number("tflops_request", claim.TFLOPSRequest, 6, 0, math.MaxInt64),
@@ -56,8 +72,8 @@ func (f *fields) attempt(e Event, shared *Interner) *Attempt {
 	a := &Attempt{
 		Owner: shared.Owner(Owner{Cluster: e.Cluster, Account: job.Account, User: job.User, Namespace: job.Namespace, Labels: job.Labels}),
 		Class: shared.Class(Class{Source: cmp.Or(Source(job.Source), SourceOther), Queue: job.Queue, Pool: job.Pool, QoS: job.QoS, State: job.State}),
-		Grant: shared.Grant(grant),
-		ID:    e.ID, Alias: job.Alias, Name: job.Name, Nodes: job.Nodes,
+		Grant: shared.Grant(grant), Course: f.course(job.Course),
+		ID: e.ID, Alias: job.Alias, Name: job.Name, Nodes: job.Nodes,
 		Submit: f.time("submit", job.Submit), Start: f.time("start", job.Start),
 		Running: f.time("running", job.Running), End: f.time("end", job.End),
 		Elapsed: Millis(f.number("elapsed_seconds", job.Elapsed, 3, int64(NoMillis), int64(MaxMillis))),
@@ -105,6 +121,7 @@ func (f *fields) node(e Event) Node {
 		From: f.time("from", node.From), To: f.time("to", node.To),
 		Unavailable:      Share(f.number("unavailable_gpus", node.Unavailable, 6, 0, int64(MaxShare))),
 		UnavailableSince: f.time("unavailable_since", node.UnavailableSince),
+		Estimated:        node.Estimated, VRAM: node.VRAM, Memory: node.Memory, Disk: node.Disk,
 	}
 	if n.Observed = f.time("observed", e.Observed); !n.Observed.Known() {
 		n.Observed = max(n.From, n.To, n.UnavailableSince)

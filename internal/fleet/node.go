@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -26,7 +27,11 @@ type Node struct {
 	Unavailable      Share // how much was out of service, at most all of it
 	UnavailableSince Time  // NoTime if the record does not say
 
-	Observed Time
+	// The bytes of one GPU, and of the host; 0 is not known.
+	VRAM, Memory, Disk int64
+
+	Observed  Time
+	Estimated bool // From or To was inferred
 }
 
 // NewNode returns a node with no GPUs and no known times.
@@ -41,6 +46,11 @@ func (n *Node) GPUs() Share {
 		total += device.Count
 	}
 	return total
+}
+
+// SameHardware reports whether a job would get the same of n as of other.
+func (n *Node) SameHardware(other *Node) bool {
+	return n.Unit == other.Unit && slices.Equal(n.Devices, other.Devices) && slices.Equal(n.Pools, other.Pools) && maps.Equal(n.Slices, other.Slices)
 }
 
 // Span is the time in which n exists.

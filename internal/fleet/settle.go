@@ -9,11 +9,16 @@ import (
 	"strings"
 )
 
-// Records are versions of attempts, nodes and faults, in any order and with any repeats.
+// Records are versions of what events describe, in any order and with any repeats.
 type Records struct {
-	Attempts []*Attempt
-	Nodes    []Node
-	Faults   []Fault
+	Attempts    []*Attempt
+	Nodes       []Node
+	Faults      []Fault
+	Marks       []Mark
+	Queues      []Queue
+	PoolChanges []PoolChange
+	// Feeds are not versions: they go to Fleet.WithFeeds.
+	Feeds []Feed
 }
 
 // Append adds more to r.
@@ -21,13 +26,20 @@ func (r *Records) Append(more Records) {
 	r.Attempts = append(r.Attempts, more.Attempts...)
 	r.Nodes = append(r.Nodes, more.Nodes...)
 	r.Faults = append(r.Faults, more.Faults...)
+	r.Marks = append(r.Marks, more.Marks...)
+	r.Queues = append(r.Queues, more.Queues...)
+	r.PoolChanges = append(r.PoolChanges, more.PoolChanges...)
+	r.Feeds = append(r.Feeds, more.Feeds...)
 }
 
 // Fleet is a settled set of records: one version of each attempt and node.
 // It never changes, so any number of readers may share it.
 type Fleet struct {
-	Machines []Machine
-	Faults   []Fault // by start
+	Machines    []Machine
+	Faults      []Fault // by start
+	Queues      []Queue
+	PoolChanges []PoolChange
+	Feeds       []Feed
 	// Clusters are the names that the records mention, sorted.
 	Clusters []string
 	// Disputed are attempts of which two equally recent final versions disagree
@@ -41,6 +53,8 @@ type Fleet struct {
 
 	attempts []*Attempt // grouped by job
 	jobEnds  []int32
+	// grouped are the attempts that belong to a Group, until Settle makes jobs of them.
+	grouped []*Attempt
 }
 
 // Jobs yields the attempts of each job, earliest first. The order of jobs
@@ -55,6 +69,18 @@ func (f *Fleet) Jobs() iter.Seq[[]*Attempt] {
 			start = end
 		}
 	}
+}
+
+// Only returns f with one of its jobs and no other.
+func (f *Fleet) Only(job []*Attempt) *Fleet {
+	only := *f
+	only.attempts, only.jobEnds, only.Extent = job, []int32{int32(len(job))}, Span{Forever, NoTime}
+	for _, a := range job {
+		if a.Start.Known() {
+			only.Extent = Span{min(only.Extent.From, a.Start), max(only.Extent.To, f.Held(a, NoTime).To)}
+		}
+	}
+	return &only
 }
 
 // Attempts counts the attempts of all jobs.
@@ -73,18 +99,26 @@ func (f *Fleet) ClusterOf(named string) string {
 // the records and their repeats make no difference.
 func Settle(records Records) *Fleet {
 	versions := records.Attempts
+	if len(records.Marks) > 0 {
+		versions = slices.Concat(versions, attemptsOf(records.Marks))
+	}
 	f := &Fleet{
-		Machines: settleNodes(records.Nodes),
-		Faults:   settleFaults(records.Faults),
-		Disputed: map[*Attempt]bool{},
-		Extent:   Span{Forever, NoTime},
-		attempts: make([]*Attempt, 0, len(versions)),
-		jobEnds:  make([]int32, 0, len(versions)),
+		Queues:      settleQueues(records.Queues),
+		PoolChanges: settlePoolChanges(records.PoolChanges),
+		Machines:    settleNodes(records.Nodes),
+		Faults:      settleFaults(records.Faults),
+		Disputed:    map[*Attempt]bool{},
+		Extent:      Span{Forever, NoTime},
+		attempts:    make([]*Attempt, 0, len(versions)),
+		jobEnds:     make([]int32, 0, len(versions)),
 	}
 	for i := range records.Nodes {
 		f.noteCluster(records.Nodes[i].Cluster)
 	}
-	hashes, idOf := f.survey(versions)
+	for i := range f.Queues {
+		f.noteCluster(f.Queues[i].Cluster)
+	}
+	hashes, idOf, anyGrouped := f.survey(versions)
 	next, follows := chainByID(versions, hashes, idOf)
 	var group []*Attempt
 	for first := range versions {
@@ -95,13 +129,14 @@ func Settle(records Records) *Fleet {
 		for i := next[first]; i != 0; i = next[i] {
 			group = append(group, versions[i])
 		}
-		if len(group) == 1 {
+		if len(group) == 1 && (!anyGrouped || !group[0].Grouped()) {
 			f.attempts = append(f.attempts, group[0])
 			f.endJob()
 		} else {
 			f.addJobs(f.dropSuperseded(group))
 		}
 	}
+	f.addGroups()
 	if len(f.attempts) < len(versions) {
 		f.Extent, f.OpenEnded = Span{Forever, NoTime}, false
 		for _, a := range f.attempts {
@@ -126,27 +161,27 @@ func (f *Fleet) noteCluster(name string) {
 
 // survey is the one pass that touches every version: each is a cache miss. It
 // notes their clusters and extent, and returns the hash of the id that each goes under.
-func (f *Fleet) survey(versions []*Attempt) (hashes []uint64, idOf func(*Attempt) string) {
+func (f *Fleet) survey(versions []*Attempt) (hashes []uint64, idOf func(*Attempt) string, anyGrouped bool) {
 	seed := maphash.MakeSeed()
 	hashes = make([]uint64, len(versions))
 	cluster, anyAliasOnly := "", false
 	for i, a := range versions {
 		hashes[i] = maphash.String(seed, a.ID)
 		f.noteExtent(a)
-		anyAliasOnly = anyAliasOnly || aliasOnly(a)
+		anyAliasOnly, anyGrouped = anyAliasOnly || aliasOnly(a), anyGrouped || a.Grouped()
 		if a.Cluster != cluster {
 			cluster = a.Cluster
 			f.noteCluster(cluster)
 		}
 	}
 	if !anyAliasOnly {
-		return hashes, func(a *Attempt) string { return a.ID }
+		return hashes, func(a *Attempt) string { return a.ID }, anyGrouped
 	}
 	idOf = rawIDs(versions)
 	for i, a := range versions {
 		hashes[i] = maphash.String(seed, idOf(a))
 	}
-	return hashes, idOf
+	return hashes, idOf, anyGrouped
 }
 
 // chainByID links the versions that share an id: next[i] is another of them or
@@ -216,6 +251,14 @@ func rawIDs(versions []*Attempt) func(*Attempt) string {
 // addJobs records the attempts that share an id, as one job or, where clusters
 // differ or the id came round again, as several.
 func (f *Fleet) addJobs(attempts []*Attempt) {
+	for _, a := range attempts {
+		if a.Grouped() {
+			f.grouped = append(f.grouped, a)
+		}
+	}
+	if attempts = slices.DeleteFunc(attempts, (*Attempt).Grouped); len(attempts) == 0 {
+		return
+	}
 	slices.SortStableFunc(attempts, func(a, b *Attempt) int {
 		return cmp.Or(cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
 			cmp.Compare(max(a.Submit, a.Start), max(b.Submit, b.Start)))
@@ -227,6 +270,25 @@ func (f *Fleet) addJobs(attempts []*Attempt) {
 		f.attempts = append(f.attempts, a)
 	}
 	f.endJob()
+}
+
+// addGroups makes a job of the attempts of each Group.
+func (f *Fleet) addGroups() {
+	byGroup := func(a, b *Attempt) int {
+		return cmp.Or(cmp.Compare(a.Course.Group.ID, b.Course.Group.ID), cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)))
+	}
+	slices.SortFunc(f.grouped, func(a, b *Attempt) int {
+		if order := byGroup(a, b); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Start, b.Start), cmp.Compare(a.Alias, b.Alias), cmp.Compare(a.ID, b.ID))
+	})
+	for i, a := range f.grouped {
+		if f.attempts = append(f.attempts, a); i+1 == len(f.grouped) || byGroup(a, f.grouped[i+1]) != 0 {
+			f.endJob()
+		}
+	}
+	f.grouped = nil
 }
 
 // continues reports whether next is a further attempt of the job of previous.

@@ -41,6 +41,17 @@ func (t Time) Known() bool { return t != NoTime }
 // InRange reports whether a record may state t.
 func (t Time) InRange() bool { return t >= MinTime && t <= MaxTime }
 
+// Earliest is the earliest of the times that are known.
+func Earliest(times ...Time) Time {
+	first := NoTime
+	for _, t := range times {
+		if t.Known() && (!first.Known() || t < first) {
+			first = t
+		}
+	}
+	return first
+}
+
 // Add returns the instant d after t.
 func (t Time) Add(d Millis) Time { return t + Time(d) }
 

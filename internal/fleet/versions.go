@@ -10,6 +10,14 @@ import (
 // dropSuperseded keeps, of versions that share an id, those that no better
 // version describes too.
 func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
+	if slices.ContainsFunc(group, isPod) {
+		best := slices.MaxFunc(group, compareVersions)
+		return []*Attempt{f.withCourse(best, group)}
+	}
+	var followed []*Attempt
+	if hasCourse := func(a *Attempt) bool { return a.Course != nil }; slices.ContainsFunc(group, hasCourse) {
+		followed = slices.Clone(group)
+	}
 	slices.SortFunc(group, func(a, b *Attempt) int {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Submit, b.Submit),
 			cmp.Compare(a.Cluster, b.Cluster), compareVersions(b, a))
@@ -41,10 +49,38 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 		if superseded[i] {
 			delete(f.Disputed, a)
 		} else {
-			kept = append(kept, a)
+			kept = append(kept, f.withCourse(a, followed))
 		}
 	}
 	return kept
+}
+
+// isPod reports whether the id of a is a pod's UID, which has one attempt whatever
+// its versions say of the times.
+func isPod(a *Attempt) bool {
+	return (a.Source == SourceKubernetes || a.Source == SourceStateMetrics) && !a.Ticket()
+}
+
+// withCourse lets a version from a file or from metrics keep what a follower knew of
+// its attempt: its job, its queue and why it waited.
+func (f *Fleet) withCourse(best *Attempt, versions []*Attempt) *Attempt {
+	followed := func(a *Attempt) bool { return a.Course != nil && a.Source != SourceStateMetrics }
+	var from *Attempt
+	for i := 0; i < len(versions) && !followed(best); i++ {
+		if a := versions[i]; followed(a) && (isPod(a) || sameAttempt(a, best)) && (from == nil || compareVersions(a, from) > 0) {
+			from = a
+		}
+	}
+	if from == nil {
+		return best
+	}
+	joined, course, class, owner := *best, *from.Course, *best.Class, *best.Owner
+	course.Live, class.Queue, owner.Cluster = false, cmp.Or(from.Queue, best.Queue), cmp.Or(best.Cluster, from.Cluster)
+	joined.Course, joined.Class, joined.Owner = &course, &class, &owner
+	if f.Disputed[best] {
+		f.Disputed[&joined] = true
+	}
+	return &joined
 }
 
 // eachRival visits the pairs that sameAttempt could accept, without trying all
@@ -63,6 +99,9 @@ func eachRival(versions []*Attempt, visit func(i, j int)) {
 		reach := a.Start + 1
 		if a.Submit.Known() || a.Source == SourceSlurm {
 			reach = max(reach, a.Held().To)
+		}
+		if vouched(a) == 1 {
+			reach = Forever
 		}
 		for j := i + 1; j < len(versions) && j <= i+maxRivals && versions[j].Start < reach; j++ {
 			visit(i, j)
@@ -87,7 +126,8 @@ func sameAttempt(a, b *Attempt) bool {
 		return false
 	case a.Start == b.Start:
 		return true
-	case !a.Start.Known() || !b.Start.Known():
+	// Slurm moves the start of a job whose nodes had to boot.
+	case !a.Start.Known() || !b.Start.Known() || vouched(a)+vouched(b) > 0:
 		return bothSubmitted
 	default:
 		overlap := !a.Held().Clip(b.Held()).Empty()
@@ -98,7 +138,7 @@ func sameAttempt(a, b *Attempt) bool {
 // compareRivals is compareVersions, except that of two Slurm versions the one
 // that was not truncated is better, however old.
 func compareRivals(a, b *Attempt) int {
-	if a.Source == SourceSlurm && b.Source == SourceSlurm && a.Status == b.Status && a.Start.Known() && b.Start.Known() && a.Start != b.Start {
+	if a.Source == SourceSlurm && b.Source == SourceSlurm && a.Status == b.Status && vouched(a)+vouched(b) == 0 && a.Start.Known() && b.Start.Known() && a.Start != b.Start {
 		return cmp.Or(cmp.Compare(a.Held().Length(), b.Held().Length()), compareVersions(a, b))
 	}
 	return compareVersions(a, b)
@@ -110,6 +150,7 @@ func compareVersions(a, b *Attempt) int {
 	order := cmp.Or(
 		cmp.Compare(a.Status, b.Status),
 		cmp.Compare(min(a.Start, MinTime), min(b.Start, MinTime)), // started beats queued
+		cmp.Compare(vouched(a), vouched(b)),
 		cmp.Compare(a.Observed, b.Observed),
 		heldTime(a).Compare(heldTime(b)),
 		cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End),
@@ -119,7 +160,19 @@ func compareVersions(a, b *Attempt) int {
 	if order != 0 {
 		return order
 	}
-	return cmp.Or(compareTags(a, b), compareGrants(a.Grant, b.Grant))
+	if order = cmp.Or(compareTags(a, b), compareGrants(a.Grant, b.Grant)); order != 0 || a.Course == b.Course {
+		return order
+	}
+	return cmp.Compare(fmt.Sprint(a.Course), fmt.Sprint(b.Course))
+}
+
+// vouched is 1 for an open version that a follower keeps up to date, however long
+// ago it last changed.
+func vouched(a *Attempt) int {
+	if a.Status == Open && a.Live() {
+		return 1
+	}
+	return 0
 }
 
 func compareTags(a, b *Attempt) int {
@@ -136,7 +189,7 @@ func compareTags(a, b *Attempt) int {
 }
 
 func compareGrants(a, b *Grant) int {
-	if a.Claim == b.Claim && slices.Equal(a.Devices, b.Devices) {
+	if a.Claim == b.Claim && a.Unpriced == b.Unpriced && slices.Equal(a.Devices, b.Devices) {
 		return 0
 	}
 	typed := func(g *Grant) string {

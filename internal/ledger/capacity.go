@@ -120,12 +120,11 @@ func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []chan
 		if down > 0 && !span.Empty() && !node.UnavailableSince.Known() {
 			c.remarks.undatedOutages.add(node.Name)
 		}
+		if node.Estimated && !span.Empty() {
+			c.remarks.estimatedNodes.add(node.Name)
+		}
 		for _, device := range node.Devices {
-			h := hold{place: place{device.Model, node.Name, strings.Join(node.Pools, ",")}, slice: device.Slice, units: device.Count}
-			for _, pool := range node.Pools {
-				h.model = cmp.Or(h.model, c.Prices.ModelOf(pool))
-			}
-			c.placer.size(&h, nil)
+			h := c.placer.supply(node, device)
 			number, lost := c.kindOf(kindKey{h.place, node.Cluster}), min(down, h.share)
 			down -= lost
 			changes = appendChanges(changes, number, supplyUp, h.share, span)

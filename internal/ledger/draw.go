@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
+	"path"
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -113,7 +114,7 @@ func (t *tally) tellJobsApart(cells []*cell) {
 		switch first := c.attempts[0]; {
 		case !shared[c.values[at]]:
 		case first.Source != fleet.SourceSlurm && first.Alias != "":
-			c.values[at] += " (" + first.ID + ")"
+			c.values[at] += " (" + first.JobID() + ")"
 		case len(t.fleet.Clusters) > 1 && first.Cluster != "":
 			c.values[at] += fmt.Sprintf(" (%s, %s)", first.Cluster, t.firstSeen(first))
 		default:
@@ -155,20 +156,28 @@ func (t *tally) line(c *cell) Line {
 		line.Percent = tenths.Format(tenths.Round(held.Mul(held, big.NewInt(100)), t.total.held.Units()))
 	}
 	if t.lines.byJob {
-		a := c.attempts[len(c.attempts)-1]
-		line.Job = &JobName{
-			ID: a.Job(), RawID: a.ID, Cluster: orNull(t.fleet.ClusterOf(a.Cluster)), Name: orNull(a.Name),
-			Account: orNull(a.Account), User: orNull(a.User), State: orNull(a.State),
-			Runaway: slices.ContainsFunc(c.attempts, (*fleet.Attempt).Runaway),
-		}
+		line.Job = new(nameOf(t.fleet, c.attempts))
 	}
 	return line
+}
+
+func nameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
+	a := fleet.Current(attempts)
+	name := JobName{
+		ID: a.Job(), RawID: a.JobID(), Cluster: orNull(f.ClusterOf(a.Cluster)), Name: orNull(a.Name),
+		Account: orNull(a.Account), User: orNull(a.User), State: orNull(a.State),
+		Runaway: slices.ContainsFunc(attempts, (*fleet.Attempt).Runaway),
+	}
+	if a.Grouped() {
+		name.Kind, name.Name = orNull(a.Course.Group.Kind), new(path.Base(a.Job()))
+	}
+	return name
 }
 
 func (t *tally) figures(c *cell) Figures {
 	f := Figures{
 		Jobs: c.jobCount, Attempts: c.attemptCount, GPUSeconds: c.held.Seconds(),
-		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), Wait: c.wait(),
+		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), EstimatedGPUSeconds: c.estimated.Seconds(), Wait: c.wait(),
 		// Only telemetry can show that held time was active, idle or hung.
 		Split: Split{Starting: c.starting.Seconds(), Active: "0", Idle: "0", Hung: "0", Unknown: c.held.Minus(c.starting).Seconds()},
 	}
@@ -218,9 +227,9 @@ func (t *tally) ratesApplied() []Rate {
 
 func (t *tally) unpricedKinds() []Gap {
 	gaps := []Gap{}
-	for _, kind := range slices.SortedFunc(maps.Keys(t.gaps), func(a, b [3]string) int { return slices.Compare(a[:], b[:]) }) {
+	for _, kind := range slices.SortedFunc(maps.Keys(t.gaps), func(a, b gapKind) int { return slices.Compare(a[:], b[:]) }) {
 		if held := t.gaps[kind]; !held.IsZero() {
-			gaps = append(gaps, Gap{orNull(kind[0]), orNull(kind[1]), orNull(kind[2]), held.Seconds()})
+			gaps = append(gaps, Gap{orNull(kind[0]), orNull(kind[1]), orNull(kind[2]), orNull(kind[3]), held.Seconds()})
 		}
 	}
 	return gaps

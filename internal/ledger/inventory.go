@@ -13,8 +13,8 @@ type inventory struct {
 	// pooled is set when some machines have no name, so a host that is not
 	// found may be one of them.
 	pooled bool
-	// changing is set when some machine has more than one version.
-	changing bool
+	// refits are when some machine's hardware changed, in order.
+	refits []fleet.Time
 }
 
 // machine is a node's history and the holds that were placed on it.
@@ -28,7 +28,11 @@ func newInventory(machines []fleet.Machine) *inventory {
 	for _, versions := range machines {
 		m := &machine{versions: versions}
 		inv.machines = append(inv.machines, m)
-		inv.changing = inv.changing || len(versions) > 1
+		for i := 1; i < len(versions); i++ {
+			if !versions[i].SameHardware(&versions[i-1]) {
+				inv.refits = append(inv.refits, versions[i].From)
+			}
+		}
 		if versions[0].Unnamed {
 			inv.pooled = true
 			continue
@@ -36,7 +40,14 @@ func newInventory(machines []fleet.Machine) *inventory {
 		name := fleet.Fold(versions[0].Name)
 		inv.byName[name] = append(inv.byName[name], m)
 	}
+	slices.Sort(inv.refits)
 	return inv
+}
+
+// eraOf is the same for two instants at which a job would have got the same hardware.
+func (inv *inventory) eraOf(t fleet.Time) int32 {
+	era, _ := slices.BinarySearch(inv.refits, t+1)
+	return int32(era)
 }
 
 // find returns the machine that a job of cluster means by host, or nil. Node

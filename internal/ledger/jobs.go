@@ -15,15 +15,19 @@ type JobList struct {
 // JobDetail is one job. Its figures cover the window; its attempts are whole.
 type JobDetail struct {
 	JobName
-	GPUSeconds         string          `json:"gpu_seconds"`
-	Cost               *string         `json:"cost"`
-	CostPrecise        *string         `json:"cost_precise"`
-	UnpricedGPUSeconds string          `json:"unpriced_gpu_seconds"`
-	Attempts           []AttemptDetail `json:"attempts"`
+	GPUSeconds          string          `json:"gpu_seconds"`
+	Cost                *string         `json:"cost"`
+	CostPrecise         *string         `json:"cost_precise"`
+	UnpricedGPUSeconds  string          `json:"unpriced_gpu_seconds"`
+	EstimatedGPUSeconds string          `json:"estimated_gpu_seconds"`
+	Attempts            []AttemptDetail `json:"attempts"`
 }
 
-// AttemptDetail is one run of a job.
+// AttemptDetail is one run of a job, or one of its pods.
 type AttemptDetail struct {
+	ID          string              `json:"id" doc:"As people write it: for a pod, NAMESPACE/NAME."`
+	RawID       string              `json:"raw_id"`
+	Unpriced    *string             `json:"unpriced" doc:"What is wrong with its record, if that is why it has no price."`
 	Status      string              `json:"status" enum:"open,estimated,final"`
 	State       *string             `json:"state"`
 	Namespace   *string             `json:"namespace"`
@@ -53,8 +57,11 @@ func ListJobs(f *fleet.Fleet, q Query) (*JobList, error) {
 		Warnings: s.Warnings, Problems: s.Problems,
 	}
 	for i, line := range s.Lines {
-		list.Jobs[i] = JobDetail{*line.Job, line.GPUSeconds, line.Cost, line.CostPrecise, line.UnpricedGPUSeconds, nil}
+		list.Jobs[i] = JobDetail{*line.Job, line.GPUSeconds, line.Cost, line.CostPrecise, line.UnpricedGPUSeconds, line.EstimatedGPUSeconds, nil}
 		for _, a := range cells[i].attempts {
+			if a.Ticket() && a != fleet.Current(cells[i].attempts) {
+				continue // its pods have taken over
+			}
 			list.Jobs[i].Attempts = append(list.Jobs[i].Attempts, t.attemptDetail(a))
 		}
 	}
@@ -63,6 +70,7 @@ func ListJobs(f *fleet.Fleet, q Query) (*JobList, error) {
 
 func (t *tally) attemptDetail(a *fleet.Attempt) AttemptDetail {
 	detail := AttemptDetail{
+		ID: a.Label(), RawID: a.ID, Unpriced: orNull(a.Unpriced),
 		Status: a.Status.String(), State: orNull(a.State), Namespace: orNull(a.Namespace),
 		Queue: orNull(a.Queue), Pool: orNull(a.Pool), QoS: orNull(a.QoS), Nodes: orNull(a.Nodes),
 		GPUs:   fleet.DeviceEvents(a.Devices),

@@ -46,10 +46,13 @@ type part struct {
 
 const noKind = -1
 
+// gapKind is the model, pool and QoS of unpriced time, and the reason if its record has one.
+type gapKind [4]string
+
 type partsKey struct {
-	site, terms int32
-	grant       *fleet.Grant
-	nodes       string
+	site, terms, era int32
+	grant            *fleet.Grant
+	nodes            string
 }
 
 // maxCachedParts bounds the cache: large jobs seldom share a node list.
@@ -87,7 +90,7 @@ func (t *tally) labelsOf(valueOf func(Key) string) labels {
 }
 
 func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
-	key := partsKey{site: h.site, terms: h.terms, grant: a.Grant}
+	key := partsKey{site: h.site, terms: h.terms, era: t.placer.inventory.eraOf(a.Start), grant: a.Grant}
 	if t.placer.perNode {
 		key.nodes = a.Nodes
 	}
@@ -100,7 +103,10 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 		item := pricing.Item{Slice: hold.slice, Model: hold.model, Pools: []string{hold.pool}, QoS: a.QoS, Claim: a.Claim}
 		p := part{hold: hold, kind: noKind, rates: t.rates.of(item), costs: t.costs.of(item)}
 		p.labels = t.labelsOf(hold.value)
-		kind := [3]string{hold.model, hold.pool, a.QoS}
+		if a.Unpriced != "" {
+			p.rates = schedule{{until: fleet.Forever}}
+		}
+		kind := gapKind{hold.model, hold.pool, a.QoS, a.Unpriced}
 		if t.gaps[kind] == nil {
 			t.gaps[kind] = new(fleet.GPUTime)
 		}
@@ -113,9 +119,6 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 	if len(t.parts) >= maxCachedParts {
 		clear(t.parts)
 	}
-	// Where nodes change, a hold depends on when it began as well.
-	if !t.placer.inventory.changing {
-		t.parts[key] = parts
-	}
+	t.parts[key] = parts
 	return parts
 }

@@ -19,6 +19,8 @@ type Table struct {
 
 const attemptColumns = "cluster job raw_id name account user namespace queue qos state status "
 
+const rawIDColumn = 2
+
 var columnTypes = map[string]string{
 	"attempt": "INTEGER", "attempts": "INTEGER", "gpus": "DECIMAL(18,6)", "gpu_seconds": "DECIMAL(38,9)",
 	"submitted": "TIMESTAMP", "started": "TIMESTAMP", "ended": "TIMESTAMP",
@@ -60,12 +62,18 @@ func JobTable(f *fleet.Fleet, book *pricing.Book) Table {
 			for _, a := range attempts {
 				if a.Start.Known() {
 					for _, h := range p.holds(a, f.ClusterOf(a.Cluster)) {
-						held.Add(h.share.For(a.Held().Length()))
+						held.Add(h.share.For(f.Held(a, fleet.NoTime).Length()))
 					}
 				}
 			}
-			first, last := attempts[0], attempts[len(attempts)-1]
-			if !yield(describeAttempt(f, last, last.Pool, strconv.Itoa(len(attempts)), inUTC(first.Submit), inUTC(first.Start), inUTC(last.End), held.Seconds())) {
+			first, last := attempts[0], fleet.Current(attempts)
+			started, ended := first.Start, last.End
+			if last.Grouped() {
+				points := fleet.JobPoints(attempts)
+				started, ended = points[fleet.Scheduled], points[fleet.Finished]
+			}
+			row := describeAttempt(f, last, last.Pool, strconv.Itoa(len(attempts)), inUTC(first.Submit), inUTC(started), inUTC(ended), held.Seconds())
+			if row[rawIDColumn] = last.JobID(); !yield(row) {
 				return
 			}
 		}
@@ -81,7 +89,7 @@ func HoldTable(f *fleet.Fleet, book *pricing.Book) Table {
 				if !a.Start.Known() {
 					continue
 				}
-				span := a.Held()
+				span := f.Held(a, fleet.NoTime)
 				for _, h := range p.holds(a, f.ClusterOf(a.Cluster)) {
 					gpus, seconds := h.share.String(), h.share.For(span.Length()).Seconds()
 					if h.unsized {

@@ -22,16 +22,17 @@ type Statement struct {
 
 // Figures are what a line and the total have in common.
 type Figures struct {
-	Jobs               int     `json:"jobs" doc:"Jobs that held GPUs. One job may be on several lines."`
-	Attempts           int     `json:"attempts"`
-	GPUSeconds         string  `json:"gpu_seconds" doc:"Allocated time."`
-	Cost               *string `json:"cost" doc:"Rounded so that the lines add up to the total. Null if none of the time has a price."`
-	CostPrecise        *string `json:"cost_precise" doc:"Unrounded, to 18 decimals. Use this to add windows."`
-	UnpricedGPUSeconds string  `json:"unpriced_gpu_seconds"`
-	HardwareCost       *string `json:"hardware_cost" doc:"What the capacity cost its owner or, where split.capacity is null, what the allocated time did."`
-	Unrecovered        *string `json:"unrecovered" doc:"hardware_cost - cost."`
-	Split              Split   `json:"split"`
-	Wait               Wait    `json:"wait"`
+	Jobs                int     `json:"jobs" doc:"Jobs that held GPUs. One job may be on several lines."`
+	Attempts            int     `json:"attempts"`
+	GPUSeconds          string  `json:"gpu_seconds" doc:"Allocated time."`
+	Cost                *string `json:"cost" doc:"Rounded so that the lines add up to the total. Null if none of the time has a price."`
+	CostPrecise         *string `json:"cost_precise" doc:"Unrounded, to 18 decimals. Use this to add windows."`
+	UnpricedGPUSeconds  string  `json:"unpriced_gpu_seconds"`
+	EstimatedGPUSeconds string  `json:"estimated_gpu_seconds" doc:"The part of gpu_seconds whose start or end was inferred, or that lies after a cluster went stale."`
+	HardwareCost        *string `json:"hardware_cost" doc:"What the capacity cost its owner or, where split.capacity is null, what the allocated time did."`
+	Unrecovered         *string `json:"unrecovered" doc:"hardware_cost - cost."`
+	Split               Split   `json:"split"`
+	Wait                Wait    `json:"wait"`
 }
 
 // Total is the whole of a statement.
@@ -92,6 +93,7 @@ type Gap struct {
 	Model      *string `json:"model"`
 	Pool       *string `json:"pool"`
 	QoS        *string `json:"qos"`
+	Reason     *string `json:"reason" doc:"What is wrong with the job's record; null if the price book lacks the price."`
 	GPUSeconds string  `json:"gpu_seconds"`
 }
 
@@ -104,6 +106,7 @@ type JobName struct {
 	Account *string `json:"account"`
 	User    *string `json:"user"`
 	State   *string `json:"state" doc:"Of the latest attempt."`
+	Kind    *string `json:"kind" doc:"Of a followed Kubernetes job: Job, JobSet, Deployment, Pod and so on."`
 	Runaway bool    `json:"runaway" doc:"Still running a day or more past its time limit."`
 }
 

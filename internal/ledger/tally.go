@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/words"
@@ -36,7 +37,7 @@ type tally struct {
 	// What amounts are over; charges differ when cost is spread.
 	denominator, chargeDenominator *big.Int
 	hasCosts                       bool
-	gaps                           map[[3]string]*fleet.GPUTime
+	gaps                           map[gapKind]*fleet.GPUTime
 	capacity                       *capacity // nil if it is not known
 	remarks                        remarks
 
@@ -52,7 +53,7 @@ type job struct {
 	attempts []*fleet.Attempt
 }
 
-func (j *job) latest() *fleet.Attempt { return j.attempts[len(j.attempts)-1] }
+func (j *job) latest() *fleet.Attempt { return fleet.Current(j.attempts) }
 
 func newTally(f *fleet.Fleet, q Query) *tally {
 	if !q.Scope.All() {
@@ -62,7 +63,7 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 		Query: q, fleet: f,
 		rates: newTariffs(q.Prices.Rates), costs: newTariffs(q.Prices.Costs), idleCosts: newTariffs(q.Prices.IdleCosts),
 		hasCosts: q.Prices.HasCosts(),
-		gaps:     map[[3]string]*fleet.GPUTime{},
+		gaps:     map[gapKind]*fleet.GPUTime{},
 		owners:   map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
 		terms: map[[2]string]int32{}, parts: map[partsKey][]part{},
 	}
@@ -107,12 +108,18 @@ func (t *tally) closeWindow() {
 	}
 }
 
-func (t *tally) held(a *fleet.Attempt) fleet.Span {
-	span := a.Held()
-	if a.OpenEnded() {
-		span.To = max(span.To, t.OpenUntil)
+func (t *tally) held(a *fleet.Attempt) fleet.Span { return t.fleet.Held(a, t.OpenUntil) }
+
+// estimatedFrom is the instant from which the time that a held is inferred.
+func (t *tally) estimatedFrom(a *fleet.Attempt) fleet.Time {
+	if a.IsEstimated() {
+		return fleet.NoTime
+	} else if a.Status != fleet.Open || !a.Live() {
+		return fleet.Forever
+	} else if feed := t.fleet.FeedOf(a.Cluster); feed != nil && feed.Stale {
+		return feed.Seen
 	}
-	return span
+	return fleet.Forever
 }
 
 func (t *tally) run() error {
@@ -195,10 +202,15 @@ func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet
 	line := h.onLine(p.labels)
 	line.countUse()
 	starting := p.share.For(span.Clip(fleet.Span{From: a.Start, To: a.Running}).Length())
+	var estimated fleet.GPUTime
+	if a.Status != fleet.Final {
+		estimated = p.share.For(span.Clip(fleet.Span{From: t.estimatedFrom(a), To: fleet.Forever}).Length())
+	}
 	for _, c := range [...]*cell{t.lines.cell(line, period, j), &t.total} {
 		c.count(j.number, a, span.From == a.Start)
 		c.held.Add(held)
 		c.starting.Add(starting)
+		c.estimated.Add(estimated)
 		c.charged.add(rate, billed)
 		if t.hasCosts {
 			c.heldCost.addSpan(p.costs, p.share, span)
@@ -216,7 +228,9 @@ func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet
 // addQueued counts a job that never started, in the window it was submitted in.
 func (t *tally) addQueued(j *job) {
 	a := j.latest()
-	if !t.remarks.asked.Contains(a.Submit) {
+	// A backlog is a part of any window that it lasts into.
+	waitsOn := t.listQueued && a.Status == fleet.Open && a.Live() && a.Submit < t.remarks.asked.To
+	if !t.remarks.asked.Contains(a.Submit) && !waitsOn {
 		return
 	}
 	h := t.holderOf(a.Owner, a.Class)
@@ -234,13 +248,20 @@ func (t *tally) addQueued(j *job) {
 	}
 }
 
+// IsJob reports whether name is an id of a job or of one of its attempts.
+func IsJob(attempts []*fleet.Attempt, name string) bool {
+	return slices.ContainsFunc(attempts, func(a *fleet.Attempt) bool {
+		return a.ID == name || a.JobID() == name || strings.EqualFold(a.Alias, name) || strings.EqualFold(a.Job(), name)
+	})
+}
+
 // keeps reports whether a cell of the filter passes it.
 func (t *tally) keeps(group *cell) bool {
 	if !group.judged {
 		group.judged, group.kept = true, true
 		for i, key := range t.filter.keys {
 			group.kept = group.kept && slices.ContainsFunc(t.Where[key], func(wanted string) bool {
-				return fleet.Fold(wanted) == fleet.Fold(group.values[i]) || key == Job && wanted == group.attempts[0].ID
+				return fleet.Fold(wanted) == fleet.Fold(group.values[i]) || key == Job && IsJob(group.attempts, wanted)
 			})
 		}
 	}

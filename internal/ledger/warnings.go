@@ -19,6 +19,8 @@ type remarks struct {
 
 	runaways, running, openEnded, estimated, conflicts names
 	unsized, wholeMIG, strayNodes, undatedOutages      names
+	live, estimatedNodes                               names
+	flawed                                             map[string]names // by what is wrong with their records
 }
 
 // names is a set to quote from in a warning.
@@ -39,13 +41,23 @@ func (n names) counted(noun string) string {
 }
 
 func (r *remarks) noteAttempt(a *fleet.Attempt, disputed bool) {
+	if a.Unpriced != "" {
+		if r.flawed == nil {
+			r.flawed = map[string]names{}
+		}
+		flawed := r.flawed[a.Unpriced]
+		flawed.add(a.Label())
+		r.flawed[a.Unpriced] = flawed
+	}
 	switch {
 	case a.Status == fleet.Final:
 		if disputed {
 			r.conflicts.add(a.Job())
 		}
-	case a.Status == fleet.Estimated:
+	case a.IsEstimated():
 		r.estimated.add(a.Job())
+	case a.Live():
+		r.live.add(a.Job())
 	case a.Runaway():
 		r.runaways.add(a.Job())
 	case a.OpenEnded():
@@ -78,6 +90,7 @@ func (t *tally) warnings(s *Statement) []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
+	warnings = append(warnings, FeedWarnings(t.fleet, t.remarks.asked, t.Zone, t.Scope)...)
 	t.warnOfJobs(warn)
 	t.warnOfPrices(warn, s)
 	if t.Scope.All() {
@@ -98,6 +111,16 @@ func (t *tally) warnOfJobs(warn warner) {
 		until = t.OpenUntil.Format(t.Zone) + " as if they ran on (--until-seen stops at their last sighting)"
 	}
 	warn(len(r.openEnded) > 0, "Jobs with no recorded end are counted up to %s: %s.", until, r.openEnded.counted("job"))
+	if until = "when their scheduler last answered"; t.OpenUntil.Known() {
+		until = t.OpenUntil.Format(t.Zone)
+	}
+	warn(len(r.live) > 0, "Still running, and counted up to %s: %s.", until, r.live.counted("job"))
+	const mostFlaws = 20
+	flaws := slices.Sorted(maps.Keys(r.flawed))
+	for _, flaw := range flaws[:min(len(flaws), mostFlaws)] {
+		warn(true, "Unpriced: %s, because %s.", r.flawed[flaw], flaw)
+	}
+	warn(len(flaws) > mostFlaws, "There are %d more such reasons, which the JSON lists.", len(flaws)-mostFlaws)
 	warn(len(r.estimated) > 0, "The start or end is estimated for %s.", r.estimated.counted("job"))
 	warn(len(r.conflicts) > 0, "Records with the same id and times disagree about %s; the one with the most GPU time is counted, once. If they are different jobs, --map a column that tells them apart as the id.", r.conflicts.counted("job"))
 	warn(len(r.unsized) > 0, `The bill is low: slices of unknown size (%s) count as no GPU time. Give the node list with --nodes, or their size in the price book, such as "slices: {shard: 1/8}".`, r.unsized)
@@ -111,9 +134,12 @@ func (t *tally) warnOfPrices(warn warner, s *Statement) {
 	}
 	var models names
 	for _, gap := range s.Unpriced {
-		if gap.Model == nil {
+		switch {
+		case gap.Reason != nil:
+			models.add("jobs with a flawed record")
+		case gap.Model == nil:
 			models.add("an unknown model")
-		} else {
+		default:
 			models.add(*gap.Model)
 		}
 	}
@@ -153,5 +179,6 @@ func (t *tally) warnOfCapacity(warn warner) {
 	warn(len(r.strayNodes) > 0 && !pooled, "Jobs ran on %s that the node list lacks; their time counts as oversold.", r.strayNodes.counted("node"))
 	warn(r.floating || len(r.strayNodes) > 0 && pooled, "Some jobs cannot be matched to a node; they are set against the free capacity of the whole fleet.")
 	warn(len(r.undatedOutages) > 0, "Out of service with no date, and so unavailable for the whole window: %s.", r.undatedOutages.counted("node"))
+	warn(len(r.estimatedNodes) > 0, "The time of a change is estimated for %s.", r.estimatedNodes.counted("node"))
 	warn(r.indivisible, "Capacity does not divide among these lines, so they leave it out.")
 }

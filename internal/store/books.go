@@ -17,7 +17,7 @@ type Books interface {
 	// replaces those of the same file name whose time it covers.
 	Append(ctx context.Context, events iter.Seq[fleet.Event], note *Note) (Appended, error)
 	// Events visits, in order, the entries after a position that scope may see.
-	// Only the scope of all accounts sees nodes and faults.
+	// Only the scope of all accounts sees what is not a job.
 	Events(ctx context.Context, scope fleet.Scope, after int64, visit func(Entry) error) error
 	// Notes returns the notes that have warnings. They speak of whole
 	// files, so only the scope of all accounts sees them.
@@ -27,6 +27,11 @@ type Books interface {
 	SetPrices(ctx context.Context, text []byte) error
 	// Prices returns the current price book, or nil.
 	Prices(ctx context.Context) ([]byte, error)
+
+	// SetState replaces what is kept under a name, such as a cursor; nil deletes it.
+	SetState(ctx context.Context, name string, body []byte) error
+	// States returns, in order of name, what is kept under those that start with prefix.
+	States(ctx context.Context, prefix string) ([][]byte, error)
 
 	// MarkDirty notes that samples of some hours are about to be written.
 	MarkDirty(ctx context.Context, hours []activity.NodeHour) error

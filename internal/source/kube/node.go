@@ -10,9 +10,17 @@ import (
 )
 
 func (r *Reader) readNode(o *object) error {
+	node, err := r.nodeOf(o)
+	if err == nil {
+		r.out.Records.Nodes = append(r.out.Records.Nodes, node)
+	}
+	return err
+}
+
+func (r *Reader) nodeOf(o *object) (fleet.Node, error) {
 	labels := o.Metadata.Labels
 	if o.Metadata.Name == "" {
-		return errors.New("the node has no name")
+		return fleet.Node{}, errors.New("the node has no name")
 	}
 	node := fleet.NewNode(string(o.Metadata.Name))
 	if pool := firstOf(labels, poolLabels...); pool != "" {
@@ -21,7 +29,7 @@ func (r *Reader) readNode(o *object) error {
 	installed, healthy := counts{}, counts{}
 	ignore := func(string) {}
 	if err := cmp.Or(installed.add(o.Status.Capacity, ignore), healthy.add(o.Status.Allocatable, ignore)); err != nil {
-		return err
+		return node, err
 	}
 	if len(o.Status.Capacity) == 0 {
 		installed = healthy
@@ -46,11 +54,7 @@ func (r *Reader) readNode(o *object) error {
 	}
 	node.Unavailable = max(0, s.gpus(installed)-s.gpus(healthy))
 	r.setNodeTimes(o, &node)
-	if err := cmp.Or(r.err, fleet.CheckDevices(node.Devices)); err != nil {
-		return err
-	}
-	r.out.Records.Nodes = append(r.out.Records.Nodes, node)
-	return nil
+	return node, cmp.Or(r.err, fleet.CheckDevices(node.Devices))
 }
 
 // sharing is how a node offers its cards.
@@ -74,19 +78,28 @@ func (s sharing) gpus(offered counts) fleet.Share {
 	return total
 }
 
+func (o *object) cordoned() bool { return strings.EqualFold(string(o.Spec.Unschedulable), "true") }
+
+func (o *object) outOfService() bool {
+	ready, isReady := o.condition("Ready")
+	return ready.Type != "" && !isReady || o.cordoned()
+}
+
 func (r *Reader) setNodeTimes(o *object, node *fleet.Node) {
 	node.From = r.time("creationTimestamp", o.Metadata.CreationTimestamp)
 	ready, isReady := o.condition("Ready")
 	r.time("lastHeartbeatTime", ready.LastHeartbeatTime)
 	changed := r.time("lastTransitionTime", ready.LastTransitionTime)
 	if ready.Type != "" && !isReady {
-		node.Unavailable, node.UnavailableSince = node.GPUs(), changed
+		node.UnavailableSince = changed
 	}
-	if strings.EqualFold(string(o.Spec.Unschedulable), "true") {
+	if o.outOfService() {
 		node.Unavailable = node.GPUs()
+	}
+	if o.cordoned() {
 		for _, taint := range o.Spec.Taints {
 			if taint.Key == "node.kubernetes.io/unschedulable" {
-				node.UnavailableSince = earliest(node.UnavailableSince, r.time("timeAdded", taint.TimeAdded))
+				node.UnavailableSince = fleet.Earliest(node.UnavailableSince, r.time("timeAdded", taint.TimeAdded))
 			}
 		}
 	}

@@ -3,8 +3,6 @@ package kube
 import (
 	"cmp"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -12,23 +10,19 @@ import (
 	"github.com/gputally/gputally/internal/source"
 )
 
-const tensorFusion = "tensor-fusion.ai/"
-
 func (r *Reader) readPod(o *object, line int) error {
 	meta := &o.Metadata
 	if meta.Name == "" && meta.UID == "" || len(o.Spec.Containers) == 0 {
 		return errors.New("this is no pod: it lacks a name or containers")
 	}
-	grant, err := r.podGrant(o, line)
+	if len(o.Spec.ResourceClaims) > 0 {
+		r.out.Remark(line, "the bill may be low: a pod list does not say what resource claims (DRA) hold, so they are not billed")
+	}
+	grant, _, err := podGrant(o, func(name string) { r.out.Remark(line, notUnderstood(name)) })
 	if err != nil {
 		return err
 	}
-	a := fleet.NewAttempt()
-	a.Name, a.Nodes = string(meta.Name), string(o.Spec.NodeName)
-	a.Alias = string(cmp.Or(meta.Namespace, "default") + "/" + meta.Name)
-	if a.ID = string(meta.UID); a.ID == "" {
-		a.ID, a.Alias = a.Alias, ""
-	}
+	a := namedAttempt(o)
 	if r.setTimes(o, &a); r.err != nil {
 		return r.err
 	}
@@ -40,12 +34,23 @@ func (r *Reader) readPod(o *object, line int) error {
 		return err
 	}
 	a.Grant = r.shared.Grant(grant)
-	a.Owner, a.Class = r.podTags(o)
+	owner, class := r.podTags(o)
+	a.Owner, a.Class = r.shared.Owner(owner), r.shared.Class(class)
 	r.out.Keep(&a)
 	return nil
 }
 
-func (r *Reader) podTags(o *object) (*fleet.Owner, *fleet.Class) {
+func namedAttempt(o *object) fleet.Attempt {
+	a := fleet.NewAttempt()
+	a.Alias, a.Nodes = o.path(), string(o.Spec.NodeName)
+	a.Name = a.Alias[len(a.Alias)-len(o.Metadata.Name):]
+	if a.ID = string(o.Metadata.UID); a.ID == "" {
+		a.ID, a.Alias = a.Alias, ""
+	}
+	return a
+}
+
+func (r *Reader) podTags(o *object) (fleet.Owner, fleet.Class) {
 	meta := &o.Metadata
 	// mapped looks up the label or annotation that --map names for a field.
 	mapped := func(field string, otherwise ...string) string {
@@ -67,70 +72,7 @@ func (r *Reader) podTags(o *object) (*fleet.Owner, *fleet.Class) {
 			owner.Labels[name] = string(value)
 		}
 	}
-	return r.shared.Owner(owner), r.shared.Class(class)
-}
-
-// podGrant follows the scheduler's rule: containers and sidecars add up, and an
-// init container counts only if it, with the sidecars before it, needs more.
-func (r *Reader) podGrant(o *object, line int) (fleet.Grant, error) {
-	unknown := func(name string) {
-		r.out.Remark(line, "the bill may be low: the resource "+name+" is not understood, and is not billed")
-	}
-	if len(o.Spec.ResourceClaims) > 0 {
-		r.out.Remark(line, "the bill may be low: a pod list does not say what resource claims (DRA) hold, so they are not billed")
-	}
-	running, peak := counts{}, counts{}
-	for i, c := range slices.Concat(o.Spec.InitContainers, o.Spec.Containers) {
-		into := running
-		if i < len(o.Spec.InitContainers) && !strings.EqualFold(string(c.RestartPolicy), "always") {
-			into = maps.Clone(running)
-		}
-		wanted := map[string]scalar{}
-		maps.Copy(wanted, c.Resources.Requests)
-		maps.Copy(wanted, c.Resources.Limits)
-		if err := into.add(wanted, unknown); err != nil {
-			return fleet.Grant{}, err
-		}
-		for slice, count := range into {
-			peak[slice] = max(peak[slice], count)
-		}
-	}
-	claim, gpus, err := podClaim(o.Metadata.Annotations)
-	if err != nil {
-		return fleet.Grant{}, err
-	}
-	peak[""] = cmp.Or(peak[""], gpus)
-
-	grant := fleet.Grant{Claim: claim}
-	model, unit := productModel(o.Spec.NodeSelector)
-	for slice, count := range peak {
-		if count > 0 {
-			grant.Devices = append(grant.Devices, fleet.Device{Model: model, Slice: cmp.Or(slice, unit), Count: count})
-		}
-	}
-	fleet.SortDevices(grant.Devices)
-	return grant, fleet.CheckDevices(grant.Devices)
-}
-
-// podClaim reads the annotations of a TensorFusion worker.
-func podClaim(annotations map[string]scalar) (claim fleet.Claim, gpus fleet.Share, err error) {
-	read := func(name string, scale int64) int64 {
-		text := annotations[tensorFusion+name]
-		if text == "" {
-			return 0
-		}
-		n, problem := quantity(tensorFusion+name, text, scale)
-		err = cmp.Or(err, problem)
-		return n
-	}
-	claim = fleet.Claim{
-		TFLOPSRequest: read("tflops-request", 1_000_000), TFLOPSLimit: read("tflops-limit", 1_000_000),
-		VRAMRequest: read("vram-request", 1), VRAMLimit: read("vram-limit", 1),
-	}
-	if claim != (fleet.Claim{}) {
-		gpus = cmp.Or(fleet.Share(read("gpu-count", int64(fleet.OneGPU))), fleet.OneGPU)
-	}
-	return claim, gpus, err
+	return owner, class
 }
 
 // setTimes starts the hold when the pod was bound, and ends it when its last
@@ -143,7 +85,7 @@ func (r *Reader) setTimes(o *object, a *fleet.Attempt) {
 		lastChange = max(lastChange, r.time("lastTransitionTime", c.LastTransitionTime))
 	}
 	if scheduled, isTrue := o.condition("PodScheduled"); isTrue {
-		a.Start = earliest(a.Start, r.time("", scheduled.LastTransitionTime))
+		a.Start = fleet.Earliest(a.Start, r.time("", scheduled.LastTransitionTime))
 	}
 	ran, finished := r.containerTimes(o.Status.ContainerStatuses)
 	_, initFinished := r.containerTimes(o.Status.InitContainerStatuses)
@@ -154,7 +96,7 @@ func (r *Reader) setTimes(o *object, a *fleet.Attempt) {
 	phase := literal.Key(string(o.Status.Phase))
 	over := phase == "succeeded" || phase == "failed"
 	deleted := r.time("deletionTimestamp", o.Metadata.DeletionTimestamp)
-	if a.Start = earliest(a.Start, ran); !a.Start.Known() {
+	if a.Start = fleet.Earliest(a.Start, ran); !a.Start.Known() {
 		if over || deleted.Known() {
 			a.Status = fleet.Final
 		}
@@ -181,7 +123,7 @@ func (r *Reader) firstRun(o *object, earliestKept fleet.Time, phase string) flee
 	for _, status := range o.Status.ContainerStatuses {
 		// Only the last two runs of a container are kept.
 		if restarts := status.RestartCount; restarts != "" && restarts != "0" && restarts != "1" && isTrue {
-			return earliest(earliestKept, r.time("", initialized.LastTransitionTime))
+			return fleet.Earliest(earliestKept, r.time("", initialized.LastTransitionTime))
 		}
 	}
 	if !earliestKept.Known() && (phase == "pending" || len(o.Status.ContainerStatuses) > 0 && phase != "running" && phase != "succeeded") {
@@ -193,7 +135,7 @@ func (r *Reader) firstRun(o *object, earliestKept fleet.Time, phase string) flee
 func (r *Reader) containerTimes(statuses []containerStatus) (started, finished fleet.Time) {
 	started, finished = fleet.NoTime, fleet.NoTime
 	for _, s := range statuses {
-		started = earliest(started, r.time("startedAt", s.State.Running.StartedAt),
+		started = fleet.Earliest(started, r.time("startedAt", s.State.Running.StartedAt),
 			r.time("startedAt", s.State.Terminated.StartedAt), r.time("startedAt", s.LastState.Terminated.StartedAt))
 		r.time("finishedAt", s.LastState.Terminated.FinishedAt)
 		finished = max(finished, r.time("finishedAt", s.State.Terminated.FinishedAt))

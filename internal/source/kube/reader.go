@@ -1,4 +1,5 @@
-// Package kube reads what kubectl prints for pods and nodes.
+// Package kube makes records of Kubernetes' objects: from what kubectl prints, from a
+// watch of an API server, and from the history of kube-state-metrics.
 package kube
 
 import (
@@ -18,56 +19,6 @@ const (
 	KindNodes = "kubernetes-nodes"
 )
 
-type scalar = document.Scalar
-
-// object is what we need of a pod, a node or a list. The API's own types would
-// refuse the numbers and times that hand-edited files have.
-type object struct {
-	Kind, APIVersion scalar
-	Metadata         struct {
-		Name, Namespace, UID, Continue       scalar
-		CreationTimestamp, DeletionTimestamp scalar
-		Labels, Annotations                  map[string]scalar
-	}
-	Spec struct {
-		NodeName                   scalar
-		NodeSelector               map[string]scalar
-		Containers, InitContainers []container
-		ResourceClaims             []struct{}
-		Unschedulable              scalar
-		Taints                     []struct{ Key, TimeAdded scalar }
-	}
-	Status struct {
-		Phase, StartTime, QoSClass               scalar
-		Conditions                               []condition
-		ContainerStatuses, InitContainerStatuses []containerStatus
-		Capacity, Allocatable                    map[string]scalar
-	}
-}
-
-type container struct {
-	RestartPolicy scalar
-	Resources     struct{ Limits, Requests map[string]scalar }
-}
-
-type condition struct{ Type, Status, LastTransitionTime, LastHeartbeatTime scalar }
-
-type containerStatus struct {
-	RestartCount     scalar
-	State, LastState struct {
-		Running, Terminated struct{ StartedAt, FinishedAt scalar }
-	}
-}
-
-func (o *object) condition(name string) (c condition, isTrue bool) {
-	for _, c := range o.Status.Conditions {
-		if strings.EqualFold(string(c.Type), name) {
-			return c, strings.EqualFold(string(c.Status), "true")
-		}
-	}
-	return condition{}, false
-}
-
 // Reader reads the items of kubectl's JSON and YAML output.
 type Reader struct {
 	options *source.Options
@@ -78,6 +29,8 @@ type Reader struct {
 	err     error // the first bad time of the current item
 	// YAML has no closing bracket to show that a list is whole.
 	isYAML bool
+	// remark takes the warnings about objects that come from no file.
+	remark func(text string)
 }
 
 // NewReader returns a reader that adds to out.
@@ -147,17 +100,6 @@ func (r *Reader) time(field string, value scalar) fleet.Time {
 	}
 	r.out.Mention(moment.Early)
 	return moment.Early
-}
-
-// earliest is the earliest of the times that are known.
-func earliest(times ...fleet.Time) fleet.Time {
-	first := fleet.NoTime
-	for _, t := range times {
-		if t.Known() && (!first.Known() || t < first) {
-			first = t
-		}
-	}
-	return first
 }
 
 // firstOf returns the value of the first of keys that is set.

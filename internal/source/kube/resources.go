@@ -22,7 +22,7 @@ var (
 	}
 	poolLabels = []string{
 		"cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "karpenter.sh/nodepool",
-		"kubernetes.azure.com/agentpool", "agentpool", "nodepool", "pool",
+		"kubernetes.azure.com/agentpool", "agentpool", "nodepool", "pool", tensorFusion + "gpupool",
 	}
 )
 

@@ -76,7 +76,7 @@ func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appen
 	if err != nil {
 		return err
 	}
-	var account any // none for a node or a fault
+	var account any // only a job has one
 	if event.Job != nil {
 		account = fleet.Fold(event.Job.Account)
 	}
@@ -176,6 +176,25 @@ func (b *Books) Prices(ctx context.Context) ([]byte, error) {
 		return nil, nil
 	}
 	return text, err
+}
+
+// SetState implements store.Books.
+func (b *Books) SetState(ctx context.Context, name string, body []byte) (err error) {
+	if body == nil {
+		_, err = b.db.Writer.ExecContext(ctx, `DELETE FROM states WHERE name = ?`, name)
+	} else {
+		_, err = b.db.Writer.ExecContext(ctx, `INSERT OR REPLACE INTO states VALUES (?, ?)`, name, body)
+	}
+	return err
+}
+
+// States implements store.Books.
+func (b *Books) States(ctx context.Context, prefix string) (bodies [][]byte, _ error) {
+	err := b.db.Each(ctx, func(rows *sql.Rows) error {
+		bodies = append(bodies, nil)
+		return rows.Scan(&bodies[len(bodies)-1])
+	}, `SELECT body FROM states WHERE instr(name, ?) = 1 ORDER BY name`, prefix)
+	return bodies, err
 }
 
 // Ping implements store.Books.

@@ -22,7 +22,7 @@ func Books(t *testing.T, open Opener) {
 	t.Helper()
 	for name, test := range map[string]func(*testing.T, store.Books){
 		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
-		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity,
+		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity, "states": testStates,
 	} {
 		t.Run(name, func(t *testing.T) {
 			books := open(t, t.TempDir())
@@ -31,6 +31,18 @@ func Books(t *testing.T, open Opener) {
 		})
 	}
 	t.Run("reopening", func(t *testing.T) { testReopen(t, open) })
+}
+
+func testStates(t *testing.T, books store.Books) {
+	for _, pair := range [][2]string{{"feed/b%", "old"}, {"feed/b%", "2"}, {"feed/a", "1"}, {"feed/c", "gone"}, {"no feed/", "other"}} {
+		check(t, books.SetState(t.Context(), pair[0], []byte(pair[1])))
+	}
+	check(t, books.SetState(t.Context(), "feed/c", nil))
+	for prefix, wanted := range map[string]string{"feed/": "[1 2]", "%": "[]"} {
+		bodies, err := books.States(t.Context(), prefix)
+		check(t, err)
+		want(t, fmt.Sprintf("%s", bodies), wanted)
+	}
 }
 
 func check(t *testing.T, err error) {
