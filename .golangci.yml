@@ -14,7 +14,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "**/internal/recorder/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}
@@ -29,6 +29,10 @@ linters:
           files: ["**/probe/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/gputally/gputally/encode, github.com/prometheus/client_golang]
+        lifecycle:
+          files: ["**/lifecycle/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/gputally/gputally/internal/fleet, github.com/prometheus, github.com/cenkalti/backoff]
         duckdb:
           files: ["!**/internal/store/columnar/sandbox/**"]
           deny:

@@ -5,8 +5,6 @@ package integration
 import (
 	"fmt"
 	"net"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -22,34 +20,9 @@ func freePort(t *testing.T) string {
 	return port
 }
 
-// startAPIServer returns a kubectl for a real API server. There is no kubelet,
-// so tests set the status of pods themselves.
-func startAPIServer(t *testing.T) func(stdin string, args ...string) string {
-	t.Helper()
-	dir, port := t.TempDir(), freePort(t)
-	clients, peers := "http://127.0.0.1:"+freePort(t), "http://127.0.0.1:"+freePort(t)
-	start(t, nil, "etcd", "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--listen-client-urls", clients,
-		"--advertise-client-urls", clients, "--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
-	key := writeFile(t, dir, "key.pem", output(t, "", "openssl", "genrsa", "2048"))
-	start(t, nil, "kube-apiserver", "--etcd-servers", clients, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
-		"--cert-dir", dir, "--token-auth-file", writeFile(t, dir, "tokens.csv", "test,admin,1,system:masters\n"), "--endpoint-reconciler-type", "none",
-		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", "https://127.0.0.1",
-		"--disable-admission-plugins", "ServiceAccount")
-	flags := []string{
-		"--kubeconfig", writeFile(t, dir, "kubeconfig", ""), "--cache-dir", filepath.Join(dir, "cache"),
-		"--server", "https://127.0.0.1:" + port, "--token", "test", "--certificate-authority", filepath.Join(dir, "apiserver.crt"),
-	}
-	eventually(t, "the API server", func() bool {
-		return exec.CommandContext(t.Context(), "kubectl", append(flags, "get", "namespace", "default")...).Run() == nil
-	})
-	return func(stdin string, args ...string) string {
-		return output(t, stdin, "kubectl", append(args, flags...)...)
-	}
-}
-
 func TestRealKubectl(t *testing.T) {
 	t.Parallel()
-	kubectl, dir := startAPIServer(t), t.TempDir()
+	kubectl, dir := startKubernetes(t).kubectl, t.TempDir()
 	noon := time.Now().UTC().AddDate(0, 0, 1).Truncate(time.Hour)
 	at := func(minutes int) string { return noon.Add(time.Duration(minutes) * time.Minute).Format(time.RFC3339) }
 	kubectl(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": {"nvidia.com/gpu.product": "H100"}},

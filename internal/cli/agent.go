@@ -21,11 +21,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/agent"
-	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
 	"github.com/gputally/gputally/internal/outbox"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/store"
 )
 
 // nodeFlags say how to look at this machine.
@@ -148,11 +145,7 @@ func (c *agentCommand) openQueues(ctx context.Context, options *agent.Options) (
 			return nil, err
 		}
 	}
-	events, err := outbox.Start(ctx, c.data, func(ctx context.Context, events []fleet.Event) error {
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		return client.post(ctx, "/api/v1/events", nil, server.EventBatch{Events: events}, new(store.Appended))
-	}, options.Log)
+	events, err := outbox.Start(ctx, c.data, client.sendEvents, options.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,8 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/promhistory"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -38,11 +40,11 @@ var backfillFlags = []string{"from", "to", "month", "metrics", "match", "prometh
 
 func (b *backfill) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&b.address, "prometheus", "", "`URL` of a Prometheus that has dcgm-exporter's history, to read in place of files")
+	flags.StringVar(&b.address, "prometheus", "", "`URL` of a Prometheus with the history of dcgm-exporter or kube-state-metrics, to read in place of files")
 	flags.StringVar(&b.window.From, "from", "", "`TIME` at which that history starts")
 	flags.StringVar(&b.window.To, "to", "", "first `TIME` after it (default: now)")
 	flags.StringVar(&b.window.Month, "month", "", "`YYYY-MM`, this or last, in place of --from and --to")
-	flags.StringSliceVar(&b.metrics, "metrics", nil, "`NAMES` of the metrics to read (default: utilisation, memory, power, temperature and Xids)")
+	flags.StringSliceVar(&b.metrics, "metrics", nil, "`NAMES` of the metrics to read (default: utilisation, memory, power, temperature and Xids, and pods and nodes)")
 	flags.StringVar(&b.match, "match", "", "only series with these `LABELS`, such as 'cluster=\"prod\"'")
 	flags.StringVar(&b.tokenFile, "prometheus-token-file", "", "`FILE` that holds a bearer token for it")
 }
@@ -52,6 +54,8 @@ type backfilled struct {
 	From     time.Time `json:"from"`
 	To       time.Time `json:"to"`
 	Stored   int       `json:"samples_stored"`
+	Pods     int       `json:"pods"`
+	Nodes    int       `json:"nodes"`
 	Tables   []string  `json:"tables"`
 	Warnings []string  `json:"warnings"`
 }
@@ -88,7 +92,8 @@ func (b *backfill) prepare(zone *time.Location) (*promhistory.History, *backfill
 	return history, &backfilled{From: query.Window.From.In(zone), To: min(query.Window.To, now).In(zone)}, err
 }
 
-func (b *backfill) run(cmd *cobra.Command, client *client, zone *time.Location, asJSON bool) error {
+func (b *backfill) run(cmd *cobra.Command, client *client, options *source.Options, asJSON bool) error {
+	zone, withPods := options.Zone, len(b.metrics) == 0
 	history, done, err := b.prepare(zone)
 	if err != nil {
 		return err
@@ -113,20 +118,59 @@ func (b *backfill) run(cmd *cobra.Command, client *client, zone *time.Location, 
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s so far, up to %s\n", words.Count(lines.stored, "sample"), to.Format(time.RFC3339))
 		}
 	}
-	if lines.stored == 0 {
+	var warnings []string
+	if withPods {
+		if warnings, err = b.rebuildPods(cmd, kube.NewHistory(history, b.match, options), client, done); err != nil {
+			return err
+		}
+	}
+	if lines.stored+done.Pods+done.Nodes == 0 {
 		return fmt.Errorf("that Prometheus has no samples of %s from %s to %s; check its retention, and --match",
 			words.List(b.metrics, 2), done.From.Format(time.RFC3339), done.To.Format(time.RFC3339))
 	}
-	done.Stored, done.Tables, done.Warnings = lines.stored, slices.Sorted(maps.Keys(lines.tables)), append([]string{}, slices.Sorted(maps.Keys(history.Warnings))...)
-	if first := time.Unix(0, lines.first).In(zone); first.Sub(done.From) > time.Hour {
+	done.Stored, done.Tables = lines.stored, append([]string{}, slices.Sorted(maps.Keys(lines.tables))...)
+	done.Warnings = append(append([]string{}, slices.Sorted(maps.Keys(history.Warnings))...), warnings...)
+	if first := time.Unix(0, lines.first).In(zone); lines.stored > 0 && first.Sub(done.From) > time.Hour {
 		done.Warnings = append(done.Warnings, "Its history starts only at "+first.Format(time.RFC3339)+".")
 	}
 	if asJSON {
 		return export.JSON(cmd.OutOrStdout(), done)
 	}
 	warn(cmd, done.Warnings)
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s stored in %s. `gputally activity` shows the idle time.\n", words.Count(done.Stored, "sample"), words.List(done.Tables, 5))
+	var said strings.Builder
+	if done.Stored > 0 {
+		fmt.Fprintf(&said, "%s stored in %s. `gputally activity` shows the idle time.\n", words.Count(done.Stored, "sample"), words.List(done.Tables, 5))
+	}
+	if done.Pods+done.Nodes > 0 {
+		fmt.Fprintf(&said, "%s and %s rebuilt from kube-state-metrics, as estimates. `gputally statement` shows their cost.\n", words.Count(done.Pods, "pod"), words.Count(done.Nodes, "node"))
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), said.String())
 	return err
+}
+
+// rebuildPods sends nothing until all is read, since only then is it known which pods ended.
+func (b *backfill) rebuildPods(cmd *cobra.Command, history *kube.History, client *client, done *backfilled) ([]string, error) {
+	reported := time.Now()
+	for from := done.From; from.Before(done.To); from = from.Add(promhistory.Stretch) {
+		if err := history.Read(cmd.Context(), from, from.Add(min(promhistory.Stretch, done.To.Sub(from)))); err != nil {
+			return nil, fmt.Errorf("%w. The samples are stored, but no pod is", err)
+		} else if time.Since(reported) > 10*time.Second {
+			reported = time.Now()
+			fmt.Fprintf(cmd.ErrOrStderr(), "pods read up to %s\n", from.Format(time.RFC3339))
+		}
+	}
+	records, warnings := history.Records()
+	names := map[string]bool{}
+	for _, node := range records.Nodes {
+		names[node.Name] = true
+	}
+	done.Pods, done.Nodes = len(records.Attempts), len(names)
+	for batch := range slices.Chunk(slices.Collect(records.Events), 500) {
+		if err := client.sendEvents(cmd.Context(), batch); err != nil {
+			return nil, err
+		}
+	}
+	return warnings, nil
 }
 
 // lineSender writes rows to a server in batches.

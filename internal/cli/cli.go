@@ -81,7 +81,7 @@ and what it cost. With files, it needs no server; without, it asks one.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newStatement(), newJobs(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), newAgent(), newDoctor(), newTop(), newActivity(), newFaults(), &cobra.Command{
+	root.AddCommand(newStatement(), newJobs(), newQueues(), newFollow(), newClusters(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), newAgent(), newDoctor(), newTop(), newActivity(), newFaults(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -16,7 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/store"
 )
 
 const defaultAddress = "127.0.0.1:8231"
@@ -78,6 +81,12 @@ func (c *client) post(ctx context.Context, path string, query url.Values, body, 
 		return err
 	}
 	return c.send(ctx, path, query, &input{Reader: bytes.NewReader(text), size: int64(len(text))}, "application/json", answer)
+}
+
+func (c *client) sendEvents(ctx context.Context, events []fleet.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return c.post(ctx, "/api/v1/events", nil, server.EventBatch{Events: events}, new(store.Appended))
 }
 
 // passingError is a failure that may be over in a moment.

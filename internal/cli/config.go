@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
@@ -27,7 +28,9 @@ func (s *serveSettings) readConfig(name string) error {
 		}
 		return filepath.Join(filepath.Dir(name), value.Text())
 	}
-	fields := top.Fields([]string{"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle"}, map[string]string{"tz": "timezone"})
+	fields := top.Fields([]string{
+		"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle", "clusters", "accounts", "recorder",
+	}, map[string]string{"tz": "timezone", "kubernetes": "clusters", "slurm": "clusters"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
 		_, err := literal.Zone(zone.Text())
@@ -45,6 +48,8 @@ func (s *serveSettings) readConfig(name string) error {
 	}
 	s.samples.parse(fields, path)
 	s.idle = parseIdle(fields["idle"])
+	s.clusters, s.accounts = parseClusters(fields["clusters"], path), accounts.Parse(fields["accounts"])
+	s.noRecorder, s.hardware = parseRecorder(fields["recorder"])
 	return file.Err()
 }
 
@@ -73,19 +78,13 @@ func parseToken(item strictyaml.Value, path func(strictyaml.Value) string) serve
 		token.Secret, err = readToken(name)
 		fields["file"].Check(err)
 	}
-	if accounts := fields["accounts"]; accounts.Present() {
+	if list := fields["accounts"]; list.Present() {
 		var names []string
-		for _, account := range accounts.List() {
+		for _, account := range list.List() {
 			names = append(names, account.Text())
 		}
 		token.Scope = fleet.Accounts(names...)
 	}
-	switch fleet.Fold(fields["read_only"].Text()) {
-	case "true", "yes":
-		token.ReadOnly = true
-	case "", "false", "no":
-	default:
-		fields["read_only"].Fail("use true or false")
-	}
+	token.ReadOnly = parseSwitch(fields["read_only"], false)
 	return token
 }

@@ -35,8 +35,8 @@ func newImport() *cobra.Command {
 nothing twice. A file of jobs or nodes is recorded whole or not at all, and a price book
 replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
 lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.
-The faults of a kernel log are kept too. With --prometheus, dcgm-exporter's history is read
-from there.`,
+The faults of a kernel log are kept too. With --prometheus, the history of dcgm-exporter and
+of kube-state-metrics is read from there.`,
 		Example: `  gputally import jobs.txt nodes.txt prices.yaml
   sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org
   gputally import --prometheus http://prometheus:9090 --month last`,
@@ -68,7 +68,7 @@ func (c *importCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	} else if c.backfill.address != "" {
-		return c.backfill.run(cmd, client, options.Zone, c.format.json)
+		return c.backfill.run(cmd, client, &options, c.format.json)
 	}
 	zone, err := zoneForServer(options.Zone)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/gputally/gputally/internal/source/kernellog"
 )
 
-// selection is the flags with which statement and jobs choose records and prices.
+// selection is the flags with which statement, jobs and queues choose records and prices.
 type selection struct {
 	request ledger.Request
 	nodes   []string
@@ -33,6 +33,7 @@ func (s *selection) register(cmd *cobra.Command, limit int) {
 	flags.StringVar(&s.request.Month, "month", "", "`YYYY-MM`, this or last (default: all the records)")
 	flags.StringVar(&s.request.From, "from", "", "`TIME` at which the window starts")
 	flags.StringVar(&s.request.To, "to", "", "first `TIME` after the window")
+	flags.StringVar(&s.request.Since, "since", "", "only the last `DURATION`, such as 15m or 2d")
 	flags.StringArrayVar(&s.request.Where, "where", nil, "keep only `KEY=VALUE`; repeat it for more values or keys")
 	flags.StringSliceVar(&s.request.Accounts, "account", nil, "keep only these `ACCOUNTS`")
 	flags.IntVar(&s.request.Limit, "limit", limit, "show at most `N` lines; 0 is all")
@@ -51,6 +52,8 @@ func (s *selection) register(cmd *cobra.Command, limit int) {
 type records interface {
 	statement(ledger.Request) (*ledger.Statement, error)
 	jobs(ledger.Request) (*ledger.JobList, error)
+	timelines(r ledger.Request, id string) (*ledger.Timelines, error)
+	queues(ledger.Request) (*ledger.QueueList, error)
 	unreadables() int
 }
 
@@ -146,6 +149,30 @@ func (f *fileRecords) jobs(request ledger.Request) (*ledger.JobList, error) {
 	return list, err
 }
 
+func (f *fileRecords) timelines(request ledger.Request, id string) (*ledger.Timelines, error) {
+	query, err := f.query(request)
+	if err != nil {
+		return nil, err
+	}
+	list, err := ledger.ListTimelines(f.fleet, query, id)
+	if err == nil {
+		f.remarks.addTo(&list.Warnings, &list.Problems)
+	}
+	return list, err
+}
+
+func (f *fileRecords) queues(request ledger.Request) (*ledger.QueueList, error) {
+	query, err := f.query(request)
+	if err != nil {
+		return nil, err
+	}
+	list, err := ledger.ListQueues(f.fleet, query)
+	if err == nil {
+		f.remarks.addTo(&list.Warnings, &list.Problems)
+	}
+	return list, usage(err)
+}
+
 func (f *fileRecords) unreadables() int { return f.remarks.unreadables }
 
 type serverRecords struct {
@@ -170,7 +197,7 @@ func (s *selection) openServer(cmd *cobra.Command, zone *time.Location, prices [
 
 func (s *serverRecords) get(path string, r ledger.Request, answer any) error {
 	query := url.Values{
-		"month": {r.Month}, "from": {r.From}, "to": {r.To}, "by": {r.By}, "where": r.Where, "account": r.Accounts,
+		"month": {r.Month}, "since": {r.Since}, "from": {r.From}, "to": {r.To}, "by": {r.By}, "where": r.Where, "account": r.Accounts,
 		"until_seen": {strconv.FormatBool(r.UntilSeen)},
 		"spread":     {strconv.FormatBool(r.Spread)}, "offset": {strconv.Itoa(r.Offset)}, "limit": {strconv.Itoa(r.Limit)},
 	}
@@ -186,6 +213,17 @@ func (s *serverRecords) statement(request ledger.Request) (*ledger.Statement, er
 func (s *serverRecords) jobs(request ledger.Request) (*ledger.JobList, error) {
 	list := new(ledger.JobList)
 	return list, s.get("/api/v1/jobs", request, list)
+}
+
+func (s *serverRecords) timelines(request ledger.Request, id string) (*ledger.Timelines, error) {
+	list := new(ledger.Timelines)
+	// Dots are escaped too, or an id of two would climb out of the path.
+	return list, s.get("/api/v1/jobs/"+strings.ReplaceAll(url.PathEscape(id), ".", "%2E"), request, list)
+}
+
+func (s *serverRecords) queues(request ledger.Request) (*ledger.QueueList, error) {
+	list := new(ledger.QueueList)
+	return list, s.get("/api/v1/queues", request, list)
 }
 
 func (s *serverRecords) unreadables() int { return 0 }

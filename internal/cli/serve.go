@@ -9,17 +9,23 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/agent"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/follow"
 	"github.com/gputally/gputally/internal/outbox"
+	"github.com/gputally/gputally/internal/recorder"
 	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/source/kube"
+	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
@@ -33,7 +39,11 @@ type serveSettings struct {
 	samples                       sampleSettings
 	idle                          activity.Rules
 	node                          nodeFlags
-	noAgent                       bool
+	noAgent, noRecorder           bool
+	kubernetes, slurm             bool
+	clusters                      []followed
+	accounts                      accounts.Rules
+	hardware                      recorder.Hardware
 }
 
 func newServe() *cobra.Command {
@@ -48,7 +58,7 @@ If this machine has GPUs, it watches them as an agent would.
 
 On a loopback address it needs no token. On any other it refuses to start without one.
 Prices given here are kept, like an imported price book.`,
-		Example: `  gputally serve --rate 2.50
+		Example: `  gputally serve --rate 2.50 --slurm
   GPUTALLY_TOKEN=$(openssl rand -hex 24) gputally serve --listen :8231 --data /var/lib/gputally
   gputally serve --config gputally.yaml`,
 		Args: cobra.NoArgs,
@@ -69,6 +79,8 @@ Prices given here are kept, like an imported price book.`,
 	flags.StringVar(&s.tokenFile, "token-file", "", "`FILE` that holds a token with full access (default: $GPUTALLY_TOKEN)")
 	s.prices.register(cmd)
 	flags.BoolVar(&s.noAgent, "no-agent", false, "do not watch this machine's own GPUs")
+	flags.BoolVar(&s.kubernetes, "kubernetes", false, "follow the cluster that kubectl would reach, or that this pod is in")
+	flags.BoolVar(&s.slurm, "slurm", false, "follow the Slurm whose commands this machine has")
 	s.node.registerSampling(cmd)
 	return cmd
 }
@@ -92,6 +104,11 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	if err := s.complete(); err != nil {
 		return err
 	}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	startFollowing, err := s.prepareFollowers(log)
+	if err != nil {
+		return err
+	}
 	listener, err := server.Listen(ctx, cmp.Or(s.listen, defaultAddress), s.tokens)
 	if err != nil {
 		return err
@@ -109,7 +126,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	}
 	options := server.Options{
 		Books: books, Zone: zone, Idle: s.idle, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
-		Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+		Log: log, Accounts: s.accounts, NoRecorder: s.noRecorder, Hardware: s.hardware,
 	}
 	closeSamples, err := s.samples.open(ctx, s.data, &options)
 	if err != nil {
@@ -135,12 +152,44 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 		options.Log.Warn(store.ErrNoSamples.Error())
 	}
 	go curbCollector(ctx)
+	defer startFollowing(ctx, api)()
 	return api.Serve(ctx, listener)
+}
+
+// prepareFollowers returns how to start those of all clusters, which returns how to stop them.
+func (s *serveSettings) prepareFollowers(log *slog.Logger) (func(context.Context, follow.Link) (stop func()), error) {
+	for scheduler, wanted := range map[string]bool{kube.Scheduler: s.kubernetes, slurm.Scheduler: s.slurm} {
+		if wanted && !slices.ContainsFunc(s.clusters, func(f followed) bool { return f.scheduler == scheduler }) {
+			s.clusters = append(s.clusters, followed{scheduler: scheduler})
+		}
+	}
+	runs := make([]func(context.Context, follow.Link) error, len(s.clusters))
+	for i, cluster := range s.clusters {
+		var err error
+		if runs[i], err = cluster.prepare(log); err != nil {
+			return nil, err
+		}
+	}
+	return func(ctx context.Context, link follow.Link) func() {
+		ctx, stop := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		for _, run := range runs {
+			running.Go(func() {
+				if err := run(ctx, link); err != nil && ctx.Err() == nil {
+					log.Error("a cluster is not followed", "error", err)
+				}
+			})
+		}
+		return func() {
+			stop()
+			running.Wait()
+		}
+	}, nil
 }
 
 // watchOwnGPUs runs an agent inside the server, and returns how to stop it.
 func watchOwnGPUs(ctx context.Context, options agent.Options, dir string, api *server.Server) (func() error, error) {
-	events, err := outbox.Start(ctx, dir, api.Record, options.Log)
+	events, err := outbox.Start(ctx, dir, api.Send, options.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -52,40 +52,6 @@ The exit status is 1 if some records could not be read; the rest is still report
 	return cmd
 }
 
-func newJobs() *cobra.Command {
-	var s selection
-	var format textOrJSON
-	cmd := &cobra.Command{
-		Use:   "jobs [FILE...]",
-		Short: "List the jobs behind a statement, with their attempts",
-		Long:  "Lists jobs, dearest first. It takes the same files and filters as statement, and with no\nfiles it asks the server.",
-		Example: `  gputally jobs jobs.txt --month 2026-11 --account vision --rate 2.50
-  gputally jobs --where job=4711 --format json`,
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			records, err := s.open(cmd, paths)
-			if err != nil {
-				return err
-			}
-			list, err := records.jobs(s.request)
-			if err != nil {
-				return err
-			}
-			if format.json {
-				err = export.JSON(cmd.OutOrStdout(), list)
-			} else {
-				err = export.JobTable(cmd.OutOrStdout(), list)
-			}
-			if err != nil {
-				return err
-			}
-			return (&remarks{list.Warnings, list.Problems, records.unreadables()}).report(cmd.ErrOrStderr(), s.read.skipBad)
-		}),
-	}
-	format.register(cmd)
-	s.register(cmd, 1000)
-	return cmd
-}
-
 // textOrJSON is the --format flag of commands that have two.
 type textOrJSON struct{ json bool }
 

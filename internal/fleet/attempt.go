@@ -93,6 +93,14 @@ func (a *Attempt) Job() string {
 	return a.Label()
 }
 
+// JobName is the name of the job, where a's own may be that of one pod.
+func (a *Attempt) JobName() string {
+	if a.Grouped() {
+		return a.Job()[strings.LastIndexByte(a.Job(), '/')+1:]
+	}
+	return a.Name
+}
+
 // JobID is the scheduler's own id of the job.
 func (a *Attempt) JobID() string {
 	if a.Grouped() {

@@ -60,25 +60,27 @@ func (p *Points) Last() (_ Point, known bool) {
 	return 0, false
 }
 
-// Duration is the time from a point to the next or, if no later one is known, to now.
-func (p *Points) Duration(from Point, now Time) (_ Millis, known bool) {
+// Duration is the time from a point to the next or, if no later one is known, to now,
+// which may be NoTime.
+func (p *Points) Duration(from Point, now Time, source Source) (_ Millis, known bool) {
 	end := p[from+1]
-	if last, _ := p.Last(); last == from {
+	// Slurm and Kubernetes have no T2, so a job that is held back is in no known status.
+	if last, _ := p.Last(); last == from && (from > Received || source == SourcePoints) {
 		end = now
 	}
 	return Span{p[from], end}.Length(), p[from].Known() && end.Known()
 }
 
-// Group is the job that an attempt is a part of, where the job has an id of its
+// JobGroup is the job that an attempt is a part of, where the job has an id of its
 // own. Its JSON is public.
-type Group struct {
+type JobGroup struct {
 	ID   string `json:"id"`
 	Kind string `json:"kind,omitempty" doc:"Such as Job, JobSet, Deployment or Pod."`
 	Name string `json:"name,omitempty" doc:"The id that people use."`
 }
 
 // IsService reports whether the job makes pods for as long as it exists.
-func (g Group) IsService() bool {
+func (g JobGroup) IsService() bool {
 	return slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "TensorFusionWorkload"}, g.Kind)
 }
 
@@ -97,7 +99,7 @@ type Indexes struct {
 // Course is what following a scheduler adds to an attempt, which files lack.
 // It never changes once it is a part of one.
 type Course struct {
-	Group   Group
+	Group   JobGroup
 	Early   [Scheduled]Time // T1 to T5
 	Reasons []Reason
 	Indexes []Indexes

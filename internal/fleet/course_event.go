@@ -7,7 +7,7 @@ import (
 
 // CourseEvent is a Course.
 type CourseEvent struct {
-	Group     *Group        `json:"group,omitempty" doc:"Attempts with one group are one job."`
+	Group     *JobGroup     `json:"group,omitempty" doc:"Attempts with one group are one job."`
 	Received  string        `json:"received,omitempty" doc:"T1."`
 	Stored    string        `json:"stored,omitempty" doc:"T2."`
 	Enqueued  string        `json:"enqueued,omitempty" doc:"T3."`
@@ -54,7 +54,7 @@ func (f *fields) course(e *CourseEvent) *Course {
 		return nil
 	}
 	c := &Course{
-		Group: *cmp.Or(e.Group, new(Group)), Indexes: e.Indexes, Tasks: e.Tasks, Live: e.Live, Ticket: e.Ticket,
+		Group: *cmp.Or(e.Group, new(JobGroup)), Indexes: e.Indexes, Tasks: e.Tasks, Live: e.Live, Ticket: e.Ticket,
 		Paused: Millis(f.number("paused_seconds", e.Paused, 3, 0, int64(MaxMillis))),
 		Early: [...]Time{
 			f.time("received", e.Received), f.time("stored", e.Stored), f.time("enqueued", e.Enqueued),

@@ -53,7 +53,7 @@ type Fleet struct {
 
 	attempts []*Attempt // grouped by job
 	jobEnds  []int32
-	// grouped are the attempts that belong to a Group, until Settle makes jobs of them.
+	// grouped are the attempts that belong to a JobGroup, until Settle makes jobs of them.
 	grouped []*Attempt
 }
 
@@ -261,7 +261,7 @@ func (f *Fleet) addJobs(attempts []*Attempt) {
 	}
 	slices.SortStableFunc(attempts, func(a, b *Attempt) int {
 		return cmp.Or(cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
-			cmp.Compare(max(a.Submit, a.Start), max(b.Submit, b.Start)))
+			cmp.Compare(max(a.Submit, a.Start), max(b.Submit, b.Start)), cmp.Compare(a.Submit, b.Submit))
 	})
 	for i, a := range attempts {
 		if i > 0 && !f.continues(attempts[i-1], a) {
@@ -272,7 +272,7 @@ func (f *Fleet) addJobs(attempts []*Attempt) {
 	f.endJob()
 }
 
-// addGroups makes a job of the attempts of each Group.
+// addGroups makes a job of the attempts of each JobGroup.
 func (f *Fleet) addGroups() {
 	byGroup := func(a, b *Attempt) int {
 		return cmp.Or(cmp.Compare(a.Course.Group.ID, b.Course.Group.ID), cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)))

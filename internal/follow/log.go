@@ -149,6 +149,13 @@ func (l *Log) Put(a *fleet.Attempt) {
 	l.unsent.Attempts = append(l.unsent.Attempts, a)
 }
 
+// Forget drops the attempts that ended before an instant, which are not to be put again.
+func (l *Log) Forget(before fleet.Time) {
+	for _, closed := range l.closed {
+		maps.DeleteFunc(closed, func(_ Key, a *fleet.Attempt) bool { return a.Latest() < before })
+	}
+}
+
 // Vanished is the state of an attempt whose end went unseen.
 const Vanished = "Vanished"
 
@@ -160,6 +167,20 @@ func (l *Log) Lose(open *fleet.Attempt, seen fleet.Time) {
 		a.Elapsed, course.Paused = max(0, a.End.Sub(a.Start)-course.Paused), 0
 	}
 	l.Put(&a)
+}
+
+// Retire ends all that the cluster has where it was last seen.
+func (l *Log) Retire(ctx context.Context) error {
+	for a := range l.Live() {
+		l.Lose(a, l.Seen())
+	}
+	for name := range l.Nodes() {
+		l.RemoveNode(name, l.Seen(), true)
+	}
+	for key := range l.queues {
+		l.PutQueues(key[0], nil)
+	}
+	return l.Flush(ctx)
 }
 
 // PutQueues reports all the queues of a kind, so that those it lacks are gone.
@@ -238,7 +259,7 @@ func (l *Log) Report(ctx context.Context, seen fleet.Time, failure error, warnin
 		return
 	case feed.Error != "" && l.feed.Error == "":
 		l.Log.Warn("the scheduler cannot be followed; it is tried again", "cluster", l.Cluster, "error", failure)
-	case feed.Error == "" && (l.feed.Error != "" || !l.feed.Seen.Known()):
+	case feed.Error == "" && feed.Seen.Known() && (l.feed.Error != "" || !l.feed.Seen.Known()):
 		l.Log.Info("the records are up to date", "cluster", l.Cluster)
 	}
 	for _, warning := range feed.Warnings {

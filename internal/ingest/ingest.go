@@ -70,10 +70,11 @@ const (
 	RemoteWrite = "remote_write"
 	File        = "file"
 	Local       = "local" // the server's own GPUs
+	Recorder    = "recorder"
 )
 
 // Protocols lists them.
-var Protocols = []string{Influx, OTLP, RemoteWrite, File, Local}
+var Protocols = []string{Influx, OTLP, RemoteWrite, File, Local, Recorder}
 
 // Live returns what the intake has seen lately.
 func (in *Intake) Live() *Live { return in.live }
@@ -176,7 +177,7 @@ func (w *Write) Flush() error {
 	in := w.intake
 	taken, rejected, err := in.samples.Write(w.ctx, w.batch.Rows)
 	// What has begun waits for a busy store: sent again, a long write would never end.
-	for waited := time.Duration(0); errors.Is(err, store.ErrBusy) && (w.Stored > 0 || w.protocol == File) && waited < patience && w.ctx.Err() == nil; waited += pause {
+	for waited := time.Duration(0); errors.Is(err, store.ErrBusy) && (w.Stored > 0 || w.protocol == File || w.protocol == Recorder) && waited < patience && w.ctx.Err() == nil; waited += pause {
 		time.Sleep(pause)
 		taken, rejected, err = in.samples.Write(w.ctx, w.batch.Rows)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
-	"path"
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -164,12 +163,12 @@ func (t *tally) line(c *cell) Line {
 func nameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
 	a := fleet.Current(attempts)
 	name := JobName{
-		ID: a.Job(), RawID: a.JobID(), Cluster: orNull(f.ClusterOf(a.Cluster)), Name: orNull(a.Name),
+		ID: a.Job(), RawID: a.JobID(), Cluster: orNull(f.ClusterOf(a.Cluster)), Name: orNull(a.JobName()),
 		Account: orNull(a.Account), User: orNull(a.User), State: orNull(a.State),
 		Runaway: slices.ContainsFunc(attempts, (*fleet.Attempt).Runaway),
 	}
 	if a.Grouped() {
-		name.Kind, name.Name = orNull(a.Course.Group.Kind), new(path.Base(a.Job()))
+		name.Kind = orNull(a.Course.Group.Kind)
 	}
 	return name
 }

@@ -43,6 +43,7 @@ func NewQuery() Query {
 // Request is a Query as the command line and the API spell it.
 type Request struct {
 	Month, From, To string
+	Since           string   // a length of time before now, in place of From
 	By              string   // comma-separated keys
 	Where           []string // KEY=VALUE
 	Accounts        []string // short for account=VALUE
@@ -101,6 +102,15 @@ func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, erro
 const maxKeys = 16
 
 func (r Request) setWindow(q *Query, origin, now fleet.Time) (err error) {
+	if r.Since != "" {
+		length, err := literal.Numbers{}.Duration([]byte(r.Since), fleet.Second)
+		if err != nil || length <= 0 || now.Add(-length) < 0 {
+			return fmt.Errorf("since: %.40q is not a length of time, such as 15m or 2d", r.Since)
+		} else if r.From+r.Month != "" {
+			return errors.New("give one of since, from and month")
+		}
+		q.Window.From = now.Add(-length)
+	}
 	if r.Month != "" {
 		if r.From != "" || r.To != "" {
 			return errors.New("give either a month, or from and to")

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -78,9 +79,14 @@ func (all queueTallies) of(f *fleet.Fleet, a *fleet.Attempt) []*queueTally {
 	return tallies
 }
 
-// ListQueues uses the window, the scope and the filters on accounts, clusters and
+// ListQueues uses the window, the scope, the paging and the filters on accounts, clusters and
 // queues of q. A reader limited to some accounts sees only their jobs.
-func ListQueues(f *fleet.Fleet, q Query) *QueueList {
+func ListQueues(f *fleet.Fleet, q Query) (*QueueList, error) {
+	for key := range q.Where {
+		if key != Account && key != Cluster && key != Queue {
+			return nil, fmt.Errorf("where: queues can be filtered by account, cluster and queue, not by %s", key)
+		}
+	}
 	t, all := newTally(f, q), queueTallies{}
 	passes := func(key Key, value string) bool {
 		wanted, filtered := t.Where[key]
@@ -118,7 +124,10 @@ func ListQueues(f *fleet.Fleet, q Query) *QueueList {
 			list.Queues = append(list.Queues, queue.status(key))
 		}
 	}
-	return list
+	if list.Queues = list.Queues[min(q.Offset, len(list.Queues)):]; q.Limit > 0 {
+		list.Queues = list.Queues[:min(q.Limit, len(list.Queues))]
+	}
+	return list, nil
 }
 
 func (q *queueTally) add(job standing, now fleet.Time) {

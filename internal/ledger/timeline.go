@@ -131,7 +131,7 @@ func (t *tally) attemptCourse(a *fleet.Attempt) AttemptCourse {
 	}
 	for i, name := range fleet.StatusNames {
 		c.Statuses[name] = nil
-		if length, known := points.Duration(fleet.Point(i), now); known {
+		if length, known := points.Duration(fleet.Point(i), now, a.Source); known {
 			c.Statuses[name] = new(length.Seconds())
 		}
 	}

@@ -87,6 +87,12 @@ func (o *Outbox) Save(ctx context.Context, state []byte, events []fleet.Event) e
 	return err
 }
 
+// Empty reports whether the server has all that was saved.
+func (o *Outbox) Empty(ctx context.Context) (empty bool, _ error) {
+	err := o.db.Reader.QueryRowContext(ctx, `SELECT NOT EXISTS (SELECT 1 FROM events)`).Scan(&empty)
+	return empty, err
+}
+
 func (o *Outbox) run(ctx context.Context, send Send, log *slog.Logger) {
 	for ctx.Err() == nil {
 		failed := false

@@ -42,7 +42,7 @@ type (
 func (s *Server) addEvents(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "post-events", Method: http.MethodPost, Path: "/api/v1/events", Security: needsToken,
-		Summary:      "Record versions of job attempts, nodes and faults",
+		Summary:      "Record versions of job attempts, nodes, faults and queues, and time points",
 		Description:  "Sending an event again changes nothing. If any event is bad, none is recorded.",
 		MaxBodyBytes: maxEventsBody, BodyReadTimeout: time.Minute,
 	}, s.postEvents)
@@ -65,11 +65,10 @@ func (s *Server) postEvents(ctx context.Context, in *postEventsInput) (*postEven
 	if len(bad) > 0 {
 		return nil, huma.Error422UnprocessableEntity("some events are bad, so none was recorded", bad...)
 	}
-	appended, err := s.Books.Append(ctx, records.Events, nil)
+	appended, err := s.keep(ctx, records)
 	if err != nil {
 		return nil, s.failure(ctx, "recording the events", err)
 	}
-	s.announce(appended)
 	return &postEventsOutput{appended}, nil
 }
 
@@ -77,7 +76,15 @@ var errPageFull = errors.New("the page is full")
 
 func (s *Server) listEvents(ctx context.Context, in *listEventsInput) (*listEventsOutput, error) {
 	page := EventPage{Events: []fleet.Event{}, Next: in.After}
-	err := s.Books.Events(ctx, scopeOf(ctx), in.After, func(entry store.Entry) error {
+	// The books know a pod by its namespace, and not by the account that the rules give it.
+	scope, stored := scopeOf(ctx), scopeOf(ctx)
+	if len(s.Accounts) > 0 {
+		stored = fleet.AllAccounts()
+	}
+	err := s.Books.Events(ctx, stored, in.After, func(entry store.Entry) error {
+		if job := s.Accounts.Apply(entry.Event).Job; !scope.All() && (job == nil || !scope.Allows(job.Account)) {
+			return nil
+		}
 		if page.Events, page.Next = append(page.Events, entry.Event), entry.Position; len(page.Events) == in.Limit {
 			return errPageFull
 		}

@@ -52,13 +52,6 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 	return &faultsOutput{list}, nil
 }
 
-// Record keeps events that this process itself made.
-func (s *Server) Record(ctx context.Context, events []fleet.Event) error {
-	appended, err := s.Books.Append(ctx, slices.Values(events), nil)
-	s.announce(appended)
-	return err
-}
-
 // recordKernelLog gives each fault no length: a log does not say when one ended.
 func (s *Server) recordKernelLog(ctx context.Context, file *source.Result, options source.Options) (store.Appended, error) {
 	if options.Samples.Node == "" {

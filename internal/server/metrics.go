@@ -1,19 +1,18 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"log/slog"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/klauspost/compress/gzhttp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/promfamily"
 )
@@ -30,19 +29,38 @@ func (s *Server) registerMetrics() {
 	s.registry.MustRegister(s.refused, stateCollector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 }
 
+const maxScrapes = 8
+
 func (s *Server) addMetrics(mux *http.ServeMux, api huma.API) {
-	page := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn), MaxRequestsInFlight: 8,
+	registered := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn), DisableCompression: true,
 	})
+	page := gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A scrape must not wait while a million records are loaded.
+		now := s.records.soon(context.WithoutCancel(r.Context()), 2*time.Second)
+		r.Header.Set("Accept", "text/plain;version=0.0.4") // the jobs' families follow as text
+		if registered.ServeHTTP(w, r); now != nil {
+			text := textPage{bufio.NewWriterSize(w, 64<<10)}
+			text.writeJobs(now.fleet, s.now())
+			_ = text.Flush() // the client may be gone
+		}
+	}))
+	scrapes := make(chan struct{}, maxScrapes)
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		if !scopeOf(r.Context()).All() {
 			refuse(w, http.StatusForbidden, "the metrics are of all accounts, and this token is limited to some")
 			return
 		}
-		page.ServeHTTP(w, r)
+		select {
+		case scrapes <- struct{}{}:
+			defer func() { <-scrapes }()
+			page(w, r)
+		default:
+			refuse(w, http.StatusServiceUnavailable, "too many scrapes are under way")
+		}
 	})
 	api.OpenAPI().AddOperation(&huma.Operation{
-		OperationID: "metrics", Method: http.MethodGet, Path: "/metrics", Security: needsToken, Summary: "The server's own metrics, for Prometheus",
+		OperationID: "metrics", Method: http.MethodGet, Path: "/metrics", Security: needsToken, Summary: "The server's own metrics and those of live jobs, for Prometheus",
 		Responses: map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{"text/plain": {}}}},
 	})
 }
@@ -60,7 +78,10 @@ func (c stateCollector) Collect(metrics chan<- prometheus.Metric) {
 	p.Family("gputally_live_skipped_messages_total", "Messages that slow readers missed.")(float64(skipped))
 	c.collectSamples(p)
 	c.collectForwarding(p)
-	c.collectJobs(p)
+	if now := c.records.last.Load(); now != nil {
+		collectClusters(p, now.fleet)
+		c.collectTotals(p, now)
+	}
 }
 
 func (c stateCollector) collectSamples(p promfamily.Page) {
@@ -94,38 +115,5 @@ func (c stateCollector) collectForwarding(p promfamily.Page) {
 		queued(float64(target.QueuedRows), target.Name)
 		bytes(float64(target.QueuedBytes), target.Name)
 		failures(float64(target.Failures), target.Name)
-	}
-}
-
-// maxJobSeries keeps the page a size that Prometheus takes.
-const maxJobSeries = 10_000
-
-func (c stateCollector) collectJobs(p promfamily.Page) {
-	// A scrape must not wait while a million records are loaded.
-	records := c.records.soon(context.Background(), 2*time.Second)
-	if records == nil {
-		return
-	}
-	gpus, running := map[[5]string]fleet.Share{}, 0
-	for attempts := range records.Jobs() {
-		a := attempts[len(attempts)-1]
-		if a.Status != fleet.Open || !a.Start.Known() {
-			continue
-		}
-		if running++; len(gpus) < maxJobSeries {
-			labels := [5]string{records.ClusterOf(a.Cluster), a.Job(), a.Name, a.Account, a.User}
-			for i, text := range labels {
-				labels[i] = strings.ToValidUTF8(text[:min(len(text), 256)], "\uFFFD")
-			}
-			for _, device := range a.Devices {
-				gpus[labels] += device.Count
-			}
-		}
-	}
-	p.Family("gputally_running_jobs", "Jobs with GPUs that were running when they were last seen.")(float64(running))
-	held := p.Family("gputally_job_gpus", "GPUs or slices that such a job holds; at most 10,000 jobs.", "cluster", "job_id", "name", "account", "user")
-	for labels, count := range gpus {
-		value, _ := strconv.ParseFloat(count.String(), 64) // a share is a decimal
-		held(value, labels[:]...)
 	}
 }

@@ -2,12 +2,14 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 )
@@ -19,36 +21,46 @@ import (
 // shared cost is spread before any filter, so the ledger applies a reader's scope.
 type records struct {
 	books       store.Books
+	rules       accounts.Rules
 	now         func() fleet.Time
 	unscheduled unscheduled
-	last        atomic.Pointer[fleet.Fleet]
+	last        atomic.Pointer[snapshot]
 
 	mutex    sync.Mutex
 	position int64
-	version  int64 // counts the changes of current
+	version  int64
 	all      fleet.Records
 	places   []int32 // by version: 1 + its index among the records of its kind
 	shared   fleet.Interner
 	current  *fleet.Fleet // nil after a change
+	// pins are positions, in order, at which the first reading keeps the fleet in pinned.
+	pins   []int64
+	pinned map[int64]*fleet.Fleet
 }
 
-func newRecords(books store.Books, now func() fleet.Time) *records {
-	return &records{books: books, now: now, unscheduled: unscheduled{books: books}}
+// snapshot is the fleet as of a position in the events.
+type snapshot struct {
+	fleet    *fleet.Fleet
+	position int64
+	version  int64 // changes when any answer may
 }
 
 // settled returns the fleet as of every write that was acknowledged.
 func (r *records) settled(ctx context.Context) (*fleet.Fleet, error) {
-	current, _, err := r.settledAt(ctx)
-	return current, err
+	now, err := r.latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return now.fleet, nil
 }
 
-// soon is settled for a caller that can wait only so long, and else does with the
+// soon is latest for a caller that can wait only so long, and else does with the
 // fleet as it last was. That is nil until the books are loaded.
-func (r *records) soon(ctx context.Context, wait time.Duration) *fleet.Fleet {
+func (r *records) soon(ctx context.Context, wait time.Duration) *snapshot {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_, _ = r.settled(ctx) // the routes that need it report the error
+		_, _ = r.latest(ctx) // the routes that need it report the error
 	}()
 	select {
 	case <-done:
@@ -57,28 +69,56 @@ func (r *records) soon(ctx context.Context, wait time.Duration) *fleet.Fleet {
 	return r.last.Load()
 }
 
-// settledAt also returns a number that changes when the fleet does.
-func (r *records) settledAt(ctx context.Context) (*fleet.Fleet, int64, error) {
+var errAtPin = errors.New("a pin is reached")
+
+func (r *records) latest(ctx context.Context) (*snapshot, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add); err != nil {
-		return nil, 0, err
+	// These come first, since they vouch for the events before them.
+	feeds, err := readFeeds(ctx, r.books)
+	if err != nil {
+		return nil, err
 	}
-	if r.current == nil || r.unscheduled.stale() {
-		derived, err := r.unscheduled.records(ctx, r.all, r.now())
-		if err != nil {
-			return nil, 0, err
+	for more := true; more; {
+		err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add)
+		if err != nil && !errors.Is(err, errAtPin) {
+			return nil, err
+		} else if err := r.settle(ctx); err != nil {
+			return nil, err
 		}
-		all := fleet.Records{Attempts: slices.Clip(r.all.Attempts), Nodes: slices.Clip(r.all.Nodes), Faults: r.all.Faults}
-		all.Append(derived)
-		r.current, r.version = fleet.Settle(all), r.version+1
+		if more = len(r.pins) > 0; more {
+			r.pinned[r.pins[0]], r.pins = r.current, r.pins[1:]
+		}
 	}
-	r.last.Store(r.current)
-	return r.current, r.version, nil
+	sameFeed := func(a, b fleet.Feed) bool { return a.Cluster == b.Cluster && a.Seen == b.Seen }
+	if last := r.last.Load(); last != nil && !slices.EqualFunc(last.fleet.Feeds, feeds, sameFeed) {
+		r.version++
+	}
+	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version}
+	r.last.Store(now)
+	return now, nil
+}
+
+func (r *records) settle(ctx context.Context) error {
+	if r.current != nil && !r.unscheduled.stale() {
+		return nil
+	}
+	derived, err := r.unscheduled.records(ctx, r.all, r.now())
+	if err != nil {
+		return err
+	}
+	all := r.all
+	all.Attempts, all.Nodes = slices.Clip(all.Attempts), slices.Clip(all.Nodes)
+	all.Append(derived)
+	r.current, r.version = fleet.Settle(all), r.version+1
+	return nil
 }
 
 func (r *records) add(entry store.Entry) error {
-	if err := r.all.Add(entry.Event, &r.shared); err != nil {
+	if len(r.pins) > 0 && entry.Position > r.pins[0] {
+		return errAtPin
+	}
+	if err := r.all.Add(r.rules.Apply(entry.Event), &r.shared); err != nil {
 		return fmt.Errorf("event at position %d: %w", entry.Position, err)
 	}
 	for int64(len(r.places)) <= entry.Version {
@@ -89,8 +129,10 @@ func (r *records) add(entry store.Entry) error {
 		r.all.Attempts = keepOnce(r.all.Attempts, place)
 	case fleet.KindNode:
 		r.all.Nodes = keepOnce(r.all.Nodes, place)
-	default:
+	case fleet.KindFault:
 		r.all.Faults = keepOnce(r.all.Faults, place)
+	case fleet.KindQueue:
+		r.all.Queues = keepOnce(r.all.Queues, place)
 	}
 	r.position, r.current = entry.Position, nil
 	return nil

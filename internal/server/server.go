@@ -17,11 +17,13 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
 	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/recorder"
 	"github.com/gputally/gputally/internal/reducer"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
@@ -36,7 +38,11 @@ type Options struct {
 	Forwarder *forward.Forwarder
 	Zone      *time.Location // for requests that name none
 	// Idle is zero for the default rules.
-	Idle activity.Rules
+	Idle     activity.Rules
+	Accounts accounts.Rules
+	// NoRecorder leaves the tf_* tables of the ledger to another writer.
+	NoRecorder bool
+	Hardware   recorder.Hardware
 	// Tokens, if there are any, are required of every request to the API.
 	Tokens []Token
 	// Hosts are names, besides loopback ones, under which a proxy serves us.
@@ -53,11 +59,13 @@ type Server struct {
 	imports chan struct{} // a slot for each file being read
 	reads   chan struct{} // and for each answer from the samples
 
-	bus      *bus.Bus
-	intake   *ingest.Intake
-	reducer  *reducer.Reducer // nil with no sample store
-	registry *prometheus.Registry
-	refused  *prometheus.CounterVec
+	bus       *bus.Bus
+	intake    *ingest.Intake
+	reducer   *reducer.Reducer // nil with no sample store
+	registry  *prometheus.Registry
+	refused   *prometheus.CounterVec
+	totals    totals
+	recording recording
 }
 
 // maxImports bounds the memory that uploads take together.
@@ -70,7 +78,16 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		Options: options, imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
 		bus: new(bus.Bus), registry: prometheus.NewRegistry(),
 	}
-	if s.records = newRecords(s.Books, s.now); s.Samples != nil {
+	s.records = &records{books: s.Books, rules: s.Accounts, now: s.now, unscheduled: unscheduled{books: s.Books}, pinned: map[int64]*fleet.Fleet{}}
+	if s.NoRecorder = s.NoRecorder || s.Samples == nil; !s.NoRecorder {
+		if s.recording, err = loadRecording(ctx, s.Books); err != nil {
+			return nil, fmt.Errorf("reading the books: %w", err)
+		}
+		for _, pass := range s.recording.passes() {
+			s.records.pins = append(s.records.pins, pass.Position)
+		}
+	}
+	if s.Samples != nil {
 		s.reducer, err = reducer.New(ctx, reducer.Options{Books: s.Books, Samples: s.Samples, Rules: s.Idle, Now: s.Now, Log: s.Log, Saved: s.records.unscheduled.saved})
 		if s.Samples = s.reducer; err != nil {
 			return nil, fmt.Errorf("reading the books: %w", err)
@@ -123,6 +140,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		reducing.Go(func() { s.reducer.Run(ctx) })
+		if !s.NoRecorder {
+			reducing.Go(func() { s.runRecorder(ctx) })
+		}
 	}
 	server.RegisterOnShutdown(s.bus.Close)
 	failed := make(chan error, 2)
@@ -160,6 +180,8 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	api := humago.New(mux, config)
 	s.addProbes(api)
 	s.addStatements(api)
+	s.addJobs(api)
+	s.addClusters(api)
 	s.addEvents(api)
 	s.addImport(api)
 	s.addWrites(mux, api)

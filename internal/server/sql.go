@@ -146,16 +146,16 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 		return nil, err
 	}
 	s.catchUp(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, s.records.unscheduled.concerns)
-	records, changes, err := s.records.settledAt(ctx)
+	now, err := s.records.latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	table := ledger.HoldTable(records, book)
+	table := ledger.HoldTable(now.fleet, book)
 	if name == "jobs" {
-		table = ledger.JobTable(records, book)
+		table = ledger.JobTable(now.fleet, book)
 	}
 	version := fnv.New64a()
-	_, _ = version.Write(strconv.AppendInt(append(text, 0), changes, 10)) // a hash does not fail
+	_, _ = version.Write(strconv.AppendInt(append(text, 0), now.version, 10)) // a hash does not fail
 	relation := &store.Relation{Version: int64(version.Sum64() >> 1), Rows: table.Rows}
 	for _, column := range table.Columns {
 		relation.Columns = append(relation.Columns, store.RelationColumn{Name: column[0], Type: column[1]})

@@ -24,6 +24,7 @@ type Selection struct {
 	Month     string   `query:"month" doc:"YYYY-MM, this or last."`
 	From      string   `query:"from" doc:"Start of the window."`
 	To        string   `query:"to" doc:"First instant after the window."`
+	Since     string   `query:"since" doc:"How far back, such as 15m or 2d; in place of from."`
 	Zone      string   `query:"tz" doc:"IANA zone. Default: the server's."`
 	Origin    string   `query:"origin" doc:"What a from or to that is a plain offset counts from."`
 	Where     []string `query:"where,explode" doc:"KEY=VALUE. Repeat it for more values or more keys."`
@@ -49,13 +50,6 @@ type fileOutput struct {
 	Body        []byte
 }
 
-type jobsInput struct {
-	Selection
-	Limit int `query:"limit" minimum:"0" default:"1000" doc:"The most jobs to return; 0 is all."`
-}
-
-type jobsOutput struct{ Body *ledger.JobList }
-
 func (s *Server) addStatements(api huma.API) {
 	schema := api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[ledger.Statement](), true, "")
 	huma.Register(api, huma.Operation{
@@ -65,10 +59,6 @@ func (s *Server) addStatements(api huma.API) {
 			"application/json": {Schema: schema}, "text/csv": {}, "text/html": {}, "text/plain": {},
 		}}},
 	}, s.statement)
-	huma.Register(api, huma.Operation{
-		OperationID: "list-jobs", Method: http.MethodGet, Path: "/api/v1/jobs", Security: needsToken,
-		Summary: "The jobs behind a statement, dearest first, with their attempts",
-	}, s.jobs)
 }
 
 func (s *Server) statement(ctx context.Context, in *statementInput) (*fileOutput, error) {
@@ -102,22 +92,9 @@ func (s *Server) statement(ctx context.Context, in *statementInput) (*fileOutput
 	return out, nil
 }
 
-func (s *Server) jobs(ctx context.Context, in *jobsInput) (*jobsOutput, error) {
-	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit))
-	if err != nil {
-		return nil, err
-	}
-	list, err := ledger.ListJobs(work.fleet, work.query)
-	if err != nil {
-		return nil, huma.Error400BadRequest(err.Error())
-	}
-	list.Warnings = append(work.warnings, list.Warnings...)
-	return &jobsOutput{list}, nil
-}
-
 func (in *Selection) request(by string, limit int) ledger.Request {
 	return ledger.Request{
-		Month: in.Month, From: in.From, To: in.To, By: by, Where: in.Where, Accounts: in.Accounts,
+		Month: in.Month, Since: in.Since, From: in.From, To: in.To, By: by, Where: in.Where, Accounts: in.Accounts,
 		Spread: in.Spread, UntilSeen: in.UntilSeen, Offset: in.Offset, Limit: limit,
 	}
 }

@@ -22,9 +22,9 @@ type unscheduled struct {
 	// ahead is set while the last samples speak for a time that has not yet come.
 	ahead bool
 
-	named, lists     map[string]bool // fleet.HostKeys, and the host lists that they came from
-	attempts, listed int             // the records that were looked at for those
-	shared           fleet.Interner
+	named, lists            map[string]bool // fleet.HostKeys, and the host lists that they came from
+	attempts, listed, marks int             // the records that were looked at for those
+	shared                  fleet.Interner
 }
 
 func (u *unscheduled) saved(hours []activity.Hour) {
@@ -54,21 +54,27 @@ func (u *unscheduled) noteNames(scheduled fleet.Records) {
 		u.named, u.lists = map[string]bool{}, map[string]bool{}
 	}
 	const maxLists = 1 << 16
-	for _, a := range scheduled.Attempts[u.attempts:] {
-		if !u.lists[a.Nodes] {
+	note := func(list string) {
+		if !u.lists[list] {
 			if len(u.lists) == maxLists {
 				clear(u.lists)
 			}
-			for _, host := range activity.HostKeys(a.Nodes) {
+			for _, host := range activity.HostKeys(list) {
 				u.named[host] = true
 			}
-			u.lists[a.Nodes] = true
+			u.lists[list] = true
 		}
+	}
+	for _, a := range scheduled.Attempts[u.attempts:] {
+		note(a.Nodes)
+	}
+	for _, mark := range scheduled.Marks[u.marks:] {
+		note(mark.Nodes)
 	}
 	for _, node := range scheduled.Nodes[u.listed:] {
 		u.named[fleet.HostKey(node.Name)] = true
 	}
-	u.attempts, u.listed = len(scheduled.Attempts), len(scheduled.Nodes)
+	u.attempts, u.listed, u.marks = len(scheduled.Attempts), len(scheduled.Nodes), len(scheduled.Marks)
 }
 
 // stale reports whether records would give another answer for the same scheduled ones.
@@ -117,7 +123,7 @@ func (u *unscheduled) records(ctx context.Context, scheduled fleet.Records, now 
 // withoutOverlap leaves out what the scheduler's records may count already.
 func withoutOverlap(derived, scheduled fleet.Records) fleet.Records {
 	// Beside jobs on nodes that no list has, some capacity would look like all of it.
-	if len(scheduled.Nodes) == 0 && len(scheduled.Attempts) > 0 || slices.ContainsFunc(scheduled.Nodes, func(n fleet.Node) bool { return n.Unnamed }) {
+	if len(scheduled.Nodes) == 0 && len(scheduled.Attempts)+len(scheduled.Marks) > 0 || slices.ContainsFunc(scheduled.Nodes, func(n fleet.Node) bool { return n.Unnamed }) {
 		derived.Nodes = nil
 	}
 	// A record that names no node can still be of a job or a pod that the agent saw.

@@ -58,9 +58,9 @@ func (f *follower) lineageOf(first ref) lineage {
 	return l
 }
 
-func (l lineage) group(namespace string) fleet.Group {
+func (l lineage) group(namespace string) fleet.JobGroup {
 	top := l.owners[len(l.owners)-1]
-	return fleet.Group{ID: top.uid, Kind: top.kind, Name: namespace + "/" + top.name}
+	return fleet.JobGroup{ID: top.uid, Kind: top.kind, Name: namespace + "/" + top.name}
 }
 
 // joinJob gives a pod its job, its queue and its early points, and reports whether
@@ -78,11 +78,11 @@ func (f *follower) joinJob(a *fleet.Attempt, p *pod, previous *fleet.Attempt) bo
 	case len(l.owners) > 0:
 		c.Group = l.group(a.Namespace)
 	case p.podGroup == "" || t != nil && t.owner.uid == a.ID && !t.ofGroup:
-		c.Group = fleet.Group{ID: a.ID, Kind: "Pod", Name: a.Alias}
+		c.Group = fleet.JobGroup{ID: a.ID, Kind: "Pod", Name: a.Alias}
 	case t != nil:
 		c.Group, _ = f.groupOf(t)
 	default:
-		c.Group = fleet.Group{ID: "PodGroup/" + p.podGroup, Kind: "PodGroup", Name: p.podGroup}
+		c.Group = fleet.JobGroup{ID: "PodGroup/" + p.podGroup, Kind: "PodGroup", Name: p.podGroup}
 	}
 	if c.Early[fleet.Received], c.Early[fleet.Submitted] = a.Submit, a.Submit; !c.Group.IsService() {
 		c.Early[fleet.Received] = fleet.Earliest(l.created, a.Submit)

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/gputally/gputally/internal/fleet"
-"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/follow"
 )
 
 // ticket is a job's place in a queue: a Kueue Workload or a Volcano PodGroup.
@@ -115,10 +115,10 @@ func (f *follower) queueOf(t *ticket) string {
 	return cmp.Or(t.Queue, t.localQueue)
 }
 
-func (f *follower) groupOf(t *ticket) (fleet.Group, lineage) {
+func (f *follower) groupOf(t *ticket) (fleet.JobGroup, lineage) {
 	l := f.lineageOf(t.owner)
 	if len(l.owners) == 0 || t.ofGroup {
-		return fleet.Group{ID: t.ID, Kind: "PodGroup", Name: t.Alias}, l
+		return fleet.JobGroup{ID: t.ID, Kind: "PodGroup", Name: t.Alias}, l
 	}
 	return l.group(t.Namespace), l
 }

@@ -102,23 +102,50 @@ func isTooMuch(err error) bool {
 
 func (h *History) page(ctx context.Context, selector string, from time.Time, length time.Duration) (model.Matrix, error) {
 	// A range selector gives what was scraped. A range query would repeat a sample for five minutes.
-	query := fmt.Sprintf("%s[%ds]", selector, int64(length/time.Second)+1)
-	return backoff.Retry(ctx, func() (model.Matrix, error) {
+	return ask[model.Matrix](ctx, h, selector+"["+spell(length)+"]", from.Add(length))
+}
+
+func spell(length time.Duration) string { return fmt.Sprintf("%ds", int64(length/time.Second)+1) }
+
+// Summarise gives visit what a function over time makes of each series from one time up to
+// another; more than once, if that has to be asked in parts. query is given the range, such as 60s.
+func (h *History) Summarise(ctx context.Context, query func(length string) string, from, to time.Time, visit func(labels map[string]string, value float64)) error {
+	series, err := ask[model.Vector](ctx, h, query(spell(to.Sub(from))), to)
+	if middle := from.Add(to.Sub(from) / 2); isTooMuch(err) && to.Sub(from) > time.Minute {
+		if err := h.Summarise(ctx, query, from, middle, visit); err != nil {
+			return err
+		}
+		return h.Summarise(ctx, query, middle, to, visit)
+	} else if err != nil {
+		return fmt.Errorf("asking Prometheus for %s: %w", query("..."), err)
+	}
+	for _, sample := range series {
+		labels := make(map[string]string, len(sample.Metric))
+		for name, value := range sample.Metric {
+			labels[string(name)] = string(value)
+		}
+		visit(labels, float64(sample.Value))
+	}
+	return nil
+}
+
+func ask[T model.Matrix | model.Vector](ctx context.Context, h *History, query string, at time.Time) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
 		ctx, cancel := context.WithTimeout(ctx, pageTime)
 		defer cancel()
-		value, warnings, _, err := h.api.Query(ctx, query, from.Add(length))
+		value, warnings, _, err := h.api.Query(ctx, query, at)
 		for _, warning := range warnings {
 			h.Warnings[warning] = true
 		}
-		matrix, isMatrix := value.(model.Matrix)
+		answer, fits := value.(T)
 		var refused *v1.Error
 		switch {
-		case err == nil && !isMatrix:
+		case err == nil && !fits:
 			return nil, backoff.Permanent(errors.New("the answer is not a list of series"))
 		case isTooMuch(err) || errors.As(err, &refused) && refused.Type != v1.ErrServer && !strings.HasSuffix(refused.Msg, "429"):
 			return nil, backoff.Permanent(err)
 		}
-		return matrix, err
+		return answer, err
 	}, backoff.WithMaxTries(tries))
 }
 

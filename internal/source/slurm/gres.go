@@ -1,5 +1,5 @@
 // Package slurm reads what Slurm's commands print: jobs from sacct, as text or
-// JSON, and nodes from scontrol and sinfo.
+// JSON, and nodes from scontrol and sinfo. Follow runs those commands itself.
 package slurm
 
 import (

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/outbox"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/source/kube"
+	"github.com/gputally/gputally/internal/source/kubeapi"
+	"github.com/gputally/gputally/internal/source/slurm"
+)
+
+// followed is one cluster to follow. What is zero has its default.
+type followed struct {
+	scheduler, name     string
+	kubeconfig, context string
+	period              time.Duration
+	history             string
+}
+
+const defaultHistory = "30d"
+
+// prepare checks all that can be checked without reaching the cluster, and returns how to follow it.
+func (f followed) prepare(log *slog.Logger) (func(context.Context, follow.Link) error, error) {
+	if f.period != 0 && (f.period < 100*time.Millisecond || f.period > time.Hour) {
+		return nil, usage(errors.New("period: use a time from 100ms to 1h"))
+	}
+	options := follow.Options{Cluster: f.name, Period: cmp.Or(f.period, 30*time.Second), Log: log, Now: time.Now}
+	if f.scheduler == kube.Scheduler {
+		options.Cluster, options.Period = cmp.Or(f.name, kube.Scheduler), cmp.Or(f.period, 10*time.Second)
+		client, err := kubeapi.NewClient(f.kubeconfig, f.context)
+		return func(ctx context.Context, link follow.Link) error {
+			options.Link = link
+			return kube.Follow(ctx, client, options)
+		}, err
+	}
+	history, err := parseLength(cmp.Or(f.history, defaultHistory))
+	if err != nil {
+		return nil, usage(fmt.Errorf("history: %w", err))
+	}
+	for _, name := range [...]string{"sacct", "sacctmgr", "scontrol", "squeue"} {
+		if _, err := exec.LookPath(name); err != nil {
+			return nil, fmt.Errorf("%s is not on the PATH; follow Slurm from a machine that has its commands, such as a login node", name)
+		}
+	}
+	return func(ctx context.Context, link follow.Link) error {
+		options.Link = link
+		return slurm.Follow(ctx, slurm.Run, options, history)
+	}, nil
+}
+
+func newFollow() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "follow",
+		Short: "Report a Kubernetes or Slurm cluster's jobs, nodes and queues to a server",
+		Long: `Follows a scheduler, which it only reads, and keeps what it sees on disk until the server has
+it. Run one for each cluster. A server can also follow clusters itself: see serve --help.`,
+	}
+	cmd.AddCommand(newFollowOf(kube.Scheduler, &cobra.Command{
+		Aliases: []string{"kube", "k8s"},
+		Short:   "Watch a Kubernetes API server",
+		Example: `  gputally follow kubernetes --cluster prod --server https://gpus.example.org`,
+	}), newFollowOf(slurm.Scheduler, &cobra.Command{
+		Short:   "Poll Slurm, from a machine that has its commands",
+		Example: `  gputally follow slurm --server https://gpus.example.org --history 90d`,
+	}))
+	return cmd
+}
+
+func newFollowOf(scheduler string, cmd *cobra.Command) *cobra.Command {
+	f := followed{scheduler: scheduler}
+	var to serverFlags
+	var data string
+	flags := cmd.Flags()
+	if scheduler == kube.Scheduler {
+		flags.StringVar(&f.name, "cluster", "", "`NAME` of the cluster, which no other may have (default \"kubernetes\")")
+		flags.StringVar(&f.kubeconfig, "kubeconfig", "", "`FILE` (default: as kubectl, or the pod's service account)")
+		flags.StringVar(&f.context, "context", "", "`NAME` of a context in it (default: the current one)")
+		flags.DurationVar(&f.period, "period", 10*time.Second, "`TIME` between checks that the watch is alive")
+	} else {
+		flags.StringVar(&f.name, "cluster", "", "`NAME` of the cluster, which no other may have (default: Slurm's ClusterName)")
+		flags.DurationVar(&f.period, "period", 30*time.Second, "`TIME` between polls")
+		flags.StringVar(&f.history, "history", defaultHistory, "`TIME` that the first poll ever goes back")
+	}
+	to.register(cmd)
+	flags.StringVar(&data, "data", "", "`DIR` for what is yet to be sent (default: under ~/.local/share/gputally/follow)")
+	cmd.Use, cmd.Args = scheduler, cobra.NoArgs
+	cmd.RunE = action(func(cmd *cobra.Command, _ []string) (err error) {
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		run, err := f.prepare(log)
+		if err != nil {
+			return err
+		}
+		link := remoteLink{}
+		if link.client, err = to.client(); err != nil {
+			return err
+		}
+		if data == "" {
+			base, err := defaultData()
+			if data = filepath.Join(base, "follow", url.PathEscape(scheduler+"-"+f.name+"-"+link.client.base.Host)); err != nil {
+				return err
+			}
+		}
+		if link.outbox, err = outbox.Start(ctx, data, link.client.sendEvents, log); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, link.outbox.Close()) }()
+		if err := run(ctx, link); ctx.Err() == nil {
+			return err
+		}
+		link.drain(context.WithoutCancel(ctx), 2*time.Second) // the disk may not come back
+		return nil
+	})
+	return cmd
+}
+
+// remoteLink is a follow.Link to a server elsewhere.
+type remoteLink struct {
+	client *client
+	outbox *outbox.Outbox
+}
+
+func (l remoteLink) Send(ctx context.Context, events []fleet.Event) error {
+	return l.outbox.Save(ctx, nil, events)
+}
+
+func (l remoteLink) drain(ctx context.Context, patience time.Duration) bool {
+	for deadline := time.Now().Add(patience); ; {
+		if empty, _ := l.outbox.Empty(ctx); empty {
+			return true
+		} else if time.Now().After(deadline) || !follow.Sleep(ctx, 50*time.Millisecond) {
+			return false
+		}
+	}
+}
+
+func (l remoteLink) Resume(ctx context.Context, cluster string) (records fleet.Records, _ error) {
+	if !l.drain(ctx, 10*time.Second) {
+		return records, errors.New("earlier events are yet to be sent")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	var batch server.EventBatch
+	var shared fleet.Interner
+	err := l.client.call(ctx, "/api/v1/clusters/resume", url.Values{"cluster": {cluster}}, nil, &batch)
+	for i := 0; i < len(batch.Events) && err == nil; i++ {
+		err = records.Add(batch.Events[i], &shared)
+	}
+	return records, err
+}
+
+func newClusters() *cobra.Command {
+	var to serverFlags
+	var format textOrJSON
+	var retire string
+	cmd := &cobra.Command{
+		Use:   "clusters",
+		Short: "Show which clusters are followed, and how fresh their records are",
+		Example: `  gputally clusters
+  gputally clusters --retire old-lab`,
+		Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var list server.ClusterList
+			client, err := to.client()
+			if err == nil && retire != "" {
+				err = client.post(cmd.Context(), "/api/v1/clusters/retire", url.Values{"cluster": {retire}}, struct{}{}, &list)
+			} else if err == nil {
+				err = client.call(cmd.Context(), "/api/v1/clusters", nil, nil, &list)
+			}
+			if err != nil {
+				return err
+			} else if format.json {
+				return export.JSON(cmd.OutOrStdout(), list)
+			}
+			return export.Clusters(cmd.OutOrStdout(), list.Clusters)
+		}),
+	}
+	cmd.Flags().StringVar(&retire, "retire", "", "end the jobs and nodes of the stale cluster `NAME` where they were last seen")
+	to.register(cmd)
+	format.register(cmd)
+	return cmd
+}
