@@ -17,7 +17,7 @@ test:
 	go test ./...
 
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./probe
+	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./lifecycle ./probe
 
 lint: node_modules
 	go vet ./...
@@ -25,7 +25,7 @@ lint: node_modules
 	golangci-lint run
 	npx biome ci
 	npx tsc
-	shellcheck .ci/run integration/testdata/*.sh
+	shellcheck -x .ci/run integration/testdata/*.sh
 
 integration: build static ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 ./integration
@@ -35,6 +35,7 @@ fuzz:
 	go test ./internal/source/detect -run '^$$' -fuzz FuzzTelemetry $(FUZZFLAGS)
 	go test ./internal/source/influx -run '^$$' -fuzz FuzzParser $(FUZZFLAGS)
 	go test ./internal/source/remotewrite -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
+	go test ./internal/source/slurm -run '^$$' -fuzz FuzzPoll $(FUZZFLAGS)
 	go test ./internal/activity -run '^$$' -fuzz FuzzRows $(FUZZFLAGS)
 	go test ./internal/activity -run '^$$' -fuzz FuzzDecode $(FUZZFLAGS)
 	go test ./internal/sample -run '^$$' -fuzz FuzzUnpack $(FUZZFLAGS)
@@ -48,6 +49,8 @@ bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exp
 	go run ./bench/statement -gputally bin/gputally-static
 	go run ./bench/samples
 	go run ./bench/agent
+	go run ./bench/cluster
+	go test ./bench/cluster -run '^$$' -bench Metrics -count 5
 	go test ./encode -run '^$$' -bench Line -count 5
 	go test ./probe -run '^$$' -bench Call -count 5
 

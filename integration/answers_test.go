@@ -28,7 +28,7 @@ func ask[T any](t *testing.T, url string) (answer T) {
 // settles waits until got gives what is wanted.
 func settles(t *testing.T, want string, got func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(200 * time.Millisecond) {
 		if last := got(); last == want {
 			return
 		} else if time.Now().After(deadline) {

@@ -29,7 +29,7 @@ type kubernetes struct {
 	admin, reader string // kubeconfigs; the reader has only the shipped role
 }
 
-func startKubernetes(t *testing.T) *kubernetes {
+func startKubernetes(t *testing.T, flags ...string) *kubernetes {
 	t.Helper()
 	dir, port, peers := t.TempDir(), freePort(t), "http://127.0.0.1:"+freePort(t)
 	k := &kubernetes{t: t, dir: dir, url: "https://127.0.0.1:" + port, etcd: "http://127.0.0.1:" + freePort(t)}
@@ -37,12 +37,12 @@ func startKubernetes(t *testing.T) *kubernetes {
 		"--advertise-client-urls", k.etcd, "--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers)
 	key := writeFile(t, dir, "key.pem", output(t, "", "openssl", "genrsa", "2048"))
 	tokens := writeFile(t, dir, "tokens.csv", "admin,admin,1,system:masters\nreader,system:serviceaccount:gputally:gputally,2\n")
-	k.args = []string{
+	k.args = append([]string{
 		"--etcd-servers", k.etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
 		"--cert-dir", dir, "--token-auth-file", tokens, "--authorization-mode", "RBAC", "--endpoint-reconciler-type", "none",
 		"--service-account-key-file", key, "--service-account-signing-key-file", key, "--service-account-issuer", "https://127.0.0.1",
 		"--disable-admission-plugins", "ServiceAccount,TaintNodesByCondition",
-	}
+	}, flags...)
 	k.admin, k.reader = k.kubeconfig("admin", k.url), k.kubeconfig("reader", k.url)
 	k.startServer()
 	var err error

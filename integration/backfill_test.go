@@ -5,7 +5,6 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os/exec"
 	"strings"
 	"testing"
@@ -32,11 +31,7 @@ func TestBackfillFromPrometheus(t *testing.T) {
 			}
 		}
 	}
-	dir, address := t.TempDir(), "127.0.0.1:"+freePort(t)
-	output(t, "", "promtool", "tsdb", "create-blocks-from", "openmetrics", writeFile(t, dir, "history", history.String()+"# EOF\n"), dir+"/data")
-	start(t, io.Discard, "prometheus", "--web.listen-address", address, "--storage.tsdb.path", dir+"/data", "--storage.tsdb.retention.time", "1y",
-		"--query.max-samples", "1500", "--config.file", writeFile(t, dir, "prometheus.yml", ""))
-	waitForAnswer(t, "http://"+address+"/-/ready", "Ready")
+	address := prometheusWith(t, history.String(), "--query.max-samples", "1500")
 
 	_, url := serve(t, "--data", t.TempDir())
 	window := []string{"--server", url, "--tz", "UTC", "--from", from.Format(time.RFC3339), "--to", from.Add(seconds * time.Second).Format(time.RFC3339)}

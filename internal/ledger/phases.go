@@ -34,6 +34,9 @@ type stage struct {
 	gpus   fleet.Share // held
 }
 
+// rank puts a stage that says why before another of its phase.
+func (s *stage) rank() int { return 2*int(s.phase) + min(len(s.reason.Code), 1) }
+
 func granted(a *fleet.Attempt) (total fleet.Share) {
 	for _, device := range a.Devices {
 		total += device.Count
@@ -105,11 +108,11 @@ func furthest(stages []stage) (merged []stage) {
 		}
 	}
 	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })
-	var open [running + 1][]int // by phase, latest last; those that have ended are dropped from the end
+	var open [2 * (running + 1)][]int // by rank, latest last; those that have ended are dropped from the end
 	var gpus fleet.Share
 	for i, e := range edges {
 		if s := &stages[e.stage]; e.at == s.From {
-			open[s.phase], gpus = append(open[s.phase], e.stage), gpus+s.gpus
+			open[s.rank()], gpus = append(open[s.rank()], e.stage), gpus+s.gpus
 		} else {
 			gpus -= s.gpus
 		}
