@@ -49,8 +49,8 @@ bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exp
 	go run ./bench/statement -gputally bin/gputally-static
 	go run ./bench/samples
 	go run ./bench/agent
-	go run ./bench/cluster
-	go test ./bench/cluster -run '^$$' -bench Metrics -count 5
+	go test -tags integration ./integration -run '^$$' -bench LargeCluster -timeout 30m
+	go test ./internal/server -run '^$$' -bench Metrics -benchtime 20x
 	go test ./encode -run '^$$' -bench Line -count 5
 	go test ./probe -run '^$$' -bench Call -count 5
 

@@ -18,7 +18,7 @@ import (
 )
 
 // ask returns the zero answer while there is none.
-func ask[T any](t *testing.T, url string) (answer T) {
+func ask[T any](t testing.TB, url string) (answer T) {
 	if status, text := request(t, url, ""); status == 200 {
 		check(t, json.Unmarshal([]byte(text), &answer))
 	}
@@ -26,7 +26,7 @@ func ask[T any](t *testing.T, url string) (answer T) {
 }
 
 // settles waits until got gives what is wanted.
-func settles(t *testing.T, want string, got func() string) {
+func settles(t testing.TB, want string, got func() string) {
 	t.Helper()
 	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(200 * time.Millisecond) {
 		if last := got(); last == want {
@@ -44,7 +44,7 @@ func shown(text *string) string {
 	return *text
 }
 
-func timelineOf(t *testing.T, server, id string) (line ledger.Timeline) {
+func timelineOf(t testing.TB, server, id string) (line ledger.Timeline) {
 	if jobs := ask[ledger.Timelines](t, server+"/api/v1/jobs/"+url.PathEscape(id)).Jobs; len(jobs) > 0 {
 		return jobs[0]
 	}
@@ -52,7 +52,7 @@ func timelineOf(t *testing.T, server, id string) (line ledger.Timeline) {
 }
 
 // phasesOf spells a job's phases without their lengths.
-func phasesOf(t *testing.T, server, id string) string {
+func phasesOf(t testing.TB, server, id string) string {
 	var names []string
 	for _, phase := range timelineOf(t, server, id).Phases {
 		names = append(names, strings.TrimSuffix(phase.Name+":"+shown(phase.Reason), ":null"))
@@ -60,7 +60,7 @@ func phasesOf(t *testing.T, server, id string) string {
 	return strings.Join(names, " ")
 }
 
-func queueOf(t *testing.T, server, name string) string {
+func queueOf(t testing.TB, server, name string) string {
 	for _, q := range ask[ledger.QueueList](t, server+"/api/v1/queues").Queues {
 		if shown(q.Name) == name {
 			return fmt.Sprintf("%s of %s-%s, %d waiting for %s, %d started", q.Used, shown(q.Guaranteed), shown(q.Quota), q.Waiting, q.Backlog, q.Wait.Attempts)
@@ -69,7 +69,7 @@ func queueOf(t *testing.T, server, name string) string {
 	return "no such queue"
 }
 
-func clusterOf(t *testing.T, url, name string) (status ledger.ClusterStatus) {
+func clusterOf(t testing.TB, url, name string) (status ledger.ClusterStatus) {
 	for _, c := range ask[server.ClusterList](t, url+"/api/v1/clusters").Clusters {
 		if c.Name == name {
 			return c
@@ -79,7 +79,7 @@ func clusterOf(t *testing.T, url, name string) (status ledger.ClusterStatus) {
 }
 
 // caughtUp waits until the server has all that has happened so far in a cluster.
-func caughtUp(t *testing.T, url, cluster string) {
+func caughtUp(t testing.TB, url, cluster string) {
 	t.Helper()
 	now := stamp(time.Now())
 	settles(t, "up to date", func() string {
@@ -91,7 +91,7 @@ func caughtUp(t *testing.T, url, cluster string) {
 }
 
 // metricsOf returns the page, having checked that Prometheus's parser takes it.
-func metricsOf(t *testing.T, url string) string {
+func metricsOf(t testing.TB, url string) string {
 	t.Helper()
 	_, page := request(t, url+"/metrics", "")
 	parser := expfmt.NewTextParser(model.UTF8Validation)
@@ -100,7 +100,7 @@ func metricsOf(t *testing.T, url string) string {
 	return page
 }
 
-func wantText(t *testing.T, text string, parts ...string) {
+func wantText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {

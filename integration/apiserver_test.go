@@ -20,7 +20,7 @@ import (
 // kubernetes is a real API server with its etcd. There is no kubelet and no controller,
 // so tests set the status of objects themselves.
 type kubernetes struct {
-	t             *testing.T
+	t             testing.TB
 	dir, url      string
 	etcd          string
 	args          []string
@@ -29,7 +29,7 @@ type kubernetes struct {
 	admin, reader string // kubeconfigs; the reader has only the shipped role
 }
 
-func startKubernetes(t *testing.T, flags ...string) *kubernetes {
+func startKubernetes(t testing.TB, flags ...string) *kubernetes {
 	t.Helper()
 	dir, port, peers := t.TempDir(), freePort(t), "http://127.0.0.1:"+freePort(t)
 	k := &kubernetes{t: t, dir: dir, url: "https://127.0.0.1:" + port, etcd: "http://127.0.0.1:" + freePort(t)}

@@ -121,7 +121,7 @@ func (c *slurmCluster) checkWaitsAndRequeue() {
 			return phases[strings.LastIndexByte(phases, ' ')+1:]
 		})
 	}
-	waitsIn("waiting:JobHeldAdmin")
+	waitsIn("waiting:JobHeldUser")
 	c.do("scontrol", "release", second)
 	waitsIn("pending:Resources")
 	settles(t, "3 of null-4, 1 waiting for 2, 1 started", func() string { return queueOf(t, c.url, "debug") })

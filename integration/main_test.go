@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -45,7 +45,7 @@ func check(t *testing.T, err error) {
 }
 
 // output runs a program to its end and returns its standard output.
-func output(t *testing.T, stdin, program string, args ...string) string {
+func output(t testing.TB, stdin, program string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	command := exec.CommandContext(t.Context(), program, args...)
@@ -57,7 +57,7 @@ func output(t *testing.T, stdin, program string, args ...string) string {
 	return string(out)
 }
 
-func statement(t *testing.T, args ...string) ledger.Statement {
+func statement(t testing.TB, args ...string) ledger.Statement {
 	t.Helper()
 	var s ledger.Statement
 	check(t, json.Unmarshal([]byte(output(t, "", binary, append([]string{"statement", "--tz", "UTC", "--format", "json"}, args...)...)), &s))
@@ -65,7 +65,7 @@ func statement(t *testing.T, args ...string) ledger.Statement {
 }
 
 // start runs a program until the test ends.
-func start(t *testing.T, stderr io.Writer, program string, args ...string) *exec.Cmd {
+func start(t testing.TB, stderr io.Writer, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), program, args...)
 	command.Stderr = stderr
@@ -75,19 +75,19 @@ func start(t *testing.T, stderr io.Writer, program string, args ...string) *exec
 }
 
 // stop ends a program in good order.
-func stop(t *testing.T, program *exec.Cmd) {
+func stop(t testing.TB, program *exec.Cmd) {
 	t.Helper()
 	check(t, program.Process.Signal(syscall.SIGTERM))
 	check(t, program.Wait())
 }
 
 // serve starts a server on a free port, and returns its process and its URL.
-func serve(t *testing.T, args ...string) (*exec.Cmd, string) {
+func serve(t testing.TB, args ...string) (*exec.Cmd, string) {
 	t.Helper()
 	return serveWith(t, binary, args...)
 }
 
-func serveWith(t *testing.T, binary string, args ...string) (*exec.Cmd, string) {
+func serveWith(t testing.TB, binary string, args ...string) (*exec.Cmd, string) {
 	t.Helper()
 	log, logWriter, err := os.Pipe()
 	check(t, err)
@@ -108,14 +108,14 @@ func serveWith(t *testing.T, binary string, args ...string) (*exec.Cmd, string) 
 	return server, url[1]
 }
 
-func writeFile(t *testing.T, dir, name, content string) string {
+func writeFile(t testing.TB, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
 	check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
+func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -15,7 +15,7 @@ import (
 )
 
 // request sends a GET, or a POST if there is a body. The status is 0 if nothing answered.
-func request(t *testing.T, url, body string) (status int, answer string) {
+func request(t testing.TB, url, body string) (status int, answer string) {
 	method := http.MethodPost
 	if body == "" {
 		method = http.MethodGet
@@ -34,7 +34,7 @@ func request(t *testing.T, url, body string) (status int, answer string) {
 	return response.StatusCode, string(text)
 }
 
-func write(t *testing.T, url, lines string) {
+func write(t testing.TB, url, lines string) {
 	t.Helper()
 	if status, answer := request(t, url+"/write?precision=ms", lines); status != http.StatusNoContent {
 		t.Fatal(status, answer)
@@ -42,7 +42,7 @@ func write(t *testing.T, url, lines string) {
 }
 
 // rowsOf returns the JSON of a query's rows, or why there are none.
-func rowsOf(t *testing.T, url, sql string) string {
+func rowsOf(t testing.TB, url, sql string) string {
 	_, answer := request(t, url+"/api/v1/sql", fmt.Sprintf(`{"sql": %q}`, sql))
 	var result struct{ Rows json.RawMessage }
 	if json.Unmarshal([]byte(answer), &result) != nil || result.Rows == nil {
@@ -51,14 +51,14 @@ func rowsOf(t *testing.T, url, sql string) string {
 	return string(result.Rows)
 }
 
-func wantRows(t *testing.T, url, sql, want string) {
+func wantRows(t testing.TB, url, sql, want string) {
 	t.Helper()
 	if got := rowsOf(t, url, sql); got != want {
 		t.Fatalf("%s\n got %.1000s\nwant %.1000s", sql, got, want)
 	}
 }
 
-func waitForAnswer(t *testing.T, url, want string) {
+func waitForAnswer(t testing.TB, url, want string) {
 	t.Helper()
 	var last string
 	defer func() {

@@ -61,6 +61,7 @@ func TestPodsFromKubeStateMetrics(t *testing.T) {
 	h.pod("train-0", "u2", "nvidia_com_gpu", 1, 100, 100, 110)
 	h.pod("train-0", "u3", "nvidia_com_gpu", 1, 460, 460, 470)
 	h.pod("cpu", "u4", "cpu", 1, 0, 0, now)
+	// It still runs, and counts up to its last sample before --to.
 	web := h.pod("web-1-a", "u5", "nvidia_com_mig_1g_10gb", 7, 540, 540, now)
 	h.add("pod_owner", web+`,owner_kind="ReplicaSet",owner_name="web-1",owner_is_controller="true"`, 1, 540, now)
 	h.add("replicaset_owner", `namespace="ml",replicaset="web-1",owner_kind="Deployment",owner_name="web",owner_is_controller="true"`, 1, 540, now)
@@ -79,7 +80,7 @@ func TestPodsFromKubeStateMetrics(t *testing.T) {
 	for _, line := range s.Lines {
 		got += fmt.Sprintln(shown(line.Key["account"]), shown(line.Key["model"]), line.Jobs, line.GPUSeconds)
 	}
-	if split := s.Total.Split; got != "vision H100 1 14520\nml H100 3 4800\n" || s.Total.EstimatedGPUSeconds != "19320" || *split.Capacity != "288000" || *split.Unavailable != "4800" {
+	if split := s.Total.Split; got != "vision H100 1 14520\nml H100 3 4740\n" || s.Total.EstimatedGPUSeconds != "19260" || *split.Capacity != "288000" || *split.Unavailable != "4800" {
 		t.Errorf("%sestimated %s, capacity %s, unavailable %s", got, s.Total.EstimatedGPUSeconds, *split.Capacity, *split.Unavailable)
 	}
 	if job := timelineOf(t, url, "ml/web"); shown(job.Kind) != "Deployment" {

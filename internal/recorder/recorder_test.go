@@ -71,7 +71,7 @@ func (w *world) record(minutes int) {
 	err := view.Rows(w.view, w.until, fleet.Span{From: noon, To: at(60 * minutes)}, func(row *sample.Row) error {
 		w.writes++
 		for _, field := range row.Fields {
-			if field.Key != "qos" {
+			if field.Key != "qos" && len(row.Tags) > 0 {
 				w.values[fmt.Sprintf("%s %s @%d %s", row.Table, row.Tags[0].Value, fleet.Time(row.Time/1e6).Sub(noon)/fleet.Minute, field.Key)] = field.Float()
 			}
 		}

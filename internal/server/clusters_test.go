@@ -2,8 +2,6 @@ package server_test
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -67,15 +65,4 @@ func TestMetricsOfJobsAreBounded(t *testing.T) {
 	if !strings.Contains(page, `jobID="lately",status="7-Running",queueID="",queueName="",userName="",finishedStatus="Failed"} 1800000000`) {
 		t.Error("a job that lately finished is missing")
 	}
-}
-
-func fetch(t *testing.T, url string) string {
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body)
-	return string(text)
 }
