@@ -55,11 +55,16 @@ func (c *slurmCluster) idle() {
 func TestFollowSlurm(t *testing.T) {
 	t.Parallel()
 	c := &slurmCluster{t: t, dir: t.TempDir()}
-	start(t, os.Stderr, "unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "bash", "testdata/slurm-serve.sh", c.dir)
+	start(t, os.Stderr, "unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "bash", "testdata/slurm-serve.sh", c.dir)
 	eventually(t, "Slurm", func() bool {
 		_, err := os.Stat(filepath.Join(c.dir, "ready"))
 		return err == nil
 	})
+	defer func() {
+		if t.Failed() {
+			t.Log("\n", c.do("squeue"), "\n", c.do("sacct", "--allocations", "--duplicates", "--format", "JobID,State,Submit,Start,End"))
+		}
+	}()
 	began := time.Now()
 	c.do("sacctmgr", "--immediate", "add", "qos", "small", "set", "GrpTRES=gres/gpu=3", "MaxTRESPU=gres/gpu=2")
 	// Scenarios S1 and S3, before anyone follows.
@@ -76,7 +81,7 @@ func TestFollowSlurm(t *testing.T) {
 		t.Error(name)
 	}
 
-	c.checkWaitsAndRequeue()
+	suspended := c.checkWaitsAndRequeue()
 	c.checkOutage()
 
 	// The server dies, and then the follower, with its disk.
@@ -95,11 +100,11 @@ func TestFollowSlurm(t *testing.T) {
 	c.checkStale()
 	c.idle()
 	caughtUp(t, c.url, "test")
-	c.checkReport(began)
+	c.checkReport(began, suspended)
 }
 
 // Scenarios S2 and S6.
-func (c *slurmCluster) checkWaitsAndRequeue() {
+func (c *slurmCluster) checkWaitsAndRequeue() (suspendedGPUSeconds float64) {
 	t, partition := c.t, func(name string) func() string {
 		return func() string { return strings.Split(queueOf(c.t, c.url, name), ",")[0] }
 	}
@@ -144,6 +149,7 @@ func (c *slurmCluster) checkWaitsAndRequeue() {
 	if points := line.Attempts[0].Points; number(t, line.Seconds["suspended"]) < 2 || points["T2"] != nil || points["T5"] == nil || points["T6"] == nil || *points["T5"] <= *points["T1"] {
 		t.Error(output(t, "", binary, "jobs", second, "--server", c.url))
 	}
+	return 2 * number(t, line.Seconds["suspended"])
 }
 
 func (c *slurmCluster) checkOutage() {
@@ -173,9 +179,9 @@ func (c *slurmCluster) checkStale() {
 	c.reaches(id, "CANCELLED")
 }
 
-// checkReport holds the statement against Slurm's own roll-up.
-func (c *slurmCluster) checkReport(began time.Time) {
-	// The cluster's commands get no zone but this one's.
+// checkReport holds the statement against Slurm's own roll-up, which leaves suspended time out
+// for CPUs alone.
+func (c *slurmCluster) checkReport(began time.Time, suspended float64) {
 	from, to := began.Add(-time.Hour).Format("2006-01-02T15:00"), time.Now().Add(time.Hour).Format("2006-01-02T15:00")
 	c.do("sacctmgr", "--immediate", "rollup", from, to)
 	report := func(kind, format string) string {
@@ -186,8 +192,8 @@ func (c *slurmCluster) checkReport(began time.Time) {
 		c.t.Errorf("%d lines: %+v", len(s.Lines), s.Total)
 	}
 	for _, line := range s.Lines {
-		wantText(c.t, used, *line.Key[ledger.Account]+"||"+line.GPUSeconds+"\n")
+		account := *line.Key[ledger.Account]
+		wantText(c.t, used, fmt.Sprintf("%s||%v\n", account, number(c.t, line.GPUSeconds)+map[string]float64{"vision": suspended}[account]))
 	}
-	wantText(c.t, "|"+report("Utilization", "Allocated,Down"), "|"+s.Total.GPUSeconds+"|"+shown(s.Total.Split.Unavailable)+"\n")
-	c.t.Log(used)
+	wantText(c.t, "|"+report("Utilization", "Allocated,Down"), fmt.Sprintf("|%v|%s\n", number(c.t, s.Total.GPUSeconds)+suspended, shown(s.Total.Split.Unavailable)))
 }

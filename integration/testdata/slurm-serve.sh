@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Keeps a real Slurm running, and leaves in $1 commands that reach it from outside its
-# namespaces. The file "ready" comes last.
+# namespaces. The file "ready" comes last. It needs `unshare --mount` too.
 out=$1
+# This is the id that the test sees. Slurm needs the inner /proc, to find its jobs' processes.
+read -r outer _ </proc/self/stat
+mount -t proc proc /proc || exit
 # shellcheck source=integration/testdata/slurm-start.sh
 source "$(dirname "$0")/slurm-start.sh"
 
-# /proc is the outer one, so this is the id that the test sees.
-read -r outer _ </proc/self/stat
 for name in sacct sacctmgr sbatch scancel scontrol slurmctld slurmdbd squeue sreport; do
   printf '#!/bin/sh\nSLURM_CONF=%s exec nsenter --target %s --net --uts --pid %s "$@"\n' "$SLURM_CONF" "$outer" "$(command -v $name)" >"$out/$name"
   chmod +x "$out/$name"
