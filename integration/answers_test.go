@@ -104,7 +104,7 @@ func wantText(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%.6000s", part, text)
+			t.Errorf("%q is missing from:\n%.3000s", part, text)
 		}
 	}
 }

@@ -55,6 +55,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 		for clusterOf(b, at, "large").Seen == nil {
 			time.Sleep(time.Second)
 		}
+		statement(b, "--server", at) // a scrape does not wait for the records
 	}
 	// Two minutes of use, which take in two passes of the recorder.
 	for i := range 24 {

@@ -19,6 +19,14 @@ func relaxCollector() func() {
 	return func() { debug.SetGCPercent(50) }
 }
 
+// tightenCollector is for a process that keeps a cluster's pods, whose heap is large and
+// changes slowly.
+func tightenCollector() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
+}
+
 // curbCollector keeps a burst of writes from doubling the server's memory, until
 // ctx ends. The limit follows what is live, since a fixed one would stall a server
 // with millions of jobs.

@@ -47,6 +47,7 @@ func (f followed) prepare(log *slog.Logger) (func(context.Context, follow.Link) 
 		client, err := kubeapi.NewClient(f.kubeconfig, f.context)
 		return func(ctx context.Context, link follow.Link) error {
 			options.Link = link
+			tightenCollector()
 			return kube.Follow(ctx, client, options)
 		}, err
 	}

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"strings"
+	"unique"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
@@ -15,7 +16,7 @@ func poolOf(node *fleet.Node) string { return strings.Join(node.Pools, ",") }
 // load is some capacity of a node, or a hold on it.
 type load struct {
 	fleet.Span
-	nodeSum
+	sum unique.Handle[nodeSum]
 }
 
 type nodeSum struct {
@@ -36,13 +37,14 @@ type gauge struct {
 
 func (l load) span() fleet.Span { return l.Span }
 
-func (l load) within(span fleet.Span) load { return load{span, l.nodeSum} }
+func (l load) within(span fleet.Span) load { return load{span, l.sum} }
 
 func (l load) addTo(sum *nodeSum, part float64) {
-	sum.gpus = max(sum.gpus, l.gpus)
-	sum.cost.add(l.cost, part)
-	sum.tflops.add(&l.tflops, part)
-	sum.vram.add(&l.vram, part)
+	own := l.sum.Value()
+	sum.gpus = max(sum.gpus, own.gpus)
+	sum.cost.add(own.cost, part)
+	sum.tflops.add(&own.tflops, part)
+	sum.vram.add(&own.vram, part)
 }
 
 func (g *gauge) add(other *gauge, part float64) {
@@ -57,7 +59,7 @@ func inGPUs(share fleet.Share) float64 { return float64(share) / float64(fleet.O
 
 func supplyOf(c ledger.Charge, cost figure, size Size, oversell Oversell) load {
 	gpus := inGPUs(c.Share)
-	l := load{c.Span, nodeSum{gpus: c.Version.GPUs(), cost: cost}}
+	l := nodeSum{gpus: c.Version.GPUs(), cost: cost}
 	l.tflops = gauge{allGPUs: gpus, virtualGPUs: gpus * oversell.TFLOPS, unsized: size.TFLOPS == 0}
 	l.vram = gauge{allGPUs: gpus, unsized: size.VRAM == 0}
 	if size.TFLOPS > 0 {
@@ -68,7 +70,7 @@ func supplyOf(c ledger.Charge, cost figure, size Size, oversell Oversell) load {
 		l.vram.capacity = figure{gpus * size.VRAM, true}
 		l.vram.virtual = figure{gpus*size.VRAM + host, c.Version.Memory > 0 || oversell.HostMemory+oversell.HostDisk == 0}
 	}
-	return l
+	return load{c.Span, unique.Make(l)}
 }
 
 func demandOf(c ledger.Charge, size Size) load {
@@ -79,7 +81,7 @@ func demandOf(c ledger.Charge, size Size) load {
 		return gauge{allocated: figure{each * inGPUs(c.Share), each > 0}, heldGPUs: inGPUs(c.Share), unsized: each == 0}
 	}
 	claim := c.Attempt.Claim
-	return load{c.Span, nodeSum{tflops: held(size.TFLOPS, float64(claim.TFLOPSRequest)/1e6), vram: held(size.VRAM, float64(claim.VRAMRequest))}}
+	return load{c.Span, unique.Make(nodeSum{tflops: held(size.TFLOPS, float64(claim.TFLOPSRequest)/1e6), vram: held(size.VRAM, float64(claim.VRAMRequest))})}
 }
 
 // figures returns what is allocated, and that as a percentage of the capacity and of the virtual one.

@@ -3,6 +3,7 @@ package recorder
 import (
 	"cmp"
 	"math/big"
+	"unique"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
@@ -15,7 +16,7 @@ type workerKey struct{ worker, workload, pool, namespace string }
 // work is a hold at one price. Requests and limits are for each GPU.
 type work struct {
 	fleet.Span
-	workerSum
+	sum unique.Handle[workerSum] // a large cluster has few that differ
 }
 
 type workerSum struct {
@@ -28,11 +29,12 @@ type workerSum struct {
 
 func (w work) span() fleet.Span { return w.Span }
 
-func (w work) within(span fleet.Span) work { return work{span, w.workerSum} }
+func (w work) within(span fleet.Span) work { return work{span, w.sum} }
 
 func (w work) addTo(sum *workerSum, part float64) {
-	sum.qos, sum.claim, sum.gpus, sum.there = w.qos, w.claim, max(sum.gpus, w.gpus), true
-	sum.cost.add(w.cost, part)
+	own := w.sum.Value()
+	sum.qos, sum.claim, sum.gpus, sum.there = own.qos, own.claim, max(sum.gpus, own.gpus), true
+	sum.cost.add(own.cost, part)
 }
 
 func workerRow(row *sample.Row, key workerKey, sum, before *workerSum) {
@@ -83,14 +85,15 @@ func (v *View) addCharges(f *fleet.Fleet, book *pricing.Book, hardware Hardware,
 		if a.Namespace != "" {
 			key.worker, key.workload = a.Name, cmp.Or(a.Labels["tensor-fusion.ai/workload"], a.JobName())
 		}
-		w := work{c.Span, workerSum{qos: a.QoS, claim: a.Claim, gpus: c.Share, cost: costs.of(c.PerHour)}}
+		sum := workerSum{qos: a.QoS, claim: a.Claim, gpus: c.Share, cost: costs.of(c.PerHour)}
 		// The parts of a hold on many nodes are one worker.
-		if list := v.workers[key]; a == previous.Attempt && len(list) > 0 && list[len(list)-1].Span == c.Span {
-			list[len(list)-1].gpus += w.gpus
-			list[len(list)-1].cost.add(w.cost, 1)
-		} else {
-			v.workers[key] = append(list, w)
+		list := v.workers[key]
+		if last := len(list) - 1; a == previous.Attempt && last >= 0 && list[last].Span == c.Span {
+			others := list[last].sum.Value()
+			sum.cost.add(others.cost, 1)
+			sum.gpus, list = sum.gpus+others.gpus, list[:last]
 		}
+		v.workers[key] = append(list, work{c.Span, unique.Make(sum)})
 		if previous = c; c.Version != nil {
 			node := nodeKey{c.Version.Name, poolOf(c.Version)}
 			v.nodes[node] = append(v.nodes[node], demandOf(c, sizes(c.Model, c.Version)))
