@@ -45,10 +45,13 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	var status exitStatus
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return 0
+	case errors.As(err, &status):
+		return int(status)
 	case errors.Is(err, errReported):
 		return exitFailed
 	case errors.As(err, new(failure)):
@@ -81,7 +84,7 @@ and what it cost. With files, it needs no server; without, it asks one.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newStatement(), newJobs(), newQueues(), newFollow(), newClusters(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), newAgent(), newDoctor(), newTop(), newActivity(), newFaults(), &cobra.Command{
+	root.AddCommand(newStatement(), newJobs(), newQueues(), newFollow(), newClusters(), newRun(), newDiagnose(), newRuns(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), newAgent(), newDoctor(), newTop(), newActivity(), newFaults(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

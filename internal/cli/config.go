@@ -5,9 +5,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/server"
@@ -29,7 +31,7 @@ func (s *serveSettings) readConfig(name string) error {
 		return filepath.Join(filepath.Dir(name), value.Text())
 	}
 	fields := top.Fields([]string{
-		"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle", "clusters", "accounts", "recorder",
+		"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle", "clusters", "accounts", "recorder", "training",
 	}, map[string]string{"tz": "timezone", "kubernetes": "clusters", "slurm": "clusters"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
@@ -50,7 +52,20 @@ func (s *serveSettings) readConfig(name string) error {
 	s.idle = parseIdle(fields["idle"])
 	s.clusters, s.accounts = parseClusters(fields["clusters"], path), accounts.Parse(fields["accounts"])
 	s.noRecorder, s.hardware = parseRecorder(fields["recorder"])
+	s.training = parseTraining(fields["training"])
 	return file.Err()
+}
+
+func parseTraining(value strictyaml.Value) (rules diagnose.Rules) {
+	fields := value.Fields([]string{"hang", "patience"}, nil)
+	for name, into := range map[string]*time.Duration{"hang": &rules.Hang, "patience": &rules.Patience} {
+		if field := fields[name]; field.Present() {
+			var err error
+			*into, err = parseLength(field.Text())
+			field.Check(err)
+		}
+	}
+	return rules
 }
 
 func parseIdle(value strictyaml.Value) activity.Rules {

@@ -116,6 +116,8 @@ func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) erro
 		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
 	case imported.Kind == kernellog.Kind:
 		outcome = words.Count(len(imported.Faults), "report") + " of faults, " + words.Group(strconv.Itoa(imported.Added)) + " new"
+	case imported.Steps > 0:
+		outcome = words.Count(imported.Steps, "step") + " read; `gputally runs` has the verdict"
 	case len(imported.Tables) > 0:
 		outcome = words.Count(imported.Stored, "sample") + " stored in " + words.Printable(words.List(imported.Tables, 5))
 	}

@@ -72,6 +72,13 @@ func describe(w io.Writer, r *source.Report) error {
 	say(r.Attempts > 0, "Jobs", words.Count(r.Attempts, "attempt")+" that held or asked for GPUs")
 	say(r.Nodes > 0, "Nodes", words.Count(r.Nodes, "node")+" with "+words.Group(r.GPUs)+" GPUs")
 	say(r.Samples > 0, "Samples", words.Count(r.Samples, "row")+" for "+words.List(r.Tables, 12))
+	say(r.Steps > 0, "Steps", words.Group(fmt.Sprint(r.Steps))+", of all ranks; `gputally diagnose` judges them")
+	if l := r.Link; l != nil {
+		say(true, "Link", fmt.Sprintf("%s on %s: bus bandwidth up to %.2f GB/s, and %.2f on average", l.Collective, words.Count(l.Ranks, "rank"), l.Peak, l.Average))
+	}
+	if p := r.Profile; p != nil {
+		say(p.Kernels > 0, "Kernels", fmt.Sprintf("%s, busy for %.1f ms; NCCL for %.1f ms, of which compute hides all but %.1f", words.Group(fmt.Sprint(p.Kernels)), float64(p.Busy)/1e6, float64(p.NCCL)/1e6, float64(p.Exposed)/1e6))
+	}
 	for _, reason := range slices.Sorted(maps.Keys(r.Skipped)) {
 		say(true, "Skipped", reason+": "+words.Group(fmt.Sprint(r.Skipped[reason])))
 	}

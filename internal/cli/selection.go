@@ -105,6 +105,8 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 			return fmt.Errorf("%s: --nodes takes a node list, but this file (%s) has no nodes", path, file.Kind)
 		case file.IsTelemetry || file.Kind == kernellog.Kind:
 			return fmt.Errorf("%s: this is telemetry (%s), and a statement is drawn from job records; `gputally inspect` reads it", path, file.Kind)
+		case file.Training != nil:
+			return fmt.Errorf("%s: this is of a training run (%s), and a statement is drawn from job records; `gputally diagnose` reads it", path, file.Kind)
 		case file.PriceBook != nil && f.book != nil:
 			return usage(fmt.Errorf("%s is a price book, but prices are given already", path))
 		case file.PriceBook != nil:

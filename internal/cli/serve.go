@@ -19,6 +19,7 @@ import (
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/agent"
+	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/follow"
 	"github.com/gputally/gputally/internal/outbox"
@@ -38,6 +39,7 @@ type serveSettings struct {
 	hosts                         []string
 	samples                       sampleSettings
 	idle                          activity.Rules
+	training                      diagnose.Rules
 	node                          nodeFlags
 	noAgent, noRecorder           bool
 	kubernetes, slurm             bool
@@ -125,7 +127,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 		}
 	}
 	options := server.Options{
-		Books: books, Zone: zone, Idle: s.idle, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
+		Books: books, Zone: zone, Idle: s.idle, Training: s.training, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
 		Log: log, Accounts: s.accounts, NoRecorder: s.noRecorder, Hardware: s.hardware,
 	}
 	closeSamples, err := s.samples.open(ctx, s.data, &options)

@@ -17,6 +17,7 @@ type Records struct {
 	Marks       []Mark
 	Queues      []Queue
 	PoolChanges []PoolChange
+	Verdicts    []Verdict
 	// Feeds are not versions: they go to Fleet.WithFeeds.
 	Feeds []Feed
 }
@@ -29,6 +30,7 @@ func (r *Records) Append(more Records) {
 	r.Marks = append(r.Marks, more.Marks...)
 	r.Queues = append(r.Queues, more.Queues...)
 	r.PoolChanges = append(r.PoolChanges, more.PoolChanges...)
+	r.Verdicts = append(r.Verdicts, more.Verdicts...)
 	r.Feeds = append(r.Feeds, more.Feeds...)
 }
 

@@ -71,10 +71,11 @@ const (
 	File        = "file"
 	Local       = "local" // the server's own GPUs
 	Recorder    = "recorder"
+	Steps       = "steps"
 )
 
 // Protocols lists them.
-var Protocols = []string{Influx, OTLP, RemoteWrite, File, Local, Recorder}
+var Protocols = []string{Influx, OTLP, RemoteWrite, File, Local, Recorder, Steps}
 
 // Live returns what the intake has seen lately.
 func (in *Intake) Live() *Live { return in.live }

@@ -17,6 +17,7 @@ import (
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/kernellog"
+	stepfile "github.com/gputally/gputally/internal/source/steps"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -117,7 +118,7 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		}
 	case file.PriceBook != nil:
 		err = s.Books.SetPrices(ctx, file.PriceBook)
-	case !file.IsTelemetry:
+	case !file.IsTelemetry && file.Training == nil:
 		// sinfo prints no time, and a newer list has to win over an older one.
 		for i := range file.Records.Nodes {
 			if node := &file.Records.Nodes[i]; !node.Observed.Known() {
@@ -147,7 +148,15 @@ func (s *Server) readUpload(ctx context.Context, in *importInput, options source
 		return write, nil
 	}
 	options.Samples.DefaultTime = cmp.Or(options.Samples.DefaultTime, s.sampleTime())
+	steps := s.newStepSink(ctx, write)
+	options.Steps = steps.add
 	file, err := detect.Read(in.Name, in.body, maxImportBytes, options)
+	if failed := steps.close(nil); file.Training != nil && failed != nil {
+		return nil, 0, huma.NewError(s.stepsFailure(ctx, failed), in.Name+": "+failed.Error())
+	} else if file.Training != nil && file.Kind != stepfile.Kind && file.Kind != stepfile.KindTable {
+		return nil, 0, huma.Error422UnprocessableEntity(fmt.Sprintf("%s: this is %s, which the server does not keep; give it to `gputally diagnose`", in.Name, file.Kind))
+	}
+	file.Warnings = append(file.Warnings, steps.warnings()...)
 	for cause, count := range file.Rejected {
 		write.Count(cause, count)
 	}

@@ -118,6 +118,10 @@ func (r *records) add(entry store.Entry) error {
 	if len(r.pins) > 0 && entry.Position > r.pins[0] {
 		return errAtPin
 	}
+	if entry.Event.Kind == fleet.KindVerdict { // it changes no bill
+		r.position = entry.Position
+		return nil
+	}
 	if err := r.all.Add(r.rules.Apply(entry.Event), &r.shared); err != nil {
 		return fmt.Errorf("event at position %d: %w", entry.Position, err)
 	}

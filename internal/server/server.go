@@ -20,11 +20,13 @@ import (
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/bus"
+	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
 	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/recorder"
 	"github.com/gputally/gputally/internal/reducer"
+	"github.com/gputally/gputally/internal/runs"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/web"
@@ -40,6 +42,7 @@ type Options struct {
 	// Idle is zero for the default rules.
 	Idle     activity.Rules
 	Accounts accounts.Rules
+	Training diagnose.Rules
 	// NoRecorder leaves the tf_* tables of the ledger to another writer.
 	NoRecorder bool
 	Hardware   recorder.Hardware
@@ -66,6 +69,8 @@ type Server struct {
 	refused   *prometheus.CounterVec
 	totals    totals
 	recording recording
+	runs      *runs.Registry
+	placed    placedJobs
 }
 
 // maxImports bounds the memory that uploads take together.
@@ -94,6 +99,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		}
 	}
 	s.intake = ingest.New(s.Samples, s.Forwarder, s.bus, s.Now, s.registry)
+	s.runs = s.newRuns()
 	s.registerMetrics()
 	return s, nil
 }
@@ -134,15 +140,17 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
+	defer s.runs.Tick(context.WithoutCancel(ctx), true)
+	var background sync.WaitGroup
+	defer background.Wait()
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { s.tendRuns(working) })
 	if s.reducer != nil {
-		var reducing sync.WaitGroup
-		defer reducing.Wait()
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		reducing.Go(func() { s.reducer.Run(ctx) })
-		if !s.NoRecorder {
-			reducing.Go(func() { s.runRecorder(ctx) })
-		}
+		background.Go(func() { s.reducer.Run(working) })
+	}
+	if !s.NoRecorder {
+		background.Go(func() { s.runRecorder(working) })
 	}
 	server.RegisterOnShutdown(s.bus.Close)
 	failed := make(chan error, 2)
@@ -185,6 +193,8 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	s.addEvents(api)
 	s.addImport(api)
 	s.addWrites(mux, api)
+	s.addSteps(mux, api)
+	s.addRuns(api)
 	s.addSQL(api)
 	s.addTelemetry(api)
 	s.addActivity(api)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/step"
 	"github.com/gputally/gputally/internal/words"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	// MaxRecords refuses a larger file; 0 is no limit.
 	MaxRecords int
 	Samples    SampleOptions
+	// Steps takes each line of a training run, with its number. The line is valid only during the call.
+	Steps func(int, *step.Line) error
 }
 
 // LabelPrefix makes a field of Options.Map a label.

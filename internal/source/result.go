@@ -13,6 +13,7 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/step"
 	"github.com/gputally/gputally/internal/words"
 )
 
@@ -30,6 +31,9 @@ type Report struct {
 	Devices          []device.GPU      `json:"gpus" doc:"Of a capture from a GPU's own tool: one for each record, up to 10,000."`
 	RejectedReadings int               `json:"rejected_readings" doc:"Values of those that are impossible, and so unknown."`
 	Faults           []device.Fault    `json:"faults" doc:"Of a kernel log: one for each message, up to 10,000."`
+	Steps            int               `json:"steps" doc:"Of a training run: one for each rank and step."`
+	Link             *step.Link        `json:"link" doc:"Of nccl-tests output."`
+	Profile          *step.Profile     `json:"profile" doc:"Of a PyTorch profiler trace."`
 	Skipped          map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
 	Columns          map[string]string `json:"columns" doc:"The column that each field was read from."`
 	Unused           []string          `json:"unused_columns"`
@@ -54,6 +58,8 @@ type Result struct {
 	AllHistory bool
 	// PriceBook is the text of a file that is one.
 	PriceBook []byte
+	// Training is set for a file of a training run.
+	Training *Training
 	// IsTelemetry is set for a file of samples. Rejected counts its problems.
 	IsTelemetry bool
 	Rejected    map[sample.Cause]int

@@ -11,6 +11,7 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/flightrecorder"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/words"
@@ -27,7 +28,7 @@ const (
 type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
 
 // formats are tried in order. Add a source here.
-var formats = []format{telemetry, deviceCapture, priceBook, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
+var formats = []format{training, telemetry, deviceCapture, priceBook, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
 
 // Read reads a whole file. It always returns a result, which says what is known
 // of the file even when the error, a fleet.Problem, says that it cannot be used.
@@ -52,7 +53,9 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 		return err
 	}
 	out.Layout = append(out.Layout, text.Layout...)
-	if len(bytes.TrimSpace(text.Head)) == 0 {
+	if text.Pickle {
+		return flightrecorder.ReadPickle(text, out)
+	} else if len(bytes.TrimSpace(text.Head)) == 0 {
 		return errors.New("the file is empty")
 	}
 	for _, recognise := range formats {
@@ -62,6 +65,7 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 	}
 	return errors.New("this is not a kind of file that gputally reads: sacct, sinfo or `scontrol show node` output, " +
 		"a kubectl list of pods or nodes, a table of jobs or nodes, a price book, " +
+		"training steps or traces, a flight recorder's dump, nccl-tests output, " +
 		"nvidia-smi, rocm-smi or amd-smi output, a kernel log, or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text")
 }
 

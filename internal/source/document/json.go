@@ -34,7 +34,7 @@ type Item struct {
 type Visitor func(Item) error
 
 // listKeys are the top-level keys whose lists are streamed.
-var listKeys = []string{"items", "jobs", "nodes", "sinfo"}
+var listKeys = []string{"items", "jobs", "nodes", "sinfo", "traceevents"}
 
 // MaxItem is the largest item, without its white space. One Slurm job can have
 // thousands of steps.

@@ -24,6 +24,8 @@ type Text struct {
 	// Head is the start of the text. It may end in mid-line unless Whole is set.
 	Head  []byte
 	Whole bool
+	// Pickle is set for one of Python's. It has no Head, and is read as it is.
+	Pickle bool
 	// Layout names the compression and encoding, if they are not plain.
 	Layout []string
 
@@ -67,6 +69,10 @@ func Open(r io.Reader, maxBytes int64) (*Text, error) {
 	}
 
 	t.rest = in
+	if len(start) > 2 && start[0] == 0x80 && start[1] >= 2 && start[1] <= 5 {
+		t.Pickle = true
+		return t, nil
+	}
 	if order, ok := utf16Order(start); ok {
 		t.rest = transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
 		t.Layout = append(t.Layout, "UTF-16")

@@ -1,0 +1,165 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/runs"
+	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/steps"
+	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/store"
+)
+
+const (
+	stepsPath  = "/api/v1/steps"
+	stepsTable = "training_steps"
+)
+
+// StepsTaken is what became of some lines.
+type StepsTaken struct {
+	Accepted int             `json:"accepted"`
+	Problems []fleet.Problem `json:"problems" doc:"The first 1,000 lines that were not."`
+	Warnings []string        `json:"warnings"`
+}
+
+func (s *Server) addSteps(mux *http.ServeMux, api huma.API) {
+	mux.HandleFunc("POST "+stepsPath, s.postSteps)
+	answer := map[string]*huma.MediaType{"application/json": {Schema: api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[StepsTaken](), true, "")}}
+	api.OpenAPI().AddOperation(&huma.Operation{
+		OperationID: "post-steps", Method: http.MethodPost, Path: stepsPath, Security: needsToken,
+		Summary: "Record training steps, heartbeats and exits, as JSON Lines", Description: "Sending a line again changes nothing. Send again after 429 and 503.",
+		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{"application/x-ndjson": {}}},
+		Responses:   map[string]*huma.Response{"200": {Description: "OK", Content: answer}, "400": {Description: "Some lines are bad; the rest are recorded.", Content: answer}},
+	})
+}
+
+func (s *Server) postSteps(w http.ResponseWriter, r *http.Request) {
+	ctx, control := r.Context(), http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(writeReadTime)) // not every transport has deadlines
+	r.Body = untilRead{http.MaxBytesReader(w, r.Body, maxWriteBytes), control}
+	write := s.intake.Begin(ctx, ingest.Steps)
+	defer write.Close()
+	body, err := readBody(r, write, "identity")
+	out, sink := source.NewResult("body"), s.newStepSink(ctx, write)
+	if err == nil {
+		err = write.ReserveRows(len(body))
+	}
+	if err == nil {
+		err = steps.ReadLines(bytes.NewReader(body), &source.Options{Steps: sink.add}, out)
+	}
+	if err = sink.close(err); err != nil {
+		status := s.stepsFailure(ctx, err)
+		if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+			w.Header().Set("Retry-After", strconv.Itoa(retrySeconds))
+		}
+		refuse(w, status, err.Error())
+		return
+	}
+	status := http.StatusOK
+	if out.Unreadables > 0 {
+		status = http.StatusBadRequest
+	}
+	writeJSON(w, status, StepsTaken{out.Report.Records, out.Problems, sink.warnings()})
+}
+
+func (s *Server) stepsFailure(ctx context.Context, err error) int {
+	var bad badRequest
+	switch {
+	case errors.As(err, &bad):
+		return bad.status
+	case errors.Is(err, runs.ErrFull) || errors.Is(err, store.ErrBusy):
+		return http.StatusTooManyRequests
+	case !errors.Is(err, store.ErrFull) && ctx.Err() == nil:
+		s.Log.Error("storing steps", "error", err)
+	}
+	return http.StatusServiceUnavailable
+}
+
+// stepSink gives lines to their runs, and to the sample store if there is one.
+type stepSink struct {
+	*Server
+	ctx     context.Context
+	batch   *runs.Batch
+	write   *ingest.Write
+	row     sample.Row
+	failure error
+}
+
+func (s *Server) newStepSink(ctx context.Context, write *ingest.Write) *stepSink {
+	return &stepSink{Server: s, ctx: ctx, batch: s.runs.Begin(), write: write}
+}
+
+func (k *stepSink) add(number int, l *step.Line) error {
+	if l.Run == source.UnnamedRun {
+		return fleet.Problem{Line: number, Message: "the steps name no run, so the server cannot keep them; give the file to `gputally diagnose`"}
+	}
+	if l.Time == 0 {
+		l.Time = int64(k.now())
+	}
+	err := k.batch.Add(k.ctx, l)
+	if errors.As(err, new(runs.Refusal)) {
+		return err
+	} else if err == nil && k.Samples != nil && l.Kind != step.Beat {
+		err = k.write.Add(k.rowOf(number, l))
+	}
+	if k.failure = err; err != nil {
+		return fleet.Problem{Line: number, Message: err.Error()} // which ends the reading
+	}
+	return nil
+}
+
+func (k *stepSink) rowOf(number int, l *step.Line) *sample.Row {
+	row := &k.row
+	// The step's number, in the nanoseconds, keeps two of one millisecond apart.
+	*row = sample.Row{Table: stepsTable, Line: number, Time: l.Time*sample.Millisecond + max(l.Step, 0)%sample.Millisecond, Fields: row.Fields[:0], Tags: append(row.Tags[:0],
+		sample.Tag{Key: "run", Value: l.Run}, sample.Tag{Key: "attempt", Value: strconv.FormatInt(l.Attempt, 10)},
+		sample.Tag{Key: "rank", Value: strconv.Itoa(l.Rank)}, sample.Tag{Key: "kind", Value: l.Kind.String()},
+	)}
+	add := func(key string, value sample.Value) {
+		row.Fields = append(row.Fields, sample.Field{Key: key, Value: value})
+	}
+	if add("stage", sample.IntValue(int64(l.Stage))); l.Step >= 0 {
+		add("step", sample.IntValue(l.Step))
+	}
+	for _, member := range l.Texts() {
+		if *member.Value != "" {
+			add(member.Key, sample.TextValue(*member.Value))
+		}
+	}
+	for f, value := range l.All {
+		add(f.Names().Key, sample.FloatValue(value))
+	}
+	for _, custom := range l.Custom {
+		add("custom_"+strings.ToLower(custom.Name), sample.FloatValue(custom.Value))
+	}
+	return row
+}
+
+// close takes the error of the reading, and returns that of the whole.
+func (k *stepSink) close(err error) error {
+	if k.failure != nil {
+		err = k.failure
+	} else if err == nil && k.row.Table != "" {
+		err = k.write.Flush()
+	}
+	return errors.Join(err, k.batch.Close(context.WithoutCancel(k.ctx)))
+}
+
+func (k *stepSink) warnings() []string {
+	if k.write.Rejected == 0 || k.row.Table == "" {
+		return []string{}
+	}
+	return []string{"Some steps count for the verdict, but are not in the table " + stepsTable + ": " + k.write.Summary()}
+}

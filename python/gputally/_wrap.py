@@ -1,0 +1,72 @@
+"""Puts our code around PyTorch's, so that neither a failure of ours nor torch.compile shows."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from typing import Any, Callable, Optional
+
+from . import _state
+from ._timeline import Timeline
+
+# Takes the call's arguments, and returns the depth of phases to go back to after it, or None.
+Before = Callable[[Timeline, tuple[Any, ...], dict[str, Any]], Optional[int]]
+After = Callable[[Timeline, Optional[BaseException]], None]
+
+_codes: list[types.CodeType] = []
+
+
+def is_compiling() -> bool:
+    """Is replaced by PyTorch's, which Dynamo takes for a constant."""
+    return False
+
+
+def wrap(owner: Any, name: str, before: Before, after: After | None = None, *, starts: bool = False) -> None:
+    """With starts, the call shows that this process and this thread train."""
+    original = getattr(owner, name, None)
+    if original is None:
+        return
+
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        timeline = _state.safely(_state.start) if starts else _state.timeline
+        if timeline is None or not (starts or timeline.is_training_thread()):
+            return original(*args, **kwargs)
+        depth, failure = _state.safely(before, timeline, args, kwargs), None
+        try:
+            return original(*args, **kwargs)
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            if after is not None:
+                _state.safely(after, timeline, failure)
+            if depth is not None:
+                _state.safely(timeline.pop, depth)
+            del failure  # or its traceback would keep the step's tensors
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs) if is_compiling() else call(args, kwargs)
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(self, *args, **kwargs) if is_compiling() else call((self, *args), kwargs)
+
+    wrapper: Any = method if isinstance(owner, type) else function
+    wrapper.__code__ = wrapper.__code__.replace(co_name=name)  # for tracebacks
+    _codes.append(wrapper.__code__)
+    setattr(owner, name, functools.wraps(original)(wrapper))
+
+
+def hide_from_dynamo(eval_frame: Any) -> None:
+    """Dynamo compiles any frame that is entered below a compiled one, unless it is told not to."""
+    codes = _codes[:]
+    for name, module in list(sys.modules.items()):
+        if name.startswith(f"{__package__}"):
+            classes = [value for value in vars(module).values() if isinstance(value, type)]
+            for value in [value for scope in (module, *classes) for value in vars(scope).values()]:
+                if isinstance(value, types.FunctionType) and value.__module__ == name:
+                    codes.append(value.__code__)
+    while codes:
+        code = codes.pop()
+        eval_frame.skip_code(code)
+        codes.extend(inner for inner in code.co_consts if isinstance(inner, types.CodeType))
