@@ -14,7 +14,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "**/internal/recorder/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "**/internal/recorder/**", "**/internal/diagnose/**", "**/internal/step/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}
@@ -33,6 +33,10 @@ linters:
           files: ["**/lifecycle/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/gputally/gputally/internal/fleet, github.com/prometheus, github.com/cenkalti/backoff]
+        train:
+          files: ["**/train/**", "**/internal/monitor/**", "**/internal/step/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/gputally/gputally/internal/monitor, github.com/gputally/gputally/internal/step, github.com/prometheus, github.com/go-json-experiment]
         duckdb:
           files: ["!**/internal/store/columnar/sandbox/**"]
           deny:

@@ -1,6 +1,8 @@
 # Tools that are not Go modules of ours are installed here by .ci/run.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gputally-tools
 export PATH := $(TOOLS)/go:$(PATH):$(TOOLS)/kubernetes/bin:/usr/sbin:/sbin
+# The bin folder of a Python with PyTorch, ruff and mypy.
+export GPUTALLY_TEST_PYTHON ?= $(TOOLS)/python/bin
 FUZZTIME ?= 30s
 # Unbounded, shrinking each new input takes most of the time.
 FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
@@ -17,7 +19,7 @@ test:
 	go test ./...
 
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./lifecycle ./probe
+	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./lifecycle ./probe ./train
 
 lint: node_modules
 	go vet ./...
@@ -25,14 +27,19 @@ lint: node_modules
 	golangci-lint run
 	npx biome ci
 	npx tsc
+	$(GPUTALLY_TEST_PYTHON)/ruff check
+	$(GPUTALLY_TEST_PYTHON)/ruff format --check
+	$(GPUTALLY_TEST_PYTHON)/mypy --strict python/gputally python/inject bench/hook
 	shellcheck -x .ci/run integration/testdata/*.sh
 
 integration: build static ## Needs root, for Slurm's namespaces and a small disk
-	go test -tags integration -count=1 ./integration
+	go test -tags integration -count=1 -timeout 20m ./integration
 
 fuzz:
 	go test ./internal/source/detect -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
 	go test ./internal/source/detect -run '^$$' -fuzz FuzzTelemetry $(FUZZFLAGS)
+	go test ./internal/source/detect -run '^$$' -fuzz FuzzTraining $(FUZZFLAGS)
+	go test ./internal/diagnose -run '^$$' -fuzz FuzzJudge $(FUZZFLAGS)
 	go test ./internal/source/influx -run '^$$' -fuzz FuzzParser $(FUZZFLAGS)
 	go test ./internal/source/remotewrite -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
 	go test ./internal/source/slurm -run '^$$' -fuzz FuzzPoll $(FUZZFLAGS)
@@ -51,6 +58,9 @@ bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exp
 	go run ./bench/agent
 	go test -tags integration ./integration -run '^$$' -bench LargeCluster -timeout 30m
 	go test ./internal/server -run '^$$' -bench Metrics -benchtime 20x
+	go run ./bench/verdicts
+	go test ./internal/diagnose ./train -run '^$$' -bench . -benchtime 3s
+	$(GPUTALLY_TEST_PYTHON)/python bench/hook/overhead.py
 	go test ./encode -run '^$$' -bench Line -count 5
 	go test ./probe -run '^$$' -bench Call -count 5
 

@@ -64,7 +64,7 @@ func NewSender(options SenderOptions) *Sender {
 	options.Token, options.HTTP = cmp.Or(options.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN"))), cmp.Or(options.HTTP, http.DefaultClient)
 	options.Period, options.MaxBytes = cmp.Or(max(options.Period, 0), 2*time.Second), cmp.Or(max(options.MaxBytes, 0), 16<<20)
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Sender{options: options, stop: stop, stopped: make(chan struct{}), beat: step.Line{Kind: step.Beat, Rank: options.Rank, Identity: step.Identity{
+	s := &Sender{options: options, stop: stop, stopped: make(chan struct{}), beat: step.Line{Kind: step.Beat, Rank: options.Rank, Step: -1, Identity: step.Identity{
 		Run: options.Run, Attempt: options.Attempt, World: options.World, Stage: options.Stage, Host: cmp.Or(options.Host, host),
 		GPU: options.GPU, Model: options.Model, Cluster: options.Cluster, Job: options.Job,
 	}}}

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import signal
+import threading
 import time
 
 import torch
@@ -17,6 +18,8 @@ parser.add_argument("--fault", default="none", choices=["none", "slow", "loader"
 parser.add_argument("--steps", type=int, default=40)
 parser.add_argument("--losses")
 parser.add_argument("--checkpoint")
+parser.add_argument("--traces", help="a folder for profiler traces")
+parser.add_argument("--dumps", help="a folder for the flight recorder's dumps")
 args = parser.parse_args()
 dist.init_process_group("gloo")
 rank, world = dist.get_rank(), dist.get_world_size()
@@ -84,7 +87,7 @@ def stuck_here():
 def disturb(step):
     if args.fault == "pauses" and step == 10 and rank == 0:
         model.eval()
-        time.sleep(4)
+        time.sleep(5)
         model.train()
     if args.checkpoint and step % 10 == 0 and rank == 0:
         torch.save(model.state_dict(), args.checkpoint)
@@ -95,7 +98,24 @@ def disturb(step):
             os.kill(os.getpid(), signal.SIGSTOP if args.fault == "freeze" else signal.SIGKILL)
 
 
+def dump_and_leave():
+    for ending, dump in (
+        ("json", torch._C._distributed_c10d._dump_fr_trace_json),
+        ("pickle", torch._C._distributed_c10d._dump_fr_trace),
+    ):
+        with open(f"{args.dumps}/trace_{rank}.{ending}", "wb") as file:
+            file.write(dump())
+    time.sleep(2)
+    os._exit(0)
+
+
 model = build()
+profiler = args.traces and torch.profiler.profile(
+    schedule=torch.profiler.schedule(wait=5, warmup=1, active=12, repeat=1),
+    on_trace_ready=lambda done: done.export_chrome_trace(f"{args.traces}/{os.getpid()}.json"),
+)
+if profiler:
+    profiler.start()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 batches, losses = iter(DataLoader(Samples(), batch_size=8)), []
 for step in range(args.steps):
@@ -111,6 +131,10 @@ for step in range(args.steps):
     optimizer.step()
     optimizer.zero_grad()
     losses.append(loss.item().hex())
+    if profiler:
+        profiler.step()
+    if args.dumps and step == 25:
+        threading.Timer(3, dump_and_leave).start()
     disturb(step)
 if args.losses:
     with open(f"{args.losses}.{rank}", "w") as file:

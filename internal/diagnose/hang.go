@@ -220,12 +220,14 @@ func (j *judged) findHang() {
 	}
 	f.Stacks = groupStacks(stacks)
 	stalled := fmt.Sprint(" at step ", j.highest+1)
-	if latest >= 1000 {
+	if latest >= 5000 {
 		stalled += ", for " + lengthOf(latest)
 	}
 	switch {
 	case len(absent) > 0:
-		f.Summary = fmt.Sprintf("%s %s, and the run is stuck%s", f.subject(), fate, stalled)
+		if f.Summary = fmt.Sprintf("%s %s, and the run is stuck%s", f.subject(), fate, stalled); !f.Ongoing {
+			f.Summary = fmt.Sprintf("%s %s, which stopped the run%s", f.subject(), fate, stalled)
+		}
 		f.NextStep = "Restart from the last checkpoint. Look first at the log and the stack of " + rankList(f.Culprits) + ", and at that GPU's faults."
 		if r := absent[0]; r.inStep() && r.Beat.Phase != "" && !r.Exited {
 			f.Phase = new(r.Beat.Phase)
@@ -242,7 +244,7 @@ func (j *judged) findHang() {
 
 func (j *judged) explainHang(f *Finding, absent []*rank, collective string) {
 	if len(absent) > 0 && len(f.Waiting) > 0 {
-		f.note("Waiting in %s: %s.", cmp.Or(collective, "a collective"), rankList(f.Waiting))
+		f.note("Left waiting%s: %s.", strings.TrimSuffix(" in "+collective, " in "), rankList(f.Waiting))
 	}
 	for _, r := range absent[:min(len(absent), 8)] {
 		switch {

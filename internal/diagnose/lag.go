@@ -46,10 +46,10 @@ const (
 	// alarm is the Score at which a rank is named. A step adds at most about two.
 	alarm = 13
 	// No rank is named for less than leastBar, and every rank for well over mostBar.
-	leastBar, mostBar = 0.03, 0.055
+	leastBar, mostBar = 0.03, 0.05
 	// changeBar is how far over its own first steps is enough. That needs no allowance for spread.
-	changeBar  = 0.032
-	baseSteps  = 20
+	changeBar  = 0.0175
+	baseSteps  = 40
 	leastNoise = 0.005
 	// falseRate is the part of healthy runs in which some rank may lie over the bar by its fixed bias.
 	falseRate = 2e-4
@@ -140,8 +140,8 @@ func (f *folder) compareGroup(s *summary, g *group, slack float64) {
 		c, peers := &g.cells[i], g.peers(g.own[i])
 		l, excess := &f.Lags[c.Index], excessOf(g.own[i], peers, s)
 		own := bar
-		if l.Steps >= baseSteps {
-			own = min(bar, max(leastBar, l.Base+changeBar))
+		if l.Steps >= baseSteps/2 {
+			own = min(bar, max(leastBar, l.Base+max(changeBar, 7*noise/math.Sqrt(float64(min(l.Steps, baseSteps))))))
 		}
 		x := (excess - max(own, noise)) / noise
 		spike := x >= 2
@@ -172,8 +172,8 @@ func (f *folder) compareGroup(s *summary, g *group, slack float64) {
 }
 
 func (l *lag) follow(excess, noise float64, spike bool) {
-	if l.Steps++; l.Steps == 1 {
-		l.Mean = min(excess, mostBar)
+	if l.Steps++; l.Steps <= 3 {
+		blend(&l.Mean, min(max(excess, -mostBar), mostBar), l.Steps, 100)
 	} else {
 		blend(&l.Mean, min(max(excess, l.Mean-3*noise), l.Mean+3*noise), l.Steps, 100)
 	}

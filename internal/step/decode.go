@@ -215,7 +215,7 @@ func (l *Line) Check() error {
 		return errors.New("ts_ms: use milliseconds since 1970")
 	case l.Get(StepMS) > maxStepMS:
 		return errors.New("step_ms: a step may last at most a year")
-	case l.Kind == Done && l.Get(WaitMS) > 1.02*l.Get(StepMS)+1:
+	case l.Kind == Done && l.Get(WaitMS) > 1.02*max(l.Get(StepMS), 0)+1:
 		return errors.New("wait_ms is more than step_ms, of which it is a part")
 	}
 	for f, value := range l.All {

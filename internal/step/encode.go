@@ -9,7 +9,9 @@ import (
 // Append adds l as a line of JSON.
 func (l *Line) Append(out []byte) []byte {
 	out = strconv.AppendInt(append(appendText(append(out, `{"run":`...), l.Run), `,"rank":`...), int64(l.Rank), 10)
-	out = strconv.AppendInt(append(out, `,"step":`...), l.Step, 10)
+	if l.Step >= 0 {
+		out = strconv.AppendInt(appendKey(out, "step"), l.Step, 10)
+	}
 	if l.Kind != Done {
 		out = appendText(appendKey(out, "kind"), l.Kind.String())
 	}

@@ -24,6 +24,9 @@ class Readings:
             counters.update(disk_read_mbps=int(io["read_bytes"]) / 1e6, disk_write_mbps=int(io["write_bytes"]) / 1e6)
         return counters
 
+    def age(self) -> float:
+        return time.monotonic() - self.before["time"]
+
     def take(self, timeline: Timeline) -> dict[str, Any]:
         """Rates are since the last call."""
         before, now = self.before, self.counters()

@@ -18,6 +18,8 @@ from ._readings import Readings
 from ._timeline import Timeline
 
 PERIOD = 1.0
+# Steps are written this many times in a period, since a rank that is killed loses those that wait.
+WRITES = 3
 # A heartbeat has the training thread's stack once that has made no progress for this long.
 STACK_AFTER = 3.0
 EXIT_SECONDS = 2.0
@@ -65,10 +67,12 @@ class Reporter:
             multiprocessing.util.Finalize(None, _state.safely, (self.finish,), exitpriority=0)
 
     def keep_reporting(self) -> None:
-        while not self.ended.wait(PERIOD) and not _state.broken:
+        turn = 0
+        while not self.ended.wait(PERIOD / WRITES) and not _state.broken:
             with self.lock:
+                turn += 1
                 if not self.ended.is_set():
-                    self.write([*self.steps(), self.beat()])
+                    self.write(self.steps() if turn % WRITES else [*self.steps(), self.beat()])
 
     def keep_sending(self) -> None:
         period, last = PERIOD if self.identity["world"] <= 256 else 3 * PERIOD, False
@@ -80,6 +84,8 @@ class Reporter:
             self.sent.set()
 
     def write(self, lines: list[dict[str, Any]]) -> None:
+        if not lines:
+            return
         device = self.timeline.device
         if device and "model" not in self.identity:
             self.identity.update(model=device["model"], gpu=f"GPU-{device['uuid']}" if device["uuid"] else str(device["index"]))
@@ -94,7 +100,7 @@ class Reporter:
 
     def steps(self) -> list[dict[str, Any]]:
         lines = [self.timeline.lines.popleft() for _ in range(len(self.timeline.lines))]
-        if lines:
+        if lines and (self.ended.is_set() or self.readings.age() >= PERIOD * 0.9):
             lines[-1].update(self.readings.take(self.timeline))
         return lines
 

@@ -12,7 +12,9 @@ from ._clocks import CudaClock, HostClock
 
 # What happens within these counts as they do.
 ASIDE = ("checkpoint", "eval", "compile")
-FIELDS: dict[str, tuple[str, ...]] = {name: (name + "_ms",) for name in ("data", "forward", "backward", "optimizer", "wait", *ASIDE)}
+FIELDS: dict[str, tuple[str, ...]] = {
+    name: (name + "_ms",) for name in ("data", "forward", "backward", "optimizer", "wait", *ASIDE)
+}
 FIELDS.update(
     ("wait " + kind, ("wait_ms", kind + "_ms"))
     for kind in ("allreduce", "allgather", "reducescatter", "broadcast", "alltoall", "p2p", "other")
