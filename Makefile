@@ -7,7 +7,7 @@ FUZZTIME ?= 30s
 # Unbounded, shrinking each new input takes most of the time.
 FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
-.PHONY: build static test race lint integration fuzz bench tools-dir
+.PHONY: build static test race lint integration fuzz bench
 
 build: ## bin/gputally, which needs a C++ compiler for DuckDB
 	CGO_ENABLED=1 go build -o bin/gputally ./cmd/gputally
@@ -67,6 +67,3 @@ bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exp
 node_modules: package-lock.json
 	npm ci --no-audit --no-fund
 	touch node_modules
-
-tools-dir:
-	@echo $(TOOLS)

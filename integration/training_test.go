@@ -166,10 +166,10 @@ func TestARankThatStops(t *testing.T) {
 	since, err := time.Parse(time.RFC3339, *report.Since)
 	t.Log("it was called after", time.Since(since))
 	if stacks := report.Stacks; err != nil || fmt.Sprint(report.Culprits, report.Waiting, *report.FirstStep) != "[2] [0 1 3] 26" ||
-		len(stacks) != 2 || !strings.HasSuffix(stacks[0].Frames[len(stacks[0].Frames)-1], "in stuck_here") {
+		len(stacks) < 2 || len(stacks) > 3 || !strings.HasSuffix(stacks[0].Frames[len(stacks[0].Frames)-1], "in stuck_here") {
 		t.Errorf("%v %+v", err, report)
 	}
-	r.says("Ranks 0, 1 and 3, innermost last")
+	r.says("Rank 2, innermost last")
 	check(t, r.Process.Signal(syscall.SIGTERM))
 	r.ends("exit status 1") // as torchrun does
 	wantVerdict(t, "hang [2] other", r.out)

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--style", default="ddp", choices=["ddp", "accumulate", "plain", "fsdp", "fsdp1", "compile", "compile-ddp"])
-parser.add_argument("--fault", default="none", choices=["none", "slow", "loader", "stop", "freeze", "kill", "pauses"])
+parser.add_argument("--fault", default="none", choices=["none", "slow", "loader", "stop", "kill", "pauses"])
 parser.add_argument("--steps", type=int, default=40)
 parser.add_argument("--losses")
 parser.add_argument("--checkpoint")
@@ -94,8 +94,8 @@ def disturb(step):
     if culprit and step == 25 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         if args.fault == "stop":
             stuck_here()
-        elif args.fault in ("freeze", "kill"):
-            os.kill(os.getpid(), signal.SIGSTOP if args.fault == "freeze" else signal.SIGKILL)
+        elif args.fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
 
 
 def dump_and_leave():

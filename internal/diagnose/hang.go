@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -159,6 +158,7 @@ func (j *judged) absentees(latest float64) (_ []*rank, fate string) {
 		return dead, "died"
 	}
 	entered, reached, waiting := map[int]float64{}, int64(-1), false
+	fewest := map[int]float64{}
 	position := func(r *rank) int64 {
 		if r.inStep() {
 			return max(r.Beat.Step, r.Step)
@@ -168,6 +168,9 @@ func (j *judged) absentees(latest float64) (_ []*rank, fate string) {
 	for i := range j.Ranks {
 		r := &j.Ranks[i]
 		entered[r.Stage], reached, waiting = max(entered[r.Stage], r.Beat.Entered), max(reached, position(r)), waiting || r.waits()
+		if least, known := fewest[r.Stage]; r.Beat.Entered >= 0 && (!known || r.Beat.Entered < least) {
+			fewest[r.Stage] = r.Beat.Entered
+		}
 	}
 	// On a GPU, a rank that has launched the collective blocks at some later line.
 	arrived := func(r *rank) bool {
@@ -178,12 +181,12 @@ func (j *judged) absentees(latest float64) (_ []*rank, fate string) {
 		fate string
 		fits func(*rank) bool
 	}{
-		{"never arrived, and went silent", func(r *rank) bool {
+		{"went silent", func(r *rank) bool {
 			return !r.Exited && (!arrived(r) || behind(r)) && latest-j.since(r, r.Heard) >= max(silentMS, latest/2)
 		}},
 		{"ended, and never arrived", func(r *rank) bool { return r.Exited && r.Code == 0 && r.Error == "" }},
 		{"never arrived", func(r *rank) bool { return waiting && !arrived(r) }},
-		{"never arrived", behind},
+		{"never arrived", func(r *rank) bool { return behind(r) && r.Beat.Entered == fewest[r.Stage] }},
 		{"never arrived", func(r *rank) bool { return position(r) < reached }},
 	} {
 		if found := j.ranksWhere(test.fits); len(found) > 0 && len(found) < len(j.Ranks) {
@@ -218,7 +221,7 @@ func (j *judged) findHang() {
 			stacks[r.Beat.Stack] = append(stacks[r.Beat.Stack], r.Number)
 		}
 	}
-	f.Stacks = groupStacks(stacks)
+	f.Stacks = groupStacks(stacks, f.Culprits)
 	stalled := fmt.Sprint(" at step ", j.highest+1)
 	if latest >= 5000 {
 		stalled += ", for " + lengthOf(latest)
@@ -268,10 +271,18 @@ func (j *judged) explainHang(f *Finding, absent []*rank, collective string) {
 	}
 }
 
-// groupStacks puts the rarest first, since that is where the trouble is.
-func groupStacks(ranks map[string][]int) (stacks []Stack) {
-	for _, text := range slices.SortedFunc(maps.Keys(ranks), func(a, b string) int { return cmp.Or(len(ranks[a])-len(ranks[b]), ranks[a][0]-ranks[b][0]) }) {
-		stacks = append(stacks, Stack{ranks[text], strings.Split(text, "\n")})
+// groupStacks puts the culprits' first, and then the rarest.
+func groupStacks(ranks map[string][]int, culprits []int) []Stack {
+	stacks := []Stack{}
+	for text, there := range ranks {
+		stacks = append(stacks, Stack{there, strings.Split(text, "\n")})
 	}
-	return append([]Stack{}, stacks[:min(len(stacks), 32)]...)
+	order := func(s Stack) int {
+		if _, blamed := slices.BinarySearch(culprits, s.Ranks[0]); blamed {
+			return 0
+		}
+		return len(s.Ranks)
+	}
+	slices.SortFunc(stacks, func(a, b Stack) int { return cmp.Or(order(a)-order(b), a.Ranks[0]-b.Ranks[0]) })
+	return stacks[:min(len(stacks), 32)]
 }

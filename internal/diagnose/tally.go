@@ -194,12 +194,9 @@ func (f *folder) compare(s *summary, cells []cell) {
 	if input > inputPart*s.length {
 		f.InputSteps++
 	}
-	if busy := f.median(cells, func(c *cell) float64 { return float64(c.Busy) }); busy >= 0 {
-		f.Busy, f.BusySteps = f.Busy+busy, f.BusySteps+1
-	}
 	f.compareRanks(s, cells)
 	f.Pace.add(s, s.length, 1.15*f.Pace.Usual)
-	busBytes := f.addFlow(cells)
+	busBytes := f.addReadings(cells)
 	// The wait of the last to arrive is the time that the data took.
 	if s.split && len(cells) > 1 && !s.setAside && 100*len(cells) >= 95*f.attempt.size() && len(f.attempt.Ranks) == f.attempt.size() {
 		f.Transfer += s.leastWait
@@ -208,7 +205,7 @@ func (f *folder) compare(s *summary, cells []cell) {
 	}
 }
 
-func (f *folder) addFlow(cells []cell) (meanBusBytes float64) {
+func (f *folder) addReadings(cells []cell) (meanBusBytes float64) {
 	flow := &f.Flow
 	for i := range cells {
 		c := &cells[i]
@@ -218,6 +215,9 @@ func (f *folder) addFlow(cells []cell) (meanBusBytes float64) {
 			}
 			flow.Bytes, flow.Failed = flow.Bytes+float64(c.Traffic.Bytes), flow.Failed+float64(c.Traffic.Failed)
 			meanBusBytes += float64(c.Traffic.BusBytes) / float64(len(cells))
+		}
+		if c.Busy >= 0 {
+			f.Busy, f.BusySteps = f.Busy+float64(c.Busy), f.BusySteps+1
 		}
 		if c.Memory >= 0 {
 			f.Lags[c.Index].Memory.add(float64(f.Count), float64(c.Memory))

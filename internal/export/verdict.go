@@ -53,10 +53,15 @@ func Verdict(w io.Writer, r *diagnose.Report) error {
 	}
 	say("Goodput", goodput(r.Goodput))
 	for _, stack := range r.Stacks {
-		const shown = 8
+		const shown = 3
 		fmt.Fprintf(out, "\n%s %s, innermost last:\n", map[bool]string{true: "Rank", false: "Ranks"}[len(stack.Ranks) == 1], diagnose.RankRanges(stack.Ranks))
-		for _, frame := range stack.Frames[max(0, len(stack.Frames)-shown):] {
-			fmt.Fprintln(out, " ", words.Printable(frame))
+		// The program's own frames say more than a library's.
+		for i, frame := range stack.Frames {
+			if _, inLibrary, found := strings.Cut(frame, "-packages/"); !found && i >= len(stack.Frames)-25 {
+				fmt.Fprintln(out, " ", words.Printable(frame))
+			} else if i >= len(stack.Frames)-shown {
+				fmt.Fprintln(out, " ", words.Printable(inLibrary))
+			}
 		}
 	}
 	return out.Flush()

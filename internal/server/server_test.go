@@ -145,9 +145,10 @@ func TestEveryAPIRouteNeedsAToken(t *testing.T) {
 		t.Fatal(err, description.Paths)
 	}
 	expect(t, "POST "+url+"/api/v1/events", batch(strings.Replace(job("1", "11:00", "01:00"), `"gpus"`, `"account": "vision", "gpus"`, 1)), 200, "", bearer("admin")...)
+	expect(t, "POST "+url+"/api/v1/steps", `{"run": "r", "job": "1", "rank": 0, "kind": "beat"}`, 200, "", bearer("admin")...)
 	for path, operations := range description.Paths {
 		for method := range operations {
-			target := strings.ToUpper(method) + " " + url + strings.NewReplacer("{id}", "1", "resume", "resume?cluster=a").Replace(path)
+			target := strings.ToUpper(method) + " " + url + strings.NewReplacer("{id}", "1", "{run}", "r", "resume", "resume?cluster=a").Replace(path)
 			if path == "/healthz" || path == "/readyz" {
 				continue
 			}
@@ -157,7 +158,7 @@ func TestEveryAPIRouteNeedsAToken(t *testing.T) {
 			for _, reader := range []string{"finance", "lead"} {
 				allowed := method == "get" || path == "/api/v1/sql"
 				if reader == "lead" {
-					allowed = allowed && slices.Contains([]string{"/api/v1/statement", "/api/v1/jobs", "/api/v1/jobs/{id}", "/api/v1/queues", "/api/v1/clusters", "/api/v1/events"}, path)
+					allowed = allowed && slices.Contains([]string{"/api/v1/statement", "/api/v1/jobs", "/api/v1/jobs/{id}", "/api/v1/queues", "/api/v1/clusters", "/api/v1/events", "/api/v1/runs", "/api/v1/runs/{run}"}, path)
 				}
 				// A build with no sample store says so, to anyone who got past the guard.
 				if status, answer := call(t, target, `{"sql": "SELECT 1"}`, bearer(reader)...); status != map[bool]int{true: 200, false: 403}[allowed] && status != 501 {

@@ -14,7 +14,7 @@ MB = 1 << 20
 
 class Readings:
     def __init__(self) -> None:
-        self.before = self.counters()
+        self.before, self.has_nvml = self.counters(), True
 
     @staticmethod
     def counters() -> dict[str, float]:
@@ -42,4 +42,12 @@ class Readings:
                 used, count = stats["allocated_bytes"]["all"], stats["allocation"]["all"]["allocated"]
                 values.update(gpu_memory_mb=used["current"] / MB, peak_memory_mb=used["peak"] / MB, allocations=count)
                 values["ooms"] = stats["num_ooms"]
+            values.update(self.utilization(timeline))
         return values
+
+    def utilization(self, timeline: Timeline) -> dict[str, float]:
+        try:
+            return {"gpu_percent": timeline.torch.cuda.utilization(timeline.device["index"])} if self.has_nvml else {}
+        except Exception:  # PyTorch needs nvidia-ml-py for it
+            self.has_nvml = False
+            return {}

@@ -24,12 +24,13 @@ WRITES = 3
 STACK_AFTER = 3.0
 EXIT_SECONDS = 2.0
 COMPILERS = ("/torch/_dynamo/convert_frame.py", "/torch/_inductor/compile_fx.py", "/torch/utils/cpp_extension.py", "/triton/")
+ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 OWN_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 def encode(line: dict[str, Any]) -> bytes:
-    rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in line.items()}
-    return json.dumps(rounded, separators=(",", ":")).encode() + b"\n"
+    rounded = {key: round(value, 3) if type(value) is float else value for key, value in line.items()}
+    return ENCODER.encode(rounded).encode() + b"\n"
 
 
 def stack_of(thread: int) -> list[str]:

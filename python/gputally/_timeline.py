@@ -11,7 +11,7 @@ from typing import Any
 from ._clocks import CudaClock, HostClock
 
 # What happens within these counts as they do.
-ASIDE = ("checkpoint", "eval", "compile")
+ASIDE = frozenset(("checkpoint", "eval", "compile"))
 FIELDS: dict[str, tuple[str, ...]] = {
     name: (name + "_ms",) for name in ("data", "forward", "backward", "optimizer", "wait", *ASIDE)
 }
@@ -48,11 +48,11 @@ class Timeline:
         return threading.get_ident() == self.thread or (self.in_backward and threading.current_thread().name.startswith("Dummy"))
 
     def phase(self) -> str:
-        phases = self.phases[:]  # the reporter's thread asks too
-        for name in phases:
+        name = "other"
+        for name in self.phases:
             if name in ASIDE:
-                return name
-        return phases[-1]
+                break
+        return name
 
     def mark(self, line: dict[str, Any] | None = None) -> None:
         self.progress += 1
