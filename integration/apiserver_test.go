@@ -114,9 +114,9 @@ const pods = "/api/v1/namespaces/default/pods"
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-func (k *kubernetes) node(name, labels, resources string) made {
+func (k *kubernetes) node(name, labels, resources string) {
 	k.t.Helper()
-	return k.call("POST", "/api/v1/nodes", `{"metadata": {"name": %q, "labels": {%s}}, "status": {"conditions": [{"type": "Ready", "status": "True"}],
+	k.call("POST", "/api/v1/nodes", `{"metadata": {"name": %q, "labels": {%s}}, "status": {"conditions": [{"type": "Ready", "status": "True"}],
 		"capacity": {"cpu": "64", "memory": "100Gi", "pods": "100" %[3]s}, "allocatable": {"cpu": "64", "memory": "100Gi", "pods": "100" %[3]s}}}`, name, labels, after(resources))
 }
 

@@ -68,7 +68,7 @@ func TestPodsFromKubeStateMetrics(t *testing.T) {
 	h.add("pod_labels", web+`,label_app="web"`, 1, 540, now)
 	h.add("pod_annotations", web+`,annotation_baidu_com_gpu_idx="2,5"`, 1, 540, now)
 
-	slices.SortStableFunc(h.lines, func(a, b string) int { return cmp.Compare(a[:strings.Index(a, "}")], b[:strings.Index(b, "}")]) })
+	slices.SortStableFunc(h.lines, func(a, b string) int { return cmp.Compare(strings.Fields(a)[0], strings.Fields(b)[0]) })
 	dir := t.TempDir()
 	address := prometheusWith(t, strings.Join(h.lines, ""))
 	_, url := serve(t, "--no-agent", "--rate", "3.60", "--config", writeFile(t, dir, "gputally.yaml", "{data: data, accounts: [{from_label: example.org/team}]}"))

@@ -33,10 +33,10 @@ func python(t *testing.T, name string) string {
 	return path
 }
 
-// torchrun returns the command for some ranks. Its first flags are the script's, and the rest torchrun's.
-func torchrun(t *testing.T, ranks int, script string, flags ...string) []string {
+// torchrun returns the command for some ranks, given the script's flags.
+func torchrun(t *testing.T, ranks int, script string) []string {
 	return slices.Concat([]string{python(t, "torchrun"), "--nproc-per-node", fmt.Sprint(ranks), "--master-addr", "127.0.0.1", "--master-port", freePort(t)},
-		flags, []string{"testdata/train.py"}, strings.Fields(script))
+		[]string{"testdata/train.py"}, strings.Fields(script))
 }
 
 // transcript is what a program has said so far.

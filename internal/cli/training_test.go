@@ -38,6 +38,12 @@ func TestPublishedPipelineTraces(t *testing.T) {
 	}
 }
 
+func TestFilesOfSeveralRunsAreRefused(t *testing.T) {
+	for _, folder := range []string{"flight-recorder", "stragglers-whatif", "kineto"} {
+		run(t, 1, "diagnose", "--skip-bad", publicdata.Path(t, folder))
+	}
+}
+
 func TestPublishedBatchTimes(t *testing.T) {
 	if r := verdict(t, publicdata.Path(t, "stragglers-minibatch", "job_1_norm.csv")); fmt.Sprint(r.Verdict, r.Culprits, *r.FirstStep) != "rank[6] 181" || *r.LastStep < 188 || *r.LastStep > 195 {
 		t.Error(r.Summary)

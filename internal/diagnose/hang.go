@@ -122,7 +122,7 @@ func (j *judged) stuck(latest float64) bool {
 			died++
 		case r.blocked():
 			blocked++
-		case r.Exited && !r.stopped():
+		case r.Exited && !r.stopped() && (!r.waits() || float64(r.Beat.Time-r.Moved) < j.options.Rules.hangMS(j.usual)):
 			left++
 		case r.waits():
 			waiting++

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,23 @@ type Decoder struct {
 
 // Decode fills l, whose memory it reuses.
 func (d *Decoder) Decode(text []byte, l *Line) error {
+	err := d.decode(text, l)
+	if errors.Is(err, errSyntax) {
+		if mended := lastComma.ReplaceAll(notFinite.ReplaceAll(text, []byte(`":null`)), []byte("}")); d.decode(mended, l) == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+var (
+	errSyntax = errors.New("not valid JSON")
+	// Python writes these for a loss that has diverged, which is no reason to lose the step.
+	notFinite = regexp.MustCompile(`":\s*(NaN|-?Infinity)`)
+	lastComma = regexp.MustCompile(`,\s*\}\s*$`)
+)
+
+func (d *Decoder) decode(text []byte, l *Line) error {
 	d.in = *bytes.NewBuffer(text)
 	d.json.Reset(&d.in, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	*l = Line{Custom: l.Custom[:0], Rank: -1, Step: -1}
@@ -38,7 +56,7 @@ func (d *Decoder) Decode(text []byte, l *Line) error {
 		return err
 	})
 	if syntax := new(jsontext.SyntacticError); errors.As(err, &syntax) {
-		return fmt.Errorf("not valid JSON at column %d: %w", syntax.ByteOffset+1, syntax.Err)
+		return fmt.Errorf("%w at column %d: %w", errSyntax, syntax.ByteOffset+1, syntax.Err)
 	} else if err != nil {
 		return err
 	} else if len(bytes.Trim(text[d.json.InputOffset():], ", \t\r\n]")) > 0 {

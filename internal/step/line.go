@@ -92,7 +92,8 @@ func (v *Values) All(yield func(Field, float64) bool) {
 
 // CopyTo reuses the memory of into.
 func (l *Line) CopyTo(into *Line) {
-	custom := append(into.Custom[:0], l.Custom...)
+	spare := into.Custom[:0]
 	*into = *l
-	into.Custom = custom
+	spare = append(spare, l.Custom...)
+	into.Custom = spare
 }

@@ -70,8 +70,9 @@ def after_import(name: str, patch: Callable[[Any], None]) -> None:
 
 
 def _forget() -> None:
-    global timeline
-    timeline = None
+    """A child of a rank is no rank, and shares its connection to the store."""
+    global broken, timeline
+    broken, timeline = broken or timeline is not None, None
 
 
 def _patch_torch(torch: Any) -> None:
@@ -86,7 +87,7 @@ def _patch_launcher(module: Any) -> None:
     _launcher.patch(module)
 
 
-def start() -> Timeline:
+def start() -> Timeline | None:
     """Begins to report, if this process does not yet."""
     global timeline
     if timeline is None:
@@ -94,6 +95,8 @@ def start() -> Timeline:
 
         install()
         torch = sys.modules.get("torch")
+        if torch is not None and torch.utils.data.get_worker_info() is not None:
+            return None
         started = _timeline.Timeline(torch)
         _reporter.Reporter(started, _identity.identify(torch)).start()
         timeline = started

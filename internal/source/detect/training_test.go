@@ -27,6 +27,8 @@ var stepSpellings = []string{
 	oneStep,
 	"\ufeff$ cat steps.jsonl\r\n\r\n" + `{"RUN": "files", "Rank": "3", "step": 12.0, "step_ms": 1.0025e2, "wait_ms": 8, "data_ms": null, "more": {"a": [1]}}` + "\r\n",
 	"[\n {\n  \"run\": \"files\",\n  \"rank\": 3,\n  \"step\": 12,\n  \"step_ms\": 100.25,\n  \"wait_ms\": 8\n }\n]",
+	`{"run": "files", "rank": 3, "step": 12, "step_ms": 100.25, "wait_ms": 8, "loss": NaN, }`,
+	"rank,step,step_ms,wait_ms\n3,12,100.25 ms,8ms\n",
 	"[" + strings.TrimSpace(oneStep) + "]",
 	"Steps of last night\n\nRank;Step;Step_ms;Wait ms;Note\n3;12;100,25;8;\n;;;;\n",
 	`{"distributedInfo": {"pg_config": []}, "traceEvents": [{"ph": "X", "cat": "user_annotation", "name": "ProfilerStep#12", "pid": "a", "ts": 5, "dur": 100250.0},

@@ -71,6 +71,7 @@ func read(in io.Reader, out *source.Result, decode func(*bufio.Reader) (any, err
 	case err != nil:
 		return fmt.Errorf("the dump is damaged: %.200s", err.Error())
 	case member(value, "entries") == nil && member(value, "pg_config") == nil && member(value, "version") == nil:
+		out.Training = nil
 		return errors.New("this is no dump of the NCCL flight recorder")
 	}
 	// Whether its name gives a rank matters only once it is set beside the others.

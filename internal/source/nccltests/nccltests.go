@@ -2,6 +2,7 @@
 package nccltests
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math"
@@ -27,7 +28,7 @@ var (
 )
 
 // Is reports whether the head of a file has such a table's header.
-func Is(head []byte) bool { return header.Match(head) }
+func Is(head []byte) bool { return header.Match(bytes.ReplaceAll(head, []byte("\u00a0"), []byte(" "))) }
 
 type reader struct {
 	out     *source.Result

@@ -35,7 +35,7 @@ func IsColumn(key string) bool {
 
 // IsTable reports whether a header is that of one.
 func IsTable(layout *table.Layout) bool {
-	return layout.Column("optype") >= 0 && layout.Column("startts", "dprank") >= 0
+	return layout.Column("optype", "seqid") >= 0 && layout.Column("startts", "dprank") >= 0
 }
 
 func opName(text string) string { return strings.ReplaceAll(strings.ToLower(text), "_", "-") }
@@ -54,13 +54,16 @@ func ReadTable(layout *table.Layout, options *source.Options, out *source.Result
 		}
 	}
 	kind, habits := columns.Find("optype", "optype"), layout.NewHabits(options, nil, at[5:])
+	if kind < 0 {
+		return out.Errorf(layout.Line, "this trace of operations lacks the column optype")
+	}
 	var mutex sync.Mutex
 	err = layout.Read(out, maxOps, func(part *source.Result) table.Parser {
 		numbers := habits.Clock().Numbers
 		return func(r *table.Row) (err error) {
 			var n [len(at)]float64
 			for i, column := range at {
-				if n[i], err = table.Number(r, column, numbers, i < 5); err == nil && (n[i] < 0 || i < 3 && n[i] >= step.MaxRanks) {
+				if n[i], err = table.Number(r, column, numbers, i < 5, ""); err == nil && (n[i] < 0 || i < 3 && n[i] >= step.MaxRanks) {
 					err = errors.New("it is missing, or too large")
 				}
 				if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gputally/gputally/internal/literal"
@@ -65,6 +66,12 @@ func ReadTable(layout *table.Layout, options *source.Options, out *source.Result
 			at, fields = append(at, column), append(fields, f)
 		}
 	}
+	units := make([]string, len(at))
+	for i, f := range fields {
+		if strings.HasSuffix(f.Names().Key, "_ms") {
+			units[fieldsAt+i] = "ms"
+		}
+	}
 	run, host, job := columns.Find("run", "run"), columns.Find("host", "host", "node"), columns.Find("job", "job")
 	habits := layout.NewHabits(options, nil, slices.DeleteFunc(slices.Clone(at[fieldsAt:]), func(i int) bool { return i < 0 }))
 	var mutex sync.Mutex
@@ -75,7 +82,7 @@ func ReadTable(layout *table.Layout, options *source.Options, out *source.Result
 			kept := row{r.Line, part.Text(r.Cell(run)), part.Text(r.Cell(host)), part.Text(r.Cell(job)), make([]float64, len(at))}
 			for i, column := range at {
 				var err error
-				if kept.numbers[i], err = table.Number(r, column, numbers, i < fieldsAt); err != nil {
+				if kept.numbers[i], err = table.Number(r, column, numbers, i < fieldsAt, units[i]); err != nil {
 					return columns.Blame(column, err)
 				}
 			}

@@ -9,9 +9,12 @@ import (
 )
 
 // Number reads a measurement of zero or more, or with whole a count. It is -1 if the cell
-// is empty or the table has no such column.
-func Number(r *Row, column int, numbers literal.Numbers, whole bool) (float64, error) {
+// is empty or the table has no such column. The cell may repeat its column's unit.
+func Number(r *Row, column int, numbers literal.Numbers, whole bool, unit string) (float64, error) {
 	cell := r.Cell(column)
+	if unit != "" {
+		cell = bytes.TrimSpace(bytes.TrimSuffix(cell, []byte(unit)))
+	}
 	if literal.Absent(cell) {
 		return -1, nil
 	} else if n, plain := literal.Digits(cell); plain && n < 1<<53 {
