@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from typing import Callable
 
 import torch
 
@@ -44,7 +45,7 @@ def measure(folder: str) -> None:
         _state.timeline, _state.broken = (timeline, False) if hooked else (None, True)
         began = time.perf_counter()
         model(next(batches)[0]).sum().backward()
-        optimizer.step()  # type: ignore[no-untyped-call]
+        optimizer.step()
         optimizer.zero_grad()
         length = time.perf_counter() - began
         _state.broken = False
@@ -62,11 +63,9 @@ def measure(folder: str) -> None:
     recorded = sum(path.read_text().count('"step_ms"') for path in pathlib.Path(folder).glob("*.jsonl"))
     if recorded < STEPS - 5:
         sys.exit(f"the hook recorded only {recorded} steps")
-    for name, other, extra in (
-        ("nothing", step, 0),
-        ("hook", lambda: step(hooked=True), background),
-        ("torch.profiler", profiled, 0),
-    ):
+    tools: dict[str, Callable[[], float]] = {"nothing": step, "hook": lambda: step(hooked=True), "torch.profiler": profiled}
+    for name, other in tools.items():
+        extra = background if name == "hook" else 0
         added = statistics.median(other() - step() for _ in range(STEPS)) + extra
         print(f"{name:15} {added * 1e6:+6.0f} us ({extra * 1e6:.0f} in the background), {added * 1e3:+5.2f}% of a step")
 
