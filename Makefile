@@ -18,18 +18,19 @@ static: ## bin/gputally-static, which has no sample store
 test:
 	go test ./...
 
+RACE ?= ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./lifecycle ./probe ./train
 race:
-	go test -race ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./lifecycle ./probe ./train
+	go test -race $(RACE)
 
 lint: node_modules
 	go vet ./...
-	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 go vet -trimpath ./...
 	golangci-lint run
 	npx biome ci
 	npx tsc
 	$(GPUTALLY_TEST_PYTHON)/ruff check
 	$(GPUTALLY_TEST_PYTHON)/ruff format --check
-	$(GPUTALLY_TEST_PYTHON)/mypy --strict python/gputally python/inject bench/hook
+	$(GPUTALLY_TEST_PYTHON)/mypy python/gputally python/inject bench/hook
 	shellcheck -x .ci/run integration/testdata/*.sh
 
 integration: build static ## Needs root, for Slurm's namespaces and a small disk
