@@ -36,7 +36,7 @@ func opener(queryLimits store.QueryLimits) storetest.OpenSamples {
 
 func newStore(t *testing.T) *storetest.SampleStore {
 	t.Parallel()
-	return storetest.NewSampleStore(t, opener(store.QueryLimits{}), sample.Limits{})
+	return storetest.NewSampleStore(t, opener(store.QueryLimits{Time: 5 * time.Minute}), sample.Limits{}) // the race detector is slow
 }
 
 func engine(s *storetest.SampleStore) *Store { return s.Samples.(*Store) }
