@@ -53,9 +53,8 @@ func TestFollowKubernetes(t *testing.T) {
 accounts: [{from_label: example.org/team}], clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]}`, k.reader)))
 	k.node("n1", `"nvidia.com/gpu.product": "H100", "pool": "big"`, gpus(8))
 	caughtUp(t, url, "prod")
-	if warnings := clusterOf(t, url, "prod").Warnings; len(warnings) > 0 {
-		t.Errorf("the shipped role is not enough: %v", warnings)
-	}
+	// The shipped role is enough. A kind that was just defined may fail for a moment.
+	settles(t, "[]", func() string { return fmt.Sprint(clusterOf(t, url, "prod").Warnings) })
 	for _, part := range []struct {
 		name string
 		test func(*followedCluster)

@@ -185,7 +185,9 @@ func (c *slurmCluster) checkReport(began time.Time, suspended float64) {
 	from, to := began.Add(-time.Hour).Format("2006-01-02T15:00"), time.Now().Add(time.Hour).Format("2006-01-02T15:00")
 	c.do("sacctmgr", "--immediate", "rollup", from, to)
 	report := func(kind, format string) string {
-		return c.do("sreport", "--noheader", "--parsable2", "-t", "seconds", "--tres", "gres/gpu", "cluster", kind, "start="+from, "end="+to, "format="+format) + "\n"
+		// sreport ends its window at the hour that is nearest to its own clock.
+		return output(c.t, "", "faketime", "-f", "+2h", filepath.Join(c.dir, "sreport"),
+			"--noheader", "--parsable2", "-t", "seconds", "--tres", "gres/gpu", "cluster", kind, "start="+from, "end="+to, "format="+format)
 	}
 	s, used := statement(c.t, "--server", c.url), report("AccountUtilizationByUser", "Account,Login,Used")
 	if len(s.Lines) != 2 || s.Total.Jobs != 9 || s.Total.Attempts != 10 || s.Total.EstimatedGPUSeconds != "0" {
@@ -195,5 +197,10 @@ func (c *slurmCluster) checkReport(began time.Time, suspended float64) {
 		account := *line.Key[ledger.Account]
 		wantText(c.t, used, fmt.Sprintf("%s||%v\n", account, number(c.t, line.GPUSeconds)+map[string]float64{"vision": suspended}[account]))
 	}
-	wantText(c.t, "|"+report("Utilization", "Allocated,Down"), fmt.Sprintf("|%v|%s\n", number(c.t, s.Total.GPUSeconds)+suspended, shown(s.Total.Split.Unavailable)))
+	allocated, down, _ := strings.Cut(strings.TrimSpace(report("Utilization", "Allocated,Down")), "|")
+	// The follower also counts what the controller shows at a poll, and the database has no event for.
+	if more := number(c.t, shown(s.Total.Split.Unavailable)) - number(c.t, down); number(c.t, allocated) != number(c.t, s.Total.GPUSeconds)+suspended ||
+		number(c.t, down) == 0 || more < -4 || more > 40 {
+		c.t.Errorf("sreport has %s allocated and %s down; the statement %s and %s", allocated, down, s.Total.GPUSeconds, shown(s.Total.Split.Unavailable))
+	}
 }

@@ -24,6 +24,7 @@ func TestPrometheusScrapesTheTrainingExporter(t *testing.T) {
 		sample.Set(train.GPUMemoryUsedMB, 512)
 		monitor.Record(&sample)
 	}
+	waitForAnswer(t, fmt.Sprint("http://127.0.0.1:", port, "/metrics"), "")
 	wantText(t, metricsOf(t, fmt.Sprint("http://127.0.0.1:", port)), `test_compute_forward_time_ms{rank="0"} 10.5`+"\n", `test_memory_gpu_used_mb{rank="0"} 512`+"\n")
 
 	dir, address := t.TempDir(), "127.0.0.1:"+freePort(t)
