@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -11,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -84,23 +82,11 @@ func (m *machine) command(args ...string) []string {
 // runningAgent has the URL of an agent's metrics, and its log.
 type runningAgent struct {
 	*exec.Cmd
+	transcript
 	metrics string
-
-	mutex sync.Mutex
-	log   bytes.Buffer
 }
 
-func (a *runningAgent) Write(p []byte) (int, error) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	return a.log.Write(p)
-}
-
-func (a *runningAgent) said(text string) bool {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	return strings.Contains(a.log.String(), text)
-}
+func (a *runningAgent) said(text string) bool { return strings.Contains(a.transcript.String(), text) }
 
 func (m *machine) agent(args ...string) *runningAgent {
 	address := "127.0.0.1:" + freePort(m.t)
@@ -108,7 +94,7 @@ func (m *machine) agent(args ...string) *runningAgent {
 	a.Cmd = start(m.t, a, "env", m.command(append([]string{"agent", "--period", "100ms", "--listen", address, "--data", m.root + "/spool"}, args...)...)...)
 	m.t.Cleanup(func() {
 		if a.said("") && m.t.Failed() {
-			m.t.Log(a.log.String())
+			m.t.Log(a.transcript.String())
 		}
 	})
 	return a

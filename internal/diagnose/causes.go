@@ -58,7 +58,7 @@ func (j *judged) blame(e *episode, culprits []*rank, lost float64) {
 	f.lasted(s, e.Ongoing)
 	f.ExcessMS = new(rounded(s.excess() / float64(s.Late)))
 	// With no waits, ranks may not be in step at all, and a small steady gap may be how they were set up.
-	f.minor = 2*t.Blind > t.Compared && e.part() < 0.15
+	f.minor = t.mostlyBlind() && e.part() < 0.15
 	f.NextStep = "Move it to another GPU. If the slowness stays behind, drain that GPU; if it follows, look at what this rank alone does."
 	subject, many := f.subject(), len(culprits) > 1
 	if j.isWholeNodes(f) {
@@ -114,7 +114,7 @@ const stageBar = 0.12
 
 func (j *judged) findStage() (explained float64) {
 	t := j.tally
-	if len(t.Stages) < 2 || 2*t.Blind > t.Compared {
+	if len(t.Stages) < 2 || t.mostlyBlind() {
 		return 0
 	}
 	stages, total := slices.Sorted(maps.Keys(t.Stages)), 0.0
@@ -161,7 +161,7 @@ func (j *judged) findUneven(explained float64) {
 	}
 	f := j.newFinding(Data, nil, lost)
 	f.lasted(j.whole(), true)
-	f.minor, f.NextStep = 2*t.Blind > t.Compared, "Balance the batches: bucket or pack sequences by length. If they are even, look for pauses such as garbage collection."
+	f.minor, f.NextStep = t.mostlyBlind(), "Balance the batches: bucket or pack sequences by length. If they are even, look for pauses such as garbage collection."
 	f.Summary = "The slowest rank changes from step to step, as with uneven batches"
 	f.note("The slowest works %s longer than the mean. In %s of steps that is over a tenth of the step.", lengthOf(lost/float64(t.Compared)), percent(float64(t.UnevenSteps)/float64(t.Compared)))
 }
@@ -194,6 +194,5 @@ func (j *judged) findNetwork() {
 	for i := range j.Ranks {
 		f.Nodes = append(f.Nodes, j.Ranks[i].Host)
 	}
-	slices.Sort(f.Nodes)
-	f.Nodes = slices.DeleteFunc(slices.Compact(f.Nodes), func(name string) bool { return name == "" })
+	f.Nodes = distinct(f.Nodes)
 }

@@ -149,12 +149,15 @@ func (j *judged) newFinding(verdict string, culprits []*rank, lost float64) *Fin
 	for _, r := range culprits {
 		f.Culprits, f.Nodes, f.GPUs = append(f.Culprits, r.Number), append(f.Nodes, r.Host), append(f.GPUs, r.GPU)
 	}
-	for _, names := range [...]*[]string{&f.Nodes, &f.GPUs} {
-		slices.Sort(*names)
-		*names = slices.DeleteFunc(slices.Compact(*names), func(name string) bool { return name == "" })
-	}
+	f.Nodes, f.GPUs = distinct(f.Nodes), distinct(f.GPUs)
 	j.findings = append(j.findings, f)
 	return f
+}
+
+// distinct sorts names, and drops repeats and the empty one.
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
 // whole is the stretch of all the steps that were compared.
@@ -172,7 +175,7 @@ func (j *judged) nothingFound() *Finding {
 	t, f := j.tally, newFinding(Unknown)
 	f.Attempt = j.Number
 	switch steps := words.Count(t.Compared, "step"); {
-	case 2*t.Blind > t.Compared && j.size() > 1:
+	case t.mostlyBlind() && j.size() > 1:
 		f.Summary = "The data cannot tell whether a rank is slow: it has step times, which waiting makes equal, but no wait_ms or phases"
 		f.NextStep = "Record the time in collectives, as `gputally run` does."
 	case len(j.Ranks) < j.size():

@@ -34,6 +34,9 @@ type tally struct {
 	Saved float64
 }
 
+// mostlyBlind reports whether most steps do not tell own work from waiting.
+func (t *tally) mostlyBlind() bool { return 2*t.Blind > t.Compared }
+
 func (t *tally) clone() *tally {
 	c := *t
 	c.Lags, c.Episodes, c.Stages = slices.Clone(t.Lags), slices.Clone(t.Episodes), maps.Clone(t.Stages)

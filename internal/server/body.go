@@ -40,6 +40,13 @@ func (u untilRead) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// limitBody bounds the size of a write's body, and the time that it may take to come.
+func limitBody(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(writeReadTime)) // not every transport has deadlines
+	r.Body = untilRead{http.MaxBytesReader(w, r.Body, maxWriteBytes), control}
+}
+
 var (
 	errTooLarge         = badRequestf(http.StatusRequestEntityTooLarge, "the body is larger than 32 MiB; send smaller batches")
 	errTooLargeUnpacked = badRequestf(http.StatusRequestEntityTooLarge, "the body is larger than 64 MiB once it is unpacked; send smaller batches")

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -46,9 +45,8 @@ func (s *Server) addSteps(mux *http.ServeMux, api huma.API) {
 }
 
 func (s *Server) postSteps(w http.ResponseWriter, r *http.Request) {
-	ctx, control := r.Context(), http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(writeReadTime)) // not every transport has deadlines
-	r.Body = untilRead{http.MaxBytesReader(w, r.Body, maxWriteBytes), control}
+	ctx := r.Context()
+	limitBody(w, r)
 	write := s.intake.Begin(ctx, ingest.Steps)
 	defer write.Close()
 	body, err := readBody(r, write, "identity")

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -80,9 +79,7 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, route writeRoute)
 		route.fail(w, r, http.StatusNotImplemented, store.ErrNoSamples.Error())
 		return
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(writeReadTime)) // not every transport has deadlines
-	r.Body = untilRead{http.MaxBytesReader(w, r.Body, maxWriteBytes), control}
+	limitBody(w, r)
 	write := s.intake.Begin(r.Context(), route.name)
 	err := route.read(r, write)
 	if err == nil {
