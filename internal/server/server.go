@@ -29,7 +29,6 @@ import (
 	"github.com/gputally/gputally/internal/runs"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/web"
 )
 
 // Options configure a Server.
@@ -202,7 +201,7 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	s.addTables(api)
 	s.addLive(mux, api)
 	s.addMetrics(mux, api)
-	web.Register(mux)
+	s.addDashboard(mux, api)
 	return &guard{s.Tokens, s.Hosts, loopback, s.writeRoutes(), mux}
 }
 
