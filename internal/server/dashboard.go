@@ -1,14 +1,215 @@
 package server
 
 import (
+	"cmp"
+	"context"
 	"net/http"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/klauspost/compress/gzhttp"
 
+	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/views"
 	"github.com/gputally/gputally/internal/web"
+	counters "github.com/gputally/gputally/probe"
 )
 
+type (
+	// ViewPage chooses a part of a list that is never given whole.
+	ViewPage struct {
+		Offset int `query:"offset" minimum:"0"`
+		Limit  int `query:"limit" minimum:"1" maximum:"4096" default:"100"`
+	}
+	fleetMapInput struct {
+		ViewPage
+		Pool string `query:"pool"`
+	}
+	probeListInput struct {
+		ViewPage
+		Node string `query:"node"`
+	}
+	searchInput struct {
+		Text string `query:"q" maxLength:"256"`
+	}
+	stepMapInput struct {
+		Run       string `query:"run"`
+		Attempt   string `query:"attempt" doc:"Default: the latest."`
+		FirstRank int64  `query:"first_rank" minimum:"0"`
+		LastRank  int64  `query:"last_rank" minimum:"-1" default:"-1"`
+		FirstStep int64  `query:"first_step" minimum:"0"`
+		LastStep  int64  `query:"last_step" minimum:"-1" default:"-1"`
+	}
+	viewOutput[T any] struct{ Body *T }
+)
+
+// PriceBookText is the price book in force.
+type PriceBookText struct {
+	YAML *string `json:"yaml" doc:"Null if the server has none."`
+}
+
 // addDashboard serves the pages, and the routes that reduce data for them.
-func (s *Server) addDashboard(mux *http.ServeMux, _ huma.API) {
+func (s *Server) addDashboard(mux *http.ServeMux, api huma.API) {
 	web.Register(mux)
+	addView(api, ofAllAccounts(view("map-fleet", "fleet", "Every GPU now, by node, in few bytes")), s.fleetMap)
+	addView(api, ofAllAccounts(view("list-sources", "sources", "What the server has been given, and each agent's health")), s.sourceList)
+	addView(api, ofAllAccounts(view("search", "search", "Jobs, accounts, users and nodes that have some text in their name")), s.search)
+	addView(api, ofAllAccounts(view("get-price-book", "prices", "The price book in force")), s.priceBookText)
+	addView(api, s.readsSamples(view("get-gpu-history", "gpus/history", "The readings of a node's GPUs in a window; by default, the last hour")), s.gpuHistory)
+	addView(api, s.readsSamples(view("list-probes", "probes", "The latest reports of in-process probes")), s.probeList)
+	addView(api, view("map-steps", "steps/heatmap", "A training run's own work by rank and step, reduced to fit a screen"), s.stepMap)
+}
+
+func view(id, path, summary string) huma.Operation {
+	return huma.Operation{OperationID: id, Method: http.MethodGet, Path: "/api/v1/" + path, Summary: summary, Security: needsToken}
+}
+
+func ofAllAccounts(operation huma.Operation) huma.Operation {
+	operation.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		if _, w := humago.Unwrap(ctx); !scopeOf(ctx.Context()).All() {
+			refuse(w, http.StatusForbidden, "this is of all accounts, and the token is limited to accounts")
+			return
+		}
+		next(ctx)
+	}}
+	return operation
+}
+
+// addView compresses the answer, since pages ask again and again.
+func addView[In, Out any](api huma.API, operation huma.Operation, answer func(context.Context, *In) (*Out, error)) {
+	compress, _ := gzhttp.NewWrapper() // it fails only on options
+	operation.Middlewares = append(huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		compress(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next(humago.NewContext(ctx.Operation(), r, w)) }))(w, r)
+	}}, operation.Middlewares...)
+	huma.Register(api, operation, func(ctx context.Context, in *In) (*viewOutput[Out], error) {
+		body, err := answer(ctx, in)
+		return &viewOutput[Out]{body}, err
+	})
+}
+
+// fleetNow has an empty board in a build with no sample store. Its errors are ready for the client.
+func (s *Server) fleetNow(ctx context.Context, node string) (*fleet.Fleet, *activity.Board, error) {
+	records, err := s.records.settled(ctx)
+	if err != nil {
+		return nil, nil, s.failure(ctx, "reading the books", err)
+	} else if s.Samples == nil {
+		return records, &activity.Board{Time: s.Now().UTC()}, nil
+	}
+	board, err := s.board(ctx, &boardInput{Node: node})
+	if err != nil {
+		return nil, nil, err
+	}
+	return records, board.Body, nil
+}
+
+func (s *Server) fleetMap(ctx context.Context, in *fleetMapInput) (*views.FleetMap, error) {
+	records, board, err := s.fleetNow(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	return views.MapFleet(board, records.Machines, in.Pool, views.Page(in.ViewPage)), nil
+}
+
+func (s *Server) sourceList(ctx context.Context, in *ViewPage) (*views.Sources, error) {
+	records, board, err := s.fleetNow(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	book, errBook := s.Books.Prices(ctx)
+	runs, errRuns := s.runs.List(ctx)
+	catalog := new(store.Catalog)
+	if s.Samples != nil {
+		catalog, err = s.Samples.Tables(ctx, scopeOf(ctx))
+	}
+	if err := cmp.Or(err, errBook, errRuns); err != nil {
+		return nil, s.failure(ctx, "reading the books", err)
+	}
+	sources := views.ListSources(records, board, views.Page(*in))
+	sources.Zone, sources.Version, sources.HasSamples, sources.HasPrices = s.Zone.String(), s.Version, s.Samples != nil, book != nil
+	if sources.Runs = len(runs); len(runs) > 0 {
+		sources.LatestRun = &runs[0].Heard
+	}
+	for _, table := range catalog.Tables {
+		if table.Rows > 0 {
+			sources.SampleTables++
+		}
+	}
+	return sources, nil
+}
+
+func (s *Server) search(ctx context.Context, in *searchInput) (*views.Matches, error) {
+	records, err := s.records.settled(ctx)
+	if err != nil {
+		return nil, s.failure(ctx, "reading the books", err)
+	}
+	return views.Search(records, in.Text), nil
+}
+
+func (s *Server) priceBookText(ctx context.Context, _ *struct{}) (*PriceBookText, error) {
+	text, err := s.Books.Prices(ctx)
+	if err != nil {
+		return nil, s.failure(ctx, "reading the prices", err)
+	} else if text == nil {
+		return &PriceBookText{}, nil
+	}
+	return &PriceBookText{new(string(text))}, nil
+}
+
+func (s *Server) probeList(_ context.Context, in *probeListInput) (*views.ProbeList, error) {
+	for _, table := range s.intake.Live().Tables(counters.Table) {
+		return views.ListProbes(table.Latest, in.Node, views.Page(in.ViewPage)), nil
+	}
+	return views.ListProbes(nil, "", views.Page{}), nil
+}
+
+func (s *Server) gpuHistory(ctx context.Context, in *Window) (*views.NodeHistory, error) {
+	window, _, err := s.window(*in)
+	if err != nil {
+		return nil, err
+	}
+	if window.To = min(window.To, fleet.At(s.Now().Add(time.Second))); !window.From.Known() || window.Empty() {
+		window.From = window.To.Add(-fleet.Hour)
+	}
+	var uuids []string
+	if in.Node != "" {
+		_, board, err := s.fleetNow(ctx, in.Node)
+		if err != nil {
+			return nil, err
+		}
+		for _, gpu := range board.GPUs {
+			in.Node, uuids = gpu.Node, append(uuids, gpu.UUID) // as its agent spells it
+		}
+	}
+	return fromSamples(ctx, s, func(samples *views.Samples) (*views.NodeHistory, error) {
+		return samples.History(in.Node, uuids, window)
+	})
+}
+
+func (s *Server) stepMap(ctx context.Context, in *stepMapInput) (*views.StepMap, error) {
+	if !scopeOf(ctx).All() {
+		if run, err := s.getRun(ctx, in.Run, RunView{}); err != nil {
+			return nil, err
+		} else if run == nil {
+			return nil, huma.Error403Forbidden("a token that is limited to accounts reads only the runs of their jobs")
+		}
+	}
+	if s.Samples == nil {
+		return nil, huma.Error501NotImplemented(store.ErrNoSamples.Error())
+	}
+	return fromSamples(ctx, s, func(samples *views.Samples) (*views.StepMap, error) { return samples.MapSteps(views.StepChoice(*in)) })
+}
+
+func fromSamples[T any](ctx context.Context, s *Server, reduce func(*views.Samples) (*T, error)) (answer *T, _ error) {
+	samples, err := views.ReadSamples(ctx, s.Samples)
+	if err == nil {
+		answer, err = reduce(samples)
+	}
+	if err != nil {
+		return nil, s.sampleFailure(ctx, "reading the samples", err)
+	}
+	return answer, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/hex"
 	"encoding/json"
 	"net"
 	"net/http"
@@ -22,6 +23,16 @@ type Token struct {
 	Secret   string
 	Scope    fleet.Scope
 	ReadOnly bool
+}
+
+// access tells a client what not to offer its user.
+func (t Token) access() string {
+	if !t.Scope.All() {
+		return "accounts"
+	} else if t.ReadOnly {
+		return "read"
+	}
+	return "write"
 }
 
 // guard decides who may reach the routes, and with what scope.
@@ -75,6 +86,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !isRead(r) && (token.ReadOnly || !token.Scope.All()):
 		fail(w, http.StatusForbidden, "this token may only read")
 	default:
+		header.Set("Gputally-Access", token.access())
 		g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), scopeKey{}, token.Scope)))
 	}
 }
@@ -115,6 +127,14 @@ func credentials(r *http.Request, scheme string) (string, bool) {
 func bearerSecrets(r *http.Request) []string {
 	if secret, ok := credentials(r, "Bearer"); ok {
 		return []string{secret}
+	}
+	// A browser can set no other header of a WebSocket, and a URL would be logged.
+	for protocol := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
+		if encoded, ok := strings.CutPrefix(strings.TrimSpace(protocol), "bearer."); ok && r.URL.Path == livePath {
+			if secret, err := hex.DecodeString(encoded); err == nil {
+				return []string{string(secret)}
+			}
+		}
 	}
 	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,13 +15,18 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/bus"
+	"github.com/gputally/gputally/internal/follow"
 	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
 )
 
 const (
+	livePath   = "/ws"
 	pingPeriod = 15 * time.Second
+	// pulseTopic is sent only to those who name it.
+	pulseTopic  = "pulse"
+	pulsePeriod = 2 * time.Second
 	// stallTime is how long a reader may take nothing before it is dropped.
 	stallTime = 2 * time.Minute
 	maxTopics = 100
@@ -44,7 +51,7 @@ func (s *Server) addLive(mux *http.ServeMux, api huma.API) {
 	}), func(_ context.Context, in *snapshotInput) (*snapshotOutput, error) {
 		return &snapshotOutput{Snapshot{s.Now().UTC(), s.intake.Live().Tables(in.Tables...)}}, nil
 	})
-	mux.HandleFunc("GET /ws", s.stream)
+	mux.HandleFunc("GET "+livePath, s.stream)
 }
 
 // announce tells live readers that the books have changed.
@@ -78,7 +85,9 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer reader.Close()
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the guard has checked the Origin
+	stored := s.storedMark()
+	// The guard has checked the Origin. A browser that sent its token as a protocol needs another to be chosen.
+	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{"gputally"}})
 	if err != nil {
 		return // it has answered
 	}
@@ -86,6 +95,9 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	ctx, stop := context.WithCancel(conn.CloseRead(context.WithoutCancel(r.Context())))
 	defer stop()
 	go ping(ctx, conn, stop)
+	if slices.Contains(topics, pulseTopic) {
+		go s.pulse(ctx, conn, stored)
+	}
 	for err == nil {
 		var message []byte
 		if message, err = reader.Next(ctx); err == nil {
@@ -94,6 +106,28 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	}
 	if errors.Is(err, bus.ErrClosed) {
 		_ = conn.Close(websocket.StatusGoingAway, "the server is stopping")
+	}
+}
+
+// storedMark changes whenever samples are written, and sometimes when they are only merged.
+func (s *Server) storedMark() (mark [3]int64) {
+	if s.Samples != nil {
+		usage := s.Samples.Usage()
+		mark = [3]int64{usage.JournalRows, usage.JournalBytes, usage.RawBytes}
+	}
+	return mark
+}
+
+// pulse tells a reader that there are new samples without sending them, which a page that
+// shows a large fleet could not keep up with. Scripts cannot see pings, so it shows life too.
+func (s *Server) pulse(ctx context.Context, conn *websocket.Conn, stored [3]int64) {
+	for follow.Sleep(ctx, pulsePeriod) {
+		before := stored
+		stored = s.storedMark()
+		message := fmt.Appendf(nil, `{"kind":%q,"samples":%t}`, pulseTopic, stored != before)
+		if within(ctx, func(ctx context.Context) error { return conn.Write(ctx, websocket.MessageText, message) }) != nil {
+			return
+		}
 	}
 }
 

@@ -1,117 +1,98 @@
-// Keeps the page in step with its URL, which holds all its state.
+// Starts the dashboard: finds out who is reading, and keeps the page in step with its URL.
 
-import { call, changed, getStatement, NeedsToken, setToken } from "./api.js";
-import { byId, element } from "./dom.js";
-import { watchProbes } from "./probes.js";
-import { drawStatement } from "./statement.js";
-import { acceptFiles } from "./upload.js";
+import { render } from "preact";
+import { useEffect, useErrorBoundary, useLayoutEffect, useState } from "preact/hooks";
+import { useAnswer } from "./lib/answer.js";
+import { call, messageOf, setToken } from "./lib/api.js";
+import { applyTheme } from "./lib/colours.js";
+import { html } from "./lib/html.js";
+import { connect } from "./lib/live.js";
+import { followLinks, pageName, param, to } from "./lib/route.js";
+import { seesAll, session, update, watch } from "./lib/session.js";
+import { pages } from "./pages/index.js";
+import { Brand, Frame, listenForKeys } from "./parts/frame.js";
+import { Empty, Heading, link, submitted } from "./parts/layout.js";
+import { acceptDrops } from "./parts/upload.js";
 
-const pageSize = "100";
-const maxDailyChart = 93 * 86_400_000;
+const sourcesQuery = { limit: 1 };
 
-const controls = byId("controls", HTMLFormElement);
-const signIn = byId("sign-in", HTMLFormElement);
-const output = byId("statement", HTMLDivElement);
-const errorLine = byId("error", HTMLParagraphElement);
-
-let latestRequest = 0;
-
-function currentQuery() {
-  return new URLSearchParams(location.search);
-}
-
-async function refresh() {
-  const query = currentQuery();
-  const request = ++latestRequest;
-  showInControls(query);
-  output.ariaBusy = "true";
-  /** @type {HTMLElement[]} */
-  let cards = [];
-  let failure = null;
-  try {
-    const statement = await getStatement(changed(query, { limit: pageSize }));
-    const daily = Date.parse(statement.to ?? "") - Date.parse(statement.from ?? "") <= maxDailyChart;
-    const trend = await getStatement(changed(query, { by: daily ? "day" : "month", offset: "", limit: "" }));
-    cards = drawStatement(statement, trend, query);
-    void watchProbes();
-  } catch (error) {
-    failure = error;
-  }
-  if (request === latestRequest) {
-    output.replaceChildren(...cards);
-    output.ariaBusy = "false";
-    showFailure(failure);
-  }
-}
-
-/** @param {unknown} failure null for none */
-function showFailure(failure) {
-  const locked = failure instanceof NeedsToken;
-  signIn.hidden = !locked;
-  controls.hidden = locked;
-  byId("import", HTMLElement).hidden = locked;
-  errorLine.textContent = failure instanceof Error ? failure.message : "";
-  errorLine.hidden = errorLine.textContent === "";
-}
-
-/** @param {URLSearchParams} query */
-function showInControls(query) {
-  for (const field of controls.querySelectorAll("input")) {
-    if (field.type === "checkbox") {
-      field.checked = query.get(field.name) === "true";
-    } else if (field !== document.activeElement) {
-      field.value = query.get(field.name) ?? "";
+function App() {
+  const [trouble, setTrouble] = useState(/** @type {string | null} */ (""));
+  async function begin() {
+    try {
+      await call("clusters"); // any reader may ask this, and the headers say who it is
+      update({ sources: seesAll() ? await (await call("sources", sourcesQuery)).json() : null });
+      setTrouble(null);
+      connect();
+    } catch (error) {
+      setTrouble(messageOf(error));
+      if (session.locked === null) setTimeout(begin, 3000);
     }
   }
-  for (const menu of controls.querySelectorAll("select")) {
-    const by = query.get(menu.name) ?? "account";
-    if (![...menu.options].some((option) => option.value === by)) {
-      menu.append(element("option", {}, by));
-    }
-    menu.value = by;
-  }
+  useEffect(() => void begin(), []);
+  if (session.locked !== null) return html`<${SignIn} />`;
+  if (trouble === null) return html`<${Frame}><${Page} key=${subject()} /><//><${SourcesWatcher} />`;
+  return html`<main class="gate"><${Brand} /><h1 aria-busy=${!trouble}>${trouble ? "No answer yet" : "Loading…"}</h1><p role="alert">${trouble}</p></main>`;
 }
 
-/** @param {URLSearchParams} query */
-function go(query) {
-  history.pushState(null, "", `?${query}`);
-  void refresh();
+/** What the page is about. When this changes, nothing that was loaded still applies. */
+const subject = () => JSON.stringify([pageName(), param("tab"), param("node"), param("job"), param("run")]);
+
+function Page() {
+  const page = pages.find(({ name }) => name === pageName());
+  const [error] = useErrorBoundary(reportError);
+  useLayoutEffect(() => {
+    document.title = [param("node") || param("job") || param("run"), page?.title, "gputally"].filter(Boolean).join(" · ");
+    scrollTo(0, 0);
+    // The link that was followed is gone, and the keyboard would start again from the top.
+    if (document.activeElement === document.body && history.length > 1) document.querySelector("main")?.focus({ preventScroll: true });
+  }, []);
+  if (error) return html`<${Heading} question="This page could not be drawn" answer=${messageOf(error)} note="Reload it. If that does not help, the gputally command gives the same answers." />`;
+  if (!page) return html`<${Heading} question="There is no such page" answer=${link(to("overview"), "Go to the overview")} />`;
+  if (page.ofAllAccounts && !seesAll()) {
+    return html`<${Heading} question=${page.title} /><${Empty} title="This page is of all accounts">Your token is limited to some. Sign in with another to see it.<//>`;
+  }
+  return html`<${page.View} />`;
 }
 
-/** @param {string} format */
-async function download(format) {
-  try {
-    const response = await call("statement", changed(currentQuery(), { format, offset: "" }));
-    const address = URL.createObjectURL(await response.blob());
-    element("a", { href: address, download: `statement.${format}` }).click();
-    URL.revokeObjectURL(address);
-  } catch (error) {
-    showFailure(error);
-  }
+/** Notices when an empty server gets its first data. */
+function SourcesWatcher() {
+  /** @type {Answer<Sources>} */
+  const { data } = useAnswer(seesAll() ? "sources" : null, sourcesQuery, { on: ["events", "samples", "verdict"], least: session.sources?.attempts ? 60_000 : 2000, most: 60_000 });
+  useEffect(() => void (data && update({ sources: data })), [data]);
+  return null;
 }
 
-controls.addEventListener("change", ({ target }) => {
-  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
-    const value = String(new FormData(controls).get(target.name) ?? "").trim();
-    const window = target.name === "month" ? { from: "", to: "" } : null;
-    go(changed(currentQuery(), { ...window, [target.name]: value, offset: "" }));
+function SignIn() {
+  /** @param {Record<string, string>} fields */
+  function signIn({ token }) {
+    setToken(token);
+    location.reload();
   }
-});
-for (const button of controls.querySelectorAll("button")) {
-  button.addEventListener("click", () => void download(button.dataset.format ?? ""));
+  return html`<main class="gate">
+    <${Brand} />
+    <form id="sign-in" class="card" onSubmit=${submitted(signIn)}>
+      <h1>Sign in</h1>
+      <p class="quiet">This server needs a token. It is kept in this tab only.</p>
+      <label>Token <input name="token" type="password" autocomplete="off" required autofocus /></label>
+      ${session.locked && html`<p class="failed" role="alert">${session.locked}</p>`}
+      <button class="primary">Sign in</button>
+    </form>
+  </main>`;
 }
-signIn.addEventListener("submit", (event) => {
-  event.preventDefault();
-  setToken(String(new FormData(signIn).get("token")).trim());
-  void refresh();
+
+const root = /** @type {HTMLElement} */ (document.getElementById("app"));
+let drawing = false;
+// A change may come from within a drawing, which must end first.
+watch(() => {
+  if (drawing) return;
+  drawing = true;
+  queueMicrotask(() => {
+    drawing = false;
+    render(html`<${App} address=${location.search} />`, root);
+  });
 });
-output.addEventListener("click", (event) => {
-  const link = event.target instanceof Element && event.target.closest("a");
-  if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
-    event.preventDefault();
-    go(new URL(link.href).searchParams);
-  }
-});
-addEventListener("popstate", () => void refresh());
-acceptFiles(() => void refresh());
-void refresh();
+followLinks();
+listenForKeys();
+acceptDrops();
+applyTheme();

@@ -1,0 +1,75 @@
+// Calls to the server's public API.
+
+import { encode } from "./route.js";
+import { update } from "./session.js";
+
+const tokenKey = "gputally-token";
+
+export const token = () => sessionStorage.getItem(tokenKey) ?? "";
+
+/** @param {string} secret "" signs out */
+export function setToken(secret) {
+  sessionStorage.setItem(tokenKey, secret);
+}
+
+/** An answer other than success. The status is 0 if there was none. */
+export class Failure extends Error {
+  /** @param {string} message @param {number} status */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * @param {string} path below /api/v1/
+ * @param {Params} [params]
+ * @param {RequestInit} [options]
+ */
+export async function call(path, params = {}, options = {}) {
+  const headers = new Headers(options.headers);
+  if (token()) {
+    // A header is bytes, and fetch refuses other characters.
+    headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token()))}`);
+  }
+  const response = await fetch(`api/v1/${path}?${encode(params)}`, { ...options, headers }).catch(() => {
+    throw new Failure("The server does not answer. Check that gputally serve is running.", 0);
+  });
+  const access = response.headers.get("Gputally-Access");
+  if (access) {
+    update({ access, simulated: response.headers.has("Gputally-Simulated") });
+  } else if (response.status === 401) {
+    update({ locked: token() ? "The server does not accept that token." : "" });
+  }
+  if (!response.ok) {
+    throw new Failure(await problemOf(response), response.status);
+  }
+  return response;
+}
+
+/** @param {Response} response */
+async function problemOf(response) {
+  /** @type {{detail?: string, errors?: {location: string, message: string}[]}} */
+  const problem = await response.json().catch(() => ({}));
+  const details = (problem.errors ?? []).map((error) => `${error.location}: ${error.message}`);
+  return [problem.detail ?? `The server answered ${response.status}.`, ...details].join("; ");
+}
+
+/** @param {unknown} body @returns {RequestInit} */
+export const posting = (body) => ({ method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+/**
+ * Saves an answer as a file. A plain link could not carry the token.
+ * @param {string} name
+ * @param {Parameters<typeof call>} request
+ */
+export async function download(name, ...request) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await (await call(...request)).blob());
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

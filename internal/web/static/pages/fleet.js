@@ -1,0 +1,66 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { go, here, param, to, toJobs } from "../lib/route.js";
+import { count, grouped, instant, money } from "../lib/spell.js";
+import { colourings, FleetMap } from "../parts/fleet-map.js";
+import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, when } from "../parts/layout.js";
+import { Probes } from "../parts/probes.js";
+import { Pager, page } from "../parts/table.js";
+import { Damage } from "./hardware.js";
+import { NodePage } from "./node.js";
+
+const nodesPerPage = 4096;
+
+export function FleetPage() {
+  return param("node") ? html`<${NodePage} name=${param("node")} />` : html`<${Fleet} />`;
+}
+
+function Fleet() {
+  /** @type {Answer<Fleet>} */
+  const answer = useAnswer("fleet", { pool: param("pool"), ...page(nodesPerPage) }, fresh.readings);
+  const fleet = answer.data;
+  return html`<${Heading} question="What is every GPU doing now?" answer=${fleet && summary(fleet.total)}
+      note=${fleet && `${count(fleet.node_count, "node")}, as of ${instant(fleet.time)}`} />
+    ${when(answer, (data) => (data.total.gpus > 0 || param("pool") ? html`<${Now} fleet=${data} />` : html`<${NoGPUs} />`))}
+    <${Damage} />
+    <${Probes} />`;
+}
+
+/** @param {Fleet["total"]} total */
+function summary({ gpus, active, held_idle: heldIdle, unknown, faulty }) {
+  if (gpus === 0) return "No GPU has been heard of.";
+  if (unknown === gpus) return `None of the ${count(gpus, "GPU")} reports, so what they do is unknown.`;
+  const faults = faulty > 0 ? `, and ${grouped(faulty)} ${faulty === 1 ? "has" : "have"} a fault` : "";
+  return `${grouped(active)} of ${count(gpus, "GPU")} are working. ${grouped(heldIdle)} ${heldIdle === 1 ? "is" : "are"} held but idle${faults}.`;
+}
+
+function NoGPUs() {
+  return html`<${Empty} title="No GPUs yet">Run an agent on each node, or send dcgm-exporter's metrics. ${link(to("setup"), "Set-up")} has the commands.<//>`;
+}
+
+/** @param {{fleet: Fleet}} props */
+function Now({ fleet }) {
+  const { total, currency } = fleet;
+  const reports = total.unknown < total.gpus;
+  /** @param {number} gpus */
+  const seen = (gpus) => (reports ? grouped(gpus) : null);
+  const running = toJobs({ state: "running", ...(param("pool") && { pool: param("pool") }) });
+  const stats = [
+    { name: "Active", value: seen(total.active), href: running, note: reports && `${grouped(total.held)} are held` },
+    { name: "Held but idle", value: seen(total.held_idle), href: here({ colour: "state" }), note: reports && `${grouped(total.idle - total.held_idle)} more are free` },
+    { name: "With a fault", value: seen(total.faulty), href: "#damage", note: reports && `${grouped(total.lost)} lost` },
+    { name: "Not reporting", value: grouped(total.unknown), href: to("setup") },
+    reports && { name: "Idle now, all pools", value: money(fleet.idle_cost_per_hour), unit: `${currency}/h`, href: to("findings"), note: currency && `of ${money(fleet.cost_per_hour)}` },
+  ];
+  const actions = html`${
+    fleet.pools.length > 1 &&
+    html`<select aria-label="Pool" value=${param("pool")} onChange=${changed((pool) => go(here({ pool })))}>
+      <option value="">All pools</option>${fleet.pools.map((pool) => html`<option value=${pool}>${pool}</option>`)}
+    </select>`
+  }<${Choice} label="Colour by" name="colour" choices=${colourings} />`;
+  return html`<${Stats} stats=${stats} />
+    <${Card} title="GPUs by pool and node" note="Each cell is a GPU. Choose one for its history." actions=${actions}>
+      <${FleetMap} fleet=${fleet} colouring=${choiceOf("colour", colourings)} />
+      <${Pager} count=${fleet.node_count} limit=${nodesPerPage} />
+    <//>`;
+}

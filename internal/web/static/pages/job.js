@@ -1,0 +1,161 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { during, param, paramsNamed, to, toJobs } from "../lib/route.js";
+import { hasSamples, seesAll } from "../lib/session.js";
+import { clock, count, hours, money, span, title } from "../lib/spell.js";
+import { Legend, painted, Stack, share } from "../parts/bars.js";
+import { FindingList } from "../parts/finding-list.js";
+import { badge, Card, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
+import { LogLines } from "../parts/logs.js";
+import { heldParts } from "../parts/split.js";
+import { table } from "../parts/table.js";
+import { verdictBadge } from "./run.js";
+
+/** @type {Record<string, string>} */
+const phaseTones = {
+  "between attempts": "unallocated",
+  waiting: "unavailable",
+  queued: "kind-3",
+  submitting: "kind-7",
+  pending: "idle",
+  starting: "starting",
+  running: "active",
+  suspended: "kind-6",
+};
+
+const maxAttempts = 50;
+
+/** @param {string | null} state */
+export function stateBadge(state) {
+  const tone = /running/i.test(state ?? "") ? "good" : /fail|timeout|memory|evict/i.test(state ?? "") ? "bad" : /pend|queue/i.test(state ?? "") ? "warn" : "plain";
+  return state && badge(state.toLowerCase().replaceAll("_", " "), tone);
+}
+
+/** @param {Attempt} attempt */
+export const gpusOf = ({ gpus }) => gpus.map(({ count, model, slice }) => [count, model, slice].filter(Boolean).join(" ")).join(" + ");
+
+/** @param {{id: string}} props */
+export function JobPage({ id }) {
+  const cluster = param("cluster") && `cluster=${param("cluster")}`;
+  /** @type {Answer<{jobs: Timeline[], job_count: number, currency: string | null, warnings: string[]}>} */
+  const answer = useAnswer(`jobs/${encodeURIComponent(id)}`, { ...paramsNamed(["tz", "rate"]), where: cluster, offset: param("offset"), limit: 1 });
+  const job = answer.data?.jobs[0];
+  const place = Number(param("offset"));
+  const others = (answer.data?.job_count ?? 0) - 1;
+  return html`<${Heading} question="Where did the time of job ${id} go?" answer=${job && summary(job)} note=${job && html`<${Owner} job=${job} />`}>
+      <div class="actions">
+        ${others > 0 && html`<a class="button" href=${to("jobs", { job: id, cluster: param("cluster"), offset: (place + 1) % (others + 1) })}>Next of ${others + 1} with this id</a>`}
+        <a class="button" href=${to("jobs")}>All jobs</a>
+      </div>
+    <//>
+    ${when(answer, ({ currency, warnings }) => job && html`<${Life} job=${job} currency=${currency} /><${Warnings} warnings=${warnings} />`)}`;
+}
+
+/** @param {Timeline} job */
+function summary({ seconds }) {
+  const spent = Object.entries(seconds).sort(([, a], [, b]) => Number(b) - Number(a));
+  return spent.length === 0 ? "No time has passed." : `It spent ${new Intl.ListFormat("en-GB").format(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
+}
+
+/** @param {{job: Timeline}} props */
+function Owner({ job }) {
+  const facts = /** @type {const} */ (["account", "user", "cluster"]).map((key) => job[key] && html` · ${key} ${link(toJobs({ [key]: job[key] }), job[key])}`);
+  return html`${stateBadge(job.state)} ${job.name ?? job.kind}${facts}`;
+}
+
+/** @param {{job: Timeline, currency: string | null}} props */
+function Life({ job, currency }) {
+  const attempts = job.attempts.filter((attempt) => !attempt.ticket || job.attempts.every(({ ticket }) => ticket));
+  // Ids come round again, so the job's own time tells it from its namesakes.
+  const end = attempts.every((attempt) => attempt.end) ? job.phases.at(-1)?.to : undefined;
+  const life = { from: job.phases[0]?.from, to: end };
+  const own = { ...life, ...paramsNamed(["tz", "rate"]), where: [`job=${job.raw_id}`, ...(job.cluster ? [`cluster=${job.cluster}`] : [])] };
+  /** @type {Answer<Statement>} */
+  const { data: statement } = useAnswer("statement", { ...own, limit: 1 });
+  /** @type {Answer<FindingPage>} */
+  const { data: found } = useAnswer("findings", { ...own, limit: 20 });
+  /** @type {Answer<{runs: Run[]}>} */
+  const { data: runs } = useAnswer("runs", { job: job.id, limit: 10 });
+  const parts = statement ? heldParts(statement.total).filter((part) => part.size > 0) : [];
+  const stats = [
+    { name: "Cost", value: money(job.cost), unit: currency },
+    { name: "Held", value: hours(job.gpu_seconds), unit: "GPU-hours" },
+    { name: "GPUs", value: gpusOf(attempts[attempts.length - 1]) },
+    { name: "Attempts or pods", value: attempts.length },
+    { name: "Energy", value: statement?.total.energy_kwh?.toFixed(1), unit: "kWh" },
+  ];
+  return html`<${Stats} stats=${stats} />
+    ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(to("runs", { run: run.run }), `See run ${run.run}`)}</p>`)}
+    ${job.phases.length > 0 && html`<${Card} title="Timeline"><${Lanes} job=${job} attempts=${attempts.slice(0, maxAttempts)} /><//>`}
+    ${parts.length > 0 && html`<${Card} title="What its GPUs did" note="GPU-hours"><${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} /><//>`}
+    ${!!found?.findings.length && html`<${Card} title="Findings"><${FindingList} found=${found} /><//>`}
+    <div class="columns"><${Phases} phases=${job.phases} /><${Attempts} attempts=${attempts} /></div>
+    ${hasSamples() && html`<${Logs} job=${job} life=${life} />`}`;
+}
+
+/** @param {{job: Timeline, attempts: Attempt[]}} props */
+function Lanes({ job: { phases, seconds }, attempts }) {
+  const [first, last] = [phases[0].from, phases[phases.length - 1].to];
+  const [start, length] = [Date.parse(first), Date.parse(last) - Date.parse(first)];
+  /** @param {string} name @param {string | null | undefined} from @param {string | null | undefined} to */
+  function piece(name, from, to) {
+    const ms = from ? Date.parse(to ?? last) - Date.parse(from) : 0;
+    const place = { left: share(Date.parse(from ?? first) - start, length), width: share(ms, length) };
+    return ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name]), ...place }}></span>`;
+  }
+  return html`<div class="lanes">
+      <span><b>The job</b></span><div class="lane">${phases.map((phase) => piece(phase.name, phase.from, phase.to))}</div>
+      ${
+        attempts.length > 1 &&
+        attempts.map(({ id, submit, start, end, points }, i) => {
+          const running = points?.T7 ?? start;
+          return html`<span>${i + 1}. ${id}</span>
+            <div class="lane">${piece("pending", submit, start ?? end)}${piece("starting", start, running)}${piece("running", running, end)}</div>`;
+        })
+      }
+      <div class="ends quiet"><span>${clock(first)}</span><span>${clock(last)}</span></div>
+    </div>
+    <${Legend} parts=${Object.entries(seconds).map(([name, length]) => ({ name: title(name), tone: phaseTones[name], text: span(length) }))} />`;
+}
+
+/** @param {{phases: Phase[]}} props */
+function Phases({ phases }) {
+  return html`<${Card} title="Phases" note=${phases.length > maxAttempts && `The first ${maxAttempts} of ${phases.length}`}>${table("Phases", phases.slice(0, maxAttempts), [
+    ["From", (phase) => clock(phase.from)],
+    ["Phase", (phase) => phase.name],
+    ["For", (phase) => span(phase.seconds), "figure"],
+    ["GPUs", (phase) => phase.gpus, "figure"],
+    phases.some((phase) => phase.reason) && ["Why", (phase) => [phase.reason, phase.message].filter(Boolean).join(": "), phases.some((phase) => phase.message) ? "prose" : ""],
+  ])}<//>`;
+}
+
+/** @param {{attempts: Attempt[]}} props */
+function Attempts({ attempts }) {
+  /** A host list has no page of its own. @param {Attempt} attempt */
+  function nodes({ nodes, start, end }) {
+    if (!nodes || !seesAll() || /[[,]/.test(nodes)) return nodes ?? "–";
+    return link(to("fleet", { node: nodes, history: "range", ...during({ from: start, to: end !== start ? end : "" }) }), nodes);
+  }
+  return html`<${Card} title="Attempts and their GPUs" note=${attempts.length > maxAttempts && `The first ${maxAttempts} of ${count(attempts.length, "attempt")}`}>
+    ${table("Attempts", attempts.slice(0, maxAttempts), [
+      ["State", (attempt) => html`${stateBadge(attempt.state) || "–"}${attempt.status === "estimated" && " (estimated)"}`],
+      ["Nodes", nodes],
+      ["GPUs", gpusOf],
+      attempts.some((attempt) => attempt.gpu_indexes?.length) && ["Indexes", (attempt) => attempt.gpu_indexes?.map(({ ids }) => ids.join(",")).join(" ") ?? ""],
+      ["Held", (attempt) => span(attempt.held_seconds), "figure"],
+    ])}
+  <//>`;
+}
+
+/** @param {{job: Timeline, life: Params}} props */
+function Logs({ job, life }) {
+  // A pod's lines carry its name. Those of any other job can only mention its id.
+  const pod = job.attempts.findLast((attempt) => !attempt.ticket && attempt.id.includes("/"))?.id.split("/");
+  const search = pod ? { namespace: pod[0], pod: pod[1] } : { q: job.id };
+  /** @type {Answer<{lines: LogLine[]}>} */
+  const answer = useAnswer("logs", { ...search, ...life, limit: 50 }, fresh.history);
+  return html`<${Card} title="Logs" note=${pod ? `The latest of pod ${pod[1]}` : `The latest lines that mention ${job.id}`}
+    actions=${html`<a class="button" href=${to("explore", { tab: "logs", ...search, ...during(life) })}>Search them</a>`}>
+    ${when(answer, ({ lines }) => (lines.length ? html`<${LogLines} lines=${lines} />` : html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`))}
+  <//>`;
+}

@@ -1,0 +1,91 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { filters, param, selection, to, toJob, toJobs } from "../lib/route.js";
+import { clock, count, hours, money, span, windowOf } from "../lib/spell.js";
+import { Filters } from "../parts/filters.js";
+import { Card, Choice, Empty, Heading, link, Warnings, when } from "../parts/layout.js";
+import { Pager, page, table } from "../parts/table.js";
+import { gpusOf, JobPage, stateBadge } from "./job.js";
+import { Queues } from "./queues.js";
+
+const limit = 50;
+
+export function JobsPage() {
+  if (param("job")) return html`<${JobPage} id=${param("job")} />`;
+  if (param("q")) return html`<${Search} text=${param("q")} />`;
+  return html`<${Choice} look="tabs" label="Jobs or queues" name="tab" choices=${{ jobs: "Jobs", queues: "Queues" }} />
+    ${param("tab") === "queues" ? html`<${Queues} />` : html`<${Jobs} />`}`;
+}
+
+/** A value that filters the list by itself. @param {string} key @param {string | null} value */
+const narrowing = (key, value) => (value ? link(toJobs({ [key]: value }), value) : "–");
+
+function Jobs() {
+  /** @type {Answer<JobList>} */
+  const answer = useAnswer("jobs", { ...selection(), ...page(limit) });
+  /** @type {Answer<Statement>} */
+  const { data: statement } = useAnswer("statement", { ...selection(), limit: 1 });
+  return html`<${Heading} question="Which jobs held the GPUs?" answer=${statement && summary(statement)} note=${statement && windowOf(statement)} />
+    <${Filters} />
+    ${when(answer, (list) => (list.job_count === 0 ? html`<${NoJobs} />` : html`<${List} list=${list} />`))}`;
+}
+
+/** @param {Statement} statement */
+function summary({ total, currency }) {
+  const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
+  const wait = total.wait.median_seconds === null ? "" : ` Half started within ${span(total.wait.median_seconds)}.`;
+  return total.jobs === 0 ? "No job held a GPU." : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
+}
+
+export function NoJobs() {
+  const remedy = filters().length > 0 ? "Remove a filter, or choose" : "Choose";
+  return html`<${Empty} title="No jobs in this time range">${remedy} another range at the top. To add records, see ${link(to("setup"), "Set-up")}.<//>`;
+}
+
+/** @param {{list: JobList}} props */
+function List({ list }) {
+  /** @param {Job} job */
+  const latest = (job) => job.attempts[job.attempts.length - 1];
+  return html`<${Card} title="Jobs, dearest first" note="Hours and cost are those within the time range.">
+      ${table("Jobs", list.jobs, [
+        ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
+        ["Name", (job) => job.name ?? "–"],
+        ["Account", (job) => narrowing("account", job.account), "subtle"],
+        ["User", (job) => narrowing("user", job.user), "subtle"],
+        ["State", (job) => stateBadge(job.state)],
+        ["GPUs", (job) => gpusOf(latest(job)) + (job.attempts.length > 1 ? ` (${job.attempts.length} attempts)` : "")],
+        ["Started", (job) => clock(job.attempts[0].start).slice(0, 16)],
+        ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), "figure"],
+        [`Cost ${list.currency ?? ""}`, (job) => (job.cost === null ? "unpriced" : link(toJob(job.id, job.cluster), money(job.cost))), "figure"],
+      ])}
+      <${Pager} count=${list.job_count} limit=${limit} />
+    <//>
+    <${Warnings} warnings=${list.warnings} />`;
+}
+
+/** @param {{text: string}} props */
+function Search({ text }) {
+  /** @type {Answer<Matches>} */
+  const answer = useAnswer("search", { q: text }, fresh.never);
+  /** @param {Matches} found */
+  function draw({ jobs, job_count: all, accounts, users, nodes }) {
+    const others = [
+      ...accounts.map((account) => [`account ${account}`, toJobs({ account })]),
+      ...users.map((user) => [`user ${user}`, toJobs({ user })]),
+      ...nodes.map((node) => [`node ${node}`, to("fleet", { node })]),
+    ];
+    if (all + others.length === 0) return html`<${Empty} title="Nothing has that in its name">Try a shorter part of a job's id or name, an account, a user or a node.<//>`;
+    return html`<div class="toolbar">${others.map(([name, href]) => html`<a class="chip" href=${href}>${name}</a>`)}</div>
+      ${
+        all > 0 &&
+        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name to narrow them.`}>${table("Jobs", jobs, [
+          ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
+          ["Name", (job) => job.name || "–"],
+          ["Account", (job) => narrowing("account", job.account), "subtle"],
+          ["User", (job) => narrowing("user", job.user), "subtle"],
+          ["State", (job) => stateBadge(job.state)],
+        ])}<//>`
+      }`;
+  }
+  return html`<${Heading} question="What is called “${text}”?" answer=${answer.data && `${count(answer.data.job_count, "job")}, in all the records.`} />${when(answer, draw)}`;
+}

@@ -1,0 +1,146 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { kind } from "../lib/colours.js";
+import { html } from "../lib/html.js";
+import { here, param, to, toJob, toJobs, windowParams } from "../lib/route.js";
+import { hasSamples } from "../lib/session.js";
+import { ago, clock, count, gibibyte, money, reading, span } from "../lib/spell.js";
+import { Legend, swatch } from "../parts/bars.js";
+import { Chart } from "../parts/chart.js";
+import { badge, Card, Choice, choiceOf, Empty, Heading, link, when } from "../parts/layout.js";
+import { Probes } from "../parts/probes.js";
+import { table } from "../parts/table.js";
+import { NodeDamage } from "./hardware.js";
+
+/** @param {{name: string}} props */
+export function NodePage({ name }) {
+  /** @type {Answer<Board>} */
+  const answer = useAnswer(hasSamples() ? "gpus" : null, { node: name, rate: param("rate") }, fresh.readings);
+  const gpus = answer.data?.gpus ?? [];
+  // The heat map knows a GPU only by its place on the node.
+  const chosen = gpus.find((gpu, place) => gpu.uuid === param("gpu") || String(place) === param("gpu"));
+  return html`<${Heading} question="What is ${name} doing, and is it healthy?" answer=${!answer.loading && summary(gpus)} note=${gpus[0]?.model}>
+      <div class="actions"><a class="button" href=${toJobs({ node: name })}>Jobs on this node</a><a class="button" href=${to("fleet")}>All nodes</a></div>
+    <//>
+    ${hasSamples() && when(answer, (board) => board.gpus.length > 0 && html`<${Readings} board=${board} chosen=${chosen} />`)}
+    ${hasSamples() && html`<${History} node=${name} gpus=${gpus} chosen=${chosen} />`}
+    <${NodeDamage} node=${name} />
+    <${Faults} node=${name} gpu=${chosen} />
+    <${Probes} node=${name} />`;
+}
+
+/** @param {LiveGPU[]} gpus */
+function summary(gpus) {
+  if (gpus.length === 0) return "It has sent no readings in the last day.";
+  const states = [...Map.groupBy(gpus, (gpu) => gpu.state)].map(([state, alike]) => `${alike.length} ${state}`);
+  const faults = gpus.flatMap((gpu) => gpu.faults);
+  return `${count(gpus.length, "GPU")}: ${states.join(", ")}. ${faults.length > 0 ? `${count(faults.length, "open fault")}: ${faults[0]}.` : "No fault is open."}`;
+}
+
+/** @param {LiveGPU} gpu */
+const nameOf = (gpu) => (gpu.index === null ? gpu.uuid.slice(0, 12) : `GPU ${gpu.index}`);
+
+/** @param {Tenant[]} holders */
+function holderLinks(holders) {
+  return holders.map(({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`);
+}
+
+/** @param {{board: Board, chosen?: LiveGPU}} props */
+function Readings({ board, chosen }) {
+  /** @type {(LiveUse & {label: Children, gpu?: LiveGPU})[]} */
+  const rows = board.gpus.flatMap((gpu, i) => [
+    { ...gpu, gpu, label: html`${swatch(kind(i))} <a href=${here({ gpu: gpu === chosen ? "" : gpu.uuid })} title=${gpu.uuid}>${gpu === chosen ? html`<b>${nameOf(gpu)} ×</b>` : nameOf(gpu)}</a>` },
+    ...gpu.mig_instances.map((part) => ({ ...part, label: `└ MIG ${part.profile ?? part.gpu_instance_id}` })),
+  ]);
+  /** @param {(typeof rows)[0]} row */
+  function state({ state, quiet_since: since, holders, gpu }) {
+    if (gpu?.faults.length || state === "lost") return badge(state === "lost" ? state : "fault", "bad");
+    if (state === "idle" && since) return badge(`idle ${span((Date.parse(board.time) - Date.parse(since)) / 1000)}`, holders.length ? "warn" : "plain");
+    return state === "active" ? badge(state, "good") : null;
+  }
+  /** @param {number | null} bytes */
+  const gib = (bytes) => reading(bytes === null ? null : bytes / gibibyte);
+  const agent = board.agents[0];
+  return html`<${Card} title="Now" note=${chosen ? `${nameOf(chosen)} is ${chosen.uuid}` : "Choose a GPU to single out its history and faults."}>
+    ${agent?.trouble && html`<p class="notice warn">Its agent says: ${agent.trouble}. Run gputally doctor on the node.</p>`}
+    ${table("GPUs", rows, [
+      ["GPU", (row) => row.label],
+      ["State", state],
+      ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody")],
+      ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
+      ["Memory GiB", (row) => (row.memory_used_bytes === null ? null : `${gib(row.memory_used_bytes)} / ${gib(row.memory_total_bytes)}`), "figure"],
+      ["Temperature", ({ gpu }) => (gpu ? reading(gpu.temperature_celsius, " °C") : ""), "figure"],
+      ["Power", ({ gpu }) => (gpu ? reading(gpu.power_watts, " W") : ""), "figure"],
+      [`${board.currency ?? "Cost"}/h`, ({ gpu }) => (gpu ? money(gpu.cost_per_hour) : ""), "figure"],
+      ["Seen", ({ gpu }) => (gpu ? ago(gpu.seen, board.time) : ""), "figure"],
+    ])}
+  <//>`;
+}
+
+const lengths = { "1h": "Hour", "24h": "Day", "7d": "Week", range: "Time range" };
+
+const charts = [
+  { reading: "utilization_percent", label: "Busy, %", unit: "%", top: 100 },
+  { reading: "memory_used_bytes", label: "Memory, GiB", unit: " GiB", divisor: gibibyte },
+  { reading: "temperature_celsius", label: "Temperature, °C", unit: " °C" },
+  { reading: "power_watts", label: "Power, W", unit: " W" },
+];
+
+/** @param {{node: string, gpus: LiveGPU[], chosen?: LiveGPU}} props */
+function History({ node, gpus, chosen }) {
+  const length = choiceOf("history", lengths);
+  const range = windowParams();
+  // With all records chosen, the API would give the last hour.
+  const unbounded = [range.month, range.since, range.from].flat().every((value) => !value);
+  /** @type {Answer<NodeHistory>} */
+  const answer = useAnswer("gpus/history", { node, ...(length === "range" ? { ...range, ...(unbounded && { since: "365d" }) } : { since: length }) }, fresh.history);
+  /** @param {NodeHistory} history */
+  function draw(history) {
+    if (history.gpus.length === 0) return html`<${Empty} title="No readings in this time">Choose a longer one, or ${link(to("setup"), "start an agent")} on the node.<//>`;
+    const { times, places } = withGaps(history);
+    const lines = history.gpus
+      .map(({ uuid, readings }, n) => {
+        const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
+        const order = place < 0 ? gpus.length + n : place;
+        return { readings, order, name: place < 0 ? uuid.slice(0, 12) : nameOf(gpus[place]), tone: kind(order), faint: !!chosen && chosen.uuid !== uuid };
+      })
+      .sort((a, b) => a.order - b.order);
+    return html`<div class="columns">${charts.map(({ reading, label, unit, top, divisor = 1 }) => {
+      const series = lines.map(({ readings, ...line }) => ({ ...line, values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor) }));
+      const chart = html`<${Chart} bare label=${label} times=${times} window=${[history.from_seconds, history.to_seconds]} series=${series} unit=${unit} top=${top} height=${170} />`;
+      return html`<div class="rows tight"><h3>${label}</h3>${lines.some((line) => line.readings[reading]) ? chart : html`<${Empty} title="Not reported" />`}</div>`;
+    })}</div><${Legend} parts=${lines} />`;
+  }
+  return html`<${Card} title="History" note=${answer.data && `Means over ${span(answer.data.period_seconds)}. A gap is unknown, not zero.`}
+    actions=${html`<${Choice} label="Length of history" name="history" choices=${lengths} />`}>${when(answer, draw)}<//>`;
+}
+
+/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {NodeHistory} history */
+function withGaps({ times: given }) {
+  const steps = given.slice(1).map((time, i) => time - given[i]);
+  const usual = steps.toSorted((a, b) => a - b)[Math.floor(steps.length / 2)];
+  const points = given.flatMap((time, i) => [[time, i], ...(steps[i] > 3 * usual ? [[time + usual, -1]] : [])]);
+  return { times: points.map(([time]) => time), places: points.map(([, place]) => place) };
+}
+
+const maxFaults = 200;
+
+/** @param {{node: string, gpu?: LiveGPU}} props */
+function Faults({ node, gpu }) {
+  /** @type {Answer<{faults: Fault[], fault_count: number}>} */
+  const answer = useAnswer("faults", { node, ...windowParams(), limit: maxFaults });
+  return html`<${Card} title=${gpu ? `Faults of ${nameOf(gpu)}` : "Faults"} note=${(answer.data?.fault_count ?? 0) > maxFaults && `The latest ${maxFaults} in the time range`}>
+    ${when(answer, (list) => {
+      const faults = list.faults.filter((fault) => !gpu || !fault.uuid || fault.uuid === gpu.uuid);
+      if (faults.length === 0) return html`<p class="quiet">None is known in this time range.</p>`;
+      return table("Faults", faults, [
+        ["Began", (fault) => clock(fault.start)],
+        ["Lasted", (fault) => (fault.end ? span((Date.parse(fault.end) - Date.parse(fault.start)) / 1000) : badge("open", "bad"))],
+        ["Fault", (fault) => (fault.xid ? `Xid ${fault.xid}` : fault.sxid ? `SXid ${fault.sxid}` : fault.kind)],
+        ["Device", (fault) => fault.uuid?.slice(0, 12) ?? fault.pci ?? fault.port],
+        ["Class", (fault) => fault.class],
+        ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "nobody")],
+        ["Meaning", (fault) => html`${fault.meaning}<div class="quiet">${fault.action}</div>`, "prose"],
+      ]);
+    })}
+  <//>`;
+}

@@ -1,0 +1,180 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { go, here, param, paramsNamed, to, toJob } from "../lib/route.js";
+import { seesAll } from "../lib/session.js";
+import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
+import { Legend, Stack } from "../parts/bars.js";
+import { badge, Card, changed, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
+import { PhaseBreakdown, StepHeatMap, StepTimes, zoomKeys } from "../parts/step-map.js";
+import { table } from "../parts/table.js";
+
+/** @type {Record<string, string>} */
+const verdictNames = { rank: "slow rank", node: "slow node", stage: "uneven stages", data: "data", network: "network", hang: "hang", none: "healthy" };
+
+/** @param {Verdict} run */
+export const isTroubled = ({ verdict }) => verdict !== "none" && verdict !== "unknown";
+
+/** @param {Verdict} run */
+export function verdictBadge(run) {
+  return badge(verdictNames[run.verdict] ?? run.verdict, run.verdict === "hang" ? "bad" : isTroubled(run) ? "warn" : run.verdict === "none" ? "good" : "plain");
+}
+
+/** @param {string} name "" for none @param {Params} zoom @returns {{report: Answer<Run>, steps: Answer<StepMap>}} */
+function useRun(name, zoom) {
+  /** @type {Answer<Run>} */
+  const report = useAnswer(name ? `runs/${encodeURIComponent(name)}` : null, paramsNamed(["tz", "rate"]), fresh.history);
+  const freshness = report.data?.state === "running" ? fresh.history : fresh.never;
+  return { report, steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...zoom }, freshness) };
+}
+
+/** @param {{name: string}} props */
+export function RunPage({ name }) {
+  const other = param("versus");
+  const [left, right] = [useRun(name, other ? {} : paramsNamed(zoomKeys)), useRun(other, {})];
+  /** @type {Answer<{runs: Run[]}>} */
+  const { data: list } = useAnswer("runs", { limit: 100 }, fresh.never);
+  const names = new Set([other, ...(list?.runs.map((run) => run.run) ?? [])].filter((run) => run && run !== name));
+  const picker = html`<div class="actions">
+    <select aria-label="Compare with" value=${other} onChange=${changed((versus) => go(to("runs", { run: name, versus })))}>
+      <option value="">${other ? "This run alone" : "Compare with…"}</option>${[...names].map((run) => html`<option value=${run}>${run}</option>`)}
+    </select>
+    <a class="button" href=${to("runs")}>All runs</a>
+  </div>`;
+  const [a, b] = [left.report.data, right.report.data];
+  if (other) {
+    return html`<${Heading} question="How does ${name} compare with ${other}?" answer=${a && b && difference(a, b)}>${picker}<//>
+      ${when(left.report, (first) => when(right.report, (second) => html`<${SideBySide} runs=${[first, second]} steps=${[left.steps, right.steps]} />`))}`;
+  }
+  return html`<${Heading} question="Why is ${name} slow or stuck?" answer=${a?.summary} note=${a && html`<${About} run=${a} />`}>${picker}<//>
+    ${when(left.report, (run) => html`<${Alone} run=${run} steps=${left.steps} />`)}`;
+}
+
+/** @param {{run: Run}} props */
+function About({ run }) {
+  return html`${verdictBadge(run)} ${title(run.state)}, last heard ${instant(run.heard)}
+    ${run.job && html` · job ${link(toJob(run.job), run.job)}`}${run.account && ` · account ${run.account}`}`;
+}
+
+/** @param {Run} run @returns {import("../parts/layout.js").Stat[]} */
+function figures(run) {
+  const href = run.job ? toJob(run.job) : undefined;
+  return [
+    { name: "Slowdown", value: reading(run.slowdown, "x", 2), note: "over a run with nothing wrong" },
+    { name: "Lost to it", value: isTroubled(run) ? money(run.cost) : "–", unit: run.cost && run.currency, href, note: run.gpu_seconds && `${hours(run.gpu_seconds)} GPU-hours` },
+    { name: "Goodput", value: run.goodput && percent(run.goodput.ratio, 1), note: "of its GPU time" },
+    { name: "Step", value: reading(run.step_ms), unit: "ms", note: run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s` },
+    { name: "Ranks", value: grouped(run.ranks), href, note: `${count(run.steps, "step")}, ${count(run.attempts, "attempt")}` },
+  ];
+}
+
+/** @param {{run: Run, steps: Answer<StepMap>}} props */
+function Alone({ run, steps }) {
+  const map = steps.data;
+  const zoomed = zoomKeys.some((key) => key !== "attempt" && param(key));
+  const actions = html`${
+    map &&
+    map.attempts.length > 1 &&
+    html`<select aria-label="Attempt" value=${map.attempt} onChange=${changed((attempt) => go(to("runs", { run: run.run, attempt })))}>
+      ${map.attempts.map((attempt, i) => html`<option value=${attempt}>Attempt ${i + 1}</option>`)}
+    </select>`
+  }${map?.earlier_steps && html`<a class="button" href=${here({ first_step: "", last_step: map.first_step - 1 })}>Earlier steps</a>`}
+  ${zoomed && html`<a class="button" href=${to("runs", { run: run.run, attempt: param("attempt") })}>Zoom out</a>`}`;
+  return html`<${Stats} stats=${figures(run)} />
+    ${run.stacks.length > 0 && html`<${Stacks} run=${run} />`}
+    <${Card} title="Own work by rank and step" note="Step time less waiting, beside the median of the same step. A straggler is a stripe." actions=${actions}>
+      ${when(steps, (data) => html`<${StepHeatMap} map=${data} culprits=${run.culprits} zooms />`)}
+    <//>
+    <div class="columns"><${Causes} run=${run} />${map?.typical && html`<${Card} title="Where a step goes" note="Milliseconds"><${PhaseBreakdown} map=${map} /><//>`}</div>
+    ${map?.typical && html`<${Card} title="Step time" note="Milliseconds, the mean of all ranks"><${StepTimes} map=${map} /><//>`}
+    <div class="columns"><${Goodput} run=${run} /><${Communication} run=${run} /></div>
+    <${Warnings} warnings=${run.warnings} />`;
+}
+
+/** @param {{run: Run}} props */
+function Causes({ run }) {
+  const nodes = seesAll() ? run.nodes.slice(0, 8) : [];
+  return html`<${Card} title="Evidence and next step">
+    ${run.next_step && html`<p class="notice plain">${run.next_step}</p>`}
+    ${run.evidence.length > 0 && html`<ul>${run.evidence.map((text) => html`<li>${text}</li>`)}</ul>`}
+    ${nodes.length > 0 && html`<div class="toolbar">${nodes.map((node) => html`<a class="chip" href=${to("fleet", { node })}>node ${node}</a>`)}</div>`}
+    ${run.other_findings.map((finding) => html`<p>${verdictBadge(finding)} ${finding.summary}</p>`)}
+    ${run.advice.map(({ message }) => html`<p>${badge("advice")} ${message}</p>`)}
+    ${!run.next_step && run.evidence.length + run.advice.length === 0 && html`<p class="quiet">Nothing stands out.</p>`}
+  <//>`;
+}
+
+/** @param {{run: Run}} props */
+function Stacks({ run }) {
+  const culprits = new Set(run.culprits);
+  return html`<${Card} title="Where the ranks are" note="Grouped by stack, innermost frame last"><div class="columns">${run.stacks.map(({ ranks, frames }) => {
+    const role = ranks.some((rank) => culprits.has(rank)) ? badge("holds the others up", "bad") : badge("waiting");
+    return html`<div class="rows tight"><h3>${ranks.length === 1 ? "Rank" : `${grouped(ranks.length)} ranks:`} ${ranges(ranks)} ${role}</h3><pre>${frames.join("\n")}</pre></div>`;
+  })}</div><//>`;
+}
+
+const goodputTones = {
+  productive: "useful",
+  starting: "starting",
+  input_stall: "kind-3",
+  straggler_wait: "idle",
+  network: "kind-7",
+  checkpoint: "kind-0",
+  evaluation: "kind-6",
+  hung: "hung",
+  redone: "unavailable",
+  unknown: "unknown",
+};
+
+/** @param {{run: Run}} props */
+function Goodput({ run: { goodput } }) {
+  if (!goodput) return html`<${Card} title="Goodput"><p class="quiet">Unknown: the run has finished no step.</p><//>`;
+  const parts = Object.entries(goodputTones)
+    .map(([name, tone]) => ({ name: title(name), tone, size: Number(goodput[name]), text: percent(goodput[name], goodput.total) }))
+    .filter((part) => part.size > 0);
+  return html`<${Card} title="Goodput" note="Of ${hours(goodput.total)} GPU-hours"><${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} /><//>`;
+}
+
+/** @param {{run: Run}} props */
+function Communication({ run: { communication: c } }) {
+  if (!c) return html`<${Card} title="Communication"><p class="quiet">Unknown: its steps count no collectives. The hook of gputally run does.</p><//>`;
+  const rates = { "All-reduce": c.allreduce_ops_per_sec, "All-gather": c.allgather_ops_per_sec, Broadcast: c.broadcast_ops_per_sec, "Point to point": c.p2p_ops_per_sec };
+  const stats = [
+    { name: "Bandwidth", value: reading(c.comm_bandwidth_mbps), unit: "MB/s" },
+    { name: "Efficiency", value: reading(c.efficiency_score, "", 2), note: c.efficiency_score !== null && c.efficiency_score < 0.7 && badge("degraded", "warn") },
+    { name: "Latency", value: reading(c.avg_latency_us / 1000, "", 1), unit: "ms" },
+    ...Object.entries(rates).map(([name, rate]) => rate > 0 && { name, value: reading(rate, "", 1), unit: "a second" }),
+    { name: "Failed", value: grouped(c.failed_ops_count) },
+  ];
+  return html`<${Card} title="Communication"><${Stats} stats=${stats} /><//>`;
+}
+
+/** @param {Run} a @param {Run} b */
+function difference(a, b) {
+  if (!a.step_ms || !b.step_ms) return "One of them has finished no step.";
+  return `A step of ${a.run} takes ${(a.step_ms / b.step_ms).toFixed(2)}x as long as one of ${b.run}.`;
+}
+
+/** Both are drawn to the same scales. @param {{runs: Run[], steps: Answer<StepMap>[]}} props */
+function SideBySide({ runs, steps }) {
+  const maps = steps.flatMap(({ data }) => data ?? []);
+  /** @type {[string, (run: Run) => Children][]} */
+  const facts = [
+    ["Verdict", (run) => html`${verdictBadge(run)} ${run.summary}`],
+    ["Step", (run) => reading(run.step_ms, " ms")],
+    ["Slowdown", (run) => reading(run.slowdown, "x", 2)],
+    ["Ranks", (run) => grouped(run.ranks)],
+    ["Tokens a second", (run) => reading(run.tokens_per_second)],
+  ];
+  /** @type {import("../parts/table.js").Column<(typeof facts)[0]>[]} */
+  const columns = runs.map((run) => [run.run, ([, value]) => value(run), "prose half"]);
+  /** @param {(run: Run, steps: Answer<StepMap>) => Children} draw */
+  const pair = (draw) => html`<div class="columns">${runs.map((run, i) => draw(run, steps[i]))}</div>`;
+  return html`<${Card} title="Side by side">${table("Side by side", facts, [["Run", ([name]) => name], ...columns])}<//>
+    ${pair(
+      (run, answer) => html`<${Card} title="Own work of ${run.run}">
+        ${when(answer, (map) => html`<${StepHeatMap} map=${map} beside=${maps} culprits=${run.culprits} />${map.typical && html`<${PhaseBreakdown} map=${map} beside=${maps} />`}`)}
+      <//>`,
+    )}
+    ${pair((run) => html`<${Goodput} run=${run} />`)}
+    ${pair((run) => html`<${Communication} run=${run} />`)}`;
+}

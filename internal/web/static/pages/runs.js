@@ -1,0 +1,44 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { param, to, toJob } from "../lib/route.js";
+import { count, grouped, instant, money, percent, reading } from "../lib/spell.js";
+import { Card, Command, Empty, Heading, link, when } from "../parts/layout.js";
+import { Pager, page, table } from "../parts/table.js";
+import { isTroubled, RunPage, verdictBadge } from "./run.js";
+import { commands } from "./setup.js";
+
+const limit = 50;
+
+export function RunsPage() {
+  return param("run") ? html`<${RunPage} name=${param("run")} />` : html`<${Runs} />`;
+}
+
+function Runs() {
+  /** @type {Answer<{runs: Run[], run_count: number}>} */
+  const answer = useAnswer("runs", page(limit), fresh.history);
+  return html`<${Heading} question="Which training runs are slow or stuck?" answer=${answer.data && summary(answer.data.runs)} />
+    ${when(answer, ({ runs, run_count: all }) => {
+      if (all === 0) return html`<${Empty} title="No runs yet">Start one like this, with no change to its code.<//><${Command} text=${commands().run} />`;
+      return html`<${Card} title="Runs, latest first">
+        ${table("Runs", runs, [
+          ["Run", (run) => html`${link(to("runs", { run: run.run }), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`],
+          ["Verdict", verdictBadge],
+          ["Why", (run) => run.summary, "prose"],
+          ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],
+          ["Ranks", (run) => grouped(run.ranks), "figure"],
+          ["Slowdown", (run) => reading(run.slowdown, "x", 2), "figure"],
+          ["Goodput", (run) => run.goodput && percent(run.goodput.ratio, 1), "figure"],
+          ["Lost", (run) => (run.gpu_seconds ? money(run.cost, run.currency) : "–"), "figure"],
+        ])}
+        <${Pager} count=${all} limit=${limit} />
+      <//>`;
+    })}`;
+}
+
+/** @param {Run[]} runs */
+function summary(runs) {
+  const running = runs.filter((run) => run.state === "running");
+  if (runs.length === 0) return "No run has reported.";
+  if (running.length === 0) return `None is running. Of the ${count(runs.length, "run")} here, ${runs.filter(isTroubled).length} lost time.`;
+  return `${running.filter(isTroubled).length || "None"} of the ${count(running.length, "run")} under way here ${running.filter(isTroubled).length > 1 ? "are" : "is"} losing time.`;
+}

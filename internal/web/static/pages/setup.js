@@ -1,0 +1,130 @@
+import { fresh, useAnswer } from "../lib/answer.js";
+import { token } from "../lib/api.js";
+import { html } from "../lib/html.js";
+import { to, toJobs } from "../lib/route.js";
+import { isEmpty, mayWrite, session } from "../lib/session.js";
+import { ago, count, grouped, reading } from "../lib/spell.js";
+import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
+import { Pager, page, table } from "../parts/table.js";
+import { Upload } from "../parts/upload.js";
+
+const agentsPerPage = 20;
+
+/** The commands that send to this server. The token itself stays out, since screens get shared. */
+export function commands() {
+  const address = new URL(".", document.baseURI).href.slice(0, -1);
+  const server = `--server ${/^[\w:/.-]+$/.test(address) ? address : `'${address.replaceAll("'", "%27")}'`}${token() ? " --token-file gputally.token" : ""}`;
+  return {
+    agent: `gputally agent ${server}`,
+    slurm: `gputally follow slurm ${server} --history 60d`,
+    kubernetes: `gputally follow kubernetes ${server} --cluster prod`,
+    prometheus: `gputally import ${server} --prometheus http://prometheus:9090 --month last`,
+    run: `gputally run ${server} -- torchrun --nproc-per-node 4 train.py`,
+  };
+}
+
+export function SetupPage() {
+  /** @type {Answer<Sources>} */
+  const answer = useAnswer("sources", page(agentsPerPage), { ...fresh.readings, least: 5000 });
+  /** @type {Answer<{clusters: Cluster[]}>} */
+  const followed = useAnswer("clusters");
+  const clusters = followed.data?.clusters ?? [];
+  const health = when(answer, (sources) => html`<${Health} sources=${sources} clusters=${clusters} /><${Agents} sources=${sources} />`);
+  return html`<${Heading} question="Is the data coming in?" answer=${answer.data && summary(answer.data, clusters)} note=${answer.data && `gputally ${answer.data.version}`}>
+      ${!isEmpty() && html`<a class="button primary" href=${to("overview")}>See the overview</a>`}
+    <//>
+    <div class="columns"><${Files} /><${Join} /></div>
+    ${health}`;
+}
+
+/** @param {Sources} sources @param {Cluster[]} clusters */
+function summary(sources, clusters) {
+  const troubled = sources.troubled_agents + clusters.filter((cluster) => cluster.stale || cluster.error).length;
+  if (isEmpty() && clusters.length === 0) return "No data yet. Drop a file, or run one of these commands.";
+  if (troubled > 0) return `${count(troubled, "source")} ${troubled === 1 ? "needs" : "need"} a look.`;
+  return sources.agent_count + clusters.length > 0 ? "Every agent and cluster is up to date." : "There are records, but no agent or cluster is followed live.";
+}
+
+function Files() {
+  const refusal = session.simulated ? "A demo takes no real data. Start gputally serve without --demo to add yours." : !mayWrite() && "Your token may only read. Sign in with one that may write to add files.";
+  return html`<${Card} title="Start from a file" note="Last month's statement needs nothing installed on the cluster.">
+    <div class="rows tight">
+      <${Command} text="sacct -a -X -D -P -S now-60days -o ALL > jobs.txt" />
+      <${Command} text="kubectl get pods,nodes -A -o json > pods.json" />
+    </div>
+    ${refusal && html`<p class="notice plain">${refusal}</p>`}
+    <${Upload} />
+  <//>`;
+}
+
+function Join() {
+  const text = commands();
+  const steps = [
+    ["A node", text.agent],
+    ["A Slurm or Kubernetes cluster", text.slurm, text.kubernetes],
+    ["A training run", text.run],
+    ["History from Prometheus", text.prometheus],
+  ];
+  const local = /^(localhost|127\.|\[::1])/.test(location.hostname);
+  return html`<${Card} title="Join something live" note=${token() && "Put a token that may write in gputally.token."}>
+    ${steps.map(([name, ...lines]) => html`<div class="rows tight"><h3>${name}</h3>${lines.map((line) => html`<${Command} text=${line} />`)}</div>`)}
+    ${local && html`<p class="quiet">This address works on this machine only. For others, serve with <code>--listen 0.0.0.0:8231 --token-file FILE</code>.</p>`}
+  <//>`;
+}
+
+/** Readings speak for 15 minutes at most. */
+const freshFor = 15 * 60_000;
+
+/** @param {{sources: Sources, clusters: Cluster[]}} props */
+function Health({ sources: s, clusters }) {
+  const none = badge("none yet");
+  /** @param {number} n */
+  const loaded = (n) => (n > 0 ? badge("loaded", "good") : none);
+  const readings = s.latest_gpu_reading && (Date.parse(s.time) - Date.parse(s.latest_gpu_reading) < freshFor ? badge("live", "good") : badge("stale", "bad"));
+  const rows = [
+    ...clusters.map((c) => ({
+      name: `Cluster ${c.name}`,
+      state: c.stale ? badge("stale", "bad") : c.error ? badge("failing", "warn") : badge("live", "good"),
+      has: [c.scheduler, c.error, ...c.warnings].filter(Boolean).join(". "),
+      latest: c.seen,
+    })),
+    { name: "Jobs", state: loaded(s.attempts), has: s.attempts ? link(toJobs(), count(s.attempts, "attempt")) : "Needed to say who held the GPUs.", latest: s.latest_hold },
+    { name: "Nodes", state: loaded(s.nodes), has: s.nodes ? link(to("fleet"), count(s.nodes, "node")) : "Needed for capacity, and so for unallocated time." },
+    { name: "Prices", state: loaded(Number(s.has_prices)), has: s.has_prices ? link(to("costs", { tab: "prices" }), "A price book") : "Drop a price book, or serve with --rate 2.50." },
+    { name: "GPU readings", state: readings || none, has: s.gpus ? link(to("fleet"), count(s.gpus, "GPU")) : "Needed to tell active from idle.", latest: s.latest_gpu_reading },
+    { name: "Training runs", state: loaded(s.runs), has: s.runs ? link(to("runs"), count(s.runs, "run")) : "Needed to find stragglers and hangs.", latest: s.latest_run_line },
+    { name: "Samples and logs", state: loaded(s.sample_tables), has: s.has_sample_store ? link(to("explore"), count(s.sample_tables, "table")) : "This build has no sample store." },
+  ];
+  return html`<${Card} title="Sources">${table("Sources", rows, [
+    ["Source", (row) => row.name],
+    ["State", (row) => row.state],
+    ["Has", (row) => row.has, "prose"],
+    ["Latest", (row) => (row.latest ? ago(row.latest, s.time) : "–"), "figure"],
+  ])}<//>`;
+}
+
+/** @type {Record<string, string>} */
+const remedies = {
+  silent: "Check that gputally agent runs there, and can reach this server.",
+  failing: "Run gputally doctor there.",
+  dropping: "Its spool was full while the server was away.",
+  skewed: "Set the node's clock.",
+};
+
+/** @param {{sources: Sources}} props */
+function Agents({ sources: { agents, agent_count: all, time } }) {
+  return (
+    all > 0 &&
+    html`<${Card} title="Agents" note="Those that need a look come first.">
+      ${table("Agents", agents, [
+        ["Node", ({ node }) => link(to("fleet", { node }), node)],
+        ["State", ({ health }) => badge(health, health === "healthy" ? "good" : health === "silent" ? "bad" : "warn")],
+        ["What to do", ({ health, trouble }) => [trouble, remedies[health]].filter(Boolean).join(". "), "prose"],
+        ["Clock ahead", (agent) => reading(agent.clock_skew_seconds, " s"), "figure"],
+        ["Rows dropped", (agent) => grouped(agent.dropped_rows), "figure"],
+        ["Seen", (agent) => ago(agent.seen, time), "figure"],
+      ])}
+      <${Pager} count=${all} limit=${agentsPerPage} />
+    <//>`
+  );
+}

@@ -1,0 +1,81 @@
+// What is around every page.
+
+import { setToken, token } from "../lib/api.js";
+import { switchTheme, theme } from "../lib/colours.js";
+import { html } from "../lib/html.js";
+import { go, pageName, param, to, toJob } from "../lib/route.js";
+import { seesAll, session } from "../lib/session.js";
+import { pages } from "../pages/index.js";
+import { submitted } from "./layout.js";
+import { WindowPicker } from "./window.js";
+
+const connections = {
+  connecting: ["plain", "Connecting"],
+  live: ["good", "Live"],
+  polling: ["plain", "Every 30 s"],
+  offline: ["bad", "Reconnecting"],
+};
+
+const shownPages = () => pages.filter((page) => seesAll() || !page.ofAllAccounts);
+
+/** @param {string} path */
+const icon = (path) => html`<svg class="icon" viewBox="0 0 20 20" aria-hidden="true"><path d=${path} /></svg>`;
+
+export const Brand = () => html`<a class="brand" href=${to("")}><img src="static/icon.svg" alt="" width="22" height="22" />gputally</a>`;
+
+/** @param {{children: Children}} props */
+export function Frame({ children }) {
+  const [tone, state] = connections[session.connection];
+  /** @param {Record<string, string>} fields */
+  const search = ({ q }) => go(seesAll() || !q ? to("jobs", { q }) : toJob(q));
+  function signOut() {
+    setToken("");
+    location.reload();
+  }
+  return html`<a class="skip" href="#content">Skip to the page</a>
+    <nav class="side" aria-label="Pages">
+      <${Brand} />
+      <div class="pages">${shownPages().map(
+        (page) => html`<a href=${to(page.name)} aria-current=${page.name === pageName() ? "page" : undefined}>${icon(page.icon)}${page.title}</a>`,
+      )}</div>
+      <div class="tools">
+        <button type="button" onClick=${switchTheme}>${theme() === "dark" ? "Light" : "Dark"} theme</button>
+        ${token() && html`<button type="button" onClick=${signOut}>Sign out</button>`}
+        <a href="api/openapi.json">API</a>
+      </div>
+    </nav>
+    <div class="sheet">
+      <header class="top">
+        <form role="search" key=${param("q")} onSubmit=${submitted(search)}>
+          <input id="search" name="q" type="search" aria-label="Search" aria-keyshortcuts="/" autocomplete="off"
+            placeholder=${seesAll() ? "Find a job, user or node" : "A job's id"} defaultValue=${pageName() === "jobs" ? param("q") : ""} />
+        </form>
+        ${session.simulated && html`<b class="simulated" title="This is gputally serve --demo. No GPU, job or price here is real.">Simulated data</b>`}
+        <span class="connection ${tone}" role="status">${state}</span>
+        <${WindowPicker} />
+      </header>
+      <main id="content" tabindex="-1">
+        ${
+          session.connection === "offline" &&
+          html`<p class="notice warn" role="status">The live connection is lost, so figures may be stale. This page catches up by itself once the server is back.</p>`
+        }
+        ${children}
+      </main>
+    </div>`;
+}
+
+/** A slash searches, and g followed by a page's key goes there. */
+export function listenForKeys() {
+  let before = "";
+  document.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.target instanceof Element && event.target.matches("input, textarea, select"))) return;
+    const page = before === "g" && shownPages().find(({ key }) => key === event.key);
+    before = event.key;
+    if (page) {
+      go(to(page.name));
+    } else if (event.key === "/") {
+      event.preventDefault();
+      document.getElementById("search")?.focus();
+    }
+  });
+}

@@ -1,0 +1,149 @@
+// What pages are built of.
+
+import { useState } from "preact/hooks";
+import { messageOf } from "../lib/api.js";
+import { html } from "../lib/html.js";
+import { announce } from "../lib/live.js";
+import { here, param, to } from "../lib/route.js";
+import { instant } from "../lib/spell.js";
+
+/** The question that a page answers, and the answer. @param {{question: string, answer?: Children, note?: Children, children?: Children}} props */
+export function Heading({ question, answer, note, children }) {
+  return html`<div class="heading">
+    <div>
+      <h1>${question}</h1>
+      <p class="answer">${answer}</p>
+      ${note && html`<p class="quiet">${note}</p>`}
+    </div>
+    ${children}
+  </div>`;
+}
+
+/** @param {{title: string, note?: Children, actions?: Children, children: Children}} props */
+export function Card({ title, note, actions, children }) {
+  return html`<section class="card">
+    <header>
+      <div><h2>${title}</h2>${note && html`<p class="quiet">${note}</p>`}</div>
+      ${actions && html`<div class="actions">${actions}</div>`}
+    </header>
+    ${children}
+  </section>`;
+}
+
+/** @typedef {{name: string, value: Children, unit?: string | null, note?: Children, href?: string}} Stat */
+
+/** @param {{stats: (Stat | false | null)[]}} props */
+export function Stats({ stats }) {
+  return html`<dl class="stats">${stats.map((stat) => {
+    if (!stat) return null;
+    const value = isMissing(stat.value) ? known(stat.value) : html`${stat.value}${stat.unit && html` <small>${stat.unit}</small>`}`;
+    return html`<div>
+      <dt>${stat.name}</dt>
+      <dd class="value">${stat.href ? html`<a href=${stat.href}>${value}</a>` : value}</dd>
+      ${stat.note && html`<dd class="quiet">${stat.note}</dd>`}
+    </div>`;
+  })}</dl>`;
+}
+
+/** @param {unknown} value */
+const isMissing = (value) => value === null || value === undefined || value === "unknown" || value === "unpriced";
+
+/** Sets what is not known apart from any figure. @param {Children} value */
+export const known = (value) => (isMissing(value) ? html`<i class="missing">${value ?? "unknown"}</i>` : value);
+
+/** @param {string} href @param {Children} content */
+export const link = (href, content) => html`<a href=${href}>${content}</a>`;
+
+/** @param {Children} text @param {"good" | "bad" | "warn" | "plain"} [tone] */
+export const badge = (text, tone = "plain") => html`<span class="badge ${tone}">${text}</span>`;
+
+/**
+ * Draws an answer once it is there, and says so while it is awaited, stale or refused.
+ * @template T
+ * @param {Answer<T>} answer
+ * @param {(data: T) => Children} draw
+ */
+export function when({ data, error, loading, at }, draw) {
+  const busy = loading && html`<span class="busy" aria-busy="true"></span>`;
+  if (data === null) {
+    return error && !loading ? html`<${Trouble} error=${error} />` : html`<p class="loading" aria-busy="true">Loading…</p>`;
+  }
+  const stale = error && html`<p class="notice warn" role="status"><b>Stale:</b> this is as of ${instant(at)}. ${error.message}</p>`;
+  return html`${busy}${stale}${draw(data)}`;
+}
+
+/** @param {{error: import("../lib/api.js").Failure}} props */
+function Trouble({ error: { status, message } }) {
+  const remedies = {
+    400: link(`?page=${encodeURIComponent(param("page"))}`, "Clear the window and filters"),
+    403: "Sign in with a token for all accounts to see this.",
+    404: link(to(param("page")), "Back to the list"),
+    501: null,
+  };
+  const retry = html`<button type="button" onClick=${() => announce("resync")}>Try again</button>`;
+  return html`<p class="notice bad" role="alert"><span>${message}</span> ${status in remedies ? Reflect.get(remedies, status) : retry}</p>`;
+}
+
+/** @param {{title: string, children?: Children}} props */
+export function Empty({ title, children }) {
+  return html`<div class="empty"><b>${title}</b>${children && html`<p>${children}</p>`}</div>`;
+}
+
+/** @param {{warnings: string[]}} props */
+export function Warnings({ warnings }) {
+  return (
+    warnings.length > 0 &&
+    html`<details class="notice warn" open=${warnings.length < 3}>
+      <summary>Before you rely on this (${warnings.length})</summary>
+      <ul>${warnings.map((text) => html`<li>${text}</li>`)}</ul>
+    </details>`
+  );
+}
+
+/**
+ * Links that each set one parameter. The first choice is the default.
+ * @param {{label: string, name: string, choices: Record<string, string>, look?: string, address?: (params: Params) => string}} props
+ */
+export function Choice({ label, name, choices, look = "segments", address = here }) {
+  const chosen = choiceOf(name, choices);
+  return html`<div class=${look} role="group" aria-label=${label}>${Object.entries(choices).map(
+    ([value, text]) => html`<a href=${address({ [name]: value })} aria-current=${value === chosen ? "true" : undefined}>${text}</a>`,
+  )}</div>`;
+}
+
+/** @param {string} name @param {object} choices */
+export const choiceOf = (name, choices) => (Object.hasOwn(choices, param(name)) ? param(name) : Object.keys(choices)[0]);
+
+/** A button for something that takes time and may fail. @param {{run: () => Promise<unknown>, done?: string, children: Children}} props */
+export function Action({ run, done, children }) {
+  const [state, setState] = useState({ busy: false, said: "", failed: false });
+  async function click() {
+    setState({ busy: true, said: "", failed: false });
+    await run().then(
+      () => setState({ busy: false, said: done ?? "", failed: false }),
+      (error) => setState({ busy: false, said: messageOf(error), failed: true }),
+    );
+  }
+  return html`<button type="button" disabled=${state.busy} onClick=${click} onBlur=${() => state.failed || setState({ ...state, said: "" })}>
+      ${(!state.failed && state.said) || children}
+    </button>${state.failed && html`<span class="failed" role="alert">${state.said}</span>`}`;
+}
+
+/** A command to copy. It is never run. @param {{text: string}} props */
+export function Command({ text }) {
+  /** @param {Event} event */
+  const selectAll = (event) => getSelection()?.selectAllChildren(/** @type {Node} */ (event.currentTarget));
+  // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
+  const copy = () => navigator.clipboard?.writeText(text) ?? Promise.reject(new Error("Click the command, and copy it with the keyboard."));
+  return html`<div class="command"><code onClick=${selectAll}>${text}</code><${Action} run=${copy} done="Copied">Copy<//></div>`;
+}
+
+/** Makes a form hand over its fields, and not load a page. @param {(fields: Record<string, string>) => unknown} take */
+export const submitted = (take) => (/** @type {SubmitEvent} */ event) => {
+  event.preventDefault();
+  const fields = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget), event.submitter);
+  take(Object.fromEntries([...fields].map(([name, value]) => [name, String(value).trim()])));
+};
+
+/** @param {(value: string) => unknown} take */
+export const changed = (take) => (/** @type {Event} */ event) => take(/** @type {HTMLInputElement} */ (event.currentTarget).value.trim());
