@@ -5,33 +5,55 @@ package integration
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
-	"github.com/coder/websocket"
-
-	"github.com/gputally/gputally/internal/words"
-	"github.com/gputally/gputally/probe"
 )
 
-// watchErrors runs before a page's own scripts.
-const watchErrors = `window.faults = [];
-for (const name of ["error", "unhandledrejection", "securitypolicyviolation"]) {
-  addEventListener(name, (event) => faults.push(name + ": " + (event.message ?? event.reason ?? event.violatedDirective)), true);
-}`
+// pageTools runs before a page's own scripts, and outside its content policy.
+const pageTools = `
+let asking = 0;
+const plainFetch = fetch;
+window.fetch = async (...request) => {
+  asking++;
+  try {
+    const response = await plainFetch(...request);
+    await response.clone().arrayBuffer();
+    return response;
+  } finally {
+    asking--;
+  }
+};
+window.frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+// An answer may lead to more questions, which are asked a frame later.
+window.settled = async () => {
+  for (let calm = 0; calm < 4; calm = asking > 0 || !document.querySelector("h1") || document.querySelector("[aria-busy=true]") ? 0 : calm + 1) await frame();
+};
+window.named = (selector, text) => [...document.querySelectorAll(selector)].find((element) => element.innerText.trim().startsWith(text));
+window.flaws = async (options) => (await axe.run({ ...options, resultTypes: ["violations"] })).violations
+  .filter(({ impact }) => impact === "serious" || impact === "critical").map(({ id, nodes }) => id + ": " + nodes[0].html).join("\n");`
 
+const desktopWidth, phoneWidth = 1440, 390
+
+// browser is a tab of Chromium. Any error in its console fails the test, unless the test takes it.
 type browser struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context // it is the handle on the tab
+	url string
+
+	mutex  sync.Mutex
+	errors []string
 }
 
-func openBrowser(t *testing.T, url string) browser {
+func openBrowser(t testing.TB, url string) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium")), chromedp.DisableGPU, chromedp.WSURLReadTimeout(time.Minute),
@@ -40,125 +62,166 @@ func openBrowser(t *testing.T, url string) browser {
 	t.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
-	b := browser{t, ctx}
-	b.do()
-	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: watchErrors})
+	b := &browser{t: t, ctx: ctx, url: url}
+	check(t, chromedp.Do(ctx)) // the first call starts it, for as long as that call's context lasts
+	check(t, chromedp.Listen(ctx, b.hear))
+	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: pageTools})
 	check(t, err)
-	b.do(chromedp.Navigate(url))
 	t.Cleanup(func() {
-		if faults := b.eval(`faults.join("\n")`); faults != "" {
-			t.Error(faults)
+		if errors := b.takeErrors(); errors != "" {
+			t.Error("the console has:\n" + errors)
 		}
 	})
+	b.do(chromedp.EmulateViewport(desktopWidth, 900), chromedp.Navigate(url))
+	b.eval("settled()")
 	return b
 }
 
-func (b browser) do(actions ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	check(b.t, chromedp.Do(b.ctx, actions...))
-}
-
-func (b browser) eval(expression string) string {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	check(b.t, err)
-	return result
-}
-
-// shows waits until the page's text has want in it.
-func (b browser) shows(want string) {
-	b.t.Helper()
-	var text string
-	for deadline := time.Now().Add(30 * time.Second); !strings.Contains(text, want); time.Sleep(50 * time.Millisecond) {
-		if text = strings.Join(strings.Fields(b.eval("document.body.innerText")), " "); time.Now().After(deadline) {
-			b.t.Fatalf("the page lacks %q:\n%s", want, text)
+func (b *browser) hear(event any) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	switch e := event.(type) {
+	case *runtime.EventExceptionThrown:
+		b.errors = append(b.errors, e.ExceptionDetails.Text+" "+cmp.Or(e.ExceptionDetails.Exception, new(runtime.RemoteObject)).Description)
+	case *runtime.EventConsoleAPICalled:
+		b.errors = append(b.errors, fmt.Sprint("a call of console.", e.Type))
+	case *log.EventEntryAdded:
+		if e.Entry.Level == "error" {
+			b.errors = append(b.errors, e.Entry.Text+" "+e.Entry.URL)
 		}
 	}
 }
 
-func (b browser) drop(name, content string) {
+func (b *browser) takeErrors() string {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	text := strings.Join(b.errors, "\n")
+	b.errors = nil
+	return text
+}
+
+// excuse takes the console's errors, which must be of requests that the test made fail.
+func (b *browser) excuse(causes ...string) {
 	b.t.Helper()
-	quoted, err := json.Marshal(content)
-	check(b.t, err)
-	b.eval(fmt.Sprintf(`(() => {
+	for line := range strings.Lines(b.takeErrors()) {
+		if !hasAny(line, causes...) {
+			b.t.Error("the console has:", line)
+		}
+	}
+}
+
+func hasAny(text string, parts ...string) bool {
+	return len(parts) > 0 && (strings.Contains(text, parts[0]) || hasAny(text, parts[1:]...))
+}
+
+const browserPatience = time.Minute
+
+func (b *browser) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
+	defer cancel()
+	check(b.t, chromedp.Do(ctx, actions...))
+}
+
+// eval returns the text of an expression, in which each %q is one of the arguments. It waits for a promise.
+func (b *browser) eval(expression string, args ...any) string {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
+	defer cancel()
+	script := "(async () => String(await (" + fmt.Sprintf(expression, args...) + ")))()"
+	result, err := chromedp.Run(ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
+	if err != nil {
+		b.t.Fatalf("%.200s: %v", script, err)
+	}
+	return result
+}
+
+func (b *browser) text() string {
+	return strings.Join(strings.Fields(b.eval("document.body.innerText")), " ")
+}
+
+// shows waits until the page's text has each of these in it.
+func (b *browser) shows(wanted ...string) {
+	b.t.Helper()
+	for _, want := range wanted {
+		for deadline := time.Now().Add(browserPatience); !strings.Contains(b.text(), want); time.Sleep(50 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				b.t.Fatalf("%s lacks %q:\n%.4000s", b.eval("location.search"), want, b.text())
+			}
+		}
+	}
+}
+
+// open goes to an address as the browser's Back button does, without loading the scripts again.
+func (b *browser) open(query string) {
+	b.t.Helper()
+	b.eval(`(history.pushState(null, "", %q), dispatchEvent(new PopStateEvent("popstate")), settled())`, "?"+query)
+}
+
+// click chooses the first such element whose text starts so.
+func (b *browser) click(selector, text string) {
+	b.t.Helper()
+	b.shows(text)
+	b.eval("(named(%q, %q).click(), settled())", selector, text)
+}
+
+func (b *browser) choose(selector, value string) {
+	b.t.Helper()
+	b.eval(`(Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("change", {bubbles: true})), settled())`, selector, value)
+}
+
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+	b.eval("settled()")
+}
+
+func (b *browser) drop(name, content string) {
+	b.t.Helper()
+	b.eval(`(() => {
 		const dataTransfer = new DataTransfer();
-		dataTransfer.items.add(new File([%s], %q));
+		dataTransfer.items.add(new File([%q], %q));
 		document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-	})()`, quoted, name))
+	})()`, content, name)
 }
 
-func TestDashboardShowsTheStatementOfDroppedFiles(t *testing.T) {
-	_, url := serve(t, "--data", t.TempDir())
-	b := openBrowser(t, url)
-	b.shows("No jobs yet")
-	files := []string{"../examples/jobs.txt", "../examples/nodes.txt", "../examples/prices.yaml"}
-	for _, path := range files {
-		content, err := os.ReadFile(path)
-		check(t, err)
-		b.drop(path, string(content))
+func (b *browser) loadAxe() {
+	b.t.Helper()
+	if b.eval("typeof axe") == "undefined" {
+		script, err := os.ReadFile("../node_modules/axe-core/axe.min.js")
+		check(b.t, err)
+		_, err = chromedp.Run(b.ctx, chromedp.Evaluate[bool](string(script)+";true"))
+		check(b.t, err)
 	}
-	b.shows("44 read, 44 new")
-	b.shows("price-book, now in force")
-	b.shows("of capacity went")
-
-	b.eval(`(month => { month.value = "2026-11"; month.dispatchEvent(new Event("change", {bubbles: true})); })(document.querySelector("[name=month]"))`)
-	want := statement(t, append(files, "--month", "2026-11")...)
-	b.shows("Charged " + words.Group(*want.Total.Cost) + " USD")
-	for _, row := range strings.Split(output(t, "", binary, append([]string{"statement", "--tz", "UTC", "--month", "2026-11"}, files...)...), "\n")[4:8] {
-		b.shows(strings.Join(strings.Fields(row)[:4], " "))
-	}
-
-	// A line leads to its jobs, which add up to it, and the link can be shared.
-	b.do(chromedp.Click("tbody a"))
-	b.shows("GPU statement by job")
-	b.shows("Charged " + words.Group(*want.Lines[0].Cost) + " USD")
-	b.do(chromedp.Reload())
-	b.shows("account=" + *want.Lines[0].Key["account"])
-	b.eval("history.back()")
-	b.shows("GPU statement by account")
-
-	const hostile = "<img src=x onerror=alert(1)>"
-	b.drop("more.csv", "id,account,start,duration,gpus\n1,"+hostile+",2026-11-05,60,1\n2,a,soon,60,1\n")
-	b.shows(hostile + " 1 0.02")
-	b.shows(`Line 3: start: "soon" is not a time`)
-	b.drop("letter.txt", "Dear reader")
-	b.shows("letter.txt: this is not a kind of file")
 }
 
-func TestProbesReachTheSnapshotTheBusAndTheDashboard(t *testing.T) {
-	_, url := serve(t, "--data", t.TempDir())
-	b := openBrowser(t, url)
-	b.shows("No jobs yet")
-	conn, _, err := websocket.Dial(t.Context(), url+"/ws?topics="+probe.Table, nil) //nolint:bodyclose // the library does
-	check(t, err)
-	defer func() { _ = conn.CloseNow() }()
-
-	telemetry := probe.New("<b>gpu-17")
-	ctx, stop := context.WithCancel(t.Context())
-	reported := make(chan error)
-	go func() { reported <- telemetry.Report(ctx, probe.Reporter{Server: url}) }()
-	if _, message, err := conn.Read(t.Context()); !strings.Contains(string(message), `"kernels_total":0`) {
-		t.Errorf("%s %v", message, err)
+// inspect holds the page as it is to what every page owes its reader, in both themes and at both widths.
+func (b *browser) inspect() {
+	b.t.Helper()
+	b.loadAxe()
+	const switchTheme = `document.querySelector(".tools button").click()`
+	fault := func(what, found string) {
+		if b.t.Helper(); found != "" {
+			b.t.Errorf("%s: %s: %s", b.eval("location.search"), what, found)
+		}
 	}
-	gpu := telemetry.Device("GPU-a")
-	gpu.OutOfMemory()
-	gpu.KernelEnter()
-	gpu.SetVRAM(2<<30, 4<<30)
-	stop() // the last report has them
-	check(t, <-reported)
-	waitForAnswer(t, url+"/api/snapshot", `"vram_total_bytes":4294967296`)
-	b.shows("GPU-a 0 1 1 1 0 2.0 4.0")
-	b.shows("<b>gpu-17 integration.test")
-	b.shows("host 0 0 0 0 0 - -")
+	fault("a failure is shown", b.eval(`document.querySelector("[role=alert]")?.innerText ?? ""`))
+	fault("a value is misspelt", b.eval(`document.body.innerText.match(/.*(undefined|NaN|\[object|could not be drawn).*/)?.[0] ?? ""`))
+	fault("axe-core finds", b.eval("flaws()"))
+	b.do(chromedp.EmulateViewport(phoneWidth, 800))
+	b.eval("(%s, settled())", switchTheme)
+	fault("in the other theme, axe-core finds", b.eval(`flaws({runOnly: ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]})`))
+	fault("it is wider than a phone", b.eval(`document.documentElement.scrollWidth > %d ? document.documentElement.scrollWidth : ""`, phoneWidth))
+	b.do(chromedp.EmulateViewport(desktopWidth, 900))
+	b.eval("(%s, settled())", switchTheme)
+	fault("the console has", b.takeErrors())
 }
 
-func TestDashboardAsksForTheToken(t *testing.T) {
-	dir := t.TempDir()
-	_, url := serve(t, "--data", dir, "--token-file", writeFile(t, dir, "token", "open-sesame"))
-	b := openBrowser(t, url)
-	for _, step := range [][2]string{{"wrong", "does not accept that token"}, {"open-sesame", "No jobs yet"}} {
-		b.shows("This server needs a token")
-		b.do(chromedp.SetValue("[name=token]", step[0]), chromedp.Click("#sign-in button"))
-		b.shows(step[1])
+// walk inspects each of some pages.
+func (b *browser) walk(queries ...string) {
+	b.t.Helper()
+	for _, query := range queries {
+		b.open(query)
+		b.inspect()
 	}
 }

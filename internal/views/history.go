@@ -85,7 +85,7 @@ func (s *Samples) History(node string, uuids []string, window fleet.Span) (*Node
 		return h, nil
 	}
 	points, err := rowsOf[historyPoint](s, fmt.Sprintf(`SELECT gpu, reading, "time", arg_min(mean, rank) AS mean FROM (%s)
-		WHERE isfinite(mean) AND gpu IS NOT NULL GROUP BY ALL QUALIFY dense_rank() OVER (ORDER BY gpu) <= %d ORDER BY gpu`, strings.Join(selects, " UNION ALL "), maxHistoryGPUs))
+		WHERE isfinite(mean) AND gpu IS NOT NULL GROUP BY 1, 2, 3 QUALIFY dense_rank() OVER (ORDER BY gpu) <= %d ORDER BY gpu`, strings.Join(selects, " UNION ALL "), maxHistoryGPUs))
 	h.fill(points)
 	return h, err
 }

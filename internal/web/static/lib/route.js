@@ -4,7 +4,7 @@ import { isEmpty, session, update } from "./session.js";
 
 export const windowKeys = ["month", "since", "from", "to", "range"];
 /** These follow the reader from page to page. */
-const sharedKeys = [...windowKeys, "tz", "rate"];
+const sharedKeys = [...windowKeys, "tz", "rate", "currency"];
 
 const current = () => new URLSearchParams(location.search);
 
@@ -56,7 +56,7 @@ export function chosenWindow() {
 export const windowParams = () => ({ ...chosenWindow(), tz: param("tz") });
 
 /** What statements, jobs and findings are asked with. @returns {Params} */
-export const selection = () => ({ ...windowParams(), ...paramsNamed(["where", "account", "rate", "currency", "spread", "until_seen", "origin"]) });
+export const selection = () => ({ ...windowParams(), ...paramsNamed(["where", "account", "rate", "currency", "prices", "spread", "until_seen", "origin"]) });
 
 /** @param {string} address */
 export function go(address) {

@@ -35,6 +35,12 @@ export function hours(seconds) {
   return hundredths === 0n && nanoseconds > 0n ? "<0.01" : grouped(unscaled(hundredths, 2));
 }
 
+/** Rounds half away from zero. @param {string} decimal with up to 18 decimals @param {number} places */
+export function rounded(decimal, places) {
+  const [units, step] = [scaled(decimal, 18), 10n ** BigInt(18 - places)];
+  return grouped(unscaled((units + (units < 0n ? -step : step) / 2n) / step, places));
+}
+
 /** @param {string | null | undefined} amount @param {string | null} [currency] */
 export function money(amount, currency) {
   return amount === null || amount === undefined ? "unpriced" : grouped(amount) + (currency ? ` ${currency}` : "");

@@ -4,11 +4,11 @@ import { download, posting } from "../lib/api.js";
 import { kind } from "../lib/colours.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
-import { go, here, param, to } from "../lib/route.js";
+import { go, here, param } from "../lib/route.js";
 import { hasSamples } from "../lib/session.js";
 import { count, instant } from "../lib/spell.js";
 import { Chart } from "../parts/chart.js";
-import { Action, Card, Choice, changed, Empty, Heading, submitted, when } from "../parts/layout.js";
+import { Action, Card, changed, Empty, Heading, submitted, Tabs, when } from "../parts/layout.js";
 import { Pager, table } from "../parts/table.js";
 import { LogSearch } from "./log-search.js";
 
@@ -24,8 +24,7 @@ export function ExplorePage() {
   if (!hasSamples()) {
     return html`<${Heading} question="Explore" /><${Empty} title="This build has no sample store">SQL and logs need a gputally that was built with cgo.<//>`;
   }
-  return html`<${Choice} look="tabs" label="SQL or logs" name="tab" choices=${{ sql: "SQL", logs: "Logs" }} address=${(/** @type {Params} */ tab) => to("explore", tab)} />
-    ${param("tab") === "logs" ? html`<${LogSearch} />` : html`<${Query} />`}`;
+  return html`<${Tabs} views=${{ SQL: Query, Logs: LogSearch }} />`;
 }
 
 function Query() {

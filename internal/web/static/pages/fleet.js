@@ -3,16 +3,16 @@ import { html } from "../lib/html.js";
 import { go, here, param, to, toJobs } from "../lib/route.js";
 import { count, grouped, instant, money } from "../lib/spell.js";
 import { colourings, FleetMap } from "../parts/fleet-map.js";
-import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, when } from "../parts/layout.js";
+import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, Tabs, when } from "../parts/layout.js";
 import { Probes } from "../parts/probes.js";
 import { Pager, page } from "../parts/table.js";
-import { Damage } from "./hardware.js";
+import { DamagePage } from "./hardware.js";
 import { NodePage } from "./node.js";
 
 const nodesPerPage = 4096;
 
 export function FleetPage() {
-  return param("node") ? html`<${NodePage} name=${param("node")} />` : html`<${Fleet} />`;
+  return param("node") ? html`<${NodePage} name=${param("node")} />` : html`<${Tabs} views=${{ Now: Fleet, Damage: DamagePage }} />`;
 }
 
 function Fleet() {
@@ -22,7 +22,6 @@ function Fleet() {
   return html`<${Heading} question="What is every GPU doing now?" answer=${fleet && summary(fleet.total)}
       note=${fleet && `${count(fleet.node_count, "node")}, as of ${instant(fleet.time)}`} />
     ${when(answer, (data) => (data.total.gpus > 0 || param("pool") ? html`<${Now} fleet=${data} />` : html`<${NoGPUs} />`))}
-    <${Damage} />
     <${Probes} />`;
 }
 
@@ -48,7 +47,7 @@ function Now({ fleet }) {
   const stats = [
     { name: "Active", value: seen(total.active), href: running, note: reports && `${grouped(total.held)} are held` },
     { name: "Held but idle", value: seen(total.held_idle), href: here({ colour: "state" }), note: reports && `${grouped(total.idle - total.held_idle)} more are free` },
-    { name: "With a fault", value: seen(total.faulty), href: "#damage", note: reports && `${grouped(total.lost)} lost` },
+    { name: "With a fault", value: seen(total.faulty), href: to("fleet", { tab: "damage" }), note: reports && `${grouped(total.lost)} lost` },
     { name: "Not reporting", value: grouped(total.unknown), href: to("setup") },
     reports && { name: "Idle now, all pools", value: money(fleet.idle_cost_per_hour), unit: `${currency}/h`, href: to("findings"), note: currency && `of ${money(fleet.cost_per_hour)}` },
   ];

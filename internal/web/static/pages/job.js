@@ -2,7 +2,7 @@ import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, param, paramsNamed, to, toJobs } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
-import { clock, count, hours, money, span, title } from "../lib/spell.js";
+import { clock, count, hours, money, rounded, span, title } from "../lib/spell.js";
 import { Legend, painted, Stack, share } from "../parts/bars.js";
 import { FindingList } from "../parts/finding-list.js";
 import { badge, Card, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
@@ -82,7 +82,7 @@ function Life({ job, currency }) {
     { name: "Held", value: hours(job.gpu_seconds), unit: "GPU-hours" },
     { name: "GPUs", value: gpusOf(attempts[attempts.length - 1]) },
     { name: "Attempts or pods", value: attempts.length },
-    { name: "Energy", value: statement?.total.energy_kwh?.toFixed(1), unit: "kWh" },
+    { name: "Energy", value: statement?.total.energy_kwh && rounded(statement.total.energy_kwh, 1), unit: "kWh" },
   ];
   return html`<${Stats} stats=${stats} />
     ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(to("runs", { run: run.run }), `See run ${run.run}`)}</p>`)}

@@ -3,7 +3,7 @@ import { html } from "../lib/html.js";
 import { filters, param, selection, to, toJob, toJobs } from "../lib/route.js";
 import { clock, count, hours, money, span, windowOf } from "../lib/spell.js";
 import { Filters } from "../parts/filters.js";
-import { Card, Choice, Empty, Heading, link, Warnings, when } from "../parts/layout.js";
+import { Card, Empty, Heading, link, Tabs, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { gpusOf, JobPage, stateBadge } from "./job.js";
 import { Queues } from "./queues.js";
@@ -13,8 +13,7 @@ const limit = 50;
 export function JobsPage() {
   if (param("job")) return html`<${JobPage} id=${param("job")} />`;
   if (param("q")) return html`<${Search} text=${param("q")} />`;
-  return html`<${Choice} look="tabs" label="Jobs or queues" name="tab" choices=${{ jobs: "Jobs", queues: "Queues" }} />
-    ${param("tab") === "queues" ? html`<${Queues} />` : html`<${Jobs} />`}`;
+  return html`<${Tabs} views=${{ Jobs, Queues }} />`;
 }
 
 /** A value that filters the list by itself. @param {string} key @param {string | null} value */

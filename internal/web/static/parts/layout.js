@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { messageOf } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
-import { here, param, to } from "../lib/route.js";
+import { filters, here, pageName, param, to } from "../lib/route.js";
 import { instant } from "../lib/spell.js";
 
 /** The question that a page answers, and the answer. @param {{question: string, answer?: Children, note?: Children, children?: Children}} props */
@@ -109,6 +109,14 @@ export function Choice({ label, name, choices, look = "segments", address = here
   return html`<div class=${look} role="group" aria-label=${label}>${Object.entries(choices).map(
     ([value, text]) => html`<a href=${address({ [name]: value })} aria-current=${value === chosen ? "true" : undefined}>${text}</a>`,
   )}</div>`;
+}
+
+/** Shows the view that the URL names in lower case, or else the first. @param {{views: Record<string, () => Children>}} props */
+export function Tabs({ views }) {
+  const choices = Object.fromEntries(Object.keys(views).map((name) => [name.toLowerCase(), name]));
+  /** @param {Params} tab */
+  const address = (tab) => to(pageName(), { ...tab, where: filters() });
+  return html`<${Choice} look="tabs" label="Views" name="tab" choices=${choices} address=${address} /><${views[choices[choiceOf("tab", choices)]]} />`;
 }
 
 /** @param {string} name @param {object} choices */

@@ -1,0 +1,83 @@
+// Nodes and GPUs, by the damage that they did to jobs.
+
+import { useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { paramsNamed, to, toJob, windowParams } from "../lib/route.js";
+import { count, grouped, hours, money, windowOf } from "../lib/spell.js";
+import { lossOf } from "../parts/finding-list.js";
+import { badge, Card, Command, Empty, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
+import { Pager, page, table } from "../parts/table.js";
+
+const limit = 50;
+const shownJobs = 3;
+
+/** @param {Params} [params] @returns {Answer<NodeList>} */
+const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...paramsNamed(["rate", "currency"]), ...params });
+
+/** @param {Damage} damage */
+const didHarm = (damage) => damage.faults + damage.findings.length > 0;
+
+/** @param {string[]} ids */
+function jobLinks(ids) {
+  /** @param {string} id */
+  const address = (id) => (id.startsWith("run ") ? to("runs", { run: id.slice(4) }) : toJob(id));
+  const links = ids.slice(0, shownJobs).map((id, i) => html`${i > 0 && ", "}${link(address(id), id)}`);
+  return ids.length === 0 ? "–" : html`${links}${ids.length > shownJobs && ` and ${ids.length - shownJobs} more`}`;
+}
+
+/** @param {string | null} currency @returns {import("../parts/table.js").Column<Damage>[]} */
+const damageColumns = (currency) => [
+  ["Faults", (d) => html`${d.fault_names.slice(0, 3).join(", ") || "–"} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`],
+  ["Killed", (d) => jobLinks(d.jobs_killed), "wraps"],
+  ["Slowed", (d) => jobLinks(d.jobs_slowed), "wraps"],
+  ["GPU-hours lost", (d) => hours(d.gpu_seconds), "figure"],
+  [`Cost ${currency ?? ""}`, (d) => (d.findings.length > 0 && d.cost ? link(to("findings", { id: d.findings[0] }), money(d.cost)) : money(d.cost)), "figure"],
+];
+
+export function DamagePage() {
+  const answer = useDamage(page(limit));
+  const list = answer.data;
+  /** @param {NodeList} list */
+  function draw({ nodes, damaged, currency, warnings }) {
+    if (damaged === 0) return html`<${Empty} title="No node is known to have done harm">Faults come from agents, kernel logs and dcgm-exporter, and slow nodes from training runs. Try a longer time range.<//>`;
+    return html`<${Card} title="Hardware by damage" note="Faults of users' own code do not count. Choose a node for the command that drains it.">
+        ${table("Hardware by damage", nodes.filter(didHarm), [
+          ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
+          ...damageColumns(currency),
+          ["What to do", (n) => n.advice ?? "Watch it.", "prose"],
+        ])}
+        <${Pager} count=${damaged} limit=${limit} />
+      <//>
+      <${Warnings} warnings=${warnings} />`;
+  }
+  return html`<${Heading} question="Which node should be pulled?" answer=${list && summary(list)} note=${list && windowOf(list)} />${when(answer, draw)}`;
+}
+
+/** @param {NodeList} list */
+function summary({ nodes: [worst], damaged, node_count: all, currency }) {
+  if (damaged === 0) return `None of the ${count(all, "node")}.`;
+  const first = worst && Number(worst.gpu_seconds) > 0 ? ` ${worst.node} cost jobs ${lossOf(worst, currency)}.` : "";
+  return `${grouped(damaged)} of ${count(all, "node")} had a fault or slowed a job.${first}`;
+}
+
+/** The list cannot be asked for one node, and those that did harm come first. */
+const maxDamaged = 500;
+
+/** @param {{node: string}} props */
+export function NodeDamage({ node }) {
+  const { data } = useDamage({ limit: maxDamaged });
+  const damage = data?.nodes.find((other) => other.node.toLowerCase() === node.toLowerCase());
+  if (!data || !damage || !didHarm(damage)) return null;
+  const stats = [
+    { name: "Cost to jobs", value: money(damage.cost), unit: data.currency, note: `${hours(damage.gpu_seconds)} GPU-hours` },
+    { name: "Faults", value: grouped(damage.faults), note: `${grouped(damage.open_faults)} still open` },
+    { name: "Jobs killed", value: grouped(damage.jobs_killed.length), note: jobLinks(damage.jobs_killed) },
+    { name: "Jobs slowed", value: grouped(damage.jobs_slowed.length), note: jobLinks(damage.jobs_slowed) },
+  ];
+  return html`<${Card} title="Damage" note=${windowOf(data)}>
+    <${Stats} stats=${stats} />
+    ${damage.advice && html`<p class="notice warn">${damage.advice}</p>`}
+    ${damage.command && html`<${Command} text=${damage.command} />`}
+    ${damage.gpus.length > 0 && table("Damage by GPU", damage.gpus, [["GPU", ({ gpu }) => gpu], ...damageColumns(data.currency)])}
+  <//>`;
+}

@@ -1,0 +1,1 @@
+export const Periods = () => null, Adjustments = Periods;

@@ -1,0 +1,89 @@
+import { useState } from "preact/hooks";
+import { call, messageOf, posting } from "../lib/api.js";
+import { html } from "../lib/html.js";
+import { announce } from "../lib/live.js";
+import { param, to, toJob, toJobs } from "../lib/route.js";
+import { mayWrite, seesAll } from "../lib/session.js";
+import { clock, hours, money, title } from "../lib/spell.js";
+import { badge, known, submitted } from "./layout.js";
+
+/** @type {Record<string, string>} */
+const kindNames = { idle: "Idle holder", stranded: "Stranded GPUs", fault: "Lost to a fault", imbalance: "Uneven work", network: "Slow network" };
+
+/** @param {string} kind */
+export const kindName = (kind) => kindNames[kind] ?? title(kind);
+
+/** @param {Finding} finding */
+export const toFinding = ({ id }) => to("findings", { id });
+
+/** What was lost, in money if it has a price. @param {Loss} loss @param {string | null} currency */
+export const lossOf = (loss, currency) => (loss.cost === null ? `${hours(loss.gpu_seconds)} GPU-hours` : money(loss.cost, currency));
+
+/** @param {Finding} finding */
+function labels(finding) {
+  return html`<span class="labels"><b>${kindName(finding.kind)}</b> <span class="quiet">${finding.owner}</span>
+    ${finding.ongoing_since && badge("ongoing", "bad")}${finding.status !== "open" && badge(finding.status)}</span>`;
+}
+
+/** @param {Finding} finding @param {string | null} currency */
+function amount(finding, currency) {
+  return html`<span class="figure"><b>${known(money(finding.cost, currency))}</b><span class="quiet">${hours(finding.gpu_seconds)} GPU-hours</span></span>`;
+}
+
+/** Each leads to its evidence. @param {{found: FindingPage}} props */
+export function FindingLinks({ found: { findings, currency } }) {
+  return html`<div class="findings">${findings.map(
+    (finding) => html`<a class="finding" href=${toFinding(finding)}>${labels(finding)}<span class="says">${finding.summary}</span>${amount(finding, currency)}</a>`,
+  )}</div>`;
+}
+
+/** Each opens to its evidence, and can be reviewed. @param {{found: FindingPage}} props */
+export function FindingList({ found: { findings, currency } }) {
+  return html`<div class="findings">${findings.map(
+    (finding) => html`<details key=${finding.id} open=${finding.id === param("id")}>
+      <summary class="finding">${labels(finding)}<span class="says">${finding.summary}</span>${amount(finding, currency)}</summary>
+      <${Evidence} finding=${finding} />
+    </details>`,
+  )}</div>`;
+}
+
+/** @param {{finding: Finding}} props */
+function Evidence({ finding }) {
+  const { job, run, account, review } = finding;
+  const leads = [
+    job && [`job ${job.id}`, toJob(job.id, job.cluster)],
+    run && [`run ${run}`, to("runs", { run })],
+    account && [`account ${account}`, toJobs({ account })],
+    finding.kind === "stranded" && ["queues", to("jobs", { tab: "queues" })],
+    ...(seesAll() ? finding.nodes.slice(0, 8) : []).map((node) => [`node ${node}`, to("fleet", { node })]),
+    finding.id !== param("id") && ["link to this finding", toFinding(finding)],
+  ];
+  return html`<div class="rows evidence">
+    <p class="notice plain"><b>Next step:</b> ${finding.next_step}</p>
+    <ul><li>From ${clock(finding.from)} to ${clock(finding.to)}. Cause: ${finding.cause}.</li>${finding.evidence.map((text) => html`<li>${text}</li>`)}</ul>
+    <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
+    ${review && html`<p class="quiet">${review.status === "open" ? "Reopened" : title(review.status)} ${clock(review.at)}${review.by && ` by ${review.by}`}${review.reason && `: ${review.reason}`}</p>`}
+    ${mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
+  </div>`;
+}
+
+const verbs = { acknowledged: "Acknowledge", muted: "Mute", open: "Reopen" };
+
+/** @param {{finding: {id: string, status: string}}} props */
+export function Reviewer({ finding: { id, status: present } }) {
+  const [failure, setFailure] = useState("");
+  /** @param {Record<string, string>} fields */
+  async function review({ status, reason }) {
+    try {
+      await call("findings/reviews", {}, posting({ id, status, reason }));
+      announce("resync");
+    } catch (error) {
+      setFailure(messageOf(error));
+    }
+  }
+  return html`<form class="toolbar" onSubmit=${submitted(review)}>
+    <input class="grow" name="reason" aria-label="Reason" placeholder="Why, for whoever reads this next" maxlength="500" autocomplete="off" />
+    ${Object.entries(verbs).map(([status, verb]) => status !== present && html`<button name="status" value=${status}>${verb}</button>`)}
+    ${failure && html`<span class="failed" role="alert">${failure}</span>`}
+  </form>`;
+}
