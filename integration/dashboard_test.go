@@ -173,20 +173,21 @@ func TestDashboardIsLiveAndCatchesUp(t *testing.T) {
 	b.excuse("status of 401")
 	b.shows("Live")
 
-	// Pages also ask again after some seconds with no news. With their clock held, only the WebSocket can move them.
-	const holdClock = "(window.ahead = 0, Date.now = ((now) => () => now + ahead)(Date.now() + 10000))"
+	// Pages also ask again after some seconds with no news. Without that, only the WebSocket can move them.
+	b.open("page=runs")
+	b.eval(`import("/static/lib/answer.js").then(({fresh}) => (fresh.readings.most = Infinity))`)
+	b.open("page=fleet")
 	report := func(gpu, busy int) {
 		t.Helper()
 		write := fmt.Sprintf("gpu_readings,node=n1,uuid=GPU-%d index=%[1]d,utilization_percent=%d,period_seconds=300\n", gpu, busy)
 		output(t, write, binary, "import", "-", "--server", url, "--token-file", token)
 	}
-	b.eval(holdClock)
 	report(0, 90)
 	b.shows("1 of 1 GPU")
 
 	network.cut(true)
 	b.shows("Reconnecting", "figures may be stale")
-	b.eval("ahead += 600000")
+	b.eval(`import("/static/lib/live.js").then(({announce}) => announce("samples"))`)
 	b.shows("Stale: this is as of", "1 of 1 GPU")
 	report(1, 73)
 	network.cut(false)
