@@ -199,7 +199,7 @@ func (b *browser) loadAxe() {
 func (b *browser) inspect() {
 	b.t.Helper()
 	b.loadAxe()
-	const switchTheme = `document.querySelector(".tools button").click()`
+	const switchTheme = `import("/static/lib/colours.js").then(({switchTheme}) => (switchTheme(), settled()))`
 	fault := func(what, found string) {
 		if b.t.Helper(); found != "" {
 			b.t.Errorf("%s: %s: %s", b.eval("location.search"), what, found)
@@ -209,11 +209,11 @@ func (b *browser) inspect() {
 	fault("a value is misspelt", b.eval(`document.body.innerText.match(/.*(undefined|NaN|\[object|could not be drawn).*/)?.[0] ?? ""`))
 	fault("axe-core finds", b.eval("flaws()"))
 	b.do(chromedp.EmulateViewport(phoneWidth, 800))
-	b.eval("(%s, settled())", switchTheme)
+	b.eval(switchTheme)
 	fault("in the other theme, axe-core finds", b.eval(`flaws({runOnly: ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]})`))
 	fault("it is wider than a phone", b.eval(`document.documentElement.scrollWidth > %d ? document.documentElement.scrollWidth : ""`, phoneWidth))
 	b.do(chromedp.EmulateViewport(desktopWidth, 900))
-	b.eval("(%s, settled())", switchTheme)
+	b.eval(switchTheme)
 	fault("the console has", b.takeErrors())
 }
 

@@ -201,7 +201,7 @@ func TestDashboardIsLiveAndCatchesUp(t *testing.T) {
 	b.shows("What is n1 doing", "GPU 1 is GPU-1")
 	b.press("gj")
 	b.shows("Which jobs held the GPUs?")
-	b.press("/n1" + kb.Enter)
+	b.press("/" + kb.Backspace + "n1" + kb.Enter) // chromedp types a key even if the page has taken it
 	b.shows("node n1")
 }
 
