@@ -47,7 +47,8 @@ function Page() {
     // The link that was followed is gone, and the keyboard would start again from the top.
     if (document.activeElement === document.body && history.length > 1) document.querySelector("main")?.focus({ preventScroll: true });
   }, []);
-  if (error) return html`<${Heading} question="This page could not be drawn" answer=${messageOf(error)} note="Reload it. If that does not help, the gputally command gives the same answers." />`;
+  if (error)
+    return html`<${Heading} question="This page could not be drawn" answer=${messageOf(error)} note="Reload it. If that does not help, the gputally command gives the same answers." />`;
   if (!page) return html`<${Heading} question="There is no such page" answer=${link(to("overview"), "Go to the overview")} />`;
   if (page.ofAllAccounts && !seesAll()) {
     return html`<${Heading} question=${page.title} /><${Empty} title="This page is of all accounts">Your token is limited to some. Sign in with another to see it.<//>`;
@@ -58,7 +59,11 @@ function Page() {
 /** Notices when an empty server gets its first data. */
 function SourcesWatcher() {
   /** @type {Answer<Sources>} */
-  const { data } = useAnswer(seesAll() ? "sources" : null, sourcesQuery, { on: ["events", "samples", "verdict"], least: session.sources?.attempts ? 60_000 : 2000, most: 60_000 });
+  const { data } = useAnswer(seesAll() ? "sources" : null, sourcesQuery, {
+    on: ["events", "samples", "verdict"],
+    least: session.sources?.attempts ? 60_000 : 2000,
+    most: 60_000,
+  });
   useEffect(() => void (data && update({ sources: data })), [data]);
   return null;
 }

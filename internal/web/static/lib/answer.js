@@ -30,7 +30,9 @@ const rest = 5;
  */
 export function useAnswer(path, params = {}, freshness = fresh.books, body = undefined) {
   const key = path && `${path}?${encode(params)} ${JSON.stringify(body)}`;
-  const [state, setState] = useState(/** @type {Omit<Answer<T>, "loading"> & {key: string | null}} */ ({ key: null, data: null, error: null, at: 0 }));
+  const [state, setState] = useState(
+    /** @type {Omit<Answer<T>, "loading"> & {key: string | null}} */ ({ key: null, data: null, error: null, at: 0 }),
+  );
   useEffect(() => {
     if (!path) return;
     return keepAsking(freshness, async (signal) => {

@@ -56,7 +56,10 @@ export function chosenWindow() {
 export const windowParams = () => ({ ...chosenWindow(), tz: param("tz") });
 
 /** What statements, jobs and findings are asked with. @returns {Params} */
-export const selection = () => ({ ...windowParams(), ...paramsNamed(["where", "account", "rate", "currency", "prices", "spread", "until_seen", "origin"]) });
+export const selection = () => ({
+  ...windowParams(),
+  ...paramsNamed(["where", "account", "rate", "currency", "prices", "spread", "until_seen", "origin"]),
+});
 
 /** @param {string} address */
 export function go(address) {

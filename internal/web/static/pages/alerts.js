@@ -1,1 +1,85 @@
-export const Alerts = () => null;
+import { useState } from "preact/hooks";
+import { useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { during, to, toJob, toJobs } from "../lib/route.js";
+import { mayWrite, seesAll } from "../lib/session.js";
+import { count, grouped, instant, span } from "../lib/spell.js";
+import { Reviewer, reviewed } from "../parts/finding-list.js";
+import { badge, Card, Choice, choiceOf, Empty, Heading, Warnings, when } from "../parts/layout.js";
+import { Pager, page, table } from "../parts/table.js";
+
+const limit = 25;
+const states = { "": "All", firing: "Firing", pending: "Pending", resolved: "Resolved" };
+
+/** @type {Record<string, "bad" | "warn">} */
+const severityTones = { critical: "bad", warning: "warn" };
+
+/** Alerts are judged on the server's own clock, which sends no news. @type {import("../lib/answer.js").Freshness} */
+const freshness = { on: ["events", "verdict"], least: 5000, most: 10_000 };
+
+export function Alerts() {
+  /** @type {Answer<AlertList>} */
+  const answer = useAnswer("alerts", { state: choiceOf("state", states), ...page(limit) }, freshness);
+  return html`<${Heading} question="What needs someone now?" answer=${answer.data && summary(answer.data)} note="As of now. The time range does not apply." />
+    ${when(answer, (list) => html`<div class="columns aside"><${List} list=${list} /><${Rules} rules=${list.rules} /></div><${Warnings} warnings=${list.warnings} />`)}`;
+}
+
+/** @param {AlertList} list */
+function summary({ rules }) {
+  const firing = rules.reduce((total, rule) => total + rule.firing, 0);
+  const broken = rules.filter((rule) => rule.error).length;
+  const doubt = broken > 0 ? ` ${count(broken, "rule")} could not be checked.` : "";
+  return (firing === 0 ? "No alert is firing." : `${count(firing, "alert")} ${firing === 1 ? "is" : "are"} firing.`) + doubt;
+}
+
+/** @param {{list: AlertList}} props */
+function List({ list: { alerts, alert_count: all } }) {
+  return html`<${Card} title=${count(all, "alert")} actions=${html`<${Choice} label="State" name="state" choices=${states} />`}>
+    <div class="findings">${alerts.map((alert) => html`<${AlertRow} key=${alert.id} alert=${alert} />`)}</div>
+    ${all === 0 && html`<${Empty} title="Nothing here">Rules are checked all the time. Add your own, and where to send them, under <code>alerts</code> in the server's configuration.<//>`}
+    <${Pager} count=${all} limit=${limit} />
+  <//>`;
+}
+
+/** @param {{alert: Alert}} props */
+function AlertRow({ alert }) {
+  const [open, setOpen] = useState(false);
+  const tone = alert.state === "resolved" ? "good" : alert.state === "firing" ? severityTones[alert.severity] : "plain";
+  const lasted = span(Math.max(0, (alert.resolved_at ? Date.parse(alert.resolved_at) : Date.now()) - Date.parse(alert.since)) / 1000);
+  return html`<details onToggle=${() => setOpen(true)}>
+    <summary class="finding">
+      <span class="labels"><b>${alert.rule}</b> <span class="quiet">${alert.account}</span> ${badge(alert.state === "firing" ? alert.severity : alert.state, tone)}</span>
+      <span class="says">${alert.summary}</span>
+      <span class="figure"><b>${lasted}</b><span class="quiet">from ${instant(alert.since).slice(5, 16)}</span></span>
+    </summary>
+    ${open && html`<${Details} alert=${alert} />`}
+  </details>`;
+}
+
+/** @param {{alert: Alert}} props */
+function Details({ alert: { description, labels, account, finding: id, since } }) {
+  const window = during({ from: since });
+  /** @type {Answer<FindingPage>} */
+  const finding = useAnswer(id && "findings", { id, status: "all" }).data?.findings[0];
+  const leads = [
+    id && ["the finding", to("findings", { ...window, id })],
+    labels.job && [`job ${labels.job}`, toJob(labels.job, labels.cluster)],
+    labels.run && [`run ${labels.run}`, to("runs", { run: labels.run })],
+    labels.node && seesAll() && [`node ${labels.node}`, to("fleet", { node: labels.node })],
+    account && [`account ${account}`, toJobs({ account })],
+  ];
+  return html`<div class="rows evidence">
+    ${description && html`<p class="notice plain">${description}</p>`}
+    <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
+    ${finding && reviewed(finding)}
+    ${finding && mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
+  </div>`;
+}
+
+/** @param {{rules: AlertList["rules"]}} props */
+function Rules({ rules }) {
+  return html`<${Card} title="Rules">${table("Rules", rules, [
+    ["Name", (rule) => html`${rule.name}${!rule.builtin && html` ${badge("yours")}`}${rule.error && html`<div class="failed">${rule.error}</div>`}`, "wraps"],
+    ["Firing", (rule) => (rule.error ? null : rule.firing > 0 ? html`<b>${grouped(rule.firing)}</b>` : "0"), "figure"],
+  ])}<//>`;
+}

@@ -12,7 +12,8 @@ import { Pager, page, table } from "../parts/table.js";
 import { Trend } from "../parts/trend.js";
 import { Budgets } from "./budgets.js";
 import { NoJobs } from "./jobs.js";
-import { Adjustments, Periods } from "./periods.js";
+import { Periods } from "./periods.js";
+import { Adjustments } from "../parts/adjustments.js";
 import { Prices } from "./prices.js";
 
 const limit = 100;
@@ -29,20 +30,24 @@ function Statement() {
   const answer = useAnswer("statement", { ...asked, ...page(limit) });
   const statement = answer.data;
   const downloads = Object.entries(formats).map(
-    ([name, [format, ending]]) => html`<${Action} run=${() => download(`statement.${ending}`, "statement", { ...asked, format })}>${name}<//>`,
+    ([name, [format, ending]]) =>
+      html`<${Action} run=${() => download(`statement.${ending}`, "statement", { ...asked, format })}>${name}<//>`,
   );
   /** @param {Statement} statement */
   function draw(statement) {
-    if (statement.line_count === 0) return html`<${NoJobs} /><${Adjustments} statement=${statement} />`;
+    const adjustments = statement.billing && html`<${Adjustments} ...${statement.billing} currency=${statement.currency} />`;
+    if (statement.line_count === 0) return html`<${NoJobs} />${adjustments}`;
     return html`<${Stats} stats=${figures(statement)} />
       <${Card} title="GPU statement by ${statement.by.join(" and ")}" actions=${html`<span class="quiet">Download</span>${downloads}`}>
         <${Lines} statement=${statement} /><${Pager} count=${statement.line_count} limit=${limit} />
       <//>
-      <${Adjustments} statement=${statement} />
+      ${adjustments}
       <${Trend} statement=${statement} />
       <${Warnings} warnings=${statement.warnings} />`;
   }
-  const note = statement && html`${windowOf(statement)} ${statement.billing && badge(statement.billing.closed ? "closed" : "open", statement.billing.closed ? "good" : "plain")}`;
+  const note =
+    statement &&
+    html`${windowOf(statement)} ${statement.billing && badge(statement.billing.closed ? "closed" : "open", statement.billing.closed ? "good" : "plain")}`;
   return html`<${Heading} question="Who owes what?" answer=${statement && summary(statement)} note=${note} />
     <div class="toolbar apart"><${Filters} /><${Grouping} by=${by.split(",")} /></div>
     ${when(answer, draw)}`;
@@ -58,19 +63,38 @@ function summary({ total, currency }) {
 /** @param {Statement} statement */
 function figures({ total, currency, billing }) {
   const unpriced = total.cost !== null && total.unpriced_gpu_seconds !== "0";
-  const unallocated = total.spread ? "with unallocated GPUs" : total.unallocated_cost && !param("unallocated") && `${money(total.unallocated_cost)} more is unallocated`;
+  const unallocated = total.spread
+    ? "with unallocated GPUs"
+    : total.unallocated_cost && !param("unallocated") && `${money(total.unallocated_cost)} more is unallocated`;
   return [
     { name: "Charged", value: money(total.cost), unit: currency, href: toJobs(), note: unallocated },
-    !!billing?.adjustments.length && { name: "Due", value: money(billing.due), unit: currency, note: `after ${count(billing.adjustments.length, "adjustment")}` },
+    !!billing?.adjustments.length && {
+      name: "Due",
+      value: money(billing.due),
+      unit: currency,
+      note: `after ${count(billing.adjustments.length, "adjustment")}`,
+    },
     { name: "Held", value: hours(total.gpu_seconds), unit: "GPU-hours", href: toJobs(), note: `by ${count(total.jobs, "job")}` },
-    unpriced && { name: "Unpriced", value: hours(total.unpriced_gpu_seconds), unit: "GPU-hours", href: here({ tab: "prices" }), note: "not in the total" },
-    total.hardware_cost !== null && { name: "Hardware cost", value: money(total.hardware_cost), unit: currency, note: recovery(total.unrecovered) },
+    unpriced && {
+      name: "Unpriced",
+      value: hours(total.unpriced_gpu_seconds),
+      unit: "GPU-hours",
+      href: here({ tab: "prices" }),
+      note: "not in the total",
+    },
+    total.hardware_cost !== null && {
+      name: "Hardware cost",
+      value: money(total.hardware_cost),
+      unit: currency,
+      note: recovery(total.unrecovered),
+    },
     { name: "Covered by telemetry", value: total.coverage_percent && `${total.coverage_percent}%`, note: "of the held time" },
   ];
 }
 
 /** @param {string | null} unrecovered */
-const recovery = (unrecovered) => unrecovered && (unrecovered.startsWith("-") ? `${money(unrecovered.slice(1))} more was charged` : `${money(unrecovered)} is unrecovered`);
+const recovery = (unrecovered) =>
+  unrecovered && (unrecovered.startsWith("-") ? `${money(unrecovered.slice(1))} more was charged` : `${money(unrecovered)} is unrecovered`);
 
 /** @param {{by: string[]}} props */
 function Grouping({ by }) {
@@ -108,7 +132,9 @@ function Lines({ statement: { by, lines, total, currency } }) {
   function name(line, key, place) {
     if (line === sum || line.unallocated) return place > 0 ? "" : line === sum ? "Total" : "Unallocated";
     const text = line.key[key] ?? known(null);
-    return line.jobs === 0 ? text : link(line.job ? jobsOf(line) : here({ page: "costs", by: "job", unallocated: "", where: narrowed(line.key) }), text);
+    return line.jobs === 0
+      ? text
+      : link(line.job ? jobsOf(line) : here({ page: "costs", by: "job", unallocated: "", where: narrowed(line.key) }), text);
   }
   /** @type {import("../parts/table.js").Column<Line>[]} */
   const keys = by.map((key, place) => [title(key), (line) => name(line, key, place)]);
@@ -126,8 +152,11 @@ function Lines({ statement: { by, lines, total, currency } }) {
       currency !== null && total.unpriced_gpu_seconds !== "0" && figure("Unpriced hours", (line) => hours(line.unpriced_gpu_seconds)),
       figure("Share", (line) => `${line.percent}%`),
       ["Held time", (line) => line !== sum && html`<${Stack} parts=${heldParts(line)} whole=${whole} />`, "bar"],
-      lines.some((line) => line.split.unallocated) && figure("Unallocated hours", (line) => line.split.unallocated && hours(line.split.unallocated)),
-      !!currency && isObserved(total) && figure(`Idle ${currency}`, (line) => (line.jobs === 0 ? "" : isObserved(line) ? money(line.split_cost?.idle) : null)),
+      lines.some((line) => line.split.unallocated) &&
+        figure("Unallocated hours", (line) => line.split.unallocated && hours(line.split.unallocated)),
+      !!currency &&
+        isObserved(total) &&
+        figure(`Idle ${currency}`, (line) => (line.jobs === 0 ? "" : isObserved(line) ? money(line.split_cost?.idle) : null)),
       total.energy_kwh !== null && figure("kWh", (line) => (line.jobs === 0 ? "" : line.energy_kwh && rounded(line.energy_kwh, 0))),
       figure("Wait p50", (line) => span(line.wait.median_seconds)),
       figure("p95", (line) => span(line.wait.p95_seconds)),

@@ -9,13 +9,15 @@ import { hasSamples } from "../lib/session.js";
 import { count, instant } from "../lib/spell.js";
 import { Chart } from "../parts/chart.js";
 import { Action, Card, changed, Empty, Heading, submitted, Tabs, when } from "../parts/layout.js";
-import { Pager, table } from "../parts/table.js";
+import { Pager, pageOf, table } from "../parts/table.js";
 import { LogSearch } from "./log-search.js";
 
 const examples = {
   "GPU-hours by account": "SELECT account, round(sum(gpu_seconds) / 3600) AS gpu_hours\nFROM jobs GROUP BY 1 ORDER BY 2 DESC LIMIT 20",
-  "Jobs started each day": "SELECT date_trunc('day', started) AS day, count(*) AS jobs\nFROM jobs WHERE started IS NOT NULL GROUP BY 1 ORDER BY 1",
-  "Hottest nodes": "SELECT node, max(temperature) AS celsius\nFROM tf_gpu_usage WHERE ts > now() - INTERVAL 1 HOUR GROUP BY 1 ORDER BY 2 DESC LIMIT 20",
+  "Jobs started each day":
+    "SELECT date_trunc('day', started) AS day, count(*) AS jobs\nFROM jobs WHERE started IS NOT NULL GROUP BY 1 ORDER BY 1",
+  "Hottest nodes":
+    "SELECT node, max(temperature) AS celsius\nFROM tf_gpu_usage WHERE ts > now() - INTERVAL 1 HOUR GROUP BY 1 ORDER BY 2 DESC LIMIT 20",
 };
 
 const [rowsPerPage, maxTables, maxColumnsCharted, maxLines] = [100, 100, 200, 8];
@@ -36,7 +38,8 @@ function Query() {
   /** @param {KeyboardEvent & {currentTarget: HTMLTextAreaElement}} event */
   const press = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.form?.requestSubmit();
   /** @param {string} format */
-  const save = (format) => html`<${Action} run=${() => download(`result.${format.toLowerCase()}`, "sql", { format: format.toLowerCase() }, posting({ sql }))}>${format}<//>`;
+  const save = (format) =>
+    html`<${Action} run=${() => download(`result.${format.toLowerCase()}`, "sql", { format: format.toLowerCase() }, posting({ sql }))}>${format}<//>`;
   // The message of a wrong query points at the place, so it needs its lines.
   const wrong = !answer.loading && answer.error?.status === 400 && html`<pre class="failed" role="alert">${answer.error.message}</pre>`;
   return html`<${Heading} question="What else do you want to know?" answer="Ask the samples, jobs and holds in SQL." note="One SELECT in DuckDB's dialect. The time range does not apply." />
@@ -71,10 +74,9 @@ function Rows({ result: { columns, types, rows } }) {
     if (type.startsWith("TIMESTAMP") && Date.parse(String(value))) return instant(String(value));
     return html`<span>${typeof value === "object" ? JSON.stringify(value) : String(value)}</span>`;
   }
-  const from = Number(param("offset"));
   return html`${table(
     "Result",
-    rows.slice(from, from + rowsPerPage),
+    pageOf(rows, rowsPerPage),
     columns.map((name, i) => [name, (row) => text(row[i], types[i]), isNumber(types[i]) ? "figure" : ""]),
   )}<${Pager} count=${rows.length} limit=${rowsPerPage} />`;
 }
@@ -96,7 +98,10 @@ function ResultChart({ result: { columns, types, rows } }) {
   /** @param {unknown[]} row */
   const secondOf = (row) => Date.parse(String(row[time])) / 1000;
   const times = [...new Set(rows.map(secondOf))].filter(Number.isFinite).sort((a, b) => a - b);
-  const groups = text < 0 ? figures.map((i) => ({ name: columns[i], rows, i })) : [...Map.groupBy(rows, (row) => String(row[text]))].map(([name, rows]) => ({ name, rows, i: figures[0] }));
+  const groups =
+    text < 0
+      ? figures.map((i) => ({ name: columns[i], rows, i }))
+      : [...Map.groupBy(rows, (row) => String(row[text]))].map(([name, rows]) => ({ name, rows, i: figures[0] }));
   const series = groups.slice(0, maxLines).map(({ name, rows, i }, n) => {
     const values = new Map(rows.map((row) => [secondOf(row), row[i]]));
     return { name, tone: kind(n), values: times.map((second) => number(values.get(second))) };
@@ -115,12 +120,13 @@ function Schema() {
     <input type="search" aria-label="Find a table" placeholder="Find a table" onChange=${changed(setText)} />
     ${when(
       answer,
-      ({ rows }) => html`<div class="schema">${rows.map(
-        ([name, columns]) => html`<details key=${name}><summary>${name}</summary><ul>
+      ({ rows }) =>
+        html`<div class="schema">${rows.map(
+          ([name, columns]) => html`<details key=${name}><summary>${name}</summary><ul>
           ${columns.map(([column, type]) => html`<li>${column}<span class="quiet">${type.toLowerCase().replace(" with time zone", "")}</span></li>`)}
           <li><a href=${here({ sql: `FROM "${name.replaceAll('"', '""')}" LIMIT 100` })}>Show 100 rows</a></li>
         </ul></details>`,
-      )}</div>`,
+        )}</div>`,
     )}
   <//>`;
 }

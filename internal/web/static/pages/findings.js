@@ -35,7 +35,9 @@ function summary({ total, allocated_gpu_seconds: held, kinds, currency }) {
 
 /** @param {{found: FindingPage}} props */
 function List({ found }) {
-  const actions = param("id") ? html`<a class="button" href=${here({ id: "" })}>All findings</a>` : html`<${Choice} label="Status" name="status" choices=${statuses} />`;
+  const actions = param("id")
+    ? html`<a class="button" href=${here({ id: "" })}>All findings</a>`
+    : html`<${Choice} label="Status" name="status" choices=${statuses} />`;
   const note = `A lost second is in only one.${found.muted > 0 ? ` ${grouped(found.muted)} more ${found.muted === 1 ? "is" : "are"} muted.` : ""}`;
   return html`<${Card} title="${count(found.finding_count, "finding")}, dearest first" note=${note} actions=${actions}>
     <${FindingList} found=${found} />
@@ -55,7 +57,9 @@ function Kinds({ found: { kinds, currency } }) {
   const whole = Math.max(...kinds.map(size));
   return html`<${Card} title="By kind" actions=${param("kind") && html`<a class="button" href=${here({ kind: "" })}>All kinds</a>`}>
     <div class="kinds">${kinds.map(
-      (loss) => html`<a href=${here({ id: "", kind: loss.kind === param("kind") ? "" : loss.kind })} aria-current=${chosen.includes(loss.kind) ? "true" : undefined}>
+      (
+        loss,
+      ) => html`<a href=${here({ id: "", kind: loss.kind === param("kind") ? "" : loss.kind })} aria-current=${chosen.includes(loss.kind) ? "true" : undefined}>
         <span>${kindName(loss.kind)} <span class="quiet">${grouped(loss.findings)}</span></span><span class="figure">${lossOf(loss, currency)}</span>
         <${Stack} look="track" whole=${whole} parts=${[{ name: kindName(loss.kind), tone: loss.kind === "stranded" ? "unavailable" : "idle", size: size(loss) }]} />
       </a>`,

@@ -46,10 +46,26 @@ function Now({ fleet }) {
   const running = toJobs({ state: "running", ...(param("pool") && { pool: param("pool") }) });
   const stats = [
     { name: "Active", value: seen(total.active), href: running, note: reports && `${grouped(total.held)} are held` },
-    { name: "Held but idle", value: seen(total.held_idle), href: here({ colour: "state" }), note: reports && `${grouped(total.idle - total.held_idle)} more are free` },
-    { name: "With a fault", value: seen(total.faulty), href: to("fleet", { tab: "damage" }), note: reports && `${grouped(total.lost)} lost` },
+    {
+      name: "Held but idle",
+      value: seen(total.held_idle),
+      href: here({ colour: "state" }),
+      note: reports && `${grouped(total.idle - total.held_idle)} more are free`,
+    },
+    {
+      name: "With a fault",
+      value: seen(total.faulty),
+      href: to("fleet", { tab: "damage" }),
+      note: reports && `${grouped(total.lost)} lost`,
+    },
     { name: "Not reporting", value: grouped(total.unknown), href: to("setup") },
-    reports && { name: "Idle now, all pools", value: money(fleet.idle_cost_per_hour), unit: `${currency}/h`, href: to("findings"), note: currency && `of ${money(fleet.cost_per_hour)}` },
+    reports && {
+      name: "Idle now, all pools",
+      value: money(fleet.idle_cost_per_hour),
+      unit: `${currency}/h`,
+      href: to("findings"),
+      note: currency && `of ${money(fleet.cost_per_hour)}`,
+    },
   ];
   const actions = html`${
     fleet.pools.length > 1 &&

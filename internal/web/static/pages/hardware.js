@@ -11,7 +11,7 @@ import { Pager, page, table } from "../parts/table.js";
 const limit = 50;
 const shownJobs = 3;
 
-/** @param {Params} [params] @returns {Answer<NodeList>} */
+/** @param {Params} [params] @returns {Answer<DamageList>} */
 const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...paramsNamed(["rate", "currency"]), ...params });
 
 /** @param {Damage} damage */
@@ -27,19 +27,28 @@ function jobLinks(ids) {
 
 /** @param {string | null} currency @returns {import("../parts/table.js").Column<Damage>[]} */
 const damageColumns = (currency) => [
-  ["Faults", (d) => html`${d.fault_names.slice(0, 3).join(", ") || "–"} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`],
+  [
+    "Faults",
+    (d) =>
+      html`${d.fault_names.slice(0, 3).join(", ") || "–"} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`,
+  ],
   ["Killed", (d) => jobLinks(d.jobs_killed), "wraps"],
   ["Slowed", (d) => jobLinks(d.jobs_slowed), "wraps"],
   ["GPU-hours lost", (d) => hours(d.gpu_seconds), "figure"],
-  [`Cost ${currency ?? ""}`, (d) => (d.findings.length > 0 && d.cost ? link(to("findings", { id: d.findings[0] }), money(d.cost)) : money(d.cost)), "figure"],
+  [
+    `Cost ${currency ?? ""}`,
+    (d) => (d.findings.length > 0 && d.cost ? link(to("findings", { id: d.findings[0] }), money(d.cost)) : money(d.cost)),
+    "figure",
+  ],
 ];
 
 export function DamagePage() {
   const answer = useDamage(page(limit));
   const list = answer.data;
-  /** @param {NodeList} list */
+  /** @param {DamageList} list */
   function draw({ nodes, damaged, currency, warnings }) {
-    if (damaged === 0) return html`<${Empty} title="No node is known to have done harm">Faults come from agents, kernel logs and dcgm-exporter, and slow nodes from training runs. Try a longer time range.<//>`;
+    if (damaged === 0)
+      return html`<${Empty} title="No node is known to have done harm">Faults come from agents, kernel logs and dcgm-exporter, and slow nodes from training runs. Try a longer time range.<//>`;
     return html`<${Card} title="Hardware by damage" note="Faults of users' own code do not count. Choose a node for the command that drains it.">
         ${table("Hardware by damage", nodes.filter(didHarm), [
           ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
@@ -53,7 +62,7 @@ export function DamagePage() {
   return html`<${Heading} question="Which node should be pulled?" answer=${list && summary(list)} note=${list && windowOf(list)} />${when(answer, draw)}`;
 }
 
-/** @param {NodeList} list */
+/** @param {DamageList} list */
 function summary({ nodes: [worst], damaged, node_count: all, currency }) {
   if (damaged === 0) return `None of the ${count(all, "node")}.`;
   const first = worst && Number(worst.gpu_seconds) > 0 ? ` ${worst.node} cost jobs ${lossOf(worst, currency)}.` : "";

@@ -27,7 +27,13 @@ const maxAttempts = 50;
 
 /** @param {string | null} state */
 export function stateBadge(state) {
-  const tone = /running/i.test(state ?? "") ? "good" : /fail|timeout|memory|evict/i.test(state ?? "") ? "bad" : /pend|queue/i.test(state ?? "") ? "warn" : "plain";
+  const tone = /running/i.test(state ?? "")
+    ? "good"
+    : /fail|timeout|memory|evict/i.test(state ?? "")
+      ? "bad"
+      : /pend|queue/i.test(state ?? "")
+        ? "warn"
+        : "plain";
   return state && badge(state.toLowerCase().replaceAll("_", " "), tone);
 }
 
@@ -38,7 +44,12 @@ export const gpusOf = ({ gpus }) => gpus.map(({ count, model, slice }) => [count
 export function JobPage({ id }) {
   const cluster = param("cluster") && `cluster=${param("cluster")}`;
   /** @type {Answer<{jobs: Timeline[], job_count: number, currency: string | null, warnings: string[]}>} */
-  const answer = useAnswer(`jobs/${encodeURIComponent(id)}`, { ...paramsNamed(["tz", "rate"]), where: cluster, offset: param("offset"), limit: 1 });
+  const answer = useAnswer(`jobs/${encodeURIComponent(id)}`, {
+    ...paramsNamed(["tz", "rate"]),
+    where: cluster,
+    offset: param("offset"),
+    limit: 1,
+  });
   const job = answer.data?.jobs[0];
   const place = Number(param("offset"));
   const others = (answer.data?.job_count ?? 0) - 1;
@@ -54,12 +65,16 @@ export function JobPage({ id }) {
 /** @param {Timeline} job */
 function summary({ seconds }) {
   const spent = Object.entries(seconds).sort(([, a], [, b]) => Number(b) - Number(a));
-  return spent.length === 0 ? "No time has passed." : `It spent ${new Intl.ListFormat("en-GB").format(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
+  return spent.length === 0
+    ? "No time has passed."
+    : `It spent ${new Intl.ListFormat("en-GB").format(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
 }
 
 /** @param {{job: Timeline}} props */
 function Owner({ job }) {
-  const facts = /** @type {const} */ (["account", "user", "cluster"]).map((key) => job[key] && html` · ${key} ${link(toJobs({ [key]: job[key] }), job[key])}`);
+  const facts = /** @type {const} */ (["account", "user", "cluster"]).map(
+    (key) => job[key] && html` · ${key} ${link(toJobs({ [key]: job[key] }), job[key])}`,
+  );
   return html`${stateBadge(job.state)} ${job.name ?? job.kind}${facts}`;
 }
 
@@ -120,13 +135,21 @@ function Lanes({ job: { phases, seconds }, attempts }) {
 
 /** @param {{phases: Phase[]}} props */
 function Phases({ phases }) {
-  return html`<${Card} title="Phases" note=${phases.length > maxAttempts && `The first ${maxAttempts} of ${phases.length}`}>${table("Phases", phases.slice(0, maxAttempts), [
-    ["From", (phase) => clock(phase.from)],
-    ["Phase", (phase) => phase.name],
-    ["For", (phase) => span(phase.seconds), "figure"],
-    ["GPUs", (phase) => phase.gpus, "figure"],
-    phases.some((phase) => phase.reason) && ["Why", (phase) => [phase.reason, phase.message].filter(Boolean).join(": "), phases.some((phase) => phase.message) ? "prose" : ""],
-  ])}<//>`;
+  return html`<${Card} title="Phases" note=${phases.length > maxAttempts && `The first ${maxAttempts} of ${phases.length}`}>${table(
+    "Phases",
+    phases.slice(0, maxAttempts),
+    [
+      ["From", (phase) => clock(phase.from)],
+      ["Phase", (phase) => phase.name],
+      ["For", (phase) => span(phase.seconds), "figure"],
+      ["GPUs", (phase) => phase.gpus, "figure"],
+      phases.some((phase) => phase.reason) && [
+        "Why",
+        (phase) => [phase.reason, phase.message].filter(Boolean).join(": "),
+        phases.some((phase) => phase.message) ? "prose" : "",
+      ],
+    ],
+  )}<//>`;
 }
 
 /** @param {{attempts: Attempt[]}} props */
@@ -141,7 +164,10 @@ function Attempts({ attempts }) {
       ["State", (attempt) => html`${stateBadge(attempt.state) || "–"}${attempt.status === "estimated" && " (estimated)"}`],
       ["Nodes", nodes],
       ["GPUs", gpusOf],
-      attempts.some((attempt) => attempt.gpu_indexes?.length) && ["Indexes", (attempt) => attempt.gpu_indexes?.map(({ ids }) => ids.join(",")).join(" ") ?? ""],
+      attempts.some((attempt) => attempt.gpu_indexes?.length) && [
+        "Indexes",
+        (attempt) => attempt.gpu_indexes?.map(({ ids }) => ids.join(",")).join(" ") ?? "",
+      ],
       ["Held", (attempt) => span(attempt.held_seconds), "figure"],
     ])}
   <//>`;

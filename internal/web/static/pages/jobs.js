@@ -33,7 +33,9 @@ function Jobs() {
 function summary({ total, currency }) {
   const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
   const wait = total.wait.median_seconds === null ? "" : ` Half started within ${span(total.wait.median_seconds)}.`;
-  return total.jobs === 0 ? "No job held a GPU." : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
+  return total.jobs === 0
+    ? "No job held a GPU."
+    : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
 }
 
 export function NoJobs() {
@@ -55,7 +57,11 @@ function List({ list }) {
         ["GPUs", (job) => gpusOf(latest(job)) + (job.attempts.length > 1 ? ` (${job.attempts.length} attempts)` : "")],
         ["Started", (job) => clock(job.attempts[0].start).slice(0, 16)],
         ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), "figure"],
-        [`Cost ${list.currency ?? ""}`, (job) => (job.cost === null ? "unpriced" : link(toJob(job.id, job.cluster), money(job.cost))), "figure"],
+        [
+          `Cost ${list.currency ?? ""}`,
+          (job) => (job.cost === null ? "unpriced" : link(toJob(job.id, job.cluster), money(job.cost))),
+          "figure",
+        ],
       ])}
       <${Pager} count=${list.job_count} limit=${limit} />
     <//>
@@ -73,17 +79,22 @@ function Search({ text }) {
       ...users.map((user) => [`user ${user}`, toJobs({ user })]),
       ...nodes.map((node) => [`node ${node}`, to("fleet", { node })]),
     ];
-    if (all + others.length === 0) return html`<${Empty} title="Nothing has that in its name">Try a shorter part of a job's id or name, an account, a user or a node.<//>`;
+    if (all + others.length === 0)
+      return html`<${Empty} title="Nothing has that in its name">Try a shorter part of a job's id or name, an account, a user or a node.<//>`;
     return html`<div class="toolbar">${others.map(([name, href]) => html`<a class="chip" href=${href}>${name}</a>`)}</div>
       ${
         all > 0 &&
-        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name to narrow them.`}>${table("Jobs", jobs, [
-          ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
-          ["Name", (job) => job.name || "–"],
-          ["Account", (job) => narrowing("account", job.account), "subtle"],
-          ["User", (job) => narrowing("user", job.user), "subtle"],
-          ["State", (job) => stateBadge(job.state)],
-        ])}<//>`
+        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name to narrow them.`}>${table(
+          "Jobs",
+          jobs,
+          [
+            ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
+            ["Name", (job) => job.name || "–"],
+            ["Account", (job) => narrowing("account", job.account), "subtle"],
+            ["User", (job) => narrowing("user", job.user), "subtle"],
+            ["State", (job) => stateBadge(job.state)],
+          ],
+        )}<//>`
       }`;
   }
   return html`<${Heading} question="What is called “${text}”?" answer=${answer.data && `${count(answer.data.job_count, "job")}, in all the records.`} />${when(answer, draw)}`;

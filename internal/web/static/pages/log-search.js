@@ -24,7 +24,9 @@ export function LogSearch() {
   /** @type {Answer<{lines: LogLine[]}>} */
   const answer = useAnswer("logs", { ...paramsNamed(["q", "tz", ...fields]), ...window, limit }, fresh.history);
   const lines = answer.data?.lines;
-  const summary = lines && (lines.length === limit ? `These are the latest ${limit} lines that match.` : `${count(lines.length, "line")} in this time range.`);
+  const summary =
+    lines &&
+    (lines.length === limit ? `These are the latest ${limit} lines that match.` : `${count(lines.length, "line")} in this time range.`);
   return html`<${Heading} question="What do the logs say?" answer=${summary} />
     <form class="toolbar" key=${location.search} onSubmit=${submitted((values) => go(here(values)))}>
       <input class="grow" name="q" type="search" aria-label="Words" placeholder="Words that must all be there, such as nccl time*" defaultValue=${param("q")} />
@@ -32,8 +34,10 @@ export function LogSearch() {
       <button class="primary">Search</button>
     </form>
     ${when(answer, ({ lines }) => {
-      if (lines.length === 0) return html`<${Empty} title="No line matches">Words match whole, so end one with * to match its start. Logs arrive by OTLP or line protocol.<//>`;
-      const earlier = lines.length === limit && html`<a class="button" href=${here(during({ from: window.from, to: lines[0].time }))}>Earlier lines</a>`;
+      if (lines.length === 0)
+        return html`<${Empty} title="No line matches">Words match whole, so end one with * to match its start. Logs arrive by OTLP or line protocol.<//>`;
+      const earlier =
+        lines.length === limit && html`<a class="button" href=${here(during({ from: window.from, to: lines[0].time }))}>Earlier lines</a>`;
       return html`<${Card} title="Latest first" actions=${earlier}><${LogLines} lines=${lines} /><//>`;
     })}`;
 }

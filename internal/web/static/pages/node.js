@@ -41,20 +41,27 @@ const nameOf = (gpu) => (gpu.index === null ? gpu.uuid.slice(0, 12) : `GPU ${gpu
 
 /** @param {Tenant[]} holders */
 function holderLinks(holders) {
-  return holders.map(({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`);
+  return holders.map(
+    ({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`,
+  );
 }
 
 /** @param {{board: Board, chosen?: LiveGPU}} props */
 function Readings({ board, chosen }) {
   /** @type {(LiveUse & {label: Children, gpu?: LiveGPU})[]} */
   const rows = board.gpus.flatMap((gpu, i) => [
-    { ...gpu, gpu, label: html`${swatch(kind(i))} <a href=${here({ gpu: gpu === chosen ? "" : gpu.uuid })} title=${gpu.uuid}>${gpu === chosen ? html`<b>${nameOf(gpu)} ×</b>` : nameOf(gpu)}</a>` },
+    {
+      ...gpu,
+      gpu,
+      label: html`${swatch(kind(i))} <a href=${here({ gpu: gpu === chosen ? "" : gpu.uuid })} title=${gpu.uuid}>${gpu === chosen ? html`<b>${nameOf(gpu)} ×</b>` : nameOf(gpu)}</a>`,
+    },
     ...gpu.mig_instances.map((part) => ({ ...part, label: `└ MIG ${part.profile ?? part.gpu_instance_id}` })),
   ]);
   /** @param {(typeof rows)[0]} row */
   function state({ state, quiet_since: since, holders, gpu }) {
     if (gpu?.faults.length || state === "lost") return badge(state === "lost" ? state : "fault", "bad");
-    if (state === "idle" && since) return badge(`idle ${span((Date.parse(board.time) - Date.parse(since)) / 1000)}`, holders.length ? "warn" : "plain");
+    if (state === "idle" && since)
+      return badge(`idle ${span((Date.parse(board.time) - Date.parse(since)) / 1000)}`, holders.length ? "warn" : "plain");
     return state === "active" ? badge(state, "good") : null;
   }
   /** @param {number | null} bytes */
@@ -67,7 +74,11 @@ function Readings({ board, chosen }) {
       ["State", state],
       ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody")],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
-      ["Memory GiB", (row) => (row.memory_used_bytes === null ? null : `${gib(row.memory_used_bytes)} / ${gib(row.memory_total_bytes)}`), "figure"],
+      [
+        "Memory GiB",
+        (row) => (row.memory_used_bytes === null ? null : `${gib(row.memory_used_bytes)} / ${gib(row.memory_total_bytes)}`),
+        "figure",
+      ],
       ["Temperature", ({ gpu }) => (gpu ? reading(gpu.temperature_celsius, " °C") : ""), "figure"],
       ["Power", ({ gpu }) => (gpu ? reading(gpu.power_watts, " W") : ""), "figure"],
       [`${board.currency ?? "Cost"}/h`, ({ gpu }) => (gpu ? money(gpu.cost_per_hour) : ""), "figure"],
@@ -92,20 +103,34 @@ function History({ node, gpus, chosen }) {
   // With all records chosen, the API would give the last hour.
   const unbounded = [range.month, range.since, range.from].flat().every((value) => !value);
   /** @type {Answer<NodeHistory>} */
-  const answer = useAnswer("gpus/history", { node, ...(length === "range" ? { ...range, ...(unbounded && { since: "365d" }) } : { since: length }) }, fresh.history);
+  const answer = useAnswer(
+    "gpus/history",
+    { node, ...(length === "range" ? { ...range, ...(unbounded && { since: "365d" }) } : { since: length }) },
+    fresh.history,
+  );
   /** @param {NodeHistory} history */
   function draw(history) {
-    if (history.gpus.length === 0) return html`<${Empty} title="No readings in this time">Choose a longer one, or ${link(to("setup"), "start an agent")} on the node.<//>`;
+    if (history.gpus.length === 0)
+      return html`<${Empty} title="No readings in this time">Choose a longer one, or ${link(to("setup"), "start an agent")} on the node.<//>`;
     const { times, places } = withGaps(history);
     const lines = history.gpus
       .map(({ uuid, readings }, n) => {
         const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
         const order = place < 0 ? gpus.length + n : place;
-        return { readings, order, name: place < 0 ? uuid.slice(0, 12) : nameOf(gpus[place]), tone: kind(order), faint: !!chosen && chosen.uuid !== uuid };
+        return {
+          readings,
+          order,
+          name: place < 0 ? uuid.slice(0, 12) : nameOf(gpus[place]),
+          tone: kind(order),
+          faint: !!chosen && chosen.uuid !== uuid,
+        };
       })
       .sort((a, b) => a.order - b.order);
     return html`<div class="columns">${charts.map(({ reading, label, unit, top, divisor = 1 }) => {
-      const series = lines.map(({ readings, ...line }) => ({ ...line, values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor) }));
+      const series = lines.map(({ readings, ...line }) => ({
+        ...line,
+        values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor),
+      }));
       const chart = html`<${Chart} bare label=${label} times=${times} window=${[history.from_seconds, history.to_seconds]} series=${series} unit=${unit} top=${top} height=${170} />`;
       return html`<div class="rows tight"><h3>${label}</h3>${lines.some((line) => line.readings[reading]) ? chart : html`<${Empty} title="Not reported" />`}</div>`;
     })}</div><${Legend} parts=${lines} />`;

@@ -54,12 +54,24 @@ function summary({ total, currency }, found) {
 function figures({ total, currency }, found) {
   const { split } = total;
   const useful = found && isObserved(total) ? activeTime(total, found).useful : null;
-  const unpriced = total.cost !== null && total.unpriced_gpu_seconds !== "0" && `and ${hours(total.unpriced_gpu_seconds)} GPU-hours unpriced`;
+  const unpriced =
+    total.cost !== null && total.unpriced_gpu_seconds !== "0" && `and ${hours(total.unpriced_gpu_seconds)} GPU-hours unpriced`;
   const [costs, findings] = [to("costs", { where: filters() }), to("findings", { where: filters() })];
   return [
     { name: "Charged", value: money(total.cost), unit: currency, href: costs, note: unpriced || count(total.jobs, "job") },
-    { name: "Useful work", value: useful && percent(useful.seconds, total.gpu_seconds), href: toJobs(), note: "of the held time, at least" },
-    { name: "Lost", value: found ? money(found.total.cost) : "…", unit: currency, href: findings, note: found && `in ${count(found.finding_count, "finding")}` },
+    {
+      name: "Useful work",
+      value: useful && percent(useful.seconds, total.gpu_seconds),
+      href: toJobs(),
+      note: "of the held time, at least",
+    },
+    {
+      name: "Lost",
+      value: found ? money(found.total.cost) : "…",
+      unit: currency,
+      href: findings,
+      note: found && `in ${count(found.finding_count, "finding")}`,
+    },
     seesAll() && {
       name: "Unallocated",
       value: split.unallocated && percent(split.unallocated, split.capacity ?? 0),
@@ -77,7 +89,11 @@ function Gaps({ total }) {
     !isObserved(total) && "What held GPUs did is unknown without an agent or dcgm-exporter's metrics.",
     total.cost === null && "There is no money without prices.",
   ].filter(Boolean);
-  return seesAll() && gaps.length > 0 && html`<p class="notice plain">${gaps.join(" ")} ${link(to("setup"), "Set-up")} says how to add what is missing.</p>`;
+  return (
+    seesAll() &&
+    gaps.length > 0 &&
+    html`<p class="notice plain">${gaps.join(" ")} ${link(to("setup"), "Set-up")} says how to add what is missing.</p>`
+  );
 }
 
 /** @param {{statement: Statement}} props */

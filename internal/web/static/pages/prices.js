@@ -25,13 +25,20 @@ function summary({ rates, total }) {
 
 /** @param {{yaml: string | null}} book */
 function text({ yaml }) {
-  return yaml === null ? html`<${Empty} title="There is none">Drop one on ${link(to("setup"), "Set-up")}, or start gputally serve with --rate 2.50.<//>` : html`<pre>${yaml}</pre>`;
+  return yaml === null
+    ? html`<${Empty} title="There is none">Drop one on ${link(to("setup"), "Set-up")}, or start gputally serve with --rate 2.50.<//>`
+    : html`<pre>${yaml}</pre>`;
 }
 
 /** @param {{statement: Statement}} props */
 function Rates({ statement: { rates, currency } }) {
   /** A pattern is no filter. @param {Rate} rate */
-  const jobsOf = ({ model, pool, qos }) => toJobs(Object.fromEntries(Object.entries({ model, pool, qos }).flatMap(([key, value]) => (value && !value.includes("*") ? [[key, value]] : []))));
+  const jobsOf = ({ model, pool, qos }) =>
+    toJobs(
+      Object.fromEntries(
+        Object.entries({ model, pool, qos }).flatMap(([key, value]) => (value && !value.includes("*") ? [[key, value]] : [])),
+      ),
+    );
   return (
     rates.length > 0 &&
     html`<${Card} title="Prices that applied">${table("Prices that applied", rates, [
@@ -50,12 +57,16 @@ function Rates({ statement: { rates, currency } }) {
 function Unpriced({ gaps }) {
   return (
     gaps.length > 0 &&
-    html`<${Card} title="Held time with no price" note="It is counted beside the total, never as free.">${table("Held time with no price", gaps, [
-      ["Model", (gap) => gap.model],
-      ["Pool", (gap) => gap.pool ?? "–"],
-      ["QoS", (gap) => gap.qos ?? "–"],
-      ["Why", (gap) => gap.reason ?? "No entry of the price book covers it.", "prose"],
-      ["GPU-hours", ({ model, pool, qos, gpu_seconds: held }) => link(toJobs({ model, pool, qos }), hours(held)), "figure"],
-    ])}<//>`
+    html`<${Card} title="Held time with no price" note="It is counted beside the total, never as free.">${table(
+      "Held time with no price",
+      gaps,
+      [
+        ["Model", (gap) => gap.model],
+        ["Pool", (gap) => gap.pool ?? "–"],
+        ["QoS", (gap) => gap.qos ?? "–"],
+        ["Why", (gap) => gap.reason ?? "No entry of the price book covers it.", "prose"],
+        ["GPU-hours", ({ model, pool, qos, gpu_seconds: held }) => link(toJobs({ model, pool, qos }), hours(held)), "figure"],
+      ],
+    )}<//>`
   );
 }

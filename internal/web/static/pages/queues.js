@@ -15,7 +15,8 @@ export function Queues() {
   const answer = useAnswer("queues", { ...selection(), ...page(limit + 1) }); // the one more shows that there is a next page
   return html`<${Heading} question="Who is waiting, and for how long?" answer=${answer.data && summary(answer.data.queues)}><div class="actions"><${Chips} /></div><//>
     ${when(answer, ({ queues, warnings }) => {
-      if (queues.length === 0) return html`<${Empty} title="No queues yet">Import jobs, or follow a scheduler: ${link(to("setup"), "Set-up")} has the commands.<//>`;
+      if (queues.length === 0)
+        return html`<${Empty} title="No queues yet">Import jobs, or follow a scheduler: ${link(to("setup"), "Set-up")} has the commands.<//>`;
       const shown = queues.slice(0, limit);
       return html`<${Use} queues=${shown} /><${Waits} queues=${shown} /><${Pager} count=${Number(page(limit).offset) + queues.length} limit=${limit} /><${Warnings} warnings=${warnings} />`;
     })}`;
@@ -45,7 +46,9 @@ const naming = (queues) => [
 
 /** @param {{queues: Queue[]}} props */
 function Use({ queues }) {
-  const whole = Math.max(...queues.map((queue) => Math.max(Number(queue.quota_gpus), Number(queue.used_gpus)) + Number(queue.waiting_gpus)));
+  const whole = Math.max(
+    ...queues.map((queue) => Math.max(Number(queue.quota_gpus), Number(queue.used_gpus)) + Number(queue.waiting_gpus)),
+  );
   /** @param {Queue} [queue] */
   const parts = (queue) => [
     { name: "Used", tone: "active", size: Number(queue?.used_gpus) },
@@ -77,7 +80,11 @@ function Waits({ queues }) {
   const both = (wait) => (wait?.attempts ? html`${span(wait.median_seconds)} <span class="quiet">/ ${span(wait.p95_seconds)}</span>` : "–");
   const used = sizes.filter((size) => queues.some((queue) => queue.wait_by_size.some(({ gpus }) => gpus === size)));
   /** @type {import("../parts/table.js").Column<Queue>[]} */
-  const bySize = used.map((size) => [size === "1" ? "1 GPU" : `${size} GPUs`, (queue) => both(queue.wait_by_size.find(({ gpus }) => gpus === size)), "figure"]);
+  const bySize = used.map((size) => [
+    size === "1" ? "1 GPU" : `${size} GPUs`,
+    (queue) => both(queue.wait_by_size.find(({ gpus }) => gpus === size)),
+    "figure",
+  ]);
   return html`<${Card} title="Waits by size of job" note="Median / 95th percentile, of the jobs that started in the time range">
     ${table("Waits by size of job", queues, [
       ...naming(queues),

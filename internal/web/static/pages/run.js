@@ -9,14 +9,25 @@ import { PhaseBreakdown, StepHeatMap, StepTimes, zoomKeys } from "../parts/step-
 import { table } from "../parts/table.js";
 
 /** @type {Record<string, string>} */
-const verdictNames = { rank: "slow rank", node: "slow node", stage: "uneven stages", data: "data", network: "network", hang: "hang", none: "healthy" };
+const verdictNames = {
+  rank: "slow rank",
+  node: "slow node",
+  stage: "uneven stages",
+  data: "data",
+  network: "network",
+  hang: "hang",
+  none: "healthy",
+};
 
 /** @param {Verdict} run */
 export const isTroubled = ({ verdict }) => verdict !== "none" && verdict !== "unknown";
 
 /** @param {Verdict} run */
 export function verdictBadge(run) {
-  return badge(verdictNames[run.verdict] ?? run.verdict, run.verdict === "hang" ? "bad" : isTroubled(run) ? "warn" : run.verdict === "none" ? "good" : "plain");
+  return badge(
+    verdictNames[run.verdict] ?? run.verdict,
+    run.verdict === "hang" ? "bad" : isTroubled(run) ? "warn" : run.verdict === "none" ? "good" : "plain",
+  );
 }
 
 /** @param {string} name "" for none @param {Params} zoom @returns {{report: Answer<Run>, steps: Answer<StepMap>}} */
@@ -60,9 +71,20 @@ function figures(run) {
   const href = run.job ? toJob(run.job) : undefined;
   return [
     { name: "Slowdown", value: reading(run.slowdown, "x", 2), note: "over a run with nothing wrong" },
-    { name: "Lost to it", value: isTroubled(run) ? money(run.cost) : "–", unit: run.cost && run.currency, href, note: run.gpu_seconds && `${hours(run.gpu_seconds)} GPU-hours` },
+    {
+      name: "Lost to it",
+      value: isTroubled(run) ? money(run.cost) : "–",
+      unit: run.cost && run.currency,
+      href,
+      note: run.gpu_seconds && `${hours(run.gpu_seconds)} GPU-hours`,
+    },
     { name: "Goodput", value: run.goodput && percent(run.goodput.ratio, 1), note: "of its GPU time" },
-    { name: "Step", value: reading(run.step_ms), unit: "ms", note: run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s` },
+    {
+      name: "Step",
+      value: reading(run.step_ms),
+      unit: "ms",
+      note: run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s`,
+    },
     { name: "Ranks", value: grouped(run.ranks), href, note: `${count(run.steps, "step")}, ${count(run.attempts, "attempt")}` },
   ];
 }
@@ -106,10 +128,12 @@ function Causes({ run }) {
 /** @param {{run: Run}} props */
 function Stacks({ run }) {
   const culprits = new Set(run.culprits);
-  return html`<${Card} title="Where the ranks are" note="Grouped by stack, innermost frame last"><div class="columns">${run.stacks.map(({ ranks, frames }) => {
-    const role = ranks.some((rank) => culprits.has(rank)) ? badge("holds the others up", "bad") : badge("waiting");
-    return html`<div class="rows tight"><h3>${ranks.length === 1 ? "Rank" : `${grouped(ranks.length)} ranks:`} ${ranges(ranks)} ${role}</h3><pre>${frames.join("\n")}</pre></div>`;
-  })}</div><//>`;
+  return html`<${Card} title="Where the ranks are" note="Grouped by stack, innermost frame last"><div class="columns">${run.stacks.map(
+    ({ ranks, frames }) => {
+      const role = ranks.some((rank) => culprits.has(rank)) ? badge("holds the others up", "bad") : badge("waiting");
+      return html`<div class="rows tight"><h3>${ranks.length === 1 ? "Rank" : `${grouped(ranks.length)} ranks:`} ${ranges(ranks)} ${role}</h3><pre>${frames.join("\n")}</pre></div>`;
+    },
+  )}</div><//>`;
 }
 
 const goodputTones = {
@@ -136,11 +160,21 @@ function Goodput({ run: { goodput } }) {
 
 /** @param {{run: Run}} props */
 function Communication({ run: { communication: c } }) {
-  if (!c) return html`<${Card} title="Communication"><p class="quiet">Unknown: its steps count no collectives. The hook of gputally run does.</p><//>`;
-  const rates = { "All-reduce": c.allreduce_ops_per_sec, "All-gather": c.allgather_ops_per_sec, Broadcast: c.broadcast_ops_per_sec, "Point to point": c.p2p_ops_per_sec };
+  if (!c)
+    return html`<${Card} title="Communication"><p class="quiet">Unknown: its steps count no collectives. The hook of gputally run does.</p><//>`;
+  const rates = {
+    "All-reduce": c.allreduce_ops_per_sec,
+    "All-gather": c.allgather_ops_per_sec,
+    Broadcast: c.broadcast_ops_per_sec,
+    "Point to point": c.p2p_ops_per_sec,
+  };
   const stats = [
     { name: "Bandwidth", value: reading(c.comm_bandwidth_mbps), unit: "MB/s" },
-    { name: "Efficiency", value: reading(c.efficiency_score, "", 2), note: c.efficiency_score !== null && c.efficiency_score < 0.7 && badge("degraded", "warn") },
+    {
+      name: "Efficiency",
+      value: reading(c.efficiency_score, "", 2),
+      note: c.efficiency_score !== null && c.efficiency_score < 0.7 && badge("degraded", "warn"),
+    },
     { name: "Latency", value: reading(c.avg_latency_us / 1000, "", 1), unit: "ms" },
     ...Object.entries(rates).map(([name, rate]) => rate > 0 && { name, value: reading(rate, "", 1), unit: "a second" }),
     { name: "Failed", value: grouped(c.failed_ops_count) },

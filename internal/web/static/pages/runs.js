@@ -5,7 +5,7 @@ import { count, grouped, instant, money, percent, reading } from "../lib/spell.j
 import { Card, Command, Empty, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { isTroubled, RunPage, verdictBadge } from "./run.js";
-import { commands } from "./setup.js";
+import { commands } from "../parts/commands.js";
 
 const limit = 50;
 
@@ -18,10 +18,15 @@ function Runs() {
   const answer = useAnswer("runs", page(limit), fresh.history);
   return html`<${Heading} question="Which training runs are slow or stuck?" answer=${answer.data && summary(answer.data.runs)} />
     ${when(answer, ({ runs, run_count: all }) => {
-      if (all === 0) return html`<${Empty} title="No runs yet">Start one like this, with no change to its code.<//><${Command} text=${commands().run} />`;
+      if (all === 0)
+        return html`<${Empty} title="No runs yet">Start one like this, with no change to its code.<//><${Command} text=${commands().run} />`;
       return html`<${Card} title="Runs, latest first">
         ${table("Runs", runs, [
-          ["Run", (run) => html`${link(to("runs", { run: run.run }), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`],
+          [
+            "Run",
+            (run) =>
+              html`${link(to("runs", { run: run.run }), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`,
+          ],
           ["Verdict", verdictBadge],
           ["Why", (run) => run.summary, "prose"],
           ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],
@@ -39,6 +44,7 @@ function Runs() {
 function summary(runs) {
   const running = runs.filter((run) => run.state === "running");
   if (runs.length === 0) return "No run has reported.";
-  if (running.length === 0) return `None is running. Of the ${count(runs.length, "run")} here, ${runs.filter(isTroubled).length} lost time.`;
+  if (running.length === 0)
+    return `None is running. Of the ${count(runs.length, "run")} here, ${runs.filter(isTroubled).length} lost time.`;
   return `${running.filter(isTroubled).length || "None"} of the ${count(running.length, "run")} under way here ${running.filter(isTroubled).length > 1 ? "are" : "is"} losing time.`;
 }

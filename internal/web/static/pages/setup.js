@@ -4,24 +4,12 @@ import { html } from "../lib/html.js";
 import { to, toJobs } from "../lib/route.js";
 import { isEmpty, mayWrite, session } from "../lib/session.js";
 import { ago, count, grouped, reading } from "../lib/spell.js";
+import { commands } from "../parts/commands.js";
 import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { Upload } from "../parts/upload.js";
 
 const agentsPerPage = 20;
-
-/** The commands that send to this server. The token itself stays out, since screens get shared. */
-export function commands() {
-  const address = new URL(".", document.baseURI).href.slice(0, -1);
-  const server = `--server ${/^[\w:/.-]+$/.test(address) ? address : `'${address.replaceAll("'", "%27")}'`}${token() ? " --token-file gputally.token" : ""}`;
-  return {
-    agent: `gputally agent ${server}`,
-    slurm: `gputally follow slurm ${server} --history 60d`,
-    kubernetes: `gputally follow kubernetes ${server} --cluster prod`,
-    prometheus: `gputally import ${server} --prometheus http://prometheus:9090 --month last`,
-    run: `gputally run ${server} -- torchrun --nproc-per-node 4 train.py`,
-  };
-}
 
 export function SetupPage() {
   /** @type {Answer<Sources>} */
@@ -42,11 +30,15 @@ function summary(sources, clusters) {
   const troubled = sources.troubled_agents + clusters.filter((cluster) => cluster.stale || cluster.error).length;
   if (isEmpty() && clusters.length === 0) return "No data yet. Drop a file, or run one of these commands.";
   if (troubled > 0) return `${count(troubled, "source")} ${troubled === 1 ? "needs" : "need"} a look.`;
-  return sources.agent_count + clusters.length > 0 ? "Every agent and cluster is up to date." : "There are records, but no agent or cluster is followed live.";
+  return sources.agent_count + clusters.length > 0
+    ? "Every agent and cluster is up to date."
+    : "There are records, but no agent or cluster is followed live.";
 }
 
 function Files() {
-  const refusal = session.simulated ? "A demo takes no real data. Start gputally serve without --demo to add yours." : !mayWrite() && "Your token may only read. Sign in with one that may write to add files.";
+  const refusal = session.simulated
+    ? "A demo takes no real data. Start gputally serve without --demo to add yours."
+    : !mayWrite() && "Your token may only read. Sign in with one that may write to add files.";
   return html`<${Card} title="Start from a file" note="Last month's statement needs nothing installed on the cluster.">
     <div class="rows tight">
       <${Command} text="sacct -a -X -D -P -S now-60days -o ALL > jobs.txt" />
@@ -80,7 +72,9 @@ function Health({ sources: s, clusters }) {
   const none = badge("none yet");
   /** @param {number} n */
   const loaded = (n) => (n > 0 ? badge("loaded", "good") : none);
-  const readings = s.latest_gpu_reading && (Date.parse(s.time) - Date.parse(s.latest_gpu_reading) < freshFor ? badge("live", "good") : badge("stale", "bad"));
+  const readings =
+    s.latest_gpu_reading &&
+    (Date.parse(s.time) - Date.parse(s.latest_gpu_reading) < freshFor ? badge("live", "good") : badge("stale", "bad"));
   const rows = [
     ...clusters.map((c) => ({
       name: `Cluster ${c.name}`,
@@ -88,12 +82,39 @@ function Health({ sources: s, clusters }) {
       has: [c.scheduler, c.error, ...c.warnings].filter(Boolean).join(". "),
       latest: c.seen,
     })),
-    { name: "Jobs", state: loaded(s.attempts), has: s.attempts ? link(toJobs(), count(s.attempts, "attempt")) : "Needed to say who held the GPUs.", latest: s.latest_hold },
-    { name: "Nodes", state: loaded(s.nodes), has: s.nodes ? link(to("fleet"), count(s.nodes, "node")) : "Needed for capacity, and so for unallocated time." },
-    { name: "Prices", state: loaded(Number(s.has_prices)), has: s.has_prices ? link(to("costs", { tab: "prices" }), "A price book") : "Drop a price book, or serve with --rate 2.50." },
-    { name: "GPU readings", state: readings || none, has: s.gpus ? link(to("fleet"), count(s.gpus, "GPU")) : "Needed to tell active from idle.", latest: s.latest_gpu_reading },
-    { name: "Training runs", state: loaded(s.runs), has: s.runs ? link(to("runs"), count(s.runs, "run")) : "Needed to find stragglers and hangs.", latest: s.latest_run_line },
-    { name: "Samples and logs", state: loaded(s.sample_tables), has: s.has_sample_store ? link(to("explore"), count(s.sample_tables, "table")) : "This build has no sample store." },
+    {
+      name: "Jobs",
+      state: loaded(s.attempts),
+      has: s.attempts ? link(toJobs(), count(s.attempts, "attempt")) : "Needed to say who held the GPUs.",
+      latest: s.latest_hold,
+    },
+    {
+      name: "Nodes",
+      state: loaded(s.nodes),
+      has: s.nodes ? link(to("fleet"), count(s.nodes, "node")) : "Needed for capacity, and so for unallocated time.",
+    },
+    {
+      name: "Prices",
+      state: loaded(Number(s.has_prices)),
+      has: s.has_prices ? link(to("costs", { tab: "prices" }), "A price book") : "Drop a price book, or serve with --rate 2.50.",
+    },
+    {
+      name: "GPU readings",
+      state: readings || none,
+      has: s.gpus ? link(to("fleet"), count(s.gpus, "GPU")) : "Needed to tell active from idle.",
+      latest: s.latest_gpu_reading,
+    },
+    {
+      name: "Training runs",
+      state: loaded(s.runs),
+      has: s.runs ? link(to("runs"), count(s.runs, "run")) : "Needed to find stragglers and hangs.",
+      latest: s.latest_run_line,
+    },
+    {
+      name: "Samples and logs",
+      state: loaded(s.sample_tables),
+      has: s.has_sample_store ? link(to("explore"), count(s.sample_tables, "table")) : "This build has no sample store.",
+    },
   ];
   return html`<${Card} title="Sources">${table("Sources", rows, [
     ["Source", (row) => row.name],

@@ -1,6 +1,6 @@
 import { html } from "../lib/html.js";
 
-/** @typedef {{name: string, tone: string, size: number, text?: string, href?: string}} Part its tone is the name of a colour */
+/** @typedef {{name: string, tone: string, size: number, text?: string, href?: string, dashed?: boolean}} Part its tone is the name of a colour */
 
 /** @param {string} tone */
 export const painted = (tone) => ({ background: tone === "unknown" ? "var(--stripes)" : `var(--${tone})` });
@@ -10,6 +10,9 @@ export const share = (part, whole) => `${whole > 0 ? (100 * part) / whole : 0}%`
 
 /** @param {string} tone */
 export const swatch = (tone) => html`<span class="swatch" style=${painted(tone)}></span>`;
+
+/** @param {string} tone */
+const dashes = (tone) => html`<span class="dashes" style=${{ color: `var(--${tone})` }}></span>`;
 
 /** Parts side by side. @param {{parts: Part[], whole?: number, look?: string}} props */
 export function Stack({ parts, whole = parts.reduce((total, part) => total + part.size, 0), look = "" }) {
@@ -24,7 +27,7 @@ export function Stack({ parts, whole = parts.reduce((total, part) => total + par
 /** @param {{parts: Omit<Part, "size">[], children?: Children}} props */
 export function Legend({ parts, children }) {
   return html`<ul class="legend">
-    ${parts.map(({ name, tone, text, href }) => html`<li>${swatch(tone)}${name}${text && html` <b>${href ? html`<a href=${href}>${text}</a>` : text}</b>`}</li>`)}
+    ${parts.map(({ name, tone, text, href, dashed }) => html`<li>${dashed ? dashes(tone) : swatch(tone)}${name}${text && html` <b>${href ? html`<a href=${href}>${text}</a>` : text}</b>`}</li>`)}
     ${children}
   </ul>`;
 }

@@ -35,7 +35,8 @@ export function Cells({ label, arrange, inputs }) {
 
   const cells = picture?.cells ?? [];
   /** @param {MouseEvent} event */
-  const under = ({ offsetX: x, offsetY: y }) => cells.findIndex((c) => x >= c.x && x <= c.x + c.width + 1 && y >= c.y && y <= c.y + c.height + 1);
+  const under = ({ offsetX: x, offsetY: y }) =>
+    cells.findIndex((c) => x >= c.x && x <= c.x + c.width + 1 && y >= c.y && y <= c.y + c.height + 1);
   /** @param {number} cell */
   const open = (cell) => {
     const address = cells[cell] && picture?.address(cell);

@@ -7,7 +7,17 @@ import { instant, zone } from "../lib/spell.js";
 import { Legend, swatch } from "./bars.js";
 import { font, Tip, useWidth } from "./surface.js";
 
-/** @typedef {{name: string, tone: string, values: (number | null)[], texts?: string[], faint?: boolean}} Series texts are the exact values */
+/**
+ * @typedef {object} Series
+ * @property {string} name
+ * @property {string} tone
+ * @property {(number | null)[]} values
+ * @property {string[]} [texts] the exact values
+ * @property {boolean} [sparse] a null does not apply, rather than being unknown
+ * @property {boolean} [faint]
+ * @property {boolean} [dashed]
+ * @property {boolean} [filled]
+ */
 
 /**
  * @typedef {object} ChartProps
@@ -15,6 +25,7 @@ import { font, Tip, useWidth } from "./surface.js";
  * @property {Series[]} series
  * @property {number[]} [times] Unix seconds, for lines
  * @property {string[]} [names] of stacked columns, in place of times
+ * @property {boolean} [lines] draws lines over the names
  * @property {[number, number]} [window] the times at the two edges
  * @property {string} [unit]
  * @property {number} [top] the least that the scale reaches
@@ -36,8 +47,13 @@ export function Chart(props) {
   const xs = times ?? (names ?? []).map((_, i) => i);
   useLayoutEffect(() => {
     if (width === 0 || !holder.current) return;
-    const options = { ...optionsOf(props), width, height, hooks: { setCursor: [(/** @type {uPlot} */ u) => setIndex(u.cursor.idx ?? null)] } };
-    const drawn = new uPlot(options, [xs, ...(names ? stacked(series) : series.map((s) => s.values))], holder.current);
+    const options = {
+      ...optionsOf(props),
+      width,
+      height,
+      hooks: { setCursor: [(/** @type {uPlot} */ u) => setIndex(u.cursor.idx ?? null)] },
+    };
+    const drawn = new uPlot(options, [xs, ...(names && !props.lines ? stacked(series) : series.map((s) => s.values))], holder.current);
     plot.current = drawn;
     return () => drawn.destroy();
   }, [width, theme(), zone(), JSON.stringify([xs, names, series, props.window])]);
@@ -52,8 +68,9 @@ export function Chart(props) {
   const tip =
     index !== null &&
     index in xs &&
-    html`<b>${names?.[index] ?? instant(1000 * xs[index])}</b>${series.slice(0, 16).map(({ name, tone, values, texts }) => {
+    html`<b>${names?.[index] ?? instant(1000 * xs[index])}</b>${series.slice(0, 16).map(({ name, tone, values, texts, sparse }) => {
       const value = values[index];
+      if (value === null && sparse) return null;
       return html`<p>${swatch(tone)}${name}<span>${value === null ? "unknown" : (texts?.[index] ?? long.format(value)) + unit}</span></p>`;
     })}`;
   return html`<div class="surface" ref=${box}>
@@ -73,13 +90,21 @@ function stacked(series) {
 }
 
 /** @param {ChartProps} props @returns {Omit<uPlot.Options, "width" | "height">} */
-function optionsOf({ series, names, times, window, top = 0 }) {
+function optionsOf({ series, names, lines, window, top = 0 }) {
   const axis = { stroke: colour("quiet"), font: font(11), ticks: { show: false }, grid: { stroke: colour("rule"), width: 1 } };
   const longest = Math.min(Math.max(1, ...(names ?? []).map((name) => name.length)), 16);
   /** @type {uPlot.Axis} */
   const across = names
-    ? { space: 7 * longest + 14, incrs: [1, 2, 3, 5, 7, 10, 20, 50, 100, 200, 500], values: (_, ticks) => ticks.map((i) => names[i]?.slice(0, 16) ?? "") }
-    : { space: 80, values: (_, ticks, _axis, _space, step) => ticks.map((t) => instant(1000 * t).slice(...(step >= 86400 ? [5, 10] : [11, step >= 60 ? 16 : 19]))) };
+    ? {
+        space: 7 * longest + 14,
+        incrs: [1, 2, 3, 5, 7, 10, 20, 50, 100, 200, 500],
+        values: (_, ticks) => ticks.map((i) => names[i]?.slice(0, 16) ?? ""),
+      }
+    : {
+        space: 80,
+        values: (_, ticks, _axis, _space, step) =>
+          ticks.map((t) => instant(1000 * t).slice(...(step >= 86400 ? [5, 10] : [11, step >= 60 ? 16 : 19]))),
+      };
   const range = names ? [-0.5, names.length - 0.5] : window;
   return {
     legend: { show: false },
@@ -94,16 +119,31 @@ function optionsOf({ series, names, times, window, top = 0 }) {
       { ...axis, ...across, size: 28, grid: { show: false } },
       { ...axis, size: axisWidth, space: 36, values: (_, ticks) => ticks.map((value) => short.format(value)) },
     ],
-    series: [{}, ...(names ? series.map(columnsOf).reverse() : series.map((s) => lineOf(s, times?.length ?? 0)))],
+    series: [{}, ...(names && !lines ? series.map(columnsOf).reverse() : series.map(lineOf))],
   };
 }
 
 /** @param {Series} series @returns {uPlot.Series} */
 function columnsOf({ tone }) {
-  return { paths: uPlot.paths.bars?.({ size: [0.74, 56] }), width: 0, points: { show: false }, fill: (u) => (tone === "unknown" ? stripes(u.ctx).fill : colour(tone)) };
+  return {
+    paths: uPlot.paths.bars?.({ size: [0.74, 56] }),
+    width: 0,
+    points: { show: false },
+    fill: (u) => (tone === "unknown" ? stripes(u.ctx).fill : colour(tone)),
+  };
 }
 
-/** @param {Series} series @param {number} length @returns {uPlot.Series} */
-function lineOf({ tone, faint }, length) {
-  return { stroke: colour(tone), width: faint ? 1 : 1.6, alpha: faint ? 0.25 : 1, points: { show: length < 12, size: 4, fill: colour(tone) } };
+/** @param {Series} series @returns {uPlot.Series} */
+function lineOf({ tone, values, faint, dashed, filled }) {
+  const stroke = colour(tone);
+  // A value with no neighbour has no line to show it.
+  const lone = [...values.keys()].filter((i) => values[i] !== null && (values[i - 1] ?? values[i + 1] ?? null) === null);
+  return {
+    stroke,
+    width: faint ? 1 : 1.6,
+    alpha: faint ? 0.25 : 1,
+    dash: dashed ? [5 * devicePixelRatio, 4 * devicePixelRatio] : undefined,
+    fill: filled ? stroke.replace("rgb", "rgba").replace(")", ", 0.12)") : undefined,
+    points: { show: false, filter: lone, size: 4, fill: stroke },
+  };
 }

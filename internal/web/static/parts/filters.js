@@ -4,7 +4,21 @@ import { html } from "../lib/html.js";
 import { filters, go, here, selection } from "../lib/route.js";
 import { changed, submitted } from "./layout.js";
 
-export const groupings = ["account", "user", "namespace", "queue", "pool", "qos", "model", "node", "job", "state", "cluster", "day", "month"];
+export const groupings = [
+  "account",
+  "user",
+  "namespace",
+  "queue",
+  "pool",
+  "qos",
+  "model",
+  "node",
+  "job",
+  "state",
+  "cluster",
+  "day",
+  "month",
+];
 
 /** The filters in force, and a form to add one. */
 export function Filters() {
@@ -27,6 +41,7 @@ export function Filters() {
 
 export function Chips() {
   return filters().map(
-    (filter) => html`<a class="chip" title="Remove this filter" href=${here({ where: filters().filter((other) => other !== filter) })}>${filter} ×</a>`,
+    (filter) =>
+      html`<a class="chip" title="Remove this filter" href=${here({ where: filters().filter((other) => other !== filter) })}>${filter} ×</a>`,
   );
 }

@@ -1,14 +1,19 @@
-import { useState } from "preact/hooks";
-import { call, messageOf, posting } from "../lib/api.js";
+import { call, posting } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { param, to, toJob, toJobs } from "../lib/route.js";
 import { mayWrite, seesAll } from "../lib/session.js";
 import { clock, hours, money, title } from "../lib/spell.js";
-import { badge, known, submitted } from "./layout.js";
+import { badge, Form, known } from "./layout.js";
 
 /** @type {Record<string, string>} */
-const kindNames = { idle: "Idle holder", stranded: "Stranded GPUs", fault: "Lost to a fault", imbalance: "Uneven work", network: "Slow network" };
+const kindNames = {
+  idle: "Idle holder",
+  stranded: "Stranded GPUs",
+  fault: "Lost to a fault",
+  imbalance: "Uneven work",
+  network: "Slow network",
+};
 
 /** @param {string} kind */
 export const kindName = (kind) => kindNames[kind] ?? title(kind);
@@ -33,7 +38,8 @@ function amount(finding, currency) {
 /** Each leads to its evidence. @param {{found: FindingPage}} props */
 export function FindingLinks({ found: { findings, currency } }) {
   return html`<div class="findings">${findings.map(
-    (finding) => html`<a class="finding" href=${toFinding(finding)}>${labels(finding)}<span class="says">${finding.summary}</span>${amount(finding, currency)}</a>`,
+    (finding) =>
+      html`<a class="finding" href=${toFinding(finding)}>${labels(finding)}<span class="says">${finding.summary}</span>${amount(finding, currency)}</a>`,
   )}</div>`;
 }
 
@@ -49,7 +55,7 @@ export function FindingList({ found: { findings, currency } }) {
 
 /** @param {{finding: Finding}} props */
 function Evidence({ finding }) {
-  const { job, run, account, review } = finding;
+  const { job, run, account } = finding;
   const leads = [
     job && [`job ${job.id}`, toJob(job.id, job.cluster)],
     run && [`run ${run}`, to("runs", { run })],
@@ -62,28 +68,30 @@ function Evidence({ finding }) {
     <p class="notice plain"><b>Next step:</b> ${finding.next_step}</p>
     <ul><li>From ${clock(finding.from)} to ${clock(finding.to)}. Cause: ${finding.cause}.</li>${finding.evidence.map((text) => html`<li>${text}</li>`)}</ul>
     <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
-    ${review && html`<p class="quiet">${review.status === "open" ? "Reopened" : title(review.status)} ${clock(review.at)}${review.by && ` by ${review.by}`}${review.reason && `: ${review.reason}`}</p>`}
+    ${reviewed(finding)}
     ${mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
   </div>`;
 }
 
+/** @param {Finding} finding */
+export function reviewed({ review }) {
+  if (!review) return null;
+  const [done, by] = [review.status === "open" ? "Reopened" : title(review.status), review.by === "unknown" ? "" : ` by ${review.by}`];
+  return html`<p class="quiet">${done} ${clock(review.at)}${by}${review.reason && `: ${review.reason}`}</p>`;
+}
+
 const verbs = { acknowledged: "Acknowledge", muted: "Mute", open: "Reopen" };
 
-/** @param {{finding: {id: string, status: string}}} props */
+/** @param {{finding: Finding}} props */
 export function Reviewer({ finding: { id, status: present } }) {
-  const [failure, setFailure] = useState("");
   /** @param {Record<string, string>} fields */
-  async function review({ status, reason }) {
-    try {
-      await call("findings/reviews", {}, posting({ id, status, reason }));
-      announce("resync");
-    } catch (error) {
-      setFailure(messageOf(error));
-    }
+  async function review(fields) {
+    await call("findings/reviews", {}, posting({ id, ...fields }));
+    announce("resync");
   }
-  return html`<form class="toolbar" onSubmit=${submitted(review)}>
-    <input class="grow" name="reason" aria-label="Reason" placeholder="Why, for whoever reads this next" maxlength="500" autocomplete="off" />
-    ${Object.entries(verbs).map(([status, verb]) => status !== present && html`<button name="status" value=${status}>${verb}</button>`)}
-    ${failure && html`<span class="failed" role="alert">${failure}</span>`}
-  </form>`;
+  return html`<${Form} send=${review}>
+    <input class="grow" name="reason" aria-label="Reason" placeholder="Why, for whoever reads this next" maxlength="1000" required autocomplete="off" />
+    <input name="by" aria-label="Your name" placeholder="Your name" size="12" maxlength="200" />
+    ${Object.entries(verbs).map(([status, verb]) => status !== present && html`<button name="status" value=${status} formnovalidate=${status === "open"}>${verb}</button>`)}
+  <//>`;
 }

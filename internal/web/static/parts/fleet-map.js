@@ -19,7 +19,14 @@ import { font } from "./surface.js";
  * @property {Children} key
  */
 
-export const colourings = { activity: "Activity", state: "State", memory: "Memory", temperature: "Temperature", power: "Power", holder: "Holder" };
+export const colourings = {
+  activity: "Activity",
+  state: "State",
+  memory: "Memory",
+  temperature: "Temperature",
+  power: "Power",
+  holder: "Holder",
+};
 
 const unknown = { name: "Unknown", tone: "unknown" };
 const heldIdle = { name: "Held but idle", tone: "idle" };
@@ -55,7 +62,10 @@ const colourers = {
     /** @type {Record<string, Paint>} */
     const paints = { active: solid("active"), idle: solid("unallocated"), lost: solid("lost"), held: solid("idle") };
     const parts = [{ name: "Active", tone: "active" }, heldIdle, free, { name: "Lost", tone: "lost" }, unknown];
-    return { paint: (node, gpu) => paints[isHeldIdle(node, gpu) ? "held" : node.state[gpu]] ?? null, key: html`<${Legend} parts=${parts}>${faultKey}<//>` };
+    return {
+      paint: (node, gpu) => paints[isHeldIdle(node, gpu) ? "held" : node.state[gpu]] ?? null,
+      key: html`<${Legend} parts=${parts}>${faultKey}<//>`,
+    };
   },
   memory: () => byReading("memory_percent", "cool", [0, 100, "%"]),
   temperature: () => byReading("temperature_celsius", "warm", [30, 90, " °C"]),
@@ -115,7 +125,8 @@ function fit(nodes, width) {
     return { pitch, top, across, down, columns, fits: across - gap <= width, height: 30 + Math.ceil(nodes.length / columns) * down };
   }
   /** @param {number} size */
-  const fits = (size) => pools.every((pool) => grid(size, pool).fits) && pools.reduce((sum, pool) => sum + grid(size, pool).height, 0) <= wantedHeight;
+  const fits = (size) =>
+    pools.every((pool) => grid(size, pool).fits) && pools.reduce((sum, pool) => sum + grid(size, pool).height, 0) <= wantedHeight;
   const size = sizes.find(fits) ?? sizes[sizes.length - 1];
 
   /** @type {Cell[]} */
@@ -131,7 +142,14 @@ function fit(nodes, width) {
       const [x, y] = [(n % columns) * across, height + 24 + Math.floor(n / columns) * down];
       if (top > 0) labels.push({ text: node.name, x, y: y + 12, width: across - 12 });
       for (const gpu of node.state.keys()) {
-        cells.push({ node, gpu, x: x + (gpu % cellsAcross) * pitch, y: y + top + Math.floor(gpu / cellsAcross) * pitch, width: size, height: size });
+        cells.push({
+          node,
+          gpu,
+          x: x + (gpu % cellsAcross) * pitch,
+          y: y + top + Math.floor(gpu / cellsAcross) * pitch,
+          width: size,
+          height: size,
+        });
       }
     }
     height += needed;
@@ -152,7 +170,9 @@ function paint(context, { size, cells, labels }, colours) {
   /** @param {Cell} cell */
   const isFaulty = ({ node, gpu }) => node.faults[gpu] > 0 || node.state[gpu] === "lost";
   // Changing the colour is what takes time, so the cells of each are drawn together.
-  for (const [{ fill, ink }, alike] of Map.groupBy(cells, (cell) => (isFaulty(cell) ? faulty : (colours.paint(cell.node, cell.gpu) ?? missing)))) {
+  for (const [{ fill, ink }, alike] of Map.groupBy(cells, (cell) =>
+    isFaulty(cell) ? faulty : (colours.paint(cell.node, cell.gpu) ?? missing),
+  )) {
     context.fillStyle = fill;
     for (const { x, y } of alike) {
       if (size < namesFrom) {

@@ -36,7 +36,8 @@ export function Frame({ children }) {
     <nav class="side" aria-label="Pages">
       <${Brand} />
       <div class="pages">${shownPages().map(
-        (page) => html`<a href=${to(page.name)} aria-current=${page.name === pageName() ? "page" : undefined}>${icon(page.icon)}${page.title}</a>`,
+        (page) =>
+          html`<a href=${to(page.name)} aria-current=${page.name === pageName() ? "page" : undefined}>${icon(page.icon)}${page.title}</a>`,
       )}</div>
       <div class="tools">
         <button type="button" onClick=${switchTheme}>${theme() === "dark" ? "Light" : "Dark"} theme</button>
@@ -68,7 +69,13 @@ export function Frame({ children }) {
 export function listenForKeys() {
   let before = "";
   document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || (event.target instanceof Element && event.target.matches("input, textarea, select"))) return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      (event.target instanceof Element && event.target.matches("input, textarea, select"))
+    )
+      return;
     const page = before === "g" && shownPages().find(({ key }) => key === event.key);
     before = event.key;
     if (page) {

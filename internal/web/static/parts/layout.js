@@ -122,8 +122,8 @@ export function Tabs({ views }) {
 /** @param {string} name @param {object} choices */
 export const choiceOf = (name, choices) => (Object.hasOwn(choices, param(name)) ? param(name) : Object.keys(choices)[0]);
 
-/** A button for something that takes time and may fail. @param {{run: () => Promise<unknown>, done?: string, children: Children}} props */
-export function Action({ run, done, children }) {
+/** A button for something that takes time and may fail. @param {{run: () => Promise<unknown>, done?: string, look?: string, children: Children}} props */
+export function Action({ run, done, look, children }) {
   const [state, setState] = useState({ busy: false, said: "", failed: false });
   async function click() {
     setState({ busy: true, said: "", failed: false });
@@ -132,9 +132,20 @@ export function Action({ run, done, children }) {
       (error) => setState({ busy: false, said: messageOf(error), failed: true }),
     );
   }
-  return html`<button type="button" disabled=${state.busy} onClick=${click} onBlur=${() => state.failed || setState({ ...state, said: "" })}>
+  return html`<button type="button" class=${look} disabled=${state.busy} onClick=${click} onBlur=${() => state.failed || setState({ ...state, said: "" })}>
       ${(!state.failed && state.said) || children}
     </button>${state.failed && html`<span class="failed" role="alert">${state.said}</span>`}`;
+}
+
+/** A row of fields to send, which says why if that fails. @param {{send: (fields: Record<string, string>) => Promise<unknown>, children: Children}} props */
+export function Form({ send, children }) {
+  const [failure, setFailure] = useState("");
+  /** @param {Record<string, string>} fields */
+  function take(fields) {
+    setFailure("");
+    send(fields).catch((error) => setFailure(messageOf(error)));
+  }
+  return html`<form class="toolbar" onSubmit=${submitted(take)}>${children}${failure && html`<span class="failed" role="alert">${failure}</span>`}</form>`;
 }
 
 /** A command to copy. It is never run. @param {{text: string}} props */
@@ -143,7 +154,7 @@ export function Command({ text }) {
   const selectAll = (event) => getSelection()?.selectAllChildren(/** @type {Node} */ (event.currentTarget));
   // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
   const copy = () => navigator.clipboard?.writeText(text) ?? Promise.reject(new Error("Click the command, and copy it with the keyboard."));
-  return html`<div class="command"><code onClick=${selectAll}>${text}</code><${Action} run=${copy} done="Copied">Copy<//></div>`;
+  return html`<div class="command"><code onClick=${selectAll}>${text}</code><${Action} look="small" run=${copy} done="Copied">Copy<//></div>`;
 }
 
 /** Makes a form hand over its fields, and not load a page. @param {(fields: Record<string, string>) => unknown} take */

@@ -46,7 +46,12 @@ export function StepHeatMap({ map, beside = [map], culprits, zooms }) {
     /** @param {number} x */
     const edge = (x) => leftMargin + Math.round((x * (width - leftMargin)) / columns);
     const gap = down >= 8 && width - leftMargin >= 6 * columns ? 1 : 0;
-    const cells = values.map((_, i) => ({ x: edge(i % columns), y: 6 + down * Math.floor(i / columns), width: edge((i % columns) + 1) - edge(i % columns) - gap, height: down - gap }));
+    const cells = values.map((_, i) => ({
+      x: edge(i % columns),
+      y: 6 + down * Math.floor(i / columns),
+      width: edge((i % columns) + 1) - edge(i % columns) - gap,
+      height: down - gap,
+    }));
     return {
       cells,
       height: 6 + rows * down + bottomMargin,
@@ -98,17 +103,34 @@ function paintAxes(context, map, culprits, down, edge) {
   Object.assign(context, { font: font(11, 700), fillStyle: colour("bad"), textAlign: "right", textBaseline: "middle" });
   for (const rank of culprits) label(Math.floor((rank - map.first_rank) / map.ranks_per_row), `${rank} ►`);
   Object.assign(context, { font: font(11), fillStyle: colour("quiet") });
-  for (let y = 0; y < rows; y += 2 ** Math.ceil(Math.log2(Math.max(20 / down, 1)))) label(y, `${y === 0 ? "rank " : ""}${ranksOf(map, y)[0]}`);
+  for (let y = 0; y < rows; y += 2 ** Math.ceil(Math.log2(Math.max(20 / down, 1))))
+    label(y, `${y === 0 ? "rank " : ""}${ranksOf(map, y)[0]}`);
   context.textAlign = "left";
   const every = 10 * Math.ceil((9 * columns) / (edge(columns) - leftMargin));
-  for (let x = 0; x < columns && edge(x) + 40 < edge(columns); x += every) context.fillText(`${x === 0 ? "step " : ""}${stepsOf(map, x)[0]}`, edge(x), 18 + rows * down);
+  for (let x = 0; x < columns && edge(x) + 40 < edge(columns); x += every)
+    context.fillText(`${x === 0 ? "step " : ""}${stepsOf(map, x)[0]}`, edge(x), 18 + rows * down);
 }
 
-const phaseTones = { data: "kind-3", forward: "kind-4", backward: "kind-0", optimizer: "kind-2", other: "kind-7", checkpoint: "kind-6", wait: "unallocated" };
+const phaseTones = {
+  data: "kind-3",
+  forward: "kind-4",
+  backward: "kind-0",
+  optimizer: "kind-2",
+  other: "kind-7",
+  checkpoint: "kind-6",
+  wait: "unallocated",
+};
 
 /** @param {StepPhases} step @returns {import("./bars.js").Part[]} */
 function partsOf(step) {
-  const named = { data: step.data_ms, forward: step.forward_ms, backward: step.backward_ms, optimizer: step.optimizer_ms, checkpoint: step.aside_ms, wait: step.wait_ms };
+  const named = {
+    data: step.data_ms,
+    forward: step.forward_ms,
+    backward: step.backward_ms,
+    optimizer: step.optimizer_ms,
+    checkpoint: step.aside_ms,
+    wait: step.wait_ms,
+  };
   const other = Object.values(named).reduce((left, ms) => Number(left) - Number(ms), step.step_ms);
   /** @type {Record<string, number | null>} */
   const sizes = { ...named, other: Number(other) > 0.005 * step.step_ms ? other : 0 };

@@ -32,12 +32,16 @@ export function table(label, rows, wanted, total) {
 /** @param {number} limit @param {string} [name] of the URL's parameter @returns {Params} */
 export const page = (limit, name = "offset") => ({ limit, offset: param(name) });
 
+/** The page of a list that is here whole. @template Row @param {Row[]} rows @param {number} limit @param {string} [name] */
+export const pageOf = (rows, limit, name = "offset") => rows.slice(Number(param(name)), Number(param(name)) + limit);
+
 /** @param {{count: number, limit: number, name?: string}} props */
 export function Pager({ count, limit, name = "offset" }) {
   const from = Number(param(name));
   if (count <= limit && from === 0) return null;
   /** @param {number} offset @param {string} text */
-  const turn = (offset, text) => html`<a class="button" href=${here({ offset: param("offset"), [name]: offset > 0 ? offset : "" })}>${text}</a>`;
+  const turn = (offset, text) =>
+    html`<a class="button" href=${here({ offset: param("offset"), [name]: offset > 0 ? offset : "" })}>${text}</a>`;
   return html`<p class="pager">
     <span class="quiet">${grouped(Math.min(from + 1, count))} to ${grouped(Math.min(from + limit, count))} of ${grouped(count)}</span>
     ${from > 0 && turn(Math.min(from, count) - limit, "Previous")}${from + limit < count && turn(from + limit, "Next")}

@@ -29,7 +29,8 @@ export function Trend({ statement: { from, to: end, currency, total } }) {
       texts: names.map((name) => (priced ? grouped : hours)(exact(lines.get(name), way))),
     }));
     /** @param {number} i */
-    const address = (i) => to("jobs", { ...selection(), ...during(by === "month" ? { month: names[i] } : { from: names[i], to: next(names[i], by) }) });
+    const address = (i) =>
+      to("jobs", { ...selection(), ...during(by === "month" ? { month: names[i] } : { from: names[i], to: next(names[i], by) }) });
     return html`<${Chart} label="Trend by ${by}" names=${names.map((name) => name.slice(by === "day" ? 5 : 0))} address=${address}
       series=${series.filter(({ values }) => values.some(Boolean))} unit=${priced ? ` ${currency}` : " GPU-hours"} />`;
   }
@@ -45,6 +46,7 @@ function next(name, unit) {
 /** Fills in the days or months in which nothing was held. @param {string[]} given in order @param {"day" | "month"} unit */
 function calendar(given, unit) {
   const names = given.slice(0, 1);
-  while (names.length > 0 && names.length < maxColumns && names[names.length - 1] < given[given.length - 1]) names.push(next(names[names.length - 1], unit));
+  while (names.length > 0 && names.length < maxColumns && names[names.length - 1] < given[given.length - 1])
+    names.push(next(names[names.length - 1], unit));
   return names;
 }

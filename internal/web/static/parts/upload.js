@@ -81,12 +81,14 @@ export function Upload() {
       <input class="hidden" type="file" multiple onChange=${choose} />
     </label>
     <ul class="uploads" aria-live="polite">${uploads.map(
-      ({ text, problems, failed }) => html`<li class=${failed && "failed"}>${text}<ul class="failed">${problems.map((p) => html`<li>${p}</li>`)}</ul></li>`,
+      ({ text, problems, failed }) =>
+        html`<li class=${failed && "failed"}>${text}<ul class="failed">${problems.map((p) => html`<li>${p}</li>`)}</ul></li>`,
     )}</ul>
     <details>
       <summary>If a file needs explaining</summary>
       <div class="fields">${textOptions.map(
-        ([name, label, hint]) => html`<label>${label}<input name=${name} placeholder=${hint} defaultValue=${options[name]} onInput=${set} /></label>`,
+        ([name, label, hint]) =>
+          html`<label>${label}<input name=${name} placeholder=${hint} defaultValue=${options[name]} onInput=${set} /></label>`,
       )}</div>
     </details>`;
 }

@@ -26,7 +26,10 @@ export function activeTime({ split, split_cost: costs }, found) {
   const kinds = found.kinds.filter(({ kind }) => busyKinds.includes(kind));
   const seconds = lesser(sum(kinds.map((kind) => kind.gpu_seconds)), split.active);
   const cost = costs && lesser(sum([sum([costs.active], [costs.active]), ...kinds.flatMap((kind) => kind.cost ?? [])]), costs.active);
-  return { wasted: { seconds, cost }, useful: { seconds: sum([split.active], [seconds]), cost: costs && cost && sum([costs.active], [cost]) } };
+  return {
+    wasted: { seconds, cost },
+    useful: { seconds: sum([split.active], [seconds]), cost: costs && cost && sum([costs.active], [cost]) },
+  };
 }
 
 /**

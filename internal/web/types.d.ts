@@ -1,0 +1,55 @@
+// The names that pages use for the API's answers, and for what they pass to each other.
+
+type Children = import("preact").ComponentChildren;
+type Params = Record<string, string | number | null | undefined | string[]>;
+
+/** The last answer, the last failure since it, and when it came. While loading, the data may answer an earlier question. */
+type Answer<T> = { data: T | null; error: import("./static/lib/api.js").Failure | null; at: number; loading: boolean };
+
+type Statement = ledger_Statement;
+type Total = ledger_Total;
+type Line = ledger_Line;
+type Figures = Total | Line;
+type Rate = ledger_Rate;
+type Gap = ledger_Gap;
+type Wait = ledger_Wait;
+type Adjustment = ledger_Adjustment;
+type Budget = billing_BudgetStatus;
+type BudgetList = billing_BudgetList;
+type ClosedPeriod = billing_ClosedPeriod;
+type InvoiceList = billing_InvoiceList;
+
+type JobList = ledger_JobList;
+type Job = ledger_JobDetail;
+type Timeline = ledger_Timeline;
+type Attempt = ledger_AttemptDetail & Partial<ledger_AttemptCourse>;
+type Phase = ledger_Phase;
+type Queue = ledger_QueueStatus;
+type Cluster = ledger_ClusterStatus;
+type Matches = views_Matches;
+
+type FindingPage = ledger_FindingList;
+type Finding = ledger_Finding;
+type Loss = ledger_Loss;
+type DamageList = ledger_NodeList;
+type Damage = Omit<ledger_GPUDamage, "gpu">;
+
+type Fleet = views_FleetMap;
+type FleetNode = views_FleetNode;
+type Board = activity_Board;
+type LiveGPU = activity_LiveGPU;
+type LiveUse = Omit<activity_LiveInstance, "gpu_instance_id" | "profile">;
+type Tenant = activity_Tenant;
+type Fault = activity_ListedFault;
+type NodeHistory = views_NodeHistory;
+type Probe = { tag: Record<string, string | undefined>; field: Record<string, number | undefined>; ts: number };
+
+type Run = diagnose_Standing;
+type Verdict = diagnose_Finding;
+type StepMap = views_StepMap;
+type StepPhases = views_Phases;
+
+type Sources = views_Sources;
+type Imported = server_Imported;
+type LogLine = store_LogLine;
+type Result = Omit<store_Result, "rows"> & { rows: unknown[][] };
