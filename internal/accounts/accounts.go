@@ -14,10 +14,13 @@ import (
 // Rules are tried in order. A pod that none fits belongs to its namespace.
 type Rules []rule
 
+// Closed periods store the JSON of a rule.
 type rule struct {
-	cluster, namespace string            // patterns; "" is any
-	labels             map[string]string // patterns, by literal.Key of the label
-	account, fromLabel string
+	Cluster   string            `json:"cluster,omitempty"` // patterns; "" is any
+	Namespace string            `json:"namespace,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"` // by literal.Key of the label
+	Account   string            `json:"account,omitempty"`
+	FromLabel string            `json:"from_label,omitempty"`
 }
 
 // Parse reads a list of rules.
@@ -31,13 +34,13 @@ func Parse(list strictyaml.Value) (rules Rules) {
 	for _, item := range list.List() {
 		fields := item.Fields([]string{"cluster", "namespace", "labels", "account", "from_label"}, map[string]string{"label": "from_label"})
 		r := rule{
-			cluster: pattern(fields["cluster"]), namespace: pattern(fields["namespace"]), labels: map[string]string{},
-			account: fields["account"].Text(), fromLabel: literal.Key(fields["from_label"].Text()),
+			Cluster: pattern(fields["cluster"]), Namespace: pattern(fields["namespace"]), Labels: map[string]string{},
+			Account: fields["account"].Text(), FromLabel: literal.Key(fields["from_label"].Text()),
 		}
 		for _, label := range fields["labels"].Pairs() {
-			r.labels[literal.Key(label.Key)] = pattern(label)
+			r.Labels[literal.Key(label.Key)] = pattern(label)
 		}
-		if (r.account == "") == (r.fromLabel == "") {
+		if (r.Account == "") == (r.FromLabel == "") {
 			item.Fail(`each rule needs either "account" or "from_label"`)
 		}
 		rules = append(rules, r)
@@ -72,13 +75,13 @@ func (r rule) accountOf(cluster, namespace string, labels map[string]string) str
 		matched, _ := path.Match(pattern, fleet.Fold(value)) // Parse has checked it
 		return pattern == "" || matched && value != ""
 	}
-	for name, pattern := range r.labels {
+	for name, pattern := range r.Labels {
 		if !fits(pattern, labels[name]) {
 			return ""
 		}
 	}
-	if !fits(r.cluster, cluster) || !fits(r.namespace, namespace) {
+	if !fits(r.Cluster, cluster) || !fits(r.Namespace, namespace) {
 		return ""
 	}
-	return cmp.Or(r.account, labels[r.fromLabel])
+	return cmp.Or(r.Account, labels[r.FromLabel])
 }

@@ -313,7 +313,7 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 func TestStoredFormIsFrozen(t *testing.T) {
 	hour := Hour{NodeHour: NodeHour{"n", at(0)}}
 	err := hour.Decode([]byte(stored))
-	wanted := Devices{{Key{"a", "1"}, "A100", "1g.5gb", []Run{{between(0, 5), Busy, true, "user a", 250000, NoEnergy}, {between(9, 10), Lost, false, "", 0, 7}}}}
+	wanted := Devices{{Key{"a", "1"}, "A100", "1g.5gb", []Run{{between(0, 5), Busy, true, "user a", 250000, NoEnergy, 0}, {between(9, 10), Lost, false, "", 0, 7, 0}}}}
 	if diff := cmp.Diff(wanted, hour.Devices); err != nil || diff != "" || string(hour.Encode()) != stored {
 		t.Errorf("%v\n%s\n%q", err, diff, hour.Encode())
 	}

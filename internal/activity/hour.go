@@ -28,12 +28,14 @@ type Run struct {
 	Holders string // labels of device.Holder, sorted and joined by commas
 	Work    int64  // percent x milliseconds
 	Energy  int64  // millijoules; NoEnergy if there was no reading of power
+	Memory  int64  // the most that was used, in MiB and at least 1; 0 is not known
 }
 
 // NoEnergy is an amount that is not known.
 const NoEnergy = -1
 
-func addEnergy(a, b int64) int64 {
+// AddEnergy is a sum that is not known only if neither term is.
+func AddEnergy(a, b int64) int64 {
 	if a == NoEnergy || b == NoEnergy {
 		return max(a, b)
 	}
@@ -68,7 +70,8 @@ func extend(runs []Run, next Run) []Run {
 	if next.Empty() {
 		return runs
 	} else if n := len(runs) - 1; n >= 0 && runs[n].continues(&next) && runs[n].State == next.State {
-		runs[n].To, runs[n].Work, runs[n].Energy = next.To, runs[n].Work+next.Work, addEnergy(runs[n].Energy, next.Energy)
+		runs[n].To, runs[n].Work, runs[n].Energy = next.To, runs[n].Work+next.Work, AddEnergy(runs[n].Energy, next.Energy)
+		runs[n].Memory = max(runs[n].Memory, next.Memory)
 		return runs
 	}
 	return append(runs, next)

@@ -50,6 +50,13 @@ func schedulersName(h device.Holder) string {
 	return *cmp.Or(h.PodUID, h.Job, new(""))
 }
 
+// HolderName is what the record of a holder's job, or of its processes, calls it.
+func HolderName(label string) (name string, bySchedulers bool) {
+	h := device.ParseHolder(label)
+	name = schedulersName(h)
+	return cmp.Or(name, h.String()), name != ""
+}
+
 // Split yields the pieces of span, each with its attempt or nil.
 func (o *Owners) Split(node, holder string, span fleet.Span, yield func(fleet.Span, *fleet.Attempt)) {
 	var attempts []*fleet.Attempt

@@ -41,6 +41,7 @@ type Part struct {
 	Shared  bool
 	Percent float64 // mean utilisation, if the class is Active or Idle
 	Energy  int64   // its share of the card's
+	Memory  int64   // as a Run's
 }
 
 // classed is a run and how it counts.
@@ -144,7 +145,7 @@ func (d *dealer) deal(instance string, run *classed, share fleet.Share) {
 	holders := strings.Split(run.Holders, ",")
 	part := d.Part
 	part.Instance, part.Class, part.Shared, part.Percent = instance, run.class, len(holders) > 1, float64(run.Work)/float64(run.Length())
-	share = min(share, d.share)
+	part.Memory, share = run.Memory, min(share, d.share)
 	for i, holder := range holders {
 		part.Holder, part.Share, part.Energy = holder, share/fleet.Share(len(holders)-i), NoEnergy
 		if part.Share == 0 {

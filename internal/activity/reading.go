@@ -31,10 +31,10 @@ const (
 	engineBusy
 	power
 	lastXid
+	memoryUsed
 	period
 	lost
 	// Those above are reduced. Those below are only shown live.
-	memoryUsed
 	memoryFree
 	memoryTotal
 	temperature
@@ -77,7 +77,7 @@ func Sources() map[string][]string {
 	sources := map[string][]string{}
 	for name, t := range tables {
 		for field, c := range t.columns {
-			if c.quantity < memoryUsed {
+			if c.quantity <= lost {
 				sources[name] = append(sources[name], field)
 			}
 		}

@@ -239,16 +239,25 @@ func (c *Collector) runs(s *series, hour fleet.Span, below float64) (runs []Run)
 		runs = overlay(runs, found)
 	}
 	runs = withoutLulls(runs)
-	rest := runs
-	spoken(bearingOn(s.points[power], hour), hour, func(p point, span fleet.Span) {
-		for len(rest) > 0 && rest[0].To <= span.From {
-			rest = rest[1:]
-		}
-		for i := 0; i < len(rest) && rest[i].From < span.To && !math.IsNaN(float64(p.value)); i++ {
-			rest[i].Energy = addEnergy(rest[i].Energy, int64(math.Round(float64(p.value)*float64(rest[i].Clip(span).Length()))))
-		}
+	during(runs, s.points[power], hour, func(r *Run, watts float64, length fleet.Millis) {
+		r.Energy = AddEnergy(r.Energy, int64(math.Round(watts*float64(length))))
+	})
+	during(runs, s.points[memoryUsed], hour, func(r *Run, bytes float64, _ fleet.Millis) {
+		r.Memory = max(r.Memory, int64(math.Ceil(bytes/(1<<20))), 1)
 	})
 	return runs
+}
+
+// during visits each run with each reading that speaks for some of it.
+func during(runs []Run, points []point, hour fleet.Span, visit func(_ *Run, value float64, length fleet.Millis)) {
+	spoken(bearingOn(points, hour), hour, func(p point, span fleet.Span) {
+		for len(runs) > 0 && runs[0].To <= span.From {
+			runs = runs[1:]
+		}
+		for i := 0; i < len(runs) && runs[i].From < span.To && !math.IsNaN(float64(p.value)); i++ {
+			visit(&runs[i], float64(p.value), runs[i].Clip(span).Length())
+		}
+	})
 }
 
 func withoutLulls(runs []Run) (kept []Run) {

@@ -8,12 +8,12 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 )
 
-// Encode returns the devices as they are stored. Never change the form.
+// Encode returns the devices as they are stored. Add to the form only with a new flag.
 //
 // Each device is its UUID, instance, model and profile, a count, and that many runs. A run
 // is the time since the last one or the hour's start, its length, its flags, its holders
-// if they differ from the last run's, its work and its energy. Numbers are signed varints,
-// and a text is its length and its bytes.
+// if they differ from the last run's, its work, its energy, and its memory if that is known.
+// Numbers are signed varints, and a text is its length and its bytes.
 func (h *Hour) Encode() (out []byte) {
 	number := func(n int64) { out = binary.AppendVarint(out, n) }
 	text := func(s string) { number(int64(len(s))); out = append(out, s...) }
@@ -31,13 +31,18 @@ func (h *Hour) Encode() (out []byte) {
 			if r.Holders != last.Holders {
 				flags |= holdersFlag
 			}
+			if r.Memory > 0 {
+				flags |= memoryFlag
+			}
 			number(int64(r.From.Sub(last.To)))
 			number(int64(r.Length()))
 			if number(flags); flags&holdersFlag != 0 {
 				text(r.Holders)
 			}
 			number(r.Work)
-			number(r.Energy)
+			if number(r.Energy); r.Memory > 0 {
+				number(r.Memory)
+			}
 			last = r
 		}
 	}
@@ -48,6 +53,7 @@ const (
 	stateFlags  = 3
 	watchedFlag = 4
 	holdersFlag = 8
+	memoryFlag  = 16
 )
 
 // Decode is the reverse of Encode.
@@ -60,11 +66,14 @@ func (h *Hour) Decode(stored []byte) error {
 		for d.Runs = slices.Grow(d.Runs, int(count)); count > 0 && !in.damaged; count-- {
 			last.From = last.To.Add(fleet.Millis(in.number(0, hour)))
 			last.To = last.From.Add(fleet.Millis(in.number(1, hour)))
-			flags := in.number(0, stateFlags|watchedFlag|holdersFlag)
+			flags := in.number(0, stateFlags|watchedFlag|holdersFlag|memoryFlag)
 			if last.State, last.Watched = State(flags&stateFlags), flags&watchedFlag != 0; flags&holdersFlag != 0 {
 				last.Holders = in.text()
 			}
 			last.Work, last.Energy = in.number(0, most), in.number(NoEnergy, most)
+			if last.Memory = 0; flags&memoryFlag != 0 {
+				last.Memory = in.number(1, most)
+			}
 			d.Runs = append(d.Runs, last)
 		}
 		h.Devices = append(h.Devices, d)

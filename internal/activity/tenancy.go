@@ -35,7 +35,7 @@ func (t *Tenancy) Put(hour Hour) {
 			if r.State != Lost {
 				r.State = Unread
 			}
-			if r.Work, r.Energy = 0, NoEnergy; r.Watched {
+			if r.Work, r.Energy, r.Memory = 0, NoEnergy, 0; r.Watched {
 				d.Runs = extend(d.Runs, r)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,8 @@ type client struct {
 	base  *url.URL
 	token string
 	skew  *time.Duration // of our clock, by the last answer
+
+	toldOfDemo sync.Once
 }
 
 func (f *serverFlags) client() (*client, error) {
@@ -120,6 +123,9 @@ func (c *client) send(ctx context.Context, path string, query url.Values, body *
 		return err
 	}
 	defer response.Body.Close()
+	if response.Header.Get(server.SimulatedHeader) != "" {
+		c.toldOfDemo.Do(func() { fmt.Fprintln(os.Stderr, "warning:", server.SimulatedNotice) })
+	}
 	c.skew = forward.SkewOf(response, sent)
 	if status := response.StatusCode; status == http.StatusTooManyRequests || status > http.StatusNotImplemented {
 		return passingError{refusal(response)}

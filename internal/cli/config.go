@@ -32,6 +32,7 @@ func (s *serveSettings) readConfig(name string) error {
 	}
 	fields := top.Fields([]string{
 		"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle", "clusters", "accounts", "recorder", "training",
+		"findings", "budgets",
 	}, map[string]string{"tz": "timezone", "kubernetes": "clusters", "slurm": "clusters"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
@@ -53,6 +54,8 @@ func (s *serveSettings) readConfig(name string) error {
 	s.clusters, s.accounts = parseClusters(fields["clusters"], path), accounts.Parse(fields["accounts"])
 	s.noRecorder, s.hardware = parseRecorder(fields["recorder"])
 	s.training = parseTraining(fields["training"])
+	s.findings, s.creditFaults = parseFindings(fields["findings"], s.idle.After)
+	s.budgets = parseBudgets(fields["budgets"])
 	return file.Err()
 }
 

@@ -17,6 +17,13 @@ import (
 
 var resultFormats = []string{"table", "csv", "json", "parquet"}
 
+func refuseParquetOnTerminal(cmd *cobra.Command, format string) error {
+	if out, ok := cmd.OutOrStdout().(*os.File); ok && format == "parquet" && term.IsTerminal(int(out.Fd())) {
+		return usage(errors.New("a Parquet file is not text: send it to a file with >"))
+	}
+	return nil
+}
+
 func newQuery() *cobra.Command {
 	var flags serverFlags
 	var request server.SQLRequest
@@ -35,8 +42,8 @@ SHOW TABLES and DESCRIBE T say what there is.`,
 			if !slices.Contains(resultFormats, request.Format) {
 				return usage(fmt.Errorf("format: there is no %.20q; %s", request.Format, words.Suggest(request.Format, resultFormats)))
 			}
-			if out, ok := cmd.OutOrStdout().(*os.File); ok && request.Format == "parquet" && term.IsTerminal(int(out.Fd())) {
-				return usage(errors.New("a Parquet file is not text: send it to a file with >"))
+			if err := refuseParquetOnTerminal(cmd, request.Format); err != nil {
+				return err
 			}
 			if request.SQL = args[0]; request.SQL == "-" {
 				text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 512<<10)) // the server names its limit

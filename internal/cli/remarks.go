@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -22,7 +23,9 @@ const maxShownProblems = 20
 // report writes r to stderr, and fails the command if records were unreadable.
 func (r *remarks) report(stderr io.Writer, skipBad bool) error {
 	for _, warning := range r.warnings {
-		fmt.Fprintln(stderr, "warning:", words.Printable(warning))
+		if warning != server.SimulatedNotice { // the client has said it
+			fmt.Fprintln(stderr, "warning:", words.Printable(warning))
+		}
 	}
 	shown := r.problems[:min(len(r.problems), maxShownProblems)]
 	for _, problem := range shown {

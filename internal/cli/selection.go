@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -12,20 +11,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/source/kernellog"
 )
 
-// selection is the flags with which statement, jobs and queues choose records and prices.
+// selection is the flags with which commands choose records and prices.
 type selection struct {
-	request ledger.Request
-	nodes   []string
-	read    readFlags
-	prices  priceFlags
-	server  serverFlags
+	request   ledger.Request
+	nodes     []string
+	idleAfter string
+	read      readFlags
+	prices    priceFlags
+	server    serverFlags
 }
 
 func (s *selection) register(cmd *cobra.Command, limit int) {
@@ -42,10 +42,17 @@ func (s *selection) register(cmd *cobra.Command, limit int) {
 	flags.StringArrayVar(&s.nodes, "nodes", nil, "node list, for capacity: a `FILE` from scontrol show node, sinfo or kubectl get nodes, or a CSV")
 	flags.BoolVar(&s.request.Spread, "spread", false, "add the cost of unallocated GPUs to the lines, in proportion")
 	flags.BoolVar(&s.request.UntilSeen, "until-seen", false, "count a job with no end only up to when it was last seen, not to the end of the window")
+	flags.BoolVar(&s.request.Live, "live", false, "use what the server knows now, even of a month that is closed")
 	s.read.register(cmd)
 	s.server.register(cmd)
 	flags.SortFlags = false
 	complete(cmd, "month", "last", "this")
+}
+
+// registerTelemetry adds the flags of the commands whose answers telemetry bears on.
+func (s *selection) registerTelemetry(cmd *cobra.Command) {
+	s.read.registerSamples(cmd)
+	cmd.Flags().StringVar(&s.idleAfter, "idle-after", "", "`TIME` for which a GPU in the files must be under 5% busy to be idle (default 5m)")
 }
 
 // records answers requests, from files or from a server.
@@ -54,6 +61,8 @@ type records interface {
 	jobs(ledger.Request) (*ledger.JobList, error)
 	timelines(r ledger.Request, id string) (*ledger.Timelines, error)
 	queues(ledger.Request) (*ledger.QueueList, error)
+	findings(ledger.Request, ledger.Choice) (*ledger.FindingList, error)
+	nodes(ledger.Request) (*ledger.NodeList, error)
 	unreadables() int
 }
 
@@ -63,8 +72,11 @@ func (s *selection) open(cmd *cobra.Command, paths []string) (records, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := &fileRecords{options: options, now: fleet.At(time.Now())}
+	files := &fileRecords{options: options, idle: activity.DefaultRules, now: fleet.At(time.Now())}
 	query, err := files.query(s.request)
+	if err == nil && s.idleAfter != "" {
+		files.idle.After, err = server.ParseIdleAfter(s.idleAfter)
+	}
 	if err != nil {
 		return nil, usage(err)
 	}
@@ -83,100 +95,6 @@ func (s *selection) open(cmd *cobra.Command, paths []string) (records, error) {
 	return files, files.read(cmd, paths, s.nodes)
 }
 
-type fileRecords struct {
-	options source.Options
-	now     fleet.Time
-	book    *pricing.Book
-	fleet   *fleet.Fleet
-	remarks remarks
-}
-
-func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error {
-	defer relaxCollector()()
-	var all fleet.Records
-	for i, path := range slices.Concat(paths, nodeLists) {
-		options := f.options
-		options.WantNodes = i >= len(paths)
-		file, err := readFile(cmd, path, options)
-		switch {
-		case err != nil:
-			return err
-		case options.WantNodes && len(file.Records.Nodes) == 0 && file.Unreadables == 0:
-			return fmt.Errorf("%s: --nodes takes a node list, but this file (%s) has no nodes", path, file.Kind)
-		case file.IsTelemetry || file.Kind == kernellog.Kind:
-			return fmt.Errorf("%s: this is telemetry (%s), and a statement is drawn from job records; `gputally inspect` reads it", path, file.Kind)
-		case file.Training != nil:
-			return fmt.Errorf("%s: this is of a training run (%s), and a statement is drawn from job records; `gputally diagnose` reads it", path, file.Kind)
-		case file.PriceBook != nil && f.book != nil:
-			return usage(fmt.Errorf("%s is a price book, but prices are given already", path))
-		case file.PriceBook != nil:
-			if f.book, err = pricing.Parse(path, file.PriceBook, options.Zone); err != nil {
-				return err
-			}
-		}
-		all.Append(file.Records)
-		f.remarks.add(&file.Report)
-	}
-	f.fleet = fleet.Settle(all)
-	return nil
-}
-
-func (f *fileRecords) query(request ledger.Request) (ledger.Query, error) {
-	query, err := request.Query(f.options.Zone, f.options.OriginOrEpoch(), f.now)
-	query.Prices = f.book
-	return query, err
-}
-
-func (f *fileRecords) statement(request ledger.Request) (*ledger.Statement, error) {
-	query, err := f.query(request)
-	if err != nil {
-		return nil, err
-	}
-	s, err := ledger.Draw(f.fleet, query)
-	if err == nil {
-		f.remarks.addTo(&s.Warnings, &s.Problems)
-	}
-	return s, err
-}
-
-func (f *fileRecords) jobs(request ledger.Request) (*ledger.JobList, error) {
-	query, err := f.query(request)
-	if err != nil {
-		return nil, err
-	}
-	list, err := ledger.ListJobs(f.fleet, query)
-	if err == nil {
-		f.remarks.addTo(&list.Warnings, &list.Problems)
-	}
-	return list, err
-}
-
-func (f *fileRecords) timelines(request ledger.Request, id string) (*ledger.Timelines, error) {
-	query, err := f.query(request)
-	if err != nil {
-		return nil, err
-	}
-	list, err := ledger.ListTimelines(f.fleet, query, id)
-	if err == nil {
-		f.remarks.addTo(&list.Warnings, &list.Problems)
-	}
-	return list, err
-}
-
-func (f *fileRecords) queues(request ledger.Request) (*ledger.QueueList, error) {
-	query, err := f.query(request)
-	if err != nil {
-		return nil, err
-	}
-	list, err := ledger.ListQueues(f.fleet, query)
-	if err == nil {
-		f.remarks.addTo(&list.Warnings, &list.Problems)
-	}
-	return list, usage(err)
-}
-
-func (f *fileRecords) unreadables() int { return f.remarks.unreadables }
-
 type serverRecords struct {
 	cmd    *cobra.Command
 	client *client
@@ -184,7 +102,7 @@ type serverRecords struct {
 }
 
 func (s *selection) openServer(cmd *cobra.Command, zone *time.Location, prices []byte) (records, error) {
-	for _, flag := range [...]string{"nodes", "map", "columns", "cluster", "dates", "decimal"} {
+	for _, flag := range [...]string{"nodes", "map", "columns", "cluster", "dates", "decimal", "node", "time", "precision", "idle-after"} {
 		if cmd.Flags().Changed(flag) {
 			return nil, usage(errors.New("--" + flag + " is for reading files, but no job file is given; a server takes files through `gputally import`"))
 		}
@@ -197,13 +115,21 @@ func (s *selection) openServer(cmd *cobra.Command, zone *time.Location, prices [
 	return &serverRecords{cmd, client, url.Values{"tz": {zoneName}, "origin": {s.read.Origin}, "prices": {string(prices)}}}, err
 }
 
-func (s *serverRecords) get(path string, r ledger.Request, answer any) error {
+func (s *serverRecords) get(path string, r ledger.Request, answer any, more ...url.Values) error {
 	query := url.Values{
 		"month": {r.Month}, "since": {r.Since}, "from": {r.From}, "to": {r.To}, "by": {r.By}, "where": r.Where, "account": r.Accounts,
 		"until_seen": {strconv.FormatBool(r.UntilSeen)},
 		"spread":     {strconv.FormatBool(r.Spread)}, "offset": {strconv.Itoa(r.Offset)}, "limit": {strconv.Itoa(r.Limit)},
 	}
-	maps.Copy(query, s.fixed)
+	// An older server knows neither.
+	for name, wanted := range map[string]bool{"live": r.Live, "unallocated": r.Unallocated} {
+		if wanted {
+			query.Set(name, "true")
+		}
+	}
+	for _, values := range append(more, s.fixed) {
+		maps.Copy(query, values)
+	}
 	return s.client.call(s.cmd.Context(), path, query, nil, answer)
 }
 
@@ -226,6 +152,16 @@ func (s *serverRecords) timelines(request ledger.Request, id string) (*ledger.Ti
 func (s *serverRecords) queues(request ledger.Request) (*ledger.QueueList, error) {
 	list := new(ledger.QueueList)
 	return list, s.get("/api/v1/queues", request, list)
+}
+
+func (s *serverRecords) findings(request ledger.Request, c ledger.Choice) (*ledger.FindingList, error) {
+	list := new(ledger.FindingList)
+	return list, s.get("/api/v1/findings", request, list, url.Values{"kind": {strings.Join(c.Kinds, ",")}, "status": {strings.Join(c.Statuses, ",")}, "id": {c.ID}})
+}
+
+func (s *serverRecords) nodes(request ledger.Request) (*ledger.NodeList, error) {
+	list := new(ledger.NodeList)
+	return list, s.get("/api/v1/nodes", request, list)
 }
 
 func (s *serverRecords) unreadables() int { return 0 }

@@ -19,12 +19,15 @@ import (
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/agent"
+	"github.com/gputally/gputally/internal/billing"
 	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/outbox"
 	"github.com/gputally/gputally/internal/recorder"
 	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/sim"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/store"
@@ -40,17 +43,22 @@ type serveSettings struct {
 	samples                       sampleSettings
 	idle                          activity.Rules
 	training                      diagnose.Rules
+	findings                      ledger.Rules
+	creditFaults                  bool
+	budgets                       []billing.Budget
 	node                          nodeFlags
 	noAgent, noRecorder           bool
 	kubernetes, slurm             bool
 	clusters                      []followed
 	accounts                      accounts.Rules
 	hardware                      recorder.Hardware
+	demo                          *sim.Demo
 }
 
 func newServe() *cobra.Command {
 	var s serveSettings
 	var configFile string
+	var demo bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Keep job records and telemetry, and serve them to browsers and scripts",
@@ -60,7 +68,8 @@ If this machine has GPUs, it watches them as an agent would.
 
 On a loopback address it needs no token. On any other it refuses to start without one.
 Prices given here are kept, like an imported price book.`,
-		Example: `  gputally serve --rate 2.50 --slurm
+		Example: `  gputally serve --demo
+  gputally serve --rate 2.50 --slurm
   GPUTALLY_TOKEN=$(openssl rand -hex 24) gputally serve --listen :8231 --data /var/lib/gputally
   gputally serve --config gputally.yaml`,
 		Args: cobra.NoArgs,
@@ -70,7 +79,14 @@ Prices given here are kept, like an imported price book.`,
 					return err
 				}
 			}
-			return s.serve(cmd)
+			if !demo {
+				return s.serve(cmd)
+			}
+			remove, err := s.becomeDemo()
+			if err != nil {
+				return err
+			}
+			return errors.Join(s.serve(cmd), remove())
 		}),
 	}
 	flags := cmd.Flags()
@@ -79,6 +95,7 @@ Prices given here are kept, like an imported price book.`,
 	flags.StringVar(&configFile, "config", "", "YAML `FILE` of settings; flags win over it")
 	flags.StringVar(&s.zone, "tz", "", "`ZONE` for requests that name none (default: the local zone)")
 	flags.StringVar(&s.tokenFile, "token-file", "", "`FILE` that holds a token with full access (default: $GPUTALLY_TOKEN)")
+	flags.BoolVar(&demo, "demo", false, "show a simulated fleet, whose data is removed at the end")
 	s.prices.register(cmd)
 	flags.BoolVar(&s.noAgent, "no-agent", false, "do not watch this machine's own GPUs")
 	flags.BoolVar(&s.kubernetes, "kubernetes", false, "follow the cluster that kubectl would reach, or that this pod is in")
@@ -129,6 +146,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	options := server.Options{
 		Books: books, Zone: zone, Idle: s.idle, Training: s.training, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
 		Log: log, Accounts: s.accounts, NoRecorder: s.noRecorder, Hardware: s.hardware,
+		Findings: s.findings, CreditFaults: s.creditFaults, Budgets: s.budgets, Simulated: s.demo != nil,
 	}
 	closeSamples, err := s.samples.open(ctx, s.data, &options)
 	if err != nil {
@@ -148,6 +166,13 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 			return errWatch
 		}
 		defer func() { err = errors.Join(err, stopWatching()) }()
+	}
+	if s.demo != nil {
+		stopDemo, err := startDemo(ctx, s.demo, api, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		defer stopDemo()
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "gputally is serving http://%s from %s\n", listener.Addr(), s.data)
 	if options.Samples == nil {

@@ -21,8 +21,12 @@ func newStatement() *cobra.Command {
 jobs. A file's kind and gzip are told from its content, and - is standard input. Records
 that repeat count once. With no files, it asks the server.
 
+Telemetry among the files says how the held time was spent, and never changes what is owed.
+The formats focus and parquet are FOCUS 1.2.
+
 The exit status is 1 if some records could not be read; the rest is still reported.`,
 		Example: `  gputally statement jobs.txt --month 2026-11 --by account --rate 2.50
+  gputally statement jobs.txt metrics.txt --rate 2.50
   gputally statement jobs.txt --nodes nodes.txt --prices prices.yaml --format html > statement.html
   gputally statement jobs.txt --month last --account vision --by job --limit 20
   kubectl get pods -A -o json | gputally statement - --by namespace,label:team
@@ -31,6 +35,8 @@ The exit status is 1 if some records could not be read; the rest is still report
 			format, err := export.FormatNamed(formatName)
 			if err != nil {
 				return usage(err)
+			} else if err := refuseParquetOnTerminal(cmd, formatName); err != nil {
+				return err
 			}
 			s.request.By = strings.Join(by, ",")
 			records, err := s.open(cmd, paths)
@@ -47,6 +53,8 @@ The exit status is 1 if some records could not be read; the rest is still report
 	cmd.Flags().StringSliceVar(&by, "by", []string{"account"}, "`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
 	cmd.Flags().StringVar(&formatName, "format", "table", "`FORMAT`: "+strings.Join(export.FormatNames(), ", "))
 	s.register(cmd, 0)
+	cmd.Flags().BoolVar(&s.request.Unallocated, "unallocated", false, "give the cost of unallocated GPUs a line of its own, and count it in the total")
+	s.registerTelemetry(cmd)
 	complete(cmd, "by", ledger.KeyNames()...)
 	complete(cmd, "format", export.FormatNames()...)
 	return cmd

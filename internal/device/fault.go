@@ -35,6 +35,12 @@ func (f Fault) Lasts() bool {
 	return f.Action != watch && (f.Xid == nil || slices.Contains(lastingXids, *f.Xid))
 }
 
+// Harmless reports whether jobs go on after a fault. Xid 63 takes effect at the next reset, and
+// Xids 45 and 154 only follow something else.
+func Harmless(f *fleet.FaultFacts) bool {
+	return f.Action == watch || f.Xid != nil && slices.Contains([]int{45, 63, 92, 121, 154}, *f.Xid)
+}
+
 // Facts returns what is kept of a fault on a node.
 func (f Fault) Facts(node string) fleet.FaultFacts {
 	return fleet.FaultFacts{

@@ -64,7 +64,7 @@ func (f *folder) spend(s *summary, gap float64, warm bool) (ordinary bool) {
 		}
 	}
 	if s.aside[checkpointing] > 0 || into == &f.Spent.Excused[checkpointing] {
-		f.Saved = f.Spent.Work
+		f.Saved, f.SavedAt = f.Spent.Work, s.time
 	}
 	if warm {
 		into = &f.Spent.Excused[compiling]
@@ -72,7 +72,10 @@ func (f *folder) spend(s *summary, gap float64, warm bool) (ordinary bool) {
 		f.Spent.Work, f.Spent.Unknown = f.Spent.Work+s.length, f.Spent.Unknown+gap
 		return true
 	}
-	*into += surplus
+	if *into += surplus; into == &f.Spent.Hung && len(f.Stalls) < fleet.MaxLosses {
+		from := s.time - int64(s.length+gap)
+		f.Stalls = append(f.Stalls, stretch{First: s.number, From: from, To: from + int64(surplus)})
+	}
 	f.Spent.Work += min(s.length, usual)
 	return false
 }

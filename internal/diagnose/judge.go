@@ -51,7 +51,7 @@ func (r *Run) judge(o *Options) (*Report, *judged) {
 			next = all[i+1]
 		}
 		j.addUsage(&used, next)
-		report.Steps += j.tally.Count
+		report.Steps, report.losses = report.Steps+j.tally.Count, append(report.losses, j.losses(r, next))
 	}
 	last := all[len(all)-1]
 	if len(last.findings) == 0 {

@@ -58,6 +58,8 @@ type Report struct {
 	Communication   *step.Communication `json:"communication"`
 	Warnings        []string            `json:"warnings"`
 	Problems        []fleet.Problem     `json:"problems"`
+
+	losses []fleet.Losses
 }
 
 // Finding is one cause of lost time. Its JSON is public.

@@ -32,6 +32,10 @@ type tally struct {
 	Spent spent
 	// Saved is the productive time up to the last checkpoint, or -1.
 	Saved float64
+	// SavedAt is the time of that checkpoint, or 0.
+	SavedAt int64
+	// Stalls are the hangs that it got over.
+	Stalls []stretch
 }
 
 // mostlyBlind reports whether most steps do not tell own work from waiting.
@@ -40,6 +44,7 @@ func (t *tally) mostlyBlind() bool { return 2*t.Blind > t.Compared }
 func (t *tally) clone() *tally {
 	c := *t
 	c.Lags, c.Episodes, c.Stages = slices.Clone(t.Lags), slices.Clone(t.Episodes), maps.Clone(t.Stages)
+	c.Stalls = slices.Clip(t.Stalls)
 	return &c
 }
 

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"encoding/csv"
 	"io"
 	"slices"
@@ -14,6 +15,7 @@ var csvFigures = []string{
 	"jobs", "attempts", "gpu_seconds", "gpu_hours", "cost", "cost_precise", "currency", "unpriced_gpu_seconds",
 	"hardware_cost", "percent", "wait_median_seconds", "wait_p95_seconds",
 	"capacity", "oversold", "unavailable", "unallocated", "starting", "active", "idle", "hung", "unknown", "from", "to", "estimated_gpu_seconds",
+	"coverage_percent", "energy_kwh", "starting_cost", "active_cost", "idle_cost", "hung_cost", "unknown_cost",
 }
 
 // CSV writes one row for each line and none for the total, so that a column can
@@ -29,7 +31,7 @@ func CSV(w io.Writer, s *ledger.Statement) error {
 		return err
 	}
 	for i := range s.Lines {
-		line, split := &s.Lines[i], &s.Lines[i].Split
+		line, split, costs := &s.Lines[i], &s.Lines[i].Split, cmp.Or(s.Lines[i].SplitCost, new(ledger.SplitCost))
 		var cells []string
 		for _, label := range labelsOf(s.By, details, line) {
 			cells = append(cells, asText(orElse(label, "")))
@@ -39,6 +41,7 @@ func CSV(w io.Writer, s *ledger.Statement) error {
 			line.Cost, line.CostPrecise, s.Currency, &line.UnpricedGPUSeconds, line.HardwareCost, &line.Percent, line.Wait.Median, line.Wait.P95,
 			split.Capacity, split.Oversold, split.Unavailable, split.Unallocated,
 			&split.Starting, &split.Active, &split.Idle, &split.Hung, &split.Unknown, s.From, s.To, &line.EstimatedGPUSeconds,
+			line.Coverage, line.Energy, &costs.Starting, &costs.Active, &costs.Idle, &costs.Hung, &costs.Unknown,
 		} {
 			cells = append(cells, orElse(figure, ""))
 		}

@@ -23,6 +23,7 @@ var formats = []Format{
 	{"json", "application/json", "json", false, func(w io.Writer, s, _ *ledger.Statement) error { return JSON(w, s) }},
 	{"csv", "text/csv; charset=utf-8", "csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return CSV(w, s) }},
 	{"focus", "text/csv; charset=utf-8", "focus.csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return Focus(w, s) }},
+	{"parquet", "application/vnd.apache.parquet", "focus.parquet", false, func(w io.Writer, s, _ *ledger.Statement) error { return FocusParquet(w, s) }},
 	{"html", "text/html; charset=utf-8", "html", true, HTML},
 }
 
@@ -47,7 +48,7 @@ func FormatNamed(name string) (Format, error) {
 
 // Render draws up the statement that request asks for, and writes it.
 func (f Format) Render(w io.Writer, request ledger.Request, draw func(ledger.Request) (*ledger.Statement, error)) (*ledger.Statement, error) {
-	if f.Name == "focus" {
+	if f.Name == "focus" || f.Name == "parquet" {
 		request.By = withFocusKeys(request.By)
 	}
 	statement, err := draw(request)

@@ -1,7 +1,7 @@
 package export
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"html/template"
 	"io"
@@ -11,12 +11,12 @@ import (
 	"github.com/gputally/gputally/internal/words"
 )
 
-//go:embed statement.html
-var pageText string
+//go:embed *.html
+var pageFiles embed.FS
 
-var page = template.Must(template.New("statement").Funcs(template.FuncMap{
+var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"percent": func(part float64) string { return fmt.Sprintf("%.2f%%", 100*part) },
-}).Parse(pageText))
+}).ParseFS(pageFiles, "*.html"))
 
 // chart is the GPU time of each day or month. It is drawn with table cells,
 // since mail programs drop scripts and SVG.
@@ -49,7 +49,7 @@ func HTML(w io.Writer, s, trend *ledger.Statement) error {
 	if s.Total.Unrecovered != nil {
 		headline = append(headline, fact{"Unrecovered", money(s.Total.Unrecovered, "") + " " + *s.Currency})
 	}
-	return page.Execute(w, map[string]any{
+	return pages.ExecuteTemplate(w, "statement.html", map[string]any{
 		"View": newView(s), "Headline": headline, "Chart": newChart(trend), "Warnings": s.Warnings, "Problems": s.Problems,
 	})
 }

@@ -36,6 +36,11 @@ func money(amount *string, otherwise string) string {
 
 // inHours spells GPU-seconds as GPU-hours, rounded to some decimals.
 func inHours(seconds string, decimals int) string {
+	if magnitude, negative := strings.CutPrefix(seconds, "-"); negative {
+		return "-" + inHours(magnitude, decimals)
+	} else if seconds == "" {
+		return ""
+	}
 	whole, fraction, _ := strings.Cut(seconds, ".")
 	nanoseconds, ok := new(big.Int).SetString(whole+(fraction + "000000000")[:9], 10)
 	if !ok {
@@ -52,6 +57,17 @@ func hours(seconds string) string {
 		return "<0.01"
 	}
 	return words.Group(text)
+}
+
+// kilowattHours keeps three decimals of little, and none of much.
+func kilowattHours(decimal string) string {
+	value, ok := new(big.Rat).SetString(decimal)
+	if !ok {
+		return decimal
+	} else if value.Cmp(big.NewRat(100, 1)) >= 0 {
+		return words.Group(value.FloatString(0)) + " kWh"
+	}
+	return value.FloatString(3) + " kWh"
 }
 
 // approximate is for the lengths of bars, never for figures.

@@ -20,8 +20,12 @@ const (
 
 // Table writes a statement for a terminal. Its warnings are the caller's to show.
 func Table(w io.Writer, s *ledger.Statement) error {
-	v := newView(s)
 	out := bufio.NewWriter(w)
+	newView(s).write(out)
+	return out.Flush()
+}
+
+func (v *view) write(out io.Writer) {
 	fmt.Fprintf(out, "%s\n%s\n\n", words.Printable(v.Title), v.Window)
 	writeGrid(out, v.Columns, v.Rows, v.More, &v.Total)
 	if len(v.Facts) > 0 {
@@ -30,7 +34,6 @@ func Table(w io.Writer, s *ledger.Statement) error {
 	for _, f := range v.Facts {
 		fmt.Fprintf(out, "%-12s %s\n", f.Name, words.Printable(f.Value))
 	}
-	return out.Flush()
 }
 
 // JobTable writes a list of jobs for a terminal, one attempt to a row.

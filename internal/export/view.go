@@ -13,13 +13,13 @@ import (
 // view is a statement in the words and figures that people read. The table and
 // the HTML page both show one.
 type view struct {
-	Title, Window string
-	Columns       []column
-	Rows          []row
-	Total         row
-	More          string // what stands for the lines left out
-	Capacity      []slice
-	Facts         []fact
+	Title, Window   string
+	Columns         []column
+	Rows            []row
+	Total           row
+	More            string // what stands for the lines left out
+	Capacity, Spent []slice
+	Facts           []fact
 }
 
 type column struct {
@@ -43,7 +43,7 @@ type fact struct{ Name, Value string }
 const unknown = "(unknown)"
 
 func newView(s *ledger.Statement) *view {
-	v := &view{Title: "GPU statement", Window: window(s), Capacity: capacitySlices(s.Total), Facts: facts(s)}
+	v := &view{Title: "GPU statement", Window: window(s.From, s.To, s.Zone), Capacity: capacitySlices(s.Total), Spent: spentSlices(s.Total, " "+orElse(s.Currency, "")), Facts: facts(s)}
 	var keys []string
 	for _, key := range s.By {
 		keys = append(keys, string(key))
@@ -103,10 +103,12 @@ func labelsOf(by []ledger.Key, details []string, line *ledger.Line) []*string {
 		labels = append(labels, line.Key[key])
 	}
 	for _, name := range details {
-		switch name {
-		case "name":
+		switch {
+		case line.Job == nil:
+			labels = append(labels, new(""))
+		case name == "name":
 			labels = append(labels, line.Job.Name)
-		case "account":
+		case name == "account":
 			labels = append(labels, line.Job.Account)
 		default:
 			labels = append(labels, line.Job.User)
@@ -131,7 +133,17 @@ func figureColumns(s *ledger.Statement) []figureColumn {
 		}
 	}
 	linesHaveCapacity := len(s.Lines) > 0 && s.Lines[0].Split.Capacity != nil
-	add(linesHaveCapacity, "unallocated", func(l *ledger.Line) string { return hours(*l.Split.Unallocated) })
+	add(linesHaveCapacity, "unallocated", func(l *ledger.Line) string { return hours(orElse(l.Split.Unallocated, "0")) })
+	// Where no sample covers a line, none of it is known to be idle, which is not that none was.
+	told := func(l *ledger.Line, seconds string) string {
+		if !hasTelemetry(&l.Figures) && l.GPUSeconds != "0" {
+			return "unknown"
+		}
+		return hours(seconds)
+	}
+	add(hasTelemetry(&s.Total.Figures), "active", func(l *ledger.Line) string { return told(l, l.Split.Active) })
+	add(hasTelemetry(&s.Total.Figures), "idle", func(l *ledger.Line) string { return told(l, l.Split.Idle) })
+	add(s.Total.Split.Hung != "0", "hung", func(l *ledger.Line) string { return hours(l.Split.Hung) })
 	add(cmp.Or(s.Total.EstimatedGPUSeconds, "0") != "0", "estimated", func(l *ledger.Line) string { return hours(l.EstimatedGPUSeconds) })
 	add(s.Currency != nil && s.Total.UnpricedGPUSeconds != "0", "unpriced", func(l *ledger.Line) string { return hours(l.UnpricedGPUSeconds) })
 	add(true, strings.TrimSpace("cost "+orElse(s.Currency, "")), func(l *ledger.Line) string { return money(l.Cost, "unpriced") })
@@ -149,83 +161,9 @@ func figureColumns(s *ledger.Statement) []figureColumn {
 	return columns
 }
 
-func capacitySlices(total ledger.Total) []slice {
-	split := total.Split
-	if split.Capacity == nil {
-		return nil
+func window(from, to *string, zone string) string {
+	if from == nil || to == nil {
+		return "all records, " + zone
 	}
-	whole := approximate(*split.Capacity) + approximate(*split.Oversold)
-	var terms []slice
-	for _, term := range [][2]string{{"allocated", total.GPUSeconds}, {"unallocated", *split.Unallocated}, {"unavailable", *split.Unavailable}} {
-		part := ratio(approximate(term[1]), whole)
-		terms = append(terms, slice{term[0], hours(term[1]), fmt.Sprintf("%.1f%%", 100*part), part})
-	}
-	return terms
-}
-
-func facts(s *ledger.Statement) []fact {
-	total, unit := s.Total, " "+orElse(s.Currency, "")
-	var list []fact
-	add := func(name, value string) { list = append(list, fact{name, value}) }
-	if split := total.Split; split.Capacity != nil {
-		var terms []string
-		for _, term := range capacitySlices(total) {
-			terms = append(terms, fmt.Sprintf("%s %s (%s)", term.Hours, term.Name, term.Percent))
-		}
-		oversold := ""
-		if *split.Oversold != "0" {
-			oversold = " + " + hours(*split.Oversold) + " oversold"
-		}
-		add("Capacity", hours(*split.Capacity)+" GPU-hours"+oversold+" = "+strings.Join(terms, " + "))
-	}
-	if total.Split.Starting != "0" {
-		add("Starting", hours(total.Split.Starting)+" of the allocated GPU-hours passed before containers ran")
-	}
-	if total.UnallocatedCost != nil && total.Spread {
-		add("Unallocated", "worth "+money(total.UnallocatedCost, "")+unit+", which is spread over the lines")
-	} else if total.UnallocatedCost != nil {
-		add("Unallocated", "worth "+money(total.UnallocatedCost, "")+unit+", charged to nobody")
-	}
-	if total.Unrecovered != nil {
-		what, left := "the hardware", money(total.Unrecovered, "")+unit+" unrecovered"
-		if total.Split.Capacity == nil {
-			what = "the allocated time"
-		}
-		if surplus, negative := strings.CutPrefix(left, "-"); negative {
-			left = strings.Replace(surplus, "unrecovered", "over cost", 1)
-		}
-		add("Recovery", fmt.Sprintf("%s cost %s and %s was charged: %s", what, money(total.HardwareCost, ""), money(total.Cost, ""), left))
-	}
-	if total.NeverStarted > 0 {
-		add("Queue", words.Count(total.NeverStarted, "job")+" asked for GPUs and never started")
-	}
-	const mostRates = 12
-	for _, rate := range s.Rates[:min(len(s.Rates), mostRates)] {
-		add("Rate", describeRate(rate, unit))
-	}
-	if hidden := len(s.Rates) - mostRates; hidden > 0 {
-		add("Rate", "and "+words.Count(hidden, "more rate")+", listed in the JSON")
-	}
-	return list
-}
-
-func describeRate(rate ledger.Rate, unit string) string {
-	per := map[string]string{"gpu": "GPU-hour", "slice": "slice-hour", "claim": "hour of a claim"}[rate.Per]
-	text := words.Group(rate.PerHour) + unit + " per " + per
-	for _, part := range [][2]string{{" of ", strings.TrimSpace(rate.Model + " " + rate.Slice)}, {" in pool ", rate.Pool}, {" at QoS ", rate.QoS}} {
-		if part[1] != "" {
-			text += part[0] + part[1]
-		}
-	}
-	if rate.From != nil {
-		text += " from " + clock(*rate.From)
-	}
-	return text + ", for " + hours(rate.GPUSeconds) + " GPU-hours"
-}
-
-func window(s *ledger.Statement) string {
-	if s.From == nil || s.To == nil {
-		return "all records, " + s.Zone
-	}
-	return fmt.Sprintf("%s to %s, %s", clock(*s.From), clock(*s.To), s.Zone)
+	return fmt.Sprintf("%s to %s, %s", clock(*from), clock(*to), zone)
 }

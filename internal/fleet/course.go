@@ -96,6 +96,27 @@ type Indexes struct {
 	IDs   []int  `json:"ids"`
 }
 
+// Crashes is a series of short runs of a container that failed.
+type Crashes struct {
+	Span
+	Count int
+}
+
+// ShortRun is the longest that counts as a crash, and the longest pause within a series of them.
+const ShortRun = 15 * Minute
+
+// WithCrash returns series with a run that failed, unless that is no news.
+func WithCrash(series []Crashes, run Crashes) []Crashes {
+	n := len(series) - 1
+	switch {
+	case run.Length() > ShortRun || n >= 0 && run.To <= series[n].To:
+		return series
+	case n >= 0 && run.From.Sub(series[n].To) <= ShortRun:
+		return append(slices.Clone(series[:n]), Crashes{Span{series[n].From, run.To}, series[n].Count + 1})
+	}
+	return append(slices.Clone(series[max(0, n+2-maxReasons):]), run)
+}
+
 // Course is what following a scheduler adds to an attempt, which files lack.
 // It never changes once it is a part of one.
 type Course struct {
@@ -103,6 +124,8 @@ type Course struct {
 	Early   [Scheduled]Time // T1 to T5
 	Reasons []Reason
 	Indexes []Indexes
+	// Crashes are the times in which a pod's containers kept failing and were started again.
+	Crashes []Crashes
 	// Paused is how long an attempt that still runs has been suspended.
 	Paused Millis
 	// Tasks is how many jobs a queued array stands for; 0 is one.

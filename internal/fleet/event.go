@@ -9,7 +9,7 @@ import (
 // Event is one version of a record in the form in which it is sent and stored.
 // Its JSON is public: add to it, and never rename.
 type Event struct {
-	Kind     string        `json:"kind" enum:"job,node,fault,point,queue,pool,feed,verdict"`
+	Kind     string        `json:"kind" enum:"job,node,fault,point,queue,pool,feed,verdict,losses"`
 	Cluster  string        `json:"cluster,omitempty" doc:"Leave out if there is only one."`
 	ID       string        `json:"id" doc:"The scheduler's own id of the job; the name of the node, the queue, the run or the feed's cluster; or any that is the fault's or the pool event's alone."`
 	Observed string        `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
@@ -21,6 +21,7 @@ type Event struct {
 	Pool     *PoolEvent    `json:"pool,omitempty"`
 	Feed     *FeedEvent    `json:"feed,omitempty"`
 	Verdict  *VerdictEvent `json:"verdict,omitempty"`
+	Losses   *LossesEvent  `json:"losses,omitempty"`
 }
 
 // The kinds of Event.
@@ -33,6 +34,7 @@ const (
 	KindPool    = "pool"
 	KindFeed    = "feed"
 	KindVerdict = "verdict"
+	KindLosses  = "losses"
 )
 
 // JobEvent describes one attempt of a job. Times are RFC 3339.
@@ -139,7 +141,8 @@ func (r Records) Events(yield func(Event) bool) {
 		}
 	}
 	_ = yieldAll(r.Nodes, (*Node).Event, yield) && yieldAll(r.Faults, (*Fault).Event, yield) && yieldAll(r.Marks, (*Mark).Event, yield) &&
-		yieldAll(r.Queues, (*Queue).Event, yield) && yieldAll(r.PoolChanges, (*PoolChange).Event, yield) && yieldAll(r.Verdicts, (*Verdict).Event, yield)
+		yieldAll(r.Queues, (*Queue).Event, yield) && yieldAll(r.PoolChanges, (*PoolChange).Event, yield) && yieldAll(r.Verdicts, (*Verdict).Event, yield) &&
+		yieldAll(r.Losses, (*Losses).Event, yield)
 }
 
 func yieldAll[T any](records []T, event func(*T) Event, yield func(Event) bool) bool {

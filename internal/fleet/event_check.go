@@ -13,7 +13,7 @@ import (
 func (r *Records) Add(e Event, shared *Interner) error {
 	objects := map[string]bool{
 		KindJob: e.Job != nil, KindNode: e.Node != nil, KindFault: e.Fault != nil, KindPoint: e.Point != nil,
-		KindQueue: e.Queue != nil, KindPool: e.Pool != nil, KindFeed: e.Feed != nil, KindVerdict: e.Verdict != nil,
+		KindQueue: e.Queue != nil, KindPool: e.Pool != nil, KindFeed: e.Feed != nil, KindVerdict: e.Verdict != nil, KindLosses: e.Losses != nil,
 	}
 	fits := objects[e.Kind]
 	for kind, present := range objects {
@@ -24,7 +24,7 @@ func (r *Records) Add(e Event, shared *Interner) error {
 	case e.ID == "":
 		return errors.New("id is missing")
 	case !fits:
-		return fmt.Errorf(`kind must be "job", "node", "fault", "point", "queue", "pool", "feed" or "verdict", with the one object of that name, not %.30q`, e.Kind)
+		return fmt.Errorf(`kind must be "job", "node", "fault", "point", "queue", "pool", "feed", "verdict" or "losses", with the one object of that name, not %.30q`, e.Kind)
 	case e.Job != nil:
 		keep(&r.Attempts, f.attempt(e, shared), &f)
 	case e.Node != nil:
@@ -39,6 +39,8 @@ func (r *Records) Add(e Event, shared *Interner) error {
 		keep(&r.PoolChanges, f.poolChange(e), &f)
 	case e.Verdict != nil:
 		keep(&r.Verdicts, f.verdict(e), &f)
+	case e.Losses != nil:
+		keep(&r.Losses, f.losses(e), &f)
 	default:
 		keep(&r.Feeds, f.feed(e), &f)
 	}

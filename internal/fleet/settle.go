@@ -18,6 +18,7 @@ type Records struct {
 	Queues      []Queue
 	PoolChanges []PoolChange
 	Verdicts    []Verdict
+	Losses      []Losses
 	// Feeds are not versions: they go to Fleet.WithFeeds.
 	Feeds []Feed
 }
@@ -31,6 +32,7 @@ func (r *Records) Append(more Records) {
 	r.Queues = append(r.Queues, more.Queues...)
 	r.PoolChanges = append(r.PoolChanges, more.PoolChanges...)
 	r.Verdicts = append(r.Verdicts, more.Verdicts...)
+	r.Losses = append(r.Losses, more.Losses...)
 	r.Feeds = append(r.Feeds, more.Feeds...)
 }
 
@@ -41,6 +43,7 @@ type Fleet struct {
 	Faults      []Fault // by start
 	Queues      []Queue
 	PoolChanges []PoolChange
+	Losses      []Losses
 	Feeds       []Feed
 	// Clusters are the names that the records mention, sorted.
 	Clusters []string
@@ -109,6 +112,7 @@ func Settle(records Records) *Fleet {
 		PoolChanges: settlePoolChanges(records.PoolChanges),
 		Machines:    settleNodes(records.Nodes),
 		Faults:      settleFaults(records.Faults),
+		Losses:      settleLosses(slices.Clone(records.Losses)),
 		Disputed:    map[*Attempt]bool{},
 		Extent:      Span{Forever, NoTime},
 		attempts:    make([]*Attempt, 0, len(versions)),

@@ -64,6 +64,19 @@ func (t GPUTime) Minus(u GPUTime) GPUTime {
 	return GPUTime{t.hi - u.hi - borrow, lo}
 }
 
+// Times returns that fraction of t, rounded down. f must not exceed one.
+func (t GPUTime) Times(f Fraction) GPUTime {
+	carry, lo := bits.Mul64(t.lo, uint64(f.Num))
+	top, middle := bits.Mul64(t.hi, uint64(f.Num))
+	middle, over := bits.Add64(middle, carry, 0)
+	hi, rest := bits.Div64(top+over, middle, uint64(f.Den))
+	lo, _ = bits.Div64(rest, lo, uint64(f.Den))
+	return GPUTime{hi, lo}
+}
+
+// Mean is the share that comes to t in a time, rounded down.
+func (t GPUTime) Mean(over Millis) Share { return Share(t.Times(Fraction{1, int64(over)}).lo) }
+
 // IsZero reports whether t is no time at all.
 func (t GPUTime) IsZero() bool { return t == GPUTime{} }
 

@@ -17,10 +17,11 @@ type cell struct {
 	lastAttempt, lastWait  *fleet.Attempt
 	waits                  []fleet.Millis
 
-	held, starting, estimated fleet.GPUTime
-	charged                   bill
-	heldCost                  bill // what the held hardware cost
-	terms                     *terms
+	held, estimated fleet.GPUTime
+	spent           *spending
+	charged         bill
+	heldCost        bill // what the held hardware cost
+	terms           *terms
 
 	order int // among the cells, by key
 	// Set by the filter.

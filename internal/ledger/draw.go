@@ -11,7 +11,7 @@ import (
 	"github.com/gputally/gputally/internal/pricing"
 )
 
-// Draw draws up the statement that q asks for. Its only error is ErrTooManyLines.
+// Draw draws up the statement that q asks for. Its errors are ErrTooManyLines and those of q.Usage.
 func Draw(f *fleet.Fleet, q Query) (*Statement, error) {
 	statement, _, err := newTally(f, q).draw()
 	return statement, err
@@ -47,6 +47,9 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 			s.Total.UnallocatedCost = t.money(t.Prices.Currency.Round(t.capacity.keptIdle.amount(), t.denominator))
 		}
 	}
+	if t.filter == nil {
+		s.Total.AllEnergy = kilowattHours(t.allEnergy)
+	}
 	s.Warnings = t.warnings(s)
 
 	cells = cells[min(t.Offset, len(cells)):]
@@ -57,7 +60,29 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 	for _, c := range cells {
 		s.Lines = append(s.Lines, t.line(c))
 	}
+	if t.Unallocated && s.Total.UnallocatedCost != nil {
+		t.addUnallocatedLine(s)
+	}
 	return s, cells, nil
+}
+
+// addUnallocatedLine puts it after the last line, and its cost in the total.
+func (t *tally) addUnallocatedLine(s *Statement) {
+	amount := t.capacity.keptIdle.amount()
+	line := Line{Key: map[Key]*string{}, Figures: t.figures(&cell{amount: amount, rounded: t.Prices.Currency.Round(amount, t.denominator), roundedHardware: new(big.Int)}), Percent: "0.0", Unallocated: true}
+	line.SplitCost, line.HardwareCost, line.Unrecovered = nil, nil, nil
+	for _, key := range t.By {
+		line.Key[key] = new("(unallocated)")
+	}
+	rounded := new(big.Int).Add(t.total.rounded, t.Prices.Currency.Round(amount, t.denominator))
+	s.Total.Cost, s.Total.CostPrecise = t.money(rounded), new(pricing.Precise(amount.Add(amount, t.total.amount), t.denominator))
+	if s.Total.Unrecovered != nil {
+		s.Total.Unrecovered = t.money(rounded.Sub(t.total.roundedHardware, rounded))
+	}
+	if t.Offset <= s.LineCount && (t.Limit == 0 || len(s.Lines) < t.Limit) {
+		s.Lines = append(s.Lines, line)
+	}
+	s.LineCount++
 }
 
 // shownWindow is the window, except that a reader limited to some accounts is
@@ -146,13 +171,9 @@ func (t *tally) rank(cells []*cell) {
 }
 
 func (t *tally) line(c *cell) Line {
-	line := Line{Key: make(map[Key]*string, len(t.By)), Figures: t.figures(c), Percent: "0.0"}
+	line := Line{Key: make(map[Key]*string, len(t.By)), Figures: t.figures(c), Percent: percentOf(c.held, t.total.held)}
 	for i, key := range t.By {
 		line.Key[key] = orNull(c.values[i])
-	}
-	if !t.total.held.IsZero() {
-		tenths, held := pricing.Currency{Decimals: 1}, c.held.Units()
-		line.Percent = tenths.Format(tenths.Round(held.Mul(held, big.NewInt(100)), t.total.held.Units()))
 	}
 	if t.lines.byJob {
 		line.Job = new(nameOf(t.fleet, c.attempts))
@@ -177,9 +198,8 @@ func (t *tally) figures(c *cell) Figures {
 	f := Figures{
 		Jobs: c.jobCount, Attempts: c.attemptCount, GPUSeconds: c.held.Seconds(),
 		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), EstimatedGPUSeconds: c.estimated.Seconds(), Wait: c.wait(),
-		// Only telemetry can show that held time was active, idle or hung.
-		Split: Split{Starting: c.starting.Seconds(), Active: "0", Idle: "0", Hung: "0", Unknown: c.held.Minus(c.starting).Seconds()},
 	}
+	t.addSpending(&f, c)
 	if terms := c.terms; terms != nil {
 		f.Split.Capacity, f.Split.Oversold = new(terms.capacity.Seconds()), new(terms.oversold.Seconds())
 		f.Split.Unavailable, f.Split.Unallocated = new(terms.unavailable.Seconds()), new(terms.unallocated.Seconds())

@@ -45,7 +45,7 @@ type AttemptDetail struct {
 // ListJobs lists the jobs that held GPUs in the window of q, or were submitted
 // in it and never got them. It ignores q.By.
 func ListJobs(f *fleet.Fleet, q Query) (*JobList, error) {
-	q.By = []Key{Job}
+	q.By, q.Usage, q.Unallocated = []Key{Job}, nil, false
 	t := newTally(f, q)
 	t.listQueued = true
 	s, cells, err := t.draw()

@@ -42,6 +42,9 @@ type part struct {
 	gap          *fleet.GPUTime
 	kind         int32 // among the capacity's, once that needs it
 	wholeMIG     bool
+	// These are as a usage.Claim has them.
+	site                          *site
+	devices, allDevices, nodeGPUs uint16
 }
 
 const noKind = -1
@@ -81,6 +84,8 @@ func (t *tally) holderOf(o *fleet.Owner, c *fleet.Class) holder {
 	return h
 }
 
+func countOf(share fleet.Share) uint16 { return uint16(min(wholeOf(share), 1<<12)) }
+
 func (t *tally) labelsOf(valueOf func(Key) string) labels {
 	l := labels{line: t.lines.tuple(valueOf)}
 	if t.filter != nil {
@@ -114,7 +119,23 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 		if _, profile := fleet.SplitMIG(hold.model); profile != "" {
 			p.wholeMIG = hold.slice == ""
 		}
+		p.site, p.devices = t.siteOf(hold.node), countOf(hold.share)
+		if _, isMIG := fleet.MIGFraction(hold.model, hold.slice); isMIG {
+			p.devices = countOf(hold.units)
+		}
+		if hold.machine != nil {
+			p.nodeGPUs = countOf(hold.machine.at(a.Start).GPUs())
+		}
 		parts[i] = p
+	}
+	for i := range parts {
+		parts[i].site.devices += parts[i].devices
+	}
+	for i := range parts {
+		parts[i].allDevices = parts[i].site.devices
+	}
+	for i := range parts {
+		parts[i].site.devices = 0
 	}
 	if len(t.parts) >= maxCachedParts {
 		clear(t.parts)

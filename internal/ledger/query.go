@@ -12,6 +12,7 @@ import (
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/usage"
 )
 
 // Query says which statement to draw up. Start from NewQuery.
@@ -28,6 +29,13 @@ type Query struct {
 	Prices    *pricing.Book
 	// Spread adds the cost of unallocated GPUs to the lines, in proportion.
 	Spread bool
+	// Unallocated makes a line of that cost instead.
+	Unallocated bool
+	// Usage is nil if no activity is to be used.
+	Usage usage.Source
+	// Rules are for findings, and Now tells which of them are ongoing.
+	Rules Rules
+	Now   fleet.Time
 	// Offset and Limit choose the lines to return; a Limit of 0 is all.
 	Offset, Limit int
 }
@@ -35,19 +43,21 @@ type Query struct {
 // NewQuery asks for all the records by account, in UTC, without prices.
 func NewQuery() Query {
 	return Query{
-		Window: fleet.Span{From: fleet.NoTime, To: fleet.Forever}, OpenUntil: fleet.NoTime,
+		Window: fleet.Span{From: fleet.NoTime, To: fleet.Forever}, OpenUntil: fleet.NoTime, Now: fleet.NoTime,
 		Zone: time.UTC, By: []Key{Account}, Scope: fleet.AllAccounts(),
 	}
 }
 
 // Request is a Query as the command line and the API spell it.
 type Request struct {
-	Month, From, To string
-	Since           string   // a length of time before now, in place of From
-	By              string   // comma-separated keys
-	Where           []string // KEY=VALUE
-	Accounts        []string // short for account=VALUE
-	Spread          bool
+	Month, From, To     string
+	Since               string   // a length of time before now, in place of From
+	By                  string   // comma-separated keys
+	Where               []string // KEY=VALUE
+	Accounts            []string // short for account=VALUE
+	Spread, Unallocated bool
+	// Live uses what is known now, even of a period that is closed.
+	Live bool
 	// UntilSeen stops a job with no end where it was last seen, not with the window.
 	UntilSeen     bool
 	Offset, Limit int
@@ -57,7 +67,9 @@ type Request struct {
 func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, error) {
 	q := NewQuery()
 	q.Zone, q.Spread, q.Offset, q.Limit = zone, r.Spread, r.Offset, r.Limit
-	if r.Offset < 0 || r.Limit < 0 {
+	if q.Unallocated, q.Now = r.Unallocated, now; r.Spread && r.Unallocated {
+		return q, errors.New("unallocated cost is either spread or on a line of its own")
+	} else if r.Offset < 0 || r.Limit < 0 {
 		return q, errors.New("offset and limit cannot be negative")
 	}
 	if err := r.setWindow(&q, origin, now); err != nil {

@@ -29,11 +29,11 @@ func (t *tally) round(lines []*cell) {
 	}
 
 	whole := direct
-	t.chargeDenominator = t.denominator
+	t.chargeDenominator, t.growth = t.denominator, big.NewInt(1)
 	if t.remarks.spread = t.Spread && t.capacity != nil && direct.Sign() > 0; t.remarks.spread {
 		whole = new(big.Int).Add(direct, t.capacity.idle.amount())
 		// Every amount grows by whole/direct.
-		t.chargeDenominator = new(big.Int).Mul(t.denominator, direct)
+		t.chargeDenominator, t.growth = new(big.Int).Mul(t.denominator, direct), whole
 		for _, c := range slices.Concat(lines, groups, []*cell{&t.total}) {
 			c.amount.Mul(c.amount, whole)
 		}

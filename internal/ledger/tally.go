@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/usage"
 	"github.com/gputally/gputally/internal/words"
 )
 
@@ -36,10 +38,18 @@ type tally struct {
 	rates, costs, idleCosts *tariffs
 	// What amounts are over; charges differ when cost is spread.
 	denominator, chargeDenominator *big.Int
+	growth                         *big.Int // of amounts, from one to the other
 	hasCosts                       bool
 	gaps                           map[gapKind]*fleet.GPUTime
 	capacity                       *capacity // nil if it is not known
 	remarks                        remarks
+
+	runs      runIndex
+	sites     map[string]*site // by fleet.HostKey
+	joiner    usage.Joiner
+	sums      []used
+	allEnergy int64
+	audit     *audit // nil in a statement
 
 	owners  map[*fleet.Owner]*owner
 	classes map[*fleet.Class]*class
@@ -51,11 +61,18 @@ type tally struct {
 type job struct {
 	number   int32
 	attempts []*fleet.Attempt
+	runs     []jobRun
+	// An audit looks for blows once.
+	examined bool
+	blows    []blow
 }
 
 func (j *job) latest() *fleet.Attempt { return fleet.Current(j.attempts) }
 
-func newTally(f *fleet.Fleet, q Query) *tally {
+func newTally(f *fleet.Fleet, q Query) *tally { return prepareTally(f, q, q.Usage != nil) }
+
+// prepareTally takes whether it matters which nodes a job ran on, whatever the keys.
+func prepareTally(f *fleet.Fleet, q Query, perNode bool) *tally {
 	if !q.Scope.All() {
 		q.Where = narrowToScope(q.Where, q.Scope)
 	}
@@ -66,6 +83,7 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 		gaps:     map[gapKind]*fleet.GPUTime{},
 		owners:   map[*fleet.Owner]*owner{}, classes: map[*fleet.Class]*class{},
 		terms: map[[2]string]int32{}, parts: map[partsKey][]part{},
+		sites: map[string]*site{}, allEnergy: activity.NoEnergy,
 	}
 	t.total.waits = make([]fleet.Millis, 0, f.Attempts())
 	t.closeWindow()
@@ -76,7 +94,7 @@ func newTally(f *fleet.Fleet, q Query) *tally {
 	if len(filterKeys) > 0 {
 		t.filter = newGrouping(filterKeys, t.calendar)
 	}
-	t.placer = placer{newInventory(f.Machines), q.Prices, len(f.Machines) > 0 || slices.Contains(allKeys, Node)}
+	t.placer = placer{newInventory(f.Machines), q.Prices, perNode || len(f.Machines) > 0 || slices.Contains(allKeys, Node)}
 	if len(f.Machines) > 0 {
 		t.capacity = newCapacity(t)
 	}
@@ -123,9 +141,17 @@ func (t *tally) estimatedFrom(a *fleet.Attempt) fleet.Time {
 }
 
 func (t *tally) run() error {
+	if err := t.addJobs(); err != nil || t.capacity == nil {
+		return err
+	}
+	return t.capacity.sweepAll()
+}
+
+func (t *tally) addJobs() error {
+	t.indexRuns()
 	var current job
-	for current.attempts = range t.fleet.Jobs() {
-		current.number++
+	for attempts := range t.fleet.Jobs() {
+		current = job{number: current.number + 1, attempts: attempts, runs: t.runsOf(attempts)}
 		started := false
 		for _, a := range current.attempts {
 			if a.Start.Known() {
@@ -140,8 +166,8 @@ func (t *tally) run() error {
 			return ErrTooManyLines
 		}
 	}
-	if t.capacity != nil {
-		return t.capacity.sweepAll()
+	if t.Usage != nil {
+		return t.join()
 	}
 	return nil
 }
@@ -158,6 +184,12 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 	}
 	h := t.holderOf(a.Owner, a.Class)
 	parts := t.partsOf(a, h)
+	var more *detail
+	if t.audit != nil {
+		more = &detail{t.hangsOf(j, a), t.audit.suspect(j, a, parts)}
+	} else if len(j.runs) > 0 {
+		more = &detail{hung: t.hangsOf(j, a)}
+	}
 	kept := false
 	for i := range parts {
 		p := &parts[i]
@@ -166,10 +198,20 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 		}
 		keptPart := false
 		for rest := span; ; {
-			piece, period := t.calendar.cut(rest)
-			piece, rate := p.rates.cut(piece)
-			keptPart = t.addPiece(j, a, h, p, piece, period, rate) || keptPart
-			if rest.From = piece.To; rest.Empty() || t.overfull() {
+			within, period := t.calendar.cut(rest)
+			within, rate := p.rates.cut(within)
+			pc := piece{rate: rate, share: p.share, units: p.share, running: a.Running, detail: more}
+			if rate != nil && rate.PerUnit {
+				pc.units = p.units
+			} else if p.unsized {
+				pc.rate = nil
+			}
+			if pc.line = t.addPiece(j, a, h, p, within, period, &pc); pc.line != nil && t.audit != nil {
+				more.suspect.charge(&pc, within)
+			}
+			t.claim(a, p, within, pc)
+			keptPart = keptPart || pc.line != nil
+			if rest.From = within.To; rest.Empty() || t.overfull() {
 				break
 			}
 		}
@@ -183,33 +225,25 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 	}
 }
 
-// addPiece adds a part over a span that has one period and one price, and
-// reports whether the filter kept it.
-func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet.Span, period int32, rate *tariff) bool {
-	held := p.share.For(span.Length())
-	billed := held
-	if rate != nil && rate.PerUnit {
-		billed = p.units.For(span.Length())
-	} else if p.unsized {
-		rate = nil
-	}
+// addPiece returns the line that it added to, or nil if the filter drops the piece.
+func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet.Span, period int32, pc *piece) *cell {
+	held, billed, rate := p.share.For(span.Length()), pc.units.For(span.Length()), pc.rate
 	if t.filter != nil {
 		group := t.filter.cell(h.inFilter(p.labels), period, j)
 		if group.charged.add(rate, billed); !t.keeps(group) {
-			return false
+			return nil
 		}
 	}
-	line := h.onLine(p.labels)
-	line.countUse()
-	starting := p.share.For(span.Clip(fleet.Span{From: a.Start, To: a.Running}).Length())
+	from := h.onLine(p.labels)
+	from.countUse()
+	line := t.lines.cell(from, period, j)
 	var estimated fleet.GPUTime
 	if a.Status != fleet.Final {
 		estimated = p.share.For(span.Clip(fleet.Span{From: t.estimatedFrom(a), To: fleet.Forever}).Length())
 	}
-	for _, c := range [...]*cell{t.lines.cell(line, period, j), &t.total} {
+	for _, c := range [...]*cell{line, &t.total} {
 		c.count(j.number, a, span.From == a.Start)
 		c.held.Add(held)
-		c.starting.Add(starting)
 		c.estimated.Add(estimated)
 		c.charged.add(rate, billed)
 		if t.hasCosts {
@@ -222,7 +256,7 @@ func (t *tally) addPiece(j *job, a *fleet.Attempt, h holder, p *part, span fleet
 		rate.held.Add(held)
 		rate.billed.Add(billed)
 	}
-	return true
+	return line
 }
 
 // addQueued counts a job that never started, in the window it was submitted in.

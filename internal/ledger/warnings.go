@@ -19,7 +19,7 @@ type remarks struct {
 
 	runaways, running, openEnded, estimated, conflicts names
 	unsized, wholeMIG, strayNodes, undatedOutages      names
-	live, estimatedNodes                               names
+	live, estimatedNodes, jobless                      names
 	flawed                                             map[string]names // by what is wrong with their records
 }
 
@@ -85,14 +85,11 @@ func (r *remarks) notePart(p *part, capacityKnown bool) {
 
 func (t *tally) warnings(s *Statement) []string {
 	warnings := []string{}
-	warn := func(applies bool, format string, args ...any) {
-		if applies {
-			warnings = append(warnings, fmt.Sprintf(format, args...))
-		}
-	}
+	warn := warnerOf(&warnings)
 	warnings = append(warnings, FeedWarnings(t.fleet, t.remarks.asked, t.Zone, t.Scope)...)
 	t.warnOfJobs(warn)
 	t.warnOfPrices(warn, s)
+	t.warnOfTelemetry(warn)
 	if t.Scope.All() {
 		t.warnOfWindow(warn)
 		t.warnOfCapacity(warn)
@@ -101,6 +98,25 @@ func (t *tally) warnings(s *Statement) []string {
 }
 
 type warner func(applies bool, format string, args ...any)
+
+func warnerOf(warnings *[]string) warner {
+	return func(applies bool, format string, args ...any) {
+		if applies {
+			*warnings = append(*warnings, fmt.Sprintf(format, args...))
+		}
+	}
+}
+
+func (t *tally) warnOfTelemetry(warn warner) {
+	warn(t.joiner.Ambiguous, "Some time is unknown because jobs shared a node, and its samples do not say which job had which GPU. An agent, or dcgm-exporter's pod or hpc_job labels, would.")
+	spent := t.total.spending()
+	if jobless := t.remarks.jobless; t.Scope.All() && t.filter == nil && !t.total.held.IsZero() && spent.time[spentActive].Plus(spent.time[spentIdle]).IsZero() {
+		_, unnamed := jobless[""]
+		delete(jobless, "")
+		warn(unnamed, "Some samples name no node, so they fit no job. Give it with --node.")
+		warn(len(jobless) > 0, "No job's record names a node that the samples are of (%s), so how the time was spent is unknown.", jobless)
+	}
+}
 
 func (t *tally) warnOfJobs(warn warner) {
 	r := &t.remarks
@@ -152,6 +168,7 @@ func (t *tally) warnOfPrices(warn warner, s *Statement) {
 	}
 	uncosted := t.total.hardwareBill().unpriced
 	warn(t.hasCosts && !uncosted.IsZero(), `%s GPU-seconds have no "cost" in the price book, so the hardware cost is low.`, words.Group(uncosted.Seconds()))
+	warn(t.Unallocated && s.Total.UnallocatedCost == nil, "There is no line for unallocated GPUs: that needs a node list and a price, and no filter on holders.")
 	warn(t.Spread && !t.remarks.spread, "Nothing was spread: that needs a node list, and some priced time to spread over.")
 }
 

@@ -3,12 +3,12 @@ package recorder
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/gputally/gputally/internal/device"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/strictyaml"
 )
@@ -33,21 +33,6 @@ type modelSize struct {
 	Size
 }
 
-// knownTFLOPS are the makers' figures for dense 16-bit work on tensor cores. The first that fits counts.
-var knownTFLOPS = []struct {
-	name   *regexp.Regexp
-	tflops float64
-}{
-	{word("h100.*pcie"), 756}, {word("h[12]00.*nvl"), 835}, {word("h[12]00"), 989}, {word("a100"), 312}, {word("v100.*pcie"), 112}, {word("v100"), 125},
-	{word("l40s"), 362}, {word("l40"), 181}, {word("l4"), 121}, {word("a40"), 150}, {word("a30"), 165}, {word("a10"), 125}, {word("t4"), 65}, {word("mi300x"), 1307},
-}
-
-func word(name string) *regexp.Regexp {
-	return regexp.MustCompile(`(^|[^a-z0-9])` + name + `($|[^a-z0-9])`)
-}
-
-var memoryInName = regexp.MustCompile(`(?:^|[^.0-9])(\d{2,3})gb`)
-
 // sizer returns a function that sizes a model: by the config, then the node, then its name.
 func (h Hardware) sizer() func(model string, node *fleet.Node) Size {
 	type sizes struct{ given, named Size }
@@ -61,25 +46,13 @@ func (h Hardware) sizer() func(model string, node *fleet.Node) Size {
 				}
 			}
 			if _, slice := fleet.SplitMIG(name); slice == "" {
-				s.named = sizeByName(name)
+				known := device.ModelNamed(name)
+				s.named = Size{known.TFLOPS, known.NamedGiB * (1 << 30)}
 			}
 			cache[model] = s
 		}
 		return Size{cmp.Or(s.given.TFLOPS, s.named.TFLOPS), cmp.Or(s.given.VRAM, float64(node.VRAM), s.named.VRAM)}
 	}
-}
-
-func sizeByName(name string) (size Size) {
-	for _, known := range knownTFLOPS {
-		if size.TFLOPS == 0 && known.name.MatchString(name) {
-			size.TFLOPS = known.tflops
-		}
-	}
-	if match := memoryInName.FindStringSubmatch(name); match != nil {
-		gibibytes, _ := strconv.ParseFloat(match[1], 64) // they are digits
-		size.VRAM = gibibytes * (1 << 30)
-	}
-	return size
 }
 
 func (h Hardware) oversellOf(pool string) Oversell {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/monitor"
 	"github.com/gputally/gputally/internal/step"
 	"github.com/gputally/gputally/internal/store"
@@ -31,6 +32,8 @@ type Options struct {
 	Explain func(context.Context, *diagnose.Report)
 	// Announce is told when a verdict has changed.
 	Announce func(context.Context, *diagnose.Standing) error
+	// Record keeps what attempts have lost.
+	Record func(context.Context, []fleet.Losses) error
 }
 
 const (
@@ -62,8 +65,9 @@ type entry struct {
 
 	mutex sync.Mutex
 	kept
-	loaded, unsaved bool
-	size            int64
+	// judged is set while latest covers every line.
+	loaded, unsaved, judged bool
+	size                    int64
 	// restUntil keeps judging and saving to a small part of the server's time.
 	restUntil time.Time
 }
@@ -126,7 +130,7 @@ func (b *Batch) Add(ctx context.Context, l *step.Line) error {
 			return err
 		}
 	}
-	e.loaded, e.unsaved, e.Heard, e.Beats = true, true, r.Now(), e.Beats || l.Kind == step.Beat
+	e.loaded, e.unsaved, e.judged, e.Heard, e.Beats = true, true, false, r.Now(), e.Beats || l.Kind == step.Beat
 	if err := e.run.Add(l); err != nil {
 		return Refusal{err}
 	}
@@ -187,7 +191,7 @@ func (r *Registry) tend(ctx context.Context, e *entry, now bool) error {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	began, before := time.Now(), e.latest.Load()
-	if !e.loaded || !e.unsaved && before != nil && before.State == r.stateOf(&e.kept) {
+	if !e.loaded || !now && !e.unsaved && before != nil && before.State == r.stateOf(&e.kept) {
 		return nil
 	}
 	// A file that is under way may yet bring other ranks' lines for the same steps.
@@ -201,6 +205,12 @@ func (r *Registry) tend(ctx context.Context, e *entry, now bool) error {
 	}
 	standing := r.judge(ctx, &e.kept, nil)
 	e.latest.Store(standing)
+	if e.judged = true; before != nil && before.State != standing.State {
+		e.unsaved = true // until it is, whatever fails below
+	}
+	if err := r.recordLosses(ctx, &e.kept, standing, now); err != nil {
+		return err
+	}
 	if mark := markOf(standing); mark != e.Announced {
 		r.Explain(ctx, &standing.Report)
 		if err := r.Announce(ctx, standing); err != nil {
@@ -281,10 +291,7 @@ func (r *Registry) List(ctx context.Context) ([]*diagnose.Standing, error) {
 	var fresh []*diagnose.Standing
 	for _, e := range r.entries() {
 		if e.mutex.Lock(); e.loaded {
-			if e.unsaved || e.latest.Load() == nil {
-				e.latest.Store(r.judge(ctx, &e.kept, nil))
-			}
-			live[e.name], fresh = true, append(fresh, e.latest.Load())
+			live[e.name], fresh = true, append(fresh, r.fresh(ctx, e))
 		}
 		e.mutex.Unlock()
 	}
@@ -293,6 +300,15 @@ func (r *Registry) List(ctx context.Context) ([]*diagnose.Standing, error) {
 		return cmp.Or(heard(b).Compare(heard(a)), cmp.Compare(a.Run, b.Run))
 	})
 	return all, err
+}
+
+// fresh judges a run whose lock is held, unless that would change nothing.
+func (r *Registry) fresh(ctx context.Context, e *entry) *diagnose.Standing {
+	if !e.judged || e.latest.Load().State != r.stateOf(&e.kept) {
+		e.latest.Store(r.judge(ctx, &e.kept, nil))
+		e.judged, e.unsaved = true, true
+	}
+	return e.latest.Load()
 }
 
 func heard(s *diagnose.Standing) time.Time {

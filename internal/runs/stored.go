@@ -22,10 +22,11 @@ func stateKey(name string) string  { return "run-state/" + url.PathEscape(name) 
 
 // kept is a run's state. Its JSON is stored.
 type kept struct {
-	Heard     time.Time `json:"heard"`
-	Beats     bool      `json:"beats"`
-	Announced string    `json:"announced"`
-	Run       []byte    `json:"run"` // only while it is saved or loaded
+	Heard     time.Time          `json:"heard"`
+	Beats     bool               `json:"beats"`
+	Announced string             `json:"announced"`
+	Losses    map[int64]recorded `json:"losses,omitempty"` // by attempt
+	Run       []byte             `json:"run"`              // only while it is saved or loaded
 
 	run *diagnose.Run
 }

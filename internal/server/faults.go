@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/kernellog"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -52,27 +52,12 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 	return &faultsOutput{list}, nil
 }
 
-// recordKernelLog gives each fault no length: a log does not say when one ended.
 func (s *Server) recordKernelLog(ctx context.Context, file *source.Result, options source.Options) (store.Appended, error) {
-	if options.Samples.Node == "" {
-		return store.Appended{}, huma.Error422UnprocessableEntity(file.File + ": say whose kernel log it is, with --node")
+	faults, err := kernellog.Faults(file, options)
+	if err != nil {
+		return store.Appended{}, huma.Error422UnprocessableEntity(err.Error())
 	}
-	var records fleet.Records
-	for _, f := range file.Report.Faults {
-		at := fleet.NoTime
-		if f.Time != nil {
-			at = fleet.At(*f.Time)
-		} else if f.Uptime != nil && options.Origin.Known() {
-			at = options.Origin.Add(fleet.Millis(min(*f.Uptime*1000, float64(fleet.MaxMillis))))
-		}
-		if !at.InRange() {
-			return store.Appended{}, huma.Error422UnprocessableEntity(fmt.Sprintf(
-				"%s:%d: the fault has no full date. Use `journalctl -k -o short-iso` or `dmesg --time-format iso`, or give the time of the boot with --origin", file.File, f.Line))
-		}
-		facts := f.Facts(options.Samples.Node)
-		id := fmt.Sprintf("%s/%s/%d/%s", facts.Node, facts.PCI, at, facts.Name())
-		records.Faults = append(records.Faults, fleet.Fault{FaultFacts: facts, ID: id, Start: at, End: at, Observed: at})
-	}
+	records := fleet.Records{Faults: faults}
 	appended, err := s.Books.Append(ctx, records.Events, nil)
 	if err != nil {
 		return appended, s.failure(ctx, "recording the file", err)

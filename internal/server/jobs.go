@@ -49,26 +49,27 @@ func (s *Server) addJobs(api huma.API) {
 }
 
 func (s *Server) jobs(ctx context.Context, in *jobsInput) (*jobsOutput, error) {
-	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit))
+	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit), recordsOnly)
 	if err != nil {
 		return nil, err
 	}
 	list, err := ledger.ListJobs(work.fleet, work.query)
 	if err != nil {
-		return nil, huma.Error400BadRequest(err.Error())
+		return nil, s.ledgerFailure(ctx, err)
 	}
 	list.Warnings = append(work.warnings, list.Warnings...)
 	return &jobsOutput{list}, nil
 }
 
 func (s *Server) timeline(ctx context.Context, in *timelineInput) (*timelineOutput, error) {
-	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit))
+	in.Live = true
+	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit), recordsOnly)
 	if err != nil {
 		return nil, err
 	}
 	list, err := ledger.ListTimelines(work.fleet, work.query, in.ID)
 	if err != nil {
-		return nil, huma.Error400BadRequest(err.Error())
+		return nil, s.ledgerFailure(ctx, err)
 	} else if list.JobCount == 0 {
 		return nil, huma.Error404NotFound(fmt.Sprintf("no job with GPUs has the id %.100q", in.ID))
 	}
@@ -76,7 +77,8 @@ func (s *Server) timeline(ctx context.Context, in *timelineInput) (*timelineOutp
 }
 
 func (s *Server) queues(ctx context.Context, in *queuesInput) (*queuesOutput, error) {
-	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit))
+	in.Live = true
+	work, err := s.prepare(ctx, &in.Selection, in.request("", in.Limit), recordsOnly)
 	if err != nil {
 		return nil, err
 	}

@@ -2,16 +2,13 @@ package server
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/store"
 )
 
 // records follows the books in memory, so that a statement is drawn up from the
@@ -20,19 +17,15 @@ import (
 // It reads every account. A correction can move a job between accounts, and
 // shared cost is spread before any filter, so the ledger applies a reader's scope.
 type records struct {
-	books       store.Books
-	rules       accounts.Rules
 	now         func() fleet.Time
 	unscheduled unscheduled
 	last        atomic.Pointer[snapshot]
 
-	mutex    sync.Mutex
-	position int64
-	version  int64
-	all      fleet.Records
-	places   []int32 // by version: 1 + its index among the records of its kind
-	shared   fleet.Interner
-	current  *fleet.Fleet // nil after a change
+	mutex sync.Mutex
+	replica
+	version int64
+	derived fleet.Records
+	current *fleet.Fleet
 	// pins are positions, in order, at which the first reading keeps the fleet in pinned.
 	pins   []int64
 	pinned map[int64]*fleet.Fleet
@@ -42,7 +35,9 @@ type records struct {
 type snapshot struct {
 	fleet    *fleet.Fleet
 	position int64
-	version  int64 // changes when any answer may
+	version  int64 // changes when any job or node may have
+	// derived are the records in it that are made of processes, and are in no event.
+	derived fleet.Records
 }
 
 // settled returns the fleet as of every write that was acknowledged.
@@ -69,8 +64,6 @@ func (r *records) soon(ctx context.Context, wait time.Duration) *snapshot {
 	return r.last.Load()
 }
 
-var errAtPin = errors.New("a pin is reached")
-
 func (r *records) latest(ctx context.Context) (*snapshot, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -80,8 +73,11 @@ func (r *records) latest(ctx context.Context) (*snapshot, error) {
 		return nil, err
 	}
 	for more := true; more; {
-		err := r.books.Events(ctx, fleet.AllAccounts(), r.position, r.add)
-		if err != nil && !errors.Is(err, errAtPin) {
+		upTo := int64(math.MaxInt64)
+		if len(r.pins) > 0 {
+			upTo = r.pins[0]
+		}
+		if err := r.follow(ctx, upTo); err != nil {
 			return nil, err
 		} else if err := r.settle(ctx); err != nil {
 			return nil, err
@@ -94,62 +90,21 @@ func (r *records) latest(ctx context.Context) (*snapshot, error) {
 	if last := r.last.Load(); last != nil && !slices.EqualFunc(last.fleet.Feeds, feeds, sameFeed) {
 		r.version++
 	}
-	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version}
+	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version, r.derived}
 	r.last.Store(now)
 	return now, nil
 }
 
 func (r *records) settle(ctx context.Context) error {
-	if r.current != nil && !r.unscheduled.stale() {
-		return nil
+	if r.current != nil && !r.changed && !r.unscheduled.stale() {
+		r.current = r.current.WithLosses(r.all.Losses[len(r.current.Losses):])
+	} else {
+		derived, err := r.unscheduled.records(ctx, r.all, r.now())
+		if err != nil {
+			return err
+		}
+		r.current, r.derived, r.version, r.changed = r.settledWith(derived), derived, r.version+1, false
 	}
-	derived, err := r.unscheduled.records(ctx, r.all, r.now())
-	if err != nil {
-		return err
-	}
-	all := r.all
-	all.Attempts, all.Nodes = slices.Clip(all.Attempts), slices.Clip(all.Nodes)
-	all.Append(derived)
-	r.current, r.version = fleet.Settle(all), r.version+1
+	r.all.Losses = slices.Clip(r.current.Losses) // without those that were superseded
 	return nil
-}
-
-func (r *records) add(entry store.Entry) error {
-	if len(r.pins) > 0 && entry.Position > r.pins[0] {
-		return errAtPin
-	}
-	if entry.Event.Kind == fleet.KindVerdict { // it changes no bill
-		r.position = entry.Position
-		return nil
-	}
-	if err := r.all.Add(r.rules.Apply(entry.Event), &r.shared); err != nil {
-		return fmt.Errorf("event at position %d: %w", entry.Position, err)
-	}
-	for int64(len(r.places)) <= entry.Version {
-		r.places = append(r.places, 0)
-	}
-	switch place := &r.places[entry.Version]; entry.Event.Kind {
-	case fleet.KindJob:
-		r.all.Attempts = keepOnce(r.all.Attempts, place)
-	case fleet.KindNode:
-		r.all.Nodes = keepOnce(r.all.Nodes, place)
-	case fleet.KindFault:
-		r.all.Faults = keepOnce(r.all.Faults, place)
-	case fleet.KindQueue:
-		r.all.Queues = keepOnce(r.all.Queues, place)
-	}
-	r.position, r.current = entry.Position, nil
-	return nil
-}
-
-// keepOnce moves the last record to the place of its earlier sighting, if it
-// has one, so that overlapping imports take no more memory.
-func keepOnce[T any](list []T, place *int32) []T {
-	last := len(list) - 1
-	if *place == 0 {
-		*place = int32(len(list))
-		return list
-	}
-	list[*place-1] = list[last]
-	return list[:last]
 }

@@ -29,7 +29,7 @@ func TestEveryAPIRouteNeedsAToken(t *testing.T) {
 			for _, reader := range []string{"finance", "lead"} {
 				allowed := method == "get" || path == "/api/v1/sql"
 				if reader == "lead" {
-					allowed = allowed && slices.Contains([]string{"/api/v1/statement", "/api/v1/jobs", "/api/v1/jobs/{id}", "/api/v1/queues", "/api/v1/clusters", "/api/v1/events", "/api/v1/runs", "/api/v1/runs/{run}"}, path)
+					allowed = allowed && slices.Contains([]string{"/api/v1/statement", "/api/v1/jobs", "/api/v1/jobs/{id}", "/api/v1/queues", "/api/v1/findings", "/api/v1/invoices", "/api/v1/budgets", "/api/v1/alerts", "/api/v1/clusters", "/api/v1/events", "/api/v1/runs", "/api/v1/runs/{run}"}, path)
 				}
 				// A build with no sample store says so, to anyone who got past the guard.
 				if status, answer := call(t, target, `{"sql": "SELECT 1"}`, bearer(reader)...); status != map[bool]int{true: 200, false: 403}[allowed] && status != 501 {

@@ -51,7 +51,13 @@ type (
 )
 
 func (s *Server) newRuns() *runs.Registry {
-	return runs.New(runs.Options{Books: s.Books, Rules: s.Training, Zone: s.Zone, Now: s.Now, Log: s.Log, Place: s.placeRun, Explain: s.explainRun, Announce: s.announceVerdict})
+	return runs.New(runs.Options{
+		Books: s.Books, Rules: s.Training, Zone: s.Zone, Now: s.Now, Log: s.Log, Place: s.placeRun, Explain: s.explainRun, Announce: s.announceVerdict,
+		Record: func(ctx context.Context, losses []fleet.Losses) error {
+			_, err := s.keep(ctx, fleet.Records{Losses: losses})
+			return err
+		},
+	})
 }
 
 func (s *Server) addRuns(api huma.API) {

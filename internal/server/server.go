@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"reflect"
 	"sync"
 	"time"
 
@@ -19,16 +20,19 @@ import (
 
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/billing"
 	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/forward"
 	"github.com/gputally/gputally/internal/ingest"
+	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/recorder"
 	"github.com/gputally/gputally/internal/reducer"
 	"github.com/gputally/gputally/internal/runs"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/usagecache"
 )
 
 // Options configure a Server.
@@ -42,16 +46,23 @@ type Options struct {
 	Idle     activity.Rules
 	Accounts accounts.Rules
 	Training diagnose.Rules
+	// Findings is zero for the default rules.
+	Findings ledger.Rules
+	// CreditFaults gives accounts back what faults of hardware and drivers cost their jobs.
+	CreditFaults bool
+	Budgets      []billing.Budget
 	// NoRecorder leaves the tf_* tables of the ledger to another writer.
 	NoRecorder bool
 	Hardware   recorder.Hardware
 	// Tokens, if there are any, are required of every request to the API.
 	Tokens []Token
 	// Hosts are names, besides loopback ones, under which a proxy serves us.
-	Hosts   []string
-	Version string
-	Log     *slog.Logger
-	Now     func() time.Time
+	Hosts []string
+	// Simulated marks every answer as such, and refuses records from outside the process.
+	Simulated bool
+	Version   string
+	Log       *slog.Logger
+	Now       func() time.Time
 }
 
 // Server answers requests from the books.
@@ -70,6 +81,9 @@ type Server struct {
 	recording recording
 	runs      *runs.Registry
 	placed    placedJobs
+	usage     *usagecache.Cache
+	pace      pace
+	periods   periods
 }
 
 // maxImports bounds the memory that uploads take together.
@@ -77,12 +91,12 @@ const maxImports = 2
 
 // New returns a server that is not yet listening.
 func New(ctx context.Context, options Options) (_ *Server, err error) {
-	options.Idle = cmp.Or(options.Idle, activity.DefaultRules)
+	options.Idle, options.Findings = cmp.Or(options.Idle, activity.DefaultRules), cmp.Or(options.Findings, ledger.DefaultRules)
 	s := &Server{
 		Options: options, imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
 		bus: new(bus.Bus), registry: prometheus.NewRegistry(),
 	}
-	s.records = &records{books: s.Books, rules: s.Accounts, now: s.now, unscheduled: unscheduled{books: s.Books}, pinned: map[int64]*fleet.Fleet{}}
+	s.records = &records{replica: replica{books: s.Books, rules: s.Accounts}, now: s.now, unscheduled: unscheduled{books: s.Books}, pinned: map[int64]*fleet.Fleet{}}
 	if s.NoRecorder = s.NoRecorder || s.Samples == nil; !s.NoRecorder {
 		if s.recording, err = loadRecording(ctx, s.Books); err != nil {
 			return nil, fmt.Errorf("reading the books: %w", err)
@@ -91,8 +105,16 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 			s.records.pins = append(s.records.pins, pass.Position)
 		}
 	}
+	if s.periods.books, err = readBilling(ctx, s.Books); err != nil {
+		return nil, fmt.Errorf("reading the books: %w", err)
+	}
+	s.usage = &usagecache.Cache{Books: s.Books, Rules: s.Idle, Now: s.now}
 	if s.Samples != nil {
-		s.reducer, err = reducer.New(ctx, reducer.Options{Books: s.Books, Samples: s.Samples, Rules: s.Idle, Now: s.Now, Log: s.Log, Saved: s.records.unscheduled.saved})
+		saved := func(hours []activity.Hour) {
+			s.usage.Saved(hours)
+			s.records.unscheduled.saved(hours)
+		}
+		s.reducer, err = reducer.New(ctx, reducer.Options{Books: s.Books, Samples: s.Samples, Rules: s.Idle, Now: s.Now, Log: s.Log, Saved: saved})
 		if s.Samples = s.reducer; err != nil {
 			return nil, fmt.Errorf("reading the books: %w", err)
 		}
@@ -177,6 +199,14 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 // Handler returns every route, behind the guard for a listener that is, or is
 // not, on loopback.
 func (s *Server) Handler(loopback bool) http.Handler {
+	guarded := &guard{s.Tokens, s.Hosts, loopback, s.writeRoutes(), s.routes()}
+	if s.Simulated {
+		return markSimulated(guarded)
+	}
+	return guarded
+}
+
+func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	config := huma.DefaultConfig("gputally", s.Version)
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "/api/openapi", "", "", nil
@@ -184,10 +214,14 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
 		"token": {Type: "http", Scheme: "bearer", Description: "Needed if the server was given any token."},
 	}
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	api := humago.New(mux, config)
 	s.addProbes(api)
 	s.addStatements(api)
 	s.addJobs(api)
+	s.addFindings(api)
+	s.addPeriods(api)
+	s.addInvoices(api)
 	s.addClusters(api)
 	s.addEvents(api)
 	s.addImport(api)
@@ -202,7 +236,15 @@ func (s *Server) Handler(loopback bool) http.Handler {
 	s.addLive(mux, api)
 	s.addMetrics(mux, api)
 	s.addDashboard(mux, api)
-	return &guard{s.Tokens, s.Hosts, loopback, s.writeRoutes(), mux}
+	return mux
+}
+
+// schemaName leaves the name Finding to those of training runs, under which clients know them.
+func schemaName(t reflect.Type, hint string) string {
+	if t == reflect.TypeFor[ledger.Finding]() {
+		return "LossFinding"
+	}
+	return huma.DefaultSchemaNamer(t, hint)
 }
 
 var needsToken = []map[string][]string{{"token": {}}}

@@ -1,4 +1,5 @@
-// Package sim makes simulated training runs, for tests and benchmarks.
+// Package sim makes simulated training runs and fleets that know their own truth, for tests,
+// benchmarks and the demo.
 package sim
 
 import (

@@ -33,6 +33,11 @@ type Books interface {
 	// States returns, in order of name, what is kept under those that start with prefix.
 	States(ctx context.Context, prefix string) ([][]byte, error)
 
+	// File keeps body under a name for good. If the name is taken, it changes nothing.
+	File(ctx context.Context, name string, body []byte) (added bool, _ error)
+	// Filed visits, in order of name, what is filed under those that start with prefix.
+	Filed(ctx context.Context, prefix string, visit func(name string, body []byte) error) error
+
 	// MarkDirty notes that samples of some hours are about to be written.
 	MarkDirty(ctx context.Context, hours []activity.NodeHour) error
 	// Dirty returns the marks.
@@ -44,6 +49,8 @@ type Books interface {
 	SealActivity(ctx context.Context, span fleet.Span) error
 	// Activity visits hours by node and then by time. Like samples, they belong to no account.
 	Activity(ctx context.Context, scope fleet.Scope, query ActivityQuery, visit func(activity.Hour) error) error
+	// ActivityExtents returns the time from each node's first hour to the end of its last.
+	ActivityExtents(ctx context.Context, scope fleet.Scope) (map[string]fleet.Span, error)
 	// WatchedNodes returns those that have an hour which an agent saw.
 	WatchedNodes(ctx context.Context, scope fleet.Scope) ([]string, error)
 

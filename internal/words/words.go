@@ -17,6 +17,23 @@ func Count(n int, noun string) string {
 	return Group(strconv.Itoa(n)) + " " + noun + "s"
 }
 
+// Length spells milliseconds as "40 seconds", "12 minutes", "2.5 hours" or "3 days".
+func Length(ms int64) string {
+	const second, minute, hour, day = 1000, 60_000, 3_600_000, 86_400_000
+	for _, unit := range []struct {
+		name       string
+		size, from int64
+		tenths     bool
+	}{{"day", day, 2 * day, true}, {"hour", hour, 100 * minute, true}, {"minute", minute, 100 * second, false}} {
+		if tenths := (ms*10 + unit.size/2) / unit.size; ms >= unit.from && unit.tenths && tenths%10 != 0 {
+			return strconv.FormatInt(tenths/10, 10) + "." + strconv.FormatInt(tenths%10, 10) + " " + unit.name + "s"
+		} else if ms >= unit.from {
+			return Count(int((ms+unit.size/2)/unit.size), unit.name)
+		}
+	}
+	return Count(int((ms+second/2)/second), "second")
+}
+
 // Group puts commas between the thousands of a decimal string.
 func Group(decimal string) string {
 	digits, negative := strings.CutPrefix(decimal, "-")

@@ -48,8 +48,8 @@ type podSpec struct {
 type podClaim struct{ Name, ResourceClaimName scalar }
 
 type container struct {
-	RestartPolicy scalar
-	Resources     struct{ Limits, Requests map[string]scalar }
+	Name, RestartPolicy scalar
+	Resources           struct{ Limits, Requests map[string]scalar }
 }
 
 type condition struct{ Type, Status, Reason, Message, LastTransitionTime, LastHeartbeatTime scalar }
@@ -57,9 +57,9 @@ type condition struct{ Type, Status, Reason, Message, LastTransitionTime, LastHe
 type conditions []condition
 
 type containerStatus struct {
-	RestartCount     scalar
-	State, LastState struct {
-		Running, Terminated struct{ StartedAt, FinishedAt scalar }
+	Name, RestartCount scalar
+	State, LastState   struct {
+		Running, Terminated struct{ StartedAt, FinishedAt, ExitCode scalar }
 		Waiting             struct{ Reason, Message scalar }
 	}
 }

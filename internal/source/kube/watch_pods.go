@@ -19,6 +19,7 @@ type pod struct {
 	claims        []claimRef
 	reason        fleet.Reason
 	deleted       fleet.Time
+	crash         *fleet.Crashes // the last run of a container, if it failed and was started again
 }
 
 // ownLabels are set by controllers, and differ from pod to pod without saying whose it is.
@@ -52,7 +53,7 @@ func (r *Reader) watchedPod(o *object) *pod {
 		o.Status.Phase = "Terminating"
 	}
 	p.Owner, p.Class = r.followedTags(o, fleet.SourceKubernetes)
-	p.Grant, p.reason = r.shared.Grant(grant), r.waitOf(o, p.Start)
+	p.Grant, p.reason, p.crash = r.shared.Grant(grant), r.waitOf(o, p.Start), r.lastCrash(o)
 	if name := cmp.Or(firstOf(o.Metadata.Annotations, podGroupKeys...), firstOf(o.Metadata.Labels, podGroupKeys...)); name != "" {
 		p.podGroup = o.namespace() + "/" + name
 	}
@@ -79,6 +80,23 @@ func (r *Reader) waitOf(o *object, bound fleet.Time) fleet.Reason {
 		}
 	}
 	return fleet.Reason{}
+}
+
+// lastCrash passes over containers that ask for no device, since a sidecar's crashes cost no GPU time.
+func (r *Reader) lastCrash(o *object) *fleet.Crashes {
+	for _, status := range o.Status.ContainerStatuses {
+		last := status.LastState.Terminated
+		hasDevice := func(c container) bool {
+			return c.Name == status.Name && slices.ContainsFunc(slices.Collect(maps.Keys(c.Resources.Limits)), func(name string) bool { return strings.Contains(name, "/") })
+		}
+		if last.ExitCode == "" || last.ExitCode == "0" || len(o.Spec.Containers) > 1 && !slices.ContainsFunc(o.Spec.Containers, hasDevice) {
+			continue
+		}
+		if run := (fleet.Span{From: r.time("", last.StartedAt), To: r.time("", last.FinishedAt)}); run.From > 0 && run.To >= run.From {
+			return &fleet.Crashes{Span: run, Count: 1}
+		}
+	}
+	return nil
 }
 
 func (f *follower) updatePods(moved bool) {
@@ -129,11 +147,14 @@ func (f *follower) attemptOf(e *entry[pod]) (_ *fleet.Attempt, settled bool) {
 	a, previous := p.Attempt, f.log.Previous(follow.KeyOf(&p.Attempt))
 	a.Course = fleet.NewCourse()
 	if previous != nil {
-		a.Course.Reasons = previous.Course.Reasons
+		a.Course.Reasons, a.Course.Crashes = previous.Course.Reasons, previous.Course.Crashes
 		// Kubernetes forgets all but the last two runs of a container.
 		if previous.Running.Known() && previous.Running != fleet.Forever {
 			a.Running = fleet.Earliest(a.Running, previous.Running)
 		}
+	}
+	if p.crash != nil {
+		a.Course.Crashes = fleet.WithCrash(a.Course.Crashes, *p.crash)
 	}
 	joined := f.joinJob(&a, p, previous)
 	claimed := f.addClaims(&a, p, previous)

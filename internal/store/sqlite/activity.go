@@ -113,6 +113,21 @@ func (b *Books) Activity(ctx context.Context, scope fleet.Scope, query store.Act
 	}, `SELECT node, hour, devices FROM activity WHERE `+where+` ORDER BY node, hour`, args...)
 }
 
+// ActivityExtents implements store.Books. It hops from node to node in the index.
+func (b *Books) ActivityExtents(ctx context.Context, scope fleet.Scope) (map[string]fleet.Span, error) {
+	extents := map[string]fleet.Span{}
+	return extents, b.db.Each(ctx, func(rows *sql.Rows) error {
+		var node string
+		var span fleet.Span
+		err := rows.Scan(&node, &span.From, &span.To)
+		extents[node] = fleet.Span{From: span.From, To: span.To.Add(fleet.Hour)}
+		return err
+	}, `WITH RECURSIVE nodes (name) AS (
+			SELECT min(node) FROM activity UNION ALL SELECT (SELECT min(node) FROM activity WHERE node > name) FROM nodes WHERE name IS NOT NULL)
+		SELECT name, (SELECT min(hour) FROM activity WHERE node = name), (SELECT max(hour) FROM activity WHERE node = name)
+		FROM nodes WHERE name IS NOT NULL AND ?`, scope.All())
+}
+
 // WatchedNodes implements store.Books.
 func (b *Books) WatchedNodes(ctx context.Context, scope fleet.Scope) (nodes []string, _ error) {
 	err := b.db.Each(ctx, func(rows *sql.Rows) error {

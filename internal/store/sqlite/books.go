@@ -197,6 +197,28 @@ func (b *Books) States(ctx context.Context, prefix string) (bodies [][]byte, _ e
 	return bodies, err
 }
 
+// File implements store.Books.
+func (b *Books) File(ctx context.Context, name string, body []byte) (bool, error) {
+	result, err := b.db.Writer.ExecContext(ctx, `INSERT INTO filings VALUES (?, ?) ON CONFLICT DO NOTHING`, name, body)
+	if err != nil {
+		return false, err
+	}
+	added, err := result.RowsAffected()
+	return added > 0, err
+}
+
+// Filed implements store.Books.
+func (b *Books) Filed(ctx context.Context, prefix string, visit func(string, []byte) error) error {
+	return b.db.Each(ctx, func(rows *sql.Rows) error {
+		var name string
+		var body []byte
+		if err := rows.Scan(&name, &body); err != nil {
+			return err
+		}
+		return visit(name, body)
+	}, `SELECT name, body FROM filings WHERE name >= ?1 AND name < ?1 || char(1114111) ORDER BY name`, prefix)
+}
+
 // Ping implements store.Books.
 func (b *Books) Ping(ctx context.Context) error {
 	var position sql.NullInt64

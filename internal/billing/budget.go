@@ -1,0 +1,112 @@
+package billing
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/pricing"
+)
+
+// Budget is what an account may spend in a month, in the currency of the prices.
+type Budget struct {
+	Account string
+	Monthly *big.Rat
+}
+
+// The states of a budget.
+const (
+	Within   = "within"
+	AtRisk   = "at_risk"
+	Exceeded = "exceeded"
+	Unpriced = "unpriced"
+)
+
+// BudgetList is the budgets of a month, the fullest first. Its JSON is public.
+type BudgetList struct {
+	Period   string         `json:"period"`
+	AsOf     string         `json:"as_of" doc:"Now, or the end of a month that is over."`
+	Zone     string         `json:"zone"`
+	Currency *string        `json:"currency"`
+	Budgets  []BudgetStatus `json:"budgets"`
+	Warnings []string       `json:"warnings"`
+}
+
+// BudgetStatus is how an account stands. Amounts are null if none of its time has a price.
+type BudgetStatus struct {
+	Account            string  `json:"account"`
+	Budget             string  `json:"budget"`
+	State              string  `json:"state" enum:"within,at_risk,exceeded,unpriced" doc:"At risk is a forecast over the budget."`
+	Spent              *string `json:"spent" doc:"Its cost on the statement, without adjustments."`
+	Percent            *string `json:"percent"`
+	BurnPerDay         *string `json:"burn_per_day" doc:"The mean of the last seven days, or of as many as there are records of."`
+	Forecast           *string `json:"forecast" doc:"For the end of the month, at that rate."`
+	RunsOut            *string `json:"runs_out" doc:"When, if that is still to come in this month."`
+	UnpricedGPUSeconds string  `json:"unpriced_gpu_seconds"`
+
+	fullness *big.Rat
+}
+
+// burnWindow is a week, so that weekends do not skew the rate.
+const burnWindow = 7 * fleet.Day
+
+// Budgets says how accounts stand in the month that is the window of q, as of q.Now.
+func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, error) {
+	month, only := q.Window, q.Where[ledger.Account]
+	asOf := min(max(q.Now, month.From), month.To)
+	list := &BudgetList{Period: month.From.In(q.Zone).Format(MonthLayout), AsOf: asOf.Format(q.Zone), Zone: q.Zone.String(), Budgets: []BudgetStatus{}}
+	list.Warnings = ledger.FeedWarnings(f, month, q.Zone, q.Scope)
+	if budgets = slices.DeleteFunc(slices.Clone(budgets), func(b Budget) bool { return !Kept(&b.Account, q.Scope, only) }); len(budgets) == 0 {
+		return list, nil
+	}
+	recent := fleet.Span{From: min(max(asOf.Add(-burnWindow), f.Extent.From), asOf), To: asOf}
+	q.By, q.Usage, q.OpenUntil, q.Offset, q.Limit = []ledger.Key{ledger.Account}, nil, asOf, 0, 0
+	var spent [2]map[string]*ledger.Line
+	for i, window := range [...]fleet.Span{{From: month.From, To: asOf}, recent} {
+		q.Window, spent[i] = window, map[string]*ledger.Line{}
+		s, err := ledger.Draw(f, q)
+		if err != nil {
+			return nil, err
+		}
+		for k := range s.Lines {
+			spent[i][fleet.Fold(textOf(s.Lines[k].Key[ledger.Account]))] = &s.Lines[k]
+		}
+		list.Currency = s.Currency
+	}
+	nothing := &ledger.Line{Figures: ledger.Figures{Cost: new("0"), CostPrecise: new("0"), UnpricedGPUSeconds: "0"}}
+	for _, b := range budgets {
+		sofar, lately := cmp.Or(spent[0][fleet.Fold(b.Account)], nothing), cmp.Or(spent[1][fleet.Fold(b.Account)], nothing)
+		status := BudgetStatus{Account: b.Account, Budget: precise(b.Monthly), State: Unpriced, UnpricedGPUSeconds: sofar.UnpricedGPUSeconds, fullness: new(big.Rat)}
+		if q.Prices != nil && sofar.Cost != nil {
+			perMilli := new(big.Rat).Quo(exact(lately.CostPrecise), big.NewRat(int64(max(recent.Length(), 1)), 1))
+			if runsOut := status.forecast(q.Prices.Currency, b.Monthly, exact(sofar.Cost), perMilli, month.To.Sub(asOf)); runsOut != fleet.NoMillis {
+				status.RunsOut = new(asOf.Add(runsOut).Format(q.Zone))
+			}
+		}
+		list.Budgets = append(list.Budgets, status)
+	}
+	slices.SortStableFunc(list.Budgets, func(a, b BudgetStatus) int { return b.fullness.Cmp(a.fullness) })
+	return list, nil
+}
+
+// forecast returns how long the budget will last, if that is less than the time that is left.
+func (s *BudgetStatus) forecast(currency pricing.Currency, budget, spent, perMilli *big.Rat, left fleet.Millis) fleet.Millis {
+	over := func(length fleet.Millis) *big.Rat { return new(big.Rat).Mul(perMilli, big.NewRat(int64(length), 1)) }
+	forecast := new(big.Rat).Add(spent, over(left))
+	s.Budget, s.Spent, s.BurnPerDay, s.Forecast = rounded(currency, budget), new(rounded(currency, spent)), new(rounded(currency, over(fleet.Day))), new(rounded(currency, forecast))
+	s.fullness.Quo(spent, budget)
+	switch s.Percent = new(new(big.Rat).Mul(s.fullness, big.NewRat(100, 1)).FloatString(1)); {
+	case spent.Cmp(budget) > 0:
+		s.State = Exceeded
+	case forecast.Cmp(budget) > 0:
+		s.State = AtRisk
+		lasts := new(big.Rat).Sub(budget, spent)
+		lasts.Quo(lasts, over(fleet.Second))
+		return fleet.Millis(new(big.Int).Quo(lasts.Num(), lasts.Denom()).Int64()) * fleet.Second
+	default:
+		s.State = Within
+	}
+	return fleet.NoMillis
+}

@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gputally/gputally/internal/billing"
+	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// asking is the flags of a command that has a server answer, as JSON or as a table.
+type asking struct {
+	server serverFlags
+	format textOrJSON
+}
+
+func (a *asking) register(cmd *cobra.Command) {
+	a.server.register(cmd)
+	a.format.register(cmd)
+	cmd.Flags().SortFlags = false
+}
+
+// ask sends a body if there is one, fills answer, and prints it.
+func (a *asking) ask(cmd *cobra.Command, path string, query url.Values, body, answer any, table func() error) error {
+	client, err := a.server.client()
+	if err == nil && body != nil {
+		err = client.post(cmd.Context(), path, query, body, answer)
+	} else if err == nil {
+		err = client.call(cmd.Context(), path, query, nil, answer)
+	}
+	if err != nil {
+		return err
+	} else if a.format.json {
+		return export.JSON(cmd.OutOrStdout(), answer)
+	}
+	return table()
+}
+
+// monthArgument lets a month be given with or without --month.
+func monthArgument(cmd *cobra.Command, month *string, help string) {
+	cmd.Flags().StringVar(month, "month", "", "`YYYY-MM` or last"+help)
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 1 || len(args) == 1 && *month != "" {
+			return errors.New("give one month")
+		} else if len(args) == 1 {
+			*month = args[0]
+		}
+		return nil
+	}
+	complete(cmd, "month", "last")
+}
+
+func newClose() *cobra.Command {
+	var a asking
+	var signed signature
+	var closing server.NewClosing
+	var spread bool
+	cmd := &cobra.Command{
+		Use:   "close MONTH",
+		Short: "Close a month for good, with its prices and a digest",
+		Long: `Freezes a month's statement and invoices. It cannot be opened again: records that come later,
+price corrections and credits become adjustments in the next month. Months are closed in order.
+
+It refuses a month with unpriced time, or whose records may not all be there, unless forced.`,
+		Example: `  gputally invoice --month last     # look at the drafts first
+  gputally close last`,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			if closing.Signature = signed.Signature; closing.Month == "" {
+				return usage(errors.New("name the month, as YYYY-MM or last"))
+			} else if cmd.Flags().Changed("spread") {
+				closing.Spread = &spread
+			}
+			var p billing.ClosedPeriod
+			return a.ask(cmd, "/api/v1/periods", nil, closing, &p, func() error {
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is closed: %s %s due, on %s with %s.\n%s\n", p.Period, words.Group(*cmp.Or(p.Due, new("nothing in"))), words.Printable(p.Currency),
+					words.Count(p.Invoices, "invoice"), words.Count(p.Adjustments, "adjustment"), p.Digest)
+				return err
+			})
+		}),
+	}
+	monthArgument(cmd, &closing.Month, "")
+	cmd.Flags().StringVar(&closing.Zone, "tz", "", "`ZONE` of the first month that is closed; the others follow it (default: the server's)")
+	cmd.Flags().BoolVar(&spread, "spread", false, "bill the cost of unallocated GPUs too (default: as in the month before)")
+	cmd.Flags().BoolVar(&closing.Force, "force", false, "close it although time is unpriced, or records may be missing")
+	signed.register(cmd, false)
+	a.register(cmd)
+	return cmd
+}
+
+func newPeriods() *cobra.Command {
+	var a asking
+	cmd := &cobra.Command{
+		Use: "periods", Short: "List the months that are closed", Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var list server.PeriodList
+			return a.ask(cmd, "/api/v1/periods", nil, nil, &list, func() error { return export.Periods(cmd.OutOrStdout(), list.Periods) })
+		}),
+	}
+	a.register(cmd)
+	return cmd
+}
+
+func newVerify() *cobra.Command {
+	var a asking
+	var month string
+	cmd := &cobra.Command{
+		Use:   "verify [MONTH]",
+		Short: "Work closed months out again from the stored records, and compare",
+		Long:  "Checks each closed month's digest, and every figure of its statement and invoices. The exit status is 1 if any differs.",
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var all server.Verifications
+			err := a.ask(cmd, "/api/v1/periods/verify", url.Values{"month": {month}}, nil, &all, func() error {
+				for _, v := range all.Periods {
+					fmt.Fprintln(cmd.OutOrStdout(), words.Printable(v.Period+map[bool]string{true: " is as it was closed: ", false: " DIFFERS from "}[v.OK]+v.Digest))
+					for _, difference := range v.Differences {
+						fmt.Fprintln(cmd.OutOrStdout(), " ", words.Printable(difference))
+					}
+				}
+				if len(all.Periods) == 0 {
+					fmt.Fprintln(cmd.OutOrStdout(), "No month is closed.")
+				}
+				return nil
+			})
+			if err == nil && !all.OK {
+				return errReported
+			}
+			return err
+		}),
+	}
+	monthArgument(cmd, &month, " (default: all)")
+	a.register(cmd)
+	return cmd
+}
+
+func newAdjust() *cobra.Command {
+	var a asking
+	var signed signature
+	var adjustment server.NewAdjustment
+	var prices priceFlags
+	var credit string
+	cmd := &cobra.Command{
+		Use:   "adjust",
+		Short: "File a credit or a charge, or correct the prices of a closed month",
+		Long: `Adds to the bill of the next month to be closed. An adjustment is never edited or removed:
+put a mistake right with another. Late records need none; they are adjusted for by themselves.`,
+		Example: `  gputally adjust --account vision --credit 120 --reason "storage outage on the 9th"
+  gputally adjust --corrects 2026-11 --prices prices.yaml --reason "H100 was 2.40 from the 15th"`,
+		Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			zone, _ := zoneNamed("UTC") // the server reads the book in the period's
+			_, text, err := prices.load(zone)
+			if adjustment.Prices, adjustment.Signature = string(text), signed.Signature; err != nil {
+				return err
+			} else if strings.HasPrefix(strings.TrimSpace(credit), "-") {
+				return usage(errors.New("a credit is given without a sign"))
+			} else if credit != "" {
+				adjustment.Amount = "-" + strings.TrimSpace(credit)
+			}
+			var done server.Adjusted
+			return a.ask(cmd, "/api/v1/adjustments", nil, adjustment, &done, func() error {
+				return export.Adjustments(cmd.OutOrStdout(), done.Period, done.Currency, done.Adjustments)
+			})
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&adjustment.Account, "account", "", "`NAME` of the account")
+	flags.StringVar(&credit, "credit", "", "`AMOUNT` to take off its bill")
+	flags.StringVar(&adjustment.Amount, "amount", "", "`AMOUNT` to add to its bill; a negative one is a credit")
+	flags.StringVar(&adjustment.Corrects, "corrects", "", "the closed `MONTH` that it corrects")
+	flags.StringVar(&adjustment.Model, "model", "", "`NAME` of the GPUs on the line that it corrects")
+	flags.StringVar(&adjustment.Month, "month", "", "the open `MONTH` that is to bill it (default: the next to be closed, or else this)")
+	flags.StringVar(&adjustment.Key, "key", "", "any `TEXT`, so that a script can safely run it again")
+	prices.register(cmd)
+	signed.register(cmd, true)
+	a.register(cmd)
+	cmd.MarkFlagsOneRequired("credit", "amount", "prices", "rate")
+	cmd.MarkFlagsMutuallyExclusive("credit", "amount", "prices", "rate")
+	return cmd
+}
+
+func newInvoice() *cobra.Command {
+	var to serverFlags
+	var month, format string
+	var accounts []string
+	cmd := &cobra.Command{
+		Use: "invoice [MONTH]", Aliases: []string{"invoices"},
+		Short: "Print what each account owes for a month, with its adjustments",
+		Long:  "Prints the invoices that a month was closed with or, if it is open, drafts.",
+		Example: `  gputally invoice 2026-11 --account vision --format html > vision.html
+  gputally invoice last --format csv > invoices.csv`,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			if !slices.Contains(export.InvoiceFormats, format) {
+				return usage(fmt.Errorf("format: there is no %.20q; %s", format, words.Suggest(format, export.InvoiceFormats)))
+			}
+			var list billing.InvoiceList
+			client, err := to.client()
+			if err == nil {
+				err = client.call(cmd.Context(), "/api/v1/invoices", url.Values{"month": {month}, "account": accounts}, nil, &list)
+			}
+			if err != nil {
+				return err
+			} else if len(list.Invoices) == 0 && len(accounts) > 0 {
+				return fmt.Errorf("%s has no invoice for %s", list.Period, words.List(accounts, 5))
+			} else if format == "csv" {
+				warn(cmd, list.Warnings)
+			}
+			_, err = export.WriteInvoices(cmd.OutOrStdout(), format, &list)
+			return err
+		}),
+	}
+	monthArgument(cmd, &month, " or this (default: the last that was closed, or else this)")
+	cmd.Flags().StringSliceVar(&accounts, "account", nil, "only these `ACCOUNTS`")
+	cmd.Flags().StringVar(&format, "format", "table", "`FORMAT`: "+strings.Join(export.InvoiceFormats, ", "))
+	to.register(cmd)
+	complete(cmd, "format", export.InvoiceFormats...)
+	return cmd
+}
+
+func newBudgets() *cobra.Command {
+	var a asking
+	var month string
+	var accounts []string
+	cmd := &cobra.Command{
+		Use:   "budgets [MONTH]",
+		Short: "Show each account's spending against its budget, and where it is heading",
+		Long:  "Budgets are set in the server's config file. The forecast goes on at the rate of the last seven days.",
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var list billing.BudgetList
+			return a.ask(cmd, "/api/v1/budgets", url.Values{"month": {month}, "account": accounts}, nil, &list, func() error {
+				warn(cmd, list.Warnings)
+				return export.Budgets(cmd.OutOrStdout(), &list)
+			})
+		}),
+	}
+	monthArgument(cmd, &month, " (default: this month)")
+	cmd.Flags().StringSliceVar(&accounts, "account", nil, "only these `ACCOUNTS`")
+	a.register(cmd)
+	return cmd
+}

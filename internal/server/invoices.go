@@ -1,0 +1,155 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/billing"
+	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/ledger"
+)
+
+type (
+	invoicesInput struct {
+		Month    string   `query:"month" doc:"YYYY-MM, this or last. Default: the last that was closed, or else this."`
+		Accounts []string `query:"account,explode"`
+		Format   string   `query:"format" default:"json" enum:"json,csv,html,table"`
+	}
+	budgetsInput struct {
+		Month    string   `query:"month" default:"this" doc:"YYYY-MM, this or last."`
+		Accounts []string `query:"account,explode"`
+	}
+	budgetsOutput struct{ Body *billing.BudgetList }
+)
+
+func (s *Server) addInvoices(api huma.API) {
+	schema := api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[billing.InvoiceList](), true, "")
+	huma.Register(api, huma.Operation{
+		OperationID: "list-invoices", Method: http.MethodGet, Path: "/api/v1/invoices", Security: needsToken,
+		Summary: "What each account owes for a month: as it was closed, or else as a draft",
+		Responses: map[string]*huma.Response{"200": {Content: map[string]*huma.MediaType{
+			"application/json": {Schema: schema}, "text/csv": {}, "text/html": {}, "text/plain": {},
+		}}},
+	}, s.invoices)
+	huma.Register(api, huma.Operation{
+		OperationID: "list-budgets", Method: http.MethodGet, Path: "/api/v1/budgets", Security: needsToken,
+		Summary: "Each budget's spending, burn rate and forecast for the end of the month",
+	}, s.budgets)
+}
+
+// adjustments returns those that a period was closed with or, if it is open, has so far.
+func (s *Server) adjustments(ctx context.Context, books billing.Books, p *billing.Period) (_ []ledger.Adjustment, warnings []string, _ error) {
+	if c := books.Closed(p.Month); c != nil {
+		return c.Adjustments(), nil, nil
+	} else if p.Month < books.Next() {
+		return []ledger.Adjustment{}, nil, nil // it is from before the books began
+	}
+	return books.Adjust(p, s.facts(ctx, &s.periods.pasts), nil, s.now())
+}
+
+// addBilling gives the statement of a whole period, as it is billed, its adjustments.
+func (s *Server) addBilling(ctx context.Context, statement *ledger.Statement, w *work, in *Selection) error {
+	q, books, c := &w.query, s.periods.current(), w.closing
+	accounts, filtered := q.Where[ledger.Account]
+	if in.Rate+in.Prices != "" || in.UntilSeen || statement.Currency == nil || len(q.Where) > 1 || len(q.Where) == 1 && !filtered || !q.Window.From.Known() {
+		return nil
+	}
+	p, err := s.period(ctx, books, q.Window.From.In(q.Zone).Format(billing.MonthLayout), q.Zone.String())
+	if err != nil || p.Span() != q.Window {
+		if err == nil && in.Month != "" {
+			w.warnings = append(w.warnings, fmt.Sprintf("Periods are billed in the zone %s; ask in that to see their adjustments.", p.Terms.Zone))
+		}
+		return nil //nolint:nilerr // no period has such a window
+	} else if c == nil && books.Closed(p.Month) != nil || c != nil && (q.Spread != c.Terms.Spread || q.Unallocated) {
+		return nil
+	}
+	adjustments, warnings, err := s.adjustments(ctx, books, p)
+	if err != nil {
+		return err
+	} else if q.Scope.All() {
+		w.warnings = append(w.warnings, warnings...)
+	}
+	adjustments = slices.DeleteFunc(adjustments, func(a ledger.Adjustment) bool { return !billing.Kept(a.Account, q.Scope, accounts) })
+	b := &ledger.Billing{Period: p.Month, Adjustments: adjustments, Invoices: []ledger.InvoiceSum{}, Due: billing.Due(q.Prices.Currency, statement.Total.Cost, adjustments)}
+	if statement.Billing = b; c == nil {
+		return nil
+	}
+	b.Closed, b.Digest = true, &c.Digest
+	for _, invoice := range c.Invoices {
+		if billing.Kept(invoice.Account, q.Scope, accounts) {
+			b.Invoices = append(b.Invoices, ledger.InvoiceSum{ID: invoice.ID, Account: invoice.Account, Usage: invoice.Usage, Due: invoice.Due})
+		}
+	}
+	if closed := c.Statement.Total.CostPrecise; !filtered && q.Scope.All() && textOf(closed) != textOf(statement.Total.CostPrecise) {
+		w.warnings = append(w.warnings, fmt.Sprintf("%s was closed at %s, and its invoices stand. `gputally verify` shows what differs now.", c.Month, textOf(closed)))
+	}
+	return nil
+}
+
+func (s *Server) invoices(ctx context.Context, in *invoicesInput) (*fileOutput, error) {
+	books := s.periods.current()
+	if last := books.Last(); last != nil {
+		in.Month = cmp.Or(in.Month, last.Month)
+	}
+	p, err := s.period(ctx, books, in.Month, "")
+	if err != nil {
+		return nil, err
+	}
+	var bill billing.Bill
+	list, zone := &billing.InvoiceList{Period: p.Month, From: p.From.Format(p.Location()), To: p.To.Format(p.Location()), Zone: p.Terms.Zone, Warnings: []string{}}, p.Location()
+	if c := books.Closed(p.Month); c != nil {
+		bill, p, list.Closed, list.ClosedAt, list.Digest = c.Bill, &c.Period, true, new(c.At.Format(zone)), &c.Digest
+	} else if bill, err = s.draft(ctx, books, p); err != nil {
+		return nil, s.ledgerFailure(ctx, err)
+	}
+	list.Currency, list.Spread = bill.Statement.Currency, p.Terms.Spread
+	list.Invoices = slices.DeleteFunc(slices.Clone(bill.Invoices), func(i billing.Invoice) bool { return !billing.Kept(i.Account, scopeOf(ctx), in.Accounts) })
+	list.Warnings = append(list.Warnings, s.notices()...)
+	var body bytes.Buffer
+	format, err := export.WriteInvoices(&body, in.Format, list)
+	if err != nil {
+		return nil, s.failure(ctx, "writing the invoices", err)
+	}
+	return s.download(format, "invoices-"+p.Month, body.Bytes()), nil
+}
+
+func (s *Server) draft(ctx context.Context, books billing.Books, p *billing.Period) (billing.Bill, error) {
+	w := &work{query: ledger.NewQuery()}
+	w.query.Window = p.Span()
+	if err := s.fillLive(ctx, w, withUsage); err != nil {
+		return billing.Bill{}, err
+	}
+	adjustments, _, err := s.adjustments(ctx, books, p)
+	if err != nil {
+		return billing.Bill{}, err
+	}
+	return billing.Draw(w.fleet, p, w.query.Usage, adjustments, s.now())
+}
+
+func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*budgetsOutput, error) {
+	p, err := s.period(ctx, s.periods.current(), in.Month, "")
+	if err != nil {
+		return nil, err
+	}
+	selection := &Selection{Month: p.Month, Accounts: in.Accounts, Spread: p.Terms.Spread}
+	if p.Terms.Zone != s.Zone.String() {
+		selection.Zone = p.Terms.Zone
+	}
+	work, err := s.prepare(ctx, selection, selection.request("", 0), recordsOnly)
+	if err != nil {
+		return nil, err
+	}
+	list, err := billing.Budgets(work.fleet, work.query, s.Budgets)
+	if err != nil {
+		return nil, s.ledgerFailure(ctx, err)
+	}
+	list.Warnings = append(s.notices(), list.Warnings...)
+	return &budgetsOutput{list}, nil
+}

@@ -1,0 +1,49 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+)
+
+// How a server that is Simulated marks its answers.
+const (
+	SimulatedHeader = "Gputally-Simulated"
+	SimulatedNotice = "This is a demo: all of its data is simulated."
+)
+
+// notices are the warnings that every answer about money starts with.
+func (s *Server) notices() []string {
+	if s.Simulated {
+		return []string{SimulatedNotice}
+	}
+	return []string{}
+}
+
+// markSimulated also keeps real records out. What only comments on the records may be tried.
+func markSimulated(next http.Handler) http.Handler {
+	comments := []string{"/api/v1/findings/reviews", "/api/v1/adjustments", "/api/v1/periods", alertsTestPath}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if w.Header().Set(SimulatedHeader, "true"); !isRead(r) && !slices.Contains(comments, r.URL.Path) {
+			refuse(w, http.StatusForbidden, "this is a demo with simulated data, so it takes no records; start a server without --demo")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// Unguarded returns every route with full access, for callers in this process.
+func (s *Server) Unguarded() http.Handler {
+	routes := s.routes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		routes.ServeHTTP(w, r.WithContext(withAllAccounts(r.Context())))
+	})
+}
+
+func withAllAccounts(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scopeKey{}, fleet.AllAccounts())
+}
+
+const alertsTestPath = "/api/v1/alerts/test"

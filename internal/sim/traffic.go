@@ -1,0 +1,57 @@
+package sim
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/gputally/gputally/internal/fleet"
+)
+
+// The routes that a fleet sends to.
+const (
+	EventsRoute  = "/api/v1/events"
+	SamplesRoute = "/api/v2/write?precision=ms"
+	StepsRoute   = "/api/v1/steps"
+)
+
+// Traffic is all that a fleet's follower, agents and training runs send about a span.
+type Traffic struct {
+	// Events end with the follower's word that they are complete.
+	Events []fleet.Event
+	// Samples has the Influx lines of each node, and Logs those of all jobs.
+	Samples [][]byte
+	Logs    []byte
+	Steps   []byte
+}
+
+// Traffic returns that of a span, with a sample of each GPU for each period.
+func (f *Fleet) Traffic(span fleet.Span, period fleet.Millis) (t Traffic) {
+	f.plan(span.To)
+	attempts := slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || max(a.end, a.repaired) < span.From })
+	feed := fleet.Feed{Cluster: Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: max(period, fleet.Minute)}
+	t.Events = append(f.events(attempts, span), feed.Event())
+	attempts = slices.DeleteFunc(attempts, func(a *attempt) bool { return a.start >= span.To || a.end < span.From })
+	for _, p := range f.pools {
+		for _, n := range p.nodes {
+			t.Samples = append(t.Samples, f.samples(n, attempts, span, period))
+		}
+	}
+	for _, a := range attempts {
+		if t.Logs = append(t.Logs, a.logs(span)...); a.course.usual > 0 {
+			t.Steps = append(t.Steps, f.steps(a, span, period)...)
+		}
+	}
+	return t
+}
+
+// Forget frees what is over before a time. The truth and the traffic of that time go with it.
+func (f *Fleet) Forget(before fleet.Time) {
+	f.attempts = slices.DeleteFunc(f.attempts, func(a *attempt) bool { return max(a.end, a.repaired) < before })
+	f.outages = slices.DeleteFunc(f.outages, func(o outage) bool { return o.To < before })
+}
+
+// EventsBody is what EventsRoute takes.
+func EventsBody(events []fleet.Event) []byte {
+	body, _ := json.Marshal(map[string][]fleet.Event{"events": events}) // plain values
+	return body
+}
