@@ -60,7 +60,8 @@ function AlertRow({ alert }) {
 function Details({ alert: { description, labels, account, finding: id, since } }) {
   const window = during({ from: since });
   /** @type {Answer<FindingPage>} */
-  const finding = useAnswer(id && "findings", { id, status: "all" }).data?.findings[0];
+  const answer = useAnswer(id && "findings", { ...window, id, status: "all" });
+  const finding = answer.data?.findings[0];
   const leads = [
     id && ["the finding", to("findings", { ...window, id })],
     labels.job && [`job ${labels.job}`, toJob(labels.job, labels.cluster)],

@@ -28,7 +28,7 @@ export function Budgets() {
   /** @param {BudgetList} list */
   function draw(list) {
     if (list.budget_count > 0) return html`<${BurnUps} list=${list} /><${Warnings} warnings=${list.warnings} />`;
-    return html`<${Empty} title="No account has a budget">Give each a monthly amount under <code>billing.budgets</code> in the server's configuration.<//>`;
+    return html`<${Empty} title="No account has a budget">Give each a monthly amount under <code>budgets</code> in the server's configuration.<//>`;
   }
   return html`<${Heading} question="Who will overrun a budget?" answer=${list && summary(list)} note=${note} />${when(answer, draw)}`;
 }

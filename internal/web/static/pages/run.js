@@ -152,8 +152,9 @@ const goodputTones = {
 /** @param {{run: Run}} props */
 function Goodput({ run: { goodput } }) {
   if (!goodput) return html`<${Card} title="Goodput"><p class="quiet">Unknown: the run has finished no step.</p><//>`;
+  const seconds = new Map(Object.entries(goodput));
   const parts = Object.entries(goodputTones)
-    .map(([name, tone]) => ({ name: title(name), tone, size: Number(goodput[name]), text: percent(goodput[name], goodput.total) }))
+    .map(([name, tone]) => ({ name: title(name), tone, size: Number(seconds.get(name)), text: percent(seconds.get(name) ?? 0, goodput.total) }))
     .filter((part) => part.size > 0);
   return html`<${Card} title="Goodput" note="Of ${hours(goodput.total)} GPU-hours"><${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} /><//>`;
 }

@@ -133,7 +133,7 @@ function partsOf(step) {
   };
   const other = Object.values(named).reduce((left, ms) => Number(left) - Number(ms), step.step_ms);
   /** @type {Record<string, number | null>} */
-  const sizes = { ...named, other: Number(other) > 0.005 * step.step_ms ? other : 0 };
+  const sizes = { ...named, other: Number(other) > 0.005 * Number(step.step_ms) ? other : 0 };
   return Object.entries(phaseTones).map(([name, tone]) => ({
     name: { checkpoint: "Checkpoints and evaluation", wait: "Waiting for others" }[name] ?? title(name),
     tone,
@@ -146,7 +146,7 @@ function partsOf(step) {
 export function PhaseBreakdown({ map, beside = [map] }) {
   const slowest = map.slowest.map((rank) => ({ ...rank, name: html`Rank ${rank.rank} <span class="quiet">${rank.host}</span>` }));
   const rows = [...slowest, { .../** @type {StepPhases} */ (map.typical), name: "Typical rank", excess_percent: undefined }];
-  const whole = Math.max(...beside.flatMap((other) => other.slowest.map((rank) => rank.step_ms)));
+  const whole = Math.max(...beside.flatMap((other) => other.slowest.map((rank) => Number(rank.step_ms))));
   const used = partsOf(rows[0]).filter((_, i) => rows.some((row) => partsOf(row)[i].size > 0));
   /** @param {number | null | undefined} excess */
   const signed = (excess) => (excess === undefined ? "" : excess === null ? null : `${excess > 0 ? "+" : ""}${excess.toFixed(1)}%`);
