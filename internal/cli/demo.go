@@ -26,7 +26,7 @@ func (s *serveSettings) becomeDemo() (remove func() error, _ error) {
 	dir, err := os.MkdirTemp("", "gputally-demo-")
 	demo := sim.NewDemo(fleet.At(time.Now()))
 	*s = serveSettings{
-		data: dir, listen: s.listen, zone: s.zone, tokenFile: s.tokenFile, tokens: s.tokens, hosts: s.hosts,
+		data: dir, listen: s.listen, zone: s.zone, tokenFile: s.tokenFile, tokens: s.tokens, hosts: s.hosts, node: s.node,
 		demo: demo, noAgent: true, creditFaults: true,
 	}
 	budgets := demo.Budgets()

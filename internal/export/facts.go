@@ -107,7 +107,7 @@ func billingFacts(b *ledger.Billing, unit string) (list []fact) {
 	} else if b.Closed {
 		list = append(list, fact{"Closed", "with the digest " + *b.Digest})
 	}
-	const most = 20
+	const most = 5
 	for _, a := range b.Adjustments[:min(len(b.Adjustments), most)] {
 		list = append(list, fact{"Adjustment", fmt.Sprintf("%s%s for %s: %s", words.Group(a.Amount), unit, orElse(a.Account, unknown), describeAdjustment(a))})
 	}

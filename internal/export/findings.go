@@ -83,7 +83,7 @@ func Nodes(w io.Writer, list *ledger.NodeList, all bool) error {
 	for i := range list.Nodes {
 		if n := &list.Nodes[i]; all || n.Faults+len(n.Findings) > 0 {
 			add(n.Node, orElse(n.Model, "-"), &n.Damage)
-			for k := range n.GPUs {
+			for k := range n.GPUs[:min(len(n.GPUs), 3)] {
 				add("  "+n.GPUs[k].GPU, "", &n.GPUs[k].Damage)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/usage"
+	"github.com/gputally/gputally/internal/words"
 )
 
 // idleUse is some of a piece that was idle.
@@ -108,7 +109,7 @@ func (x *audit) describeSpell(f *found, a *fleet.Attempt, spell fleet.Span, mean
 	f.note("From %s, for %s, %s of the %s GPUs that %s held on %s were idle.", x.clock(spell.From), lengthOf(spell.Length()), idle, gpus, a.Label(), cmp.Or(a.Nodes, "its nodes"))
 	if f.Kind == KindPartial {
 		f.Summary = fmt.Sprintf("%s left %s of its %s GPUs idle", jobOf(f.attempts), idle, gpus)
-		f.NextStep = fmt.Sprintf("Ask for %d GPUs, or start a process on each of them.", max(1, wholeOf(gpus-idle-tenth)))
+		f.NextStep = "Ask for " + words.Count(max(1, wholeOf(gpus-idle-tenth)), "GPU") + ", or start a process on each that it has."
 		return
 	}
 	f.Summary = jobOf(f.attempts) + " held GPUs that did nothing"

@@ -216,7 +216,7 @@ func (x *audit) nodeDamage(c *culprit, schedulers map[string]string) NodeDamage 
 	}
 	var reason string
 	switch {
-	case n.Repeats && len(n.Slowed) > 1:
+	case n.Repeats && len(n.Slowed) > max(1, len(n.Killed)):
 		reason = "slowed " + words.Count(len(n.Slowed), "job")
 		n.Advice = new("It " + reason + ", of different names or users. Drain it, and check its cooling, power limits and links.")
 	case worst != nil:

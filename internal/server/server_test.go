@@ -18,7 +18,7 @@ import (
 
 // call sends "METHOD URL" with headers as name, value pairs, and returns the
 // status and the body without its layout.
-func call(t *testing.T, target, body string, headers ...string) (int, string) {
+func call(t testing.TB, target, body string, headers ...string) (int, string) {
 	t.Helper()
 	method, url, _ := strings.Cut(target, " ")
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
@@ -45,7 +45,7 @@ func call(t *testing.T, target, body string, headers ...string) (int, string) {
 
 var layout = regexp.MustCompile(`\n *|(":) `)
 
-func expect(t *testing.T, target, body string, wantStatus int, wantText string, headers ...string) string {
+func expect(t testing.TB, target, body string, wantStatus int, wantText string, headers ...string) string {
 	t.Helper()
 	status, answer := call(t, target, body, headers...)
 	if status != wantStatus || !strings.Contains(answer, wantText) {

@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"net/http"
@@ -28,7 +29,7 @@ type Demo struct {
 
 const (
 	// demoHistory always reaches some days into the month before.
-	demoHistory = 35 * fleet.Day
+	demoHistory = 33 * fleet.Day
 	// The history has sparse samples, but for its end.
 	sparsePeriod, densePeriod, livePeriod = 3 * longestPeriod, fleet.Minute, 5 * fleet.Second
 	denseFor                              = 6 * fleet.Hour
@@ -37,7 +38,7 @@ const (
 // NewDemo returns one whose history ends at now.
 func NewDemo(now fleet.Time) *Demo {
 	from := now.Add(-demoHistory) / fleet.Time(fleet.Hour) * fleet.Time(fleet.Hour)
-	config := Config{Seed: 1, Nodes: [3]int{7, 4, 2}, Open: fleet.Span{From: from, To: fleet.Forever}, Trouble: 0.3, Showcase: now}
+	config := Config{Seed: 1, Nodes: [3]int{7, 4, 2}, Open: fleet.Span{From: from, To: fleet.Forever}, Trouble: 0.2, Showcase: now}
 	return &Demo{Fleet: NewFleet(config), sent: from}
 }
 
@@ -58,14 +59,11 @@ func (d *Demo) Load(ctx context.Context, zone string) error {
 	if err := d.post(ctx, "/api/v1/import?name=prices.yaml", []byte(d.Prices())); err != nil {
 		return err
 	}
-	for dense := d.Showcase.Add(-denseFor); d.sent < d.Showcase; {
-		until, period := min(d.sent.Add(2*fleet.Day), dense), sparsePeriod
-		if d.sent >= dense {
-			until, period = d.Showcase, densePeriod
-		}
-		if err := d.send(ctx, until, period); err != nil {
-			return err
-		}
+	dense := d.Showcase.Add(-denseFor)
+	if err := d.sendHistory(ctx, dense); err != nil {
+		return err
+	} else if err := d.send(ctx, d.Showcase, densePeriod); err != nil {
+		return err
 	}
 	const signed = `"by": "demo", "reason": "Simulated"`
 	if err := d.post(ctx, "/api/v1/periods", fmt.Appendf(nil, `{"month": "last", "tz": %q, "force": true, %s}`, zone, signed)); err != nil {
@@ -98,24 +96,54 @@ func (d *Demo) Live(ctx context.Context, now func() time.Time) error {
 	return nil
 }
 
+// sendHistory sends only the last version of each job, and the samples last, which spares the
+// server from looking for evidence in them for each run.
+func (d *Demo) sendHistory(ctx context.Context, until fleet.Time) error {
+	history := fleet.Span{From: d.sent, To: until}
+	d.sent = until
+	t := d.schedulers(history, sparsePeriod)
+	t.Events = slices.DeleteFunc(t.Events, func(e fleet.Event) bool {
+		return e.Job != nil && e.Job.End == "" && e.Observed < stamp(until.Add(-2*fleet.Day), until)
+	})
+	if err := d.sendJobs(ctx, t); err != nil {
+		return err
+	}
+	var sending errgroup.Group
+	sending.SetLimit(2)
+	for from := history.From; from < until; from = from.Add(fleet.Day) {
+		samples := d.agents(history.Clip(fleet.Span{From: from, To: from.Add(fleet.Day)}), sparsePeriod)
+		sending.Go(func() error { return d.sendSamples(ctx, samples...) })
+	}
+	return errors.Join(sending.Wait(), d.sendSamples(ctx, t.Logs))
+}
+
 func (d *Demo) send(ctx context.Context, until fleet.Time, period fleet.Millis) error {
 	t := d.Traffic(fleet.Span{From: d.sent, To: until}, period)
 	d.sent = until
-	var sending errgroup.Group
-	if !d.NoSamples {
-		sending.Go(func() error { return d.post(ctx, SamplesRoute, slices.Concat(append(t.Samples, t.Logs)...)) })
+	return errors.Join(d.sendJobs(ctx, t), d.sendSamples(ctx, append(t.Samples, t.Logs)...))
+}
+
+func (d *Demo) sendJobs(ctx context.Context, t Traffic) error {
+	if err := d.post(ctx, EventsRoute, EventsBody(t.Events)); err != nil {
+		return err
 	}
-	sending.Go(func() error {
-		if err := d.post(ctx, EventsRoute, EventsBody(t.Events)); err != nil {
-			return err
-		}
-		// A run is priced as its job is, once the server has read of that.
-		if err := d.call(ctx, http.MethodGet, "/api/v1/clusters", nil); err != nil || len(t.Steps) == 0 {
-			return err
-		}
-		return d.post(ctx, StepsRoute, t.Steps)
-	})
+	// A run is priced as its job is, once the server has read of that.
+	if err := d.call(ctx, http.MethodGet, "/api/v1/clusters", nil); err != nil || len(t.Steps) == 0 {
+		return err
+	}
+	var sending errgroup.Group
+	sending.SetLimit(2)
+	for _, lines := range t.Steps {
+		sending.Go(func() error { return d.post(ctx, StepsRoute, lines) })
+	}
 	return sending.Wait()
+}
+
+func (d *Demo) sendSamples(ctx context.Context, lines ...[]byte) error {
+	if d.NoSamples {
+		return nil
+	}
+	return d.post(ctx, SamplesRoute, slices.Concat(lines...))
 }
 
 func (d *Demo) post(ctx context.Context, route string, body []byte) error {

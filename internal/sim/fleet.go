@@ -33,6 +33,8 @@ type Fleet struct {
 	pools  []*pool
 	// lemon is a GPU that runs hot, and slows many of the runs that get it.
 	lemon *gpu
+	// flaky is a node that loses GPUs more often than the others.
+	flaky *node
 
 	clock            fleet.Time
 	jobs             int
@@ -115,6 +117,7 @@ func NewFleet(config Config) *Fleet {
 	}
 	f.pools = slices.DeleteFunc(f.pools, func(p *pool) bool { return len(p.nodes) == 0 })
 	f.lemon = pick(f.random, pick(f.random, f.pools[0].nodes).gpus)
+	f.flaky = pick(f.random, f.pools[len(f.pools)/2].nodes)
 	if config.Showcase != 0 {
 		f.toShow = []trouble{straggler, hang, idle, hardwareFault, inputStall}
 	}

@@ -52,8 +52,12 @@ func (f *Fleet) samples(n *node, attempts []*attempt, span fleet.Span, period fl
 		start := fmt.Sprintf("%s,model=%s,node=%s,uuid=%s %s=%di,%s=%s", device.GPUTable, strings.ReplaceAll(n.pool.model, " ", `\ `), n.name, g.uuid,
 			device.IndexField, g.index, device.PeriodField, min(period, longestPeriod).Seconds())
 		own := slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return !slices.Contains(a.gpus, g) })
-		for at := range ticks(span, period) {
-			out, last = append(out, start...), at
+		times := slices.Collect(ticks(span, period))
+		for i := 0; i < len(own) && period > longestPeriod; i++ { // so few would blur when jobs come and go
+			times = append(times, own[i].running, own[i].end)
+		}
+		for _, at := range slices.DeleteFunc(times, func(at fleet.Time) bool { return !span.Contains(at) }) {
+			out, last = append(out, start...), max(last, at)
 			if busy, memory, power, holders := g.use(own, at); f.isLost(g, at) {
 				field(device.LostField, 1)
 			} else {

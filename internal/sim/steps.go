@@ -17,7 +17,7 @@ type course struct {
 }
 
 const (
-	stepsEach       = 120
+	stepsEach       = 100
 	checkpointEvery = 20
 	// The parts of a usual step.
 	workPart, dataPart, checkpointPart = 0.9, 0.005, 0.04

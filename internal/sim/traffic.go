@@ -21,27 +21,45 @@ type Traffic struct {
 	// Samples has the Influx lines of each node, and Logs those of all jobs.
 	Samples [][]byte
 	Logs    []byte
-	Steps   []byte
+	// Steps has the lines of each run.
+	Steps [][]byte
 }
 
 // Traffic returns that of a span, with a sample of each GPU for each period.
-func (f *Fleet) Traffic(span fleet.Span, period fleet.Millis) (t Traffic) {
+func (f *Fleet) Traffic(span fleet.Span, period fleet.Millis) Traffic {
+	t := f.schedulers(span, period)
+	t.Samples = f.agents(span, period)
+	return t
+}
+
+// about returns the attempts of which there may be news in a span.
+func (f *Fleet) about(span fleet.Span) []*attempt {
 	f.plan(span.To)
-	attempts := slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || max(a.end, a.repaired) < span.From })
-	feed := fleet.Feed{Cluster: Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: max(period, fleet.Minute)}
+	return slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || max(a.end, a.repaired) < span.From })
+}
+
+// schedulers returns all but the samples.
+func (f *Fleet) schedulers(span fleet.Span, period fleet.Millis) (t Traffic) {
+	attempts, feed := f.about(span), fleet.Feed{Cluster: Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: max(period, fleet.Minute)}
 	t.Events = append(f.events(attempts, span), feed.Event())
-	attempts = slices.DeleteFunc(attempts, func(a *attempt) bool { return a.start >= span.To || a.end < span.From })
-	for _, p := range f.pools {
-		for _, n := range p.nodes {
-			t.Samples = append(t.Samples, f.samples(n, attempts, span, period))
-		}
-	}
 	for _, a := range attempts {
-		if t.Logs = append(t.Logs, a.logs(span)...); a.course.usual > 0 {
-			t.Steps = append(t.Steps, f.steps(a, span, period)...)
+		if a.start >= span.To || a.end < span.From {
+			continue
+		} else if t.Logs = append(t.Logs, a.logs(span)...); a.course.usual > 0 {
+			t.Steps = append(t.Steps, f.steps(a, span, period))
 		}
 	}
 	return t
+}
+
+func (f *Fleet) agents(span fleet.Span, period fleet.Millis) (samples [][]byte) {
+	attempts := f.about(span)
+	for _, p := range f.pools {
+		for _, n := range p.nodes {
+			samples = append(samples, f.samples(n, attempts, span, period))
+		}
+	}
+	return samples
 }
 
 // Forget frees what is over before a time. The truth and the traffic of that time go with it.

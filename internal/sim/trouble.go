@@ -84,11 +84,16 @@ func (f *Fleet) chooseTrouble(a *attempt) (trouble, fleet.Time) {
 			return t, f.Showcase.Add(-shownFor) / 1000 * 1000
 		}
 	}
-	if slices.Contains(a.gpus, f.lemon) && f.suits(a, straggler) && f.random.Float64() < 2*f.Trouble {
+	if slices.Contains(a.gpus, f.lemon) && f.suits(a, straggler) && f.random.Float64() < f.Trouble {
 		return straggler, onset
 	}
 	weighted := []trouble{idle, idle, idle, partialUse, partialUse, oversized, oversized, slowStart, crashLoop, straggler, inputStall, hang, hang, hardwareFault, ownFault}
-	if t := pick(f.random, weighted); f.random.Float64() < f.Trouble && f.suits(a, t) {
+	t, chance := pick(f.random, weighted), f.Trouble
+	// Hardware goes wrong mostly in the same places.
+	if t == straggler || t == hardwareFault && a.gpus[0].node != f.flaky {
+		chance *= f.Trouble
+	}
+	if f.random.Float64() < chance && f.suits(a, t) {
 		return t, onset
 	}
 	return healthy, onset
@@ -143,7 +148,9 @@ func (f *Fleet) addDecoys(a *attempt) {
 	at := a.onset
 	switch a.onset = fleet.Forever; f.random.IntN(40) {
 	case 0:
-		a.harmlessXid = at
+		if f.random.Float64() < f.Trouble*f.Trouble {
+			a.harmlessXid = at
+		}
 	case 1:
 		a.state = "CANCELLED"
 	case 2:

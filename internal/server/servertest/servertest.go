@@ -2,9 +2,12 @@
 package servertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,44 +21,50 @@ import (
 // the URL.
 func Start(t testing.TB, tokens ...server.Token) string {
 	t.Helper()
-	ctx, stop := context.WithCancel(context.Background())
-	t.Cleanup(stop)
-	books, err := sqlite.Open(ctx, t.TempDir())
-	if err != nil {
-		t.Fatal(err)
+	return Open(t, t.TempDir(), server.Options{Tokens: tokens}).URL
+}
+
+// Running is a server on a loopback port.
+type Running struct {
+	*server.Server
+	URL string
+	// Stop may be called before the test ends, to open the directory again.
+	Stop func()
+}
+
+// Open serves a data directory. It fills in the options that every server needs.
+func Open(t testing.TB, dir string, options server.Options) *Running {
+	t.Helper()
+	must := func(err error) {
+		if t.Helper(); err != nil {
+			t.Fatal(err)
+		}
 	}
-	listener, err := server.Listen(ctx, "127.0.0.1:0", tokens)
-	if err != nil {
-		t.Fatal(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	books, err := sqlite.Open(ctx, dir)
+	must(err)
+	listener, err := server.Listen(ctx, "127.0.0.1:0", options.Tokens)
+	must(err)
+	options.Books, options.Zone, options.Hosts, options.Version = books, cmp.Or(options.Zone, time.UTC), []string{"gpus.example.org"}, "test"
+	if options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler)); options.Now == nil {
+		options.Now = time.Now
 	}
-	options := server.Options{
-		Books: books, Zone: time.UTC, Tokens: tokens, Hosts: []string{"gpus.example.org"},
-		Version: "test", Log: slog.New(slog.DiscardHandler), Now: time.Now,
-	}
-	samples, err := columnar.Open(ctx, t.TempDir(), columnar.Options{Now: options.Now, Log: options.Log})
-	if err == nil {
-		options.Samples = samples
-		t.Cleanup(func() {
-			if err := samples.Close(); err != nil {
-				t.Error(err)
-			}
-		})
-	} else if !errors.Is(err, store.ErrNoSamples) {
-		t.Fatal(err)
+	closeSamples := func() error { return nil }
+	if samples, err := columnar.Open(ctx, filepath.Join(dir, "samples"), columnar.Options{Now: options.Now, Log: options.Log}); !errors.Is(err, store.ErrNoSamples) {
+		must(err)
+		options.Samples, closeSamples = samples, samples.Close
 	}
 	s, err := server.New(ctx, options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(err)
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, listener) }()
-	t.Cleanup(func() {
-		stop()
-		for _, err := range []error{<-served, books.Close()} {
-			if err != nil {
-				t.Error(err)
-			}
+	stop := sync.OnceFunc(func() {
+		cancel()
+		if err := errors.Join(<-served, closeSamples(), books.Close()); err != nil {
+			t.Error(err)
 		}
 	})
-	return "http://" + listener.Addr().String()
+	t.Cleanup(stop)
+	return &Running{s, "http://" + listener.Addr().String(), stop}
 }
