@@ -32,7 +32,7 @@ func (s *serveSettings) readConfig(name string) error {
 	}
 	fields := top.Fields([]string{
 		"listen", "data", "timezone", "prices", "hosts", "tokens", "retention", "hourly_retention", "limits", "forward", "idle", "clusters", "accounts", "recorder", "training",
-		"findings", "budgets",
+		"findings", "budgets", "alerts",
 	}, map[string]string{"tz": "timezone", "kubernetes": "clusters", "slurm": "clusters"})
 	s.listen, s.data = cmp.Or(s.listen, fields["listen"].Text()), cmp.Or(s.data, path(fields["data"]))
 	if zone := fields["timezone"]; zone.Present() {
@@ -56,6 +56,7 @@ func (s *serveSettings) readConfig(name string) error {
 	s.training = parseTraining(fields["training"])
 	s.findings, s.creditFaults = parseFindings(fields["findings"], s.idle.After)
 	s.budgets = parseBudgets(fields["budgets"])
+	s.alerts = parseAlerts(fields["alerts"], name, path)
 	return file.Err()
 }
 

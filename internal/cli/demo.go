@@ -20,13 +20,13 @@ import (
 // becomeDemo keeps only the settings that say who may look, so that nothing real gets in and
 // nothing simulated gets out. It returns how to remove the demo's data.
 func (s *serveSettings) becomeDemo() (remove func() error, _ error) {
-	if s.data != "" || s.kubernetes || s.slurm || s.prices != (priceFlags{}) || len(s.clusters)+len(s.samples.targets) > 0 {
+	if s.data != "" || s.kubernetes || s.slurm || s.prices != (priceFlags{}) || len(s.clusters)+len(s.samples.targets)+len(s.alerts.Receivers) > 0 {
 		return nil, usage(errors.New("--demo never mixes with real data, so it takes no data directory, prices, cluster, forwarding or receiver"))
 	}
 	dir, err := os.MkdirTemp("", "gputally-demo-")
 	demo := sim.NewDemo(fleet.At(time.Now()))
 	*s = serveSettings{
-		data: dir, listen: s.listen, zone: s.zone, tokenFile: s.tokenFile, tokens: s.tokens, hosts: s.hosts, node: s.node,
+		data: dir, listen: s.listen, zone: s.zone, tokenFile: s.tokenFile, tokens: s.tokens, hosts: s.hosts, node: s.node, alerts: s.alerts,
 		demo: demo, noAgent: true, creditFaults: true,
 	}
 	budgets := demo.Budgets()

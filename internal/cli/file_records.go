@@ -50,6 +50,7 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 	defer relaxCollector()()
 	var all fleet.Records
 	var telemetry []string
+	var aloneIsWrong error
 	samples, training := readings{activity.NewCollector(nil)}, evidence{flags: new(judgeFlags), runs: map[string]*diagnose.Run{}}
 	for i, path := range slices.Concat(paths, nodeLists) {
 		options := f.options
@@ -74,6 +75,11 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 		if err != nil {
 			return err
 		}
+		if file.IsTelemetry {
+			aloneIsWrong = fmt.Errorf("%s: this is telemetry (%s), and says nothing of who held a GPU; give job records too, or see `gputally inspect`", path, file.Kind)
+		} else if file.Training != nil {
+			aloneIsWrong = fmt.Errorf("%s: this is of a training run (%s); give job records too, or see `gputally diagnose`", path, file.Kind)
+		}
 		all.Append(file.Records)
 		f.remarks.add(&file.Report)
 	}
@@ -82,6 +88,9 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 	}
 	if len(telemetry) > 0 {
 		f.reduce(samples.Collector, telemetry, &all)
+	}
+	if len(all.Attempts)+len(all.Marks)+len(all.Nodes)+len(all.Faults) == 0 && f.remarks.unreadables == 0 && aloneIsWrong != nil {
+		return aloneIsWrong
 	}
 	f.fleet = fleet.Settle(all)
 	return nil

@@ -46,6 +46,7 @@ type serveSettings struct {
 	findings                      ledger.Rules
 	creditFaults                  bool
 	budgets                       []billing.Budget
+	alerts                        alertSettings
 	node                          nodeFlags
 	noAgent, noRecorder           bool
 	kubernetes, slurm             bool
@@ -146,7 +147,7 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	options := server.Options{
 		Books: books, Zone: zone, Idle: s.idle, Training: s.training, Tokens: s.tokens, Hosts: s.hosts, Version: version(), Now: time.Now,
 		Log: log, Accounts: s.accounts, NoRecorder: s.noRecorder, Hardware: s.hardware,
-		Findings: s.findings, CreditFaults: s.creditFaults, Budgets: s.budgets, Simulated: s.demo != nil,
+		Findings: s.findings, CreditFaults: s.creditFaults, Budgets: s.budgets, Alerts: s.alerts.Config, Simulated: s.demo != nil,
 	}
 	closeSamples, err := s.samples.open(ctx, s.data, &options)
 	if err != nil {

@@ -175,7 +175,7 @@ func ListFindings(f *fleet.Fleet, q Query, choice Choice) (*FindingList, error) 
 			f.Status, f.Review = review.Status, &review
 		}
 		switch f.Status = cmp.Or(f.Status, Open); {
-		case !choice.wants(f.Kind) || choice.ID != "" && choice.ID != f.ID:
+		case !choice.wants(f.Kind) || choice.ID != "" && choice.ID != f.ID || choice.Ongoing && !f.since.Known():
 		case len(choice.Statuses) == 0 && choice.ID == "" && f.Status == Muted:
 			list.Muted++
 		case len(choice.Statuses) == 0 || slices.Contains(choice.Statuses, f.Status):

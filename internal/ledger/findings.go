@@ -116,7 +116,9 @@ type Choice struct {
 	Kinds    []string // none is all
 	Statuses []string // none is all but muted
 	ID       string
-	Reviews  map[string]Review
+	// Ongoing leaves out those that are over.
+	Ongoing bool
+	Reviews map[string]Review
 }
 
 // ParseChoice reads lists with commas. The status "all" stands for every one.

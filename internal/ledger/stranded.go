@@ -56,7 +56,7 @@ func (x *audit) findStranded() {
 	}
 	for attempts := range x.fleet.Jobs() {
 		for _, a := range attempts {
-			if wait := x.waitOf(a); granted(a) >= 2*fleet.OneGPU && wait.Length() >= leastWait && !wait.Clip(x.Window).Empty() && !a.Ticket() {
+			if wait := waitOf(x.fleet, a); granted(a) >= 2*fleet.OneGPU && wait.Length() >= leastWait && !wait.Clip(x.Window).Empty() && !a.Ticket() {
 				x.addWait(a, wait, shelves, byMachine)
 			}
 		}
@@ -67,19 +67,6 @@ func (x *audit) findStranded() {
 			x.sweepShelf(shelves[i])
 		}
 	}
-}
-
-// waitOf is the time before an attempt started, was given up, or was last seen waiting.
-func (t *tally) waitOf(a *fleet.Attempt) fleet.Span {
-	switch {
-	case !a.Submit.Known():
-		return fleet.Span{}
-	case a.Start.Known():
-		return fleet.Span{From: a.Submit, To: a.Start}
-	case a.Status != fleet.Open:
-		return fleet.Span{From: a.Submit, To: a.End}
-	}
-	return fleet.Span{From: a.Submit, To: seenUntil(t.fleet, a)}
 }
 
 // forLackOfGPUs are the reasons for a wait that more free GPUs would end.

@@ -73,7 +73,10 @@ func (s *Server) findings(ctx context.Context, in *findingsInput) (*findingsOutp
 	if err != nil {
 		return nil, err
 	}
-	list, err := s.listFindings(ctx, work, choice)
+	if choice.Reviews, err = s.reviews(ctx); err != nil {
+		return nil, s.ledgerFailure(ctx, err)
+	}
+	list, err := ledger.ListFindings(work.fleet, work.query, choice)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
@@ -83,18 +86,15 @@ func (s *Server) findings(ctx context.Context, in *findingsInput) (*findingsOutp
 
 const reviewPrefix = "review/"
 
-func (s *Server) listFindings(ctx context.Context, w *work, choice ledger.Choice) (*ledger.FindingList, error) {
+func (s *Server) reviews(ctx context.Context) (map[string]ledger.Review, error) {
 	bodies, err := s.Books.States(ctx, reviewPrefix)
-	choice.Reviews = make(map[string]ledger.Review, len(bodies))
+	reviews := make(map[string]ledger.Review, len(bodies))
 	for i := 0; i < len(bodies) && err == nil; i++ {
 		var review ledger.Review
 		err = json.Unmarshal(bodies[i], &review)
-		choice.Reviews[review.ID] = review
+		reviews[review.ID] = review
 	}
-	if err != nil {
-		return nil, err
-	}
-	return ledger.ListFindings(w.fleet, w.query, choice)
+	return reviews, err
 }
 
 func (s *Server) review(ctx context.Context, in *reviewInput) (*reviewOutput, error) {

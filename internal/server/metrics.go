@@ -78,6 +78,7 @@ func (c stateCollector) Collect(metrics chan<- prometheus.Metric) {
 	p.Family("gputally_live_skipped_messages_total", "Messages that slow readers missed.")(float64(skipped))
 	c.collectSamples(p)
 	c.collectForwarding(p)
+	c.collectAlerts(p)
 	c.collectRuns(metrics)
 	if now := c.records.last.Load(); now != nil {
 		collectClusters(p, now.fleet)

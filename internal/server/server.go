@@ -20,6 +20,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounts"
 	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/alert"
 	"github.com/gputally/gputally/internal/billing"
 	"github.com/gputally/gputally/internal/bus"
 	"github.com/gputally/gputally/internal/diagnose"
@@ -51,6 +52,7 @@ type Options struct {
 	// CreditFaults gives accounts back what faults of hardware and drivers cost their jobs.
 	CreditFaults bool
 	Budgets      []billing.Budget
+	Alerts       alert.Config
 	// NoRecorder leaves the tf_* tables of the ledger to another writer.
 	NoRecorder bool
 	Hardware   recorder.Hardware
@@ -84,6 +86,8 @@ type Server struct {
 	usage     *usagecache.Cache
 	pace      pace
 	periods   periods
+	alerts    *alert.Engine
+	checking  sync.Mutex // held while its rules are checked
 }
 
 // maxImports bounds the memory that uploads take together.
@@ -121,6 +125,9 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	s.intake = ingest.New(s.Samples, s.Forwarder, s.bus, s.Now, s.registry)
 	s.runs = s.newRuns()
+	if err := s.openAlerts(ctx); err != nil {
+		return nil, err
+	}
 	s.registerMetrics()
 	return s, nil
 }
@@ -167,6 +174,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	background.Go(func() { s.tendRuns(working) })
+	background.Go(func() { s.watchAlerts(working) })
+	background.Go(func() { s.alerts.Deliver(working) })
 	if s.reducer != nil {
 		background.Go(func() { s.reducer.Run(working) })
 	}
@@ -222,6 +231,7 @@ func (s *Server) routes() http.Handler {
 	s.addFindings(api)
 	s.addPeriods(api)
 	s.addInvoices(api)
+	s.addAlerts(api)
 	s.addClusters(api)
 	s.addEvents(api)
 	s.addImport(api)

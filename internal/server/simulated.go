@@ -45,5 +45,3 @@ func (s *Server) Unguarded() http.Handler {
 func withAllAccounts(ctx context.Context) context.Context {
 	return context.WithValue(ctx, scopeKey{}, fleet.AllAccounts())
 }
-
-const alertsTestPath = "/api/v1/alerts/test"

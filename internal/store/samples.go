@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -72,6 +73,12 @@ type QueryError string
 
 func (e QueryError) Error() string { return string(e) }
 
+// NoTablePrefix starts the error of a query that names a table which is not there.
+const NoTablePrefix = "there is no table "
+
+// NoTable is how that error starts for one name.
+func NoTable(name string) string { return fmt.Sprintf("%s%.80q; ", NoTablePrefix, name) }
+
 // QueryLimits are hard: a query that passes one is ended, and returns no rows.
 type QueryLimits struct {
 	Time   time.Duration
@@ -86,6 +93,8 @@ var DefaultQueryLimits = QueryLimits{Time: 30 * time.Second, Memory: 512 << 20, 
 type Query struct {
 	SQL     string
 	Parquet bool
+	// Until, unless it is zero, hides the samples after it.
+	Until time.Time
 	// Records returns one of sample.RecordTables.
 	Records func(name string) (*Relation, error)
 }

@@ -62,7 +62,7 @@ func (r *reading) views(ctx context.Context, plan sandbox.Plan, scratch string) 
 		case err != nil:
 			return nil, err
 		case view == nil && !slices.Contains(plan.Declared, name):
-			return nil, store.QueryError(fmt.Sprintf("there is no table %.80q; %s", name, r.suggest(name)))
+			return nil, store.QueryError(store.NoTable(name) + r.suggest(name))
 		case view != nil:
 			views, defined[view.Name] = append(views, *view), true
 		}
@@ -123,7 +123,11 @@ func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) 
 		}
 		r.snapshots[definition.Name] = taken
 	}
-	return r.snapshots[definition.Name].view(r.plan, hourly, r.ours), nil
+	view := r.snapshots[definition.Name].view(r.plan, hourly, r.ours)
+	if until := r.query.Until; !until.IsZero() {
+		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s <= make_timestamp(%d)", view.SQL, identifier(definition.TimeColumn), until.UnixMicro())
+	}
+	return view, nil
 }
 
 // emptyView has only the right columns, for a query that lists tables.
