@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/views"
@@ -42,6 +43,8 @@ type (
 		LastRank  int64  `query:"last_rank" minimum:"-1" default:"-1"`
 		FirstStep int64  `query:"first_step" minimum:"0"`
 		LastStep  int64  `query:"last_step" minimum:"-1" default:"-1"`
+		FocusFrom int64  `query:"focus_first_step" minimum:"0" doc:"Ranks are compared over these steps, if any of them is shown."`
+		FocusTo   int64  `query:"focus_last_step" minimum:"-1" default:"-1"`
 	}
 	viewOutput[T any] struct{ Body *T }
 )
@@ -111,7 +114,13 @@ func (s *Server) fleetMap(ctx context.Context, in *fleetMapInput) (*views.FleetM
 	if err != nil {
 		return nil, err
 	}
-	return views.MapFleet(board, records.Machines, in.Pool, views.Page(in.ViewPage)), nil
+	hung := views.HungJobs{}
+	for run := range s.runs.Live {
+		if run.Verdict == diagnose.Hang && run.Ongoing && run.Job != nil {
+			hung[*run.Job] = true
+		}
+	}
+	return views.MapFleet(board, records.Machines, hung, in.Pool, views.Page(in.ViewPage)), nil
 }
 
 func (s *Server) sourceList(ctx context.Context, in *ViewPage) (*views.Sources, error) {

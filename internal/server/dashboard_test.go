@@ -42,8 +42,31 @@ func TestFleetMapTellsSilentGPUsFromIdleOnes(t *testing.T) {
 	}
 	get := "GET " + url + "/api/v1/fleet?pool=a&limit=1"
 	expect(t, get, "", 200, `"state":["idle","active"],"utilization_percent":[0,81],"memory_percent":[null,25],"temperature_celsius":[null,null],"power_watts":[null,null],"holder":[0,null],"faults":[0,0]}],"node_count":2`)
-	expect(t, get+"&offset=1", "", 200, `"holders":[],"nodes":[{"name":"n10","pool":"a","model":"a100","state":["unknown","unknown"],"utilization_percent":[null,null]`)
+	expect(t, get+"&offset=1", "", 200, `"holders":[],"hung_holders":[],"nodes":[{"name":"n10","pool":"a","model":"a100","state":["unknown","unknown"],"utilization_percent":[null,null]`)
 	expect(t, get+"&offset=2", "", 200, `"nodes":[]`)
+}
+
+func TestFleetMapKnowsThatAHungJobOnlyLooksBusy(t *testing.T) {
+	url, now := servertest.Start(t), time.Now()
+	for id := range 2 {
+		expect(t, "POST "+url+"/api/v1/events", batch(fmt.Sprintf(`{"kind": "job", "id": "%d", "job": {"nodes": "n", "gpus": [{"count": "1"}], "start": %q}}`, id, now.Add(-time.Hour).Format(time.RFC3339))), 200, "")
+		expect(t, "POST "+url+"/write", fmt.Sprintf(`gpu_readings,node=n,uuid=GPU-%d index=%[1]d,utilization_percent=100,period_seconds=300,holders="job %[1]d"`, id), 204, "")
+	}
+	var lines strings.Builder
+	for ago := 600; ago >= 0; ago -= 10 {
+		for rank, phase := range []string{"wait", "data"} {
+			at := now.UnixMilli() - 1000*int64(ago)
+			if ago == 600 {
+				fmt.Fprintf(&lines, `{"run": "r", "job": "1", "rank": %d, "world": 2, "step": 8, "step_ms": 100, "ts_ms": %d}`+"\n", rank, at)
+			}
+			fmt.Fprintf(&lines, `{"run": "r", "job": "1", "rank": %d, "kind": "beat", "step": 9, "phase": %q, "ts_ms": %d}`+"\n", rank, phase, at)
+		}
+	}
+	expect(t, "POST "+url+"/api/v1/steps", lines.String(), 200, "")
+	expect(t, "GET "+url+"/api/v1/runs/r", "", 200, `"verdict":"hang"`)
+	if m := viewAt[views.FleetMap](t, url+"/api/v1/fleet"); m.Total.Active != 2 || m.Total.Hung != 1 || len(m.HungHolders) != 1 || *m.Holders[m.HungHolders[0]].Job != "1" {
+		t.Errorf("%+v", m)
+	}
 }
 
 func TestHistoryPrefersTheAgentAndLeavesGaps(t *testing.T) {
@@ -91,6 +114,11 @@ func TestStepMapIsBoundedAndKeepsTheStraggler(t *testing.T) {
 			if missing := x == 0 && y == 0; missing != (excess == nil) || !missing && *excess != want {
 				t.Fatalf("row %d, column %d has %v", y, x, excess)
 			}
+		}
+	}
+	for focus, want := range map[string]float64{"focus_first_step=200": 50, "focus_last_step=99": 0, "focus_first_step=999": 25} {
+		if slowest := viewAt[views.StepMap](t, url+"/api/v1/steps/heatmap?run=it%27s&"+focus).Slowest[0]; *slowest.Excess != want {
+			t.Errorf("with %s, rank %d has %v", focus, slowest.Rank, *slowest.Excess)
 		}
 	}
 	// Peers that are not shown still set the median.

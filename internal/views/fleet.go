@@ -28,6 +28,7 @@ type FleetMap struct {
 	Total           FleetCounts       `json:"total" doc:"Of the pool, before offset and limit."`
 	Pools           []string          `json:"pools" doc:"The first 200."`
 	Holders         []activity.Tenant `json:"holders" doc:"Of the nodes that are listed."`
+	HungHolders     []int             `json:"hung_holders" doc:"The places in holders of the jobs whose training run is stuck now."`
 	Nodes           []FleetNode       `json:"nodes" doc:"By pool and name."`
 	NodeCount       int               `json:"node_count" doc:"Before offset and limit."`
 }
@@ -42,6 +43,7 @@ type FleetCounts struct {
 	Held     int `json:"held"`
 	HeldIdle int `json:"held_idle"`
 	Faulty   int `json:"faulty"`
+	Hung     int `json:"hung" doc:"Of the active, those whose job is stuck. They look busy."`
 }
 
 // FleetNode has one entry in each list for each GPU. One that only a node list knows is unknown.
@@ -75,11 +77,18 @@ type host struct {
 	gpus              []activity.LiveGPU
 }
 
+// HungJobs has the ids of the jobs whose training run is stuck.
+type HungJobs map[string]bool
+
+func (h HungJobs) has(holder activity.Tenant) bool {
+	return h[textOf(holder.Job)] || h[textOf(holder.RawID)]
+}
+
 // MapFleet joins what GPUs report with the nodes that exist now. Pool "" is all.
-func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page Page) *FleetMap {
+func MapFleet(board *activity.Board, machines []fleet.Machine, hung HungJobs, pool string, page Page) *FleetMap {
 	m := &FleetMap{
 		Time: board.Time, Currency: board.Currency, CostPerHour: board.CostPerHour, IdleCostPerHour: board.IdleCostPerHour,
-		Holders: []activity.Tenant{}, Nodes: []FleetNode{},
+		Holders: []activity.Tenant{}, HungHolders: []int{}, Nodes: []FleetNode{},
 	}
 	pools := map[string]bool{}
 	var chosen []*host
@@ -90,7 +99,7 @@ func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page
 		if pool == "" || slices.Contains(h.pools, pool) {
 			h.pool = cmp.Or(pool, cmp.Or(h.pools...))
 			chosen = append(chosen, h)
-			m.Total.add(h)
+			m.Total.add(h, hung)
 		}
 	}
 	slices.SortFunc(chosen, func(a, b *host) int {
@@ -100,6 +109,11 @@ func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page
 	places := map[string]*int{}
 	for _, h := range pageOf(chosen, page) {
 		m.Nodes = append(m.Nodes, m.node(h, places))
+	}
+	for place, holder := range m.Holders {
+		if hung.has(holder) {
+			m.HungHolders = append(m.HungHolders, place)
+		}
 	}
 	return m
 }
@@ -147,12 +161,14 @@ func wholeUse(gpu activity.LiveGPU) activity.LiveUse {
 	return use
 }
 
-func (c *FleetCounts) add(h *host) {
+func (c *FleetCounts) add(h *host, hung HungJobs) {
 	for _, gpu := range h.gpus {
 		c.GPUs++
 		switch gpu.State {
 		case activity.Active.String():
-			c.Active++
+			if c.Active++; len(gpu.Holders) > 0 && hung.has(gpu.Holders[0]) {
+				c.Hung++
+			}
 		case activity.Idle.String():
 			c.Idle++
 			c.HeldIdle += min(len(gpu.Holders), 1)

@@ -2,7 +2,6 @@ package views
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 )
 
@@ -28,6 +27,8 @@ type StepMap struct {
 	StepsPerColumn int64        `json:"steps_per_column"`
 	Excess         [][]*float64 `json:"excess_percent" doc:"At most 128 rows of 120: how far own work is above the median of its step and stage. A cell has the mean over its steps, for the worst of its ranks. Null is not known."`
 	Columns        []*Phases    `json:"columns" doc:"The mean step of all ranks in each column."`
+	FocusFrom      int64        `json:"focus_first_step" doc:"The steps that typical and slowest are of."`
+	FocusTo        int64        `json:"focus_last_step"`
 	Typical        *Phases      `json:"typical" doc:"The mean step of the rank in the middle."`
 	Slowest        []RankPhases `json:"slowest" doc:"The five with the most own work beside their peers."`
 }
@@ -55,6 +56,7 @@ type RankPhases struct {
 type StepChoice struct {
 	Run, Attempt                             string
 	FirstRank, LastRank, FirstStep, LastStep int64
+	FocusFrom, FocusTo                       int64
 }
 
 type stepExtent struct {
@@ -111,6 +113,9 @@ func (m *StepMap) frame(extents []stepExtent, choice StepChoice) bool {
 	}
 	if most := max(maxMapCells/(all.LastRank-all.FirstRank+1), 1); m.LastStep-m.FirstStep >= most {
 		m.FirstStep, m.EarlierSteps = m.LastStep-most+1, true
+	}
+	if m.FocusFrom, m.FocusTo = max(choice.FocusFrom, m.FirstStep), upTo(choice.FocusTo, m.LastStep); m.FocusFrom > m.FocusTo {
+		m.FocusFrom, m.FocusTo = m.FirstStep, m.LastStep
 	}
 	m.RanksPerRow, m.StepsPerColumn = ceilDiv(m.LastRank-m.FirstRank+1, mapRows), ceilDiv(m.LastStep-m.FirstStep+1, mapColumns)
 	return true
@@ -169,10 +174,12 @@ func (s *Samples) fillPhases(m *StepMap, steps string) error {
 		Place  int
 		Middle bool
 		RankPhases
-	}](s, steps+`, ranks AS (SELECT rank, any_value(host) AS host, round(median(excess), 1) AS excess_percent, `+phases+` FROM compared GROUP BY rank)
+	}](s, steps+fmt.Sprintf(`, ranks AS (
+			SELECT rank, any_value(host) AS host, round(median(excess), 1) AS excess_percent, %[1]s FROM compared WHERE step BETWEEN %d AND %d GROUP BY rank)
 		FROM (SELECT *, row_number() OVER (ORDER BY excess_percent DESC NULLS LAST, rank) AS place, place = count(*) OVER () // 2 + 1 AS middle FROM ranks)
-		WHERE middle OR place <= `+strconv.Itoa(slowestRanks)+`
-		UNION ALL BY NAME SELECT (step - `+fmt.Sprintf("%d) // %d", m.FirstStep, m.StepsPerColumn)+` AS x, `+phases+` FROM worked GROUP BY x ORDER BY place`)
+		WHERE middle OR place <= %d
+		UNION ALL BY NAME SELECT (step - %d) // %d AS x, %[1]s FROM worked GROUP BY x ORDER BY place`,
+		phases, m.FocusFrom, m.FocusTo, slowestRanks, m.FirstStep, m.StepsPerColumn))
 	for _, row := range rows {
 		if row.X != nil {
 			m.Columns[*row.X] = &row.Phases

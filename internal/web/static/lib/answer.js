@@ -16,6 +16,9 @@ export const fresh = {
   never: { on: [], least: 0, most: Number.POSITIVE_INFINITY },
 };
 
+/** A request that is never answered would otherwise hold up all that follow it. */
+const patience = 180_000;
+
 /** A page leaves the server this many times as long to rest as an answer took. */
 const rest = 5;
 
@@ -37,7 +40,8 @@ export function useAnswer(path, params = {}, freshness = fresh.books, body = und
     if (!path) return;
     return keepAsking(freshness, async (signal) => {
       try {
-        const data = await (await call(path, params, { ...(body ? posting(body) : {}), signal })).json();
+        const options = { ...(body ? posting(body) : {}), signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) };
+        const data = await (await call(path, params, options)).json();
         if (!signal.aborted) setState({ key, data, error: null, at: Date.now() });
       } catch (cause) {
         const error = cause instanceof Failure ? cause : new Failure(messageOf(cause), 0);

@@ -73,6 +73,9 @@ export const gibibyte = 2 ** 30;
 /** @param {number} n @param {string} noun */
 export const count = (n, noun) => `${grouped(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+/** @param {string[]} items */
+export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+
 /** @param {string} name such as "idle-holder" or "input_stall" */
 export const title = (name) => name.charAt(0).toUpperCase() + name.slice(1).replace(/[-_]/g, " ");
 

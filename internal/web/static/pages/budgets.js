@@ -1,7 +1,7 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, param, to, windowKeys } from "../lib/route.js";
-import { clock, count, grouped, hours, money, sum } from "../lib/spell.js";
+import { clock, count, grouped, hours, listed, money, sum } from "../lib/spell.js";
 import { Legend } from "../parts/bars.js";
 import { Chart } from "../parts/chart.js";
 import { badge, Card, Empty, Heading, Stats, Warnings, when } from "../parts/layout.js";
@@ -36,7 +36,7 @@ export function Budgets() {
 /** @param {BudgetList} list */
 function summary({ budgets }) {
   const [over, soon] = ["exceeded", "at_risk"].map((state) => budgets.filter((budget) => budget.state === state));
-  const names = new Intl.ListFormat("en-GB").format(over.map(({ account }) => account));
+  const names = listed(over.map(({ account }) => account));
   const [first] = soon.toSorted((a, b) => Date.parse(a.runs_out ?? "") - Date.parse(b.runs_out ?? ""));
   const sentences = [
     over.length > 0 && `${over.length > 3 ? count(over.length, "account") : names} ${over.length === 1 ? "has" : "have"} already.`,

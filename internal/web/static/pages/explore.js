@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
 import { download, posting } from "../lib/api.js";
 import { kind } from "../lib/colours.js";
@@ -112,12 +112,18 @@ function ResultChart({ result: { columns, types, rows } }) {
 
 function Schema() {
   const [text, setText] = useState("");
+  // Each key that is typed would otherwise start a query.
+  const [typed, setTyped] = useState("");
+  useEffect(() => {
+    const timer = setTimeout(setText, 250, typed);
+    return () => clearTimeout(timer);
+  }, [typed]);
   const sql = `SELECT table_name, list([column_name, data_type] ORDER BY ordinal_position) FROM information_schema.columns
     WHERE contains(lower(table_name), lower('${text.replaceAll("'", "''")}')) GROUP BY 1 ORDER BY ends_with(table_name, '_hourly'), 1 LIMIT ${maxTables}`;
   /** @type {Answer<{rows: [string, [string, string][]][]}>} */
   const answer = useAnswer("sql", {}, fresh.never, { sql });
   return html`<${Card} title="Tables" note=${answer.data?.rows.length === maxTables && `The first ${maxTables}`}>
-    <input type="search" aria-label="Find a table" placeholder="Find a table" onChange=${changed(setText)} />
+    <input type="search" aria-label="Find a table" placeholder="Find a table" onInput=${changed(setTyped)} />
     ${when(
       answer,
       ({ rows }) =>

@@ -30,7 +30,7 @@ function Findings() {
 function summary({ total, allocated_gpu_seconds: held, kinds, currency }) {
   const worst = kinds.find(({ kind }) => kind !== "stranded");
   if (!worst) return "No held time is known to be lost.";
-  return `Jobs lost ${lossOf(total, currency)}, ${percent(total.gpu_seconds, held)} of their GPU time. The dearest kind: ${kindName(worst.kind).toLowerCase()}.`;
+  return `Jobs lost ${lossOf(total, currency)}, ${percent(total.gpu_seconds, held)} of their GPU time. The largest cause: ${kindName(worst.kind).toLowerCase()}.`;
 }
 
 /** @param {{found: FindingPage}} props */
@@ -39,7 +39,7 @@ function List({ found }) {
     ? html`<a class="button" href=${here({ id: "" })}>All findings</a>`
     : html`<${Choice} label="Status" name="status" choices=${statuses} />`;
   const note = `A lost second is in only one.${found.muted > 0 ? ` ${grouped(found.muted)} more ${found.muted === 1 ? "is" : "are"} muted.` : ""}`;
-  return html`<${Card} title="${count(found.finding_count, "finding")}, dearest first" note=${note} actions=${actions}>
+  return html`<${Card} title="${count(found.finding_count, "finding")}, most expensive first" note=${note} actions=${actions}>
     <${FindingList} found=${found} />
     ${
       found.finding_count === 0 &&

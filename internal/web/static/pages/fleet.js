@@ -1,9 +1,10 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { go, here, param, to, toJobs } from "../lib/route.js";
-import { count, grouped, instant, money } from "../lib/spell.js";
+import { during, go, here, param, to, toJobs } from "../lib/route.js";
+import { count, grouped, instant, listed, money } from "../lib/spell.js";
 import { colourings, FleetMap } from "../parts/fleet-map.js";
 import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, Tabs, when } from "../parts/layout.js";
+import { Holders, Troubles } from "../parts/fleet-lists.js";
 import { Probes } from "../parts/probes.js";
 import { Pager, page } from "../parts/table.js";
 import { DamagePage } from "./hardware.js";
@@ -26,11 +27,13 @@ function Fleet() {
 }
 
 /** @param {Fleet["total"]} total */
-function summary({ gpus, active, held_idle: heldIdle, unknown, faulty }) {
+function summary({ gpus, active, hung, held_idle: idle, unknown, faulty }) {
   if (gpus === 0) return "No GPU has been heard of.";
   if (unknown === gpus) return `None of the ${count(gpus, "GPU")} reports, so what they do is unknown.`;
-  const faults = faulty > 0 ? `, and ${grouped(faulty)} ${faulty === 1 ? "has" : "have"} a fault` : "";
-  return `${grouped(active)} of ${count(gpus, "GPU")} are working. ${grouped(heldIdle)} ${heldIdle === 1 ? "is" : "are"} held but idle${faults}.`;
+  /** @param {number} n @param {string} one @param {string} more */
+  const some = (n, one, more) => (n > 0 ? [`${grouped(n)} ${n === 1 ? one : more}`] : []);
+  const troubles = [...some(hung, "is hung", "are hung"), ...some(idle, "is held but idle", "are held but idle"), ...some(faulty, "has a fault", "have a fault")];
+  return `${grouped(active - hung)} of ${count(gpus, "GPU")} ${gpus === 1 ? "is" : "are"} working.${troubles.length > 0 ? ` ${listed(troubles)}.` : ""}`;
 }
 
 function NoGPUs() {
@@ -45,11 +48,12 @@ function Now({ fleet }) {
   const seen = (gpus) => (reports ? grouped(gpus) : null);
   const running = toJobs({ state: "running", ...(param("pool") && { pool: param("pool") }) });
   const stats = [
-    { name: "Active", value: seen(total.active), href: running, note: reports && `${grouped(total.held)} are held` },
+    { name: "Working", value: seen(total.active - total.hung), href: running, note: reports && `of ${grouped(total.held)} held` },
+{ name: "Hung", value: seen(total.hung), href: to("runs"), note: "though they look busy" },
     {
       name: "Held but idle",
       value: seen(total.held_idle),
-      href: here({ colour: "state" }),
+      href: to("findings", { kind: "idle,partial_use", ...during({ since: "24h" }) }),
       note: reports && `${grouped(total.idle - total.held_idle)} more are free`,
     },
     {
@@ -58,9 +62,9 @@ function Now({ fleet }) {
       href: to("fleet", { tab: "damage" }),
       note: reports && `${grouped(total.lost)} lost`,
     },
-    { name: "Not reporting", value: grouped(total.unknown), href: to("setup") },
+    { name: "Not reporting", value: grouped(total.unknown), href: to("setup"), note: `of ${grouped(total.gpus)}` },
     reports && {
-      name: "Idle now, all pools",
+      name: param("pool") ? "Idle, in all pools" : "Idle or free",
       value: money(fleet.idle_cost_per_hour),
       unit: `${currency}/h`,
       href: to("findings"),
@@ -77,5 +81,6 @@ function Now({ fleet }) {
     <${Card} title="GPUs by pool and node" note="Each cell is a GPU. Choose one for its history." actions=${actions}>
       <${FleetMap} fleet=${fleet} colouring=${choiceOf("colour", colourings)} />
       <${Pager} count=${fleet.node_count} limit=${nodesPerPage} />
-    <//>`;
+    <//>
+    ${reports && html`<div class="columns"><${Troubles} fleet=${fleet} /><${Holders} fleet=${fleet} /></div>`}`;
 }

@@ -5,6 +5,8 @@ import { html } from "../lib/html.js";
 import { paramsNamed, to, toJob, windowParams } from "../lib/route.js";
 import { count, grouped, hours, money, windowOf } from "../lib/spell.js";
 import { lossOf } from "../parts/finding-list.js";
+import { meter } from "../parts/bars.js";
+import { gpuName } from "../parts/history.js";
 import { badge, Card, Command, Empty, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 
@@ -30,7 +32,8 @@ const damageColumns = (currency) => [
   [
     "Faults",
     (d) =>
-      html`${d.fault_names.slice(0, 3).join(", ") || "–"} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`,
+      html`${d.fault_names.slice(0, 3).join(", ") || (d.repeats ? "" : "–")} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`,
+"wraps",
   ],
   ["Killed", (d) => jobLinks(d.jobs_killed), "wraps"],
   ["Slowed", (d) => jobLinks(d.jobs_slowed), "wraps"],
@@ -47,11 +50,14 @@ export function DamagePage() {
   const list = answer.data;
   /** @param {DamageList} list */
   function draw({ nodes, damaged, currency, warnings }) {
+    /** @param {Damage} damage */
+    const size = (damage) => Number(currency ? damage.cost : damage.gpu_seconds);
     if (damaged === 0)
       return html`<${Empty} title="No node is known to have done harm">Faults come from agents, kernel logs and dcgm-exporter, and slow nodes from training runs. Try a longer time range.<//>`;
     return html`<${Card} title="Hardware by damage" note="Faults of users' own code do not count. Choose a node for the command that drains it.">
         ${table("Hardware by damage", nodes.filter(didHarm), [
           ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
+          ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "hung"), "bar slim"],
           ...damageColumns(currency),
           ["What to do", (n) => n.advice ?? "Watch it.", "prose"],
         ])}
@@ -72,11 +78,16 @@ function summary({ nodes: [worst], damaged, node_count: all, currency }) {
 /** The list cannot be asked for one node, and those that did harm come first. */
 const maxDamaged = 500;
 
-/** @param {{node: string}} props */
-export function NodeDamage({ node }) {
-  const { data } = useDamage({ limit: maxDamaged });
-  const damage = data?.nodes.find((other) => other.node.toLowerCase() === node.toLowerCase());
-  if (!data || !damage || !didHarm(damage)) return null;
+/** Null if it did no harm. @param {string} node */
+export function useNodeDamage(node) {
+  const { data: list } = useDamage({ limit: maxDamaged });
+  const damage = list?.nodes.find((other) => other.node.toLowerCase() === node.toLowerCase());
+  if (!list || !damage || !didHarm(damage)) return null;
+  return { list, damage, sentence: Number(damage.gpu_seconds) > 0 ? ` It has cost jobs ${lossOf(damage, list.currency)}.` : "" };
+}
+
+/** @param {{list: DamageList, damage: ledger_NodeDamage, gpus: LiveGPU[]}} props */
+export function NodeDamage({ list: data, damage, gpus }) {
   const stats = [
     { name: "Cost to jobs", value: money(damage.cost), unit: data.currency, note: `${hours(damage.gpu_seconds)} GPU-hours` },
     { name: "Faults", value: grouped(damage.faults), note: `${grouped(damage.open_faults)} still open` },
@@ -87,6 +98,6 @@ export function NodeDamage({ node }) {
     <${Stats} stats=${stats} />
     ${damage.advice && html`<p class="notice warn">${damage.advice}</p>`}
     ${damage.command && html`<${Command} text=${damage.command} />`}
-    ${damage.gpus.length > 0 && table("Damage by GPU", damage.gpus, [["GPU", ({ gpu }) => gpu], ...damageColumns(data.currency)])}
+    ${damage.gpus.length > 0 && table("Damage by GPU", damage.gpus, [["GPU", ({ gpu }) => html`<span title=${gpu}>${gpuName(gpu, gpus)}</span>`], ...damageColumns(data.currency)])}
   <//>`;
 }

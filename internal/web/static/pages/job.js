@@ -1,12 +1,12 @@
-import { fresh, useAnswer } from "../lib/answer.js";
+import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, param, paramsNamed, to, toJobs } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
-import { clock, count, hours, money, rounded, span, title } from "../lib/spell.js";
-import { Legend, painted, Stack, share } from "../parts/bars.js";
-import { FindingList } from "../parts/finding-list.js";
+import { clock, count, hours, listed, money, ranges, rounded, span, sum, title } from "../lib/spell.js";
+import { Legend, painted, share } from "../parts/bars.js";
+import { JobGPUs, JobLogs } from "../parts/job-telemetry.js";
+import { FindingList, kindName } from "../parts/finding-list.js";
 import { badge, Card, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
-import { LogLines } from "../parts/logs.js";
 import { heldParts } from "../parts/split.js";
 import { table } from "../parts/table.js";
 import { verdictBadge } from "./run.js";
@@ -38,7 +38,7 @@ export function stateBadge(state) {
 }
 
 /** @param {Attempt} attempt */
-export const gpusOf = ({ gpus }) => gpus.map(({ count, model, slice }) => [count, model, slice].filter(Boolean).join(" ")).join(" + ");
+export const gpusOf = ({ gpus }) => gpus.map(({ count, model, slice }) => [count, model && "×", model, slice].filter(Boolean).join(" ")).join(" + ");
 
 /** @param {{id: string}} props */
 export function JobPage({ id }) {
@@ -67,7 +67,7 @@ function summary({ seconds }) {
   const spent = Object.entries(seconds).sort(([, a], [, b]) => Number(b) - Number(a));
   return spent.length === 0
     ? "No time has passed."
-    : `It spent ${new Intl.ListFormat("en-GB").format(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
+    : `It spent ${listed(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
 }
 
 /** @param {{job: Timeline}} props */
@@ -92,31 +92,33 @@ function Life({ job, currency }) {
   /** @type {Answer<{runs: Run[]}>} */
   const { data: runs } = useAnswer("runs", { job: job.id, limit: 10 });
   const parts = statement ? heldParts(statement.total).filter((part) => part.size > 0) : [];
+  const latest = attempts[attempts.length - 1];
   const stats = [
     { name: "Cost", value: money(job.cost), unit: currency },
     { name: "Held", value: hours(job.gpu_seconds), unit: "GPU-hours" },
-    { name: "GPUs", value: gpusOf(attempts[attempts.length - 1]) },
+    { name: "GPUs", value: sum(latest.gpus.map(({ count }) => count)), note: latest.gpus.flatMap(({ model, slice }) => [model, slice]).filter(Boolean).join(", ") },
+    !!found?.findings.length && { name: "Lost", value: money(found.total.cost), unit: currency, note: `${hours(found.total.gpu_seconds)} GPU-hours` },
     { name: "Attempts or pods", value: attempts.length },
     { name: "Energy", value: statement?.total.energy_kwh && rounded(statement.total.energy_kwh, 1), unit: "kWh" },
   ];
   return html`<${Stats} stats=${stats} />
     ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(to("runs", { run: run.run }), `See run ${run.run}`)}</p>`)}
-    ${job.phases.length > 0 && html`<${Card} title="Timeline"><${Lanes} job=${job} attempts=${attempts.slice(0, maxAttempts)} /><//>`}
-    ${parts.length > 0 && html`<${Card} title="What its GPUs did" note="GPU-hours"><${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} /><//>`}
+    ${job.phases.length > 0 && html`<${Card} title="Timeline"><${Lanes} job=${job} attempts=${attempts.slice(0, maxAttempts)} findings=${found?.findings ?? []} /><//>`}
     ${!!found?.findings.length && html`<${Card} title="Findings"><${FindingList} found=${found} /><//>`}
+    ${parts.length > 0 && html`<${JobGPUs} attempts=${attempts} parts=${parts} />`}
     <div class="columns"><${Phases} phases=${job.phases} /><${Attempts} attempts=${attempts} /></div>
-    ${hasSamples() && html`<${Logs} job=${job} life=${life} />`}`;
+    ${hasSamples() && html`<${JobLogs} job=${job} life=${life} />`}`;
 }
 
-/** @param {{job: Timeline, attempts: Attempt[]}} props */
-function Lanes({ job: { phases, seconds }, attempts }) {
+/** @param {{job: Timeline, attempts: Attempt[], findings: Finding[]}} props */
+function Lanes({ job: { phases, seconds }, attempts, findings }) {
   const [first, last] = [phases[0].from, phases[phases.length - 1].to];
   const [start, length] = [Date.parse(first), Date.parse(last) - Date.parse(first)];
   /** @param {string} name @param {string | null | undefined} from @param {string | null | undefined} to */
   function piece(name, from, to) {
     const ms = from ? Date.parse(to ?? last) - Date.parse(from) : 0;
     const place = { left: share(Date.parse(from ?? first) - start, length), width: share(ms, length) };
-    return ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name]), ...place }}></span>`;
+    return ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name] ?? "hung"), ...place }}></span>`;
   }
   return html`<div class="lanes">
       <span><b>The job</b></span><div class="lane">${phases.map((phase) => piece(phase.name, phase.from, phase.to))}</div>
@@ -124,11 +126,12 @@ function Lanes({ job: { phases, seconds }, attempts }) {
         attempts.length > 1 &&
         attempts.map(({ id, submit, start, end, points }, i) => {
           const running = points?.T7 ?? start;
-          return html`<span>${i + 1}. ${id}</span>
+          return html`<span>${id === attempts.at(i - 1)?.id ? `Attempt ${i + 1}` : id}</span>
             <div class="lane">${piece("pending", submit, start ?? end)}${piece("starting", start, running)}${piece("running", running, end)}</div>`;
         })
       }
-      <div class="ends quiet"><span>${clock(first)}</span><span>${clock(last)}</span></div>
+      ${findings.map(({ kind, from, to }) => html`<span class="failed">${kindName(kind)}</span><div class="lane">${piece(kindName(kind), from, to)}</div>`)}
+      <div class="ends quiet"><span>${clock(first)}</span><span>${span(length / 1000)}</span><span>${clock(last)}</span></div>
     </div>
     <${Legend} parts=${Object.entries(seconds).map(([name, length]) => ({ name: title(name), tone: phaseTones[name], text: span(length) }))} />`;
 }
@@ -154,34 +157,22 @@ function Phases({ phases }) {
 
 /** @param {{attempts: Attempt[]}} props */
 function Attempts({ attempts }) {
-  /** A host list has no page of its own. @param {Attempt} attempt */
+  /** A range of hosts has no page of its own. @param {Attempt} attempt */
   function nodes({ nodes, start, end }) {
-    if (!nodes || !seesAll() || /[[,]/.test(nodes)) return nodes ?? "–";
-    return link(to("fleet", { node: nodes, history: "range", ...during({ from: start, to: end !== start ? end : "" }) }), nodes);
+    if (!nodes || !seesAll() || nodes.includes("[")) return nodes ?? "–";
+    const meanwhile = { history: "range", ...during({ from: start, to: end !== start ? end : "" }) };
+    return nodes.split(",").map((node, i) => html`${i > 0 && ", "}${link(to("fleet", { node, ...meanwhile }), node)}`);
   }
   return html`<${Card} title="Attempts and their GPUs" note=${attempts.length > maxAttempts && `The first ${maxAttempts} of ${count(attempts.length, "attempt")}`}>
     ${table("Attempts", attempts.slice(0, maxAttempts), [
       ["State", (attempt) => html`${stateBadge(attempt.state) || "–"}${attempt.status === "estimated" && " (estimated)"}`],
       ["Nodes", nodes],
-      ["GPUs", gpusOf],
+      ["GPUs", ({ gpus }) => sum(gpus.map(({ count }) => count)), "figure"],
       attempts.some((attempt) => attempt.gpu_indexes?.length) && [
         "Indexes",
-        (attempt) => attempt.gpu_indexes?.map(({ ids }) => ids.join(",")).join(" ") ?? "",
+        (attempt) => attempt.gpu_indexes?.map(({ ids }) => ranges(ids)).join("; ") ?? "",
       ],
       ["Held", (attempt) => span(attempt.held_seconds), "figure"],
     ])}
-  <//>`;
-}
-
-/** @param {{job: Timeline, life: Params}} props */
-function Logs({ job, life }) {
-  // A pod's lines carry its name. Those of any other job can only mention its id.
-  const pod = job.attempts.findLast((attempt) => !attempt.ticket && attempt.id.includes("/"))?.id.split("/");
-  const search = pod ? { namespace: pod[0], pod: pod[1] } : { q: job.id };
-  /** @type {Answer<{lines: LogLine[]}>} */
-  const answer = useAnswer("logs", { ...search, ...life, limit: 50 }, fresh.history);
-  return html`<${Card} title="Logs" note=${pod ? `The latest of pod ${pod[1]}` : `The latest lines that mention ${job.id}`}
-    actions=${html`<a class="button" href=${to("explore", { tab: "logs", ...search, ...during(life) })}>Search them</a>`}>
-    ${when(answer, ({ lines }) => (lines.length ? html`<${LogLines} lines=${lines} />` : html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`))}
   <//>`;
 }

@@ -1,9 +1,9 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { filters, param, selection, to, toJob, toJobs } from "../lib/route.js";
+import { filters, here, param, selection, to, toJob, toJobs } from "../lib/route.js";
 import { clock, count, hours, money, span, windowOf } from "../lib/spell.js";
 import { Filters } from "../parts/filters.js";
-import { Card, Empty, Heading, link, Tabs, Warnings, when } from "../parts/layout.js";
+import { Card, Choice, Empty, Heading, link, Tabs, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { gpusOf, JobPage, stateBadge } from "./job.js";
 import { Queues } from "./queues.js";
@@ -25,17 +25,28 @@ function Jobs() {
   /** @type {Answer<Statement>} */
   const { data: statement } = useAnswer("statement", { ...selection(), limit: 1 });
   return html`<${Heading} question="Which jobs held the GPUs?" answer=${statement && summary(statement)} note=${statement && windowOf(statement)} />
-    <${Filters} />
+    <div class="toolbar apart"><${Filters} /><${States} /></div>
     ${when(answer, (list) => (list.job_count === 0 ? html`<${NoJobs} />` : html`<${List} list=${list} />`))}`;
 }
 
 /** @param {Statement} statement */
 function summary({ total, currency }) {
   const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
-  const wait = total.wait.median_seconds === null ? "" : ` Half started within ${span(total.wait.median_seconds)}.`;
+  const median = total.wait.median_seconds;
+  const wait = median === null ? "" : ` Half started ${Number(median) < 1 ? "at once" : `within ${span(median)}`}.`;
   return total.jobs === 0
     ? "No job held a GPU."
     : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
+}
+
+const states = { "": "All", running: "Running", pending: "Pending", failed: "Failed" };
+
+function States() {
+  const chosen = filters().find((filter) => filter.startsWith("state="));
+  const others = filters().filter((filter) => !filter.startsWith("state="));
+  /** @param {Params} choice */
+  const address = ({ state }) => here({ where: state ? [...others, `state=${state}`] : others });
+  return html`<${Choice} label="State" name="state" choices=${states} chosen=${chosen?.slice(6).toLowerCase() ?? ""} address=${address} />`;
 }
 
 export function NoJobs() {
@@ -47,15 +58,15 @@ export function NoJobs() {
 function List({ list }) {
   /** @param {Job} job */
   const latest = (job) => job.attempts[job.attempts.length - 1];
-  return html`<${Card} title="Jobs, dearest first" note="Hours and cost are those within the time range.">
+  return html`<${Card} title="Jobs, most expensive first" note="Hours and cost are those within the time range.">
       ${table("Jobs", list.jobs, [
         ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
         ["Name", (job) => job.name ?? "–"],
         ["Account", (job) => narrowing("account", job.account), "subtle"],
         ["User", (job) => narrowing("user", job.user), "subtle"],
-        ["State", (job) => stateBadge(job.state)],
-        ["GPUs", (job) => gpusOf(latest(job)) + (job.attempts.length > 1 ? ` (${job.attempts.length} attempts)` : "")],
-        ["Started", (job) => clock(job.attempts[0].start).slice(0, 16)],
+        ["State", (job) => html`${stateBadge(job.state)}${job.attempts.length > 1 && html` <span class="quiet" title="Attempts or pods">×${job.attempts.length}</span>`}`],
+        ["GPUs", (job) => gpusOf(latest(job)), "faint"],
+        ["Started", (job) => clock(job.attempts[0].start).slice(0, 16), "faint"],
         ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), "figure"],
         [
           `Cost ${list.currency ?? ""}`,

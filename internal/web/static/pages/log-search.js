@@ -19,6 +19,12 @@ function logWindow() {
   return { from: start(0), to: start(1) };
 }
 
+/** The end of the page before. It overlaps, since a page may end among lines of one instant. @param {LogLine[]} lines oldest first */
+function before(lines) {
+  const [first, last] = [lines[0], lines[lines.length - 1]].map(({ time }) => Date.parse(time));
+  return new Date(first + Number(first < last)).toJSON();
+}
+
 export function LogSearch() {
   const window = logWindow();
   /** @type {Answer<{lines: LogLine[]}>} */
@@ -37,7 +43,7 @@ export function LogSearch() {
       if (lines.length === 0)
         return html`<${Empty} title="No line matches">Words match whole, so end one with * to match its start. Logs arrive by OTLP or line protocol.<//>`;
       const earlier =
-        lines.length === limit && html`<a class="button" href=${here(during({ from: window.from, to: lines[0].time }))}>Earlier lines</a>`;
+        lines.length === limit && html`<a class="button" href=${here(during({ from: window.from, to: before(lines) }))}>Earlier lines</a>`;
       return html`<${Card} title="Latest first" actions=${earlier}><${LogLines} lines=${lines} /><//>`;
     })}`;
 }

@@ -1,15 +1,16 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { kind } from "../lib/colours.js";
 import { html } from "../lib/html.js";
-import { here, param, to, toJob, toJobs, windowParams } from "../lib/route.js";
+import { here, param, to, toJobs, windowParams } from "../lib/route.js";
 import { hasSamples } from "../lib/session.js";
 import { ago, clock, count, gibibyte, money, reading, span } from "../lib/spell.js";
-import { Legend, swatch } from "../parts/bars.js";
-import { Chart } from "../parts/chart.js";
+import { meter, swatch } from "../parts/bars.js";
+import { holderLinks } from "../parts/fleet-lists.js";
+import { gpuName, HistoryCharts } from "../parts/history.js";
 import { badge, Card, Choice, choiceOf, Empty, Heading, link, when } from "../parts/layout.js";
 import { Probes } from "../parts/probes.js";
 import { table } from "../parts/table.js";
-import { NodeDamage } from "./hardware.js";
+import { NodeDamage, useNodeDamage } from "./hardware.js";
 
 /** @param {{name: string}} props */
 export function NodePage({ name }) {
@@ -18,13 +19,14 @@ export function NodePage({ name }) {
   const gpus = answer.data?.gpus ?? [];
   // The heat map knows a GPU only by its place on the node.
   const chosen = gpus.find((gpu, place) => gpu.uuid === param("gpu") || String(place) === param("gpu"));
-  return html`<${Heading} question="What is ${name} doing, and is it healthy?" answer=${!answer.loading && summary(gpus)} note=${gpus[0]?.model}>
+  const harm = useNodeDamage(name);
+  return html`<${Heading} question="What is ${name} doing, and is it healthy?" answer=${!answer.loading && summary(gpus) + (harm?.sentence ?? "")} note=${gpus[0]?.model}>
       <div class="actions"><a class="button" href=${toJobs({ node: name })}>Jobs on this node</a><a class="button" href=${to("fleet")}>All nodes</a></div>
     <//>
     ${hasSamples() && when(answer, (board) => board.gpus.length > 0 && html`<${Readings} board=${board} chosen=${chosen} />`)}
+    ${harm && html`<${NodeDamage} ...${harm} gpus=${gpus} />`}
     ${hasSamples() && html`<${History} node=${name} gpus=${gpus} chosen=${chosen} />`}
-    <${NodeDamage} node=${name} />
-    <${Faults} node=${name} gpu=${chosen} />
+    <${Faults} node=${name} gpus=${gpus} gpu=${chosen} />
     <${Probes} node=${name} />`;
 }
 
@@ -37,14 +39,7 @@ function summary(gpus) {
 }
 
 /** @param {LiveGPU} gpu */
-const nameOf = (gpu) => (gpu.index === null ? gpu.uuid.slice(0, 12) : `GPU ${gpu.index}`);
-
-/** @param {Tenant[]} holders */
-function holderLinks(holders) {
-  return holders.map(
-    ({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`,
-  );
-}
+const nameOf = (gpu) => gpuName(gpu.uuid, [gpu]);
 
 /** @param {{board: Board, chosen?: LiveGPU}} props */
 function Readings({ board, chosen }) {
@@ -74,6 +69,7 @@ function Readings({ board, chosen }) {
       ["State", state],
       ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody")],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
+["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim"],
       [
         "Memory GiB",
         (row) => (row.memory_used_bytes === null ? null : `${gib(row.memory_used_bytes)} / ${gib(row.memory_total_bytes)}`),
@@ -88,13 +84,6 @@ function Readings({ board, chosen }) {
 }
 
 const lengths = { "1h": "Hour", "24h": "Day", "7d": "Week", range: "Time range" };
-
-const charts = [
-  { reading: "utilization_percent", label: "Busy, %", unit: "%", top: 100 },
-  { reading: "memory_used_bytes", label: "Memory, GiB", unit: " GiB", divisor: gibibyte },
-  { reading: "temperature_celsius", label: "Temperature, °C", unit: " °C" },
-  { reading: "power_watts", label: "Power, W", unit: " W" },
-];
 
 /** @param {{node: string, gpus: LiveGPU[], chosen?: LiveGPU}} props */
 function History({ node, gpus, chosen }) {
@@ -112,45 +101,16 @@ function History({ node, gpus, chosen }) {
   function draw(history) {
     if (history.gpus.length === 0)
       return html`<${Empty} title="No readings in this time">Choose a longer one, or ${link(to("setup"), "start an agent")} on the node.<//>`;
-    const { times, places } = withGaps(history);
-    const lines = history.gpus
-      .map(({ uuid, readings }, n) => {
-        const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
-        const order = place < 0 ? gpus.length + n : place;
-        return {
-          readings,
-          order,
-          name: place < 0 ? uuid.slice(0, 12) : nameOf(gpus[place]),
-          tone: kind(order),
-          faint: !!chosen && chosen.uuid !== uuid,
-        };
-      })
-      .sort((a, b) => a.order - b.order);
-    return html`<div class="columns">${charts.map(({ reading, label, unit, top, divisor = 1 }) => {
-      const series = lines.map(({ readings, ...line }) => ({
-        ...line,
-        values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor),
-      }));
-      const chart = html`<${Chart} bare label=${label} times=${times} window=${[history.from_seconds, history.to_seconds]} series=${series} unit=${unit} top=${top} height=${170} />`;
-      return html`<div class="rows tight"><h3>${label}</h3>${lines.some((line) => line.readings[reading]) ? chart : html`<${Empty} title="Not reported" />`}</div>`;
-    })}</div><${Legend} parts=${lines} />`;
+    return html`<${HistoryCharts} history=${history} gpus=${gpus} chosen=${chosen} />`;
   }
   return html`<${Card} title="History" note=${answer.data && `Means over ${span(answer.data.period_seconds)}. A gap is unknown, not zero.`}
     actions=${html`<${Choice} label="Length of history" name="history" choices=${lengths} />`}>${when(answer, draw)}<//>`;
 }
 
-/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {NodeHistory} history */
-function withGaps({ times: given }) {
-  const steps = given.slice(1).map((time, i) => time - given[i]);
-  const usual = steps.toSorted((a, b) => a - b)[Math.floor(steps.length / 2)];
-  const points = given.flatMap((time, i) => [[time, i], ...(steps[i] > 3 * usual ? [[time + usual, -1]] : [])]);
-  return { times: points.map(([time]) => time), places: points.map(([, place]) => place) };
-}
-
 const maxFaults = 200;
 
-/** @param {{node: string, gpu?: LiveGPU}} props */
-function Faults({ node, gpu }) {
+/** @param {{node: string, gpus: LiveGPU[], gpu?: LiveGPU}} props */
+function Faults({ node, gpus, gpu }) {
   /** @type {Answer<{faults: Fault[], fault_count: number}>} */
   const answer = useAnswer("faults", { node, ...windowParams(), limit: maxFaults });
   return html`<${Card} title=${gpu ? `Faults of ${nameOf(gpu)}` : "Faults"} note=${(answer.data?.fault_count ?? 0) > maxFaults && `The latest ${maxFaults} in the time range`}>
@@ -161,7 +121,7 @@ function Faults({ node, gpu }) {
         ["Began", (fault) => clock(fault.start)],
         ["Lasted", (fault) => (fault.end ? span((Date.parse(fault.end) - Date.parse(fault.start)) / 1000) : badge("open", "bad"))],
         ["Fault", (fault) => (fault.xid ? `Xid ${fault.xid}` : fault.sxid ? `SXid ${fault.sxid}` : fault.kind)],
-        ["Device", (fault) => fault.uuid?.slice(0, 12) ?? fault.pci ?? fault.port],
+        ["Device", (fault) => (fault.uuid ? gpuName(fault.uuid, gpus) : (fault.pci ?? fault.port))],
         ["Class", (fault) => fault.class],
         ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "nobody")],
         ["Meaning", (fault) => html`${fault.meaning}<div class="quiet">${fault.action}</div>`, "prose"],

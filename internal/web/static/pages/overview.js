@@ -29,7 +29,7 @@ export function OverviewPage() {
         <${Card} title="From ${statement.total.split.capacity === null ? "held time" : "capacity"} to useful work" note="Every GPU-second is in one step. Choose a step for what is behind it.">
           <${Waterfall} statement=${statement} found=${found} /><${Gaps} total=${statement.total} />
         <//>
-        <${Card} title="Dearest findings" actions=${all}>
+        <${Card} title="Most expensive findings" note="Each has an owner, evidence and a next step." actions=${all}>
           ${when(findings, (list) => (list.findings.length > 0 ? html`<${FindingLinks} found=${list} />` : html`<${Empty} title="No lost time was found" />`))}
         <//>
         <${Trend} statement=${statement} />
@@ -99,11 +99,11 @@ function Gaps({ total }) {
 /** @param {{statement: Statement}} props */
 function Accounts({ statement: { lines, line_count: all, currency } }) {
   const whole = Math.max(...lines.map((line) => Number(line.gpu_seconds)));
-  return html`<${Card} title="By account" note=${all > lines.length && `The largest ${lines.length} of ${all}`}
+  return html`<${Card} title="By account" note=${all > lines.length ? `The largest ${lines.length} of ${all}` : "Choose one for its own overview."}
     actions=${html`<a class="button" href=${to("costs", { where: filters() })}>Statement</a>`}>
     ${table("By account", lines, [
       ["Account", ({ key }) => link(to("overview", { where: narrowed(key) }), key.account ?? "(none)")],
-      ["Held time", (line) => html`<${Stack} parts=${heldParts(line)} whole=${whole} />`, "bar"],
+      ["Held time", (line) => html`<${Stack} parts=${heldParts(line)} whole=${whole} />`, "bar half"],
       [currency ?? "GPU-hours", (line) => link(toJobs(line.key), currency ? money(line.cost) : hours(line.gpu_seconds)), "figure"],
     ])}
   <//>`;

@@ -60,7 +60,7 @@ function Use({ queues }) {
   return html`<${Card} title="Quota against use" note="As last seen, in GPUs">
     ${table("Quota against use", queues, [
       ...naming(queues),
-      ["Use", (queue) => html`<${Stack} parts=${parts(queue)} whole=${whole} />`, "bar"],
+      ["Use", (queue) => html`<${Stack} parts=${parts(queue)} whole=${whole} />`, "bar wide"],
       ["Used", (queue) => link(jobsOf(queue, "running"), grouped(queue.used_gpus)), "figure"],
       ["Quota", (queue) => grouped(queue.quota_gpus ?? "–"), "figure"],
       ["Guaranteed", (queue) => grouped(queue.guaranteed_gpus ?? "–"), "figure"],
@@ -78,6 +78,12 @@ function Use({ queues }) {
 function Waits({ queues }) {
   /** @param {Wait | undefined} wait */
   const both = (wait) => (wait?.attempts ? html`${span(wait.median_seconds)} <span class="quiet">/ ${span(wait.p95_seconds)}</span>` : "–");
+  const longest = Math.max(...queues.map((queue) => Number(queue.wait.p95_seconds)));
+  /** @param {Wait} wait */
+  const spread = ({ median_seconds: median, p95_seconds: p95 }) => [
+    { name: "Median", tone: "active", size: Number(median), text: span(median) },
+    { name: "95th percentile", tone: "starting", size: Number(p95) - Number(median), text: span(p95) },
+  ];
   const used = sizes.filter((size) => queues.some((queue) => queue.wait_by_size.some(({ gpus }) => gpus === size)));
   /** @type {import("../parts/table.js").Column<Queue>[]} */
   const bySize = used.map((size) => [
@@ -89,6 +95,7 @@ function Waits({ queues }) {
     ${table("Waits by size of job", queues, [
       ...naming(queues),
       ["Started", (queue) => link(jobsOf(queue), grouped(queue.wait.attempts)), "figure"],
+      ["Median to p95", (queue) => html`<${Stack} parts=${spread(queue.wait)} whole=${longest} />`, "bar wide"],
       ["All sizes", (queue) => both(queue.wait), "figure"],
       ...bySize,
     ])}

@@ -5,7 +5,8 @@ import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
 import { Legend, Stack } from "../parts/bars.js";
 import { badge, Card, changed, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
-import { PhaseBreakdown, StepHeatMap, StepTimes, zoomKeys } from "../parts/step-map.js";
+import { PhaseBreakdown, StepTimes, unitOf } from "../parts/step-phases.js";
+import { StepHeatMap, zoomKeys } from "../parts/step-map.js";
 import { table } from "../parts/table.js";
 
 /** @type {Record<string, string>} */
@@ -30,12 +31,18 @@ export function verdictBadge(run) {
   );
 }
 
+/** A slowness that began late would drown in the mean of all steps. @param {Run | null} run @returns {Params} */
+function focusOf(run) {
+  if (!run || !isTroubled(run) || run.verdict === "hang" || run.attempts > 1) return {};
+  return { focus_first_step: run.first_step, focus_last_step: run.ongoing ? null : run.last_step };
+}
+
 /** @param {string} name "" for none @param {Params} zoom @returns {{report: Answer<Run>, steps: Answer<StepMap>}} */
 function useRun(name, zoom) {
   /** @type {Answer<Run>} */
   const report = useAnswer(name ? `runs/${encodeURIComponent(name)}` : null, paramsNamed(["tz", "rate"]), fresh.history);
   const freshness = report.data?.state === "running" ? fresh.history : fresh.never;
-  return { report, steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...zoom }, freshness) };
+  return { report, steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...focusOf(report.data), ...zoom }, freshness) };
 }
 
 /** @param {{name: string}} props */
@@ -68,9 +75,10 @@ function About({ run }) {
 
 /** @param {Run} run @returns {import("../parts/layout.js").Stat[]} */
 function figures(run) {
+  const [lasting, [unit, ms]] = [run.slowdown_while_it_lasted, unitOf(run.step_ms)];
   const href = run.job ? toJob(run.job) : undefined;
   return [
-    { name: "Slowdown", value: reading(run.slowdown, "x", 2), note: "over a run with nothing wrong" },
+    { name: "Slowdown", value: reading(run.slowdown, "x", 2), note: lasting !== null && run.slowdown !== null && lasting - run.slowdown >= 0.01 ? `and ${reading(lasting, "x", 2)} at the time` : "over a run with nothing wrong" },
     {
       name: "Lost to it",
       value: isTroubled(run) ? money(run.cost) : "–",
@@ -81,8 +89,8 @@ function figures(run) {
     { name: "Goodput", value: run.goodput && percent(run.goodput.ratio, 1), note: "of its GPU time" },
     {
       name: "Step",
-      value: reading(run.step_ms),
-      unit: "ms",
+      value: reading(run.step_ms && run.step_ms / ms, "", 1),
+      unit,
       note: run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s`,
     },
     { name: "Ranks", value: grouped(run.ranks), href, note: `${count(run.steps, "step")}, ${count(run.attempts, "attempt")}` },
@@ -106,9 +114,11 @@ function Alone({ run, steps }) {
     <${Card} title="Own work by rank and step" note="Step time less waiting, beside the median of the same step. A straggler is a stripe." actions=${actions}>
       ${when(steps, (data) => html`<${StepHeatMap} map=${data} culprits=${run.culprits} zooms />`)}
     <//>
-    <div class="columns"><${Causes} run=${run} />${map?.typical && html`<${Card} title="Where a step goes" note="Milliseconds"><${PhaseBreakdown} map=${map} /><//>`}</div>
-    ${map?.typical && html`<${Card} title="Step time" note="Milliseconds, the mean of all ranks"><${StepTimes} map=${map} /><//>`}
-    <div class="columns"><${Goodput} run=${run} /><${Communication} run=${run} /></div>
+    <div class="columns">
+      <div class="rows fill"><${Causes} run=${run} /><${Goodput} run=${run} /></div>
+      ${map?.typical && html`<${Card} title="Where a step goes" note="The mean of steps ${map.focus_first_step} to ${map.focus_last_step}"><${PhaseBreakdown} map=${map} /><//>`}
+    </div>
+    <div class=${map?.typical && "columns wide-first"}>${map?.typical && html`<${StepTimes} map=${map} />`}<${Communication} run=${run} /></div>
     <${Warnings} warnings=${run.warnings} />`;
 }
 
@@ -177,10 +187,10 @@ function Communication({ run: { communication: c } }) {
       note: c.efficiency_score !== null && c.efficiency_score < 0.7 && badge("degraded", "warn"),
     },
     { name: "Latency", value: reading(c.avg_latency_us / 1000, "", 1), unit: "ms" },
-    ...Object.entries(rates).map(([name, rate]) => rate > 0 && { name, value: reading(rate, "", 1), unit: "a second" }),
+    ...Object.entries(rates).map(([name, rate]) => rate > 0 && { name, value: reading(rate, "", rate < 1 ? 2 : 1), unit: "a second" }),
     { name: "Failed", value: grouped(c.failed_ops_count) },
   ];
-  return html`<${Card} title="Communication"><${Stats} stats=${stats} /><//>`;
+  return html`<${Card} title="Communication" note="Collectives, lately"><${Stats} stats=${stats} /><//>`;
 }
 
 /** @param {Run} a @param {Run} b */

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
 import { token } from "../lib/api.js";
 import { html } from "../lib/html.js";
@@ -7,7 +8,7 @@ import { ago, count, grouped, reading } from "../lib/spell.js";
 import { commands } from "../parts/commands.js";
 import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
-import { Upload } from "../parts/upload.js";
+import { hasUploads, Upload } from "../parts/upload.js";
 
 const agentsPerPage = 20;
 
@@ -17,12 +18,16 @@ export function SetupPage() {
   /** @type {Answer<{clusters: Cluster[]}>} */
   const followed = useAnswer("clusters");
   const clusters = followed.data?.clusters ?? [];
-  const health = when(answer, (sources) => html`<${Health} sources=${sources} clusters=${clusters} /><${Agents} sources=${sources} />`);
+  // The order stays as the first data arrives, so that nothing jumps under the reader.
+  const [joiningFirst] = useState(() => isEmpty() || hasUploads());
+  const health = when(answer, (sources) => html`<${Health} sources=${sources} clusters=${clusters} />`);
   return html`<${Heading} question="Is the data coming in?" answer=${answer.data && summary(answer.data, clusters)} note=${answer.data && `gputally ${answer.data.version}`}>
       ${!isEmpty() && html`<a class="button primary" href=${to("overview")}>See the overview</a>`}
     <//>
+    ${!joiningFirst && health}
     <div class="columns"><${Files} /><${Join} /></div>
-    ${health}`;
+    ${joiningFirst && health}
+    ${answer.data && html`<${Agents} sources=${answer.data} />`}`;
 }
 
 /** @param {Sources} sources @param {Cluster[]} clusters */
@@ -45,7 +50,7 @@ function Files() {
       <${Command} text="kubectl get pods,nodes -A -o json > pods.json" />
     </div>
     ${refusal && html`<p class="notice plain">${refusal}</p>`}
-    <${Upload} />
+    ${(!refusal || hasUploads()) && html`<${Upload} />`}
   <//>`;
 }
 

@@ -24,6 +24,10 @@ export function Stack({ parts, whole = parts.reduce((total, part) => total + par
   </div>`;
 }
 
+/** One figure as a bar. @param {number | null} size @param {number} whole @param {string} name */
+export const meter = (size, whole, name, tone = "active") =>
+  html`<${Stack} look="track" whole=${whole} parts=${[size === null ? { name: "Unknown", tone: "unknown", size: whole } : { name, tone, size }]} />`;
+
 /** @param {{parts: Omit<Part, "size">[], children?: Children}} props */
 export function Legend({ parts, children }) {
   return html`<ul class="legend">

@@ -37,7 +37,7 @@ function amount(finding, currency) {
 
 /** Each leads to its evidence. @param {{found: FindingPage}} props */
 export function FindingLinks({ found: { findings, currency } }) {
-  return html`<div class="findings">${findings.map(
+  return html`<div class="findings spread">${findings.map(
     (finding) =>
       html`<a class="finding" href=${toFinding(finding)}>${labels(finding)}<span class="says">${finding.summary}</span>${amount(finding, currency)}</a>`,
   )}</div>`;

@@ -30,11 +30,27 @@ export const colourings = {
 
 const unknown = { name: "Unknown", tone: "unknown" };
 const heldIdle = { name: "Held but idle", tone: "idle" };
+const hung = { name: "Busy but hung", tone: "wasted" };
 const free = { name: "Free", tone: "unallocated" };
 const faultKey = html`<li><span class="mark">✕</span>Fault</li>`;
 
-/** @param {FleetNode} node @param {number} gpu */
-const isHeldIdle = (node, gpu) => node.state[gpu] === "idle" && node.holder[gpu] !== null;
+/** What is wrong with a GPU, if anything is. @param {Fleet} fleet @param {FleetNode} node @param {number} gpu */
+export function troubleOf(fleet, node, gpu) {
+  const [state, holder] = [node.state[gpu], node.holder[gpu]];
+  if (isFaulty({ node, gpu })) return "fault";
+  if (state === "unknown") return "silent";
+  if (holder === null) return null;
+  return state === "idle" ? "idle" : fleet.hung_holders.includes(holder) ? "hung" : null;
+}
+
+/** @param {{node: FleetNode, gpu: number}} cell */
+const isFaulty = ({ node, gpu }) => node.faults[gpu] > 0 || node.state[gpu] === "lost";
+
+/** Lets wasted GPUs stand out of another colouring. @param {Fleet} fleet @param {Colouring["paint"]} otherwise @returns {Colouring["paint"]} */
+function wasteFirst(fleet, otherwise) {
+  const paints = new Map(Object.entries({ idle: solid(heldIdle.tone), hung: solid(hung.tone) }));
+  return (node, gpu) => paints.get(troubleOf(fleet, node, gpu) ?? "") ?? otherwise(node, gpu);
+}
 
 /**
  * @param {"utilization_percent" | "memory_percent" | "temperature_celsius" | "power_watts"} field
@@ -54,18 +70,15 @@ function byReading(field, name, [least, most, unit], more = []) {
 
 /** @type {Record<string, (fleet: Fleet) => Colouring>} */
 const colourers = {
-  activity() {
-    const [busy, idle] = [byReading("utilization_percent", "cool", [0, 100, "% busy"], [heldIdle]), solid("idle")];
-    return { ...busy, paint: (node, gpu) => (isHeldIdle(node, gpu) ? idle : busy.paint(node, gpu)) };
+  activity(fleet) {
+    const busy = byReading("utilization_percent", "cool", [0, 100, "% busy"], [heldIdle, hung]);
+    return { ...busy, paint: wasteFirst(fleet, busy.paint) };
   },
-  state() {
+  state(fleet) {
     /** @type {Record<string, Paint>} */
-    const paints = { active: solid("active"), idle: solid("unallocated"), lost: solid("lost"), held: solid("idle") };
-    const parts = [{ name: "Active", tone: "active" }, heldIdle, free, { name: "Lost", tone: "lost" }, unknown];
-    return {
-      paint: (node, gpu) => paints[isHeldIdle(node, gpu) ? "held" : node.state[gpu]] ?? null,
-      key: html`<${Legend} parts=${parts}>${faultKey}<//>`,
-    };
+    const paints = { active: solid("active"), idle: solid(free.tone) };
+    const parts = [{ name: "Working", tone: "active" }, heldIdle, hung, free, unknown];
+    return { paint: wasteFirst(fleet, (node, gpu) => paints[node.state[gpu]] ?? null), key: html`<${Legend} parts=${parts}>${faultKey}<//>` };
   },
   memory: () => byReading("memory_percent", "cool", [0, 100, "%"]),
   temperature: () => byReading("temperature_celsius", "warm", [30, 90, " °C"]),
@@ -95,14 +108,14 @@ export function FleetMap({ fleet, colouring }) {
     return {
       ...plan,
       paint: (context) => paint(context, plan, colours),
-      describe: (i) => describe(plan.cells[i], fleet.holders),
+      describe: (i) => describe(plan.cells[i], fleet),
       address: (i) => to("fleet", { node: plan.cells[i].node.name, gpu: plan.cells[i].gpu }),
     };
   }
   return html`<${Cells} label="Heat map of ${count(fleet.total.gpus, "GPU")}" arrange=${arrange} inputs=${[colours]} />${colours.key}`;
 }
 
-const sizes = [34, 30, 26, 22, 18, 14, 11, 9, 7, 6, 5, 4];
+const sizes = Array.from({ length: 33 }, (_, i) => 36 - i);
 const wantedHeight = 640;
 const cellsAcross = 8;
 /** Cells of this size have room for a figure, and of the next for their node's name. */
@@ -122,12 +135,14 @@ function fit(nodes, width) {
     const across = Math.max(Math.min(largest, cellsAcross) * pitch + gap, named ? 104 : 0);
     const down = Math.ceil(largest / cellsAcross) * pitch + top + (named ? 8 : 1);
     const columns = Math.max(1, Math.floor((width + gap) / across));
-    return { pitch, top, across, down, columns, fits: across - gap <= width, height: 30 + Math.ceil(nodes.length / columns) * down };
+    return { pitch, top, across, down, columns, fits: across - gap <= width, height: (named ? 34 : 30) + Math.ceil(nodes.length / columns) * down };
   }
   /** @param {number} size */
   const fits = (size) =>
     pools.every((pool) => grid(size, pool).fits) && pools.reduce((sum, pool) => sum + grid(size, pool).height, 0) <= wantedHeight;
-  const size = sizes.find(fits) ?? sizes[sizes.length - 1];
+  const largest = sizes.find(fits) ?? sizes[sizes.length - 1];
+  // Cells that are a little smaller may make room for one more node in each row.
+  const size = sizes.find((other) => other >= 0.82 * largest && pools[0] && grid(other, pools[0]).columns > grid(largest, pools[0]).columns) ?? largest;
 
   /** @type {Cell[]} */
   const cells = [];
@@ -167,8 +182,6 @@ function paint(context, { size, cells, labels }, colours) {
   }
   Object.assign(context, { font: font(size >= 30 ? 12 : 10, 500), textAlign: "center", textBaseline: "middle" });
   const [missing, faulty] = [stripes(context), solid("lost")];
-  /** @param {Cell} cell */
-  const isFaulty = ({ node, gpu }) => node.faults[gpu] > 0 || node.state[gpu] === "lost";
   // Changing the colour is what takes time, so the cells of each are drawn together.
   for (const [{ fill, ink }, alike] of Map.groupBy(cells, (cell) =>
     isFaulty(cell) ? faulty : (colours.paint(cell.node, cell.gpu) ?? missing),
@@ -194,11 +207,12 @@ function paint(context, { size, cells, labels }, colours) {
   for (const { x, y } of size < namesFrom ? cells.filter(isFaulty) : []) context.strokeRect(x - 2.5, y - 2.5, size + 5, size + 5);
 }
 
-/** @param {Cell} cell @param {Tenant[]} holders */
-function describe({ node, gpu }, holders) {
-  const holder = holders[node.holder[gpu] ?? -1];
+/** @param {Cell} cell @param {Fleet} fleet */
+function describe({ node, gpu }, fleet) {
+  const state = troubleOf(fleet, node, gpu) === "hung" ? "hung" : node.state[gpu];
+  const holder = fleet.holders[node.holder[gpu] ?? -1];
   const facts = {
-    State: node.state[gpu] + (node.faults[gpu] > 0 ? `, ${count(node.faults[gpu], "fault")}` : ""),
+    State: state + (node.faults[gpu] > 0 ? `, ${count(node.faults[gpu], "fault")}` : ""),
     Holder: holder ? holder.name + (holder.account ? ` (${holder.account})` : "") : node.state[gpu] === "unknown" ? "unknown" : "none",
     Busy: reading(node.utilization_percent[gpu], "%"),
     Memory: reading(node.memory_percent[gpu], "%"),

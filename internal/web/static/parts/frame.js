@@ -42,8 +42,10 @@ export function Frame({ children }) {
       <div class="tools">
         <button type="button" onClick=${switchTheme}>${theme() === "dark" ? "Light" : "Dark"} theme</button>
         ${token() && html`<button type="button" onClick=${signOut}>Sign out</button>`}
+        <button type="button" class="keys" popovertarget="keys">Keys</button>
         <a href="api/openapi.json">API</a>
       </div>
+      <${Keys} />
     </nav>
     <div class="sheet">
       <header class="top">
@@ -65,6 +67,13 @@ export function Frame({ children }) {
     </div>`;
 }
 
+function Keys() {
+  const keys = [["/", "Search"], ...shownPages().map((page) => [`g ${page.key}`, page.title]), ["← → ↑ ↓ Enter", "Read a chart or a heat map"], ["?", "This list"]];
+  return html`<div id="keys" popover="auto"><h2>Keys</h2><dl>${keys.map(
+    ([pressed, effect]) => html`<dt>${pressed.split(" ").map((key) => html`<kbd>${key}</kbd>`)}</dt><dd>${effect}</dd>`,
+  )}</dl></div>`;
+}
+
 /** A slash searches, and g followed by a page's key goes there. */
 export function listenForKeys() {
   let before = "";
@@ -80,6 +89,8 @@ export function listenForKeys() {
     before = event.key;
     if (page) {
       go(to(page.name));
+    } else if (event.key === "?") {
+      document.getElementById("keys")?.togglePopover();
     } else if (event.key === "/") {
       event.preventDefault();
       document.getElementById("search")?.focus();

@@ -93,7 +93,7 @@ export function Empty({ title, children }) {
 export function Warnings({ warnings }) {
   return (
     warnings.length > 0 &&
-    html`<details class="notice warn" open=${warnings.length < 3}>
+    html`<details class="notice remarks" open=${warnings.length < 3}>
       <summary>Before you rely on this (${warnings.length})</summary>
       <ul>${warnings.map((text) => html`<li>${text}</li>`)}</ul>
     </details>`
@@ -102,10 +102,9 @@ export function Warnings({ warnings }) {
 
 /**
  * Links that each set one parameter. The first choice is the default.
- * @param {{label: string, name: string, choices: Record<string, string>, look?: string, address?: (params: Params) => string}} props
+ * @param {{label: string, name: string, choices: Record<string, string>, look?: string, chosen?: string, address?: (params: Params) => string}} props
  */
-export function Choice({ label, name, choices, look = "segments", address = here }) {
-  const chosen = choiceOf(name, choices);
+export function Choice({ label, name, choices, look = "segments", chosen = choiceOf(name, choices), address = here }) {
   return html`<div class=${look} role="group" aria-label=${label}>${Object.entries(choices).map(
     ([value, text]) => html`<a href=${address({ [name]: value })} aria-current=${value === chosen ? "true" : undefined}>${text}</a>`,
   )}</div>`;
@@ -154,7 +153,7 @@ export function Command({ text }) {
   const selectAll = (event) => getSelection()?.selectAllChildren(/** @type {Node} */ (event.currentTarget));
   // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
   const copy = () => navigator.clipboard?.writeText(text) ?? Promise.reject(new Error("Click the command, and copy it with the keyboard."));
-  return html`<div class="command"><code onClick=${selectAll}>${text}</code><${Action} look="small" run=${copy} done="Copied">Copy<//></div>`;
+  return html`<div class="command"><code onClick=${selectAll}>${text.split(/( )/).map((word) => (word === " " ? word : html`<span>${word}</span>`))}</code><${Action} look="small" run=${copy} done="Copied">Copy<//></div>`;
 }
 
 /** Makes a form hand over its fields, and not load a page. @param {(fields: Record<string, string>) => unknown} take */

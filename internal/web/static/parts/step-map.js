@@ -1,19 +1,17 @@
-// The pictures of a run's steps, which the server has reduced to fit a screen.
+// The heat map of a run's steps, which the server has reduced to fit a screen.
 
 import { colour, scale, stripes } from "../lib/colours.js";
 import { html } from "../lib/html.js";
 import { here } from "../lib/route.js";
-import { grouped, reading, title } from "../lib/spell.js";
-import { Legend, Ramp, Stack } from "./bars.js";
+import { grouped } from "../lib/spell.js";
+import { Legend, Ramp } from "./bars.js";
 import { Cells } from "./cells.js";
-import { Chart } from "./chart.js";
 import { Empty } from "./layout.js";
 import { font } from "./surface.js";
-import { table } from "./table.js";
 
 export const zoomKeys = ["attempt", "first_rank", "last_rank", "first_step", "last_step"];
 
-const [leftMargin, bottomMargin] = [74, 20];
+const [leftMargin, bottomMargin] = [56, 20];
 
 /** The first and last number that a row or a column stands for. @param {number} place @param {number} first @param {number} each @param {number} last */
 const covered = (place, first, each, last) => [first + place * each, Math.min(first + (place + 1) * each - 1, last)];
@@ -76,7 +74,7 @@ export function StepHeatMap({ map, beside = [map], culprits, zooms }) {
   const reduced = map.ranks_per_row > 1 ? `A row is the worst of ${grouped(map.ranks_per_row)} ranks.` : "";
   return html`<${Cells} label="Heat map of own work by rank and step" arrange=${arrange} inputs=${[map, top, culprits.join()]} />
     <${Legend} parts=${[{ name: "Unknown", tone: "unknown" }]}>
-      <${Ramp} name="warm" from="As its peers" to="${top}% more work" />
+      <${Ramp} name="warm" from="As its peers" to="${top}% more work, or over" />
       <li>${reduced} ${zooms && (reduced || map.steps_per_column > 1) && "Choose a cell to zoom in."}</li>
     <//>`;
 }
@@ -109,60 +107,4 @@ function paintAxes(context, map, culprits, down, edge) {
   const every = 10 * Math.ceil((9 * columns) / (edge(columns) - leftMargin));
   for (let x = 0; x < columns && edge(x) + 40 < edge(columns); x += every)
     context.fillText(`${x === 0 ? "step " : ""}${stepsOf(map, x)[0]}`, edge(x), 18 + rows * down);
-}
-
-const phaseTones = {
-  data: "kind-3",
-  forward: "kind-4",
-  backward: "kind-0",
-  optimizer: "kind-2",
-  other: "kind-7",
-  checkpoint: "kind-6",
-  wait: "unallocated",
-};
-
-/** @param {StepPhases} step @returns {import("./bars.js").Part[]} */
-function partsOf(step) {
-  const named = {
-    data: step.data_ms,
-    forward: step.forward_ms,
-    backward: step.backward_ms,
-    optimizer: step.optimizer_ms,
-    checkpoint: step.aside_ms,
-    wait: step.wait_ms,
-  };
-  const other = Object.values(named).reduce((left, ms) => Number(left) - Number(ms), step.step_ms);
-  /** @type {Record<string, number | null>} */
-  const sizes = { ...named, other: Number(other) > 0.005 * Number(step.step_ms) ? other : 0 };
-  return Object.entries(phaseTones).map(([name, tone]) => ({
-    name: { checkpoint: "Checkpoints and evaluation", wait: "Waiting for others" }[name] ?? title(name),
-    tone,
-    size: Number(sizes[name]),
-    text: reading(sizes[name], "", 1),
-  }));
-}
-
-/** The slowest ranks beside a typical one. @param {{map: StepMap, beside?: StepMap[]}} props */
-export function PhaseBreakdown({ map, beside = [map] }) {
-  const slowest = map.slowest.map((rank) => ({ ...rank, name: html`Rank ${rank.rank} <span class="quiet">${rank.host}</span>` }));
-  const rows = [...slowest, { .../** @type {StepPhases} */ (map.typical), name: "Typical rank", excess_percent: undefined }];
-  const whole = Math.max(...beside.flatMap((other) => other.slowest.map((rank) => Number(rank.step_ms))));
-  const used = partsOf(rows[0]).filter((_, i) => rows.some((row) => partsOf(row)[i].size > 0));
-  /** @param {number | null | undefined} excess */
-  const signed = (excess) => (excess === undefined ? "" : excess === null ? null : `${excess > 0 ? "+" : ""}${excess.toFixed(1)}%`);
-  return html`${table("Phases by rank", rows, [
-    ["Slowest", (row) => row.name],
-    ["Mean step", (row) => html`<${Stack} parts=${partsOf(row)} whole=${whole} />`, "bar half"],
-    ["Waits", (row) => reading(row.wait_ms, "", 1), "figure"],
-    ["Own work", (row) => signed(row.excess_percent), "figure"],
-  ])}<${Legend} parts=${used.map(({ name, tone }) => ({ name, tone }))} />`;
-}
-
-/** @param {{map: StepMap}} props */
-export function StepTimes({ map }) {
-  const columns = map.columns.map((step) => step && partsOf(step));
-  const series = partsOf(/** @type {StepPhases} */ (map.typical))
-    .map(({ name, tone }, i) => ({ name, tone, values: columns.map((parts) => parts?.[i].size ?? null) }))
-    .filter(({ values }) => values.some(Boolean));
-  return html`<${Chart} label="Step time by phase" names=${columns.map((_, x) => String(stepsOf(map, x)[0]))} series=${series} unit=" ms" height=${170} />`;
 }

@@ -12,6 +12,8 @@ const maxShownProblems = 10;
 /** @type {{text: string, problems: string[], failed?: boolean}[]} latest first */
 const uploads = [];
 
+export const hasUploads = () => uploads.length > 0;
+
 /** @type {Record<string, string>} how to read the files, as the reader has set it */
 const options = {};
 

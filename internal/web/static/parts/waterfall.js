@@ -3,7 +3,7 @@
 import { html } from "../lib/html.js";
 import { filters, to, toJobs } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
-import { grouped, hours, sum } from "../lib/spell.js";
+import { grouped, hours, percent, sum } from "../lib/spell.js";
 import { painted, share } from "./bars.js";
 import { known } from "./layout.js";
 import { isObserved } from "./split.js";
@@ -64,6 +64,18 @@ function stepsOf(total, found) {
   return steps.flatMap((step) => (step && step.seconds !== null && (step.level || Number(step.seconds) > 0) ? step : []));
 }
 
+/** @type {Record<string, string>} */
+const meanings = {
+  Oversold: "held beyond capacity",
+  Unavailable: "down or drained",
+  Unallocated: "free, and nobody held it",
+  Starting: "held before the job ran",
+  Idle: "held, and doing nothing",
+  Hung: "the run had stopped",
+  Unknown: "no telemetry covers it",
+  "Busy in vain": "stragglers, stalls, lost work",
+};
+
 /** @param {{statement: Statement, found: FindingPage | null}} props */
 export function Waterfall({ statement: { total, currency }, found }) {
   const steps = stepsOf(total, found);
@@ -75,13 +87,14 @@ export function Waterfall({ statement: { total, currency }, found }) {
     left = level || adds ? from + size : from;
     return html`<a class=${level && "level"} href=${href}>
       <span>${name}</span>
-      <span class="fall"><i style=${{ width: share(from, whole) }}></i><span style=${{ ...painted(tone), width: share(size, whole) }}></span></span>
+      <span class="fall"><i style=${{ width: share(from, whole) }}>${!level && meanings[name]}</i><span style=${{ ...painted(tone), width: share(size, whole) }}></span></span>
+      <span class="figure part">${percent(size, steps[0].seconds ?? 0)}</span>
       <span class="figure">${level ? "" : adds ? "+" : "−"}${hours(seconds ?? "0")}</span>
       <span class="figure">${cost === undefined ? "" : cost === null ? known("unpriced") : grouped(cost)}</span>
     </a>`;
   });
   return html`<div class="waterfall">
-    <div class="quiet"><span></span><span class="fall"></span><span class="figure">GPU-hours</span><span class="figure">${currency ?? "Cost"}</span></div>
+    <div class="quiet"><span></span><span class="fall"></span><span class="figure part">Share</span><span class="figure">GPU-hours</span><span class="figure">${currency ?? "Cost"}</span></div>
     ${rows}
   </div>`;
 }

@@ -1,0 +1,55 @@
+// The readings of a node's GPUs over time.
+
+import { kind } from "../lib/colours.js";
+import { html } from "../lib/html.js";
+import { gibibyte } from "../lib/spell.js";
+import { Legend } from "./bars.js";
+import { Chart } from "./chart.js";
+import { Empty } from "./layout.js";
+
+export const allReadings = [
+  { reading: "utilization_percent", label: "Busy, %", unit: "%", top: 100 },
+  { reading: "memory_used_bytes", label: "Memory, GiB", unit: " GiB", divisor: gibibyte },
+  { reading: "temperature_celsius", label: "Temperature, °C", unit: " °C" },
+  { reading: "power_watts", label: "Power, W", unit: " W" },
+];
+
+/** @param {string} uuid @param {LiveGPU[]} gpus those that the node has now */
+export function gpuName(uuid, gpus) {
+  const index = gpus.find((gpu) => gpu.uuid === uuid)?.index ?? null;
+  return index === null ? uuid.slice(0, 12) : `GPU ${index}`;
+}
+
+/** @param {{history: NodeHistory, gpus: LiveGPU[], chosen?: LiveGPU, charts?: typeof allReadings}} props */
+export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
+  const { times, places } = withGaps(history.times);
+  const lines = history.gpus
+    .map(({ uuid, readings }, n) => {
+      const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
+      const order = place < 0 ? gpus.length + n : place;
+      return { readings, order, name: gpuName(uuid, gpus), tone: kind(order), faint: !!chosen && chosen.uuid !== uuid };
+    })
+    .sort((a, b) => a.order - b.order);
+  return html`<div class="columns">${charts.map(({ reading, label, unit, top, divisor = 1 }) => {
+    const series = lines.map(({ readings, ...line }) => ({
+      ...line,
+      values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor),
+    }));
+    const chart = html`<${Chart} bare label=${label} times=${times} window=${[history.from_seconds, history.to_seconds]}
+      series=${series} unit=${unit} top=${top} height=${160} />`;
+    const reported = lines.some((line) => line.readings[reading]);
+    return html`<div class="rows tight"><h3>${label}</h3>${reported ? chart : html`<${Empty} title="Not reported" />`}</div>`;
+  })}</div><${Legend} parts=${lines} />`;
+}
+
+/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {number[]} given */
+function withGaps(given) {
+  const steps = given.slice(1).map((time, i) => time - given[i]);
+  /** Sources differ in pace, so a pause is judged by the steps around it. @param {number} i */
+  function usual(i) {
+    const near = steps.slice(Math.max(i - 3, 0), i + 4).sort((a, b) => a - b);
+    return near[(near.length - 1) >> 1];
+  }
+  const points = given.flatMap((time, i) => [[time, i], ...(steps[i] > 3 * usual(i) ? [[time + usual(i), -1]] : [])]);
+  return { times: points.map(([time]) => time), places: points.map(([, place]) => place) };
+}

@@ -1,0 +1,66 @@
+// What the sample store has of a job: its GPUs' readings, and its logs.
+
+import { fresh, useAnswer } from "../lib/answer.js";
+import { html } from "../lib/html.js";
+import { during, go, here, param, to } from "../lib/route.js";
+import { hasSamples } from "../lib/session.js";
+import { Legend, Stack } from "./bars.js";
+import { allReadings, HistoryCharts } from "./history.js";
+import { Card, changed, when } from "./layout.js";
+import { LogLines } from "./logs.js";
+
+const [maxPlaces, maxLines] = [200, 50];
+
+/** Where and when it held GPUs, with their indexes if the scheduler gave them. @param {Attempt[]} attempts */
+function placesOf(attempts) {
+  return attempts.flatMap(({ gpu_indexes: indexes, nodes, start, end }, i) => {
+    const given = indexes?.length ? indexes : [{ nodes, ids: null }];
+    const attempt = attempts.length > 1 ? `, attempt ${i + 1}` : "";
+    return given.flatMap(({ nodes: list, ids }) => {
+      const hosts = list ?? nodes;
+      return start && start !== end && hosts && !hosts.includes("[") ? hosts.split(",").map((node) => ({ name: node + attempt, node, ids, start, end })) : [];
+    });
+  });
+}
+
+/** @param {{attempts: Attempt[], parts: import("./bars.js").Part[]}} props */
+export function JobGPUs({ attempts, parts }) {
+  const places = hasSamples() ? placesOf(attempts).slice(0, maxPlaces) : [];
+  const place = places.find(({ name }) => name === param("on")) ?? places.at(0);
+  /** @type {Answer<NodeHistory>} */
+  const { data: history } = useAnswer(place ? "gpus/history" : null, { node: place?.node, from: place?.start, to: place?.end }, place?.end ? fresh.never : fresh.history);
+  /** @type {Answer<Board>} */
+  const { data: board } = useAnswer(place ? "gpus" : null, { node: place?.node }, fresh.never);
+  const own = board?.gpus.filter(({ index }) => index !== null && place?.ids?.includes(index)) ?? [];
+  const gpus = history?.gpus.filter(({ uuid }) => own.length === 0 || own.some((gpu) => gpu.uuid === uuid)) ?? [];
+  const picker = html`<select aria-label="Node" value=${place?.name} onChange=${changed((on) => go(here({ on, offset: param("offset") })))}>
+    ${places.map(({ name }) => html`<option>${name}</option>`)}
+  </select>`;
+  return html`<${Card} title="What its GPUs did" note="GPU-hours" actions=${places.length > 1 && picker}>
+    <${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} />
+    ${
+      board &&
+      gpus.length > 0 &&
+      html`<${HistoryCharts} history=${{ ...history, gpus }} gpus=${board.gpus} charts=${allReadings.slice(0, 2)} />
+        ${own.length === 0 && html`<p class="quiet">Which GPUs of ${place?.node} it had is not known, so these are all of them.</p>`}`
+    }
+  <//>`;
+}
+
+/** @param {{job: Timeline, life: Params}} props */
+export function JobLogs({ job, life }) {
+  // A pod's lines carry its name. Those of any other job carry its id in that place, or else mention it.
+  const pod = job.attempts.findLast((attempt) => !attempt.ticket && attempt.id.includes("/"))?.id.split("/");
+  const own = pod ? { namespace: pod[0], pod: pod[1] } : { pod: job.id };
+  /** @type {Answer<store_LogPage>} */
+  const tagged = useAnswer("logs", { ...own, ...life, limit: maxLines }, fresh.history);
+  const byText = !pod && tagged.data?.lines.length === 0;
+  /** @type {Answer<store_LogPage>} */
+  const mentions = useAnswer(byText ? "logs" : null, { q: job.id, ...life, limit: maxLines }, fresh.history);
+  const search = to("explore", { tab: "logs", ...(byText ? { q: job.id } : own), ...during(life) });
+  const none = html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`;
+  return html`<${Card} title="Logs" note=${byText ? `The latest lines that mention ${job.id}` : `The latest of ${own.pod}`}
+    actions=${html`<a class="button" href=${search}>Search them</a>`}>
+    ${when(byText ? mentions : tagged, ({ lines }) => (lines.length > 0 ? html`<${LogLines} lines=${lines} />` : none))}
+  <//>`;
+}
