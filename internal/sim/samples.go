@@ -47,7 +47,6 @@ func (f *Fleet) samples(n *node, attempts []*attempt, span fleet.Span, period fl
 	field := func(key string, value float64) {
 		out = strconv.AppendInt(append(append(append(out, ','), key...), '='), int64(math.Round(value)), 10)
 	}
-	last := fleet.NoTime
 	for _, g := range n.gpus {
 		start := fmt.Sprintf("%s,model=%s,node=%s,uuid=%s %s=%di,%s=%s", device.GPUTable, strings.ReplaceAll(n.pool.model, " ", `\ `), n.name, g.uuid,
 			device.IndexField, g.index, device.PeriodField, min(period, longestPeriod).Seconds())
@@ -57,7 +56,7 @@ func (f *Fleet) samples(n *node, attempts []*attempt, span fleet.Span, period fl
 			times = append(times, own[i].running, own[i].end)
 		}
 		for _, at := range slices.DeleteFunc(times, func(at fleet.Time) bool { return !span.Contains(at) }) {
-			out, last = append(out, start...), max(last, at)
+			out = append(out, start...)
 			if busy, memory, power, holders := g.use(own, at); f.isLost(g, at) {
 				field(device.LostField, 1)
 			} else {
@@ -81,8 +80,10 @@ func (f *Fleet) samples(n *node, attempts []*attempt, span fleet.Span, period fl
 			out = append(strconv.AppendInt(append(out, ' '), int64(at), 10), '\n')
 		}
 	}
-	if last.Known() {
-		out = fmt.Appendf(out, "%s,node=%s clock_skew_seconds=0,dropped_rows=0 %d\n", device.AgentTable, n.name, last)
+	for at := range ticks(span, period) {
+		if period < longestPeriod { // or it would seem to fall silent in between
+			out = fmt.Appendf(out, "%s,node=%s clock_skew_seconds=0,dropped_rows=0 %d\n", device.AgentTable, n.name, at)
+		}
 	}
 	return out
 }
