@@ -27,7 +27,7 @@ var update = flag.Bool("update", false, "write api.d.ts again")
 var answers = []any{
 	ledger.Statement{}, ledger.JobList{}, ledger.Timelines{}, ledger.QueueList{}, ledger.FindingList{}, ledger.NodeList{},
 	billing.BudgetList{}, billing.InvoiceList{}, activity.Board{}, activity.FaultList{}, store.Result{}, store.LogPage{},
-	server.ClusterList{}, server.Imported{}, server.RunList{}, server.PeriodList{}, server.Verifications{}, server.PriceBookText{},
+	server.AlertList{}, server.ClusterList{}, server.Imported{}, server.RunList{}, server.PeriodList{}, server.Verifications{}, server.PriceBookText{},
 	views.FleetMap{}, views.NodeHistory{}, views.Matches{}, views.Sources{}, views.ProbeList{}, views.StepMap{},
 }
 

@@ -30,6 +30,8 @@ type Matches = views_Matches;
 
 type FindingPage = ledger_FindingList;
 type Finding = ledger_Finding;
+type AlertList = server_AlertList;
+type Alert = alert_Alert;
 type Loss = ledger_Loss;
 type DamageList = ledger_NodeList;
 type Damage = Omit<ledger_GPUDamage, "gpu">;

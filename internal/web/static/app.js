@@ -40,7 +40,7 @@ const subject = () => JSON.stringify([pageName(), param("tab"), param("node"), p
 
 function Page() {
   const page = pages.find(({ name }) => name === pageName());
-  const [error] = useErrorBoundary(reportError);
+  const [error] = useErrorBoundary((cause) => reportError(cause));
   useLayoutEffect(() => {
     document.title = [param("node") || param("job") || param("run"), page?.title, "gputally"].filter(Boolean).join(" · ");
     scrollTo(0, 0);

@@ -37,7 +37,7 @@ export function colour(name) {
 /** The name of the colour of the nth of some things that have no order. @param {number} n */
 export const kind = (n) => `kind-${n % 8}`;
 
-/** @typedef {{fill: string | CanvasPattern, ink: string}} Paint a background, and text that can be read on it */
+/** @typedef {{fill: string | CanvasPattern, ink: string, framed?: boolean}} Paint a background, and text that can be read on it */
 
 /** @param {number[]} rgb @returns {Paint} */
 function paintOf([r, g, b]) {

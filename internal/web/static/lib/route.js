@@ -70,8 +70,8 @@ export function go(address) {
 export function followLinks() {
   addEventListener("popstate", () => update());
   document.addEventListener("click", (event) => {
-    const address = event.target instanceof Element && event.target.closest("a")?.getAttribute("href");
-    if (address && address.startsWith("?") && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
+    const address = event.target instanceof Element ? event.target.closest("a")?.getAttribute("href") : null;
+    if (address?.startsWith("?") && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
       event.preventDefault();
       go(address);
     }

@@ -60,7 +60,9 @@ export function span(seconds) {
 
 /** @param {string | number} part @param {string | number} whole */
 export function percent(part, whole) {
-  return Number(whole) > 0 ? `${((100 * Number(part)) / Number(whole)).toFixed(1)}%` : "–";
+  if (!(Number(whole) > 0)) return "–";
+  const share = (100 * Number(part)) / Number(whole);
+  return share > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
 }
 
 /** A measurement, which need not be exact. @param {number | null | undefined} value @param {string} [unit] */

@@ -3,12 +3,13 @@ import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, to, toJob, toJobs } from "../lib/route.js";
 import { mayWrite, seesAll } from "../lib/session.js";
-import { count, grouped, instant, span } from "../lib/spell.js";
+import { count, grouped, instant, span, title } from "../lib/spell.js";
 import { Reviewer, reviewed } from "../parts/finding-list.js";
 import { badge, Card, Choice, choiceOf, Empty, Heading, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 
 const limit = 25;
+const day = 86_400_000;
 const states = { "": "All", firing: "Firing", pending: "Pending", resolved: "Resolved" };
 
 /** @type {Record<string, "bad" | "warn">} */
@@ -20,13 +21,18 @@ const freshness = { on: ["events", "verdict"], least: 5000, most: 10_000 };
 export function Alerts() {
   /** @type {Answer<AlertList>} */
   const answer = useAnswer("alerts", { state: choiceOf("state", states), ...page(limit) }, freshness);
-  return html`<${Heading} question="What needs someone now?" answer=${answer.data && summary(answer.data)} note="As of now. The time range does not apply." />
-    ${when(answer, (list) => html`<div class="columns aside"><${List} list=${list} /><${Rules} rules=${list.rules} /></div><${Warnings} warnings=${list.warnings} />`)}`;
+  /** @type {Answer<AlertList>} */
+  const { data: firing } = useAnswer("alerts", { state: "firing", limit: 1 }, freshness);
+  /** @param {AlertList} list */
+  const draw = (list) => html`<div class=${seesAll() && "columns aside"}>
+      <${List} list=${list} />${seesAll() && html`<div class="rows"><${Rules} rules=${list.rules} /><${Receivers} receivers=${list.receivers} /></div>`}
+    </div>
+    <${Warnings} warnings=${list.warnings} />`;
+  return html`<${Heading} question="What needs someone now?" answer=${firing && summary(firing)} note="Rules over the live data. The time range does not apply." />${when(answer, draw)}`;
 }
 
-/** @param {AlertList} list */
-function summary({ rules }) {
-  const firing = rules.reduce((total, rule) => total + rule.firing, 0);
+/** @param {AlertList} firing */
+function summary({ alert_count: firing, rules }) {
   const broken = rules.filter((rule) => rule.error).length;
   const doubt = broken > 0 ? ` ${count(broken, "rule")} could not be checked.` : "";
   return (firing === 0 ? "No alert is firing." : `${count(firing, "alert")} ${firing === 1 ? "is" : "are"} firing.`) + doubt;
@@ -34,7 +40,7 @@ function summary({ rules }) {
 
 /** @param {{list: AlertList}} props */
 function List({ list: { alerts, alert_count: all } }) {
-  return html`<${Card} title=${count(all, "alert")} actions=${html`<${Choice} label="State" name="state" choices=${states} />`}>
+  return html`<${Card} title=${count(all, "alert")} note="Muting an alert's finding silences it." actions=${html`<${Choice} label="State" name="state" choices=${states} />`}>
     <div class="findings">${alerts.map((alert) => html`<${AlertRow} key=${alert.id} alert=${alert} />`)}</div>
     ${all === 0 && html`<${Empty} title="Nothing here">Rules are checked all the time. Add your own, and where to send them, under <code>alerts</code> in the server's configuration.<//>`}
     <${Pager} count=${all} limit=${limit} />
@@ -48,7 +54,7 @@ function AlertRow({ alert }) {
   const lasted = span(Math.max(0, (alert.resolved_at ? Date.parse(alert.resolved_at) : Date.now()) - Date.parse(alert.since)) / 1000);
   return html`<details onToggle=${() => setOpen(true)}>
     <summary class="finding">
-      <span class="labels"><b>${alert.rule}</b> <span class="quiet">${alert.account}</span> ${badge(alert.state === "firing" ? alert.severity : alert.state, tone)}</span>
+      <span class="labels"><b>${title(alert.rule)}</b> <span class="quiet">${alert.account}</span> ${badge(alert.state === "firing" ? alert.severity : alert.state, tone)}</span>
       <span class="says">${alert.summary}</span>
       <span class="figure"><b>${lasted}</b><span class="quiet">from ${instant(alert.since).slice(5, 16)}</span></span>
     </summary>
@@ -57,8 +63,10 @@ function AlertRow({ alert }) {
 }
 
 /** @param {{alert: Alert}} props */
-function Details({ alert: { description, labels, account, finding: id, since } }) {
-  const window = during({ from: since });
+function Details({ alert }) {
+  const { description, labels, account, finding: id, since } = alert;
+  // A finding may have ended by the time that its alert began.
+  const window = during({ from: new Date(Date.parse(since) - day).toJSON() });
   /** @type {Answer<FindingPage>} */
   const answer = useAnswer(id && "findings", { ...window, id, status: "all" });
   const finding = answer.data?.findings[0];
@@ -67,6 +75,7 @@ function Details({ alert: { description, labels, account, finding: id, since } }
     labels.job && [`job ${labels.job}`, toJob(labels.job, labels.cluster)],
     labels.run && [`run ${labels.run}`, to("runs", { run: labels.run })],
     labels.node && seesAll() && [`node ${labels.node}`, to("fleet", { node: labels.node })],
+    account && alert.rule === "budget" && ["budgets", to("costs", { tab: "budgets" })],
     account && [`account ${account}`, toJobs({ account })],
   ];
   return html`<div class="rows evidence">
@@ -80,7 +89,29 @@ function Details({ alert: { description, labels, account, finding: id, since } }
 /** @param {{rules: AlertList["rules"]}} props */
 function Rules({ rules }) {
   return html`<${Card} title="Rules">${table("Rules", rules, [
-    ["Name", (rule) => html`${rule.name}${!rule.builtin && html` ${badge("yours")}`}${rule.error && html`<div class="failed">${rule.error}</div>`}`, "wraps"],
+    [
+      "Name",
+      (rule) =>
+        html`${title(rule.name)}${!rule.builtin && html` ${badge("yours")}`}${rule.error && html`<div class="failed">${rule.error}</div>`}`,
+      "wraps",
+    ],
     ["Firing", (rule) => (rule.error ? null : rule.firing > 0 ? html`<b>${grouped(rule.firing)}</b>` : "0"), "figure"],
   ])}<//>`;
+}
+
+/** @param {{receivers: AlertList["receivers"]}} props */
+function Receivers({ receivers }) {
+  const none = html`<p class="quiet">Nobody is told. Add a receiver under <code>alerts</code> in the server's configuration.</p>`;
+  return html`<${Card} title="Sent to">${
+    receivers.length === 0
+      ? none
+      : table("Receivers", receivers, [
+          [
+            "Name",
+            ({ name, type, error }) => html`${name} <span class="quiet">${type}</span>${error && html`<div class="failed">${error}</div>`}`,
+            "wraps",
+          ],
+          ["Unsent", ({ waiting }) => grouped(waiting), "figure"],
+        ])
+  }<//>`;
 }

@@ -16,7 +16,7 @@ const states = { within: ["on track", "good"], at_risk: ["at risk", "warn"], exc
 const lines = [
   { name: "Spent", tone: "active" },
   { name: "Forecast", tone: "active", dashed: true },
-  { name: "Budget", tone: "hung", dashed: true },
+  { name: "Budget", tone: "wasted", dashed: true },
 ];
 
 export function Budgets() {
@@ -40,9 +40,13 @@ function summary({ budgets }) {
   const [first] = soon.toSorted((a, b) => Date.parse(a.runs_out ?? "") - Date.parse(b.runs_out ?? ""));
   const sentences = [
     over.length > 0 && `${over.length > 3 ? count(over.length, "account") : names} ${over.length === 1 ? "has" : "have"} already.`,
-    first && `At this rate, ${first.account} runs out on ${first.runs_out?.slice(0, 10)}${soon.length > 1 ? `, and ${soon.length - 1} more later` : ""}.`,
+    first &&
+      `At this rate, ${first.account} runs out on ${first.runs_out?.slice(0, 10)}${soon.length > 1 ? `, and ${soon.length - 1} more later` : ""}.`,
   ];
-  return sentences.filter(Boolean).join(" ") || (budgets.some(({ state }) => state === "within") ? "Nobody, at this rate." : "There is nothing to go by.");
+  return (
+    sentences.filter(Boolean).join(" ") ||
+    (budgets.some(({ state }) => state === "within") ? "Nobody, at this rate." : "There is nothing to go by.")
+  );
 }
 
 /** @param {{list: BudgetList}} props */
@@ -90,10 +94,23 @@ function seriesOf({ spent, forecast, budget }, dates, days, now) {
   const upTo = (date) => sum(days.flatMap(({ key, cost }) => (cost !== null && (key.day ?? "") <= date ? cost : [])));
   // Days are rounded on their own, so the budget's own figure ends the line.
   const totals = past.map((date, i) => (i === today ? (spent ?? "0") : upTo(date)));
-  const ahead = dates.map((_, i) => (i < today || today === last ? null : Number(spent) + ((Number(forecast) - Number(spent)) * (i - today)) / (last - today)));
+  const ahead = dates.map((_, i) =>
+    i < today || today === last ? null : Number(spent) + ((Number(forecast) - Number(spent)) * (i - today)) / (last - today),
+  );
   return [
-    { ...lines[0], values: dates.map((_, i) => (i <= today ? Number(totals[i]) : null)), texts: totals.map(grouped), sparse: true, filled: true },
-    { ...lines[1], values: ahead, texts: ahead.map((value, i) => (i === last ? money(forecast) : `about ${grouped(Math.round(value ?? 0))}`)), sparse: true },
+    {
+      ...lines[0],
+      values: dates.map((_, i) => (i <= today ? Number(totals[i]) : null)),
+      texts: totals.map(grouped),
+      sparse: true,
+      filled: true,
+    },
+    {
+      ...lines[1],
+      values: ahead,
+      texts: ahead.map((value, i) => (i === last ? money(forecast) : `about ${grouped(Math.round(value ?? 0))}`)),
+      sparse: true,
+    },
     { ...lines[2], values: dates.map(() => Number(budget)), texts: dates.map(() => grouped(budget)) },
   ];
 }

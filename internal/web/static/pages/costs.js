@@ -4,6 +4,7 @@ import { html } from "../lib/html.js";
 import { go, here, narrowed, param, selection, toJob, toJobs } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, money, rounded, span, title, windowOf } from "../lib/spell.js";
+import { Adjustments } from "../parts/adjustments.js";
 import { Legend, Stack } from "../parts/bars.js";
 import { Filters, groupings } from "../parts/filters.js";
 import { Action, badge, Card, changed, Heading, known, link, Stats, Tabs, Warnings, when } from "../parts/layout.js";
@@ -13,7 +14,6 @@ import { Trend } from "../parts/trend.js";
 import { Budgets } from "./budgets.js";
 import { NoJobs } from "./jobs.js";
 import { Periods } from "./periods.js";
-import { Adjustments } from "../parts/adjustments.js";
 import { Prices } from "./prices.js";
 
 const limit = 100;

@@ -84,7 +84,7 @@ function Rows({ result: { columns, types, rows } }) {
 /** Lines if a column is a time, with one for each value of a text column; otherwise columns. @param {{result: Result}} props */
 function ResultChart({ result: { columns, types, rows } }) {
   const time = types.findIndex(isTime);
-  const text = types.findIndex((type) => type === "VARCHAR");
+  const text = types.indexOf("VARCHAR");
   const across = time >= 0 ? time : Math.max(text, 0);
   const figures = [...types.keys()].filter((i) => i !== across && isNumber(types[i])).slice(0, maxLines);
   if (figures.length === 0 || rows.length < 2) return null;

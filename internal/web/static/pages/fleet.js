@@ -2,9 +2,9 @@ import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, go, here, param, to, toJobs } from "../lib/route.js";
 import { count, grouped, instant, listed, money } from "../lib/spell.js";
+import { Holders, Troubles } from "../parts/fleet-lists.js";
 import { colourings, FleetMap } from "../parts/fleet-map.js";
 import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, Tabs, when } from "../parts/layout.js";
-import { Holders, Troubles } from "../parts/fleet-lists.js";
 import { Probes } from "../parts/probes.js";
 import { Pager, page } from "../parts/table.js";
 import { DamagePage } from "./hardware.js";
@@ -32,7 +32,11 @@ function summary({ gpus, active, hung, held_idle: idle, unknown, faulty }) {
   if (unknown === gpus) return `None of the ${count(gpus, "GPU")} reports, so what they do is unknown.`;
   /** @param {number} n @param {string} one @param {string} more */
   const some = (n, one, more) => (n > 0 ? [`${grouped(n)} ${n === 1 ? one : more}`] : []);
-  const troubles = [...some(hung, "is hung", "are hung"), ...some(idle, "is held but idle", "are held but idle"), ...some(faulty, "has a fault", "have a fault")];
+  const troubles = [
+    ...some(hung, "is hung", "are hung"),
+    ...some(idle, "is held but idle", "are held but idle"),
+    ...some(faulty, "has a fault", "have a fault"),
+  ];
   return `${grouped(active - hung)} of ${count(gpus, "GPU")} ${gpus === 1 ? "is" : "are"} working.${troubles.length > 0 ? ` ${listed(troubles)}.` : ""}`;
 }
 
@@ -49,7 +53,7 @@ function Now({ fleet }) {
   const running = toJobs({ state: "running", ...(param("pool") && { pool: param("pool") }) });
   const stats = [
     { name: "Working", value: seen(total.active - total.hung), href: running, note: reports && `of ${grouped(total.held)} held` },
-{ name: "Hung", value: seen(total.hung), href: to("runs"), note: "though they look busy" },
+    { name: "Hung", value: seen(total.hung), href: to("runs"), note: "though they look busy" },
     {
       name: "Held but idle",
       value: seen(total.held_idle),

@@ -4,8 +4,8 @@ import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { paramsNamed, to, toJob, windowParams } from "../lib/route.js";
 import { count, grouped, hours, money, windowOf } from "../lib/spell.js";
-import { lossOf } from "../parts/finding-list.js";
 import { meter } from "../parts/bars.js";
+import { lossOf } from "../parts/finding-list.js";
 import { gpuName } from "../parts/history.js";
 import { badge, Card, Command, Empty, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
@@ -33,7 +33,7 @@ const damageColumns = (currency) => [
     "Faults",
     (d) =>
       html`${d.fault_names.slice(0, 3).join(", ") || (d.repeats ? "" : "–")} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`,
-"wraps",
+    "wraps",
   ],
   ["Killed", (d) => jobLinks(d.jobs_killed), "wraps"],
   ["Slowed", (d) => jobLinks(d.jobs_slowed), "wraps"],
@@ -57,7 +57,7 @@ export function DamagePage() {
     return html`<${Card} title="Hardware by damage" note="Faults of users' own code do not count. Choose a node for the command that drains it.">
         ${table("Hardware by damage", nodes.filter(didHarm), [
           ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
-          ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "hung"), "bar slim"],
+          ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "wasted"), "bar slim"],
           ...damageColumns(currency),
           ["What to do", (n) => n.advice ?? "Watch it.", "prose"],
         ])}

@@ -4,8 +4,8 @@ import { during, param, paramsNamed, to, toJobs } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
 import { clock, count, hours, listed, money, ranges, rounded, span, sum, title } from "../lib/spell.js";
 import { Legend, painted, share } from "../parts/bars.js";
-import { JobGPUs, JobLogs } from "../parts/job-telemetry.js";
 import { FindingList, kindName } from "../parts/finding-list.js";
+import { JobGPUs, JobLogs } from "../parts/job-telemetry.js";
 import { badge, Card, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
 import { heldParts } from "../parts/split.js";
 import { table } from "../parts/table.js";
@@ -38,7 +38,8 @@ export function stateBadge(state) {
 }
 
 /** @param {Attempt} attempt */
-export const gpusOf = ({ gpus }) => gpus.map(({ count, model, slice }) => [count, model && "×", model, slice].filter(Boolean).join(" ")).join(" + ");
+export const gpusOf = ({ gpus }) =>
+  gpus.map(({ count, model, slice }) => [count, model && "×", model, slice].filter(Boolean).join(" ")).join(" + ");
 
 /** @param {{id: string}} props */
 export function JobPage({ id }) {
@@ -65,9 +66,7 @@ export function JobPage({ id }) {
 /** @param {Timeline} job */
 function summary({ seconds }) {
   const spent = Object.entries(seconds).sort(([, a], [, b]) => Number(b) - Number(a));
-  return spent.length === 0
-    ? "No time has passed."
-    : `It spent ${listed(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
+  return spent.length === 0 ? "No time has passed." : `It spent ${listed(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
 }
 
 /** @param {{job: Timeline}} props */
@@ -96,8 +95,20 @@ function Life({ job, currency }) {
   const stats = [
     { name: "Cost", value: money(job.cost), unit: currency },
     { name: "Held", value: hours(job.gpu_seconds), unit: "GPU-hours" },
-    { name: "GPUs", value: sum(latest.gpus.map(({ count }) => count)), note: latest.gpus.flatMap(({ model, slice }) => [model, slice]).filter(Boolean).join(", ") },
-    !!found?.findings.length && { name: "Lost", value: money(found.total.cost), unit: currency, note: `${hours(found.total.gpu_seconds)} GPU-hours` },
+    {
+      name: "GPUs",
+      value: sum(latest.gpus.map(({ count }) => count)),
+      note: latest.gpus
+        .flatMap(({ model, slice }) => [model, slice])
+        .filter(Boolean)
+        .join(", "),
+    },
+    !!found?.findings.length && {
+      name: "Lost",
+      value: money(found.total.cost),
+      unit: currency,
+      note: `${hours(found.total.gpu_seconds)} GPU-hours`,
+    },
     { name: "Attempts or pods", value: attempts.length },
     { name: "Energy", value: statement?.total.energy_kwh && rounded(statement.total.energy_kwh, 1), unit: "kWh" },
   ];
@@ -118,7 +129,9 @@ function Lanes({ job: { phases, seconds }, attempts, findings }) {
   function piece(name, from, to) {
     const ms = from ? Date.parse(to ?? last) - Date.parse(from) : 0;
     const place = { left: share(Date.parse(from ?? first) - start, length), width: share(ms, length) };
-    return ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name] ?? "hung"), ...place }}></span>`;
+    return (
+      ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name] ?? "wasted"), ...place }}></span>`
+    );
   }
   return html`<div class="lanes">
       <span><b>The job</b></span><div class="lane">${phases.map((phase) => piece(phase.name, phase.from, phase.to))}</div>

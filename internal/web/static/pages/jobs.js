@@ -34,6 +34,8 @@ function summary({ total, currency }) {
   const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
   const median = total.wait.median_seconds;
   const wait = median === null ? "" : ` Half started ${Number(median) < 1 ? "at once" : `within ${span(median)}`}.`;
+  if (total.jobs === 0 && total.never_started_jobs > 0)
+    return `${count(total.never_started_jobs, "job")} asked for GPUs, and got none so far.`;
   return total.jobs === 0
     ? "No job held a GPU."
     : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
@@ -64,7 +66,11 @@ function List({ list }) {
         ["Name", (job) => job.name ?? "–"],
         ["Account", (job) => narrowing("account", job.account), "subtle"],
         ["User", (job) => narrowing("user", job.user), "subtle"],
-        ["State", (job) => html`${stateBadge(job.state)}${job.attempts.length > 1 && html` <span class="quiet" title="Attempts or pods">×${job.attempts.length}</span>`}`],
+        [
+          "State",
+          (job) =>
+            html`${stateBadge(job.state)}${job.attempts.length > 1 && html` <span class="quiet" title="Attempts or pods">×${job.attempts.length}</span>`}`,
+        ],
         ["GPUs", (job) => gpusOf(latest(job)), "faint"],
         ["Started", (job) => clock(job.attempts[0].start).slice(0, 16), "faint"],
         ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), "figure"],

@@ -17,7 +17,9 @@ export function Periods() {
   const closed = useAnswer(seesAll() ? "periods" : null);
   /** @type {Answer<InvoiceList>} */
   const invoices = useAnswer("invoices", { month: param("month"), ...page(invoicesPerPage) });
-  const answer = seesAll() ? closed.data && summary(closed.data) : invoices.data && `${invoices.data.period} is ${invoices.data.closed ? "closed" : "still open"}.`;
+  const answer = seesAll()
+    ? closed.data && summary(closed.data)
+    : invoices.data && `${invoices.data.period} is ${invoices.data.closed ? "closed" : "still open"}.`;
   return html`<${Heading} question="What has been billed for good?" answer=${answer} />
     ${seesAll() && when(closed, (list) => html`<${Closed} list=${list} chosen=${invoices.data?.period} />`)}
     ${when(invoices, (list) => html`<${Invoices} list=${list} next=${closed.data?.next} />`)}`;
@@ -70,7 +72,8 @@ function Invoices({ list, next }) {
   const { period, currency, invoices, closed } = list;
   if (list.invoice_count === 0) return html`<${Empty} title="Nothing to bill in ${period}">Choose another month at the top.<//>`;
   /** @param {string} format @param {string} [account] */
-  const save = (format, account) => () => download(`${account ?? "invoices"}-${period}.${format}`, "invoices", { month: period, format, account });
+  const save = (format, account) => () =>
+    download(`${account ?? "invoices"}-${period}.${format}`, "invoices", { month: period, format, account });
   /** @param {billing_Invoice} invoice @param {string} text */
   const jobs = ({ account }, text) => link(jobsOf(period, { tz: list.zone, where: `account=${account ?? ""}` }), text);
   const actions = html`<span class="quiet">Download</span><${Action} run=${save("csv")}>CSV<//><${Action} run=${save("html")}>HTML<//>`;
@@ -81,8 +84,16 @@ function Invoices({ list, next }) {
         ["Account", (invoice) => jobs(invoice, invoice.account ?? "(none)")],
         ["Models", ({ lines }) => lines.map(({ model }) => model ?? "unknown").join(", ") || "–"],
         ["GPU-hours", (invoice) => jobs(invoice, hours(sum(invoice.lines.map((line) => line.gpu_seconds)))), "figure"],
-        ["Usage", (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"), "figure"],
-        ["Adjustments", ({ adjustments }) => (adjustments.length > 0 ? signed(sum(adjustments.map(({ amount }) => amount))) : "–"), "figure"],
+        [
+          "Usage",
+          (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),
+          "figure",
+        ],
+        [
+          "Adjustments",
+          ({ adjustments }) => (adjustments.length > 0 ? signed(sum(adjustments.map(({ amount }) => amount))) : "–"),
+          "figure",
+        ],
         [`Due ${currency ?? ""}`, ({ due }) => (due ? html`<b>${money(due)}</b>` : "unpriced"), "figure"],
         ["Invoice", ({ account }) => account && html`<${Action} look="small" run=${save("html", account)}>HTML<//>`, "figure"],
       ])}

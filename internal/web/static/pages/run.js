@@ -5,8 +5,8 @@ import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
 import { Legend, Stack } from "../parts/bars.js";
 import { badge, Card, changed, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
-import { PhaseBreakdown, StepTimes, unitOf } from "../parts/step-phases.js";
 import { StepHeatMap, zoomKeys } from "../parts/step-map.js";
+import { PhaseBreakdown, StepTimes, unitOf } from "../parts/step-phases.js";
 import { table } from "../parts/table.js";
 
 /** @type {Record<string, string>} */
@@ -42,7 +42,10 @@ function useRun(name, zoom) {
   /** @type {Answer<Run>} */
   const report = useAnswer(name ? `runs/${encodeURIComponent(name)}` : null, paramsNamed(["tz", "rate"]), fresh.history);
   const freshness = report.data?.state === "running" ? fresh.history : fresh.never;
-  return { report, steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...focusOf(report.data), ...zoom }, freshness) };
+  return {
+    report,
+    steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...focusOf(report.data), ...zoom }, freshness),
+  };
 }
 
 /** @param {{name: string}} props */
@@ -78,7 +81,14 @@ function figures(run) {
   const [lasting, [unit, ms]] = [run.slowdown_while_it_lasted, unitOf(run.step_ms)];
   const href = run.job ? toJob(run.job) : undefined;
   return [
-    { name: "Slowdown", value: reading(run.slowdown, "x", 2), note: lasting !== null && run.slowdown !== null && lasting - run.slowdown >= 0.01 ? `and ${reading(lasting, "x", 2)} at the time` : "over a run with nothing wrong" },
+    {
+      name: "Slowdown",
+      value: reading(run.slowdown, "x", 2),
+      note:
+        lasting !== null && run.slowdown !== null && lasting - run.slowdown >= 0.01
+          ? `and ${reading(lasting, "x", 2)} at the time`
+          : "over a run with nothing wrong",
+    },
     {
       name: "Lost to it",
       value: isTroubled(run) ? money(run.cost) : "–",
@@ -118,7 +128,7 @@ function Alone({ run, steps }) {
       <div class="rows fill"><${Causes} run=${run} /><${Goodput} run=${run} /></div>
       ${map?.typical && html`<${Card} title="Where a step goes" note="The mean of steps ${map.focus_first_step} to ${map.focus_last_step}"><${PhaseBreakdown} map=${map} /><//>`}
     </div>
-    <div class=${map?.typical && "columns wide-first"}>${map?.typical && html`<${StepTimes} map=${map} />`}<${Communication} run=${run} /></div>
+    <div class="columns">${map?.typical && html`<${StepTimes} map=${map} />`}<${Communication} run=${run} /></div>
     <${Warnings} warnings=${run.warnings} />`;
 }
 
@@ -149,7 +159,7 @@ function Stacks({ run }) {
 const goodputTones = {
   productive: "useful",
   starting: "starting",
-  input_stall: "kind-3",
+  input_stall: "kind-5",
   straggler_wait: "idle",
   network: "kind-7",
   checkpoint: "kind-0",
@@ -164,7 +174,12 @@ function Goodput({ run: { goodput } }) {
   if (!goodput) return html`<${Card} title="Goodput"><p class="quiet">Unknown: the run has finished no step.</p><//>`;
   const seconds = new Map(Object.entries(goodput));
   const parts = Object.entries(goodputTones)
-    .map(([name, tone]) => ({ name: title(name), tone, size: Number(seconds.get(name)), text: percent(seconds.get(name) ?? 0, goodput.total) }))
+    .map(([name, tone]) => ({
+      name: title(name),
+      tone,
+      size: Number(seconds.get(name)),
+      text: percent(seconds.get(name) ?? 0, goodput.total),
+    }))
     .filter((part) => part.size > 0);
   return html`<${Card} title="Goodput" note="Of ${hours(goodput.total)} GPU-hours"><${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} /><//>`;
 }
@@ -201,11 +216,12 @@ function difference(a, b) {
 
 /** Both are drawn to the same scales. @param {{runs: Run[], steps: Answer<StepMap>[]}} props */
 function SideBySide({ runs, steps }) {
+  const [unit, ms] = unitOf(runs[0].step_ms);
   const maps = steps.flatMap(({ data }) => data ?? []);
   /** @type {[string, (run: Run) => Children][]} */
   const facts = [
     ["Verdict", (run) => html`${verdictBadge(run)} ${run.summary}`],
-    ["Step", (run) => reading(run.step_ms, " ms")],
+    ["Step", (run) => reading(run.step_ms && run.step_ms / ms, ` ${unit}`, 1)],
     ["Slowdown", (run) => reading(run.slowdown, "x", 2)],
     ["Ranks", (run) => grouped(run.ranks)],
     ["Tokens a second", (run) => reading(run.tokens_per_second)],

@@ -2,10 +2,10 @@ import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { param, to, toJob } from "../lib/route.js";
 import { count, grouped, instant, money, percent, reading } from "../lib/spell.js";
+import { commands } from "../parts/commands.js";
 import { Card, Command, Empty, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { isTroubled, RunPage, verdictBadge } from "./run.js";
-import { commands } from "../parts/commands.js";
 
 const limit = 50;
 

@@ -28,7 +28,11 @@ export function Adjustments({ period, adjustments, currency }) {
       ["Kind", ({ kind }) => badge(title(kind).toLowerCase())],
       ["Corrects", corrected],
       ["Why", ({ reason, by }) => html`${reason} <span class="quiet">by ${by}</span>`, "prose"],
-      ["GPU-hours", ({ gpu_seconds: seconds }) => (seconds === null ? "–" : (seconds.startsWith("-") ? "−" : "+") + hours(seconds.replace("-", ""))), "figure"],
+      [
+        "GPU-hours",
+        ({ gpu_seconds: seconds }) => (seconds === null ? "–" : (seconds.startsWith("-") ? "−" : "+") + hours(seconds.replace("-", ""))),
+        "figure",
+      ],
       [currency ?? "Amount", ({ amount }) => signed(amount), "figure"],
     ])}
     <${Pager} count=${adjustments.length} limit=${limit} name="adjustments" />

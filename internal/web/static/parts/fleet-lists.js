@@ -15,16 +15,21 @@ const troubles = { fault: ["fault", "bad"], hung: ["hung", "bad"], idle: ["held 
 
 /** @param {Tenant[]} holders */
 export function holderLinks(holders) {
-  return holders.map(({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`);
+  return holders.map(
+    ({ name, job, account }, i) => html`${i > 0 && ", "}${job ? link(toJob(job), name) : name}${account && ` (${account})`}`,
+  );
 }
 
 /** @param {{fleet: Fleet}} props */
 export function Troubles({ fleet }) {
   const all = fleet.nodes.flatMap((node) =>
-    [...Map.groupBy(node.state.keys(), (gpu) => troubleOf(fleet, node, gpu))].flatMap(([trouble, gpus]) => (trouble ? { node, trouble, gpus } : [])),
+    [...Map.groupBy(node.state.keys(), (gpu) => troubleOf(fleet, node, gpu))].flatMap(([trouble, gpus]) =>
+      trouble ? { node, trouble, gpus } : [],
+    ),
   );
   const rows = Object.keys(troubles).flatMap((trouble) => all.filter((row) => row.trouble === trouble));
-  if (rows.length === 0) return html`<${Card} title="Needs a look"><p class="quiet">Nothing. Every GPU reports, and none is faulty, hung or held idle.</p><//>`;
+  if (rows.length === 0)
+    return html`<${Card} title="Needs a look"><p class="quiet">Nothing. Every GPU reports, and none is faulty, hung or held idle.</p><//>`;
   /** @param {(typeof rows)[0]} row */
   const holders = ({ node, gpus }) => [...new Set(gpus.flatMap((gpu) => fleet.holders[node.holder[gpu] ?? -1] ?? []))];
   return html`<${Card} title="Needs a look">
@@ -41,7 +46,7 @@ export function Troubles({ fleet }) {
 const uses = [
   { name: "Working", tone: "active", trouble: null },
   { name: "Idle", tone: "idle", trouble: "idle" },
-  { name: "Hung", tone: "wasted", trouble: "hung" },
+  { name: "Hung", tone: "hung", trouble: "hung" },
   { name: "Faulty", tone: "lost", trouble: "fault" },
   { name: "Unknown", tone: "unknown", trouble: "silent" },
 ];
@@ -49,7 +54,9 @@ const uses = [
 /** @param {{fleet: Fleet}} props */
 export function Holders({ fleet }) {
   const held = fleet.nodes.flatMap((node) =>
-    node.holder.flatMap((place, gpu) => (place === null ? [] : { holder: fleet.holders[place], trouble: troubleOf(fleet, node, gpu), busy: node.utilization_percent[gpu] })),
+    node.holder.flatMap((place, gpu) =>
+      place === null ? [] : { holder: fleet.holders[place], trouble: troubleOf(fleet, node, gpu), busy: node.utilization_percent[gpu] },
+    ),
   );
   const rows = [...Map.groupBy(held, ({ holder }) => holder.account ?? holder.name).values()].sort((a, b) => b.length - a.length);
   if (rows.length === 0) return html`<${Card} title="Held now"><p class="quiet">No GPU is known to be held.</p><//>`;

@@ -30,7 +30,7 @@ export const colourings = {
 
 const unknown = { name: "Unknown", tone: "unknown" };
 const heldIdle = { name: "Held but idle", tone: "idle" };
-const hung = { name: "Busy but hung", tone: "wasted" };
+const hung = { name: "Busy but hung", tone: "hung" };
 const free = { name: "Free", tone: "unallocated" };
 const faultKey = html`<li><span class="mark">✕</span>Fault</li>`;
 
@@ -48,7 +48,7 @@ const isFaulty = ({ node, gpu }) => node.faults[gpu] > 0 || node.state[gpu] === 
 
 /** Lets wasted GPUs stand out of another colouring. @param {Fleet} fleet @param {Colouring["paint"]} otherwise @returns {Colouring["paint"]} */
 function wasteFirst(fleet, otherwise) {
-  const paints = new Map(Object.entries({ idle: solid(heldIdle.tone), hung: solid(hung.tone) }));
+  const paints = new Map(Object.entries({ idle: { ...solid(heldIdle.tone), framed: true }, hung: { ...solid(hung.tone), framed: true } }));
   return (node, gpu) => paints.get(troubleOf(fleet, node, gpu) ?? "") ?? otherwise(node, gpu);
 }
 
@@ -78,7 +78,10 @@ const colourers = {
     /** @type {Record<string, Paint>} */
     const paints = { active: solid("active"), idle: solid(free.tone) };
     const parts = [{ name: "Working", tone: "active" }, heldIdle, hung, free, unknown];
-    return { paint: wasteFirst(fleet, (node, gpu) => paints[node.state[gpu]] ?? null), key: html`<${Legend} parts=${parts}>${faultKey}<//>` };
+    return {
+      paint: wasteFirst(fleet, (node, gpu) => paints[node.state[gpu]] ?? null),
+      key: html`<${Legend} parts=${parts}>${faultKey}<//>`,
+    };
   },
   memory: () => byReading("memory_percent", "cool", [0, 100, "%"]),
   temperature: () => byReading("temperature_celsius", "warm", [30, 90, " °C"]),
@@ -135,14 +138,24 @@ function fit(nodes, width) {
     const across = Math.max(Math.min(largest, cellsAcross) * pitch + gap, named ? 104 : 0);
     const down = Math.ceil(largest / cellsAcross) * pitch + top + (named ? 8 : 1);
     const columns = Math.max(1, Math.floor((width + gap) / across));
-    return { pitch, top, across, down, columns, fits: across - gap <= width, height: (named ? 34 : 30) + Math.ceil(nodes.length / columns) * down };
+    return {
+      pitch,
+      top,
+      across,
+      down,
+      columns,
+      fits: across - gap <= width,
+      height: (named ? 34 : 30) + Math.ceil(nodes.length / columns) * down,
+    };
   }
   /** @param {number} size */
   const fits = (size) =>
     pools.every((pool) => grid(size, pool).fits) && pools.reduce((sum, pool) => sum + grid(size, pool).height, 0) <= wantedHeight;
   const largest = sizes.find(fits) ?? sizes[sizes.length - 1];
   // Cells that are a little smaller may make room for one more node in each row.
-  const size = sizes.find((other) => other >= 0.82 * largest && pools[0] && grid(other, pools[0]).columns > grid(largest, pools[0]).columns) ?? largest;
+  const size =
+    sizes.find((other) => other >= 0.82 * largest && pools[0] && grid(other, pools[0]).columns > grid(largest, pools[0]).columns) ??
+    largest;
 
   /** @type {Cell[]} */
   const cells = [];
@@ -183,10 +196,10 @@ function paint(context, { size, cells, labels }, colours) {
   Object.assign(context, { font: font(size >= 30 ? 12 : 10, 500), textAlign: "center", textBaseline: "middle" });
   const [missing, faulty] = [stripes(context), solid("lost")];
   // Changing the colour is what takes time, so the cells of each are drawn together.
-  for (const [{ fill, ink }, alike] of Map.groupBy(cells, (cell) =>
+  for (const [{ fill, ink, framed }, alike] of Map.groupBy(cells, (cell) =>
     isFaulty(cell) ? faulty : (colours.paint(cell.node, cell.gpu) ?? missing),
   )) {
-    context.fillStyle = fill;
+    Object.assign(context, { fillStyle: fill, strokeStyle: colour("text"), lineWidth: 1.5 });
     for (const { x, y } of alike) {
       if (size < namesFrom) {
         context.fillRect(x, y, size, size);
@@ -194,6 +207,7 @@ function paint(context, { size, cells, labels }, colours) {
         context.beginPath();
         context.roundRect(x, y, size, size, size / 7);
         context.fill();
+        if (framed) context.stroke();
       }
     }
     context.fillStyle = ink;

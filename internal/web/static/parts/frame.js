@@ -68,7 +68,12 @@ export function Frame({ children }) {
 }
 
 function Keys() {
-  const keys = [["/", "Search"], ...shownPages().map((page) => [`g ${page.key}`, page.title]), ["← → ↑ ↓ Enter", "Read a chart or a heat map"], ["?", "This list"]];
+  const keys = [
+    ["/", "Search"],
+    ...shownPages().map((page) => [`g ${page.key}`, page.title]),
+    ["← → ↑ ↓ Enter", "Read a chart or a heat map"],
+    ["?", "This list"],
+  ];
   return html`<div id="keys" popover="auto"><h2>Keys</h2><dl>${keys.map(
     ([pressed, effect]) => html`<dt>${pressed.split(" ").map((key) => html`<kbd>${key}</kbd>`)}</dt><dd>${effect}</dd>`,
   )}</dl></div>`;

@@ -22,7 +22,7 @@ export function gpuName(uuid, gpus) {
 
 /** @param {{history: NodeHistory, gpus: LiveGPU[], chosen?: LiveGPU, charts?: typeof allReadings}} props */
 export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
-  const { times, places } = withGaps(history.times);
+  const { times, places } = withGaps(history);
   const lines = history.gpus
     .map(({ uuid, readings }, n) => {
       const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
@@ -42,14 +42,17 @@ export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
   })}</div><${Legend} parts=${lines} />`;
 }
 
-/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {number[]} given */
-function withGaps(given) {
+/** No reading speaks for longer. */
+const reachSeconds = 900;
+
+/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {NodeHistory} history */
+function withGaps({ times: given, period_seconds: period }) {
   const steps = given.slice(1).map((time, i) => time - given[i]);
   /** Sources differ in pace, so a pause is judged by the steps around it. @param {number} i */
-  function usual(i) {
-    const near = steps.slice(Math.max(i - 3, 0), i + 4).sort((a, b) => a - b);
-    return near[(near.length - 1) >> 1];
+  function pauses(i) {
+    const near = [...steps.slice(Math.max(i - 4, 0), i), ...steps.slice(i + 1, i + 5)];
+    return steps[i] > Math.min(3 * Math.max(period, ...near), period + reachSeconds);
   }
-  const points = given.flatMap((time, i) => [[time, i], ...(steps[i] > 3 * usual(i) ? [[time + usual(i), -1]] : [])]);
+  const points = given.flatMap((time, i) => [[time, i], ...(pauses(i) ? [[time + period, -1]] : [])]);
   return { times: points.map(([time]) => time), places: points.map(([, place]) => place) };
 }

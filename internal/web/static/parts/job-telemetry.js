@@ -18,7 +18,9 @@ function placesOf(attempts) {
     const attempt = attempts.length > 1 ? `, attempt ${i + 1}` : "";
     return given.flatMap(({ nodes: list, ids }) => {
       const hosts = list ?? nodes;
-      return start && start !== end && hosts && !hosts.includes("[") ? hosts.split(",").map((node) => ({ name: node + attempt, node, ids, start, end })) : [];
+      return start && start !== end && hosts && !hosts.includes("[")
+        ? hosts.split(",").map((node) => ({ name: node + attempt, node, ids, start, end }))
+        : [];
     });
   });
 }
@@ -28,7 +30,11 @@ export function JobGPUs({ attempts, parts }) {
   const places = hasSamples() ? placesOf(attempts).slice(0, maxPlaces) : [];
   const place = places.find(({ name }) => name === param("on")) ?? places.at(0);
   /** @type {Answer<NodeHistory>} */
-  const { data: history } = useAnswer(place ? "gpus/history" : null, { node: place?.node, from: place?.start, to: place?.end }, place?.end ? fresh.never : fresh.history);
+  const { data: history } = useAnswer(
+    place ? "gpus/history" : null,
+    { node: place?.node, from: place?.start, to: place?.end },
+    place?.end ? fresh.never : fresh.history,
+  );
   /** @type {Answer<Board>} */
   const { data: board } = useAnswer(place ? "gpus" : null, { node: place?.node }, fresh.never);
   const own = board?.gpus.filter(({ index }) => index !== null && place?.ids?.includes(index)) ?? [];
@@ -59,7 +65,7 @@ export function JobLogs({ job, life }) {
   const mentions = useAnswer(byText ? "logs" : null, { q: job.id, ...life, limit: maxLines }, fresh.history);
   const search = to("explore", { tab: "logs", ...(byText ? { q: job.id } : own), ...during(life) });
   const none = html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`;
-  return html`<${Card} title="Logs" note=${byText ? `The latest lines that mention ${job.id}` : `The latest of ${own.pod}`}
+  return html`<${Card} title="Logs" note=${byText ? `The latest lines that mention ${job.id}` : `The latest lines of ${own.pod}`}
     actions=${html`<a class="button" href=${search}>Search them</a>`}>
     ${when(byText ? mentions : tagged, ({ lines }) => (lines.length > 0 ? html`<${LogLines} lines=${lines} />` : none))}
   <//>`;

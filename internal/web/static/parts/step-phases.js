@@ -66,7 +66,7 @@ export function StepTimes({ map }) {
     .map(({ name, tone }, i) => ({ name, tone, values: columns.map((parts) => parts && parts[i].size / ms) }))
     .filter(({ values }) => values.some(Boolean));
   const names = columns.map((_, x) => String(map.first_step + x * map.steps_per_column));
-  return html`<${Card} title="Step time" note="The mean of all ranks, in ${unit}">
+  return html`<${Card} title="Step time" note="The mean of all ranks, in ${unit === "s" ? "seconds" : "milliseconds"}">
     <${Chart} label="Step time by phase" names=${names} series=${series} unit=" ${unit}" height=${170} />
   <//>`;
 }
