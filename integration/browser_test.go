@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // pageTools runs before a page's own scripts, and outside its content policy.
@@ -168,6 +170,22 @@ func (b *browser) click(selector, text string) {
 func (b *browser) choose(selector, value string) {
 	b.t.Helper()
 	b.eval(`(Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("change", {bubbles: true})), settled())`, selector, value)
+}
+
+// fill types texts over those of some fields, given as pairs of name and text. A last Enter sends the form.
+func (b *browser) fill(pairs ...string) {
+	b.t.Helper()
+	for pair := range slices.Chunk(pairs, 2) {
+		text, sends := strings.CutSuffix(pair[1], kb.Enter)
+		b.eval(`Object.assign([...document.querySelectorAll("main [name=%s]")].find((field) => field.checkVisibility()), {value: %q}).focus()`, pair[0], text)
+		if sends {
+			b.press(kb.Enter)
+		}
+	}
+}
+
+func (b *browser) param(name string) string {
+	return b.eval("new URLSearchParams(location.search).get(%q)", name)
 }
 
 func (b *browser) press(keys string) {

@@ -93,6 +93,15 @@ func TestDashboardFromEmptyToAStatement(t *testing.T) {
 	b.open("page=costs&month=never")
 	b.shows(`"never" is not YYYY-MM`, "Clear the window and filters")
 	b.excuse("status of 400")
+
+	// A page that cannot be drawn says so, and spoils no other.
+	b.eval(`(window.realFetch = fetch, window.fetch = async () => new Response("{}"))`)
+	b.open("page=jobs")
+	b.shows("This page could not be drawn")
+	b.eval("window.fetch = realFetch")
+	b.open("page=costs&month=2026-11")
+	b.shows("GPU statement by account")
+	b.excuse("TypeError", "    at ")
 }
 
 func TestDashboardOnPublicData(t *testing.T) {

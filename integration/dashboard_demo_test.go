@@ -1,0 +1,236 @@
+//go:build integration
+
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/gputally/gputally/internal/alert"
+	"github.com/gputally/gputally/internal/billing"
+	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/words"
+)
+
+// printed returns what a command says of the browser's server.
+func printed[T any](b *browser, args ...string) (answer T) {
+	b.t.Helper()
+	check(b.t, json.Unmarshal([]byte(output(b.t, "", binary, append(args, "--server", b.url, "--format", "json")...)), &answer))
+	return answer
+}
+
+func usd(amount *string) string { return words.Group(*amount) + " USD" }
+
+// The fleet goes on as it is looked at, so figures are compared in last month, which is closed.
+func TestDashboardOnTheDemoFleet(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, "--demo")
+	b := openBrowser(t, url)
+	b.shows("Where did the GPU money go?", "Simulated data", "Live")
+	b.walk(everyPage...)
+	for _, visit := range []func(*browser){
+		visitOverview, visitFleet, visitJobs, visitStraggler, visitHang, visitBudgets, visitPeriods, visitFindings, visitAlerts, visitExplore,
+	} {
+		visit(b)
+	}
+}
+
+func visitOverview(b *browser) {
+	total, found := statement(b.t, "--server", b.url, "--month", "last").Total, printed[ledger.FindingList](b, "findings", "--month", "last")
+	b.open("page=overview&month=last")
+	b.shows("Jobs cost "+usd(total.Cost)+", and "+usd(found.Total.Cost)+" of that was lost", words.Group(total.SplitCost.Idle), words.Group(*total.UnallocatedCost))
+	for _, finding := range found.Findings[:5] {
+		b.shows(finding.Summary + " " + usd(finding.Cost))
+	}
+	// Each level of the picture is the one before, less the steps between them. Each is rounded to a hundredth.
+	const worstLevel = `[...document.querySelectorAll(".waterfall a")].reduce(([left, worst], row) => {
+		const hours = Number(row.children[3].innerText.replace("−", "-").replace(/[,<]/g, ""));
+		return row.matches(".level") ? [hours, Math.max(worst, Math.abs(hours - (left ?? hours)))] : [left + hours, worst];
+	}, [null, 0])[1]`
+	if b.shows("Capacity 100.0%", "Useful work"); b.eval(worstLevel+" < 0.05") != "true" {
+		b.t.Error("the picture is off by", b.eval(worstLevel))
+	}
+	b.click(".waterfall a", "Held by jobs")
+	b.shows(words.Count(total.Jobs, "job")+" held", "which cost "+usd(total.Cost))
+
+	b.open("page=overview&month=last")
+	b.do(chromedp.Focus(".leads"))
+	b.press(kb.ArrowLeft + kb.Enter) // the last day
+	day := statement(b.t, "--server", b.url, "--from", b.param("from"), "--to", b.param("to"))
+	b.shows("Which jobs held the GPUs?", "which cost "+usd(day.Total.Cost))
+}
+
+func visitFleet(b *browser) {
+	b.open("page=fleet")
+	b.shows("of 96 GPUs are working", "hung sim-", "fault sim-")
+	pictures := map[string]bool{}
+	colourings := []string{"State", "Memory", "Temperature", "Power", "Holder", "Activity"}
+	for _, colouring := range colourings {
+		b.click(".segments a", colouring)
+		pictures[b.eval(`document.querySelector("canvas").toDataURL()`)] = true
+	}
+	if len(pictures) != len(colourings) {
+		b.t.Errorf("the heat map has %d looks", len(pictures))
+	}
+	worst := printed[ledger.NodeList](b, "nodes", "--month", "last").Nodes[0]
+	b.open("page=fleet&tab=damage&month=last")
+	b.shows(worst.Node + " cost jobs " + usd(worst.Cost))
+	b.click("tbody a", worst.Node)
+	b.shows("It has cost jobs "+usd(worst.Cost), "Temperature, °C")
+	b.click("tbody a", "GPU 1")
+	b.shows("Faults of GPU 1")
+	b.inspect()
+}
+
+func visitJobs(b *browser) {
+	jobs := printed[ledger.JobList](b, "jobs", "--limit", "0").Jobs
+	requeued := jobs[slices.IndexFunc(jobs, func(job ledger.JobDetail) bool { return len(job.Attempts) > 1 && *job.State == "COMPLETED" })]
+	b.do(chromedp.SendKeys("#search", requeued.ID+kb.Enter))
+	b.click("tbody a", requeued.ID)
+	b.shows("Cost "+usd(requeued.Cost), fmt.Sprint("Attempt ", len(requeued.Attempts)), "What its GPUs did", "[simulated]")
+	b.inspect()
+
+	b.open("page=jobs&month=last")
+	b.click(".segments a", "Failed")
+	b.shows("which cost " + usd(statement(b.t, "--server", b.url, "--month", "last", "--where", "state=failed").Total.Cost))
+	b.open("page=jobs&tab=queues&month=last")
+	for _, queue := range printed[ledger.QueueList](b, "queues", "--month", "last").Queues {
+		b.shows(fmt.Sprint(*queue.Name, " ", words.Group(fmt.Sprint(queue.Wait.Attempts)), " "))
+	}
+}
+
+// finishedRun returns what the command says of a run that is over, and whose culprit is one rank.
+func finishedRun(b *browser, verdict string) diagnose.Standing {
+	runs := ask[server.RunList](b.t, b.url+"/api/v1/runs?limit=1000").Runs
+	i := slices.IndexFunc(runs, func(run *diagnose.Standing) bool {
+		return run.State == "finished" && run.Verdict == verdict && len(run.Culprits) == 1 && run.Attempts == 1 && (verdict != diagnose.Hang || len(run.Stacks) > 1)
+	})
+	if i < 0 {
+		b.t.Fatal("the demo has no run with the verdict", verdict)
+	}
+	return printed[diagnose.Standing](b, "diagnose", runs[i].Run)
+}
+
+func visitStraggler(b *browser) {
+	run := finishedRun(b, diagnose.Rank)
+	b.open("page=runs&run=" + run.Run)
+	b.shows(run.Summary, fmt.Sprintf("Own work Rank %d ", run.Culprits[0]), "Bandwidth", "Productive")
+	b.inspect()
+	// The row whose pixels are furthest from the others' is the culprit's.
+	const darkestRow = `(() => {
+		const canvas = document.querySelector("canvas"), {width, height} = canvas, ranks = %d, [left, top, bottom] = [60, 6, 20];
+		const light = (y) => canvas.getContext("2d").getImageData(left, y, width - left, 1).data.reduce((sum, value) => sum + value);
+		const rows = Array.from({length: ranks}, (_, rank) => light(Math.floor(top + (rank + 0.4) * (height - top - bottom) / ranks)));
+		const usual = rows.toSorted((a, b) => a - b)[ranks >> 1], apart = rows.map((row) => Math.abs(row - usual));
+		return apart.flatMap((distance, rank) => distance > Math.max(...apart) / 3 ? rank : []);
+	})()`
+	if got := b.eval(darkestRow, run.Ranks); got != fmt.Sprint(run.Culprits[0]) {
+		b.t.Errorf("%s: the ranks %s stand out of the heat map, and the culprit is %d", run.Run, got, run.Culprits[0])
+	}
+}
+
+func visitHang(b *browser) {
+	run, other := finishedRun(b, diagnose.Hang), finishedRun(b, diagnose.Rank)
+	b.open("page=runs&run=" + run.Run)
+	b.shows(run.Summary, fmt.Sprintf("Rank %d holds the others up %s", run.Culprits[0], strings.Join(run.Stacks[0].Frames, " ")))
+	b.inspect()
+	b.choose(`[aria-label="Compare with"]`, other.Run)
+	b.shows(run.Summary, other.Summary, "Own work of "+run.Run, "Own work of "+other.Run)
+	b.inspect()
+}
+
+func visitBudgets(b *browser) {
+	b.open("page=costs&month=last")
+	b.showsStatement("--server", b.url, "--month", "last")
+	b.click(".tabs a", "Budgets")
+	for _, budget := range printed[billing.BudgetList](b, "budgets", "last").Budgets {
+		b.shows(budget.Account+" "+usd(&budget.Budget)+" a month", "Spent "+words.Group(*budget.Spent)+" "+*budget.Percent+"%")
+	}
+}
+
+func visitPeriods(b *browser) {
+	b.open("page=costs&tab=periods")
+	for _, invoice := range printed[billing.InvoiceList](b, "invoice", "last").Invoices {
+		b.shows(words.Group(*invoice.Usage), words.Group(*invoice.Due)+" HTML")
+	}
+	b.click("button", "Verify")
+	b.shows("verified")
+	b.click("a", "Drafts of")
+	b.click("summary", "File a credit")
+	b.fill("account", "visoin", "amount", "12.34", "reason", "A test", "by", "ann"+kb.Enter)
+	b.shows(`no job is of "visoin"`)
+	b.excuse("status of 422")
+	b.fill("account", "vision"+kb.Enter)
+	b.shows("A test by ann – −12.34")
+	b.inspect()
+	wantText(b.t, output(b.t, "", binary, "invoice", "this", "--account", "vision", "--server", b.url), "-12.34")
+}
+
+func visitFindings(b *browser) {
+	found := printed[ledger.FindingList](b, "findings", "--month", "last")
+	b.open("page=findings&month=last")
+	b.shows("Jobs lost "+usd(found.Total.Cost), words.Count(found.FindingCount, "finding"))
+	first := found.Findings[0]
+	for _, step := range [][2]string{{"Acknowledge", ledger.Acknowledged}, {"Mute", ledger.Muted}} {
+		b.open("page=findings&month=last&id=" + first.ID)
+		b.shows(first.NextStep)
+		b.fill("reason", "Seen")
+		b.click("button", step[0])
+		b.shows(first.Owner + " " + step[1])
+		if now := printed[ledger.FindingList](b, "findings", "--month", "last", "--id", first.ID).Findings[0]; now.Status != step[1] || now.Review.Reason != "Seen" {
+			b.t.Errorf("%+v", now)
+		}
+	}
+	b.inspect()
+	b.click("a", "All findings")
+	b.shows(words.Count(found.FindingCount-1, "finding"), "1 more is muted")
+}
+
+func visitAlerts(b *browser) {
+	isHang := func(a alert.Alert) bool { return a.Rule == "hang" && a.State == "firing" }
+	var alerts []alert.Alert
+	eventually(b.t, "the alert of a hang", func() bool {
+		alerts = printed[server.AlertList](b, "alerts").Alerts
+		return slices.ContainsFunc(alerts, isHang)
+	})
+	b.open("page=findings&tab=alerts&state=firing")
+	b.click("summary", "Hang")
+	b.shows(alerts[slices.IndexFunc(alerts, isHang)].Description, "the finding")
+	b.inspect()
+	b.fill("reason", "Restarting it")
+	b.click("button", "Acknowledge")
+	b.shows("Acknowledged", ": Restarting it")
+}
+
+func visitExplore(b *browser) {
+	const sql = "SELECT account, count(*) AS jobs FROM jobs WHERE started < date_trunc('month', now()) GROUP BY 1"
+	b.open("page=explore")
+	b.fill("sql", sql)
+	b.click("button", "Run")
+	for _, row := range strings.Fields(output(b.t, "", binary, "query", sql, "--server", b.url, "--format", "csv")) {
+		b.shows(strings.ReplaceAll(row, ",", " "))
+	}
+	for _, example := range []string{"Jobs started each day", "Hottest nodes"} {
+		if b.click(".chip", example); b.eval(`document.querySelectorAll(".uplot canvas").length`) != "1" {
+			b.t.Errorf("%s has no chart: %s", example, b.text())
+		}
+	}
+	b.fill("sql", "SELECT acount FROM jobs")
+	b.click("button", "Run")
+	b.shows(`"acount" not found`)
+	b.excuse("status of 400")
+
+	b.open("page=explore&tab=logs&since=30d")
+	b.fill("q", "checkpoint sav*"+kb.Enter)
+	if b.shows("checkpoint saved"); strings.Contains(b.text(), "starts on") {
+		b.t.Error("lines that do not match are shown")
+	}
+}
