@@ -39,7 +39,8 @@ function summary({ budgets }) {
   const names = listed(over.map(({ account }) => account));
   const [first] = soon.toSorted((a, b) => Date.parse(a.runs_out ?? "") - Date.parse(b.runs_out ?? ""));
   const sentences = [
-    over.length > 0 && `${over.length > 3 ? count(over.length, "account") : names} ${over.length === 1 ? "has" : "have"} already.`,
+    over.length > 0 &&
+      `${over.length > 3 ? count(over.length, "account") : names} ${over.length === 1 ? "is" : "are"} over budget already.`,
     first &&
       `At this rate, ${first.account} runs out on ${first.runs_out?.slice(0, 10)}${soon.length > 1 ? `, and ${soon.length - 1} more later` : ""}.`,
   ];
@@ -57,7 +58,7 @@ function BurnUps({ list }) {
   return html`<div class="toolbar apart">
       <${Legend} parts=${lines} /><span class="quiet">The forecast carries on the mean of the last seven days.</span>
     </div>
-    ${when(daily, (statement) => html`<div class="columns">${list.budgets.map((budget) => html`<${BurnUp} budget=${budget} list=${list} days=${statement.lines} />`)}</div>`)}
+    ${when(daily, (statement) => html`<div class="columns narrow">${list.budgets.map((budget) => html`<${BurnUp} budget=${budget} list=${list} days=${statement.lines} />`)}</div>`)}
     <${Pager} count=${list.budget_count} limit=${limit} />`;
 }
 

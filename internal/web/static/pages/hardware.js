@@ -57,7 +57,7 @@ export function DamagePage() {
     return html`<${Card} title="Hardware by damage" note="Faults of users' own code do not count. Choose a node for the command that drains it.">
         ${table("Hardware by damage", nodes.filter(didHarm), [
           ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
-          ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "wasted"), "bar slim"],
+          ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "wasted"), "bar slim minor"],
           ...damageColumns(currency),
           ["What to do", (n) => n.advice ?? "Watch it.", "prose"],
         ])}

@@ -63,17 +63,17 @@ function List({ list }) {
   return html`<${Card} title="Jobs, most expensive first" note="Hours and cost are those within the time range.">
       ${table("Jobs", list.jobs, [
         ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
-        ["Name", (job) => job.name ?? "–"],
-        ["Account", (job) => narrowing("account", job.account), "subtle"],
-        ["User", (job) => narrowing("user", job.user), "subtle"],
+        ["Name", (job) => job.name ?? "–", "clipped"],
+        ["Account", (job) => narrowing("account", job.account), "subtle minor"],
+        ["User", (job) => narrowing("user", job.user), "subtle minor"],
         [
           "State",
           (job) =>
             html`${stateBadge(job.state)}${job.attempts.length > 1 && html` <span class="quiet" title="Attempts or pods">×${job.attempts.length}</span>`}`,
         ],
-        ["GPUs", (job) => gpusOf(latest(job)), "faint"],
-        ["Started", (job) => clock(job.attempts[0].start).slice(0, 16), "faint"],
-        ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), "figure"],
+        ["GPUs", (job) => gpusOf(latest(job)), "faint minor"],
+        ["Started", (job) => clock(job.attempts[0].start).slice(0, 16), "faint minor"],
+        ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), list.currency ? "figure minor" : "figure"],
         [
           `Cost ${list.currency ?? ""}`,
           (job) => (job.cost === null ? "unpriced" : link(toJob(job.id, job.cluster), money(job.cost))),
@@ -107,8 +107,8 @@ function Search({ text }) {
           [
             ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
             ["Name", (job) => job.name || "–"],
-            ["Account", (job) => narrowing("account", job.account), "subtle"],
-            ["User", (job) => narrowing("user", job.user), "subtle"],
+            ["Account", (job) => narrowing("account", job.account), "subtle minor"],
+            ["User", (job) => narrowing("user", job.user), "subtle minor"],
             ["State", (job) => stateBadge(job.state)],
           ],
         )}<//>`

@@ -69,7 +69,7 @@ function Readings({ board, chosen }) {
       ["State", state],
       ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody")],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
-      ["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim"],
+      ["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim minor"],
       [
         "Memory GiB",
         (row) => (row.memory_used_bytes === null ? null : `${gib(row.memory_used_bytes)} / ${gib(row.memory_total_bytes)}`),

@@ -55,11 +55,11 @@ function Closed({ list: { periods, next }, chosen }) {
     ${table("Closed months", pageOf(periods.toReversed(), periodsPerPage, "periods"), [
       ["Month", ({ period }) => name(period)],
       ["State", state],
-      ["Closed", (p) => html`${clock(p.closed_at).slice(0, 16)} <span class="quiet">by ${p.by}</span>`],
-      ["Digest", ({ digest }) => html`<code title=${digest}>${digest.replace(/^\w+:/, "").slice(0, 12)}</code>`],
-      ["GPU-hours", (p) => link(jobsOf(p.period, { tz: p.zone }), hours(p.gpu_seconds)), "figure"],
-      ["Usage", (p) => link(jobsOf(p.period, { tz: p.zone }), money(p.cost)), "figure"],
-      ["Adjustments", (p) => link(here(during({ month: p.period })), grouped(p.adjustment_count)), "figure"],
+      ["Closed", (p) => html`${clock(p.closed_at).slice(0, 16)} <span class="quiet">by ${p.by}</span>`, "minor"],
+      ["Digest", ({ digest }) => html`<code title=${digest}>${digest.replace(/^\w+:/, "").slice(0, 12)}</code>`, "minor"],
+      ["GPU-hours", (p) => link(jobsOf(p.period, { tz: p.zone }), hours(p.gpu_seconds)), "figure minor"],
+      ["Usage", (p) => link(jobsOf(p.period, { tz: p.zone }), money(p.cost)), "figure minor"],
+      ["Adjustments", (p) => link(here(during({ month: p.period })), grouped(p.adjustment_count)), "figure minor"],
       ["Due", (p) => link(here(during({ month: p.period })), money(p.due, p.currency)), "figure"],
     ])}
     <${Pager} count=${periods.length} limit=${periodsPerPage} name="periods" />
@@ -82,8 +82,8 @@ function Invoices({ list, next }) {
   return html`<${Card} title="Invoices of ${period}" note=${note} actions=${actions}>
       ${table("Invoices", invoices, [
         ["Account", (invoice) => jobs(invoice, invoice.account ?? "(none)")],
-        ["Models", ({ lines }) => lines.map(({ model }) => model ?? "unknown").join(", ") || "–"],
-        ["GPU-hours", (invoice) => jobs(invoice, hours(sum(invoice.lines.map((line) => line.gpu_seconds)))), "figure"],
+        ["Models", ({ lines }) => lines.map(({ model }) => model ?? "unknown").join(", ") || "–", "faint minor"],
+        ["GPU-hours", (invoice) => jobs(invoice, hours(sum(invoice.lines.map((line) => line.gpu_seconds)))), "figure minor"],
         [
           "Usage",
           (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),

@@ -30,7 +30,7 @@ function Runs() {
           ["Verdict", verdictBadge],
           ["Why", (run) => run.summary, "prose"],
           ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],
-          ["Ranks", (run) => grouped(run.ranks), "figure"],
+          ["Ranks", (run) => grouped(run.ranks), "figure minor"],
           ["Slowdown", (run) => reading(run.slowdown, "x", 2), "figure"],
           ["Goodput", (run) => run.goodput && percent(run.goodput.ratio, 1), "figure"],
           ["Lost", (run) => (run.gpu_seconds ? money(run.cost, run.currency) : "–"), "figure"],

@@ -11,7 +11,7 @@ import { font, Tip, useWidth } from "./surface.js";
  * @typedef {object} Series
  * @property {string} name
  * @property {string} tone
- * @property {(number | null)[]} values
+ * @property {(number | null | undefined)[]} values a line breaks at null, and passes over undefined
  * @property {string[]} [texts] the exact values
  * @property {boolean} [sparse] a null does not apply, rather than being unknown
  * @property {boolean} [faint]
@@ -70,7 +70,7 @@ export function Chart(props) {
     index in xs &&
     html`<b>${names?.[index] ?? instant(1000 * xs[index])}</b>${series.slice(0, 16).map(({ name, tone, values, texts, sparse }) => {
       const value = values[index];
-      if (value === null && sparse) return null;
+      if (value === undefined || (value === null && sparse)) return null;
       return html`<p>${swatch(tone)}${name}<span>${value === null ? "unknown" : (texts?.[index] ?? long.format(value)) + unit}</span></p>`;
     })}`;
   return html`<div class="surface" ref=${box}>
@@ -137,7 +137,8 @@ function columnsOf({ tone }) {
 function lineOf({ tone, values, faint, dashed, filled }) {
   const stroke = colour(tone);
   // A value with no neighbour has no line to show it.
-  const lone = [...values.keys()].filter((i) => values[i] !== null && (values[i - 1] ?? values[i + 1] ?? null) === null);
+  const given = [...values.keys()].filter((i) => values[i] !== undefined);
+  const lone = given.filter((i, n) => values[i] !== null && (values[given[n - 1]] ?? values[given[n + 1]] ?? null) === null);
   return {
     stroke,
     width: faint ? 1 : 1.6,

@@ -37,7 +37,7 @@ export function Troubles({ fleet }) {
       ["What", ({ trouble }) => badge(...troubles[trouble])],
       ["Node", ({ node }) => link(to("fleet", { node: node.name }), node.name)],
       ["GPUs", ({ gpus }) => ranges(gpus)],
-      ["Held by", (row) => (holders(row).length > 0 ? holderLinks(holders(row)) : row.trouble === "silent" ? null : "nobody")],
+      ["Held by", (row) => (holders(row).length > 0 ? holderLinks(holders(row)) : row.trouble === "silent" ? null : "nobody"), "wraps"],
     ])}
     <${Pager} count=${rows.length} limit=${limit} name="troubles" />
   <//>`;

@@ -21,6 +21,12 @@ const shownPages = () => pages.filter((page) => seesAll() || !page.ofAllAccounts
 /** @param {string} path */
 const icon = (path) => html`<svg class="icon" viewBox="0 0 20 20" aria-hidden="true"><path d=${path} /></svg>`;
 
+/** A phone has room for the first word. @param {string} title */
+function named(title) {
+  const [first, ...more] = title.split(" ");
+  return html`<span>${first}<span class="more"> ${more.join(" ")}</span></span>`;
+}
+
 export const Brand = () => html`<a class="brand" href=${to("")}><img src="static/icon.svg" alt="" width="22" height="22" />gputally</a>`;
 
 /** @param {{children: Children}} props */
@@ -37,7 +43,7 @@ export function Frame({ children }) {
       <${Brand} />
       <div class="pages">${shownPages().map(
         (page) =>
-          html`<a href=${to(page.name)} aria-current=${page.name === pageName() ? "page" : undefined}>${icon(page.icon)}${page.title}</a>`,
+          html`<a href=${to(page.name)} aria-current=${page.name === pageName() ? "page" : undefined}>${icon(page.icon)}${named(page.title)}</a>`,
       )}</div>
       <div class="tools">
         <button type="button" onClick=${switchTheme}>${theme() === "dark" ? "Light" : "Dark"} theme</button>

@@ -22,7 +22,6 @@ export function gpuName(uuid, gpus) {
 
 /** @param {{history: NodeHistory, gpus: LiveGPU[], chosen?: LiveGPU, charts?: typeof allReadings}} props */
 export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
-  const { times, places } = withGaps(history);
   const lines = history.gpus
     .map(({ uuid, readings }, n) => {
       const place = gpus.findIndex((gpu) => gpu.uuid === uuid);
@@ -31,10 +30,12 @@ export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
     })
     .sort((a, b) => a.order - b.order);
   return html`<div class="columns">${charts.map(({ reading, label, unit, top, divisor = 1 }) => {
-    const series = lines.map(({ readings, ...line }) => ({
-      ...line,
-      values: places.map((i) => readings[reading]?.[i] ?? null).map((value) => value && value / divisor),
-    }));
+    const known = lines.map(({ readings }) =>
+      (readings[reading] ?? []).flatMap((value, i) => (value === null ? [] : [[history.times[i], value / divisor]])),
+    );
+    const points = known.map((list) => withGaps(list, history.period_seconds));
+    const times = [...new Set(points.flatMap((own) => [...own.keys()]))].sort((a, b) => a - b);
+    const series = lines.map(({ readings, ...line }, n) => ({ ...line, values: times.map((time) => points[n].get(time)) }));
     const chart = html`<${Chart} bare label=${label} times=${times} window=${[history.from_seconds, history.to_seconds]}
       series=${series} unit=${unit} top=${top} height=${160} />`;
     const reported = lines.some((line) => line.readings[reading]);
@@ -45,14 +46,16 @@ export function HistoryCharts({ history, gpus, chosen, charts = allReadings }) {
 /** No reading speaks for longer. */
 const reachSeconds = 900;
 
-/** Adds a point with no place wherever readings stopped for a while, which breaks the lines. @param {NodeHistory} history */
-function withGaps({ times: given, period_seconds: period }) {
-  const steps = given.slice(1).map((time, i) => time - given[i]);
-  /** Sources differ in pace, so a pause is judged by the steps around it. @param {number} i */
-  function pauses(i) {
+/** Adds a null wherever readings stopped for a while, which breaks the line. @param {number[][]} points of time and value @param {number} period */
+function withGaps(points, period) {
+  const steps = points.slice(1).map(([time], i) => time - points[i][0]);
+  /** @type {Map<number, number | null>} */
+  const values = new Map();
+  for (const [i, [time, value]] of points.entries()) {
+    // Sources differ in pace, so a pause is judged by the steps around it.
     const near = [...steps.slice(Math.max(i - 4, 0), i), ...steps.slice(i + 1, i + 5)];
-    return steps[i] > Math.min(3 * Math.max(period, ...near), period + reachSeconds);
+    values.set(time, value);
+    if (steps[i] > Math.min(3 * Math.max(period, ...near), period + reachSeconds)) values.set(time + period, null);
   }
-  const points = given.flatMap((time, i) => [[time, i], ...(pauses(i) ? [[time + period, -1]] : [])]);
-  return { times: points.map(([time]) => time), places: points.map(([, place]) => place) };
+  return values;
 }

@@ -5,6 +5,7 @@ import { messageOf } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { filters, here, pageName, param, to } from "../lib/route.js";
+import { session } from "../lib/session.js";
 import { instant } from "../lib/spell.js";
 
 /** The question that a page answers, and the answer. @param {{question: string, answer?: Children, note?: Children, children?: Children}} props */
@@ -90,7 +91,8 @@ export function Empty({ title, children }) {
 }
 
 /** @param {{warnings: string[]}} props */
-export function Warnings({ warnings }) {
+export function Warnings({ warnings: all }) {
+  const warnings = all.filter((text) => !(session.simulated && text.includes("is simulated"))); // the top of every page says so
   return (
     warnings.length > 0 &&
     html`<details class="notice remarks" open=${warnings.length < 3}>

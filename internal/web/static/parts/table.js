@@ -4,7 +4,7 @@ import { grouped } from "../lib/spell.js";
 import { known } from "./layout.js";
 
 /**
- * A column's look is "figure", "prose" for text that wraps, or "bar".
+ * A column's looks are classes: "figure", "prose" for text that wraps, "bar", or "minor" for one that a phone leaves out.
  * @template Row
  * @typedef {[name: string, cell: (row: Row) => Children, look?: string]} Column
  */
@@ -19,7 +19,8 @@ import { known } from "./layout.js";
 export function table(label, rows, wanted, total) {
   const columns = wanted.filter((column) => !!column);
   /** @param {Row} row */
-  const line = (row) => html`<tr>${columns.map(([, cell, look]) => html`<td class=${look}>${known(cell(row))}</td>`)}</tr>`;
+  const line = (row) =>
+    html`<tr>${columns.map(([name, cell, look]) => html`<td class=${look} data-name=${name}>${known(cell(row))}</td>`)}</tr>`;
   return html`<div class="scroll" tabindex="0" role="group" aria-label=${label}>
     <table>
       <thead><tr>${columns.map(([name, , look]) => html`<th scope="col" class=${look}>${name}</th>`)}</tr></thead>
