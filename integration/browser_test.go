@@ -116,7 +116,7 @@ func hasAny(text string, parts ...string) bool {
 	return len(parts) > 0 && (strings.Contains(text, parts[0]) || hasAny(text, parts[1:]...))
 }
 
-const browserPatience = time.Minute
+var browserPatience = 20*time.Second
 
 func (b *browser) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -80,8 +81,9 @@ func visitFleet(b *browser) {
 	if len(pictures) != len(colourings) {
 		b.t.Errorf("the heat map has %d looks", len(pictures))
 	}
-	worst := printed[ledger.NodeList](b, "nodes", "--month", "last").Nodes[0]
-	b.open("page=fleet&tab=damage&month=last")
+	until := time.Now().UTC().AddDate(0, 0, -3).Format(time.DateOnly) // the demo may have only four days of last month
+	worst := printed[ledger.NodeList](b, "nodes", "--to", until).Nodes[0]
+	b.open("page=fleet&tab=damage&to=" + until)
 	b.shows(worst.Node + " cost jobs " + usd(worst.Cost))
 	b.click("tbody a", worst.Node)
 	b.shows("It has cost jobs "+usd(worst.Cost), "Temperature, °C")
@@ -110,7 +112,7 @@ func visitJobs(b *browser) {
 // finishedRun returns what the command says of a run that is over, and whose culprit is one rank.
 func finishedRun(b *browser, verdict string) diagnose.Standing {
 	runs := ask[server.RunList](b.t, b.url+"/api/v1/runs?limit=1000").Runs
-	i := slices.IndexFunc(runs, func(run *diagnose.Standing) bool {
+	i := slices.IndexFunc(runs, func(run diagnose.Standing) bool {
 		return run.State == "finished" && run.Verdict == verdict && len(run.Culprits) == 1 && run.Attempts == 1 && (verdict != diagnose.Hang || len(run.Stacks) > 1)
 	})
 	if i < 0 {

@@ -131,7 +131,7 @@ func TestDashboardShowsMarkupAsText(t *testing.T) {
 	const name = "<img src=x onerror=alert(1)>"
 	_, url := serve(t, "--data", t.TempDir(), "--rate", "1")
 	now := time.Now()
-	output(t, fmt.Sprintf("id,name,account,user,queue,start,duration,gpus\n1,%[1]s,%[1]s,%[1]s,%[1]s,%s,60,1\n", name, stamp(now.Add(-time.Hour))), binary, "import", "-", "--server", url)
+	output(t, fmt.Sprintf("id,name,account,user,queue,submit,start,duration,gpus\n1,%[1]s,%[1]s,%[1]s,%[1]s,%[2]s,%[2]s,60,1\n", name, stamp(now.Add(-time.Hour))), binary, "import", "-", "--server", url)
 	tag := strings.NewReplacer(" ", `\ `, "=", `\=`).Replace(name)
 	write(t, url, fmt.Sprintf("gpu_readings,node=n,uuid=a,model=%s utilization_percent=1,period_seconds=300,holders=%q\ntf_system_log,pod=p message=%[2]q", tag, name))
 	output(t, fmt.Sprintf(`{"run": %q, "job": "1", "rank": 0, "step": 0, "step_ms": 1, "host": %[1]q}`, name), binary, "import", "-", "--server", url)
@@ -139,6 +139,7 @@ func TestDashboardShowsMarkupAsText(t *testing.T) {
 	for _, query := range []string{
 		"page=overview", "page=jobs", "page=jobs&job=1", "page=jobs&tab=queues", "page=jobs&q=img", "page=costs&by=job", "page=fleet&node=n",
 		"page=runs", "page=runs&run=" + neturl.QueryEscape(name), "page=explore", "page=explore&tab=logs",
+		"page=costs&tab=periods&month=" + now.Add(-time.Hour).UTC().Format("2006-01"),
 	} {
 		b.open(query + "&range=all")
 		if b.shows(name); b.eval(`document.querySelectorAll("main img").length`) != "0" {
