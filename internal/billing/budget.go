@@ -30,7 +30,9 @@ type BudgetList struct {
 	AsOf     string         `json:"as_of" doc:"Now, or the end of a month that is over."`
 	Zone     string         `json:"zone"`
 	Currency *string        `json:"currency"`
+	Spread   bool           `json:"spread" doc:"Whether what is spent includes the cost of unallocated GPUs."`
 	Budgets  []BudgetStatus `json:"budgets"`
+	Count    int            `json:"budget_count" doc:"Before offset and limit."`
 	Warnings []string       `json:"warnings"`
 }
 
@@ -56,7 +58,7 @@ const burnWindow = 7 * fleet.Day
 func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, error) {
 	month, only := q.Window, q.Where[ledger.Account]
 	asOf := min(max(q.Now, month.From), month.To)
-	list := &BudgetList{Period: month.From.In(q.Zone).Format(MonthLayout), AsOf: asOf.Format(q.Zone), Zone: q.Zone.String(), Budgets: []BudgetStatus{}}
+	list := &BudgetList{Period: month.From.In(q.Zone).Format(MonthLayout), AsOf: asOf.Format(q.Zone), Zone: q.Zone.String(), Spread: q.Spread, Budgets: []BudgetStatus{}}
 	list.Warnings = ledger.FeedWarnings(f, month, q.Zone, q.Scope)
 	if budgets = slices.DeleteFunc(slices.Clone(budgets), func(b Budget) bool { return !Kept(&b.Account, q.Scope, only) }); len(budgets) == 0 {
 		return list, nil

@@ -45,6 +45,7 @@ type InvoiceList struct {
 	Digest   *string   `json:"digest"`
 	Spread   bool      `json:"spread" doc:"Whether the lines include the cost of unallocated GPUs."`
 	Invoices []Invoice `json:"invoices"`
+	Count    int       `json:"invoice_count" doc:"Before offset and limit."`
 	Warnings []string  `json:"warnings"`
 }
 

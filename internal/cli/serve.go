@@ -124,7 +124,11 @@ func (s *serveSettings) serve(cmd *cobra.Command) (err error) {
 	if err := s.complete(); err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	level := slog.LevelInfo
+	if s.demo != nil {
+		level = slog.LevelError // a month of verdicts would bury the address
+	}
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 	startFollowing, err := s.prepareFollowers(log)
 	if err != nil {
 		return err

@@ -40,7 +40,8 @@ func (x *audit) findLoops() {
 		slices.SortFunc(series, func(a, b crash) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID)) })
 		var l *loop
 		for _, c := range series {
-			if l == nil || c.Start.Sub(l.To) > fleet.ShortRun {
+			// A wait in the queue is no pause.
+			if l == nil || fleet.Earliest(c.Submit, c.Start).Sub(l.To) > fleet.ShortRun {
 				l = &loop{first: c.job, Span: fleet.Span{From: c.Start, To: c.Start}}
 			}
 			// Those that run side by side are one round.

@@ -14,7 +14,8 @@ import (
 type idleUse struct {
 	fleet.Span
 	piece piece
-	share fleet.Share
+	// share is idle, and beside is active on the same node.
+	share, beside fleet.Share
 }
 
 // activeUse sums what was active at one price.
@@ -28,7 +29,7 @@ func (s *suspect) note(p *piece, use *usage.Use) {
 	if use.Empty() {
 		return
 	} else if s.seen = max(s.seen, use.To); use.Idle > 0 {
-		s.idle = append(s.idle, idleUse{use.Span, *p, use.Idle})
+		s.idle = append(s.idle, idleUse{use.Span, *p, use.Idle, use.Active})
 	}
 	if use.Active == 0 {
 		return
@@ -72,16 +73,18 @@ func (x *audit) blameSpell(s *suspect, spell fleet.Span, uses []idleUse) {
 		return
 	}
 	var gpus fleet.Share
-	var idle fleet.GPUTime
+	var idle, beside fleet.GPUTime
 	for i := range s.parts {
 		gpus += s.parts[i].share
 	}
 	for _, use := range uses {
 		idle.Add(use.share.For(use.Length()))
+		beside.Add(use.beside.For(use.Length()))
 	}
 	// Its GPUs do not fall quiet at one instant, and some samples are missing.
 	kind, mean := KindIdle, idle.Mean(spell.Length())
-	if mean < gpus*9/10 && s.peak.Percent > 0 {
+	worksOn := slices.ContainsFunc(s.active, func(a activeUse) bool { return a.Contains(spell.From.Add(spell.Length() / 2)) })
+	if beside.Mean(spell.Length()) >= fleet.OneGPU/2 || mean < gpus*9/10 && worksOn {
 		kind = KindPartial
 	}
 	f := x.finding(kind, s.job)

@@ -84,8 +84,7 @@ func (s *Server) listAlerts(ctx context.Context, in *alertsInput) (*alertsOutput
 		hidden := a.Account == nil && !scopeOf(ctx).All() || !billing.Kept(a.Account, scopeOf(ctx), in.Accounts)
 		return hidden || len(in.States) > 0 && !slices.Contains(in.States, a.State) || in.Rule != "" && in.Rule != a.Rule
 	})
-	list.Count, list.Alerts = len(list.Alerts), list.Alerts[min(in.Offset, len(list.Alerts)):]
-	list.Alerts = list.Alerts[:min(cmp.Or(in.Limit, list.Count), len(list.Alerts))]
+	list.Alerts, list.Count = pageOf(list.Alerts, in.Offset, in.Limit)
 	return &alertsOutput{list}, nil
 }
 

@@ -21,10 +21,12 @@ type (
 		Month    string   `query:"month" doc:"YYYY-MM, this or last. Default: the last that was closed, or else this."`
 		Accounts []string `query:"account,explode"`
 		Format   string   `query:"format" default:"json" enum:"json,csv,html,table"`
+		Paging
 	}
 	budgetsInput struct {
 		Month    string   `query:"month" default:"this" doc:"YYYY-MM, this or last."`
 		Accounts []string `query:"account,explode"`
+		Paging
 	}
 	budgetsOutput struct{ Body *billing.BudgetList }
 )
@@ -111,6 +113,7 @@ func (s *Server) invoices(ctx context.Context, in *invoicesInput) (*fileOutput, 
 	}
 	list.Currency, list.Spread = bill.Statement.Currency, p.Terms.Spread
 	list.Invoices = slices.DeleteFunc(slices.Clone(bill.Invoices), func(i billing.Invoice) bool { return !billing.Kept(i.Account, scopeOf(ctx), in.Accounts) })
+	list.Invoices, list.Count = pageOf(list.Invoices, in.Offset, in.Limit)
 	list.Warnings = append(list.Warnings, s.notices()...)
 	var body bytes.Buffer
 	format, err := export.WriteInvoices(&body, in.Format, list)
@@ -150,6 +153,7 @@ func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*budgetsOutput,
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
+	list.Budgets, list.Count = pageOf(list.Budgets, in.Offset, in.Limit)
 	list.Warnings = append(s.notices(), list.Warnings...)
 	return &budgetsOutput{list}, nil
 }

@@ -74,6 +74,7 @@ func (s *Server) file(ctx context.Context, name string, body []byte, after billi
 // PeriodList is the closed periods, earliest first.
 type PeriodList struct {
 	Periods []billing.ClosedPeriod `json:"periods"`
+	Count   int                    `json:"period_count" doc:"Before offset and limit."`
 	Next    *string                `json:"next" doc:"The month to close next, which gets the adjustments. Null if none is closed."`
 }
 
@@ -122,7 +123,7 @@ func (s *Server) addPeriods(api huma.API) {
 
 var errWholeBooks = huma.Error403Forbidden("periods cover all accounts, so a token that is limited to some cannot read them; it can read its invoices")
 
-func (s *Server) listPeriods(ctx context.Context, _ *struct{}) (*periodsOutput, error) {
+func (s *Server) listPeriods(ctx context.Context, in *Paging) (*periodsOutput, error) {
 	if !scopeOf(ctx).All() {
 		return nil, errWholeBooks
 	}
@@ -130,6 +131,7 @@ func (s *Server) listPeriods(ctx context.Context, _ *struct{}) (*periodsOutput, 
 	for _, c := range books.Closings {
 		list.Periods, list.Next = append(list.Periods, c.Summary()), new(books.Next())
 	}
+	list.Periods, list.Count = pageOf(list.Periods, in.Offset, in.Limit)
 	return &periodsOutput{list}, nil
 }
 

@@ -35,6 +35,8 @@ type Fleet struct {
 	lemon *gpu
 	// flaky is a node that loses GPUs more often than the others.
 	flaky *node
+	// mute is one whose agent is down around the showcase.
+	mute *node
 
 	clock            fleet.Time
 	jobs             int
@@ -119,7 +121,7 @@ func NewFleet(config Config) *Fleet {
 	f.lemon = pick(f.random, pick(f.random, f.pools[0].nodes).gpus)
 	f.flaky = pick(f.random, f.pools[len(f.pools)/2].nodes)
 	if config.Showcase != 0 {
-		f.toShow = []trouble{straggler, hang, idle, hardwareFault, inputStall}
+		f.toShow, f.mute = []trouble{straggler, hang, idle, hardwareFault, inputStall}, f.pools[len(f.pools)-1].nodes[0]
 	}
 	return f
 }

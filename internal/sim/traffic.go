@@ -56,7 +56,11 @@ func (f *Fleet) agents(span fleet.Span, period fleet.Millis) (samples [][]byte) 
 	attempts := f.about(span)
 	for _, p := range f.pools {
 		for _, n := range p.nodes {
-			samples = append(samples, f.samples(n, attempts, span, period))
+			heard := span
+			if n == f.mute && span.From < f.Showcase.Add(showcaseLead) {
+				heard.To = min(span.To, f.Showcase.Add(-shownFor))
+			}
+			samples = append(samples, f.samples(n, attempts, heard, period))
 		}
 	}
 	return samples

@@ -36,6 +36,9 @@ func testActivity(t *testing.T, books store.Books) {
 	watched, err := books.WatchedNodes(ctx, fleet.AllAccounts())
 	check(t, err)
 	want(t, watched, []string{"b"})
+	extents, err := books.ActivityExtents(ctx, fleet.AllAccounts())
+	check(t, err)
+	want(t, extents, map[string]fleet.Span{"a'": {From: a1.Hour, To: a2.Span().To}, "b": b1.Span()})
 
 	check(t, books.SealActivity(ctx, a2.Span()))
 	a2 = hourOf("a'", 2, "user y")

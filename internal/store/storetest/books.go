@@ -22,7 +22,7 @@ func Books(t *testing.T, open Opener) {
 	t.Helper()
 	for name, test := range map[string]func(*testing.T, store.Books){
 		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
-		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity, "states": testStates,
+		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity, "states": testStates, "filings": testFilings,
 	} {
 		t.Run(name, func(t *testing.T) {
 			books := open(t, t.TempDir())
@@ -42,6 +42,21 @@ func testStates(t *testing.T, books store.Books) {
 		bodies, err := books.States(t.Context(), prefix)
 		check(t, err)
 		want(t, fmt.Sprintf("%s", bodies), wanted)
+	}
+}
+
+func testFilings(t *testing.T, books store.Books) {
+	var added []bool
+	for _, pair := range [][2]string{{"period/b%", "2"}, {"period/b%", "changed"}, {"period/a", "1"}, {"entry/a", "other"}} {
+		isNew, err := books.File(t.Context(), pair[0], []byte(pair[1]))
+		check(t, err)
+		added = append(added, isNew)
+	}
+	want(t, added, []bool{true, false, true, true})
+	for prefix, wanted := range map[string]string{"period/": "period/a=1 period/b%=2 ", "%": ""} {
+		var filed string
+		check(t, books.Filed(t.Context(), prefix, func(name string, body []byte) error { filed += name + "=" + string(body) + " "; return nil }))
+		want(t, filed, wanted)
 	}
 }
 

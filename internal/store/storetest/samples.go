@@ -27,7 +27,7 @@ func Samples(t *testing.T, open OpenSamples) {
 		"standard tables": standardTables, "merge": lastValueWins, "types": typesWidenOrAreRefused, "names": namesStayApart,
 		"limits": limitsRefuseByName, "retention": rollUpsOutliveRows, "backfill": backfillCountsOnce, "drop": dropFreesTheName,
 		"logs": logSearch, "follow": logsAreFollowed, "nodes": recentNodes, "concurrent": concurrentWrites, "scope": scopeIsNeeded,
-		"scan": testScan,
+		"scan": testScan, "until": untilHidesTheFuture,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -289,6 +289,13 @@ func concurrentWrites(s *SampleStore) {
 	}
 	writers.Wait()
 	s.WantAlways("SELECT count(*), sum(v) FROM m", "[[200,200]]")
+}
+
+func untilHidesTheFuture(s *SampleStore) {
+	s.Put(fmt.Sprint("m v=1 ", Noon-60), fmt.Sprint("m v=2 ", Noon))
+	result, err := s.Query(s.T.Context(), fleet.AllAccounts(), store.Query{SQL: "SELECT sum(v) FROM m", Until: time.Unix(Noon-60, 0)})
+	s.Must(err)
+	want(s.T, string(result.Rows), "[[1]]")
 }
 
 func scopeIsNeeded(s *SampleStore) {
