@@ -213,33 +213,31 @@ func (b *browser) loadAxe() {
 	}
 }
 
-// inspect holds the page as it is to what every page owes its reader, in both themes and at both widths.
-func (b *browser) inspect() {
-	b.t.Helper()
-	b.loadAxe()
-	const switchTheme = `import("/static/lib/colours.js").then(({switchTheme}) => (switchTheme(), settled()))`
-	fault := func(what, found string) {
-		if b.t.Helper(); found != "" {
-			b.t.Errorf("%s: %s: %s", b.eval("location.search"), what, found)
-		}
+func (b *browser) fault(what, found string) {
+	if b.t.Helper(); found != "" {
+		b.t.Errorf("%s: %s: %s", b.eval("location.search"), what, found)
 	}
-	fault("a failure is shown", b.eval(`document.querySelector("[role=alert]")?.innerText ?? ""`))
-	fault("a value is misspelt", b.eval(`document.body.innerText.match(/.*(undefined|NaN|\[object|could not be drawn).*/)?.[0] ?? ""`))
-	fault("axe-core finds", b.eval("flaws()"))
-	b.do(chromedp.EmulateViewport(phoneWidth, 800))
-	b.eval(switchTheme)
-	fault("in the other theme, axe-core finds", b.eval(`flaws({runOnly: ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]})`))
-	fault("it is wider than a phone", b.eval(`document.documentElement.scrollWidth > %d ? document.documentElement.scrollWidth : ""`, phoneWidth))
-	b.do(chromedp.EmulateViewport(desktopWidth, 900))
-	b.eval(switchTheme)
-	fault("the console has", b.takeErrors())
 }
 
-// walk inspects each of some pages.
-func (b *browser) walk(queries ...string) {
+// inspectAsItIs holds the page to what every page owes its reader.
+func (b *browser) inspectAsItIs() {
 	b.t.Helper()
-	for _, query := range queries {
-		b.open(query)
-		b.inspect()
-	}
+	b.loadAxe()
+	b.fault("a failure is shown", b.eval(`document.querySelector("[role=alert]")?.innerText ?? ""`))
+	b.fault("a value is misspelt", b.eval(`document.body.innerText.match(/.*(undefined|NaN|\[object|could not be drawn).*/)?.[0] ?? ""`))
+	b.fault("axe-core finds", b.eval("flaws()"))
+	b.fault("the console has", b.takeErrors())
+}
+
+// inspect also looks at the page in the other theme, on a phone.
+func (b *browser) inspect() {
+	b.t.Helper()
+	const switchTheme = `import("/static/lib/colours.js").then(({switchTheme}) => (switchTheme(), settled()))`
+	b.inspectAsItIs()
+	b.do(chromedp.EmulateViewport(phoneWidth, 800))
+	b.eval(switchTheme)
+	b.fault("in the other theme, axe-core finds", b.eval(`flaws({runOnly: ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]})`))
+	b.fault("it is wider than a phone", b.eval(`document.documentElement.scrollWidth > %d ? document.documentElement.scrollWidth : ""`, phoneWidth))
+	b.do(chromedp.EmulateViewport(desktopWidth, 900))
+	b.eval(switchTheme)
 }

@@ -36,7 +36,10 @@ func TestDashboardOnTheDemoFleet(t *testing.T) {
 	_, url := serve(t, "--demo")
 	b := openBrowser(t, url)
 	b.shows("Where did the GPU money go?", "Simulated data", "Live")
-	b.walk(everyPage...)
+	for _, query := range everyPage {
+		b.open(query)
+		b.inspect()
+	}
 	for _, visit := range []func(*browser){
 		visitOverview, visitFleet, visitJobs, visitStraggler, visitHang, visitBudgets, visitPeriods, visitFindings, visitAlerts, visitExplore,
 	} {

@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/coder/websocket"
 
+	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/publicdata"
 	"github.com/gputally/gputally/internal/words"
 	"github.com/gputally/gputally/probe"
@@ -37,8 +38,9 @@ func (b *browser) showsStatement(args ...string) {
 	b.shows("Charged " + words.Group(*s.Total.Cost) + " " + *s.Currency)
 	table := output(b.t, "", binary, append([]string{"statement", "--tz", "UTC"}, args...)...)
 	_, table, _ = strings.Cut(table, " JOBS ")
-	for _, row := range strings.Split(table, "\n")[1 : len(s.Lines)+2] {
-		b.shows(strings.Join(strings.Fields(row)[:4], " "))
+	rows := strings.Split(table, "\n")[1:]
+	for i, line := range append(s.Lines, ledger.Line{Figures: s.Total.Figures}) {
+		b.shows(strings.Join(strings.Fields(rows[i])[:3], " ") + " " + words.Group(*line.Cost))
 	}
 }
 
@@ -114,16 +116,19 @@ func TestDashboardOnPublicData(t *testing.T) {
 	// With no telemetry for that time, none of it may pass for idle or useful.
 	total := statement(t, pods, "--rate", "2.5").Total
 	b.shows("Jobs cost "+words.Group(*total.Cost)+" USD", "Useful work unknown", "What held GPUs did is unknown")
-	b.walk(everyPage...)
+	for _, query := range everyPage {
+		b.open(query)
+		b.inspectAsItIs()
+	}
 	b.open("page=costs&by=qos")
 	b.showsStatement(pods, "--rate", "2.5", "--by", "qos")
 	b.open("page=fleet")
-	b.shows("Not reporting 6,212") // the publisher's count
+	b.shows("of 6,220") // the publisher's 6,212, and the exporter's eight
 	dearest := statement(t, pods, "--rate", "2.5", "--by", "job", "--limit", "1").Lines[0]
 	b.open("page=jobs")
 	b.click("tbody a", dearest.Job.ID)
 	b.shows("Cost " + words.Group(*dearest.Cost) + " USD")
-	b.inspect()
+	b.inspectAsItIs()
 }
 
 func TestDashboardShowsMarkupAsText(t *testing.T) {

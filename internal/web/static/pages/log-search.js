@@ -5,7 +5,7 @@ import { count, instant } from "../lib/spell.js";
 import { Card, Empty, Heading, submitted, when } from "../parts/layout.js";
 import { LogLines } from "../parts/logs.js";
 
-const limit = 200;
+const limit = 100;
 const fields = ["namespace", "pod", "component"];
 
 /** The log route takes no month, so one is spelt as its two ends. @returns {Params} */
