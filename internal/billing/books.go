@@ -42,6 +42,7 @@ func (p *Period) Span() fleet.Span { return fleet.Span{From: p.From, To: p.To} }
 func (p *Period) Query(now fleet.Time) (q ledger.Query, err error) {
 	q = ledger.NewQuery()
 	q.Window, q.OpenUntil, q.Now, q.Spread, q.Rules = p.Span(), min(p.To, now), now, p.Terms.Spread, p.Terms.Findings
+	q.SoFar = true
 	if q.Zone, err = literal.Zone(p.Terms.Zone); err == nil && p.Terms.Prices != "" {
 		q.Prices, err = pricing.Parse("the prices of "+p.Month, []byte(p.Terms.Prices), q.Zone)
 	}

@@ -109,7 +109,11 @@ func (x *audit) blameSpell(s *suspect, spell fleet.Span, uses []idleUse) {
 func (x *audit) describeSpell(f *found, a *fleet.Attempt, spell fleet.Span, mean, gpus fleet.Share) {
 	const tenth = fleet.OneGPU / 10
 	idle := min((mean+tenth/2)/tenth*tenth, gpus)
-	f.note("From %s, for %s, %s of the %s GPUs that %s held on %s were idle.", x.clock(spell.From), lengthOf(spell.Length()), idle, gpus, a.Label(), cmp.Or(a.Nodes, "its nodes"))
+	how := "what"
+	if idle < gpus {
+		how = fmt.Sprintf("%s of the %s GPUs that", idle, gpus)
+	}
+	f.note("From %s, for %s, nothing ran on %s %s held on %s.", x.clock(spell.From), lengthOf(spell.Length()), how, a.Label(), cmp.Or(a.Nodes, "its nodes"))
 	if f.Kind == KindPartial {
 		f.Summary = fmt.Sprintf("%s left %s of its %s GPUs idle", jobOf(f.attempts), idle, gpus)
 		f.NextStep = "Ask for " + words.Count(max(1, wholeOf(gpus-idle-tenth)), "GPU") + ", or start a process on each that it has."

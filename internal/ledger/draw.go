@@ -91,6 +91,8 @@ func (t *tally) shownWindow() (from, to *string) {
 	window := t.Window
 	if !t.Scope.All() {
 		window = t.remarks.asked
+	} else if t.remarks.asked.To != fleet.Forever {
+		window.To = t.remarks.asked.To
 	}
 	return t.timeOrNull(window.From), t.timeOrNull(window.To)
 }

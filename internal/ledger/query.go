@@ -36,6 +36,8 @@ type Query struct {
 	// Rules are for findings, and Now tells which of them are ongoing.
 	Rules Rules
 	Now   fleet.Time
+	// SoFar leaves out the capacity of the part of the window that is still to come.
+	SoFar bool
 	// Offset and Limit choose the lines to return; a Limit of 0 is all.
 	Offset, Limit int
 }
@@ -59,7 +61,9 @@ type Request struct {
 	// Live uses what is known now, even of a period that is closed.
 	Live bool
 	// UntilSeen stops a job with no end where it was last seen, not with the window.
-	UntilSeen     bool
+	UntilSeen bool
+	// SoFar is that of Query. The month "this" implies it.
+	SoFar         bool
 	Offset, Limit int
 }
 
@@ -75,7 +79,7 @@ func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, erro
 	if err := r.setWindow(&q, origin, now); err != nil {
 		return q, err
 	}
-	if r.UntilSeen {
+	if q.SoFar = r.SoFar || r.Month == "this"; r.UntilSeen {
 		q.OpenUntil = fleet.NoTime
 	}
 	if r.By != "" {

@@ -123,6 +123,8 @@ func (t *tally) closeWindow() {
 	}
 	if t.Window.To == fleet.Forever {
 		t.Window.To = max(t.extent.To, t.Window.From)
+	} else if t.SoFar && t.Now.Known() {
+		t.Window.To = min(t.Window.To, max(t.Now, t.extent.To, t.Window.From))
 	}
 }
 

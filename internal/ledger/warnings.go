@@ -177,6 +177,7 @@ func (t *tally) warnOfWindow(warn warner) {
 		warn(true, "No record shows a job that held a GPU.")
 		return
 	}
+	warn(t.capacity != nil && t.Window.To < t.remarks.asked.To && t.remarks.asked.To != fleet.Forever, "The window is not over, and capacity is counted as far as it has come.")
 	from, to := t.extent.From.Format(t.Zone), t.extent.To.Format(t.Zone)
 	switch {
 	case t.extent.To < t.Window.From || t.extent.From >= t.remarks.asked.To:

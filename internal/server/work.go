@@ -34,6 +34,7 @@ type Selection struct {
 	Prices    string   `query:"prices" doc:"The YAML of a price book, in place of the server's."`
 	Spread    bool     `query:"spread" doc:"Add the cost of unallocated GPUs to the lines, in proportion."`
 	UntilSeen bool     `query:"until_seen" doc:"Count a job with no end only up to when it was last seen."`
+	SoFar     bool     `query:"so_far" doc:"Count capacity only up to now, as month=this does."`
 	Live      bool     `query:"live" doc:"Use what is known now, even of a period that is closed."`
 	Offset    int      `query:"offset" minimum:"0"`
 }
@@ -41,7 +42,7 @@ type Selection struct {
 func (in *Selection) request(by string, limit int) ledger.Request {
 	return ledger.Request{
 		Month: in.Month, Since: in.Since, From: in.From, To: in.To, By: by, Where: in.Where, Accounts: in.Accounts,
-		Spread: in.Spread, Live: in.Live, UntilSeen: in.UntilSeen, Offset: in.Offset, Limit: limit,
+		Spread: in.Spread, Live: in.Live, SoFar: in.SoFar, UntilSeen: in.UntilSeen, Offset: in.Offset, Limit: limit,
 	}
 }
 

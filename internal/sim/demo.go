@@ -128,7 +128,7 @@ func (d *Demo) sendJobs(ctx context.Context, t Traffic) error {
 		return err
 	}
 	// A run is priced as its job is, once the server has read of that.
-	if err := d.call(ctx, http.MethodGet, "/api/v1/clusters", nil); err != nil || len(t.Steps) == 0 {
+	if err := d.call(ctx, http.MethodGet, "/api/v1/queues", nil); err != nil || len(t.Steps) == 0 {
 		return err
 	}
 	var sending errgroup.Group

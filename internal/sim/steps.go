@@ -27,6 +27,9 @@ const (
 func (a *attempt) chartCourse() {
 	c := &a.course
 	c.usual, c.firstSlow = max(a.length/stepsEach/fleet.Second, 5)*fleet.Second, math.MaxInt32
+	if a.shown {
+		c.usual = 15 * fleet.Second
+	}
 	stop := a.end
 	switch before := int64(min(a.onset, a.end).Sub(a.running) / c.usual); a.trouble {
 	case straggler:

@@ -38,6 +38,7 @@ type fate struct {
 	lull        fleet.Span
 	harmlessXid fleet.Time
 
+	shown        bool    // in the showcase
 	busy, memory float64 // percent
 	course       course  // has no steps unless the job reports them
 }
@@ -78,9 +79,14 @@ func (f *Fleet) chooseTrouble(a *attempt) (trouble, fleet.Time) {
 		return healthy, onset
 	}
 	if lead := f.Showcase.Sub(f.clock); f.Showcase != 0 && lead > 2*shownFor && lead < showcaseLead {
-		if at := slices.IndexFunc(f.toShow, func(t trouble) bool { return f.suits(a, t) }); at >= 0 {
+		if at := slices.IndexFunc(f.toShow, func(t trouble) bool {
+			return f.suits(a, t) && (t != straggler || len(a.gpus) > a.pool.gpusEach || lead < showcaseLead/2) // a large one, if one comes
+		}); at >= 0 {
 			t := f.toShow[at]
 			f.toShow, a.length = slices.Delete(f.toShow, at, at+1), lead/fleet.Second*fleet.Second+3*fleet.Hour
+			if a.shown = true; t == straggler {
+				return t, f.clock.Add(lead / 2)
+			}
 			return t, f.Showcase.Add(-shownFor) / 1000 * 1000
 		}
 	}
