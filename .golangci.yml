@@ -14,7 +14,7 @@ linters:
           list-mode: strict
           allow: [$gostd]
         pure:
-          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "**/internal/recorder/**", "**/internal/diagnose/**", "**/internal/step/**", "!$test"]
+          files: ["**/internal/literal/**", "**/internal/pricing/**", "**/internal/ledger/**", "**/internal/usage/**", "**/internal/billing/**", "**/internal/sample/**", "**/internal/device/**", "**/internal/health/**", "**/internal/recorder/**", "**/internal/diagnose/**", "**/internal/step/**", "!$test"]
           deny:
             - {pkg: os, desc: pure packages do no I/O}
             - {pkg: net, desc: pure packages do no I/O}

@@ -7,7 +7,7 @@ FUZZTIME ?= 30s
 # Unbounded, shrinking each new input takes most of the time.
 FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
-.PHONY: build static test race lint integration fuzz bench
+.PHONY: build static test race lint integration simulate fuzz bench
 
 build: ## bin/gputally, which needs a C++ compiler for DuckDB
 	CGO_ENABLED=1 go build -o bin/gputally ./cmd/gputally
@@ -33,8 +33,11 @@ lint: node_modules
 	$(GPUTALLY_TEST_PYTHON)/mypy python/gputally python/inject bench/hook
 	shellcheck -x .ci/run integration/testdata/*.sh
 
-integration: build static ## Needs root, for Slurm's namespaces and a small disk
+integration: build static node_modules ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 -timeout 20m ./integration
+
+simulate:
+	go test ./internal/server -count=1 -timeout 20m -run SimulatedFleets -seeds 200
 
 fuzz:
 	go test ./internal/source/detect -run '^$$' -fuzz FuzzRead $(FUZZFLAGS)
@@ -53,8 +56,9 @@ fuzz:
 	go test ./internal/fleet -run '^$$' -fuzz FuzzExpandHosts $(FUZZFLAGS)
 	go test ./internal/fleet -run '^$$' -fuzz FuzzEventRoundTrip $(FUZZFLAGS)
 
-bench: build static ## Needs DuckDB's command line, VictoriaMetrics and node_exporter on the PATH
+bench: build static node_modules ## Needs DuckDB's command line, VictoriaMetrics and node_exporter on the PATH
 	go run ./bench/statement -gputally bin/gputally-static
+	go run ./bench/month
 	go run ./bench/samples
 	go run ./bench/agent
 	go test -tags integration ./integration -run '^$$' -bench LargeCluster -timeout 30m
