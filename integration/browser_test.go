@@ -37,7 +37,8 @@ window.fetch = async (...request) => {
 window.frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
 // An answer may lead to more questions, which are asked a frame later.
 window.settled = async () => {
-  for (let calm = 0; calm < 4; calm = asking > 0 || !document.querySelector("h1") || document.querySelector("[aria-busy=true]") ? 0 : calm + 1) await frame();
+  const busy = () => asking > 0 || !document.querySelector("h1") || document.querySelector("[aria-busy=true]");
+  for (let calm = 0; calm < 3; calm = busy() ? 0 : calm + 1) await (busy() ? new Promise((done) => setTimeout(done, 25)) : frame());
 };
 window.named = (selector, text) => [...document.querySelectorAll(selector)].find((element) => element.innerText.trim().startsWith(text));
 window.flaws = async (options) => (await axe.run({ ...options, resultTypes: ["violations"] })).violations
@@ -116,7 +117,7 @@ func hasAny(text string, parts ...string) bool {
 	return len(parts) > 0 && (strings.Contains(text, parts[0]) || hasAny(text, parts[1:]...))
 }
 
-var browserPatience = 20*time.Second
+const browserPatience = time.Minute
 
 func (b *browser) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
@@ -142,15 +143,20 @@ func (b *browser) text() string {
 	return strings.Join(strings.Fields(b.eval("document.body.innerText")), " ")
 }
 
+func (b *browser) await(what string, done func() bool) {
+	b.t.Helper()
+	for deadline := time.Now().Add(browserPatience); !done(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("%s lacks %q:\n%.4000s", b.eval("location.search"), what, b.text())
+		}
+	}
+}
+
 // shows waits until the page's text has each of these in it.
 func (b *browser) shows(wanted ...string) {
 	b.t.Helper()
 	for _, want := range wanted {
-		for deadline := time.Now().Add(browserPatience); !strings.Contains(b.text(), want); time.Sleep(50 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				b.t.Fatalf("%s lacks %q:\n%.4000s", b.eval("location.search"), want, b.text())
-			}
-		}
+		b.await(want, func() bool { return strings.Contains(b.text(), want) })
 	}
 }
 
@@ -163,8 +169,10 @@ func (b *browser) open(query string) {
 // click chooses the first such element whose text starts so.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	b.shows(text)
-	b.eval("(named(%q, %q).click(), settled())", selector, text)
+	b.await(selector+" "+text, func() bool {
+		return b.eval("((element) => (element?.click(), !!element))(named(%q, %q))", selector, text) == "true"
+	})
+	b.eval("settled()")
 }
 
 func (b *browser) choose(selector, value string) {

@@ -86,9 +86,10 @@ func TestDashboardFromEmptyToAStatement(t *testing.T) {
 	b.click(".window button", "UTC")
 	b.do(chromedp.SendKeys("[name=tz]", "Pacific/Auckland"+kb.Enter))
 	b.shows("2026-11-01 to 2026-12-01, Pacific/Auckland")
-	b.showsStatement(append(args, "--by", "model", "--tz", "Pacific/Auckland")...)
+	args = []string{"--server", url, "--month", "2026-11", "--by", "model", "--tz", "Pacific/Auckland"}
+	b.showsStatement(args...)
 	b.eval("(URL.createObjectURL = (file) => { window.saved = file; return '#' }, HTMLAnchorElement.prototype.click = () => {}, named('button', 'CSV').click(), settled())")
-	if want := output(t, "", binary, append([]string{"statement", "--by", "model", "--tz", "Pacific/Auckland", "--format", "csv"}, args...)...); b.eval("saved.text()") != want {
+	if want := output(t, "", binary, append([]string{"statement", "--format", "csv"}, args...)...); b.eval("saved.text()") != want {
 		t.Errorf("the download is\n%s\nwant\n%s", b.eval("saved.text()"), want)
 	}
 

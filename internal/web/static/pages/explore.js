@@ -17,7 +17,7 @@ const examples = {
   "Jobs started each day":
     "SELECT date_trunc('day', started) AS day, count(*) AS jobs\nFROM jobs WHERE started IS NOT NULL GROUP BY 1 ORDER BY 1",
   "Hottest nodes":
-    "SELECT node, max(temperature) AS celsius\nFROM tf_gpu_usage WHERE ts > now() - INTERVAL 1 HOUR GROUP BY 1 ORDER BY 2 DESC LIMIT 20",
+    "SELECT node, max(temperature_celsius) AS celsius\nFROM gpu_readings WHERE ts > now() - INTERVAL 1 HOUR GROUP BY 1 ORDER BY 2 DESC LIMIT 20",
 };
 
 const [rowsPerPage, maxTables, maxColumnsCharted, maxLines] = [100, 100, 200, 8];

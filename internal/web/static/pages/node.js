@@ -67,7 +67,7 @@ function Readings({ board, chosen }) {
     ${table("GPUs", rows, [
       ["GPU", (row) => row.label],
       ["State", state],
-      ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody")],
+      ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody"), "among"],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
       ["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim minor"],
       [
@@ -123,7 +123,7 @@ function Faults({ node, gpus, gpu }) {
         ["Fault", (fault) => (fault.xid ? `Xid ${fault.xid}` : fault.sxid ? `SXid ${fault.sxid}` : fault.kind)],
         ["Device", (fault) => (fault.uuid ? gpuName(fault.uuid, gpus) : (fault.pci ?? fault.port))],
         ["Class", (fault) => fault.class],
-        ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "nobody")],
+        ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "nobody"), "among"],
         ["Meaning", (fault) => html`${fault.meaning}<div class="quiet">${fault.action}</div>`, "prose"],
       ]);
     })}
