@@ -1,23 +1,55 @@
 package server_test
 
 import (
+	"net/http"
+	"slices"
 	"testing"
-	"time"
 
+	"github.com/gputally/gputally/internal/alert"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/server/servertest"
 	"github.com/gputally/gputally/internal/sim"
 )
 
-func BenchmarkLoadDemo(b *testing.B) {
-	for b.Loop() {
-		s := servertest.Open(b, b.TempDir(), server.Options{Simulated: true})
-		demo := sim.NewDemo(fleet.At(time.Now()))
-		demo.Routes, demo.NoSamples = s.Unguarded(), s.Samples == nil
-		if err := demo.Load(b.Context(), "UTC"); err != nil {
-			b.Fatal(err)
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	now := at("2027-03-31 23:10")
+	s, demo := newSite(t, now, server.Options{Simulated: true}), sim.NewDemo(now)
+	s.needSamples()
+	demo.Routes = s.Unguarded()
+	if err := demo.Load(t.Context(), "UTC"); err != nil {
+		t.Fatal(err)
+	}
+	s.wantText("/api/v1/periods/verify", `{"ok":true,"periods":[{"period":"2027-02"`)
+	s.wantText("/api/v1/invoices?month=this&format=html", "simulated")
+	for _, route := range []string{sim.EventsRoute, sim.SamplesRoute, sim.StepsRoute, "/api/v1/import", "/v1/metrics", "/api/v1/tables/drop?table=gpu_readings"} {
+		s.refuses(route, "", http.StatusForbidden, "takes no records")
+	}
+	statement := get[ledger.Statement](s, "/api/v1/statement?month=this")
+	for statement.Total.Coverage == nil || sum(statement.Total.Coverage).Cmp(sum(new("95"))) < 0 { // a slow machine takes several turns to reduce it all
+		before := *statement.Total.Coverage
+		if statement = get[ledger.Statement](s, "/api/v1/statement?month=this"); *statement.Total.Coverage == before {
+			t.Fatal("telemetry covers only", before, statement.Warnings)
 		}
-		expect(b, "GET "+s.URL+"/api/v1/statement", "", 200, "simulated")
+	}
+	if truth := demo.Truth(fleet.Span{From: at("2027-03-01 00:00"), To: now}); sum(statement.Total.Split.Capacity).Cmp(truth.Capacity) != 0 || statement.Warnings[0] != server.SimulatedNotice {
+		t.Error("the capacity so far is not", *statement.Total.Split.Capacity, statement.Warnings)
+	}
+	if kinds := get[ledger.FindingList](s, "/api/v1/findings?month=this").Kinds; len(kinds) != len(ledger.Kinds)-2 { // no imbalance, and no slow network
+		t.Errorf("%+v", kinds)
+	}
+	var firing []alert.Alert
+	for _, later := range []fleet.Millis{0, 10 * fleet.Minute} { // agents get some minutes to call
+		s.setClock(now.Add(later))
+		if err := s.CheckAlerts(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		firing = append(firing, get[server.AlertList](s, "/api/v1/alerts?state=firing&limit=0").Alerts...)
+	}
+	for _, rule := range []string{"hang", "straggler", "idle_holder", "hardware_fault", "silent_agent"} {
+		if !slices.ContainsFunc(firing, func(a alert.Alert) bool { return a.Rule == rule }) {
+			t.Error(rule, "does not fire")
+		}
 	}
 }

@@ -60,7 +60,7 @@ func (f *Fleet) samples(n *node, attempts []*attempt, span fleet.Span, period fl
 			if busy, memory, power, holders := g.use(own, at); f.isLost(g, at) {
 				field(device.LostField, 1)
 			} else {
-				wobble := f.noise(int64(at), int64(g.index), int64(len(own)))
+				wobble := f.noise(int64(at), int64(g.index), int64(len(holders)))
 				if busy > 0 && busy < 100 {
 					busy, power = busy*(1+0.04*wobble), power*(1+0.04*wobble)
 				}
