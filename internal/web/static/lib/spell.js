@@ -28,6 +28,9 @@ export function sum(added, taken = []) {
   return unscaled(total(added) - total(taken), places);
 }
 
+/** Compares decimals exactly. @param {string} a @param {string} b */
+export const isLess = (a, b) => sum([a], [b]).startsWith("-");
+
 /** @param {string} seconds GPU-seconds, with up to nine decimals */
 export function hours(seconds) {
   const nanoseconds = scaled(seconds, 9);

@@ -54,7 +54,7 @@ function AlertRow({ alert }) {
   const lasted = span(Math.max(0, (alert.resolved_at ? Date.parse(alert.resolved_at) : Date.now()) - Date.parse(alert.since)) / 1000);
   return html`<details onToggle=${() => setOpen(true)}>
     <summary class="finding">
-      <span class="labels"><b>${title(alert.rule)}</b> <span class="quiet">${alert.account}</span> ${badge(alert.state === "firing" ? alert.severity : alert.state, tone)}</span>
+      <span class="labels"><b>${title(alert.rule)}</b> ${alert.account && html`<span class="quiet">${alert.account}</span>`} ${badge(alert.state === "firing" ? alert.severity : alert.state, tone)}</span>
       <span class="says">${alert.summary}</span>
       <span class="figure"><b>${lasted}</b><span class="quiet">from ${instant(alert.since).slice(5, 16)}</span></span>
     </summary>

@@ -1,7 +1,7 @@
 import { useAnswer } from "../lib/answer.js";
 import { download } from "../lib/api.js";
 import { html } from "../lib/html.js";
-import { go, here, narrowed, param, selection, toJob, toJobs } from "../lib/route.js";
+import { during, filters, go, here, narrowed, param, selection, to, toJob, toJobs } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, money, rounded, span, title, windowOf } from "../lib/spell.js";
 import { Adjustments } from "../parts/adjustments.js";
@@ -72,6 +72,7 @@ function figures({ total, currency, billing }) {
       name: "Due",
       value: money(billing.due),
       unit: currency,
+      href: here({ tab: "periods", ...during({ month: billing.period }) }),
       note: `after ${count(billing.adjustments.length, "adjustment")}`,
     },
     { name: "Held", value: hours(total.gpu_seconds), unit: "GPU-hours", href: toJobs(), note: `by ${count(total.jobs, "job")}` },
@@ -86,9 +87,15 @@ function figures({ total, currency, billing }) {
       name: "Hardware cost",
       value: money(total.hardware_cost),
       unit: currency,
+      href: toJobs(),
       note: recovery(total.unrecovered),
     },
-    { name: "Covered by telemetry", value: total.coverage_percent && `${total.coverage_percent}%`, note: "of the held time" },
+    {
+      name: "Covered by telemetry",
+      value: total.coverage_percent && `${total.coverage_percent}%`,
+      href: to("costs", { by: "job", where: filters() }),
+      note: "of the held time",
+    },
   ];
 }
 

@@ -56,7 +56,7 @@ function Query() {
           ${wrong || when(answer, (result) => html`<${ResultChart} result=${result} /><${Rows} result=${result} />`)}
         <//>
       </div>
-      <${Schema} />
+      <${Schema} query=${sql} />
     </div>`;
 }
 
@@ -110,7 +110,8 @@ function ResultChart({ result: { columns, types, rows } }) {
     ${groups.length > maxLines && html`<p class="quiet">The chart has the first ${maxLines} of ${groups.length} lines.</p>`}`;
 }
 
-function Schema() {
+/** The tables that the query names are open. @param {{query: string}} props */
+function Schema({ query }) {
   const [text, setText] = useState("");
   // Each key that is typed would otherwise start a query.
   const [typed, setTyped] = useState("");
@@ -128,7 +129,7 @@ function Schema() {
       answer,
       ({ rows }) =>
         html`<div class="schema">${rows.map(
-          ([name, columns]) => html`<details key=${name}><summary>${name}</summary><ul>
+          ([name, columns]) => html`<details key=${name} open=${query.split(/\W+/).includes(name)}><summary>${name}</summary><ul>
           ${columns.map(([column, type]) => html`<li>${column}<span class="quiet">${type.toLowerCase().replace(" with time zone", "")}</span></li>`)}
           <li><a href=${here({ sql: `FROM "${name.replaceAll('"', '""')}" LIMIT 100` })}>Show 100 rows</a></li>
         </ul></details>`,

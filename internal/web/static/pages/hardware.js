@@ -7,11 +7,12 @@ import { count, grouped, hours, money, windowOf } from "../lib/spell.js";
 import { meter } from "../parts/bars.js";
 import { lossOf } from "../parts/finding-list.js";
 import { gpuName } from "../parts/history.js";
-import { badge, Card, Command, Empty, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
+import { badge, Card, Command, Empty, Heading, known, link, Stats, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 
 const limit = 50;
-const shownJobs = 3;
+/** A node's own page names this many of the jobs that it harmed. */
+const maxJobs = 100;
 
 /** @param {Params} [params] @returns {Answer<DamageList>} */
 const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...paramsNamed(["rate", "currency"]), ...params });
@@ -19,31 +20,35 @@ const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...paramsN
 /** @param {Damage} damage */
 const didHarm = (damage) => damage.faults + damage.findings.length > 0;
 
-/** @param {string[]} ids */
-function jobLinks(ids) {
+/** @param {string[]} ids @param {number} [most] */
+function jobLinks(ids, most = 3) {
   /** @param {string} id */
   const address = (id) => (id.startsWith("run ") ? to("runs", { run: id.slice(4) }) : toJob(id));
-  const links = ids.slice(0, shownJobs).map((id, i) => html`${i > 0 && ", "}${link(address(id), id)}`);
-  return ids.length === 0 ? "–" : html`${links}${ids.length > shownJobs && ` and ${ids.length - shownJobs} more`}`;
+  const links = ids.slice(0, most).map((id, i) => html`${i > 0 && ", "}${link(address(id), id)}`);
+  return ids.length === 0 ? "–" : html`${links}${ids.length > most && ` +${ids.length - most}`}`;
 }
 
-/** @param {string | null} currency @returns {import("../parts/table.js").Column<Damage>[]} */
-const damageColumns = (currency) => [
+/**
+ * @template {Damage} Row
+ * @param {string | null} currency
+ * @param {(damage: Row, figure: string) => Children} [shown]
+ * @returns {import("../parts/table.js").Column<Row>[]}
+ */
+const damageColumns = (currency, shown = (_, figure) => figure) => [
   [
-    "Faults",
+    "Trouble",
     (d) =>
       html`${d.fault_names.slice(0, 3).join(", ") || (d.repeats ? "" : "–")} ${d.open_faults > 0 && badge("open", "bad")} ${d.repeats && badge("repeats", "warn")}`,
     "wraps",
   ],
   ["Killed", (d) => jobLinks(d.jobs_killed), "wraps"],
   ["Slowed", (d) => jobLinks(d.jobs_slowed), "wraps"],
-  ["GPU-hours lost", (d) => hours(d.gpu_seconds), "figure"],
-  [
-    `Cost ${currency ?? ""}`,
-    (d) => (d.findings.length > 0 && d.cost ? link(to("findings", { id: d.findings[0] }), money(d.cost)) : money(d.cost)),
-    "figure",
-  ],
+  ["GPU-hours lost", (d) => shown(d, hours(d.gpu_seconds)), "figure"],
+  [`Cost ${currency ?? ""}`, (d) => shown(d, money(d.cost)), "figure"],
 ];
+
+/** @param {ledger_NodeDamage} damage @param {string} figure */
+const toNode = ({ node }, figure) => link(to("fleet", { node }), known(figure));
 
 export function DamagePage() {
   const answer = useDamage(page(limit));
@@ -58,7 +63,7 @@ export function DamagePage() {
         ${table("Hardware by damage", nodes.filter(didHarm), [
           ["Node", (n) => html`${link(to("fleet", { node: n.node }), n.node)}<div class="quiet">${n.model}</div>`],
           ["Damage", (n) => meter(size(n), size(nodes[0]), "Damage", "wasted"), "bar slim minor"],
-          ...damageColumns(currency),
+          ...damageColumns(currency, toNode),
           ["What to do", (n) => n.advice ?? "Watch it.", "prose"],
         ])}
         <${Pager} count=${damaged} limit=${limit} />
@@ -91,8 +96,8 @@ export function NodeDamage({ list: data, damage, gpus }) {
   const stats = [
     { name: "Cost to jobs", value: money(damage.cost), unit: data.currency, note: `${hours(damage.gpu_seconds)} GPU-hours` },
     { name: "Faults", value: grouped(damage.faults), note: `${grouped(damage.open_faults)} still open` },
-    { name: "Jobs killed", value: grouped(damage.jobs_killed.length), note: jobLinks(damage.jobs_killed) },
-    { name: "Jobs slowed", value: grouped(damage.jobs_slowed.length), note: jobLinks(damage.jobs_slowed) },
+    { name: "Jobs killed", value: grouped(damage.jobs_killed.length), note: jobLinks(damage.jobs_killed, maxJobs) },
+    { name: "Jobs slowed", value: grouped(damage.jobs_slowed.length), note: jobLinks(damage.jobs_slowed, maxJobs) },
   ];
   return html`<${Card} title="Damage" note=${windowOf(data)}>
     <${Stats} stats=${stats} />

@@ -64,9 +64,14 @@ export function JobPage({ id }) {
 }
 
 /** @param {Timeline} job */
-function summary({ seconds }) {
+function summary({ seconds, attempts }) {
   const spent = Object.entries(seconds).sort(([, a], [, b]) => Number(b) - Number(a));
-  return spent.length === 0 ? "No time has passed." : `It spent ${listed(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
+  const { submit, end, status, reasons } = attempts[attempts.length - 1];
+  if (status === "open" && submit && !end && attempts.every(({ start }) => !start)) {
+    const why = reasons?.at(-1);
+    return `It has waited for GPUs since ${clock(submit)}${why ? `. The reason given is ${why.code}` : ""}.`;
+  }
+  return spent.length === 0 ? "It has held no GPU." : `It spent ${listed(spent.map(([phase, length]) => `${span(length)} ${phase}`))}.`;
 }
 
 /** @param {{job: Timeline}} props */
@@ -74,7 +79,9 @@ function Owner({ job }) {
   const facts = /** @type {const} */ (["account", "user", "cluster"]).map(
     (key) => job[key] && html` · ${key} ${link(toJobs({ [key]: job[key] }), job[key])}`,
   );
-  return html`${stateBadge(job.state)} ${job.name ?? job.kind}${facts}`;
+  const queue = job.attempts.at(-1)?.queue;
+  const line = queue && html` · queue ${link(to("jobs", { tab: "queues", where: `queue=${queue}` }), queue)}`;
+  return html`${stateBadge(job.state)} ${job.name ?? job.kind}${facts}${line}`;
 }
 
 /** @param {{job: Timeline, currency: string | null}} props */
@@ -96,7 +103,7 @@ function Life({ job, currency }) {
     { name: "Cost", value: money(job.cost), unit: currency },
     { name: "Held", value: hours(job.gpu_seconds), unit: "GPU-hours" },
     {
-      name: "GPUs",
+      name: latest.start ? "GPUs" : "GPUs asked for",
       value: sum(latest.gpus.map(({ count }) => count)),
       note: latest.gpus
         .flatMap(({ model, slice }) => [model, slice])
@@ -110,14 +117,18 @@ function Life({ job, currency }) {
       note: `${hours(found.total.gpu_seconds)} GPU-hours`,
     },
     { name: "Attempts or pods", value: attempts.length },
-    { name: "Energy", value: statement?.total.energy_kwh && rounded(statement.total.energy_kwh, 1), unit: "kWh" },
+    job.gpu_seconds !== "0" && {
+      name: "Energy",
+      value: statement?.total.energy_kwh && rounded(statement.total.energy_kwh, 1),
+      unit: "kWh",
+    },
   ];
   return html`<${Stats} stats=${stats} />
     ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(to("runs", { run: run.run }), `See run ${run.run}`)}</p>`)}
     ${job.phases.length > 0 && html`<${Card} title="Timeline"><${Lanes} job=${job} attempts=${attempts.slice(0, maxAttempts)} findings=${found?.findings ?? []} /><//>`}
     ${!!found?.findings.length && html`<${Card} title="Findings"><${FindingList} found=${found} /><//>`}
     ${parts.length > 0 && html`<${JobGPUs} attempts=${attempts} parts=${parts} />`}
-    <div class="columns"><${Phases} phases=${job.phases} /><${Attempts} attempts=${attempts} /></div>
+    <div class="columns">${job.phases.length > 0 && html`<${Phases} phases=${job.phases} />`}<${Attempts} attempts=${attempts} /></div>
     ${hasSamples() && html`<${JobLogs} job=${job} life=${life} />`}`;
 }
 
@@ -127,8 +138,9 @@ function Lanes({ job: { phases, seconds }, attempts, findings }) {
   const [start, length] = [Date.parse(first), Date.parse(last) - Date.parse(first)];
   /** @param {string} name @param {string | null | undefined} from @param {string | null | undefined} to */
   function piece(name, from, to) {
-    const ms = from ? Date.parse(to ?? last) - Date.parse(from) : 0;
-    const place = { left: share(Date.parse(from ?? first) - start, length), width: share(ms, length) };
+    const began = Math.max(Date.parse(from ?? last), start);
+    const ms = Math.min(Date.parse(to ?? last), start + length) - began;
+    const place = { left: share(began - start, length), width: share(ms, length) };
     return (
       ms > 0 && html`<span title="${name}, ${span(ms / 1000)}" style=${{ ...painted(phaseTones[name] ?? "wasted"), ...place }}></span>`
     );

@@ -9,6 +9,7 @@ import { holderLinks } from "../parts/fleet-lists.js";
 import { gpuName, HistoryCharts } from "../parts/history.js";
 import { badge, Card, Choice, choiceOf, Empty, Heading, link, when } from "../parts/layout.js";
 import { Probes } from "../parts/probes.js";
+import { Processes } from "../parts/processes.js";
 import { table } from "../parts/table.js";
 import { NodeDamage, useNodeDamage } from "./hardware.js";
 
@@ -24,6 +25,7 @@ export function NodePage({ name }) {
       <div class="actions"><a class="button" href=${toJobs({ node: name })}>Jobs on this node</a><a class="button" href=${to("fleet")}>All nodes</a></div>
     <//>
     ${hasSamples() && when(answer, (board) => board.gpus.length > 0 && html`<${Readings} board=${board} chosen=${chosen} />`)}
+    ${gpus.length > 0 && html`<${Processes} gpus=${gpus} chosen=${chosen} />`}
     ${harm && html`<${NodeDamage} ...${harm} gpus=${gpus} />`}
     ${hasSamples() && html`<${History} node=${name} gpus=${gpus} chosen=${chosen} />`}
     <${Faults} node=${name} gpus=${gpus} gpu=${chosen} />
@@ -33,7 +35,9 @@ export function NodePage({ name }) {
 /** @param {LiveGPU[]} gpus */
 function summary(gpus) {
   if (gpus.length === 0) return "It has sent no readings in the last day.";
-  const states = [...Map.groupBy(gpus, (gpu) => gpu.state)].map(([state, alike]) => `${alike.length} ${state}`);
+  const states = [...Map.groupBy(gpus, (gpu) => gpu.state)].map(
+    ([state, { length }]) => `${length > 1 && length === gpus.length ? "all" : length} ${state}`,
+  );
   const faults = gpus.flatMap((gpu) => gpu.faults);
   return `${count(gpus.length, "GPU")}: ${states.join(", ")}. ${faults.length > 0 ? `${count(faults.length, "open fault")}: ${faults[0]}.` : "No fault is open."}`;
 }
@@ -67,7 +71,7 @@ function Readings({ board, chosen }) {
     ${table("GPUs", rows, [
       ["GPU", (row) => row.label],
       ["State", state],
-      ["Processes of", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody"), "among"],
+      ["Held by", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody"), "among"],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
       ["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim minor"],
       [

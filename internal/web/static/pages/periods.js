@@ -87,14 +87,14 @@ function Invoices({ list, next }) {
         [
           "Usage",
           (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),
-          "figure",
+          "figure minor",
         ],
         [
           "Adjustments",
           ({ adjustments }) => (adjustments.length > 0 ? signed(sum(adjustments.map(({ amount }) => amount))) : "–"),
           "figure",
         ],
-        [`Due ${currency ?? ""}`, ({ due }) => (due ? html`<b>${money(due)}</b>` : "unpriced"), "figure"],
+        [`Due ${currency ?? ""}`, (invoice) => (invoice.due ? html`<b>${jobs(invoice, money(invoice.due))}</b>` : "unpriced"), "figure"],
         ["Invoice", ({ account }) => account && html`<${Action} look="small" run=${save("html", account)}>HTML<//>`, "figure"],
       ])}
       <${Pager} count=${list.invoice_count} limit=${invoicesPerPage} />

@@ -2,7 +2,7 @@ import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { selection, to, toJobs } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
-import { clock, count, grouped, hours, rounded, windowOf } from "../lib/spell.js";
+import { clock, count, grouped, hours, isLess, money, rounded, windowOf } from "../lib/spell.js";
 import { Card, Empty, Heading, link, when } from "../parts/layout.js";
 import { table } from "../parts/table.js";
 
@@ -18,9 +18,14 @@ export function Prices() {
 }
 
 /** @param {Statement} statement */
-function summary({ rates, total }) {
-  const gap = total.unpriced_gpu_seconds === "0" ? "All held time has one." : `${hours(total.unpriced_gpu_seconds)} GPU-hours have none.`;
-  return total.jobs === 0 ? "No job held a GPU, so no price applied." : `${count(rates.length, "price")} applied. ${gap}`;
+function summary({ rates, total, currency }) {
+  if (total.jobs === 0) return "No job held a GPU, so no price applied.";
+  const prices = rates.flatMap((rate) => (rate.per === "gpu" ? rate.per_hour : [])).sort((a, b) => (isLess(a, b) ? -1 : 1));
+  const [least, most] = [prices.at(0), prices.at(-1)];
+  const range = least && `${least === most ? "" : `From ${money(least)} to `}${money(most, currency)}.`;
+  const gap =
+    total.unpriced_gpu_seconds === "0" ? "All held time has a price." : `${hours(total.unpriced_gpu_seconds)} GPU-hours have no price.`;
+  return `${range ?? `${count(rates.length, "price")} applied.`} ${gap}`;
 }
 
 /** @param {{yaml: string | null}} book */

@@ -63,11 +63,11 @@ function Use({ queues }) {
       ["Use", (queue) => html`<${Stack} parts=${parts(queue)} whole=${whole} />`, "bar wide"],
       ["Used", (queue) => link(jobsOf(queue, "running"), grouped(queue.used_gpus)), "figure"],
       ["Quota", (queue) => grouped(queue.quota_gpus ?? "–"), "figure"],
-      ["Guaranteed", (queue) => grouped(queue.guaranteed_gpus ?? "–"), "figure"],
+      ["Guaranteed", (queue) => grouped(queue.guaranteed_gpus ?? "–"), "figure minor"],
       ["Asked for", (queue) => link(jobsOf(queue, "pending"), grouped(queue.waiting_gpus)), "figure"],
       ["Jobs running", (queue) => link(jobsOf(queue, "running"), grouped(queue.running_jobs)), "figure"],
       ["Waiting", (queue) => link(jobsOf(queue, "pending"), grouped(queue.waiting_jobs)), "figure"],
-      ["Longest", (queue) => span(queue.longest_waiting_seconds), "figure"],
+      ["Longest", (queue) => link(jobsOf(queue, "pending"), span(queue.longest_waiting_seconds)), "figure"],
       ["Why", commonest],
     ])}
     <${Legend} parts=${parts()} />
@@ -76,8 +76,9 @@ function Use({ queues }) {
 
 /** @param {{queues: Queue[]}} props */
 function Waits({ queues }) {
-  /** @param {Wait | undefined} wait */
-  const both = (wait) => (wait?.attempts ? html`${span(wait.median_seconds)} <span class="quiet">/ ${span(wait.p95_seconds)}</span>` : "–");
+  /** @param {Queue} queue @param {Wait | undefined} wait */
+  const both = (queue, wait) =>
+    wait?.attempts ? link(jobsOf(queue), html`${span(wait.median_seconds)} <span class="quiet">/ ${span(wait.p95_seconds)}</span>`) : "–";
   const longest = Math.max(...queues.map((queue) => Number(queue.wait.p95_seconds)));
   /** @param {Wait} wait */
   const spread = ({ median_seconds: median, p95_seconds: p95 }) => [
@@ -88,16 +89,21 @@ function Waits({ queues }) {
   /** @type {import("../parts/table.js").Column<Queue>[]} */
   const bySize = used.map((size) => [
     size === "1" ? "1 GPU" : `${size} GPUs`,
-    (queue) => both(queue.wait_by_size.find(({ gpus }) => gpus === size)),
+    (queue) =>
+      both(
+        queue,
+        queue.wait_by_size.find(({ gpus }) => gpus === size),
+      ),
     "figure",
   ]);
   return html`<${Card} title="Waits by size of job" note="Median / 95th percentile, of the jobs that started in the time range">
     ${table("Waits by size of job", queues, [
       ...naming(queues),
-      ["Started", (queue) => link(jobsOf(queue), grouped(queue.wait.attempts)), "figure"],
-      ["Median to p95", (queue) => html`<${Stack} parts=${spread(queue.wait)} whole=${longest} />`, "bar wide"],
-      ["All sizes", (queue) => both(queue.wait), "figure"],
+      ["Started", (queue) => link(jobsOf(queue), grouped(queue.wait.attempts)), "figure minor"],
+      ["Wait", (queue) => html`<${Stack} parts=${spread(queue.wait)} whole=${longest} />`, "bar wide"],
+      ["All sizes", (queue) => both(queue, queue.wait), "figure"],
       ...bySize,
     ])}
+    <${Legend} parts=${spread(queues[0].wait).map(({ name, tone }) => ({ name, tone }))} />
   <//>`;
 }

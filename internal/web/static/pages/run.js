@@ -3,7 +3,7 @@ import { html } from "../lib/html.js";
 import { go, here, param, paramsNamed, to, toJob } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
-import { Legend, Stack } from "../parts/bars.js";
+import { Legend, meter, Stack } from "../parts/bars.js";
 import { badge, Card, changed, Heading, link, Stats, Warnings, when } from "../parts/layout.js";
 import { StepHeatMap, zoomKeys } from "../parts/step-map.js";
 import { PhaseBreakdown, StepTimes, unitOf } from "../parts/step-phases.js";
@@ -194,18 +194,19 @@ function Communication({ run: { communication: c } }) {
     Broadcast: c.broadcast_ops_per_sec,
     "Point to point": c.p2p_ops_per_sec,
   };
+  const degraded = c.efficiency_score !== null && c.efficiency_score < 0.7;
   const stats = [
     { name: "Bandwidth", value: reading(c.comm_bandwidth_mbps), unit: "MB/s" },
     {
       name: "Efficiency",
       value: reading(c.efficiency_score, "", 2),
-      note: c.efficiency_score !== null && c.efficiency_score < 0.7 && badge("degraded", "warn"),
+      note: meter(c.efficiency_score, 1, "Efficiency", degraded ? "idle" : "useful"),
     },
     { name: "Latency", value: reading(c.avg_latency_us / 1000, "", 1), unit: "ms" },
-    ...Object.entries(rates).map(([name, rate]) => rate > 0 && { name, value: reading(rate, "", rate < 1 ? 2 : 1), unit: "a second" }),
+    ...Object.entries(rates).map(([name, rate]) => ({ name, value: reading(rate, "", rate > 0 && rate < 1 ? 2 : 1), unit: "a second" })),
     { name: "Failed", value: grouped(c.failed_ops_count) },
   ];
-  return html`<${Card} title="Communication" note="Collectives, lately"><${Stats} stats=${stats} /><//>`;
+  return html`<${Card} title="Communication" note="Collectives, lately" actions=${degraded && badge("degraded", "warn")}><${Stats} stats=${stats} /><//>`;
 }
 
 /** @param {Run} a @param {Run} b */

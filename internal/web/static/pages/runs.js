@@ -3,15 +3,18 @@ import { html } from "../lib/html.js";
 import { param, to, toJob } from "../lib/route.js";
 import { count, grouped, instant, money, percent, reading } from "../lib/spell.js";
 import { commands } from "../parts/commands.js";
-import { Card, Command, Empty, Heading, link, when } from "../parts/layout.js";
+import { Card, Command, Empty, Heading, known, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { isTroubled, RunPage, verdictBadge } from "./run.js";
 
-const limit = 50;
+const limit = 25;
 
 export function RunsPage() {
   return param("run") ? html`<${RunPage} name=${param("run")} />` : html`<${Runs} />`;
 }
+
+/** @param {Run} run @param {string | null} figure */
+const toRun = ({ run }, figure) => link(to("runs", { run }), known(figure));
 
 function Runs() {
   /** @type {Answer<{runs: Run[], run_count: number}>} */
@@ -31,9 +34,9 @@ function Runs() {
           ["Why", (run) => run.summary, "prose"],
           ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],
           ["Ranks", (run) => grouped(run.ranks), "figure minor"],
-          ["Slowdown", (run) => reading(run.slowdown, "x", 2), "figure"],
-          ["Goodput", (run) => run.goodput && percent(run.goodput.ratio, 1), "figure"],
-          ["Lost", (run) => (run.gpu_seconds ? money(run.cost, run.currency) : "–"), "figure"],
+          ["Slowdown", (run) => toRun(run, reading(run.slowdown, "x", 2)), "figure"],
+          ["Goodput", (run) => toRun(run, run.goodput && percent(run.goodput.ratio, 1)), "figure"],
+          ["Lost", (run) => (run.gpu_seconds ? toRun(run, money(run.cost, run.currency)) : "–"), "figure"],
         ])}
         <${Pager} count=${all} limit=${limit} />
       <//>`;
@@ -46,5 +49,7 @@ function summary(runs) {
   if (runs.length === 0) return "No run has reported.";
   if (running.length === 0)
     return `None is running. Of the ${count(runs.length, "run")} here, ${runs.filter(isTroubled).length} lost time.`;
-  return `${running.filter(isTroubled).length || "None"} of the ${count(running.length, "run")} under way here ${running.filter(isTroubled).length > 1 ? "are" : "is"} losing time.`;
+  const losing = running.filter(isTroubled).length;
+  const where = running.length === limit || param("offset") ? "on this page" : "under way";
+  return `${losing || "None"} of ${count(running.length, "run")} ${where} ${losing > 1 ? "are" : "is"} losing time.`;
 }

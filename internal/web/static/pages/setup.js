@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
 import { token } from "../lib/api.js";
 import { html } from "../lib/html.js";
-import { to, toJobs } from "../lib/route.js";
+import { param, to, toJobs } from "../lib/route.js";
 import { isEmpty, mayWrite, session } from "../lib/session.js";
 import { ago, count, grouped, reading } from "../lib/spell.js";
 import { commands } from "../parts/commands.js";
@@ -10,7 +10,7 @@ import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { hasUploads, Upload } from "../parts/upload.js";
 
-const agentsPerPage = 20;
+const agentsPerPage = 8;
 
 export function SetupPage() {
   /** @type {Answer<Sources>} */
@@ -20,20 +20,22 @@ export function SetupPage() {
   const clusters = followed.data?.clusters ?? [];
   // The order stays as the first data arrives, so that nothing jumps under the reader.
   const [joiningFirst] = useState(() => isEmpty() || hasUploads());
-  const health = when(answer, (sources) => html`<${Health} sources=${sources} clusters=${clusters} />`);
+  const health = when(answer, (sources) => html`<${Health} sources=${sources} clusters=${clusters} /><${Agents} sources=${sources} />`);
   return html`<${Heading} question="Is the data coming in?" answer=${answer.data && summary(answer.data, clusters)} note=${answer.data && `gputally ${answer.data.version}`}>
       ${!isEmpty() && html`<a class="button primary" href=${to("overview")}>See the overview</a>`}
     <//>
     ${!joiningFirst && health}
     <div class="columns"><${Files} /><${Join} /></div>
-    ${joiningFirst && health}
-    ${answer.data && html`<${Agents} sources=${answer.data} />`}`;
+    ${joiningFirst && health}`;
 }
 
 /** @param {Sources} sources @param {Cluster[]} clusters */
 function summary(sources, clusters) {
-  const troubled = sources.troubled_agents + clusters.filter((cluster) => cluster.stale || cluster.error).length;
+  const failing = clusters.filter((cluster) => cluster.stale || cluster.error);
+  const troubled = sources.troubled_agents + failing.length;
   if (isEmpty() && clusters.length === 0) return "No data yet. Drop a file, or run one of these commands.";
+  if (troubled === 1 && failing.length === 1) return `Cluster ${failing[0].name} needs a look.`;
+  if (troubled === 1 && !param("offset")) return `The agent on ${sources.agents[0].node} is ${sources.agents[0].health}.`;
   if (troubled > 0) return `${count(troubled, "source")} ${troubled === 1 ? "needs" : "need"} a look.`;
   return sources.agent_count + clusters.length > 0
     ? "Every agent and cluster is up to date."
@@ -51,6 +53,7 @@ function Files() {
     </div>
     ${refusal && html`<p class="notice plain">${refusal}</p>`}
     ${(!refusal || hasUploads()) && html`<${Upload} />`}
+    <div class="rows tight"><h3>Or history from Prometheus</h3><${Command} text=${commands().prometheus} /></div>
   <//>`;
 }
 
@@ -60,7 +63,6 @@ function Join() {
     ["A node", text.agent],
     ["A Slurm or Kubernetes cluster", text.slurm, text.kubernetes],
     ["A training run", text.run],
-    ["History from Prometheus", text.prometheus],
   ];
   const local = /^(localhost|127\.|\[::1])/.test(location.hostname);
   return html`<${Card} title="Join something live" note=${token() && "Put a token that may write in gputally.token."}>

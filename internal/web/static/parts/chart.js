@@ -124,9 +124,10 @@ function optionsOf({ series, names, lines, window, top = 0 }) {
 }
 
 /** @param {Series} series @returns {uPlot.Series} */
-function columnsOf({ tone }) {
+function columnsOf({ tone, values }) {
   return {
-    paths: uPlot.paths.bars?.({ size: [0.74, 56] }),
+    // Gaps of a pixel or so between many columns would shimmer.
+    paths: uPlot.paths.bars?.({ size: [values.length > 60 ? 1 : 0.74, 56] }),
     width: 0,
     points: { show: false },
     fill: (u) => (tone === "unknown" ? stripes(u.ctx).fill : colour(tone)),

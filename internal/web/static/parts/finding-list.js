@@ -26,7 +26,9 @@ export const lossOf = (loss, currency) => (loss.cost === null ? `${hours(loss.gp
 
 /** @param {Finding} finding */
 function labels(finding) {
-  return html`<span class="labels"><b>${kindName(finding.kind)}</b> <span class="quiet">${finding.owner}</span>
+  const { job, owner, summary } = finding;
+  const unnamed = job && !summary.includes(`Job ${job.id}`) && ` · job ${job.id}`;
+  return html`<span class="labels"><b>${kindName(finding.kind)}</b> <span class="quiet">${owner}${unnamed}</span>
     ${finding.ongoing_since && badge("ongoing", "bad")}${finding.status !== "open" && badge(finding.status)}</span>`;
 }
 

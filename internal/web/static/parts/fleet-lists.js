@@ -36,7 +36,7 @@ export function Troubles({ fleet }) {
     ${table("Needs a look", pageOf(rows, limit, "troubles"), [
       ["What", ({ trouble }) => badge(...troubles[trouble])],
       ["Node", ({ node }) => link(to("fleet", { node: node.name }), node.name)],
-      ["GPUs", ({ gpus }) => ranges(gpus)],
+      ["Which", ({ gpus }) => `${gpus.length === 1 ? "GPU" : "GPUs"} ${ranges(gpus)}`, "minor"],
       ["Held by", (row) => (holders(row).length > 0 ? holderLinks(holders(row)) : row.trouble === "silent" ? null : "nobody"), "wraps"],
     ])}
     <${Pager} count=${rows.length} limit=${limit} name="troubles" />

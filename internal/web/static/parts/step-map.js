@@ -13,6 +13,9 @@ export const zoomKeys = ["attempt", "first_rank", "last_rank", "first_step", "la
 
 const [leftMargin, bottomMargin] = [56, 20];
 
+/** @param {number} rows */
+const rowHeight = (rows) => Math.min(Math.max(Math.floor(320 / rows), 3), 24);
+
 /** The first and last number that a row or a column stands for. @param {number} place @param {number} first @param {number} each @param {number} last */
 const covered = (place, first, each, last) => [first + place * each, Math.min(first + (place + 1) * each - 1, last)];
 /** @param {StepMap} map @param {number} y */
@@ -40,19 +43,20 @@ export function StepHeatMap({ map, beside = [map], culprits, zooms }) {
   const values = map.excess_percent.flat();
   /** @param {number} width @returns {import("./cells.js").Picture} */
   function arrange(width) {
-    const down = Math.min(Math.max(Math.floor(320 / rows), 3), 24);
+    const height = Math.max(...beside.map(({ excess_percent: { length } }) => length * rowHeight(length)));
+    const down = Math.floor(height / rows);
     /** @param {number} x */
     const edge = (x) => leftMargin + Math.round((x * (width - leftMargin)) / columns);
-    const gap = down >= 8 && width - leftMargin >= 6 * columns ? 1 : 0;
+    const [rowGap, columnGap] = [Number(down >= 8), Number(down >= 8 && width - leftMargin >= 6 * columns)];
     const cells = values.map((_, i) => ({
       x: edge(i % columns),
       y: 6 + down * Math.floor(i / columns),
-      width: edge((i % columns) + 1) - edge(i % columns) - gap,
-      height: down - gap,
+      width: edge((i % columns) + 1) - edge(i % columns) - columnGap,
+      height: down - rowGap,
     }));
     return {
       cells,
-      height: 6 + rows * down + bottomMargin,
+      height: 6 + height + bottomMargin,
       paint(context) {
         const [paint, missing] = [scale("warm"), stripes(context)];
         // Squaring keeps noise pale.
@@ -72,7 +76,7 @@ export function StepHeatMap({ map, beside = [map], culprits, zooms }) {
     };
   }
   const reduced = map.ranks_per_row > 1 ? `A row is the worst of ${grouped(map.ranks_per_row)} ranks.` : "";
-  return html`<${Cells} label="Heat map of own work by rank and step" arrange=${arrange} inputs=${[map, top, culprits.join()]} />
+  return html`<${Cells} label="Heat map of own work by rank and step" arrange=${arrange} inputs=${[map, top, beside.length, culprits.join()]} />
     <${Legend} parts=${[{ name: "Unknown", tone: "unknown" }]}>
       <${Ramp} name="warm" from="As its peers" to="${top}% more work, or over" />
       <li>${reduced} ${zooms && (reduced || map.steps_per_column > 1) && "Choose a cell to zoom in."}</li>

@@ -34,7 +34,7 @@ function partsOf(step) {
   /** @type {Record<string, number | null>} */
   const sizes = { ...named, other: Number(other) > 0.005 * Number(step.step_ms) ? other : 0 };
   return Object.entries(phaseTones).map(([name, tone]) => ({
-    name: { checkpoint: "Checkpoints and evaluation", wait: "Waiting for others" }[name] ?? title(name),
+    name: { checkpoint: "Checkpoint, eval", wait: "Waiting" }[name] ?? title(name),
     tone,
     size: Number(sizes[name]),
     text: reading(sizes[name], " ms", 1),

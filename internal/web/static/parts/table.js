@@ -18,9 +18,11 @@ import { known } from "./layout.js";
  */
 export function table(label, rows, wanted, total) {
   const columns = wanted.filter((column) => !!column);
+  /** @param {Children} content @param {string} name @param {string} [look] */
+  const data = (content, name, look) =>
+    html`<td class=${look} data-name=${name} data-blank=${content === "–" || undefined}>${known(content)}</td>`;
   /** @param {Row} row */
-  const line = (row) =>
-    html`<tr>${columns.map(([name, cell, look]) => html`<td class=${look} data-name=${name}>${known(cell(row))}</td>`)}</tr>`;
+  const line = (row) => html`<tr>${columns.map(([name, cell, look]) => data(cell(row), name, look))}</tr>`;
   return html`<div class="scroll" tabindex="0" role="group" aria-label=${label}>
     <table>
       <thead><tr>${columns.map(([name, , look]) => html`<th scope="col" class=${look}>${name}</th>`)}</tr></thead>

@@ -3,7 +3,7 @@
 import { html } from "../lib/html.js";
 import { filters, to, toJobs } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
-import { grouped, hours, percent, sum } from "../lib/spell.js";
+import { grouped, hours, isLess, percent, sum } from "../lib/spell.js";
 import { painted, share } from "./bars.js";
 import { known } from "./layout.js";
 import { isObserved } from "./split.js";
@@ -14,7 +14,7 @@ const busyKinds = ["fault", "crash_loop", "straggler", "input_stall", "imbalance
 /** @typedef {{seconds: string, cost: string | null}} Amount */
 
 /** @param {string} a @param {string} b */
-const lesser = (a, b) => (sum([a], [b]).startsWith("-") ? a : b);
+const lesser = (a, b) => (isLess(a, b) ? a : b);
 
 /**
  * Divides active time. Findings may also lie in time that no telemetry covers, so what is left as useful is a lower bound.
