@@ -102,6 +102,7 @@ func visitJobs(b *browser) {
 	b.click("tbody a", requeued.ID)
 	b.shows("Cost "+usd(requeued.Cost), fmt.Sprint("Attempt ", len(requeued.Attempts)), "What its GPUs did", "[simulated]")
 	b.inspect()
+	b.fault("a bar leaves its lane", b.eval(`[...document.querySelectorAll(".lane span")].find((bar) => bar.offsetLeft < 0)?.title ?? ""`))
 
 	b.open("page=jobs&month=last")
 	b.click(".segments a", "Failed")

@@ -93,6 +93,12 @@ func TestDashboardFromEmptyToAStatement(t *testing.T) {
 		t.Errorf("the download is\n%s\nwant\n%s", b.eval("saved.text()"), want)
 	}
 
+	submitted := time.Now().UTC().Add(-time.Hour).Truncate(time.Minute).Add(time.Second)
+	request(t, url+"/api/v1/events", fmt.Sprintf(`{"events": [{"kind": "job", "id": "queued", "job": {"state": "PENDING", "gpus": [{"count": "4"}], "submit": %q,
+		"course": {"reasons": [{"since": %[1]q, "code": "Resources"}]}}}]}`, stamp(submitted)))
+	b.open("page=jobs&job=queued&tz=UTC")
+	b.shows("waited for GPUs since "+submitted.Format(time.DateTime)+". The reason given is Resources.", "GPUs asked for 4")
+
 	b.open("page=costs&month=never")
 	b.shows(`"never" is not YYYY-MM`, "Clear the window and filters")
 	b.excuse("status of 400")
@@ -241,6 +247,24 @@ func TestDashboardKeepsToATokensAccounts(t *testing.T) {
 	b.showsStatement("--server", url, "--token-file", lead, "--month", "2026-11")
 }
 
+func TestDashboardShowsWhatEachHolderOfASharedGPUUses(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, "--data", t.TempDir())
+	write(t, url, fmt.Sprintf(`gpu_readings,node=n'1,uuid=GPU-a index=0,utilization_percent=70,period_seconds=300
+gpu_readings,node=n'1,uuid=GPU-b index=1,utilization_percent=0,period_seconds=300
+tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=vision compute_percentage=60,memory_bytes=2147483648u
+tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=speech compute_percentage=99,memory_bytes=1u %d
+tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=speech memory_bytes=1073741824u
+tf_worker_usage,node=n'1,uuid=GPU-b,worker=notebook compute_percentage=0,memory_bytes=0u
+tf_worker_usage,node=n2,uuid=GPU-c,worker=elsewhere compute_percentage=1`, time.Now().Add(-time.Minute).UnixNano()))
+	b := openBrowser(t, url+"/?page=fleet&node=n%271")
+	b.shows("vision/train GPU 0 60% 2.0", "speech/train GPU 0 unknown 1.0", "notebook GPU 1 0% 0.0")
+	b.click("tbody a", "GPU 1")
+	if b.shows("notebook GPU 1"); hasAny(b.text(), "/train", "elsewhere") {
+		t.Error(b.text())
+	}
+}
+
 func TestProbesReachTheSnapshotTheBusAndTheDashboard(t *testing.T) {
 	t.Parallel()
 	_, url := serve(t, "--data", t.TempDir())
@@ -263,7 +287,7 @@ func TestProbesReachTheSnapshotTheBusAndTheDashboard(t *testing.T) {
 	stop() // the last report has them
 	check(t, <-reported)
 	waitForAnswer(t, url+"/api/snapshot", `"vram_total_bytes":4294967296`)
-	b.shows("GPU-a 0 1 1 1 0 2.0 4.0", "gpu-17 integration.test", "host 0 0 0 0 0 unknown unknown")
+	b.shows("GPU-a 0 1 1 1 0 2.0 4.0", "gpu-17 "+filepath.Base(os.Args[0]), "host 0 0 0 0 0 unknown unknown")
 	b.click("tbody a", "gpu-17")
 	b.shows("What is gpu-17 doing", "GPU-a 0 1 1 1 0 2.0 4.0")
 }

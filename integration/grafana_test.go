@@ -107,7 +107,11 @@ scrape_configs: [{job_name: gputally, static_configs: [{targets: [%s, %s]}]}]
 	if t.Log(len(left), "queries"); len(left) < 30 {
 		t.Fatal(left)
 	}
-	defer func() { t.Log("these have no data:\n" + strings.Join(left, "\n")) }()
+	defer func() {
+		for _, query := range left {
+			t.Log("no data:", query)
+		}
+	}()
 	round := 0
 	eventually(t, "data", func() bool {
 		makeTrouble(t, url, round)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/server/servertest"
 	"github.com/gputally/gputally/internal/views"
 )
@@ -162,6 +163,16 @@ agent_status,node=e clock_skew_seconds=-7200 %[3]d`, now, now-3600, now-7200), 2
 	}
 	if got != "b silent, c failing, d dropping, e skewed, a healthy, " || sources.Troubled != 4 {
 		t.Error(got, sources.Troubled)
+	}
+}
+
+func TestSnapshotPagesEachTablesRows(t *testing.T) {
+	url := servertest.Start(t)
+	expect(t, "POST "+url+"/write", "tf_gpu_usage,uuid=a rx=1\ntf_gpu_usage,uuid=b rx=1\ntf_gpu_usage,uuid=c rx=1", 204, "")
+	all := viewAt[server.Snapshot](t, url+"/api/snapshot").Tables[0]
+	page := viewAt[server.Snapshot](t, url+"/api/snapshot?offset=1&limit=1").Tables[0]
+	if len(all.Latest) != 3 || page.LatestCount != 3 || len(page.Latest) != 1 || string(page.Latest[0]) != string(all.Latest[1]) {
+		t.Errorf("%s of %s", page.Latest, all.Latest)
 	}
 }
 

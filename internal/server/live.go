@@ -34,12 +34,19 @@ const (
 
 // Snapshot is the live state.
 type Snapshot struct {
-	Time   time.Time          `json:"time"`
-	Tables []ingest.LiveTable `json:"tables" doc:"Those that were written to in the last ten minutes."`
+	Time   time.Time       `json:"time"`
+	Tables []SnapshotTable `json:"tables" doc:"Those that were written to in the last ten minutes."`
+}
+
+// SnapshotTable has the page of a table's latest rows that was asked for.
+type SnapshotTable struct {
+	ingest.LiveTable
+	LatestCount int `json:"latest_count" doc:"Before offset and limit, which apply to each table's latest rows."`
 }
 
 type (
 	snapshotInput struct {
+		Paging
 		Tables []string `query:"tables" doc:"Default: all."`
 	}
 	snapshotOutput struct{ Body Snapshot }
@@ -49,7 +56,13 @@ func (s *Server) addLive(mux *http.ServeMux, api huma.API) {
 	huma.Register(api, s.readsSamples(huma.Operation{
 		OperationID: "snapshot", Method: http.MethodGet, Path: "/api/snapshot", Summary: "The latest rows. /ws streams those that follow",
 	}), func(_ context.Context, in *snapshotInput) (*snapshotOutput, error) {
-		return &snapshotOutput{Snapshot{s.Now().UTC(), s.intake.Live().Tables(in.Tables...)}}, nil
+		snapshot := Snapshot{s.Now().UTC(), []SnapshotTable{}}
+		for _, table := range s.intake.Live().Tables(in.Tables...) {
+			page := SnapshotTable{LiveTable: table}
+			page.Latest, page.LatestCount = pageOf(table.Latest, in.Offset, in.Limit)
+			snapshot.Tables = append(snapshot.Tables, page)
+		}
+		return &snapshotOutput{snapshot}, nil
 	})
 	mux.HandleFunc("GET "+livePath, s.stream)
 }
