@@ -51,7 +51,8 @@ type classed struct {
 }
 
 // classify leaves out what is after now, since a sample speaks ahead.
-func (r Rules) classify(runs []Run, now fleet.Time) (all []classed) {
+func (r Rules) classify(runs []Run, now fleet.Time) []classed {
+	all := make([]classed, 0, len(runs))
 	for i := 0; i < len(runs) && runs[i].From < now; {
 		if i > 0 && runs[i-1].To < runs[i].From && runs[i].From.Sub(runs[i-1].To) <= MaxGap {
 			all = append(all, bridge(runs[i-1], runs[i]))
@@ -142,13 +143,13 @@ type dealer struct {
 }
 
 func (d *dealer) deal(instance string, run *classed, share fleet.Share) {
-	holders := strings.Split(run.Holders, ",")
+	holders, left := strings.SplitSeq(run.Holders, ","), strings.Count(run.Holders, ",")+1
 	part := d.Part
-	part.Instance, part.Class, part.Shared, part.Percent = instance, run.class, len(holders) > 1, float64(run.Work)/float64(run.Length())
+	part.Instance, part.Class, part.Shared, part.Percent = instance, run.class, left > 1, float64(run.Work)/float64(run.Length())
 	part.Memory, share = run.Memory, min(share, d.share)
-	for i, holder := range holders {
-		part.Holder, part.Share, part.Energy = holder, share/fleet.Share(len(holders)-i), NoEnergy
-		if part.Share == 0 {
+	for holder := range holders {
+		part.Holder, part.Share, part.Energy = holder, share/fleet.Share(left), NoEnergy
+		if left--; part.Share == 0 {
 			continue
 		}
 		if d.energy != NoEnergy {

@@ -7,7 +7,6 @@ package usage
 import (
 	"cmp"
 	"slices"
-	"unsafe"
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
@@ -15,7 +14,7 @@ import (
 )
 
 // Source visits each node that has activity in a window, by its fleet.HostKey, with the
-// days that the window overlaps, in order.
+// days that the window overlaps, in order. They are valid only during the visit.
 type Source func(window fleet.Span, visit func(node string, days []*Day)) error
 
 // Name is the hash of what a scheduler calls a holder. It is stored.
@@ -48,11 +47,6 @@ func (d *Day) span(i Interval) fleet.Span {
 
 // Span is the whole day.
 func (d *Day) Span() fleet.Span { return fleet.Span{From: d.Start, To: d.Start.Add(fleet.Day)} }
-
-// Size is about how many bytes d takes.
-func (d *Day) Size() int {
-	return 100 + len(d.Named)*int(unsafe.Sizeof(Named{})) + len(d.Nameless)*int(unsafe.Sizeof(Nameless{}))
-}
 
 // Peak is the most that any one device was used.
 type Peak struct {
@@ -99,6 +93,13 @@ func Condense(rules activity.Rules, devices activity.Devices, span fleet.Span, n
 	}
 	holders := map[string]holder{}
 	drafts := make([]draft, span.Length()/fleet.Day)
+	runs := 0
+	for i := range devices {
+		runs += len(devices[i].Runs)
+	}
+	for i := range drafts {
+		drafts[i] = draft{make([]layer, 0, runs/len(drafts)), make([]layer, 0, runs/len(drafts)*9/8)}
+	}
 	rules.Parts(devices, span, now, func(p activity.Part) {
 		h, known := holders[p.Holder]
 		if !known && p.Holder != "" {
@@ -120,9 +121,9 @@ func Condense(rules activity.Rules, devices activity.Devices, span fleet.Span, n
 			}
 		}
 	})
-	days := make([]*Day, len(drafts))
+	days, f := make([]*Day, len(drafts)), new(flattener)
 	for i := range drafts {
-		days[i] = drafts[i].finish(span.From.Add(fleet.Millis(i) * fleet.Day))
+		days[i] = drafts[i].finish(span.From.Add(fleet.Millis(i)*fleet.Day), f)
 	}
 	return days
 }
@@ -130,10 +131,9 @@ func Condense(rules activity.Rules, devices activity.Devices, span fleet.Span, n
 // draft is a day whose layers still overlap.
 type draft struct{ named, nameless []layer }
 
-func (d *draft) finish(start fleet.Time) *Day {
+func (d *draft) finish(start fleet.Time, f *flattener) *Day {
 	day := &Day{Start: start}
 	interval := func(l *layer) Interval { return Interval{int32(l.From - start), int32(l.To - start)} }
-	var f flattener
 	slices.SortFunc(d.named, func(a, b layer) int { return cmp.Compare(a.holder, b.holder) })
 	for from, to := 0, 0; from < len(d.named); from = to {
 		for to < len(d.named) && d.named[to].holder == d.named[from].holder {
@@ -151,7 +151,6 @@ func (d *draft) finish(start fleet.Time) *Day {
 			day.Nameless = append(day.Nameless, Nameless{l.energy[0], l.energy[1], interval(l), l.Peak, narrow(l.active), narrow(l.idle), narrow(l.unread), narrow(l.seen)})
 		}
 	})
-	day.Named, day.Nameless = slices.Clone(day.Named), slices.Clone(day.Nameless)
 	return day
 }
 

@@ -107,7 +107,7 @@ func (g *Gathering) Add(days []*Day) {
 // Days returns what was gathered.
 func (g *Gathering) Days() (days []*Day) {
 	for start, d := range g.drafts {
-		days = append(days, d.finish(start))
+		days = append(days, d.finish(start, new(flattener)))
 	}
 	slices.SortFunc(days, func(a, b *Day) int { return int(a.Start - b.Start) })
 	return days

@@ -2,13 +2,12 @@
 package usagecache
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"runtime"
 	"slices"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
@@ -16,8 +15,11 @@ import (
 	"github.com/gputally/gputally/internal/usage"
 )
 
-// maxBytes is about a month of 25,000 busy GPUs. Days past it are read for each answer.
+// maxBytes is about a month of 50,000 busy GPUs. Days past it are read for each answer.
 const maxBytes = 384 << 20
+
+// dayOverhead is what a day takes beside its bytes.
+const dayOverhead = 64
 
 // Cache is safe for concurrent use.
 type Cache struct {
@@ -34,13 +36,13 @@ type node struct {
 	names  []string // as samples spell it, sorted
 	extent fleet.Span
 	saves  int
-	days   map[fleet.Time]*usage.Day
+	days   map[fleet.Time]usage.Packed
 }
 
 func (c *Cache) include(name string, span fleet.Span) *node {
 	n := c.nodes[fleet.HostKey(name)]
 	if n == nil {
-		n = &node{extent: span, days: map[fleet.Time]*usage.Day{}}
+		n = &node{extent: span, days: map[fleet.Time]usage.Packed{}}
 		c.nodes[fleet.HostKey(name)] = n
 	}
 	if at, known := slices.BinarySearch(n.names, name); !known {
@@ -69,7 +71,7 @@ func (c *Cache) Saved(hours []activity.Hour) {
 
 func (c *Cache) forget(n *node, day fleet.Time) {
 	if d := n.days[day]; d != nil {
-		c.bytes -= d.Size()
+		c.bytes -= dayOverhead + len(d)
 		delete(n.days, day)
 	}
 }
@@ -90,8 +92,8 @@ func (c *Cache) keys(ctx context.Context, window fleet.Span) ([]string, error) {
 	}
 	if c.bytes >= maxBytes {
 		for _, n := range c.nodes {
-			for start, day := range n.days {
-				if day.Span().Clip(window).Empty() {
+			for start := range n.days {
+				if window.Clip(fleet.Span{From: start, To: start.Add(fleet.Day)}).Empty() {
 					c.forget(n, start)
 				}
 			}
@@ -107,61 +109,68 @@ func (c *Cache) Source(ctx context.Context) usage.Source {
 		if err != nil {
 			return err
 		}
-		for batch := range slices.Chunk(keys, 64) {
-			days := make([][]*usage.Day, len(batch))
-			var reading errgroup.Group
-			reading.SetLimit(runtime.GOMAXPROCS(0))
-			for i, key := range batch {
-				var fill func(context.Context) error
-				if days[i], fill = c.lookUp(key, window); fill != nil {
-					reading.Go(func() error { return fill(ctx) })
-				}
-			}
-			if err := reading.Wait(); err != nil {
+		// Other cores read ahead while one node is visited.
+		ahead := make([]*reading, min(len(keys), 4*runtime.GOMAXPROCS(0)))
+		var running sync.WaitGroup
+		defer running.Wait()
+		begin := func(r *reading, key string) {
+			running.Go(func() { r.done <- c.fill(ctx, r, key, window) })
+		}
+		for i := range ahead {
+			ahead[i] = &reading{done: make(chan error, 1)}
+			begin(ahead[i], keys[i])
+		}
+		for i, key := range keys {
+			r := ahead[i%len(ahead)]
+			if err := <-r.done; err != nil {
 				return err
+			} else if len(r.days) > 0 {
+				visit(key, r.days)
 			}
-			for i, key := range batch {
-				if len(days[i]) > 0 {
-					visit(key, days[i])
-				}
+			if next := i + len(ahead); next < len(keys) {
+				begin(r, keys[next])
 			}
 		}
 		return nil
 	}
 }
 
-// lookUp returns a node's days and, if some are missing, how to fill them in.
-func (c *Cache) lookUp(key string, window fleet.Span) (days []*usage.Day, fill func(context.Context) error) {
+// reading is the days of one node after another, in the same memory.
+type reading struct {
+	days []*usage.Day
+	done chan error
+}
+
+// fill gives r the days of a node, and reads those that are not kept.
+func (c *Cache) fill(ctx context.Context, r *reading, key string, window fleet.Span) error {
 	c.mutex.Lock()
-	defer c.mutex.Unlock()
 	n := c.nodes[key]
 	span, names, saves := usage.Around(window, n.extent), n.names, n.saves
+	var kept []usage.Packed
 	for day := span.From; day < span.To; day = day.Add(fleet.Day) {
-		days = append(days, n.days[day])
+		kept = append(kept, n.days[day])
 	}
-	if !slices.Contains(days, nil) {
-		return days, nil
-	}
-	return days, func(ctx context.Context) error {
-		const mostDays = 32 // bounds the runs that are in memory at once
-		for from := 0; from < len(days); from++ {
-			to := from
-			for to < len(days) && days[to] == nil && to-from < mostDays {
-				to++
-			}
-			if to == from {
-				continue
-			}
-			read, lasting, err := c.read(ctx, names, fleet.Span{From: span.From.Add(fleet.Millis(from) * fleet.Day), To: span.From.Add(fleet.Millis(to) * fleet.Day)})
-			if err != nil {
-				return err
-			}
-			copy(days[from:], read)
-			c.keep(n, saves, read[:lasting])
-			from = to - 1
+	c.mutex.Unlock()
+
+	const mostDays = 32 // bounds the runs that are in memory at once
+	r.days = slices.Grow(r.days[:0], len(kept))[:len(kept)]
+	for from, to := 0, 0; from < len(kept); from = to {
+		if to++; kept[from] != nil {
+			r.days[from] = cmp.Or(r.days[from], new(usage.Day))
+			kept[from].Unpack(r.days[from])
+			continue
 		}
-		return nil
+		for to < len(kept) && kept[to] == nil && to-from < mostDays {
+			to++
+		}
+		read, lasting, err := c.read(ctx, names, fleet.Span{From: span.From.Add(fleet.Millis(from) * fleet.Day), To: span.From.Add(fleet.Millis(to) * fleet.Day)})
+		if err != nil {
+			return err
+		}
+		copy(r.days[from:], read)
+		c.keep(n, saves, read[:lasting])
 	}
+	return nil
 }
 
 // read also counts the first days that will be the same later. The last sample speaks ahead.
@@ -191,10 +200,13 @@ func (c *Cache) read(ctx context.Context, names []string, span fleet.Span) (days
 }
 
 func (c *Cache) keep(n *node, saves int, days []*usage.Day) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	for i := 0; i < len(days) && n.saves == saves && c.bytes < maxBytes; i++ {
-		c.forget(n, days[i].Start)
-		n.days[days[i].Start], c.bytes = days[i], c.bytes+days[i].Size()
+	for _, day := range days {
+		packed := day.Pack()
+		c.mutex.Lock()
+		if n.saves == saves && c.bytes < maxBytes {
+			c.forget(n, day.Start)
+			n.days[day.Start], c.bytes = packed, c.bytes+dayOverhead+len(packed)
+		}
+		c.mutex.Unlock()
 	}
 }
