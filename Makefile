@@ -61,7 +61,7 @@ bench: build static node_modules ## Needs DuckDB's command line, VictoriaMetrics
 	go run ./bench/month
 	go run ./bench/samples
 	go run ./bench/agent
-	go test -tags integration ./integration -run '^$$' -bench LargeCluster -timeout 30m
+	go test -tags integration ./integration -run '^$$' -bench 'LargeCluster|Dashboard' -timeout 30m
 	go test ./internal/server -run '^$$' -bench Metrics -benchtime 20x
 	go run ./bench/verdicts
 	go test ./internal/diagnose ./train -run '^$$' -bench . -benchtime 3s

@@ -109,7 +109,7 @@ func (f *Fleet) arrive(p *pool) {
 	}
 	f.jobs++
 	f.submit(attempt{
-		job: 1000 + f.jobs, name: fmt.Sprint(pick(f.random, t.works), "-", f.jobs), user: fmt.Sprint(t.name, "-user", 1+f.random.IntN(4)),
+		job: 1000 + f.jobs, name: fmt.Sprint(pick(f.random, t.works), "-", 1000+f.jobs), user: fmt.Sprint(t.name, "-user", 1+f.random.IntN(4)),
 		team: t, pool: p, asks: pick(f.random, p.sizes), length: f.between(mean*3/10, mean*17/10),
 	})
 }

@@ -205,7 +205,8 @@ function paint(context, { size, cells, labels }, colours) {
         context.fillRect(x, y, size, size);
       } else {
         context.beginPath();
-        context.roundRect(x, y, size, size, size / 7);
+        const inset = framed ? 0.75 : 0; // so that the frame stays within the cell
+        context.roundRect(x + inset, y + inset, size - 2 * inset, size - 2 * inset, size / 7);
         context.fill();
         if (framed) context.stroke();
       }
