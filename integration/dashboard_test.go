@@ -69,7 +69,7 @@ func TestDashboardFromEmptyToAStatement(t *testing.T) {
 	b.excuse("/import")
 
 	// A URL with only a statement's parameters shows that statement.
-	args := append(files, "--month", "2026-11")
+	args := append([]string{"--month", "2026-11"}, files...)
 	b.open("month=2026-11&by=account")
 	b.showsStatement(args...)
 

@@ -205,11 +205,12 @@ func newInvoice() *cobra.Command {
 			if err == nil {
 				err = client.call(cmd.Context(), "/api/v1/invoices", url.Values{"month": {month}, "account": accounts}, nil, &list)
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if len(list.Invoices) == 0 && len(accounts) > 0 {
+			case len(list.Invoices) == 0 && len(accounts) > 0:
 				return fmt.Errorf("%s has no invoice for %s", list.Period, words.List(accounts, 5))
-			} else if format == "csv" {
+			case format == "csv":
 				warn(cmd, list.Warnings)
 			}
 			_, err = export.WriteInvoices(cmd.OutOrStdout(), format, &list)

@@ -89,7 +89,7 @@ func (x *audit) judgeSize(s *suspect) {
 		}
 	}
 	var best option
-	left := portion(entire * 9 / 10)
+	left := entire * 9 / 10
 	for _, o := range options {
 		fits := own.TFLOPS > 0 && o.tflops < own.TFLOPS && o.tflops >= own.TFLOPS*headroom*float64(s.peak.Percent)/100 && o.gib >= headroom*float64(s.peak.MemoryMiB)/1024
 		if fits {

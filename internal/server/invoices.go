@@ -68,7 +68,7 @@ func (s *Server) addBilling(ctx context.Context, statement *ledger.Statement, w 
 		if err == nil && in.Month != "" {
 			w.warnings = append(w.warnings, fmt.Sprintf("Periods are billed in the zone %s; ask in that to see their adjustments.", p.Terms.Zone))
 		}
-		return nil //nolint:nilerr // no period has such a window
+		return nil // no period has such a window
 	} else if c == nil && books.Closed(p.Month) != nil || c != nil && (q.Spread != c.Terms.Spread || q.Unallocated) {
 		return nil
 	}

@@ -119,9 +119,12 @@ func pinnedUsage(ctx context.Context, books store.Books, c *billing.Closing) usa
 			var days []*usage.Day
 			digest := c.Pins.Usage[node]
 			err := books.Filed(ctx, usagePrefix+digest, func(_ string, packed []byte) error {
-				encoded, err := s2.Decode(nil, packed)
-				if err != nil || billing.DigestOf(packed) != digest {
+				if billing.DigestOf(packed) != digest {
 					return nil // it is as good as missing
+				}
+				encoded, err := s2.Decode(nil, packed)
+				if err != nil {
+					return err
 				}
 				return gob.NewDecoder(bytes.NewReader(encoded)).Decode(&days)
 			})

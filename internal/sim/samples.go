@@ -16,7 +16,9 @@ import (
 // ticks yields the multiples of a period that are in a span.
 func ticks(span fleet.Span, period fleet.Millis) iter.Seq[fleet.Time] {
 	return func(yield func(fleet.Time) bool) {
-		for at := fleet.Time(sample.Floor(int64(span.From-1), int64(period))).Add(period); at < span.To && yield(at); at = at.Add(period) {
+		at := fleet.Time(sample.Floor(int64(span.From-1), int64(period))).Add(period)
+		for at < span.To && yield(at) {
+			at = at.Add(period)
 		}
 	}
 }

@@ -184,7 +184,8 @@ func (c *Cache) read(ctx context.Context, names []string, span fleet.Span) (days
 		})
 		if err != nil {
 			return nil, 0, err
-		} else if all == nil {
+		}
+		if all == nil {
 			all = devices
 		} else {
 			all.Underlay(devices)

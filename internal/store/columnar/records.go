@@ -24,7 +24,7 @@ func (r *reading) recordView(ctx context.Context, name string, withRows bool) (*
 	}
 	columns, casts := make([]sample.Column, len(relation.Columns)), make([]string, len(relation.Columns))
 	for i, c := range relation.Columns {
-		columns[i], casts[i] = sample.Column{SQL: c.Name, Kind: sample.Text}, fmt.Sprintf("%s::%s AS %[1]s", identifier(c.Name), c.Type)
+		columns[i], casts[i] = sample.Column{SQL: c.Name, Kind: sample.Text}, fromText(identifier(c.Name), c.Type)+" AS "+identifier(c.Name)
 	}
 	var paths []string
 	shape := part.NewShape("_", columns)
@@ -35,6 +35,14 @@ func (r *reading) recordView(ctx context.Context, name string, withRows bool) (*
 		}
 	}
 	return &sandbox.View{Name: name, SQL: "SELECT " + strings.Join(casts, ", ") + " FROM " + scan(paths, shape, micros)}, nil
+}
+
+// fromText tries a narrow decimal first, since DuckDB takes 10 µs to parse a wide one.
+func fromText(column, sqlType string) string {
+	if sqlType == "DECIMAL(38,9)" {
+		return fmt.Sprintf("coalesce(TRY_CAST(%s AS DECIMAL(18,9))::%s, %[1]s::%[2]s)", column, sqlType)
+	}
+	return column + "::" + sqlType
 }
 
 func (r *reading) writeRelation(ctx context.Context, path, name string, shape *part.Shape, relation *store.Relation) error {
