@@ -118,6 +118,19 @@ func TestRecordTablesFollowTheirVersion(t *testing.T) {
 	}
 }
 
+func TestWideDecimalsOfRecordsAreExact(t *testing.T) {
+	s := newStore(t)
+	result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "FROM holds", Records: func(string) (*store.Relation, error) {
+		return &store.Relation{
+			Columns: []store.RelationColumn{{Name: "gpu_seconds", Type: "DECIMAL(38,9)"}},
+			Rows:    slices.Values([][]string{{"999999999.999999999"}, {"1000000000.000000001"}, {""}}),
+		}, nil
+	}})
+	if s.Must(err); string(result.Rows) != `[["999999999.999999999"],["1000000000.000000001"],[null]]` {
+		t.Errorf("%s", result.Rows)
+	}
+}
+
 func TestQueryLimitsAreHard(t *testing.T) {
 	s := storetest.NewSampleStore(t, opener(store.QueryLimits{Time: time.Minute, Memory: 256 << 20, Rows: 1000}), sample.Limits{})
 	queries := map[string]string{
