@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/migration"
 	"github.com/gputally/gputally/internal/sqlitefile"
 )
 
@@ -39,7 +40,7 @@ type Outbox struct {
 
 // Start opens or creates the outbox in dir, which it has to itself, and sends what is in it.
 func Start(ctx context.Context, dir string, send Send, log *slog.Logger) (*Outbox, error) {
-	migrations, err := sqlitefile.Migrations(migrationFiles)
+	migrations, err := migration.Read(migrationFiles)
 	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}

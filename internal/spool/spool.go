@@ -11,6 +11,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/gputally/gputally/internal/migration"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/sqlitefile"
 )
@@ -33,7 +34,7 @@ type Spool struct {
 
 // Open opens or creates the file at path.
 func Open(ctx context.Context, path string, maxBytes int64) (*Spool, error) {
-	migrations, err := sqlitefile.Migrations(migrationFiles)
+	migrations, err := migration.Read(migrationFiles)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"path/filepath"
 	"strconv"
@@ -15,6 +14,8 @@ import (
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
+
+	"github.com/gputally/gputally/internal/migration"
 )
 
 // DB is one file, with one connection that writes and any number that read.
@@ -23,18 +24,6 @@ type DB struct{ Writer, Reader *sql.DB }
 // Shrinkable suits a file whose rows are large and short-lived. It is a list of
 // pragmas for Open, and has effect when the file is created.
 var Shrinkable = []string{"page_size(16384)", "auto_vacuum(INCREMENTAL)"}
-
-// Migrations reads numbered files. Each takes a database from one format version
-// to the next.
-func Migrations(files fs.FS) ([]string, error) {
-	names, err := fs.Glob(files, "migrations/*.sql")
-	migrations := make([]string, len(names))
-	for i, name := range names {
-		text, errRead := fs.ReadFile(files, name)
-		migrations[i], err = string(text), errors.Join(err, errRead)
-	}
-	return migrations, err
-}
 
 // Open creates or upgrades the file at path.
 func Open(ctx context.Context, path string, migrations []string, pragmas ...string) (*DB, error) {
@@ -57,11 +46,6 @@ func Open(ctx context.Context, path string, migrations []string, pragmas ...stri
 	return db, nil
 }
 
-// TooNew refuses a format that a later release wrote.
-func TooNew(found, newest int) error {
-	return fmt.Errorf("it has format %d, and this gputally reads up to %d; use a newer gputally", found, newest)
-}
-
 // migrate applies each missing migration in a transaction of its own.
 func (db *DB) migrate(ctx context.Context, migrations, pragmas []string) error {
 	var version int
@@ -69,7 +53,7 @@ func (db *DB) migrate(ctx context.Context, migrations, pragmas []string) error {
 		return err
 	}
 	if version > len(migrations) {
-		return TooNew(version, len(migrations))
+		return migration.TooNew(version, len(migrations))
 	}
 	for _, pragma := range pragmas {
 		if _, err := db.Writer.ExecContext(ctx, "PRAGMA "+pragma); err != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gputally/gputally/internal/migration"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/sqlitefile"
 )
@@ -27,7 +28,7 @@ const (
 )
 
 func (s *Store) load(ctx context.Context) error {
-	migrations, err := sqlitefile.Migrations(migrationFiles)
+	migrations, err := migration.Read(migrationFiles)
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,12 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"fmt"
-
-	"github.com/klauspost/compress/s2"
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/stored"
 )
 
 // forEach runs a statement once for each item.
@@ -54,18 +52,10 @@ func (b *Books) Dirty(ctx context.Context) (hours []activity.NodeHour, _ error) 
 
 // SaveActivity implements store.Books.
 func (b *Books) SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error {
-	var saved []activity.Hour
-	var emptied []activity.NodeHour
-	for _, h := range hours {
-		if len(h.Devices) > 0 {
-			saved = append(saved, h)
-		} else {
-			emptied = append(emptied, h.NodeHour)
-		}
-	}
+	saved, emptied := stored.SplitHours(hours)
 	return b.db.Update(ctx, func(tx *sql.Tx) error {
 		err := forEach(ctx, tx, `INSERT INTO activity VALUES (?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET watched = excluded.watched, devices = excluded.devices`,
-			saved, func(h activity.Hour) []any { return append(keyOf(h.NodeHour), h.Watched(), s2.Encode(nil, h.Encode())) })
+			saved, func(h activity.Hour) []any { return append(keyOf(h.NodeHour), h.Watched(), stored.PackHour(h)) })
 		if err == nil {
 			err = forEach(ctx, tx, `DELETE FROM activity WHERE node = ? AND hour = ?`, emptied, keyOf)
 		}
@@ -76,14 +66,9 @@ func (b *Books) SaveActivity(ctx context.Context, hours []activity.Hour, clean [
 	})
 }
 
-// hoursOf returns the bounds of the starts of the hours that span overlaps.
-func hoursOf(span fleet.Span) []any {
-	return []any{int64(activity.HourOf(max(span.From, fleet.MinTime))), int64(span.To)}
-}
-
 // SealActivity implements store.Books.
 func (b *Books) SealActivity(ctx context.Context, span fleet.Span) error {
-	_, err := b.db.Writer.ExecContext(ctx, `UPDATE activity SET sealed = 1 WHERE hour >= ? AND hour < ? AND NOT sealed`, hoursOf(span)...)
+	_, err := b.db.Writer.ExecContext(ctx, `UPDATE activity SET sealed = 1 WHERE hour >= ? AND hour < ? AND NOT sealed`, stored.HoursOf(span)...)
 	return err
 }
 
@@ -92,22 +77,14 @@ func (b *Books) Activity(ctx context.Context, scope fleet.Scope, query store.Act
 	if !scope.All() {
 		return store.ErrScope
 	}
-	where, args := `hour >= ? AND hour < ? AND sealed >= ?`, append(hoursOf(query.Span), query.Sealed)
+	where, args := `hour >= ? AND hour < ? AND sealed >= ?`, append(stored.HoursOf(query.Span), query.Sealed)
 	if query.Node != nil {
 		where, args = where+` AND node = ?`, append(args, *query.Node)
 	}
 	return b.db.Each(ctx, func(rows *sql.Rows) error {
-		var hour activity.Hour
-		var packed sql.RawBytes
-		if err := rows.Scan(&hour.Node, &hour.Hour, &packed); err != nil {
-			return err
-		}
-		text, err := s2.Decode(nil, packed)
-		if err == nil {
-			err = hour.Decode(text)
-		}
+		hour, err := stored.ScanHour(rows)
 		if err != nil {
-			return fmt.Errorf("the activity of %q at %d: %w", hour.Node, hour.Hour, err)
+			return err
 		}
 		return visit(hour)
 	}, `SELECT node, hour, devices FROM activity WHERE `+where+` ORDER BY node, hour`, args...)

@@ -2,19 +2,17 @@ package sqlite
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
-	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/stored"
 )
 
 // Books implements store.Books, with one connection that writes.
@@ -64,26 +62,12 @@ func newAppender(ctx context.Context, tx *sql.Tx) (a appender, err error) {
 }
 
 func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appended) error {
-	observed := fleet.NoTime
-	if event.Observed != "" {
-		t, err := time.Parse(time.RFC3339Nano, event.Observed)
-		if err != nil {
-			return fmt.Errorf("event %s: %w", event.ID, err)
-		}
-		observed, event.Observed = fleet.At(t), ""
-	}
-	body, err := json.Marshal(event)
+	s, err := stored.SightingOf(event)
 	if err != nil {
 		return err
 	}
-	var account any // only a job has one
-	if event.Job != nil {
-		account = fleet.Fold(event.Job.Account)
-	}
-	sum := sha256.Sum256(body)
-	digest := sum[:16]
-
-	result, err := a.addVersion.ExecContext(ctx, event.ID, digest, account, string(body))
+	digest, observed := s.Digest[:], s.Observed
+	result, err := a.addVersion.ExecContext(ctx, event.ID, digest, s.Account, string(s.Body))
 	if err != nil {
 		return err
 	}
@@ -109,17 +93,9 @@ func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visi
 		return err
 	}
 	return b.db.Each(ctx, func(rows *sql.Rows) error {
-		var entry store.Entry
-		var observed int64
-		var body sql.RawBytes
-		if err := rows.Scan(&entry.Position, &entry.Version, &observed, &body); err != nil {
+		entry, err := stored.ScanEntry(rows)
+		if err != nil {
 			return err
-		}
-		if err := json.Unmarshal(body, &entry.Event); err != nil {
-			return fmt.Errorf("event at position %d: %w", entry.Position, err)
-		}
-		if t := fleet.Time(observed); t.Known() {
-			entry.Event.Observed = t.Format(time.UTC)
 		}
 		return visit(entry)
 	}, `SELECT position, version, observed, body FROM events CROSS JOIN versions USING (version)
@@ -148,12 +124,7 @@ func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {
 func (b *Books) Notes(ctx context.Context, scope fleet.Scope) ([]store.Note, error) {
 	var notes []store.Note
 	err := b.db.Each(ctx, func(rows *sql.Rows) error {
-		var note store.Note
-		var warnings []byte
-		if err := rows.Scan(&note.File, &note.Covers.From, &note.Covers.To, &warnings); err != nil {
-			return err
-		}
-		err := json.Unmarshal(warnings, &note.Warnings)
+		note, err := stored.ScanNote(rows)
 		notes = append(notes, note)
 		return err
 	}, `SELECT file, covers_from, covers_to, warnings FROM notes WHERE ? ORDER BY file, covers_from, covers_to`, scope.All())

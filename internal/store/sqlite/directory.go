@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/gputally/gputally/internal/migration"
 	"github.com/gputally/gputally/internal/sqlitefile"
 )
 
@@ -32,7 +33,7 @@ const (
 // Open opens the books in dir, creating or upgrading them as needed. It leaves
 // a directory of a newer format untouched.
 func Open(ctx context.Context, dir string) (*Books, error) {
-	migrations, err := sqlitefile.Migrations(migrationFiles)
+	migrations, err := migration.Read(migrationFiles)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func readFormat(dir string, newest int) (int, error) {
 		return 0, fmt.Errorf("%s holds %.20q, which is not a format version", formatFile, text)
 	}
 	if format > newest {
-		return 0, sqlitefile.TooNew(format, newest)
+		return 0, migration.TooNew(format, newest)
 	}
 	return format, nil
 }

@@ -3,6 +3,8 @@ package storetest
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 )
@@ -23,6 +26,7 @@ func Books(t *testing.T, open Opener) {
 	for name, test := range map[string]func(*testing.T, store.Books){
 		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
 		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity, "states": testStates, "filings": testFilings,
+		"odd names": testOddNames, "long log": testLongLog,
 	} {
 		t.Run(name, func(t *testing.T) {
 			books := open(t, t.TempDir())
@@ -58,6 +62,37 @@ func testFilings(t *testing.T, books store.Books) {
 		check(t, books.Filed(t.Context(), prefix, func(name string, body []byte) error { filed += name + "=" + string(body) + " "; return nil }))
 		want(t, filed, wanted)
 	}
+}
+
+// Names are users' text, of any bytes and far longer than an index entry.
+func testOddNames(t *testing.T, books store.Books) {
+	name := `\x41'é` + "\xff"
+	for i := 0; len(name) < 20_000; i++ {
+		name += fmt.Sprintf("%x", sha256.Sum256([]byte{byte(i), byte(i >> 8)}))
+	}
+	ctx, hour := t.Context(), hourOf(name, 1, "user x")
+	check(t, books.MarkDirty(ctx, []activity.NodeHour{hour.NodeHour}))
+	marks, err := books.Dirty(ctx)
+	check(t, errors.Join(err, books.SaveActivity(ctx, []activity.Hour{hour}, marks), books.SetState(ctx, name+"1", []byte("kept")), books.SetState(ctx, name[:300]+"!", []byte("other"))))
+	watched, errWatched := books.WatchedNodes(ctx, fleet.AllAccounts())
+	bodies, errStates := books.States(ctx, name)
+	left, errDirty := books.Dirty(ctx)
+	check(t, errors.Join(errWatched, errStates, errDirty))
+	want(t, []any{marks[0].Node == name, slices.Equal(watched, []string{name}), len(left), fmt.Sprintf("%s", bodies)}, []any{true, true, 0, "[kept]"})
+	want(t, add(t, books, job(name, name, 1), job(name, name, 1)), store.Appended{Added: 1, Known: 1})
+}
+
+// The log is longer than an engine's batches and pages, and repeats reach across them.
+func testLongLog(t *testing.T, books store.Books) {
+	const jobs = 10_500
+	var events []fleet.Event
+	for i := range 3 * jobs {
+		events = append(events, job(fmt.Sprint(i%jobs), "a", [...]int{2, 1, 3}[i/jobs]))
+	}
+	want(t, add(t, books, events...), store.Appended{Added: jobs, Known: 2 * jobs})
+	log, _ := entries(t, books, fleet.AllAccounts(), 0)
+	want(t, len(log), 2*jobs)
+	want(t, log[2*jobs-1], store.Entry{Position: 2 * jobs, Version: jobs, Event: events[3*jobs-1]})
 }
 
 func check(t *testing.T, err error) {
