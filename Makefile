@@ -35,6 +35,7 @@ lint: node_modules
 
 integration: build static node_modules ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 -timeout 20m ./integration
+	go test -tags integration -count=1 ./internal/store/postgres
 
 simulate:
 	go test ./internal/server -count=1 -timeout 20m -run SimulatedFleets -seeds 200
