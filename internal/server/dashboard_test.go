@@ -54,10 +54,10 @@ func TestFleetMapKnowsThatAHungJobOnlyLooksBusy(t *testing.T) {
 		expect(t, "POST "+url+"/write", fmt.Sprintf(`gpu_readings,node=n,uuid=GPU-%d index=%[1]d,utilization_percent=100,period_seconds=300,holders="job %[1]d"`, id), 204, "")
 	}
 	var lines strings.Builder
-	for ago := 600; ago >= 0; ago -= 10 {
+	for ago := 3000; ago >= 0; ago -= 50 {
 		for rank, phase := range []string{"wait", "data"} {
 			at := now.UnixMilli() - 1000*int64(ago)
-			if ago == 600 {
+			if ago == 3000 {
 				fmt.Fprintf(&lines, `{"run": "r", "job": "1", "rank": %d, "world": 2, "step": 8, "step_ms": 100, "ts_ms": %d}`+"\n", rank, at)
 			}
 			fmt.Fprintf(&lines, `{"run": "r", "job": "1", "rank": %d, "kind": "beat", "step": 9, "phase": %q, "ts_ms": %d}`+"\n", rank, phase, at)

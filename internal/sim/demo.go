@@ -39,7 +39,17 @@ const (
 func NewDemo(now fleet.Time) *Demo {
 	from := now.Add(-demoHistory) / fleet.Time(fleet.Hour) * fleet.Time(fleet.Hour)
 	config := Config{Seed: 1, Nodes: [3]int{7, 4, 2}, Open: fleet.Span{From: from, To: fleet.Forever}, Trouble: 0.2, Showcase: now}
+	for !showsEveryTrouble(config) {
+		config.Seed++
+	}
 	return &Demo{Fleet: NewFleet(config), sent: from}
+}
+
+// showsEveryTrouble is now and then false, since a busy fleet may start no job that suits one.
+func showsEveryTrouble(config Config) bool {
+	trial := NewFleet(config)
+	trial.plan(config.Showcase)
+	return len(trial.toShow) == 0
 }
 
 // Budgets gives each account about what it spent in the last 30 days: some more, some less.
