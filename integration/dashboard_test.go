@@ -256,7 +256,7 @@ tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=vision compute_percen
 tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=speech compute_percentage=99,memory_bytes=1u %d
 tf_worker_usage,node=n'1,uuid=GPU-a,worker=train,namespace=speech memory_bytes=1073741824u
 tf_worker_usage,node=n'1,uuid=GPU-b,worker=notebook compute_percentage=0,memory_bytes=0u
-tf_worker_usage,node=n2,uuid=GPU-c,worker=elsewhere compute_percentage=1`, time.Now().Add(-time.Minute).UnixNano()))
+tf_worker_usage,node=n2,uuid=GPU-c,worker=elsewhere compute_percentage=1`, time.Now().Add(-time.Minute).UnixMilli()))
 	b := openBrowser(t, url+"/?page=fleet&node=n%271")
 	b.shows("vision/train GPU 0 60% 2.0", "speech/train GPU 0 unknown 1.0", "notebook GPU 1 0% 0.0")
 	b.click("tbody a", "GPU 1")
