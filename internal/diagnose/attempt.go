@@ -33,6 +33,7 @@ type rank struct {
 	Began, Heard int64
 	Step         int64 // the highest that it has finished, or -1
 	StepTime     int64
+	EarlierTime  int64 // of the step before that one, or 0
 	Beat         beat
 	Beats        bool
 	Moved        int64 // when it last made progress
@@ -131,6 +132,14 @@ func (a *attempt) add(l *step.Line, rules Rules) {
 	if l.Kind != step.Done {
 		a.addBeat(r, l, rules)
 		return
+	}
+	switch {
+	case l.Step == r.Step-1:
+		r.EarlierTime = l.Time
+	case l.Step == r.Step+1:
+		r.EarlierTime = r.StepTime
+	case l.Step > r.Step:
+		r.EarlierTime = 0
 	}
 	if l.Step > r.Step {
 		r.Step, r.StepTime, r.Moved = l.Step, l.Time, max(r.Moved, l.Time)

@@ -82,7 +82,10 @@ func (j *judged) since(r *rank, time int64) float64 {
 	if r.StepTime == 0 {
 		return float64(time-r.Began) - float64(j.highest+1)*j.usual
 	}
-	return float64(time-r.StepTime) - float64(j.highest-r.Step)*j.usual
+	if r.Step == j.highest {
+		return float64(time - r.StepTime)
+	}
+	return float64(time-r.StepTime) - float64(j.highest-r.Step)*j.usual - j.overrun
 }
 
 // sinceLastStep is how long after it any rank was heard.

@@ -129,6 +129,20 @@ func TestPausesThatEnd(t *testing.T) {
 	}
 }
 
+// Ranks report in turn, so for a moment some are still in the pause that others have ended.
+func TestAPauseIsNoHangWhileItsEndIsBeingReported(t *testing.T) {
+	for _, withinTheStep := range []bool{false, true} {
+		lines := append(stall(4, 540, in("eval", "wait")), steady(2, 501, 501, 2000, func(l *step.Line) {
+			if l.Time += 540_000; withinTheStep {
+				l.Set(step.StepMS, 542_000)
+			}
+		})...)
+		want(t, judge(t, lines), "none []", `"hung":"0"`)
+		slices.Reverse(lines)
+		want(t, judge(t, lines), "none []", `"hung":"0"`)
+	}
+}
+
 // With scenario T4.
 func TestGoodputAcrossRestarts(t *testing.T) {
 	attempt := func(number, first, last int64, tokens float64) []step.Line {

@@ -17,7 +17,8 @@ type judged struct {
 	tally    *tally
 	final    bool
 	usual    float64
-	highest  int64 // step
+	highest  int64   // step
+	overrun  float64 // by how much that took longer than usual, with any pause before it
 	findings []*Finding
 
 	straggling, networkLost, inputLost, hung float64
@@ -121,6 +122,11 @@ func judgeAttempt(a *attempt, o *Options, final bool) *judged {
 	j.usual, j.straggling = j.tally.usual(), j.tally.Uneven
 	for i := range a.Ranks {
 		j.highest = max(j.highest, a.Ranks[i].Step)
+	}
+	for i := range a.Ranks {
+		if r := &a.Ranks[i]; r.Step == j.highest && r.EarlierTime > 0 {
+			j.overrun = max(j.overrun, float64(r.StepTime-r.EarlierTime)-j.usual)
+		}
 	}
 	explained := j.findStragglers()
 	if j.tally.Compared >= leastSteps || j.final && j.tally.Compared >= 3 {
