@@ -100,20 +100,31 @@ func (db *DB) Each(ctx context.Context, scan func(*sql.Rows) error, query string
 	return rows.Err()
 }
 
-// Shrink gives the free pages of a Shrinkable file back to the disk.
+// Shrink gives the free pages of a Shrinkable file back to the disk. Pages are moved by
+// way of the log, so it takes a few at a time: the disk may be nearly full.
 func (db *DB) Shrink(ctx context.Context) error {
+	const pagesAtOnce = 64
+	for freed := pagesAtOnce; ; {
+		_, err := db.Writer.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+		if err != nil || freed < pagesAtOnce {
+			return err
+		}
+		if freed, err = db.freePages(ctx, pagesAtOnce); err != nil {
+			return err
+		}
+	}
+}
+
+func (db *DB) freePages(ctx context.Context, most int) (freed int, _ error) {
 	// The pragma frees one page for each row that is read from it.
-	rows, err := db.Writer.QueryContext(ctx, "PRAGMA incremental_vacuum")
+	rows, err := db.Writer.QueryContext(ctx, fmt.Sprintf("PRAGMA incremental_vacuum(%d)", most))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for rows.Next() {
+		freed++
 	}
-	if err := errors.Join(rows.Err(), rows.Close()); err != nil {
-		return err
-	}
-	_, err = db.Writer.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
-	return err
+	return freed, errors.Join(rows.Err(), rows.Close())
 }
 
 // Close closes every connection.

@@ -2,6 +2,7 @@ package columnar
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 )
@@ -10,7 +11,10 @@ import (
 // books, compaction and retention need some to make more.
 const maxReserve = 256 << 20
 
-func reserveOf(total int64) int64 { return min(maxReserve, total/10) }
+// workingRoom is for a flush, a merge and a query at once, which are no smaller on a small disk.
+const workingRoom = 16 << 20
+
+func reserveOf(total int64) int64 { return min(maxReserve, max(total/10, workingRoom), total/3) }
 
 func (s *Store) reserve() int64 {
 	_, total := diskSpace(s.dir)
@@ -21,6 +25,18 @@ func (s *Store) reserve() int64 {
 func (s *Store) lacksSpace() bool {
 	free, total := diskSpace(s.dir)
 	return free < reserveOf(total)
+}
+
+// roomToFlush is the weight of records that can be made into files now. Those are
+// written before the records go, so on a full disk the journal first gives up its slack.
+func (s *Store) roomToFlush(ctx context.Context) int64 {
+	free, total := diskSpace(s.dir)
+	if total == 0 || free >= flushWeight {
+		return flushWeight
+	}
+	_ = s.db.Shrink(ctx) // a smaller flush may fit all the same
+	free, _ = diskSpace(s.dir)
+	return min(flushWeight, max(free, leastFlushWeight))
 }
 
 func (s *Store) journalBytes() (bytes int64) {

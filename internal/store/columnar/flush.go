@@ -18,9 +18,10 @@ import (
 // A table's journal is moved to files when it weighs flushWeight or is flushAge
 // old. Past crowdedJournal in all, the heaviest are moved sooner.
 const (
-	flushWeight    = 48 << 20
-	flushAge       = sample.Hour
-	crowdedJournal = 256 << 20
+	flushWeight      = 48 << 20
+	leastFlushWeight = 1 << 20
+	flushAge         = sample.Hour
+	crowdedJournal   = 256 << 20
 )
 
 func (s *Store) flushDue(ctx context.Context) error {
@@ -61,11 +62,14 @@ func (s *Store) flushPresent(ctx context.Context, t *table) error {
 func (s *Store) flushWhile(ctx context.Context, t *table, due func() bool) error {
 	for {
 		s.mutex.Lock()
-		if len(t.records) == 0 || !due() {
-			s.mutex.Unlock()
+		finished := len(t.records) == 0 || !due()
+		s.mutex.Unlock()
+		if finished {
 			return nil
 		}
-		records, retention := firstRecords(t.records), s.retentionOf(t).Raw
+		weight := s.roomToFlush(ctx)
+		s.mutex.Lock()
+		records, retention := firstRecords(t.records, weight), s.retentionOf(t).Raw
 		definition, _ := s.schema.Table(t.name)
 		s.mutex.Unlock()
 
@@ -80,10 +84,10 @@ func (s *Store) flushWhile(ctx context.Context, t *table, due func() bool) error
 	}
 }
 
-// firstRecords returns as many as can be sorted at once.
-func firstRecords(records []record) []record {
+// firstRecords returns as many as it takes to reach a weight.
+func firstRecords(records []record, most int64) []record {
 	n := 0
-	for weight := int64(0); n < len(records) && weight < flushWeight; n++ {
+	for weight := int64(0); n < len(records) && weight < most; n++ {
 		weight += int64(records[n].weight)
 	}
 	return slices.Clone(records[:n])

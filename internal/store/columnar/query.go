@@ -169,7 +169,7 @@ func (r *reading) snapshot(ctx context.Context, definition sample.Table) (*snaps
 	r.mutex.Unlock()
 
 	for len(records) > 0 {
-		first := firstRecords(records)
+		first := firstRecords(records, flushWeight)
 		parts, err := r.writeRecords(ctx, taken.Table, first, r.scratchPart)
 		if err != nil {
 			return nil, err
