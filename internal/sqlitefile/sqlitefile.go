@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"path/filepath"
 	"strconv"
@@ -105,8 +106,14 @@ func (db *DB) Each(ctx context.Context, scan func(*sql.Rows) error, query string
 func (db *DB) Shrink(ctx context.Context) error {
 	const pagesAtOnce = 64
 	for freed := pagesAtOnce; ; {
-		_, err := db.Writer.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
+		var blocked bool
+		err := db.Writer.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&blocked, new(int), new(int))
 		if err != nil || freed < pagesAtOnce {
+			return err
+		}
+		if blocked {
+			// A reader keeps the log, so small steps save no room, and each would hold up writes.
+			_, err = db.freePages(ctx, math.MaxInt32)
 			return err
 		}
 		if freed, err = db.freePages(ctx, pagesAtOnce); err != nil {
