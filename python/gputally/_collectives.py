@@ -12,7 +12,7 @@ from typing import Any
 from . import _state
 from ._clocks import CudaClock
 from ._timeline import Timeline
-from ._wrap import wrap
+from ._wrap import replace, wrap
 
 # Each kind's methods, under the names that releases have given them, and the argument that is its whole buffer.
 METHODS = {
@@ -46,13 +46,12 @@ def patch(torch: Any) -> None:
 
     original = dist.init_process_group
 
-    @functools.wraps(original)
     def init_process_group(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         _state.safely(_state.start)
         return result
 
-    dist.init_process_group = dist.distributed_c10d.init_process_group = init_process_group
+    replace(dist, "init_process_group", init_process_group)
 
 
 def _before_collective(kind: str, buffer: int, timeline: Timeline, args: tuple[Any, ...], keywords: dict[str, Any]) -> int:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import time
 from typing import Any
 
-from . import _outputs, _state
+from . import _outputs, _state, _wrap
 
 IDENTITY = ("run", "attempt", "rank", "world", "stage", "host", "cluster", "job")
 
@@ -17,13 +16,12 @@ def patch(module: Any) -> None:
     agent = module.LocalElasticAgent
     original = agent._monitor_workers
 
-    @functools.wraps(original)
     def monitor(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         _state.safely(_report, result)
         return result
 
-    agent._monitor_workers = monitor
+    _wrap.replace(agent, "_monitor_workers", monitor)
 
 
 def _report(result: Any) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
 import sys
 import types
 from typing import Any, Callable, Optional
@@ -15,6 +17,8 @@ Before = Callable[[Timeline, tuple[Any, ...], dict[str, Any]], Optional[int]]
 After = Callable[[Timeline, Optional[BaseException]], None]
 
 _codes: list[types.CodeType] = []
+# The owner and the name of everything that has a wrapper.
+replaced: list[tuple[Any, str]] = []
 
 
 def is_compiling() -> bool:
@@ -54,7 +58,36 @@ def wrap(owner: Any, name: str, before: Before, after: After | None = None, *, s
     wrapper: Any = method if isinstance(owner, type) else function
     wrapper.__code__ = wrapper.__code__.replace(co_name=name)  # for tracebacks
     _codes.append(wrapper.__code__)
-    setattr(owner, name, functools.wraps(original)(wrapper))
+    replace(owner, name, wrapper)
+
+
+def replace(owner: Any, name: str, wrapper: Any) -> None:
+    """Puts a wrapper in the place of a function or a method, so that a program cannot tell the two apart."""
+    original = getattr(owner, name)
+    functools.update_wrapper(wrapper, original)
+    # inspect.getfullargspec does not follow __wrapped__, so it would see our arguments and not the original's.
+    if not hasattr(original, "__wrapped__"):
+        with contextlib.suppress(ValueError, TypeError):  # a method that is written in C++ has no signature
+            wrapper.__signature__ = inspect.signature(original)
+    setattr(owner, name, wrapper)
+    if not isinstance(owner, type):
+        _rename_everywhere(original, wrapper)
+    replaced.append((owner, name))
+
+
+def _rename_everywhere(original: Any, wrapper: Any) -> None:
+    """Makes every module that has imported a function refer to its wrapper.
+
+    pickle stores a function as the name under which it was defined, and refuses one that is not the object of that
+    name. So torch.save can be sent to another process only while it is also torch.serialization.save.
+    """
+    for module in list(sys.modules.values()):
+        if not issubclass(type(module), types.ModuleType):
+            continue
+        # Asking a lazy module for an attribute in the usual way would load it.
+        names = object.__getattribute__(module, "__dict__")
+        for name in [name for name, value in list(names.items()) if value is original]:
+            names[name] = wrapper
 
 
 def hide_from_dynamo(eval_frame: Any) -> None:

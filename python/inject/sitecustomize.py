@@ -28,6 +28,7 @@ def install() -> None:
 
 try:
     # A run within a run has two such folders.
-    load("sitecustomize", [entry for entry in sys.path if not os.path.abspath(entry).endswith(os.path.join(".hook", "inject"))])
+    OURS = (HERE, os.path.join(".hook", "inject"))
+    load("sitecustomize", [entry for entry in sys.path if not os.path.abspath(entry).endswith(OURS)])
 finally:
     install()
