@@ -2,10 +2,12 @@ package spool_test
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/gputally/gputally/internal/damagetest"
 	"github.com/gputally/gputally/internal/sample/sampletest"
 	"github.com/gputally/gputally/internal/spool"
 )
@@ -29,5 +31,35 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 	if rows, bytes := s.Size(); rows != 0 || bytes != 0 {
 		t.Errorf("%d rows in %d bytes are left", rows, bytes)
+	}
+}
+
+func TestADamagedSpoolGivesItsRowsOrAnError(t *testing.T) {
+	drain := func(path string) (rows string, _ error) {
+		s, err := spool.Open(t.Context(), path, 1<<20)
+		if err != nil {
+			return "", err
+		}
+		defer s.Close()
+		var got sampletest.Sink
+		_, err = s.Peek(t.Context(), &got.Batch, 1<<20)
+		return got.String(), err
+	}
+	dir := t.TempDir()
+	path := filepath.Join(dir, "format1.db")
+	errCopy := os.CopyFS(dir, os.DirFS("testdata"))
+	want, err := drain(path)
+	if err := errors.Join(errCopy, err); err != nil || want == "" {
+		t.Fatal(want, err)
+	}
+
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		how, mend := damagetest.Damage(t, random, path)
+		// A file that is cut to nothing is a new spool. The time of its rows is then unknown.
+		if got, err := drain(path); err == nil && got != want && how != "cut at 0" {
+			t.Fatalf("with %s it has\n%s", how, got)
+		}
+		mend()
 	}
 }

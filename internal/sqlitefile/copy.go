@@ -14,14 +14,21 @@ import (
 	codes "modernc.org/sqlite/lib"
 )
 
-func addressOf(path string) (string, error) {
+const busyTimeout = "busy_timeout(10000)"
+
+// prepare does what must come before any connection to a file, and returns its address.
+func prepare(path string) (string, error) {
+	registerVFS()
+	if err := checkLog(path); err != nil {
+		return "", err
+	}
 	path, err := filepath.Abs(path)
-	return (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)", err
+	return (&url.URL{Scheme: "file", Path: path}).String() + "?vfs=" + vfsName + "&_pragma=" + busyTimeout, err
 }
 
 // Read opens a file that exists so that nothing can change it. A server may have it open.
 func Read(path string, work func(*DB) error) error {
-	address, err := addressOf(path)
+	address, err := prepare(path)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package sqlitefile opens SQLite files whose commits survive a crash, and
-// brings their format up to date.
+// Package sqlitefile opens SQLite files whose commits survive a crash and whose
+// pages are checked when they are read, and brings their format up to date.
 package sqlitefile
 
 import (
@@ -7,41 +7,98 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
-
-	codes "modernc.org/sqlite/lib"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gputally/gputally/internal/migration"
 )
 
 // DB is one file, with one connection that writes and any number that read.
-type DB struct{ Writer, Reader *sql.DB }
+type DB struct {
+	Writer, Reader *sql.DB
+
+	path       string
+	emptying   atomic.Bool // is set while the log is being emptied in the background
+	closing    chan struct{}
+	closeOnce  sync.Once
+	background sync.WaitGroup
+}
 
 // Shrinkable suits a file whose rows are large and short-lived. It is a list of
 // pragmas for Open, and has effect when the file is created.
 var Shrinkable = []string{"page_size(16384)", "auto_vacuum(INCREMENTAL)"}
 
-// Open creates or upgrades the file at path.
+// Open creates or upgrades the file at path. Only its owner can read it from then on.
 func Open(ctx context.Context, path string, migrations []string, pragmas ...string) (*DB, error) {
-	address, err := addressOf(path)
+	address, err := prepare(path)
 	if err != nil {
 		return nil, err
 	}
-	db := new(DB)
+	if err := keepPrivate(path); err != nil {
+		return nil, err
+	}
+	db := &DB{path: path, closing: make(chan struct{})}
 	if db.Writer, err = sql.Open("sqlite", address+"&_pragma=synchronous(FULL)&_pragma=journal_size_limit(67108864)&_txlock=immediate"); err != nil {
 		return nil, err
 	}
 	db.Writer.SetMaxOpenConns(1)
-	if err = db.migrate(ctx, migrations, append(pragmas, "journal_mode(WAL)")); err == nil {
+	db.tryEmptyLog() // a crash may have left one that fills the disk
+
+	err = db.migrate(ctx, migrations, append(pragmas, "journal_mode(WAL)"))
+	if err == nil {
+		err = db.addChecksums(ctx)
+	}
+	if err == nil {
 		db.Reader, err = sql.Open("sqlite", address+"&_pragma=query_only(1)")
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", filepath.Base(path), err), db.Writer.Close())
 	}
 	return db, nil
+}
+
+// keepPrivate creates the file if it is not there. SQLite gives its log and index the same mode.
+func keepPrivate(path string) error {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err == nil {
+		return file.Close()
+	}
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		// Only its owner can change a file's mode, and that is someone else's choice to make.
+		err := os.Chmod(path+suffix, 0o600)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
+}
+
+// checksummed is the application id of a file whose pages all have room for a checksum.
+const checksummed = 0x67707574
+
+// addChecksums rebuilds a file that was made without them. If the disk lacks the room, the file
+// is used as it is, and the next start tries again.
+func (db *DB) addChecksums(ctx context.Context) error {
+	var id int
+	if err := db.Writer.QueryRowContext(ctx, "PRAGMA application_id").Scan(&id); err != nil || id == checksummed {
+		return err
+	}
+	if free, total := DiskSpace(filepath.Dir(db.path)); total > 0 && free < 2*sizeOf(db.path) {
+		return nil
+	}
+	defer db.tryEmptyLog()
+	_, err := db.Writer.ExecContext(ctx, "VACUUM; PRAGMA application_id = "+strconv.Itoa(checksummed))
+	if IsFull(err) {
+		return nil
+	}
+	return err
 }
 
 // migrate applies each missing migration in a transaction of its own.
@@ -70,17 +127,21 @@ func (db *DB) migrate(ctx context.Context, migrations, pragmas []string) error {
 	return nil
 }
 
-// Update does work all or nothing.
+// Update does work all or nothing. If that fills the disk, the room is given back.
 func (db *DB) Update(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := db.Writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if err := work(tx); err != nil {
+	if err = work(tx); err == nil {
+		err = tx.Commit()
+	} else {
 		_ = tx.Rollback() // the first error is the one that explains
-		return err
 	}
-	return tx.Commit()
+	if IsFull(err) && db.Reader != nil {
+		db.EmptyLog()
+	}
+	return err
 }
 
 // Each calls scan for each row of a query.
@@ -98,43 +159,9 @@ func (db *DB) Each(ctx context.Context, scan func(*sql.Rows) error, query string
 	return rows.Err()
 }
 
-// Shrink gives the free pages of a Shrinkable file back to the disk. Pages are moved by
-// way of the log, so it takes a few at a time: the disk may be nearly full.
-func (db *DB) Shrink(ctx context.Context) error {
-	const pagesAtOnce = 64
-	for freed := pagesAtOnce; ; {
-		var blocked bool
-		err := db.Writer.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&blocked, new(int), new(int))
-		if err != nil || freed < pagesAtOnce {
-			return err
-		}
-		if blocked {
-			// A reader keeps the log, so small steps save no room, and each would hold up writes.
-			_, err = db.freePages(ctx, math.MaxInt32)
-			return err
-		}
-		if freed, err = db.freePages(ctx, pagesAtOnce); err != nil {
-			return err
-		}
-	}
-}
-
-func (db *DB) freePages(ctx context.Context, most int) (freed int, _ error) {
-	// The pragma frees one page for each row that is read from it.
-	rows, err := db.Writer.QueryContext(ctx, fmt.Sprintf("PRAGMA incremental_vacuum(%d)", most))
-	if err != nil {
-		return 0, err
-	}
-	for rows.Next() {
-		freed++
-	}
-	return freed, errors.Join(rows.Err(), rows.Close())
-}
-
 // Close closes every connection.
-func (db *DB) Close() error { return errors.Join(db.Reader.Close(), db.Writer.Close()) }
-
-// IsFull reports whether err, of SQLite or of a plain file, means a full disk.
-func IsFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || hasCode(err, codes.SQLITE_FULL)
+func (db *DB) Close() error {
+	db.closeOnce.Do(func() { close(db.closing) })
+	db.background.Wait()
+	return errors.Join(db.Reader.Close(), db.Writer.Close())
 }
