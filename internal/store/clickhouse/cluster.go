@@ -33,6 +33,8 @@ type host struct {
 	address       string
 	shard         int
 	owner, reader driver.Conn
+	// syncs is set if its tables can sync what they write.
+	syncs bool
 }
 
 const (
@@ -59,6 +61,9 @@ func connect(ctx context.Context, a *address) (_ *cluster, err error) {
 		return nil, err
 	}
 	if err := c.findUnwanted(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.findSyncing(ctx); err != nil {
 		return nil, err
 	}
 	for _, h := range c.all {

@@ -28,9 +28,7 @@ func (c *cluster) createTable(h *host, name, columns, engine, keys string, argum
 		path := fmt.Sprintf("/gputally/%s/%s/%d/%s", c.cluster, c.database, h.shard+1, name)
 		engine, arguments = "Replicated"+engine, append([]string{literal(path), "'{replica}'"}, arguments...)
 	}
-	if c.current {
-		keys += " SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
-	}
+	keys += h.settingsClause()
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s(%s) %s", name, columns, engine, strings.Join(arguments, ", "), keys)
 }
 

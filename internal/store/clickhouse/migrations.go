@@ -74,7 +74,7 @@ func (c *cluster) placementOf(ctx context.Context, h *host) (p placement, entrie
 
 func (c *cluster) applyMigration(ctx context.Context, h *host, format int64) error {
 	// Each replica runs the statements itself, so this table is never replicated.
-	formats := "CREATE TABLE IF NOT EXISTS formats (format Int64, shard Int64, shards Int64, replicated UInt8) ENGINE = MergeTree() ORDER BY format"
+	formats := "CREATE TABLE IF NOT EXISTS formats (format Int64, shard Int64, shards Int64, replicated UInt8) ENGINE = MergeTree() ORDER BY format" + h.settingsClause()
 	for _, sql := range append([]string{formats}, migrations[format-1](c, h)...) {
 		if err := c.exec(ctx, h, sql); err != nil {
 			return fmt.Errorf("migrating to format %d: %w", format, err)
