@@ -66,3 +66,28 @@ func TestFormat1OfTheDatabasesStillOpens(t *testing.T) {
 	wantOldAnswers(t, url, dir)
 	wantFailure(t, "pg_dump", "backup", filepath.Join(dir, "backup"), "--server", url)
 }
+
+// The archive has three tokens, a run, a job that was observed in 2199, and after its backup 100 jobs with 100,000 hosts each.
+func TestWhatFormat4TookUncheckedOpensWithItsTokens(t *testing.T) {
+	t.Parallel()
+	dir := unpack(t, "format4-tokens")
+	restored := filepath.Join(dir, "restored")
+	output(t, "", binary, "restore", filepath.Join(dir, "backup.tar.gz"), "--data", restored)
+	for data, jobs := range map[string]int{restored: 2, filepath.Join(dir, "data"): 102} {
+		_, url := serveWith(t, cappedBinary(t), "--data", data)
+		as := func(role string, args ...string) []string {
+			return append(args, "--server", url, "--token-file", filepath.Join(dir, role+".token"))
+		}
+		if total := statement(t, as("admin")...).Total; total.Jobs != jobs {
+			t.Errorf("%+v", total)
+		}
+		wantText(t, output(t, "", binary, as("admin", "statement", "--by", "node", "--format", "csv")...), "gpu_seconds")
+		wantText(t, output(t, "", binary, as("admin", "query", "SELECT sum(step_ms) FROM training_steps")...), "29240")
+		wantText(t, output(t, "", binary, as("viewer", "diagnose", "train", "--format", "json")...), `"step_ms": 731`)
+
+		output(t, "id,account,start,end,gpus\n2,simulated-red,2026-11-02 10:00,2026-11-02 11:00,1\n", binary, as("ingest", "import", "-", "--tz", "UTC")...)
+		if total := statement(t, as("viewer")...).Total; total.GPUSeconds != "10800" {
+			t.Errorf("the job of 2199 was not corrected: %+v", total)
+		}
+	}
+}

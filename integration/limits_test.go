@@ -23,6 +23,13 @@ import (
 // memoryCap is for each process. It counts what is mapped to be written, which is more than is resident.
 const memoryCap = "--data=1610612736"
 
+// cappedBinary returns a program that runs ours under the cap.
+func cappedBinary(t *testing.T) string {
+	capped := writeFile(t, t.TempDir(), "capped", fmt.Sprintf("#!/bin/sh\nexec prlimit %s %s \"$@\"\n", memoryCap, binary))
+	check(t, os.Chmod(capped, 0o700))
+	return capped
+}
+
 func repeated(count int, format string) string {
 	var text strings.Builder
 	for i := range count {
@@ -99,16 +106,31 @@ func limitTrials(t *testing.T, url string) map[string]func() (got, want string) 
 			mustAnswer(t, url+"/api/v1/steps", `{"run": "c", "rank": 0, "step": 1, "step_ms": 1, "custom": {`+repeated(32, `"n%d": 1, `)+`"last": 1}}`)
 			return rowsOf(t, url, "SELECT count(*) FROM information_schema.columns WHERE table_name = 'training_steps' AND column_name LIKE 'custom%'"), `^\[\[32]]`
 		},
-		"A write as it is sent":           func() (string, string) { return crowd(1, "POST /write\nContent-Length: 33554433"), "413" },
-		"A write once it is unpacked":     post("/write", "413.*64 MiB", func() string { return gzipped(t, strings.Repeat("\n", 64<<20+1)) }),
-		"An OTLP request once decoded":    func() (string, string) { return postOTLP(t, url, 400_000), "^413" },
-		"A line of samples":               post("/write", "400.*1 MiB", long(`m text="`, "x", 1<<20, `"`)),
-		"The tags of a row":               post("/write", "400.*64 KiB", long("m,tag=", "x", 64<<10+1, " v=1")),
-		"A name":                          post("/write", "400.*256", long("", "m", 257, " v=1")),
-		"Times of samples":                post("/write?precision=s", "400.*(2199|2200)", text("m v=1 7258118400")),
-		"Columns of a table":              post("/write", "400.*500", func() string { return "wide " + repeated(500, "f%d=1,") + "last=1" }),
-		"Series in one hour":              post("/write", "400.*1,?000,?000", func() string { return repeated(1_000_001, "s,n=%d v=1\n") }),
-		"Tables":                          post("/write", "400.*10,?000", func() string { return repeated(10_001, "t%d v=1\n") }),
+		"A write as it is sent":        func() (string, string) { return crowd(1, "POST /write\nContent-Length: 33554433"), "413" },
+		"A write once it is unpacked":  post("/write", "413.*64 MiB", func() string { return gzipped(t, strings.Repeat("\n", 64<<20+1)) }),
+		"An OTLP request once decoded": func() (string, string) { return postOTLP(t, url, 400_000), "^413" },
+		"A line of samples":            post("/write", "400.*1 MiB", long(`m text="`, "x", 1<<20, `"`)),
+		"The tags of a row":            post("/write", "400.*64 KiB", long("m,tag=", "x", 64<<10+1, " v=1")),
+		"A name":                       post("/write", "400.*256", long("", "m", 257, " v=1")),
+		"Times of samples":             post("/write?precision=s", "400.*(2199|2200)", text("m v=1 7258118400")),
+		"Columns of a table":           post("/write", "400.*500", func() string { return "wide " + repeated(500, "f%d=1,") + "last=1" }),
+		"Series in one hour":           post("/write", "400.*1,?000,?000", func() string { return repeated(1_000_001, "s,n=%d v=1\n") }),
+		"Tables":                       post("/write", "400.*10,?000", func() string { return repeated(10_001, "t%d v=1\n") }),
+		"Days in one write":            post("/write?precision=s", "400.*1,?100", func() string { return dailyRows(0, 1101) }),
+		"Days of backfill in one hour": func() (string, string) {
+			mustAnswer(t, url+"/write?precision=s", dailyRows(0, 1000))
+			return post("/write?precision=s", "400.*days", text(dailyRows(1000, 1100)))()
+		},
+		"Hosts that the ranges of one request stand for": post("/api/v1/import", "422.*250,000", text(header, repeated(3, "%d,2026-11-01,60,1,h%[1]d-[1-100000]\n"))),
+		"Nodes in one import":                            post("/api/v1/import", "422.*100,000", text("NodeName=n[1-100000] Gres=gpu:1 State=IDLE\nNodeName=one Gres=gpu:1 State=IDLE\n")),
+		"Different wrong tokens from one user or address": func() (string, string) {
+			output(t, "", binary, "token", "create", "root", "--role", "admin", "--server", url)
+			var statuses string
+			for i := range 11 {
+				statuses += crowd(1, fmt.Sprint("GET /metrics\nAuthorization: Bearer guess", i))
+			}
+			return statuses, "^(HTTP/1.1 401){10}HTTP/1.1 429$"
+		},
 		"A batch of events":               post("/api/v1/events", "413", long("", " ", 16<<20+1, "")),
 		"An import as it is sent":         func() (string, string) { return crowd(1, "POST /api/v1/import\nContent-Length: 17179869185"), "413" },
 		"Imports at a time":               func() (string, string) { return crowd(33, "POST /api/v1/import\nContent-Length: 1000000"), "429" },
@@ -142,6 +164,15 @@ func limitTrials(t *testing.T, url string) map[string]func() (got, want string) 
 	}
 }
 
+// dailyRows has one for each of some days, counted from 1970.
+func dailyRows(first, count int) string {
+	var lines strings.Builder
+	for day := first; day < first+count; day++ {
+		fmt.Fprintln(&lines, "m v=1", day*86400)
+	}
+	return lines.String()
+}
+
 func gzipped(t *testing.T, text string) string {
 	var out bytes.Buffer
 	packer := gzip.NewWriter(&out)
@@ -161,8 +192,7 @@ func postOTLP(t *testing.T, url string, points int) string {
 func TestEveryLimitIsTriedJustPastIt(t *testing.T) {
 	t.Parallel()
 	manual, _, _ := strings.Cut(output(t, "", "cat", "../docs/limits.md"), "## Reached by volume")
-	capped := writeFile(t, t.TempDir(), "capped", fmt.Sprintf("#!/bin/sh\nexec prlimit %s %s \"$@\"\n", memoryCap, binary))
-	check(t, os.Chmod(capped, 0o700))
+	capped := cappedBinary(t)
 	rows := regexp.MustCompile(`(?m)^\| ([^|]+) \| \d`).FindAllStringSubmatch(manual, -1)
 	if len(rows) != len(limitTrials(t, "")) {
 		t.Errorf("the manual has %d limits, and %d are tried", len(rows), len(limitTrials(t, "")))

@@ -233,3 +233,17 @@ func TestThePythonPackage(t *testing.T) {
 	t.Setenv("PYTHONPATH", installed)
 	output(t, "", python(t, "python"), "-B", "-m", "unittest", "discover", "-s", "../python/tests")
 }
+
+func TestCheckpointsOfAProcessPoolAreWritten(t *testing.T) {
+	dir := t.TempDir()
+	script := writeFile(t, dir, "save.py", `import concurrent.futures, multiprocessing, sys, torch
+if __name__ == "__main__":
+    for method in ("fork", "spawn"):
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+            pool.submit(torch.save, {"w": [1.0]}, f"{sys.argv[1]}/{method}.pt")
+`)
+	startTraining(t, "", python(t, "python"), script, dir).ends("exit status 0")
+	if written, _ := filepath.Glob(filepath.Join(dir, "*.pt")); len(written) != 2 {
+		t.Error("the checkpoints are", written)
+	}
+}

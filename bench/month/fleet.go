@@ -122,6 +122,6 @@ func fillNode(ctx context.Context, books store.Books, peer *sql.DB, name string,
 		insert = fmt.Appendf(insert, "(%d,'%s','%s',%d,%d,%d),", j.id, j.account(), name, j.gpus, j.From, j.To)
 	}
 	_, errPeer := peer.ExecContext(ctx, string(insert[:len(insert)-1]))
-	_, err := books.Append(ctx, slices.Values(eventsOf(name, jobs)), nil)
+	_, err := books.Append(ctx, slices.Values(eventsOf(name, jobs)), store.Source{Sender: "bench", Received: fleet.At(time.Now())}, nil)
 	return errors.Join(errPeer, err, books.SaveActivity(ctx, hoursOf(name, jobs), nil))
 }

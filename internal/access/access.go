@@ -15,7 +15,11 @@ type Role string
 
 // The roles.
 const (
-	// Ingest sends records, and reads only what a follower needs to go on.
+	// Steps sends the steps of training runs.
+	Steps Role = "steps"
+	// Agent sends what a node's agent reads: its samples and its faults.
+	Agent Role = "agent"
+	// Ingest sends any record, and reads only what a follower needs to go on.
 	Ingest Role = "ingest"
 	// Viewer reads.
 	Viewer Role = "viewer"
@@ -24,30 +28,56 @@ const (
 )
 
 // Roles lists them.
-var Roles = []string{string(Ingest), string(Viewer), string(Admin)}
+var Roles = []string{string(Steps), string(Agent), string(Ingest), string(Viewer), string(Admin)}
+
+// OnlySends reports whether the role is for programs that send, and not for people.
+func (r Role) OnlySends() bool { return r == Steps || r == Agent || r == Ingest }
+
+// Limits narrow a role. Each is for one role only, and what is empty does not narrow it.
+type Limits struct {
+	// Accounts are those that a viewer sees.
+	Accounts []string
+	// Cluster is the one whose records an ingest token sends.
+	Cluster string
+	// Nodes is a host list of those for which an agent's token speaks.
+	Nodes string
+}
 
 // Rights are what a caller may do. The zero Rights allow nothing.
 type Rights struct {
 	Role  Role
 	Scope fleet.Scope
+	// Cluster and Nodes are as in Limits.
+	Cluster, Nodes string
 }
 
-// NewRights takes no accounts for all of them.
-func NewRights(role string, accounts []string) (Rights, error) {
-	switch role = fleet.Fold(role); {
-	case !slices.Contains(Roles, role):
-		return Rights{}, fmt.Errorf("there is no role %.40q; %s", role, words.Suggest(role, Roles))
-	case len(accounts) == 0:
-		return Rights{Role(role), fleet.AllAccounts()}, nil
-	case Role(role) != Viewer:
+// NewRights checks that the limits suit the role.
+func NewRights(name string, limits Limits) (Rights, error) {
+	role := Role(fleet.Fold(name))
+	_, errNodes := fleet.ExpandHosts(limits.Nodes)
+	switch {
+	case !slices.Contains(Roles, string(role)):
+		return Rights{}, fmt.Errorf("there is no role %.40q; %s", role, words.Suggest(string(role), Roles))
+	case len(limits.Accounts) > 0 && role != Viewer:
 		return Rights{}, errors.New("only a viewer can be limited to accounts")
-	case slices.Contains(accounts, ""):
+	case slices.Contains(limits.Accounts, ""):
 		return Rights{}, errors.New("an account's name is empty")
+	case limits.Cluster != "" && role != Ingest:
+		return Rights{}, errors.New("only the role ingest can be bound to a cluster")
+	case limits.Nodes != "" && role != Agent:
+		return Rights{}, errors.New("only the role agent can be bound to nodes")
+	case errNodes != nil:
+		return Rights{}, errNodes
 	}
-	return Rights{Viewer, fleet.Accounts(accounts...)}, nil
+
+	rights := Rights{Role: role, Scope: fleet.AllAccounts(), Cluster: limits.Cluster, Nodes: limits.Nodes}
+	if len(limits.Accounts) > 0 {
+		rights.Scope = fleet.Accounts(limits.Accounts...)
+	}
+	return rights, nil
 }
 
-// with returns what someone may do who has both. Neither is of the role Ingest.
+// with returns what someone may do who has both. Each is a viewer's or an admin's.
 func (r Rights) with(other Rights) Rights {
 	switch {
 	case r.Role == Admin || r.Scope.All() && other.Role != Admin:
@@ -55,7 +85,7 @@ func (r Rights) with(other Rights) Rights {
 	case other.Scope.All():
 		return other
 	}
-	return Rights{Viewer, fleet.Accounts(slices.Concat(r.Scope.List(), other.Scope.List())...)}
+	return Rights{Role: Viewer, Scope: fleet.Accounts(slices.Concat(r.Scope.List(), other.Scope.List())...)}
 }
 
 // Need is what a route asks of its caller.
@@ -64,7 +94,11 @@ type Need int
 // The needs. The zero Need is the strictest, so that forgetting one opens nothing.
 const (
 	Administering Need = iota
-	Writing
+	Importing
+	// SendingEvents and SendingSamples only let a caller in. See CheckEvent and RowCheck for what it may send.
+	SendingEvents
+	SendingSamples
+	SendingSteps
 	// Following is reading what a follower goes on from.
 	Following
 	// ReadingAll is reading what belongs to no account, or to all.
@@ -77,19 +111,36 @@ const (
 
 // Refusal returns why r does not meet a need, or "" if it does.
 func (r Rights) Refusal(need Need) string {
-	switch {
-	case need == Nothing, r.Role == Admin, r.Role == Ingest && (need == Writing || need == Following):
+	if need == Nothing || r.Role == Admin {
 		return ""
-	case r.Role == Ingest:
-		return "this token may only send records"
-	case r.Role != Viewer:
-		return "this needs a role"
-	case need == Administering || need == Writing:
-		return "this token may only read"
-	case need != ReadingOwn && !r.Scope.All():
+	}
+	met, otherwise := r.abilities()
+	switch {
+	case slices.Contains(met, need):
+		return ""
+	case r.Role == Viewer && (need == ReadingAll || need == Following):
 		return "this is of all accounts, and the token is limited to accounts"
 	}
-	return ""
+	return otherwise
+}
+
+// abilities returns the needs that r meets, and what to say of any other.
+func (r Rights) abilities() (met []Need, otherwise string) {
+	switch {
+	case r.Role == Steps:
+		return []Need{SendingSteps}, "this token may only send the steps of training runs"
+	case r.Role == Agent:
+		return []Need{SendingSamples, SendingEvents}, "this token may only send a node's samples and faults"
+	case r.Role == Ingest && r.Cluster != "":
+		return []Need{SendingEvents, Importing, Following}, "this token may only send the records of the cluster " + r.Cluster
+	case r.Role == Ingest:
+		return []Need{SendingEvents, SendingSamples, SendingSteps, Importing, Following}, "this token may only send records"
+	case r.Role == Viewer && r.Scope.All():
+		return []Need{ReadingOwn, ReadingAll, Following}, "this token may only read"
+	case r.Role == Viewer:
+		return []Need{ReadingOwn}, "this token may only read"
+	}
+	return nil, "this needs a role"
 }
 
 // Identity is a caller.
@@ -104,6 +155,7 @@ type Proof string
 
 // The proofs.
 const (
+	// ByLoopback is for the user who started a server that has no tokens.
 	ByLoopback    Proof = "loopback"
 	ByFixedToken  Proof = "token file"
 	ByIssuedToken Proof = "token"
@@ -114,5 +166,16 @@ const (
 
 // Local returns someone who needs no token, and may do everything.
 func Local(name string, proof Proof) Identity {
-	return Identity{name, Rights{Admin, fleet.AllAccounts()}, proof}
+	return Identity{name, Rights{Role: Admin, Scope: fleet.AllAccounts()}, proof}
+}
+
+// String names the caller in a record, such as "token nodes" or "user alice".
+func (i Identity) String() string {
+	switch i.Proof {
+	case ByFixedToken, ByIssuedToken:
+		return string(i.Proof) + " " + i.Name
+	case ByLoopback, BySignIn:
+		return "user " + i.Name
+	}
+	return i.Name
 }

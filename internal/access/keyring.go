@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -41,6 +42,9 @@ type Keyring struct {
 	issued   map[string]storedToken
 	sessions map[string]session
 	groups   map[string]Rights
+	// parents has the digest of each token, by that of its steps token.
+	parents map[string]string
+	short   map[string]bool // the digests of the fixed tokens that could be guessed
 }
 
 // digestOf needs no salt or stretching: the secrets that are stored have 128 random bits.
@@ -51,9 +55,9 @@ func digestOf(secret string) string {
 
 // Open reads the tokens and the sessions that the books have.
 func Open(ctx context.Context, books store.Books, now func() time.Time) (*Keyring, error) {
-	k := &Keyring{books: books, now: now, issued: map[string]storedToken{}, sessions: map[string]session{}}
+	k := &Keyring{books: books, now: now, issued: map[string]storedToken{}, sessions: map[string]session{}, parents: map[string]string{}}
 	return k, errors.Join(
-		readEach(ctx, books, tokenPrefix, func(t storedToken) { k.issued[t.Digest] = t }),
+		readEach(ctx, books, tokenPrefix, k.addIssued),
 		readEach(ctx, books, sessionPrefix, func(s session) { k.sessions[s.Digest] = s }))
 }
 
@@ -76,15 +80,21 @@ func (k *Keyring) save(ctx context.Context, name string, record any) error {
 
 // Configure replaces the settings.
 func (k *Keyring) Configure(settings Settings) {
-	fixed := map[string]Identity{}
+	fixed, short := map[string]Identity{}, map[string]bool{}
 	for _, t := range settings.Tokens {
+		short[digestOf(t.Secret)] = len(t.Secret) < unguessableLength
 		if _, taken := fixed[digestOf(t.Secret)]; !taken {
 			fixed[digestOf(t.Secret)] = Identity{t.Name, t.Rights, ByFixedToken}
 		}
 	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
-	k.fixed, k.groups = fixed, settings.Groups
+	k.fixed = fixed
+	k.short = short
+	k.groups = settings.Groups
+	for digest := range fixed {
+		k.noteParent(digest)
+	}
 }
 
 // IsEmpty reports whether nothing asks for a token. One that was revoked still does, so that
@@ -104,14 +114,35 @@ func (k *Keyring) Identify(secret string) (Identity, bool) {
 	digest := digestOf(secret)
 	k.mutex.RLock()
 	defer k.mutex.RUnlock()
-	if who, ok := k.fixed[digest]; ok {
+	if who, ok := k.identifyToken(digest); ok {
 		return who, true
-	} else if t, ok := k.issued[digest]; ok && t.isValid(k.now()) {
-		rights, err := NewRights(string(t.Role), t.Accounts)
-		return Identity{t.Name, rights, ByIssuedToken}, err == nil
-	} else if s, ok := k.sessions[digest]; ok && k.now().Before(s.Expires) {
+	}
+	if who, ok := k.identifyToken(k.parents[digest]); ok && who.Refusal(SendingSteps) == "" {
+		who.Rights = Rights{Role: Steps, Scope: fleet.AllAccounts()}
+		return who, true
+	}
+	if s, ok := k.sessions[digest]; ok && k.now().Before(s.Expires) {
 		rights, _ := k.rightsOf(s.Groups)
 		return Identity{s.Name, rights, BySignIn}, rights.Role != ""
 	}
 	return Identity{}, false
+}
+
+// identifyToken needs the mutex.
+func (k *Keyring) identifyToken(digest string) (Identity, bool) {
+	if who, ok := k.fixed[digest]; ok {
+		return who, true
+	}
+	t, ok := k.issued[digest]
+	if !ok || !t.isValid(k.now()) {
+		return Identity{}, false
+	}
+	rights, err := NewRights(string(t.Role), Limits{Accounts: t.Accounts, Cluster: t.Cluster, Nodes: t.Nodes})
+	return Identity{t.Name, rights, ByIssuedToken}, err == nil
+}
+
+// addIssued needs the mutex.
+func (k *Keyring) addIssued(t storedToken) {
+	k.issued[t.Digest] = t
+	k.noteParent(t.Digest)
 }

@@ -24,16 +24,20 @@ const (
 // NewToken asks for one. Its JSON is public.
 type NewToken struct {
 	Name     string   `json:"name" doc:"Up to 64 letters, digits and . _ @ -"`
-	Role     string   `json:"role" doc:"ingest, viewer or admin."`
+	Role     string   `json:"role" doc:"steps, agent, ingest, viewer or admin."`
 	Accounts []string `json:"accounts,omitempty" maxItems:"1000" doc:"The only ones that a viewer sees. Default: all."`
+	Cluster  string   `json:"cluster,omitempty" maxLength:"256" doc:"The only one whose records an ingest token sends. It then sends no samples or steps. Default: all."`
+	Nodes    string   `json:"nodes,omitempty" maxLength:"4096" doc:"A host list of the only ones for which an agent's token speaks. Default: all."`
 	Expires  string   `json:"expires,omitempty" doc:"After how long, such as 90d. Default: never."`
 }
 
 // Token describes one that was issued. Its JSON is public.
 type Token struct {
 	Name      string     `json:"name"`
-	Role      Role       `json:"role" enum:"ingest,viewer,admin"`
+	Role      Role       `json:"role" enum:"steps,agent,ingest,viewer,admin"`
 	Accounts  []string   `json:"accounts" doc:"Null for all."`
+	Cluster   string     `json:"cluster,omitempty" doc:"That it is bound to."`
+	Nodes     string     `json:"nodes,omitempty" doc:"That it is bound to."`
 	CreatedBy string     `json:"created_by"`
 	Created   time.Time  `json:"created"`
 	Expires   *time.Time `json:"expires"`
@@ -63,9 +67,14 @@ var ErrNoToken = errors.New("no token of that name was issued; one from a file i
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
+// Rights returns what the token would allow.
+func (n NewToken) Rights() (Rights, error) {
+	return NewRights(n.Role, Limits{Accounts: n.Accounts, Cluster: n.Cluster, Nodes: n.Nodes})
+}
+
 func (n NewToken) check(now time.Time) (Token, error) {
-	rights, err := NewRights(n.Role, n.Accounts)
-	t := Token{Name: n.Name, Role: rights.Role, Accounts: rights.Scope.List(), Created: now}
+	rights, err := n.Rights()
+	t := Token{Name: n.Name, Role: rights.Role, Accounts: rights.Scope.List(), Cluster: n.Cluster, Nodes: n.Nodes, Created: now}
 	if !tokenName.MatchString(n.Name) {
 		return t, fmt.Errorf("%.80q is no name for a token; use up to 64 letters, digits and . _ @ -", n.Name)
 	} else if err != nil || n.Expires == "" {
@@ -130,7 +139,7 @@ func (k *Keyring) replace(ctx context.Context, old, t storedToken) error {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	delete(k.issued, old.Digest)
-	k.issued[t.Digest] = t
+	k.addIssued(t)
 	return nil
 }
 

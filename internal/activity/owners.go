@@ -12,7 +12,9 @@ import (
 // is used again, so only the time tells which UID it stood for.
 type Owners struct {
 	byName map[string][]*fleet.Attempt
-	hosts  map[string][]string
+	hosts  map[string][]string // by host list
+	// cachedHosts counts those, since a short list can stand for very many.
+	cachedHosts int
 }
 
 // NewOwners knows the attempts that may have run during span.
@@ -87,6 +89,12 @@ func (o *Owners) ranOn(a *fleet.Attempt, node string) bool {
 	hosts, known := o.hosts[a.Nodes]
 	if !known {
 		hosts = HostKeys(a.Nodes)
+		const maxCachedHosts = 1 << 20
+		o.cachedHosts += len(hosts)
+		if o.cachedHosts > maxCachedHosts {
+			clear(o.hosts)
+			o.cachedHosts = len(hosts)
+		}
 		o.hosts[a.Nodes] = hosts
 	}
 	return len(hosts) == 0 || slices.Contains(hosts, fleet.HostKey(node))

@@ -31,10 +31,12 @@ func Builtin() []*Rule {
 		{Name: "budget", Severity: warning, For: 15 * fleet.Minute, check: checkBudgets},
 		{Name: "silent_agent", Severity: warning, For: 5 * fleet.Minute, check: checkSilence},
 		{Name: "unpriced_time", Severity: warning, check: checkPrices},
+		{Name: "damaged_file", Severity: critical, check: checkDamage},
+		{Name: "samples_refused", Severity: warning, check: checkRefusals},
 	}
 }
 
-var builtinLabels = []string{"account", "user", "job", "run", "cluster", "node", "gpu", "fault", "queue", "pool", "model", "qos", "state"}
+var builtinLabels = []string{"account", "user", "job", "run", "cluster", "node", "gpu", "fault", "queue", "pool", "model", "qos", "state", "table", "file", "limit"}
 
 func textOf(text *string) string { return *cmp.Or(text, new("")) }
 

@@ -21,6 +21,9 @@ type World struct {
 	// Sensors and SQL are nil with no sample store.
 	Sensors *activity.Live
 	SQL     func(query string) (*store.Result, error)
+	// Damaged and Refusals are the sample store's troubles. They are known only of the present.
+	Damaged  []store.Damage
+	Refusals []Refusal
 
 	findings *ledger.FindingList
 }

@@ -52,7 +52,7 @@ var ErrBusy = errors.New("another backup is under way")
 
 // Take has every write that was acknowledged before it was called. A server may be running.
 func Take(ctx context.Context, dir, version string, withSamples bool) (_ *Snapshot, err error) {
-	s := &Snapshot{Manifest{newestFormat, version, time.Now().UTC(), false, map[string]int64{}}, filepath.Join(dir, scratchDir), flock.New(dir, flock.SetFlag(os.O_RDONLY))}
+	s := &Snapshot{Manifest{newestFormat, version, time.Now().UTC(), false, map[string]int64{}}, filepath.Join(dir, scratchDir), lockOf(dir)}
 	if err := sqlite.Exists(dir); err != nil {
 		return nil, err
 	} else if locked, err := s.lock.TryLock(); err != nil {
@@ -70,7 +70,8 @@ func Take(ctx context.Context, dir, version string, withSamples bool) (_ *Snapsh
 	}
 	// Samples come first: each has then been reduced to activity in the books, or is marked there.
 	if _, errSamples := os.Stat(columnar.In(dir)); withSamples && !errors.Is(errSamples, fs.ErrNotExist) {
-		s.Samples, err = true, columnar.Snapshot(ctx, columnar.In(dir), columnar.In(s.dir))
+		s.Samples = true
+		err = columnar.Snapshot(ctx, columnar.In(dir), columnar.In(s.dir))
 	}
 	if err == nil {
 		err = sqlite.Snapshot(ctx, dir, s.dir)
@@ -125,3 +126,15 @@ func (s *Snapshot) Write(out io.Writer) error {
 
 // Close removes the snapshot's folder.
 func (s *Snapshot) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Unlock()) }
+
+// lockOf returns the lock that a backup holds on a data directory.
+func lockOf(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
+
+// RemoveLeftovers deletes what a backup that was killed has left in a data directory.
+func RemoveLeftovers(dir string) error {
+	lock := lockOf(dir)
+	if locked, err := lock.TryLock(); err != nil || !locked {
+		return err
+	}
+	return errors.Join(os.RemoveAll(filepath.Join(dir, scratchDir)), lock.Unlock())
+}

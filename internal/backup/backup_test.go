@@ -78,7 +78,7 @@ func TestEveryCutAndEveryChangedByteIsNoticed(t *testing.T) {
 	}
 }
 
-func TestWhatIsRefusedLeavesNothing(t *testing.T) {
+func TestWhatIsRefusedLeavesNoData(t *testing.T) {
 	const manifest = "gputally-backup.json"
 	for why, files := range map[string][]string{
 		"not a backup":          {"books.db", ""},
@@ -89,8 +89,12 @@ func TestWhatIsRefusedLeavesNothing(t *testing.T) {
 	} {
 		parent := t.TempDir()
 		_, err := backup.Restore(gzipped(tarOf(t, files...)), filepath.Join(parent, "data"), passes)
-		if left, _ := fs.Glob(os.DirFS(parent), "*/[^L]*"); err == nil || !strings.Contains(err.Error(), why) || len(left) > 0 {
+		left, _ := fs.Glob(os.DirFS(parent), "*/[^LR]*") // all but the lock and the mark
+		if err == nil || !strings.Contains(err.Error(), why) || len(left) > 0 {
 			t.Error(why, err, left)
+		}
+		if isMarked := sqlite.IsHalfRestored(filepath.Join(parent, "data")); isMarked == (why == "not a backup") {
+			t.Errorf("%s: that the directory is marked is %t", why, isMarked)
 		}
 	}
 }

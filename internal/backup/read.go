@@ -18,18 +18,19 @@ import (
 
 const maxManifestBytes = 64 << 20
 
+var errNoBackup = errors.New("it is not a backup of gputally's")
+
 // Read passes each file of a backup to keep, and fails unless the whole is as it was written.
 func Read(in io.Reader, keep func(name string, content io.Reader) error) (*Manifest, error) {
-	errOther := errors.New("it is not a backup of gputally's")
 	unpacked, err := gzip.NewReader(in)
 	if err != nil {
-		return nil, errOther
+		return nil, errNoBackup
 	}
 	archive, manifest := tar.NewReader(watched{unpacked}), new(Manifest)
 	if header, err := archive.Next(); errors.As(err, new(damage)) {
 		return nil, err
 	} else if err != nil || header.Name != manifestFile || header.Size > maxManifestBytes {
-		return nil, errOther
+		return nil, errNoBackup
 	} else if err := json.NewDecoder(archive).Decode(manifest); err != nil {
 		return nil, damaged(err)
 	} else if manifest.Format > newestFormat {

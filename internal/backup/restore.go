@@ -13,44 +13,84 @@ import (
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
 
-const stagingDir = "restore.tmp"
+// restoredNames are what a restore puts in a data directory.
+var restoredNames = []string{sqlite.FormatFile, columnar.In(""), sqlite.BooksFile}
 
-// Restore fills a directory that is empty or not there. Nothing is put in place until check
-// has passed the folder that it is given.
+// Restore fills a directory that is empty, not there, or left by a restore that did not finish.
+// Nothing is put in place until check has passed the folder that it is given. Until all is in
+// place the directory is marked, so that no server takes it for empty books.
 func Restore(in io.Reader, dir string, check func(staged string) error) (_ *Manifest, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := checkEmpty(dir); err != nil {
 		return nil, err
 	}
+	lock, err := sqlite.Lock(dir)
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if err := checkEmpty(dir); err != nil { // a server may have come and gone meanwhile
+		return nil, err
+	}
+
+	again := sqlite.IsHalfRestored(dir)
+	mark := filepath.Join(dir, sqlite.RestoringFile)
+	if err := errors.Join(os.WriteFile(mark, nil, 0o600), sync(dir)); err != nil {
+		return nil, err
+	}
+	manifest, err := unpack(in, dir, check)
+	if err == nil || errors.Is(err, errNoBackup) && !again {
+		err = errors.Join(err, os.Remove(mark), sync(dir))
+	}
+	return manifest, err
+}
+
+func checkEmpty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	allowed := []string{sqlite.LockFile, "lost+found"}
+	if sqlite.IsHalfRestored(dir) {
+		allowed = slices.Concat(allowed, restoredNames, []string{sqlite.RestoringFile, sqlite.StagingDir})
+	}
 	for _, entry := range entries {
-		if !slices.Contains([]string{sqlite.LockFile, stagingDir, "lost+found"}, entry.Name()) {
-			return nil, fmt.Errorf("%s is not empty, and was left as it is; name a new directory, or move this one away", dir)
+		if !slices.Contains(allowed, entry.Name()) {
+			return fmt.Errorf("%s is not empty, and was left as it is; name a new directory, or move this one away", dir)
 		}
 	}
-	lock, err := sqlite.Reserve(dir)
+	return nil
+}
+
+func unpack(in io.Reader, dir string, check func(staged string) error) (_ *Manifest, err error) {
+	for _, name := range append([]string{sqlite.StagingDir}, restoredNames...) {
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return nil, err
+		}
+	}
+
+	// It is inside, since dir may be a disk of its own.
+	staged := filepath.Join(dir, sqlite.StagingDir)
+	defer func() { err = errors.Join(err, os.RemoveAll(staged)) }()
+	manifest, err := Read(in, func(name string, content io.Reader) error { return writeFile(filepath.Join(staged, name), content) })
 	if err != nil {
 		return nil, err
 	}
-	// It is inside, since dir may be a disk of its own.
-	staged := filepath.Join(dir, stagingDir)
-	defer func() { err = errors.Join(err, os.RemoveAll(staged), lock.Close()) }()
-	if err := os.RemoveAll(staged); err != nil {
+	if err := check(staged); err != nil {
 		return nil, err
 	}
-	manifest, err := Read(in, func(name string, content io.Reader) error { return writeFile(filepath.Join(staged, name), content) })
-	if err == nil {
-		err = check(staged)
+	if err := syncAll(staged); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = syncAll(staged)
-	}
-	// A directory that has the first and lacks the last is refused, so a crash here hides nothing.
-	for _, name := range []string{sqlite.FormatFile, columnar.In(""), sqlite.BooksFile} {
-		if err == nil && (manifest.Samples || name != columnar.In("")) {
-			err = errors.Join(os.Rename(filepath.Join(staged, name), filepath.Join(dir, name)), sync(dir))
+
+	for _, name := range restoredNames {
+		if name == columnar.In("") && !manifest.Samples {
+			continue
+		}
+		if err := os.Rename(filepath.Join(staged, name), filepath.Join(dir, name)); err != nil {
+			return nil, err
 		}
 	}
-	return manifest, err
+	return manifest, sync(dir)
 }
 
 func writeFile(path string, content io.Reader) error {

@@ -152,7 +152,7 @@ func (c *agentCommand) openQueues(ctx context.Context, options *agent.Options) (
 			return nil, err
 		}
 	}
-	events, err := outbox.Start(ctx, c.data, client.sendEvents, options.Log)
+	events, err := outbox.Start(ctx, c.data, client.sendEvents(options.Log), options.Log)
 	if err != nil {
 		return nil, err
 	}

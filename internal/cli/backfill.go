@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"math"
 	"net/url"
@@ -165,8 +166,9 @@ func (b *backfill) rebuildPods(cmd *cobra.Command, history *kube.History, client
 		names[node.Name] = true
 	}
 	done.Pods, done.Nodes = len(records.Attempts), len(names)
+	send := client.sendEvents(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 	for batch := range slices.Chunk(slices.Collect(records.Events), 500) {
-		if err := client.sendEvents(cmd.Context(), batch); err != nil {
+		if err := send(cmd.Context(), batch); err != nil {
 			return nil, err
 		}
 	}

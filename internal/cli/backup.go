@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,18 +88,9 @@ func checkedBackup(out io.Writer, fetch func(io.Writer) error) (*backup.Manifest
 func writeWhole(name string, stdout io.Writer, write func(io.Writer) error) error {
 	if name == "-" {
 		return write(stdout)
-	} else if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return usage(fmt.Errorf("%s is not a plain file; name one, or - for standard output", name))
 	}
-	draft, err := os.CreateTemp(filepath.Dir(name), "."+filepath.Base(name)+"-")
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(draft), draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), name)
-	}
-	if err != nil {
-		_ = os.Remove(draft.Name()) // the first error is the one that explains
-	}
-	return err
+	return backup.WriteFile(name, write)
 }

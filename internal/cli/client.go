@@ -8,18 +8,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/config"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/follow"
 	"github.com/gputally/gputally/internal/forward"
+	"github.com/gputally/gputally/internal/outbox"
 	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/store"
 )
@@ -49,7 +53,7 @@ func readToken(path string) (string, error) {
 type client struct {
 	base  *url.URL
 	token string
-	skew  *time.Duration // of our clock, by the last answer
+	skew  atomic.Pointer[time.Duration] // of our clock, by the last answer
 
 	toldOfDemo sync.Once
 }
@@ -82,10 +86,27 @@ func (c *client) post(ctx context.Context, path string, query url.Values, body, 
 	return c.send(ctx, path, query, &input{Reader: bytes.NewReader(text), size: int64(len(text))}, "application/json", answer)
 }
 
-func (c *client) sendEvents(ctx context.Context, events []fleet.Event) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	return c.post(ctx, "/api/v1/events", nil, server.EventBatch{Events: events}, new(store.Appended))
+// sendEvents fails until the server has them. Events that are dated a little ahead of the server's
+// clock are taken once that has caught up. One that is dated over a day ahead would hold up all
+// those behind it, and so is left out.
+func (c *client) sendEvents(log *slog.Logger) outbox.Send {
+	post := func(ctx context.Context, events []fleet.Event) error {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		return c.post(ctx, "/api/v1/events", nil, server.EventBatch{Events: events}, new(store.Appended))
+	}
+	return func(ctx context.Context, events []fleet.Event) error {
+		err := post(ctx, events)
+		skew := c.skew.Load()
+		if err == nil || errors.As(err, new(passingError)) || skew == nil {
+			return err
+		}
+		possible := follow.WithoutImpossible(events, fleet.At(time.Now().Add(-*skew)), log)
+		if len(possible) == len(events) {
+			return err
+		}
+		return post(ctx, possible)
+	}
 }
 
 // passingError is a failure that may be over in a moment.
@@ -122,7 +143,7 @@ func (c *client) send(ctx context.Context, path string, query url.Values, body *
 	if response.Header.Get(server.SimulatedHeader) != "" {
 		c.toldOfDemo.Do(func() { fmt.Fprintln(os.Stderr, "warning:", server.SimulatedNotice) })
 	}
-	c.skew = forward.SkewOf(response, sent)
+	c.skew.Store(forward.SkewOf(response, sent))
 	if status := response.StatusCode; status == http.StatusTooManyRequests || status > http.StatusNotImplemented {
 		return passingError{refusal(response)}
 	} else if status != http.StatusOK && status != http.StatusNoContent {
@@ -146,7 +167,7 @@ func refusal(response *http.Response) error {
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Detail+problem.Message == "" {
 		return fmt.Errorf("the server answered %s", response.Status)
 	}
-	if response.StatusCode == http.StatusUnauthorized {
+	if response.StatusCode == http.StatusUnauthorized && problem.Detail != server.OwnerOnly {
 		return errors.New("the server needs a valid token: set GPUTALLY_TOKEN, or use --token-file")
 	}
 	parts := []string{problem.Detail + problem.Message}

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +22,7 @@ func newDiagnose() *cobra.Command {
 		to     serverFlags
 		format textOrJSON
 		name   string
+		choice server.RunChoice
 	)
 	cmd := &cobra.Command{
 		Use:   "diagnose FILE...|DIR|RUN",
@@ -42,7 +45,10 @@ names the rank, node or cause. An argument that is no file is the name of a run 
 			var report *diagnose.Report
 			var shown any
 			if len(paths) == 1 && isNoFile(paths[0]) {
-				run, err := askForRun(cmd, &to, paths[0], url.Values{"rate": {judge.prices.rate}, "currency": {judge.prices.currency}, "tz": {read.zone}})
+				run, err := askForRun(cmd, &to, paths[0], url.Values{
+					"rate": {judge.prices.rate}, "currency": {judge.prices.currency}, "tz": {read.zone},
+					"account": {choice.Account}, "cluster": {choice.Cluster},
+				})
 				if err != nil {
 					return err
 				}
@@ -71,6 +77,8 @@ names the rank, node or cause. An argument that is no file is the name of a run 
 	to.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&name, "run", "", "`NAME` of the run, where the files have several")
+	flags.StringVar(&choice.Account, "account", "", "`NAME` of the run's account, or - for none, where the server has several runs of that name")
+	flags.StringVar(&choice.Cluster, "cluster", "", "`NAME` of the run's cluster, likewise")
 	flags.StringVar(&read.zone, "tz", "", "`ZONE` of the output (default: the local zone)")
 	flags.StringVar(&read.Decimal, "decimal", "", "decimal `MARK` of a table, for numbers such as 1,500: point or comma")
 	flags.BoolVar(&read.skipBad, "skip-bad", false, "exit 0 even if some records cannot be read")
@@ -89,6 +97,13 @@ func askForRun(cmd *cobra.Command, to *serverFlags, name string, query url.Value
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: there is no such file, so it was taken for a run: %w", name, err)
+	}
+	if len(list.Runs) > 1 {
+		var choices []string
+		for _, run := range list.Runs {
+			choices = append(choices, fmt.Sprintf("--account %s --cluster %s", *cmp.Or(run.Account, new("-")), *cmp.Or(run.Cluster, new("-"))))
+		}
+		return nil, fmt.Errorf("%s: the server has several runs of that name; add one of these: %s", name, strings.Join(choices, "; "))
 	}
 	return &list.Runs[0], nil
 }

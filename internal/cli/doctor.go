@@ -129,11 +129,11 @@ func examineServer(cmd *cobra.Command, client *client, named bool) []finding {
 	case unreached:
 		findings[0] = finding{"server", "problem", err.Error(), "Check the address and the firewall. An agent keeps its samples until it is back."}
 	case err != nil:
-		findings[0] = finding{"server", "problem", err.Error(), "An agent needs a token that may write, and a server with a sample store."}
+		findings[0] = finding{"server", "problem", err.Error(), "An agent needs a token with the role agent, and a server with a sample store."}
 	}
-	if client.skew != nil {
-		clock := finding{"clock", "ok", fmt.Sprintf("%+.0f s from the server's", client.skew.Seconds()), ""}
-		if client.skew.Abs() > forward.MaxSkew {
+	if skew := client.skew.Load(); skew != nil {
+		clock := finding{"clock", "ok", fmt.Sprintf("%+.0f s from the server's", skew.Seconds()), ""}
+		if skew.Abs() > forward.MaxSkew {
 			clock.State, clock.Fix = "problem", "Run chrony or systemd-timesyncd on both, or samples will not line up with jobs."
 		}
 		findings = append(findings, clock)

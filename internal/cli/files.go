@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 )
@@ -60,6 +61,7 @@ func (f *readFlags) options() (source.Options, error) {
 		f.Columns = strings.TrimSpace(string(header))
 	}
 	options, err := f.Options(zone)
+	options.Now = fleet.At(time.Now())
 	return options, usage(err)
 }
 

@@ -116,7 +116,7 @@ func newFollowOf(scheduler string, cmd *cobra.Command) *cobra.Command {
 				return err
 			}
 		}
-		if link.outbox, err = outbox.Start(ctx, data, link.client.sendEvents, log); err != nil {
+		if link.outbox, err = outbox.Start(ctx, data, link.client.sendEvents(log), log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, link.outbox.Close()) }()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/export"
 	"github.com/gputally/gputally/internal/follow"
@@ -52,7 +54,8 @@ func newRun() *cobra.Command {
 code needs no change. A straggler or a hang is named on standard error when it is seen, and the
 verdict when the command ends. Its exit status and signals pass through.
 
-Steps go to files, and to a server if --server or GPUTALLY_SERVER names one.`,
+Steps go to files, and to a server if --server or GPUTALLY_SERVER names one. Whatever token
+this command has, the job gets one that can only send steps.`,
 		Example: `  gputally run -- torchrun --nproc-per-node 4 train.py
   srun gputally run --server https://gpus.example.org -- python train.py`,
 		Args: cobra.MinimumNArgs(1),
@@ -78,6 +81,7 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	stderr := cmd.ErrOrStderr()
 	command := exec.CommandContext(context.WithoutCancel(cmd.Context()), args[0], args[1:]...)
 	command.Stdin, command.Stdout, command.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), stderr
+	command.Env = withoutTokens(os.Environ())
 	cleanUp, err := c.prepare(command, stderr)
 	if err != nil {
 		fmt.Fprintln(stderr, "gputally: warning: the command runs without the hook:", words.Printable(err.Error()))
@@ -103,6 +107,13 @@ func (c *runCommand) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+var tokenVariable = regexp.MustCompile(`^GPUTALLY_(\w+_)?TOKEN(_FILE)?=`)
+
+// withoutTokens keeps our own token from the job, whose code and packages could use it to change the bill.
+func withoutTokens(environment []string) []string {
+	return slices.DeleteFunc(environment, tokenVariable.MatchString)
+}
+
 // guarded keeps a bug of ours from ending this process, which the command's launcher would take for its end.
 func (c *runCommand) guarded(w io.Writer, work func(io.Writer)) {
 	defer func() {
@@ -123,7 +134,7 @@ func (c *runCommand) prepare(command *exec.Cmd, stderr io.Writer) (cleanUp func(
 			fmt.Fprintln(stderr, "gputally: warning: steps go only to files:", words.Printable(err.Error()))
 			c.client = nil
 		} else {
-			settings = append(settings, "GPUTALLY_SERVER="+c.client.base.String(), "GPUTALLY_TOKEN="+c.client.token)
+			settings = append(settings, "GPUTALLY_SERVER="+c.client.base.String(), "GPUTALLY_TOKEN="+access.StepsSecret(c.client.token))
 		}
 	}
 	dir := cmp.Or(c.out, filepath.Join("gputally-runs", url.PathEscape(cmp.Or(c.name, slurmRun(), fresh))))
@@ -147,7 +158,7 @@ func (c *runCommand) prepare(command *exec.Cmd, stderr io.Writer) (cleanUp func(
 	if path := os.Getenv("PYTHONPATH"); path != "" {
 		hook += string(filepath.ListSeparator) + path
 	}
-	command.Env = slices.Concat(os.Environ(), settings, []string{"GPUTALLY_OUT=" + dir, "PYTHONPATH=" + hook})
+	command.Env = slices.Concat(command.Env, settings, []string{"GPUTALLY_OUT=" + dir, "PYTHONPATH=" + hook})
 	c.tail = launch.NewTail(dir, cmp.Or(c.name, slurmRun()) == "")
 	return cleanUp, nil
 }
@@ -203,7 +214,7 @@ func (c *runCommand) conclude(ctx context.Context, w io.Writer) {
 		if c.client != nil {
 			var list server.RunList
 			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-			err := c.client.call(ctx, "/api/v1/runs", url.Values{"run": {name}, "rate": {c.judge.prices.rate}, "currency": {c.judge.prices.currency}}, nil, &list)
+			err := c.client.call(ctx, "/api/v1/runs", url.Values{"run": {name}, "job": {run.Job}, "rate": {c.judge.prices.rate}, "currency": {c.judge.prices.currency}}, nil, &list)
 			if cancel(); err == nil && len(list.Runs) == 1 && list.Runs[0].Steps >= report.Steps && (c.judge.link+c.judge.prices.file == "" || report.Verdict == diagnose.Unknown) &&
 				(report.Verdict != diagnose.Hang || list.Runs[0].Verdict == diagnose.Hang) {
 				report = &list.Runs[0].Report

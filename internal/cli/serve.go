@@ -31,7 +31,8 @@ func newServe() *cobra.Command {
 Shippers can write to it as to InfluxDB, GreptimeDB, an OTLP collector or Prometheus.
 If this machine has GPUs, it watches them as an agent would.
 
-On a loopback address it needs no token. On any other it refuses to start without one.
+On a loopback address with no tokens it answers only the user who started it. On any other
+address it refuses to start without a token.
 Prices given here are kept, like an imported price book.
 
 A flag wins over its variable, such as GPUTALLY_LOG_LEVEL for --log-level, and that over the

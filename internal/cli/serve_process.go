@@ -57,7 +57,10 @@ func (p *serving) run(ctx context.Context) (err error) {
 	}
 	var books *sqlite.Books
 	var directory io.Closer
+	var front *server.Front
 	if database == nil {
+		front = server.Loading(p.listener, p.options.Log)
+		defer front.Close()
 		books, err = sqlite.Open(ctx, p.Data)
 		directory = books
 	} else {
@@ -67,6 +70,9 @@ func (p *serving) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, directory.Close()) }()
+	if err := backup.RemoveLeftovers(p.Data); err != nil {
+		p.options.Log.Warn("what a backup left behind was not removed", "error", err)
+	}
 	if p.options.Forwarder, err = forward.Start(ctx, filepath.Join(p.Data, "forward"), p.Samples.Targets, p.current.retentions, p.options.Log); err != nil {
 		return err
 	}
@@ -80,7 +86,7 @@ func (p *serving) run(ctx context.Context) (err error) {
 	}
 	return p.lead(ctx, context.WithoutCancel(ctx), books, func(ctx, _ context.Context, api *server.Server) error {
 		tell(p.stderr, p.options.Log, "gputally is serving %s%s from %s", p.scheme(), p.listener.Addr(), p.Data)
-		return api.Serve(ctx, p.listener)
+		return front.Lead(ctx, context.WithoutCancel(ctx), api)
 	})
 }
 

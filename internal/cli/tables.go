@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -92,6 +94,34 @@ func newTables() *cobra.Command {
 	c.with(compact, func(client *client, _ []string, list *server.TableList) (string, error) {
 		return "", client.post(compact.Context(), "/api/v1/tables/compact", nil, nil, list)
 	})
-	tables.AddCommand(retention, drop, compact)
+	tables.AddCommand(retention, drop, compact, newSetAside())
 	return tables
+}
+
+func newSetAside() *cobra.Command {
+	var a asking
+	cmd := &cobra.Command{
+		Use:   "set-aside",
+		Short: "Take damaged files out of their tables, so that queries and backups work again",
+		Long: `Checks every file of samples, and moves the damaged ones to samples/damaged in the data
+directory. A roll-up is made again from its raw rows, and raw rows leave their roll-up behind.
+Statements keep the activity that was already worked out from them.`,
+		Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			var list server.SetAsideList
+			return a.ask(cmd, "/api/v1/tables/set-aside", nil, struct{}{}, &list, func() error {
+				var rows [][]string
+				for _, f := range list.Files {
+					rows = append(rows, []string{f.File, f.Table, f.From.Format(time.DateTime), f.To.Format(time.DateTime), strings.ReplaceAll(f.Lost, "_", " "), f.Cause})
+				}
+				if len(rows) == 0 {
+					_, err := fmt.Fprintln(cmd.OutOrStdout(), "No file is damaged.")
+					return err
+				}
+				return export.Grid(cmd.OutOrStdout(), []string{"file", "table", "from UTC", "to", "lost", "cause"}, rows, words.Count(len(rows), "file")+" set aside")
+			})
+		}),
+	}
+	a.register(cmd)
+	return cmd
 }

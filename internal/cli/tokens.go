@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"os/user"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,8 +73,9 @@ func (f *tokenFlags) do(cmd *cobra.Command, path string, query url.Values, body,
 func newToken() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "token", Aliases: []string{"tokens"}, Short: "Create, list and revoke tokens",
-		Long: `An ingest token sends records, a viewer reads, and an admin does everything. A server keeps only
-a digest of each. Once it has one, every request needs one, on loopback too.`,
+		Long: `A steps token sends training steps, an agent's a node's samples and faults, and an ingest token
+any record. A viewer reads, and an admin does everything. A server keeps only a digest of each.
+Once it has one, every request needs one, on loopback too.`,
 	}
 	cmd.AddCommand(newTokenCreate(), newTokenList(), newTokenRevoke())
 	return cmd
@@ -85,13 +87,18 @@ func newTokenCreate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Create a token, and print its secret this once", Args: cobra.ExactArgs(1),
 		Example: `  gputally token create root --role admin --data /var/lib/gputally > admin.token
-  gputally token create nodes --role ingest > ingest.token
+  gputally token create gpu01 --role agent --node gpu01 > agent.token
+  gputally token create hpc --role ingest --cluster hpc > follower.token
+  gputally token create jobs --role steps > steps.token
   gputally token create vision-lead --role viewer --account vision --expires 90d`,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if _, err := access.NewRights(asked.Role, asked.Accounts); err != nil {
+			if _, err := asked.Rights(); err != nil {
 				return usage(err)
-			} else if cmd.Flags().Changed("account") && len(asked.Accounts) == 0 { // as from a variable that is not set
-				return usage(errors.New("--account names none; leave it out for all"))
+			}
+			for flag, value := range map[string]string{"account": strings.Join(asked.Accounts, ""), "cluster": asked.Cluster, "node": asked.Nodes} {
+				if cmd.Flags().Changed(flag) && value == "" { // as from a variable that is not set
+					return usage(fmt.Errorf("--%s names none; leave it out for all", flag))
+				}
 			}
 			asked.Name = args[0]
 			issued := new(access.Issued)
@@ -106,7 +113,9 @@ func newTokenCreate() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().StringVar(&asked.Role, "role", string(access.Viewer), "ingest, viewer or admin")
+	cmd.Flags().StringVar(&asked.Role, "role", string(access.Viewer), "steps, agent, ingest, viewer or admin")
+	cmd.Flags().StringVar(&asked.Nodes, "node", "", "bind an agent's token to these `NODES`, such as gpu01 or gpu[01-64]")
+	cmd.Flags().StringVar(&asked.Cluster, "cluster", "", "bind an ingest token to the records of this `CLUSTER`, for its follower")
 	cmd.Flags().StringSliceVar(&asked.Accounts, "account", nil, "limit a viewer to this `ACCOUNT`; repeat it for more")
 	cmd.Flags().StringVar(&asked.Expires, "expires", "", "end it after this `TIME`, such as 90d (default: never)")
 	complete(cmd, "role", access.Roles...)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/url"
 	"path/filepath"
+	"strings"
 
 	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/fleet"
@@ -12,13 +13,18 @@ import (
 )
 
 func parseToken(item strictyaml.Value, path pathOf) access.FixedToken {
-	fields := item.Fields(keysUnder("tokens"), map[string]string{"token": "file", "secret": "file", "account": "accounts"})
+	fields := item.Fields(keysUnder("tokens"), map[string]string{"token": "file", "secret": "file", "account": "accounts", "node": "nodes"})
 	if !fields["file"].Present() {
 		item.Fail(`each needs a "file" that holds it`)
 	}
 	role, readOnly := access.Admin, parseSwitch(fields["read_only"], false)
-	if readOnly || fields["accounts"].Present() {
+	switch {
+	case readOnly || fields["accounts"].Present():
 		role = access.Viewer
+	case fields["cluster"].Present():
+		role = access.Ingest
+	case fields["nodes"].Present():
+		role = access.Agent
 	}
 	token := access.FixedToken{Name: cmp.Or(fields["name"].Text(), filepath.Base(fields["file"].Text())), Secret: secretAt(fields["file"], path), Rights: parseRights(item, fields, role)}
 	if readOnly && token.Role != access.Viewer {
@@ -29,7 +35,11 @@ func parseToken(item strictyaml.Value, path pathOf) access.FixedToken {
 
 func parseRights(at strictyaml.Value, fields map[string]strictyaml.Value, usual access.Role) access.Rights {
 	accounts := texts(fields["accounts"])
-	rights, err := access.NewRights(cmp.Or(fields["role"].Text(), string(usual)), accounts)
+	limits := access.Limits{Accounts: accounts, Cluster: fields["cluster"].Text(), Nodes: strings.Join(texts(fields["nodes"]), ",")}
+	if fields["cluster"].Present() && limits.Cluster == "" || fields["nodes"].Present() && limits.Nodes == "" {
+		at.Fail("cluster or nodes names none; leave it out for all")
+	}
+	rights, err := access.NewRights(cmp.Or(fields["role"].Text(), string(usual)), limits)
 	if at.Check(err); fields["accounts"].Present() && len(accounts) == 0 { // which is none, and not all
 		return access.Rights{Role: access.Viewer, Scope: fleet.Accounts()}
 	}
@@ -58,7 +68,7 @@ func (f *File) parseSignIn(value strictyaml.Value, path pathOf) {
 	f.Access.Groups = map[string]access.Rights{}
 	for _, group := range fields["groups"].Pairs() {
 		rights := parseRights(group, group.Fields(keysUnder("oidc.groups"), map[string]string{"account": "accounts"}), access.Viewer)
-		if f.Access.Groups[group.Key] = rights; rights.Role == access.Ingest {
+		if f.Access.Groups[group.Key] = rights; rights.Role.OnlySends() {
 			group.Fail("people are viewers or admins; give a token to what sends records")
 		}
 	}

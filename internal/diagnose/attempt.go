@@ -23,6 +23,11 @@ type attempt struct {
 	Pauses map[int64]pause
 	Tally  tally
 	Tokens [2]reading // the first and the latest
+
+	// FromFiles is set if its lines were imported. Those come rank by rank, and not step by step.
+	FromFiles bool
+	// TooLate counts the ranks' steps that came after Tally had passed them.
+	TooLate int64
 }
 
 // rank is the latest that one has said.
@@ -141,6 +146,9 @@ func (a *attempt) add(l *step.Line, rules Rules) {
 	case l.Step > r.Step:
 		r.EarlierTime = 0
 	}
+	if l.Step > r.Step && l.Step <= a.Tally.Last {
+		a.TooLate++
+	}
 	if l.Step > r.Step {
 		r.Step, r.StepTime, r.Moved = l.Step, l.Time, max(r.Moved, l.Time)
 		if !r.Exited && l.Step >= r.Beat.Step {
@@ -202,6 +210,15 @@ func (a *attempt) passed() int64 {
 	return lowest
 }
 
+// mostPending is how many cells wait for ranks that lag, or whose number is not known.
+func (a *attempt) mostPending() int {
+	const least, most = 50_000, 2_000_000
+	if a.FromFiles {
+		return most
+	}
+	return min(max(least, 400*len(a.Ranks)), most)
+}
+
 func (a *attempt) settle(rules Rules, over bool) {
 	if len(a.Pending) == 0 || a.Tally.Last < 0 && len(a.Pending) < warmUpSteps && !over {
 		return
@@ -212,8 +229,7 @@ func (a *attempt) settle(rules Rules, over bool) {
 	} else if len(a.Ranks) == a.World {
 		until = a.passed()
 	}
-	// Ranks that lag too far, or whose number is not known, are not waited for.
-	steps, cells, most := slices.Sorted(maps.Keys(a.Pending)), a.Cells, min(max(50_000, 400*len(a.Ranks)), 2_000_000)
+	steps, cells, most := slices.Sorted(maps.Keys(a.Pending)), a.Cells, a.mostPending()
 	count := 0
 	for ; count < len(steps) && (steps[count] <= until || cells > most); count++ {
 		cells -= len(a.Pending[steps[count]])

@@ -105,6 +105,9 @@ func (r *Run) describe(report *Report, last *judged) {
 	if missing := last.size() - len(last.Ranks); missing > 0 && report.Verdict != Unknown {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%d of the %d ranks have sent nothing.", missing, last.size()))
 	}
+	if last.lacksManySteps() && report.Verdict != Unknown {
+		report.Warnings = append(report.Warnings, "Many steps came too late to be compared with those of the other ranks, and are left out.")
+	}
 	if dead := last.ranksWhere((*rank).died); len(dead) > 0 && last.hung == 0 {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("The run failed: %.300s", cmp.Or(dead[0].Error, fmt.Sprint("status ", dead[0].Code))))
 	}
@@ -177,6 +180,9 @@ func (f *Finding) lasted(s stretch, ongoing bool) {
 	f.Lasting, f.ExcessMS = slowdown(s.Measured, f.lost), new(rounded(f.lost/float64(max(s.Late, 1))))
 }
 
+// lacksManySteps reports whether over a twentieth of the ranks' steps are left out.
+func (j *judged) lacksManySteps() bool { return 20*j.TooLate > int64(j.tally.Count)*int64(j.size()) }
+
 func (j *judged) nothingFound() *Finding {
 	t, f := j.tally, newFinding(Unknown)
 	f.Attempt = j.Number
@@ -187,6 +193,9 @@ func (j *judged) nothingFound() *Finding {
 	case len(j.Ranks) < j.size():
 		f.Summary = fmt.Sprintf("Only %d of the %d ranks are known, over %s, so the data cannot tell whether one is slow", len(j.Ranks), j.size(), steps)
 		f.NextStep = "Give the files of all ranks, or have all of them report."
+	case j.lacksManySteps():
+		f.Summary = "Many steps came too late to be compared with those of the other ranks, so the data cannot tell whether one is slow"
+		f.NextStep = "Give the step files to `gputally diagnose`."
 	case t.Compared < leastSteps:
 		f.Summary = fmt.Sprintf("There is too little data: %s after warm-up, and a verdict needs %d", steps, leastSteps)
 		f.NextStep = "Record more steps."

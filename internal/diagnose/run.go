@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/gob"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -58,11 +59,49 @@ func (r *Run) Add(l *step.Line) error {
 	return nil
 }
 
+// ExpectFiles makes Settle wait far longer for ranks that have not reported, since each may have a file of its own.
+func (r *Run) ExpectFiles() {
+	for _, a := range r.Attempts {
+		a.FromFiles = true
+	}
+}
+
 // Settle sums up the steps that every rank is past, so that a live run takes bounded memory.
 func (r *Run) Settle() {
 	for i, a := range r.Attempts {
 		a.settle(r.Rules, i < len(r.Attempts)-2)
 	}
+}
+
+// SettleAll sums up all steps, for a run that gets no more lines.
+func (r *Run) SettleAll() {
+	for _, a := range r.Attempts {
+		a.settle(r.Rules, true)
+	}
+}
+
+// Split yields a run of each attempt, with its number. They share their steps with r.
+func (r *Run) Split() iter.Seq2[int64, *Run] {
+	return func(yield func(int64, *Run) bool) {
+		for _, a := range r.Attempts {
+			one := *r
+			one.Attempts = []*attempt{a}
+			if !yield(a.Number, &one) {
+				return
+			}
+		}
+	}
+}
+
+// Join returns one run with the attempts of several, in their order, for judging. It shares their steps.
+func Join(runs []*Run) *Run {
+	whole := *runs[len(runs)-1]
+	whole.Attempts, whole.Model = nil, ""
+	for _, r := range runs {
+		whole.Attempts = append(whole.Attempts, r.Attempts...)
+		whole.Model = cmp.Or(whole.Model, r.Model)
+	}
+	return &whole
 }
 
 // Ended reports whether every rank of the latest attempt has said that it has.

@@ -22,9 +22,9 @@ func Tokens(w io.Writer, tokens []access.Token, now time.Time) error {
 		} else if t.Expires != nil {
 			state = map[bool]string{true: "valid until ", false: "expired "}[now.Before(*t.Expires)] + t.Expires.Format(time.DateOnly)
 		}
-		rows = append(rows, []string{t.Name, string(t.Role), cmp.Or(strings.Join(t.Accounts, ","), "all"), t.Created.Format(time.DateOnly), t.CreatedBy, state})
+		rows = append(rows, []string{t.Name, string(t.Role), cmp.Or(strings.Join(t.Accounts, ","), t.Cluster, t.Nodes, "all"), t.Created.Format(time.DateOnly), t.CreatedBy, state})
 	}
-	return Grid(w, []string{"name", "role", "accounts", "created", "by", "state"}, rows, words.Count(len(rows), "token")+", beside those in files")
+	return Grid(w, []string{"name", "role", "for", "created", "by", "state"}, rows, words.Count(len(rows), "token")+", beside those in files")
 }
 
 // Audit writes a page of entries for a terminal.

@@ -2,6 +2,7 @@ package export
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -89,8 +90,15 @@ func Runs(w io.Writer, runs []diagnose.Standing) error {
 		_, err := fmt.Fprintln(w, "No run has reported. Start one with `gputally run --server URL -- COMMAND`.")
 		return err
 	}
+	named := map[string]int{}
+	for _, r := range runs {
+		named[r.Run]++
+	}
 	var rows []row
 	for _, r := range runs {
+		if named[r.Run] > 1 {
+			r.Run += fmt.Sprintf(" (account %s, cluster %s)", *cmp.Or(r.Account, new("-")), *cmp.Or(r.Cluster, new("-")))
+		}
 		slowdown := "-"
 		if r.Slowdown != nil {
 			slowdown = fmt.Sprintf("%.2fx", *r.Slowdown)

@@ -75,6 +75,8 @@ type Attempt struct {
 
 	Observed Time // how recent this version is
 	Status   Status
+	// Import orders the imports that versions came to a server in. It is 0 for any other version.
+	Import int32
 }
 
 // NewAttempt returns an attempt of which nothing is known.

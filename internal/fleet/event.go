@@ -12,7 +12,7 @@ type Event struct {
 	Kind     string        `json:"kind" enum:"job,node,fault,point,queue,pool,feed,verdict,losses"`
 	Cluster  string        `json:"cluster,omitempty" doc:"Leave out if there is only one."`
 	ID       string        `json:"id" doc:"The scheduler's own id of the job; the name of the node, the queue, the run or the feed's cluster; or any that is the fault's or the pool event's alone."`
-	Observed string        `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version."`
+	Observed string        `json:"observed,omitempty" doc:"When this version was true (RFC 3339). Default: the latest time it mentions. Give a later one to correct an earlier version, but none in the future."`
 	Job      *JobEvent     `json:"job,omitempty"`
 	Node     *NodeEvent    `json:"node,omitempty"`
 	Fault    *FaultEvent   `json:"fault,omitempty"`
@@ -22,6 +22,10 @@ type Event struct {
 	Feed     *FeedEvent    `json:"feed,omitempty"`
 	Verdict  *VerdictEvent `json:"verdict,omitempty"`
 	Losses   *LossesEvent  `json:"losses,omitempty"`
+
+	// These two are filled in only when the log is listed, and are ignored when an event is posted.
+	Sender   string `json:"sender,omitempty" doc:"Who sent it, as the server knew them. It is ignored in a request."`
+	Received string `json:"received,omitempty" doc:"When the server got it (RFC 3339). It is ignored in a request."`
 }
 
 // The kinds of Event.

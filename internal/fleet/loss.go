@@ -22,6 +22,7 @@ var causes = []string{CauseHang, CauseStraggler, CauseInput, CauseImbalance, Cau
 // event's id, and the version that was observed latest counts.
 type LossesEvent struct {
 	Attempt int64       `json:"attempt,omitempty"`
+	Origin  string      `json:"origin,omitempty" doc:"Any text that tells it from other runs' attempts of the same name and number."`
 	Job     string      `json:"job,omitempty" doc:"The id of the job, or the name of one of its pods."`
 	Host    string      `json:"host,omitempty" doc:"One of its nodes, for a run that names no job."`
 	Ranks   int         `json:"ranks" minimum:"1"`
@@ -61,6 +62,7 @@ type Loss struct {
 // Losses is a LossesEvent that was checked.
 type Losses struct {
 	Cluster, Run, Job, Host string
+	Origin                  string
 	Attempt                 int64
 	Ranks                   int
 	Saved, Observed         Time
@@ -72,7 +74,7 @@ const MaxLosses = 200
 
 // Event returns l in its wire form.
 func (l *Losses) Event() Event {
-	e := &LossesEvent{Attempt: l.Attempt, Job: l.Job, Host: l.Host, Ranks: l.Ranks, Saved: wireTime(l.Saved)}
+	e := &LossesEvent{Attempt: l.Attempt, Origin: l.Origin, Job: l.Job, Host: l.Host, Ranks: l.Ranks, Saved: wireTime(l.Saved)}
 	for _, loss := range l.List {
 		e.Losses = append(e.Losses, LossEvent{loss.Cause, loss.From.Format(time.UTC), loss.To.Format(time.UTC), loss.Lost.Seconds(), loss.LossFacts})
 	}
@@ -81,7 +83,7 @@ func (l *Losses) Event() Event {
 
 func (f *fields) losses(e Event) Losses {
 	l := Losses{
-		Cluster: e.Cluster, Run: e.ID, Job: e.Losses.Job, Host: e.Losses.Host, Attempt: e.Losses.Attempt, Ranks: e.Losses.Ranks,
+		Cluster: e.Cluster, Run: e.ID, Origin: e.Losses.Origin, Job: e.Losses.Job, Host: e.Losses.Host, Attempt: e.Losses.Attempt, Ranks: e.Losses.Ranks,
 		Saved: f.time("saved", e.Losses.Saved), Observed: f.time("observed", e.Observed),
 	}
 	f.check(l.Observed.Known() && l.Ranks > 0 && Share(l.Ranks) <= 2*MaxShare/OneGPU, "losses need observed, and from 1 to 2,000,000 ranks")
@@ -96,7 +98,9 @@ func (f *fields) losses(e Event) Losses {
 
 // settleLosses keeps the latest version for each attempt of each run.
 func settleLosses(versions []Losses) []Losses {
-	byIdentity := func(a, b Losses) int { return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Attempt, b.Attempt)) }
+	byIdentity := func(a, b Losses) int {
+		return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Origin, b.Origin))
+	}
 	slices.SortFunc(versions, func(a, b Losses) int {
 		if order := cmp.Or(byIdentity(a, b), cmp.Compare(b.Observed, a.Observed)); order != 0 {
 			return order

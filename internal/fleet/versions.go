@@ -11,8 +11,9 @@ import (
 // version describes too.
 func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 	if slices.ContainsFunc(group, isPod) {
-		best := slices.MaxFunc(group, compareVersions)
-		return []*Attempt{f.withCourse(best, group)}
+		pods, others := splitPod(group)
+		pod := f.withCourse(slices.MaxFunc(pods, compareVersions), pods)
+		return append(f.dropSuperseded(others), pod)
 	}
 	var followed []*Attempt
 	if hasCourse := func(a *Attempt) bool { return a.Course != nil }; slices.ContainsFunc(group, hasCourse) {
@@ -26,9 +27,7 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 	var best []*Attempt
 	for _, a := range group {
 		if n := len(best); n > 0 && best[n-1].Start == a.Start && best[n-1].Submit == a.Submit && best[n-1].Cluster == a.Cluster {
-			if disagree(best[n-1], a) {
-				f.Disputed[best[n-1]] = true
-			}
+			best[n-1] = f.resolve(best[n-1], a)
 			continue
 		}
 		best = append(best, a)
@@ -53,6 +52,35 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 		}
 	}
 	return kept
+}
+
+// resolve returns which of two versions under one natural key counts. If they are equally recent
+// and disagree, the one that was imported later is the correction of the other.
+func (f *Fleet) resolve(better, other *Attempt) *Attempt {
+	switch {
+	case !disagree(better, other):
+	case other.Import > better.Import:
+		delete(f.Disputed, better)
+		return other
+	case other.Import == better.Import:
+		f.Disputed[better] = true
+	}
+	return better
+}
+
+// splitPod sets apart the jobs of other clusters that only have the same id as a pod.
+func splitPod(group []*Attempt) (pod, others []*Attempt) {
+	for _, a := range group {
+		inItsCluster := func(p *Attempt) bool {
+			return isPod(p) && (p.Cluster == a.Cluster || p.Cluster == "" || a.Cluster == "")
+		}
+		if isPod(a) || a.Source == SourcePodList || slices.ContainsFunc(group, inItsCluster) {
+			pod = append(pod, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	return pod, others
 }
 
 // isPod reports whether the id of a is a pod's UID, which has one attempt whatever

@@ -211,28 +211,49 @@ const (
 
 // Flush sends what was put. After an error, the next one sends it again.
 func (l *Log) Flush(ctx context.Context) error {
-	var shared fleet.Interner
-	var batch []fleet.Event
-	for event := range l.unsent.Events {
-		// One that the server would refuse must not hold up those behind it.
-		if err := new(fleet.Records).Add(event, &shared); err != nil {
-			l.Log.Error("a record cannot be true, and is left out", "cluster", l.Cluster, "id", event.ID, "error", err)
-		} else if batch = append(batch, event); len(batch) == batchSize {
-			if err := l.Link.Send(ctx, batch); err != nil {
-				return err
-			}
-			batch, shared = nil, fleet.Interner{}
+	batch := make([]fleet.Event, 0, batchSize)
+	send := func() error {
+		possible := WithoutImpossible(batch, l.Time(), l.Log)
+		batch = batch[:0]
+		if len(possible) == 0 {
+			return nil
 		}
+		return l.Link.Send(ctx, possible)
 	}
-	if len(batch) > 0 {
-		if err := l.Link.Send(ctx, batch); err != nil {
+	for event := range l.unsent.Events {
+		batch = append(batch, event)
+		if len(batch) < batchSize {
+			continue
+		}
+		if err := send(); err != nil {
 			return err
 		}
 	}
-	if l.unsent = (fleet.Records{}); l.Time().Sub(l.turned) > keepClosed {
-		l.closed, l.turned = [2]map[Key]*fleet.Attempt{{}, l.closed[0]}, l.Time()
+	if err := send(); err != nil {
+		return err
+	}
+
+	l.unsent = fleet.Records{}
+	if l.Time().Sub(l.turned) > keepClosed {
+		l.closed = [2]map[Key]*fleet.Attempt{{}, l.closed[0]}
+		l.turned = l.Time()
 	}
 	return nil
+}
+
+// WithoutImpossible leaves out the events that a server would refuse today and tomorrow alike, so
+// that they do not hold up those behind them.
+func WithoutImpossible(events []fleet.Event, now fleet.Time, log *slog.Logger) []fleet.Event {
+	var shared fleet.Interner
+	possible := make([]fleet.Event, 0, len(events))
+	for _, event := range events {
+		if err := new(fleet.Records).AddArrived(event, &shared, now.Add(fleet.Day)); err != nil {
+			log.Error("a record cannot be true, and is left out", "cluster", event.Cluster, "id", event.ID, "error", err)
+			continue
+		}
+		possible = append(possible, event)
+	}
+	return possible
 }
 
 const maxWarnings = 20

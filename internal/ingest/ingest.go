@@ -33,6 +33,7 @@ type Intake struct {
 	forward  *forward.Forwarder
 	live     *Live
 	reserved atomic.Int64
+	refusals refusals
 	// batches are kept for use again. A sync.Pool would lose them to every collection.
 	batches chan *sample.Batch
 
@@ -89,6 +90,9 @@ type Write struct {
 	batch    *sample.Batch
 	reserved int64
 
+	// Check, if it is set, sees each tidy row. Its error ends the write.
+	Check func(*sample.Row) error
+
 	Stored, Rejected int
 	// Rejections are the first of those. OnReject, if it is set, gets them in their place.
 	Rejections []sample.Rejection
@@ -138,7 +142,14 @@ func (w *Write) ReserveRows(bodyBytes int) error {
 func (w *Write) Add(row *sample.Row) error {
 	if rejection := row.Tidy(); rejection != nil {
 		w.Reject(*rejection)
-	} else if len(row.Fields) > 0 {
+		return nil
+	}
+	if w.Check != nil {
+		if err := w.Check(row); err != nil {
+			return err
+		}
+	}
+	if len(row.Fields) > 0 {
 		w.batch.Add(row)
 	}
 	if w.batch.Weight < batchWeight {
@@ -189,6 +200,7 @@ func (w *Write) Flush() error {
 		w.Failure = err
 		return err
 	}
+	in.refusals.note(rejected, in.live.now)
 	for _, r := range rejected {
 		w.Reject(r)
 	}

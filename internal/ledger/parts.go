@@ -58,8 +58,8 @@ type partsKey struct {
 	nodes            string
 }
 
-// maxCachedParts bounds the cache: large jobs seldom share a node list.
-const maxCachedParts = 1 << 16
+// maxCachedParts bounds the cache, in which a job has a part for each node: large jobs seldom share a node list.
+const maxCachedParts = 1 << 18
 
 func (t *tally) holderOf(o *fleet.Owner, c *fleet.Class) holder {
 	h := holder{t.owners[o], t.classes[c]}
@@ -137,8 +137,10 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 	for i := range parts {
 		parts[i].site.devices = 0
 	}
-	if len(t.parts) >= maxCachedParts {
+	t.cachedParts += len(parts)
+	if t.cachedParts > maxCachedParts {
 		clear(t.parts)
+		t.cachedParts = len(parts)
 	}
 	t.parts[key] = parts
 	return parts

@@ -51,10 +51,11 @@ type tally struct {
 	allEnergy int64
 	audit     *audit // nil in a statement
 
-	owners  map[*fleet.Owner]*owner
-	classes map[*fleet.Class]*class
-	terms   map[[2]string]int32
-	parts   map[partsKey][]part
+	owners      map[*fleet.Owner]*owner
+	classes     map[*fleet.Class]*class
+	terms       map[[2]string]int32
+	parts       map[partsKey][]part
+	cachedParts int // how many those are
 }
 
 // job is the job being tallied; number counts from 1.

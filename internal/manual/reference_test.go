@@ -116,8 +116,15 @@ func TestAPI(t *testing.T) {
 	}
 	must(t, json.Unmarshal([]byte(ask(t, servertest.Start(t)+"/api/openapi.json", "")), &description))
 	who := map[access.Need]string{
-		access.Nothing: "Anyone", access.ReadingOwn: "Any viewer", access.ReadingAll: "A viewer of all accounts",
-		access.Following: "Ingest, or a viewer of all accounts", access.Writing: "Ingest", access.Administering: "Admin",
+		access.Nothing:        "Anyone",
+		access.ReadingOwn:     "Any viewer",
+		access.ReadingAll:     "A viewer of all accounts",
+		access.Following:      "Ingest, or a viewer of all accounts",
+		access.Importing:      "Ingest",
+		access.SendingEvents:  "Ingest, or agent for faults",
+		access.SendingSamples: "Agent or ingest",
+		access.SendingSteps:   "Steps or ingest",
+		access.Administering:  "Admin",
 	}
 	page := "# API\n\nA server describes every parameter and field at `/api/openapi.json`. [Server](../server.md#api) has the conventions, and " +
 		"[Telemetry](../telemetry.md#live-data) the WebSocket. An admin may use every route.\n" + heading("Route", "[Who](../access.md#roles)", "Purpose", "Parameters")

@@ -85,7 +85,7 @@ func (r *Reducer) inTurn(ctx context.Context, work func() error) error {
 var errTooManyPoints = errors.New("too many points for one pass")
 
 // reduce takes the chosen hours oldest first. A pass that has begun ends, or a caller
-// with little patience would never get anywhere.
+// with little patience would never get anywhere. Hours whose samples are damaged are left.
 func (r *Reducer) reduce(ctx context.Context, chosen func(activity.NodeHour, *dirtyHour) bool) (left int, _ error) {
 	var queue []activity.NodeHour
 	r.mutex.Lock()
@@ -99,26 +99,41 @@ func (r *Reducer) reduce(ctx context.Context, chosen func(activity.NodeHour, *di
 	slices.SortFunc(queue, func(a, b activity.NodeHour) int {
 		return cmp.Or(cmp.Compare(a.Hour, b.Hour), cmp.Compare(a.Node, b.Node))
 	})
+	var damage error
+	unreadable := 0
 	for len(queue) > 0 {
 		err := r.inTurn(ctx, func() error {
 			n := 1
-			for n < min(len(queue), r.batch) && queue[n].Hour.Sub(queue[0].Hour) < fleet.Day {
+			reach := fleet.Day
+			if damage != nil {
+				reach = fleet.Hour
+			}
+			for n < min(len(queue), r.batch) && queue[n].Hour.Sub(queue[0].Hour) < reach {
 				n++
 			}
 			err := r.pass(context.WithoutCancel(ctx), queue[:n], asked)
 			if errors.Is(err, errTooManyPoints) {
 				r.batch = n / 2
 				return nil
-			} else if err == nil {
+			}
+			// A damaged file must hold up only its own hours, so from then on they are taken one by one.
+			if errors.As(err, new(store.Damage)) {
+				if damage != nil {
+					queue, unreadable = queue[n:], unreadable+n
+				}
+				damage = err
+				return nil
+			}
+			if err == nil {
 				queue = queue[n:]
 			}
 			return err
 		})
 		if err != nil || len(queue) > 0 && ctx.Err() != nil {
-			return len(queue), cmp.Or(err, ctx.Err())
+			return len(queue) + unreadable, cmp.Or(err, ctx.Err())
 		}
 	}
-	return 0, nil
+	return unreadable, nil
 }
 
 // pass skips the hours that another has seen to since they were asked for.
@@ -151,7 +166,7 @@ func (r *Reducer) pass(ctx context.Context, hours []activity.NodeHour, asked int
 		}
 	}
 	if err == nil && len(found.Faults) > 0 {
-		_, err = r.options.Books.Append(ctx, found.Events, nil)
+		_, err = r.options.Books.Append(ctx, found.Events, store.Source{Sender: store.TheServer, Received: fleet.At(r.options.Now())}, nil)
 	}
 	if err != nil {
 		return err

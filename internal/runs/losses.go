@@ -1,9 +1,11 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"slices"
 
 	"github.com/gputally/gputally/internal/diagnose"
@@ -31,48 +33,66 @@ func recordOf(l fleet.Losses) recorded {
 	return recorded{causes.Sum64(), whole.Sum64(), at}
 }
 
-// unrecorded returns the attempts of which the books have other losses, as observed now.
-func (r *Registry) unrecorded(k *kept, s *diagnose.Standing) (news []fleet.Losses) {
-	for _, l := range s.Losses() {
-		before, known := k.Losses[l.Attempt]
-		if l.Observed = max(fleet.At(r.Now()), before.At+1); s.State != diagnose.Running {
+// unrecorded returns the losses of a run's parts that differ from the books', as observed now.
+// The caller holds the mutex of its entry.
+func (r *Registry) unrecorded(run *Run) map[*part]fleet.Losses {
+	news := map[*part]fleet.Losses{}
+	for i, l := range run.Losses() {
+		p := run.parts[i]
+		before := cmp.Or(p.Recorded, new(recorded))
+		l.Origin, l.Job = p.Origin, p.sums.Job
+		if p.Origin != "" && len(p.Jobs) > 0 {
+			l.Job = p.Jobs[0] // the other is that of whichever pod spoke last
+		}
+		l.Observed = max(fleet.At(r.Now()), before.At+1)
+		if run.State != diagnose.Running {
 			l.List = slices.Clone(l.List)
 			for i := range l.List {
 				l.List[i].Ongoing = false
 			}
 		}
-		if (known || len(l.List) > 0 || l.Saved.Known()) && recordOf(l).Whole != before.Whole {
-			news = append(news, l)
+		isWorthTelling := p.Recorded != nil || len(l.List) > 0 || l.Saved.Known()
+		if isWorthTelling && recordOf(l).Whole != before.Whole {
+			news[p] = l
 		}
 	}
 	return news
 }
 
 // recordLosses leaves those that have only grown a little, unless all are wanted.
-func (r *Registry) recordLosses(ctx context.Context, k *kept, s *diagnose.Standing, all bool) error {
-	news := slices.DeleteFunc(r.unrecorded(k, s), func(l fleet.Losses) bool {
-		before := k.Losses[l.Attempt]
-		return !all && s.State == diagnose.Running && recordOf(l).Causes == before.Causes && l.Observed.Sub(before.At) < recordEvery
+func (r *Registry) recordLosses(ctx context.Context, run *Run, all bool) error {
+	news := r.unrecorded(run)
+	maps.DeleteFunc(news, func(p *part, l fleet.Losses) bool {
+		before := cmp.Or(p.Recorded, new(recorded))
+		return !all && run.State == diagnose.Running && recordOf(l).Causes == before.Causes && l.Observed.Sub(before.At) < recordEvery
 	})
-	if len(news) == 0 {
+	var list []fleet.Losses
+	for _, p := range run.parts {
+		if l, isNews := news[p]; isNews {
+			list = append(list, l)
+		}
+	}
+	if len(list) == 0 {
 		return nil
-	} else if err := r.Record(ctx, news); err != nil {
+	}
+	if err := r.Record(ctx, list); err != nil {
 		return err
 	}
-	if k.Losses == nil {
-		k.Losses = map[int64]recorded{}
-	}
-	for _, l := range news {
-		k.Losses[l.Attempt] = recordOf(l)
+	for p, l := range news {
+		p.Recorded = new(recordOf(l))
 	}
 	return nil
 }
 
 // Losses returns those of live runs that are newer than the books'.
 func (r *Registry) Losses(ctx context.Context) (news []fleet.Losses) {
+	_ = r.recover(ctx) // Tick reports the error
 	for _, e := range r.entries() {
-		if e.mutex.Lock(); e.loaded {
-			news = append(news, r.unrecorded(&e.kept, r.fresh(ctx, e))...)
+		e.mutex.Lock()
+		if e.loaded {
+			for _, run := range r.fresh(ctx, e) {
+				news = slices.AppendSeq(news, maps.Values(r.unrecorded(run)))
+			}
 		}
 		e.mutex.Unlock()
 	}

@@ -2,7 +2,6 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,19 +13,22 @@ import (
 
 	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/monitor"
 	"github.com/gputally/gputally/internal/store"
 )
 
 // Options configure a Registry.
 type Options struct {
 	Books store.Books
-	Rules diagnose.Rules
-	Zone  *time.Location
-	Now   func() time.Time
-	Log   *slog.Logger
-	// Place returns a run's prices, and the account of its job or "".
-	Place func(ctx context.Context, cluster, job, model string) (diagnose.Options, string)
+	// Samples has the table of steps. It is nil in a build with no sample store.
+	Samples store.Samples
+	Rules   diagnose.Rules
+	Zone    *time.Location
+	Now     func() time.Time
+	Log     *slog.Logger
+	// Accounts returns that of each part's jobs, or "" if it is not known.
+	Accounts func([]Part) []string
+	// Prices returns those of a part's job, or else of a model.
+	Prices func(ctx context.Context, part Part, model string) diagnose.Options
 	// Explain adds what agents saw of the culprits.
 	Explain func(context.Context, *diagnose.Report)
 	// Announce is told when a verdict has changed.
@@ -50,25 +52,30 @@ var ErrFull = errors.New("there are more live runs, or more steps waiting for th
 type Registry struct {
 	Options
 	bytes atomic.Int64
-
 	mutex sync.Mutex
 	live  map[string]*entry
-
 	swept time.Time // only Tick uses it, and not with last
+
+	recovering sync.Mutex
+	recovered  atomic.Bool
 }
 
+// entry is all the runs of one name.
 type entry struct {
 	name    string
-	monitor *monitor.Monitor
 	writers int          // guarded by the registry's mutex
 	files   atomic.Int32 // those of them that have many lines
-	latest  atomic.Pointer[diagnose.Standing]
+	latest  atomic.Pointer[[]*Run]
 
 	mutex sync.Mutex
-	kept
+	parts []*part
+	// past are the last reports of the runs whose parts were dropped for their age.
+	past []*Run
 	// judged is set while latest covers every line.
 	loaded, unsaved, judged bool
-	size                    int64
+	// added counts the lines, of which the books have the first saved.
+	added, saved int64
+	size         int64
 	// restUntil keeps judging and saving to a small part of the server's time.
 	restUntil time.Time
 }
@@ -82,15 +89,43 @@ func (r *Registry) entries() []*entry {
 	return slices.Collect(maps.Values(r.live))
 }
 
+// hold returns the entry of a name, which stays in memory until it is released.
+func (r *Registry) hold(name string) (*entry, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.live[name] == nil {
+		if len(r.live) >= maxLive {
+			return nil, ErrFull
+		}
+		r.live[name] = &entry{name: name}
+	}
+	r.live[name].writers++
+	return r.live[name], nil
+}
+
+func (r *Registry) release(e *entry) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	e.writers--
+}
+
 // Tick does what is due. With last, it saves all; without, it is for one goroutine only.
 func (r *Registry) Tick(ctx context.Context, last bool) {
 	var err error
+	how := atLast
+	if !last {
+		how = whenDue
+		err = r.recover(ctx)
+	}
 	for _, e := range r.entries() {
-		err = errors.Join(err, r.tend(ctx, e, last))
+		e.mutex.Lock()
+		err = errors.Join(err, r.tend(ctx, e, how))
+		e.mutex.Unlock()
 		r.forget(e)
 	}
 	if now := r.Now(); !last && now.Sub(r.swept) > time.Hour {
-		r.swept, err = now, errors.Join(err, r.sweep(ctx))
+		r.swept = now
+		err = errors.Join(err, r.sweep(ctx))
 	}
 	if err != nil && ctx.Err() == nil {
 		r.Log.Error("training runs were not saved; it is tried again", "error", err)
@@ -104,147 +139,88 @@ func (r *Registry) forget(e *entry) {
 	defer e.mutex.Unlock()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if e.writers == 0 && !e.unsaved && r.Now().Sub(e.Heard) > forgetAfter {
+	isRecent := func(p *part) bool { return r.Now().Sub(p.Heard) <= forgetAfter }
+	if e.writers == 0 && !e.unsaved && !slices.ContainsFunc(e.parts, isRecent) && r.live[e.name] == e {
 		delete(r.live, e.name)
 		r.bytes.Add(-e.size)
 	}
 }
 
-func (r *Registry) tend(ctx context.Context, e *entry, now bool) error {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	began, before := time.Now(), e.latest.Load()
-	if !e.loaded || !now && !e.unsaved && before != nil && before.State == r.stateOf(&e.kept) {
+// urgency says when an entry is to be saved.
+type urgency int
+
+const (
+	whenDue urgency = iota
+	atOnce
+	atLast // with all its losses, however little they have grown
+)
+
+// tend judges the runs of an entry, tells what is new of them, and saves them. The caller holds its mutex.
+func (r *Registry) tend(ctx context.Context, e *entry, how urgency) error {
+	began := time.Now()
+	if !e.loaded || len(e.parts) == 0 || how == whenDue && began.Before(e.restUntil) {
 		return nil
 	}
-	if began.Before(e.restUntil) && !now {
+	groups := r.groupsOf(e.parts)
+	if how == whenDue && !e.unsaved && r.isCurrent(e, groups) {
 		return nil
 	}
+
 	// A file that is under way may yet bring other ranks' lines for the same steps.
 	if e.files.Load() == 0 || e.size > maxBytes/2 {
-		e.run.Settle()
+		r.settle(groups)
 	}
 	r.resize(e)
-	standing := r.judge(ctx, &e.kept, nil)
-	e.latest.Store(standing)
-	if e.judged = true; before != nil && before.State != standing.State {
-		e.unsaved = true // until it is, whatever fails below
-	}
-	if err := r.recordLosses(ctx, &e.kept, standing, now); err != nil {
-		return err
-	}
-	if mark := markOf(standing); mark != e.Announced {
-		r.Explain(ctx, &standing.Report)
-		if err := r.Announce(ctx, standing); err != nil {
+	runs := r.judgeAll(ctx, e, groups)
+	e.unsaved = true // until it is, whatever fails below
+
+	for i, run := range runs {
+		if err := r.recordLosses(ctx, run, how == atLast); err != nil {
 			return err
 		}
-		e.Announced = mark
+		latest := groups[i].last()
+		if mark := markOf(&run.Standing); mark != latest.Announced {
+			explained := run.Standing // others may be reading the original
+			r.Explain(ctx, &explained.Report)
+			if err := r.Announce(ctx, &explained); err != nil {
+				return err
+			}
+			latest.Announced = mark
+			runs = slices.Clone(runs)
+			runs[i] = &Run{Standing: explained, Parts: run.Parts, Kept: true, parts: run.parts, Monitor: run.Monitor}
+			e.latest.Store(new(runs))
+		}
 	}
-	if err := r.save(ctx, &e.kept, standing); err != nil {
+	if err := r.save(ctx, e, runs); err != nil {
 		return err
 	}
-	e.unsaved, e.restUntil = false, began.Add(max(20*time.Since(began), time.Second/2))
+	e.unsaved = false
+	e.restUntil = began.Add(max(20*time.Since(began), time.Second/2))
 	return nil
 }
 
-func (r *Registry) stateOf(k *kept) string {
-	if k.run.Ended() {
-		return diagnose.Finished
-	} else if r.Now().Sub(k.Heard) > silentAfter {
-		return diagnose.Silent
-	}
-	return diagnose.Running
-}
-
-// judge takes a change to the options, or nil.
-func (r *Registry) judge(ctx context.Context, k *kept, adjust func(*diagnose.Options)) *diagnose.Standing {
-	options, account := r.Place(ctx, k.run.Cluster, k.run.Job, k.run.Model)
-	s := &diagnose.Standing{State: r.stateOf(k)}
-	// What has no heartbeats is a file, of which no more may come.
-	if options.Zone, options.Final = r.Zone, s.State != diagnose.Running || !k.Beats; adjust != nil {
-		adjust(&options)
-	}
-	if s.Report, s.Heard = *k.run.Judge(options), k.Heard.In(options.Zone).Format(time.RFC3339); account != "" {
-		s.Account = &account
-	}
-	if k.Beats {
-		silence(s)
-	}
-	return s
-}
-
-// silence says that nothing is known of a run that was healthy, and is no longer heard.
-func silence(s *diagnose.Standing) {
-	if s.State == diagnose.Silent && s.Verdict == diagnose.None {
-		s.Verdict, s.Summary = diagnose.Unknown, "Nothing has been heard since "+s.Heard+", so it was killed or cannot reach the server; up to then, no rank held it up."
-	}
-}
-
-// Get judges a run now, with a change to the options. It returns nil for one that is not known.
-func (r *Registry) Get(ctx context.Context, name string, adjust func(*diagnose.Options)) (*diagnose.Standing, error) {
-	var standing *diagnose.Standing
-	r.mutex.Lock()
-	e := r.live[name]
-	r.mutex.Unlock()
-	if e != nil {
-		if e.mutex.Lock(); e.loaded {
-			standing = r.judge(ctx, &e.kept, adjust)
-		}
-		e.mutex.Unlock()
-	}
-	if standing == nil {
-		k, err := r.load(ctx, name)
-		if err != nil {
-			return nil, err
-		} else if len(k.run.Attempts) == 0 {
-			stored, err := r.reports(ctx, reportKey(name))
-			return cmp.Or(stored...), err
-		}
-		standing = r.judge(ctx, &k, adjust)
-	}
-	r.Explain(ctx, &standing.Report)
-	return standing, nil
-}
-
-// List returns all runs, those that were heard latest first.
-func (r *Registry) List(ctx context.Context) ([]*diagnose.Standing, error) {
-	all, err := r.reports(ctx, reportPrefix)
-	live := map[string]bool{}
-	var fresh []*diagnose.Standing
-	for _, e := range r.entries() {
-		if e.mutex.Lock(); e.loaded {
-			live[e.name], fresh = true, append(fresh, r.fresh(ctx, e))
-		}
-		e.mutex.Unlock()
-	}
-	all = append(slices.DeleteFunc(all, func(s *diagnose.Standing) bool { return live[s.Run] }), fresh...)
-	slices.SortFunc(all, func(a, b *diagnose.Standing) int {
-		return cmp.Or(heard(b).Compare(heard(a)), cmp.Compare(a.Run, b.Run))
-	})
-	return all, err
-}
-
-// fresh judges a run whose lock is held, unless that would change nothing.
-func (r *Registry) fresh(ctx context.Context, e *entry) *diagnose.Standing {
-	if !e.judged || e.latest.Load().State != r.stateOf(&e.kept) {
-		e.latest.Store(r.judge(ctx, &e.kept, nil))
-		e.judged, e.unsaved = true, true
-	}
-	return e.latest.Load()
-}
-
-func heard(s *diagnose.Standing) time.Time {
-	at, _ := time.Parse(time.RFC3339, s.Heard) // it is our own
-	return at
-}
-
-// Live yields the runs that have not finished, as they were last judged, in order of name.
-func (r *Registry) Live(yield func(*diagnose.Standing, *monitor.Monitor) bool) {
-	entries := r.entries()
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
-	for _, e := range entries {
-		if s := e.latest.Load(); s != nil && s.State != diagnose.Finished && !yield(s, e.monitor) {
-			return
+// settle sums up the steps that every rank is past, and all those of attempts that are long over.
+func (r *Registry) settle(groups []group) {
+	for _, g := range groups {
+		for i, p := range g.parts {
+			// With no account, the later attempts may turn out to be another run's.
+			isOver := i < len(g.parts)-2 && (g.account != "" || r.Now().Sub(p.Heard) > silentAfter)
+			before := p.sums.Size()
+			if isOver {
+				p.sums.SettleAll()
+			} else {
+				p.sums.Settle()
+			}
+			p.changed = p.changed || p.sums.Size() != before
 		}
 	}
+}
+
+func (r *Registry) resize(e *entry) {
+	var size int64
+	for _, p := range e.parts {
+		size += int64(p.sums.Size())
+	}
+	r.bytes.Add(size - e.size)
+	e.size = size
 }

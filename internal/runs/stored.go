@@ -4,11 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/fleet"
 )
 
 // The books have each run's last report for good, and for keepState what is needed to go on with it.
@@ -20,74 +21,176 @@ const (
 func reportKey(name string) string { return reportPrefix + url.PathEscape(name) + "/" }
 func stateKey(name string) string  { return "run-state/" + url.PathEscape(name) + "/" }
 
-// kept is a run's state. Its JSON is stored.
-type kept struct {
-	Heard     time.Time          `json:"heard"`
-	Beats     bool               `json:"beats"`
-	Announced string             `json:"announced"`
-	Losses    map[int64]recorded `json:"losses,omitempty"` // by attempt
-	Run       []byte             `json:"run"`              // only while it is saved or loaded
-
-	run *diagnose.Run
-}
-
-// markOf is what has to change for a verdict to be news.
-func markOf(s *diagnose.Standing) string {
-	return fmt.Sprint(s.Attempt, s.Verdict, s.Culprits, s.State == diagnose.Finished)
-}
-
-// load returns an empty run if the books have none.
-func (r *Registry) load(ctx context.Context, name string) (k kept, _ error) {
-	bodies, err := r.Books.States(ctx, stateKey(name))
-	if err == nil && len(bodies) > 0 {
-		if err = json.Unmarshal(bodies[0], &k); err == nil {
-			k.run, err = diagnose.Load(k.Run, r.Rules)
-		}
-	} else {
-		k.run = &diagnose.Run{Name: name, Rules: r.Rules}
+// These two are what the books have under a name. Their JSON is stored.
+type (
+	storedState struct {
+		Parts []*part `json:"parts"`
 	}
-	k.Run = nil
-	return k, err
-}
+	storedReports struct {
+		Runs []*Run `json:"runs"`
+	}
+)
 
-func (r *Registry) save(ctx context.Context, k *kept, s *diagnose.Standing) (err error) {
-	state := *k
-	if state.Run, err = k.run.Save(); err != nil {
+// load reads an entry from the books, unless that was done. The caller holds its mutex.
+func (r *Registry) load(ctx context.Context, e *entry) error {
+	if e.loaded {
+		return nil
+	}
+	states, errStates := r.Books.States(ctx, stateKey(e.name))
+	reports, errReports := r.reports(ctx, reportKey(e.name))
+	if err := errors.Join(errStates, errReports); err != nil {
 		return err
 	}
-	body, errState := json.Marshal(state)
-	report, errReport := json.Marshal(s)
-	if err = errors.Join(errState, errReport); err == nil {
-		err = r.Books.SetState(ctx, stateKey(s.Run), body)
+
+	var parts []*part
+	if len(states) > 0 {
+		var err error
+		if parts, err = r.decodeParts(states[0]); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = r.Books.SetState(ctx, reportKey(s.Run), report)
+	e.parts = parts
+	e.past = slices.DeleteFunc(slices.Concat(reports...), func(run *Run) bool { return run.Kept && len(parts) > 0 })
+	for _, run := range e.past {
+		run.Kept = false
 	}
-	return err
+	e.loaded = true
+	return nil
 }
 
-// reports reads those of runs that are not in memory, and so are not running.
-func (r *Registry) reports(ctx context.Context, prefix string) (all []*diagnose.Standing, _ error) {
-	bodies, err := r.Books.States(ctx, prefix)
-	for _, body := range bodies {
-		s := new(diagnose.Standing)
-		if err := json.Unmarshal(body, s); err != nil {
+func (r *Registry) decodeParts(body []byte) (_ []*part, err error) {
+	var state storedState
+	if err := json.Unmarshal(body, &state); err != nil {
+		return nil, err
+	}
+	if state.Parts == nil {
+		return r.upgradeState(body)
+	}
+	for _, p := range state.Parts {
+		if p.sums, err = diagnose.Load(p.Saved, r.Rules); err != nil {
 			return nil, err
 		}
-		if all = append(all, s); s.State == diagnose.Running {
-			s.State = diagnose.Silent
-			silence(s)
+		p.replayFrom = fleet.Forever
+	}
+	return state.Parts, nil
+}
+
+// reports returns the runs of each name that starts with a prefix, as they were saved.
+func (r *Registry) reports(ctx context.Context, prefix string) (all [][]*Run, _ error) {
+	bodies, err := r.Books.States(ctx, prefix)
+	for _, body := range bodies {
+		var reports storedReports
+		err := json.Unmarshal(body, &reports)
+		if err == nil && reports.Runs == nil {
+			reports.Runs, err = upgradeReport(body)
 		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, reports.Runs)
 	}
 	return all, err
 }
 
-func (r *Registry) sweep(ctx context.Context) error {
-	all, err := r.reports(ctx, reportPrefix)
-	for i := 0; i < len(all) && err == nil; i++ {
-		if r.Now().Sub(heard(all[i])) > keepState {
-			err = r.Books.SetState(ctx, stateKey(all[i].Run), nil)
+// save needs the entry's mutex, and its runs as they are now.
+func (r *Registry) save(ctx context.Context, e *entry, runs []*Run) (err error) {
+	for _, run := range runs {
+		for _, p := range run.parts {
+			p.Replay = r.Samples != nil && run.State == diagnose.Running && r.Now().Sub(p.Heard) <= silentAfter
+			p.replayFrom = fleet.Forever // until the books say so too
+			if p.changed {
+				if p.Saved, err = p.sums.Save(); err != nil {
+					return err
+				}
+				p.changed = false
+			}
 		}
 	}
-	return err
+	if err := r.saveParts(ctx, e.name, e.parts); err != nil {
+		return err
+	}
+	if err := r.saveJSON(ctx, reportKey(e.name), storedReports{r.withPast(runs, e.past)}); err != nil {
+		return err
+	}
+
+	e.saved = e.added
+	for _, p := range e.parts {
+		if p.Replay {
+			p.replayFrom = p.Latest.Add(-replayMargin)
+		}
+	}
+	return nil
+}
+
+func (r *Registry) saveParts(ctx context.Context, name string, parts []*part) error {
+	if len(parts) == 0 {
+		return r.Books.SetState(ctx, stateKey(name), nil)
+	}
+	return r.saveJSON(ctx, stateKey(name), storedState{parts})
+}
+
+func (r *Registry) saveJSON(ctx context.Context, key string, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return r.Books.SetState(ctx, key, body)
+}
+
+// sweep keeps only the reports of the runs that have not been heard for keepState.
+func (r *Registry) sweep(ctx context.Context) error {
+	stored, err := r.reports(ctx, reportPrefix)
+	if err != nil {
+		return err
+	}
+	for _, named := range stored {
+		if slices.ContainsFunc(named, r.isOld) {
+			if err := r.withEntry(ctx, named[0].Run, func(e *entry) error { return r.dropOld(ctx, e) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Registry) isOld(run *Run) bool { return run.Kept && r.Now().Sub(run.heard()) > keepState }
+
+// withEntry does work on an entry that is loaded, under its mutex.
+func (r *Registry) withEntry(ctx context.Context, name string, work func(*entry) error) error {
+	e, err := r.hold(name)
+	if err != nil {
+		return err
+	}
+	defer r.forget(e)
+	defer r.release(e)
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if err := r.load(ctx, e); err != nil {
+		return err
+	}
+	return work(e)
+}
+
+// dropOld saves the reports first, so that a crash loses none.
+func (r *Registry) dropOld(ctx context.Context, e *entry) error {
+	var kept []*Run
+	var parts []*part
+	past := slices.Clone(e.past)
+	for _, g := range r.groupsOf(e.parts) {
+		run := r.judge(ctx, g, nil)
+		if r.isOld(run) {
+			run.Kept, run.parts, run.Monitor = false, nil, nil
+			past = append(past, run)
+		} else {
+			kept = append(kept, run)
+			parts = append(parts, g.parts...)
+		}
+	}
+	if err := r.saveJSON(ctx, reportKey(e.name), storedReports{r.withPast(kept, past)}); err != nil {
+		return err
+	}
+	e.parts, e.past = parts, past
+	e.latest.Store(&kept)
+	r.resize(e)
+	return r.save(ctx, e, kept)
 }

@@ -58,11 +58,12 @@ type growingTable struct {
 	Table
 	index    *Index
 	standard bool
+	family   family
 }
 
 func newGrowingTable(t Table) *growingTable {
 	t.Columns = slices.Clone(t.Columns)
-	return &growingTable{t, NewIndex(t.Columns), IsStandard(t.Name)}
+	return &growingTable{t, NewIndex(t.Columns), IsStandard(t.Name), familyOf(t.Name)}
 }
 
 // followStandard makes a row what a standard table's schema promises: times are
@@ -117,6 +118,19 @@ func wouldRound(v Value) bool {
 	}
 	_, exact := v.As(Float)
 	return !exact
+}
+
+// dropCustomFields leaves out those of a run's own numbers that would take the table past a count
+// of columns. The names that some runs make up must not keep the steps of all runs out.
+func (t *growingTable) dropCustomFields(row *Row, most int) {
+	room := most - len(t.Columns)
+	row.Fields = slices.DeleteFunc(row.Fields, func(f Field) bool {
+		if _, exists := t.index.fields[f.Key]; exists || !strings.HasPrefix(f.Key, CustomPrefix) {
+			return false
+		}
+		room--
+		return room < 0
+	})
 }
 
 // fit adds and widens columns until the table takes the row. After a rejection

@@ -169,10 +169,11 @@ const (
 	TooManyTables  Cause = "table_limit"
 	TooManyColumns Cause = "column_limit"
 	TooManySeries  Cause = "series_limit"
+	TooManyDays    Cause = "day_limit"
 )
 
 // Causes lists them all.
-var Causes = []Cause{BadSyntax, BadTime, BadName, BadType, Unsupported, TooLong, TooManyTables, TooManyColumns, TooManySeries}
+var Causes = []Cause{BadSyntax, BadTime, BadName, BadType, Unsupported, TooLong, TooManyTables, TooManyColumns, TooManySeries, TooManyDays}
 
 // Rejection is a row that was not taken.
 type Rejection struct {

@@ -2,7 +2,9 @@ package sample
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +18,7 @@ import (
 type Limits struct {
 	Tables  int
 	Columns int // of one table
-	Series  int // written to in one hour
+	Series  int // written to in one hour, in all the tables that are not gputally's own
 }
 
 // DefaultLimits suit a Prometheus that watches a large cluster.
@@ -31,6 +33,9 @@ const (
 	maxNameBytes = 256
 	// meanColumns bounds all tables together, far below Tables times Columns.
 	meanColumns = 50
+	// ownTablesRoom is kept for dcgm-exporter's tables, and ownStepColumns for what is not a run's own number.
+	ownTablesRoom  = 500
+	ownStepColumns = 100
 )
 
 // RecordTables are the names that SQL gives to the books' records.
@@ -45,11 +50,12 @@ type Schema struct {
 	names   Names
 	columns int
 	series  seriesCounter
+	days    dayCounter
 }
 
 // NewSchema starts from tables that were stored, and adds the standard ones.
 func NewSchema(stored []Table, limits Limits) *Schema {
-	s := &Schema{limits: limits, tables: map[string]*growingTable{}, bySQL: map[string]string{}, names: Names{}, series: newSeriesCounter()}
+	s := &Schema{limits: limits, tables: map[string]*growingTable{}, bySQL: map[string]string{}, names: Names{}, series: seriesCounter{seed: maphash.MakeSeed()}}
 	for _, name := range slices.Concat(RecordTables, slices.Collect(maps.Keys(aliases))) {
 		s.names.Claim(name)
 	}
@@ -121,17 +127,21 @@ func (s *Schema) Drop(name string) {
 }
 
 // Series counts those that were written to in this hour.
-func (s *Schema) Series() int { return len(s.series.current) }
+func (s *Schema) Series() int { return s.series.count() }
 
 // Admit fits tidy rows to their tables, and the tables to them. It returns the
 // rows that were taken, in place, and the names of the tables that changed. A
 // rejected row changes nothing.
 func (s *Schema) Admit(rows []Row, now time.Time) (taken []Row, rejected []Rejection, changed map[string]bool) {
 	s.series.advance(now)
+	s.days.advance(now)
+	scattered := s.days.isScattered(rows)
 	taken, changed = rows[:0], map[string]bool{}
 	for i := range rows {
 		row := &rows[i]
-		if rejection := s.admit(row, changed); rejection != nil {
+		if scattered && !s.days.isRecent(row) {
+			rejected = append(rejected, *row.reject(TooManyDays, "the rows that came with this one are of more than %s; send fewer days at a time", words.Count(maxDaysInAWrite, "day")))
+		} else if rejection := s.admit(row, changed); rejection != nil {
 			rejected = append(rejected, *rejection)
 		} else {
 			taken = append(taken, *row)
@@ -146,36 +156,70 @@ func (s *Schema) admit(row *Row, changed map[string]bool) *Rejection {
 	if t != nil && t.standard {
 		t.followStandard(row)
 	}
-	series, known := s.series.find(row)
-	if !known && len(s.series.current) >= s.limits.Series {
-		return row.reject(TooManySeries, "this is a new series, and the limit of %s in an hour is reached", words.Count(s.limits.Series, "set")+" of tags")
+
+	var of family
+	if t != nil {
+		of = t.family
+	} else {
+		of = familyOf(row.Table)
 	}
+	limits := s.limitsOf(of)
+	series, digest := s.series.setOf(row, of), row.SeriesDigest(s.series.seed)
+	if len(series.current) >= limits.Series && !series.has(digest) {
+		return row.reject(TooManySeries, "this is a new series, and the limit of %s in an hour is reached", words.Count(limits.Series, "set")+" of tags")
+	}
+	if !s.days.hasRoom(row, of) {
+		return row.reject(TooManyDays, "this is a new day of its table, and too many days with few rows were begun in this hour; send it again in an hour")
+	}
+
 	if t == nil || !t.takes(row) {
-		grown, rejection := s.grow(t, row)
+		grown, rejection := s.grow(t, row, of)
 		if rejection != nil {
 			return rejection
 		}
 		s.put(grown)
 		changed[grown.Name] = true
 	}
-	s.series.current[series] = struct{}{}
+	series.current[digest] = struct{}{}
+	s.days.add(row, of)
 	return nil
 }
 
+// limitsOf never gives our own tables less than the defaults.
+func (s *Schema) limitsOf(of family) Limits {
+	if of == otherTables {
+		return s.limits
+	}
+	own := Limits{
+		Tables:  s.limits.Tables + ownTablesRoom,
+		Columns: max(s.limits.Columns, DefaultLimits.Columns),
+		Series:  max(s.limits.Series, DefaultLimits.Series),
+	}
+	// Anyone can make up a name that starts as dcgm-exporter's do. The others are few, and fixed.
+	if of != exporterTables {
+		own.Tables = math.MaxInt32
+	}
+	return own
+}
+
 // grow returns a table that takes the row, in place of t, which may be nil.
-func (s *Schema) grow(t *growingTable, row *Row) (*growingTable, *Rejection) {
+func (s *Schema) grow(t *growingTable, row *Row, of family) (*growingTable, *Rejection) {
+	limits := s.limitsOf(of)
 	before := Table{Name: strings.Clone(row.Table), TimeColumn: "ts"}
 	switch {
 	case t != nil:
 		before = t.Table
 	case !isName(row.Table):
 		return nil, row.reject(BadName, notAName)
-	case len(s.tables) >= s.limits.Tables:
-		return nil, row.reject(TooManyTables, "this is a new table, and the limit of %s is reached", words.Count(s.limits.Tables, "table"))
+	case len(s.tables) >= limits.Tables:
+		return nil, row.reject(TooManyTables, "this is a new table, and the limit of %s is reached", words.Count(limits.Tables, "table"))
 	}
-	all := max(s.limits.Tables*meanColumns, s.limits.Columns)
+	all := max(limits.Tables*meanColumns, limits.Columns)
 	grown := newGrowingTable(before)
-	if rejection := grown.fit(row, s.limits.Columns); rejection != nil {
+	if of == stepTables {
+		grown.dropCustomFields(row, limits.Columns-ownStepColumns)
+	}
+	if rejection := grown.fit(row, limits.Columns); rejection != nil {
 		return nil, rejection
 	}
 	if added := len(grown.Columns) - len(before.Columns); added > 0 && s.columns+added > all {

@@ -7,30 +7,52 @@ import (
 	"time"
 )
 
-// seriesCounter keeps digests of the series that were written to in this hour
-// and the last, so that a flood of new series cannot lock the usual ones out.
+// seriesCounter keeps digests of the series that were written to in this hour and the last, so
+// that a flood of new series cannot lock the usual ones out. Each family of tables is counted on
+// its own, and so is its backfill.
 type seriesCounter struct {
-	current, previous map[uint64]struct{}
+	present, backfill [familyCount]seriesSet
 	hour              time.Time
-	seed              maphash.Seed
+	// presentFrom is the earliest time of a row that is not backfill.
+	presentFrom int64
+	seed        maphash.Seed
 }
 
-func newSeriesCounter() seriesCounter {
-	return seriesCounter{current: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
-}
+type seriesSet struct{ current, previous map[uint64]struct{} }
 
 func (s *seriesCounter) advance(now time.Time) {
-	if hour := now.Truncate(time.Hour); !hour.Equal(s.hour) {
-		s.current, s.previous, s.hour = map[uint64]struct{}{}, s.current, hour
+	s.presentFrom = now.UnixNano() - Hour
+	hour := now.Truncate(time.Hour)
+	if hour.Equal(s.hour) {
+		return
+	}
+	s.hour = hour
+	for i := range familyCount {
+		s.present[i] = seriesSet{map[uint64]struct{}{}, s.present[i].current}
+		s.backfill[i] = seriesSet{map[uint64]struct{}{}, s.backfill[i].current}
 	}
 }
 
-func (s *seriesCounter) find(row *Row) (digest uint64, known bool) {
-	digest = row.SeriesDigest(s.seed)
-	if _, known = s.current[digest]; !known {
+func (s *seriesCounter) setOf(row *Row, of family) *seriesSet {
+	if row.Time < s.presentFrom {
+		return &s.backfill[of]
+	}
+	return &s.present[of]
+}
+
+func (s *seriesCounter) count() (count int) {
+	for i := range familyCount {
+		count += len(s.present[i].current) + len(s.backfill[i].current)
+	}
+	return count
+}
+
+func (s *seriesSet) has(digest uint64) bool {
+	_, known := s.current[digest]
+	if !known {
 		_, known = s.previous[digest]
 	}
-	return digest, known
+	return known
 }
 
 // SeriesDigest is the same for tidy rows with the same table and tags.

@@ -41,6 +41,9 @@ const (
 	OrderColumn = "_order" // grows with each line that is stored
 )
 
+// TimeColumns are the names that a table's time can have.
+var TimeColumns = []string{"ts", "greptime_timestamp"}
+
 // HourlySuffix makes the name of a table's roll-up.
 const HourlySuffix = "_hourly"
 

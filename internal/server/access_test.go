@@ -97,7 +97,7 @@ func TestLimitedViewersGetTheirOwnMetricsAndLogs(t *testing.T) {
 	for _, family := range []string{`gputally_cost_total{account="%s"`, `gputally_job_gpus{account="%s"`} {
 		expect(t, "GET "+s.URL+"/metrics", "", 200, fmt.Sprintf(family, "secret"), bearer("finance")...)
 		page := expect(t, "GET "+s.URL+"/metrics", "", 200, fmt.Sprintf(family, "vision"), bearer("lead")...)
-		if strings.Contains(page, "go_goroutines") || !strings.Contains(page, "gputally_running_jobs 1") || !strings.Contains(page, `gputally_run_verdict{run="r1"`) {
+		if strings.Contains(page, "go_goroutines") || !strings.Contains(page, "gputally_running_jobs 1") || !strings.Contains(page, `gputally_run_verdict{run="train"`) {
 			t.Error(page)
 		}
 	}
@@ -141,9 +141,9 @@ func TestLimitedWebSocketHearsItsOwnUntilRevoked(t *testing.T) {
 		id := map[string]string{"secret": "secret", "vision": "1"}[account]
 		call(t, "POST "+s.URL+"/write", "secret v=1", bearer("node")...)
 		expect(t, "POST "+s.URL+"/api/v1/events", batch(liveJob("more-"+account, account)), 200, "", bearer("node")...)
-		expect(t, "POST "+s.URL+"/api/v1/steps", `{"run": "r`+id+`", "rank": 0, "kind": "exit"}`, 200, "", bearer("node")...)
+		expect(t, "POST "+s.URL+"/api/v1/steps", `{"run": "train", "job": "`+id+`", "rank": 0, "kind": "exit"}`, 200, "", bearer("node")...)
 	}
-	for i, want := range []string{`{"added":null,"kind":"events"}`, `"id":"r1`} {
+	for i, want := range []string{`{"added":null,"kind":"events"}`, `"job":"1"`} {
 		if _, message, err := conn.Read(ctx); err != nil || !strings.Contains(string(message), want) {
 			t.Fatalf("message %d: %s %v", i, message, err)
 		}

@@ -96,6 +96,8 @@ func (s *Server) catchUp(ctx context.Context, span fleet.Span, ofNode func(node 
 	switch {
 	case err != nil:
 		return []string{fmt.Sprintf("The latest samples of GPUs are left out, because they could not be reduced: %v.", err)}
+	case left > 0 && len(s.Samples.Usage().Damaged) > 0:
+		return []string{"The samples of " + words.Count(left, "node-hour") + " are left out, so their time is unknown: " + s.Samples.Usage().Damaged[0].Error() + "."}
 	case left > 0:
 		return []string{"The samples of " + words.Count(left, "node-hour") + " are still being reduced, and are left out. Ask again shortly."}
 	}

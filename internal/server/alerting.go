@@ -39,7 +39,7 @@ func (s *Server) tryRules(ctx context.Context, rules []*alert.Rule) error {
 }
 
 // ownTables are there once an agent or a training run has reported.
-var ownTables = []string{device.GPUTable, device.InstanceTable, device.AgentTable, stepsTable}
+var ownTables = []string{device.GPUTable, device.InstanceTable, device.AgentTable, sample.StepsTable}
 
 func (s *Server) sqlAsOf(ctx context.Context, now fleet.Time) func(string) (*store.Result, error) {
 	if s.Samples == nil {
@@ -99,6 +99,10 @@ func (s *Server) CheckAlerts(ctx context.Context) error {
 	w := worldAt(now)
 	if s.reducer != nil {
 		w.Sensors = s.reducer.Live
+		w.Damaged = s.Samples.Usage().Damaged
+	}
+	for _, refusal := range s.intake.Refusals() {
+		w.Refusals = append(w.Refusals, alert.Refusal{Limit: string(refusal.Cause), Message: refusal.Message, At: fleet.At(refusal.At)})
 	}
 	s.alerts.Check(ctx, rules, w)
 	return nil

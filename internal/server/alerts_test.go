@@ -153,8 +153,8 @@ var stories = map[string]struct {
 		"red: Job 1 held GPUs that did nothing. That has lost 2.00 USD (1.00 GPU-hours)",
 	},
 	"long_queue_wait": {
-		func(s *site) int { s.events(queued("1", 230, "Resources"), queued("2", 230, "Dependency")); return 230 },
-		func(s *site) int { s.events(queued("1", 250, "Resources"), queued("2", 250, "Dependency")); return 250 },
+		func(s *site) int { return s.stillQueued(230) },
+		func(s *site) int { return s.stillQueued(250) },
 		func(s *site) int {
 			s.events(held("1", "red", 1, "2026-01-10 14:11", "", `, "submit": "2026-01-10T10:00:00Z"`))
 			return 252
@@ -179,9 +179,10 @@ var stories = map[string]struct {
 		func(s *site) int { s.running(7, 60); return 60 },
 		func(s *site) int {
 			s.running(7, 70)
-			s.events(held("2", "red", 1, "2026-01-10 11:00", "2026-01-10 11:40", ""))
+			s.events(observedAt(minute(70), held("2", "red", 1, "2026-01-10 11:00", "", "")))
 			s.alertsAt(70, "")
 			s.running(7, 100)
+			s.events(held("2", "red", 1, "2026-01-10 11:00", "2026-01-10 11:40", ""))
 			return 100
 		},
 		func(s *site) int { s.running(7, 110); return 110 },
@@ -210,6 +211,18 @@ var stories = map[string]struct {
 		},
 		": The agent on n1 has not been heard for 6 minutes.",
 	},
+	"samples_refused": {
+		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
+		func(s *site) int { s.writeTooManyColumns(); return 2 },
+		func(*site) int { return 17 },
+		": Samples are being refused, and are lost.",
+	},
+	"damaged_file": {
+		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
+		func(s *site) int { s.damageSamples(); return 2 },
+		func(s *site) int { s.post("/api/v1/tables/set-aside", ""); return 3 },
+		": samples/tables/",
+	},
 	"unpriced_time": {
 		func(s *site) int { s.running(1, 60); return 60 },
 		func(s *site) int {
@@ -219,6 +232,12 @@ var stories = map[string]struct {
 		func(s *site) int { s.prices("prices: [{rate: 2}]"); return 62 },
 		": 2.00 GPU-hours of b200 in the cluster had no price",
 	},
+}
+
+func (s *site) stillQueued(upTo int) int {
+	s.setClock(minute(upTo))
+	s.events(queued("1", upTo, "Resources"), queued("2", upTo, "Dependency"))
+	return upTo
 }
 
 func queued(id string, seen int, reason string) string {

@@ -7,6 +7,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/backup"
+	"github.com/gputally/gputally/internal/store"
 )
 
 const backupPattern = "GET /api/v1/backup"
@@ -29,6 +30,9 @@ func (s *Server) sendBackup(w http.ResponseWriter, r *http.Request) {
 	}
 	s.runs.Tick(r.Context(), true) // which saves them
 	snapshot, err := s.Backup(r.Context())
+	if errors.As(err, new(store.Damage)) && s.Samples != nil {
+		_, _ = s.Samples.Check(r.Context()) // so that the store knows too, and its alert fires
+	}
 	if errors.Is(err, backup.ErrBusy) {
 		refuse(w, http.StatusConflict, err.Error())
 		return

@@ -2,9 +2,7 @@ package server_test
 
 import (
 	"bytes"
-	"database/sql"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -190,15 +188,7 @@ func TestVerifyFindsTampering(t *testing.T) {
 	} {
 		s := closedJanuary(t, server.Options{})
 		s.wantText("/api/v1/periods/verify?month=2026-01", `{"ok":true`)
-		s.Stop()
-		db, err := sql.Open("sqlite", filepath.Join(s.dir, "books.db"))
-		if err == nil {
-			_, err = db.ExecContext(t.Context(), change)
-		}
-		if err != nil || db.Close() != nil {
-			t.Fatal(err)
-		}
-		s.restart()
+		s.editBooks(change)
 		s.wantText("/api/v1/periods/verify", `{"ok":false`, want)
 	}
 }

@@ -44,7 +44,7 @@ func (s *Server) addClusters(api huma.API) {
 }
 
 func (s *Server) clusters(ctx context.Context, _ *struct{}) (*clustersOutput, error) {
-	feeds, err := readFeeds(ctx, s.Books)
+	feeds, err := readFeeds(ctx, s.Books, s.now())
 	if err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
 	}
@@ -52,6 +52,9 @@ func (s *Server) clusters(ctx context.Context, _ *struct{}) (*clustersOutput, er
 }
 
 func (s *Server) resumeCluster(ctx context.Context, in *clusterInput) (*resumeOutput, error) {
+	if err := callerOf(ctx).CheckCluster(in.Cluster); err != nil {
+		return nil, huma.Error403Forbidden(err.Error())
+	}
 	records, err := s.Resume(ctx, in.Cluster)
 	if err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
@@ -105,7 +108,7 @@ const feedPrefix = "feed/"
 
 // keep saves the feeds last, since they vouch for the rest.
 func (s *Server) keep(ctx context.Context, records fleet.Records) (store.Appended, error) {
-	appended, err := s.Books.Append(ctx, records.Events, nil)
+	appended, err := s.Books.Append(ctx, records.Events, s.sourceOf(ctx), nil)
 	s.announce(appended, records.Events)
 	for i := 0; i < len(records.Feeds) && err == nil; i++ {
 		body, _ := json.Marshal(records.Feeds[i].Event()) // plain values
@@ -114,7 +117,7 @@ func (s *Server) keep(ctx context.Context, records fleet.Records) (store.Appende
 	return appended, err
 }
 
-func readFeeds(ctx context.Context, books store.Log) ([]fleet.Feed, error) {
+func readFeeds(ctx context.Context, books store.Log, now fleet.Time) ([]fleet.Feed, error) {
 	bodies, err := books.States(ctx, feedPrefix)
 	var records fleet.Records
 	for _, body := range bodies {
@@ -123,6 +126,12 @@ func readFeeds(ctx context.Context, books store.Log) ([]fleet.Feed, error) {
 			return nil, err
 		}
 		err = errors.Join(err, records.Add(event, nil))
+	}
+	for i := range records.Feeds {
+		// It would bill running jobs up to then, and its follower would go on from there.
+		if records.Feeds[i].Seen > now.Add(fleet.Day) {
+			records.Feeds[i].Seen = fleet.NoTime
+		}
 	}
 	return records.Feeds, err
 }

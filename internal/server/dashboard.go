@@ -40,6 +40,7 @@ type (
 		Text string `query:"q" maxLength:"256"`
 	}
 	stepMapInput struct {
+		RunChoice
 		Run       string `query:"run"`
 		Attempt   string `query:"attempt" doc:"Default: the latest."`
 		FirstRank int64  `query:"first_rank" minimum:"0"`
@@ -108,7 +109,7 @@ func (s *Server) fleetMap(ctx context.Context, in *fleetMapInput) (*views.FleetM
 		return nil, err
 	}
 	hung := views.HungJobs{}
-	for run := range s.runs.Live {
+	for _, run := range s.runs.Live(ctx) {
 		if run.Verdict == diagnose.Hang && run.Ongoing && run.Job != nil {
 			hung[*run.Job] = true
 		}
@@ -196,18 +197,30 @@ func (s *Server) processList(ctx context.Context, in *processListInput) (*views.
 }
 
 func (s *Server) stepMap(ctx context.Context, in *stepMapInput) (*views.StepMap, error) {
-	if !scopeOf(ctx).All() {
-		if run, err := s.getRun(ctx, in.Run, RunView{}); err != nil {
-			return nil, err
-		} else if run == nil {
-			return nil, huma.Error403Forbidden("a token that is limited to accounts reads only the runs of their jobs")
+	run, err := s.oneRun(ctx, in.Run, in.RunChoice, RunView{})
+	switch {
+	case err != nil:
+		return nil, err
+	case run == nil && !scopeOf(ctx).All():
+		return nil, huma.Error403Forbidden("a token that is limited to accounts reads only the runs of their jobs")
+	case s.Samples == nil:
+		return nil, huma.Error501NotImplemented(store.ErrNoSamples.Error())
+	case run == nil && in.RunChoice != RunChoice{}:
+		return views.NoSteps(), nil
+	}
+
+	choice := views.StepChoice{
+		Run: in.Run, Attempt: in.Attempt, FirstRank: in.FirstRank, LastRank: in.LastRank,
+		FirstStep: in.FirstStep, LastStep: in.LastStep, FocusFrom: in.FocusFrom, FocusTo: in.FocusTo,
+	}
+	if run != nil {
+		choice.Origins = map[int64]string{}
+		for _, part := range run.Parts {
+			choice.Origins[part.Attempt] = part.Origin
 		}
 	}
-	if s.Samples == nil {
-		return nil, huma.Error501NotImplemented(store.ErrNoSamples.Error())
-	}
 	return fromSamples(ctx, s, func(samples *views.Samples) (*views.StepMap, error) {
-		return samples.MapSteps(views.StepChoice(*in), s.Now())
+		return samples.MapSteps(choice, s.Now())
 	})
 }
 

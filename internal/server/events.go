@@ -9,11 +9,16 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/gputally/gputally/internal/access"
+	"github.com/gputally/gputally/internal/audit"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/words"
 )
 
 const (
+	postEventsPattern = "POST /api/v1/events"
+
 	maxEventsBody  = 16 << 20
 	maxNamedEvents = 100
 )
@@ -53,23 +58,75 @@ func (s *Server) addEvents(api huma.API) {
 }
 
 func (s *Server) postEvents(ctx context.Context, in *postEventsInput) (*postEventsOutput, error) {
-	// Going through records checks the events, and spells equal ones alike.
-	var records fleet.Records
-	var shared fleet.Interner
-	var bad []error
-	for i, event := range in.Body.Events {
-		if err := records.Add(event, &shared); err != nil && len(bad) < maxNamedEvents {
-			bad = append(bad, &huma.ErrorDetail{Location: fmt.Sprintf("body.events[%d]", i), Message: err.Error(), Value: event.ID})
-		}
+	sender := callerOf(ctx)
+	records, err := s.checkEvents(in.Body.Events, sender.Rights)
+	if err != nil {
+		return nil, err
 	}
-	if len(bad) > 0 {
-		return nil, huma.Error422UnprocessableEntity("some events are bad, so none was recorded", bad...)
-	}
-	appended, err := s.keep(ctx, records)
+	changes, err := s.rewrites(ctx, records, sender.Rights)
 	if err != nil {
 		return nil, s.failure(ctx, "recording the events", err)
 	}
+
+	end := func(audit.Outcome) {}
+	if len(changes) > 0 && sender.Proof != access.ByMachine {
+		end = s.audit.Begin(ctx, sender.Identity, sender.address, postEventsPattern, describeRewrites(changes))
+	}
+	appended, err := s.keep(ctx, records)
+	if err != nil {
+		end(audit.Outcome{Note: err.Error()})
+		return nil, s.failure(ctx, "recording the events", err)
+	}
+	end(audit.Outcome{OK: true, Note: fmt.Sprintf("%d added, %d known", appended.Added, appended.Known)})
 	return &postEventsOutput{appended}, nil
+}
+
+// checkEvents makes records of events, which also spells equal ones alike. Its errors are ready for the client.
+func (s *Server) checkEvents(events []fleet.Event, sender access.Rights) (records fleet.Records, _ error) {
+	var shared fleet.Interner
+	var bad, forbidden []error
+	now, check := s.now(), sender.EventCheck()
+	for i, event := range events {
+		note := func(list *[]error, err error) {
+			if err != nil && len(*list) < maxNamedEvents {
+				*list = append(*list, &huma.ErrorDetail{Location: fmt.Sprintf("body.events[%d]", i), Message: err.Error(), Value: event.ID})
+			}
+		}
+		note(&forbidden, check(event))
+		note(&bad, records.AddArrived(event, &shared, now))
+	}
+	if len(forbidden) > 0 {
+		return records, huma.Error403Forbidden("this token may not send some of the events, so none was recorded", forbidden...)
+	}
+	if len(bad) > 0 {
+		return records, huma.Error422UnprocessableEntity("some events are bad, so none was recorded", bad...)
+	}
+	if err := checkHostLists(records); err != nil {
+		return records, huma.Error422UnprocessableEntity(err.Error())
+	}
+	return records, nil
+}
+
+// checkHostLists refuses records whose ranges of hosts stand for more names than any cluster has.
+func checkHostLists(records fleet.Records) error {
+	var budget fleet.HostBudget
+	check := func(job, list string) error {
+		if _, fits := budget.Admit(list); !fits {
+			return fmt.Errorf("job %.80s: with %.60q, the jobs' host lists stand for more than %s, so nothing was recorded", job, list, words.Count(fleet.MaxRangedHosts, "host"))
+		}
+		return nil
+	}
+	for _, a := range records.Attempts {
+		if err := check(a.Label(), a.Nodes); err != nil {
+			return err
+		}
+	}
+	for _, mark := range records.Marks {
+		if err := check(mark.Job, mark.Nodes); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var errPageFull = errors.New("the page is full")
@@ -84,6 +141,10 @@ func (s *Server) listEvents(ctx context.Context, in *listEventsInput) (*listEven
 	err := s.Books.Events(ctx, stored, in.After, func(entry store.Entry) error {
 		if job := s.Accounts.Apply(entry.Event).Job; !scope.All() && (job == nil || !scope.Allows(job.Account)) {
 			return nil
+		}
+		if scope.All() && entry.Source.Number > 0 {
+			entry.Event.Sender = entry.Source.Sender
+			entry.Event.Received = entry.Source.Received.Format(time.UTC)
 		}
 		if page.Events, page.Next = append(page.Events, entry.Event), entry.Position; len(page.Events) == in.Limit {
 			return errPageFull

@@ -55,7 +55,7 @@ func (s *Server) recordKernelLog(ctx context.Context, file *source.Result, optio
 		return store.Appended{}, huma.Error422UnprocessableEntity(err.Error())
 	}
 	records := fleet.Records{Faults: faults}
-	appended, err := s.Books.Append(ctx, records.Events, nil)
+	appended, err := s.Books.Append(ctx, records.Events, s.sourceOfFile(ctx, file), nil)
 	if err != nil {
 		return appended, s.failure(ctx, "recording the file", err)
 	}

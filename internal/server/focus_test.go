@@ -123,6 +123,7 @@ func TestFocusKeepsTheRulesOfItsSpecification(t *testing.T) {
 	s := closedJanuary(t, server.Options{CreditFaults: true})
 	s.events(held("3", "green", 2, "2026-01-20 10:00", "2026-01-20 13:00", ""), held("4", "", 1, "2026-02-02 10:00", "2026-02-02 10:01", ""),
 		held("5", "blue", 8, "2026-02-02 11:00", "2026-02-02 12:00", `, "state": "FAILED"`), fault("a", 79, "hardware", "2026-02-02 11:59"))
+	s.setClock(at("2026-02-15 00:00"))
 	for _, day := range []string{"10", "11", "12", "13", "14"} { // each is 3.33 cents
 		s.events(held(day, "green", 1, "2026-02-"+day+" 10:00", "2026-02-"+day+" 10:01", ""))
 	}

@@ -22,6 +22,8 @@ type Front struct {
 	log      *slog.Logger
 	failed   chan error
 	routes   atomic.Pointer[http.Handler]
+	// loaded is closed once a server that never stands by has opened its stores. It is nil for a standby.
+	loaded chan struct{}
 }
 
 // Listen binds address, unless that would open the books to other machines and nothing asks
@@ -50,7 +52,7 @@ func Listen(ctx context.Context, address string, hasTokens func() (bool, error),
 func newFront(listener net.Listener, log *slog.Logger) *Front {
 	address, isTCP := listener.Addr().(*net.TCPAddr)
 	f := &Front{loopback: isTCP && address.IP.IsLoopback(), log: log, failed: make(chan error, 1)}
-	f.http = &http.Server{Handler: f, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: stallTime, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	f.http = &http.Server{Handler: f, ConnContext: withPeer, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: stallTime, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
 	return f
 }
 
@@ -64,11 +66,18 @@ func StandBy(listener net.Listener, log *slog.Logger) *Front {
 // Close ends all connections at once.
 func (f *Front) Close() error { return f.http.Close() }
 
+// Loading starts answering for a server that has yet to open its stores. Probes are answered at
+// once, and all other requests wait for Lead, which is called only once. The Front must be closed.
+func Loading(listener net.Listener, log *slog.Logger) *Front {
+	f := newFront(listener, log)
+	f.loaded = make(chan struct{})
+	go func() { f.failed <- f.http.Serve(listener) }()
+	return f
+}
+
 // Serve answers requests until ctx ends, and then lets those under way finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	f := newFront(listener, s.Log)
-	f.routes.Store(new(s.Handler(f.loopback))) // for those who are waiting already
-	go func() { f.failed <- f.http.Serve(listener) }()
+	f := Loading(listener, s.Log)
 	return errors.Join(f.Lead(ctx, context.WithoutCancel(ctx), s), f.Close())
 }
 
@@ -85,6 +94,9 @@ func (f *Front) Lead(ctx, term context.Context, s *Server) error {
 		defer context.AfterFunc(term, cancel)()
 		routes.ServeHTTP(w, r.WithContext(during))
 	}))))
+	if f.loaded != nil {
+		close(f.loaded)
+	}
 	defer s.runs.Tick(term, true)
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -121,8 +133,16 @@ func (f *Front) Lead(ctx, term context.Context, s *Server) error {
 
 const leaderMetric, leaderHelp = "gputally_leader", "1 on the server that answers, and 0 on a standby."
 
-// ServeHTTP tells nothing but that this is a standby, and so needs no guard.
+// ServeHTTP tells nothing of its own but that the server is loading or standing by, and so needs no guard.
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	isProbe := r.URL.Path == "/healthz" || r.URL.Path == "/readyz"
+	if f.loaded != nil && !isProbe {
+		select {
+		case <-f.loaded:
+		case <-r.Context().Done():
+			return
+		}
+	}
 	if r.ContentLength != 0 {
 		r = limitBodyTime(w, r)
 	}
@@ -140,6 +160,10 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		limitBody(w, r)
 		_, _ = io.Copy(io.Discard, r.Body) // a client that is still sending would not see the answer
 		w.Header().Set("Retry-After", strconv.Itoa(retrySeconds))
-		refuse(w, http.StatusServiceUnavailable, "this server is a standby; ask the one whose /readyz answers 200")
+		if f.loaded != nil {
+			refuse(w, http.StatusServiceUnavailable, "the books are not ready")
+		} else {
+			refuse(w, http.StatusServiceUnavailable, "this server is a standby; ask the one whose /readyz answers 200")
+		}
 	}
 }

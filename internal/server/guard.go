@@ -8,12 +8,15 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
 )
 
 // guard decides who may reach the routes.
@@ -27,6 +30,7 @@ type guard struct {
 // caller is who sent a request.
 type caller struct {
 	access.Identity
+	address string
 	// stillMay tells a request that goes on for long whether it has the same rights.
 	stillMay func() bool
 }
@@ -37,6 +41,12 @@ type callerKey struct{}
 func callerOf(ctx context.Context) caller {
 	c, _ := ctx.Value(callerKey{}).(caller)
 	return c
+}
+
+// asTheServer is for what the server does of its own accord, even in the course of a request.
+func asTheServer(ctx context.Context) context.Context {
+	itself := caller{Identity: access.Local(store.TheServer, access.ByMachine), stillMay: func() bool { return true }}
+	return context.WithValue(ctx, callerKey{}, itself)
 }
 
 func scopeOf(ctx context.Context) fleet.Scope { return callerOf(ctx).Scope }
@@ -71,19 +81,30 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request, pattern string, ne
 		fail = func(w http.ResponseWriter, status int, message string) { g.writes[i].fail(w, r, status, message) }
 		secrets = append(secrets, shipperSecrets(r)...)
 	}
-	who, ok := g.identify(secrets)
+	who, ok := g.identify(r, secrets)
+	if g.guessesTooFast(r, secrets) {
+		w.Header().Set("Retry-After", strconv.Itoa(int(access.GuessPeriod.Seconds())))
+		fail(w, http.StatusTooManyRequests, "too many wrong tokens were tried from here; wait a minute")
+		return
+	}
 	if !ok {
-		if w.Header().Set("WWW-Authenticate", `Bearer realm="gputally"`); g.Provider != nil {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="gputally"`)
+		if g.Provider != nil {
 			w.Header().Set("Gputally-Sign-In", "oidc")
 		}
-		fail(w, http.StatusUnauthorized, "this needs a valid token, sent as Authorization: Bearer TOKEN")
+		if g.keys.IsEmpty() {
+			fail(w, http.StatusUnauthorized, OwnerOnly)
+		} else {
+			fail(w, http.StatusUnauthorized, "this needs a valid token, sent as Authorization: Bearer TOKEN")
+		}
 		return
 	}
 	if w.Header().Set("Gputally-Access", accessOf(who.Rights)); who.Proof == access.BySignIn {
 		w.Header().Set("Gputally-User", url.PathEscape(who.Name))
 	}
-	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{who, func() bool {
-		now, ok := g.identify(secrets)
+	asSent := r
+	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{who, r.RemoteAddr, func() bool {
+		now, ok := g.identify(asSent, secrets)
 		return ok && now.Role == who.Role && now.Scope.All() == who.Scope.All() && slices.Equal(now.Scope.List(), who.Scope.List())
 	}}))
 	switch refusal := who.Refusal(need); {
@@ -98,9 +119,12 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request, pattern string, ne
 	}
 }
 
-func (g *guard) identify(secrets []string) (access.Identity, bool) {
+// OwnerOnly is the answer to other users of the machine while there is no token.
+const OwnerOnly = "this server has no tokens, so only the user who started it may use it; that user can make you one with `gputally token create`"
+
+func (g *guard) identify(r *http.Request, secrets []string) (access.Identity, bool) {
 	if g.keys.IsEmpty() {
-		return access.Local("anyone on this machine", access.ByLoopback), g.loopback
+		return access.Local(ownerName(), access.ByLoopback), g.loopback && isFromOwner(r)
 	}
 	for _, secret := range secrets {
 		if who, ok := g.keys.Identify(secret); ok {
@@ -110,12 +134,38 @@ func (g *guard) identify(secrets []string) (access.Identity, bool) {
 	return access.Identity{}, false
 }
 
+// guessesTooFast counts the wrong secrets of a request, up to the first that is right. A right one
+// that is too long to have been guessed always passes, so nobody can lock its holder out.
+func (g *guard) guessesTooFast(r *http.Request, secrets []string) bool {
+	if g.keys.IsEmpty() {
+		return false
+	}
+	tooFast := false
+	for _, secret := range secrets {
+		_, isRight := g.keys.Identify(secret)
+		switch {
+		case isRight && g.keys.IsGuessable(secret):
+			return tooFast || !g.guesses.Right(guesserOf(r), secret, time.Now())
+		case isRight:
+			return tooFast
+		case secret != "" && !g.guesses.Wrong(guesserOf(r), secret, time.Now()):
+			tooFast = true
+		}
+	}
+	return tooFast
+}
+
 // accessOf tells a client what not to offer its user.
 func accessOf(rights access.Rights) string {
-	if !rights.Scope.All() {
-		return "accounts"
+	switch {
+	case rights.Role.OnlySends():
+		return "ingest"
+	case rights.Role == access.Admin:
+		return "write"
+	case rights.Scope.All():
+		return "read"
 	}
-	return map[access.Role]string{access.Admin: "write", access.Viewer: "read", access.Ingest: "ingest"}[rights.Role]
+	return "accounts"
 }
 
 func (g *guard) sameOrigin(r *http.Request, need access.Need) bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/kernellog"
 	stepfile "github.com/gputally/gputally/internal/source/steps"
+	"github.com/gputally/gputally/internal/step"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -27,7 +28,9 @@ import (
 const (
 	maxImportBytes   = 16 << 30 // unpacked
 	maxImportRecords = 10_000_000
-	uploadStall      = time.Minute
+	// maxNodes bounds what node lists, with their ranges of names, make a server hold.
+	maxNodes    = 100_000
+	uploadStall = time.Minute
 	// maxImports bounds the memory that uploads take together, and maxUploads those that wait too.
 	maxImports, maxUploads = 2, 32
 )
@@ -97,13 +100,15 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 	if size, err := fleet.ParseFixed(in.length, 0); err == nil && size > maxImportBytes {
 		return nil, huma.NewError(http.StatusRequestEntityTooLarge, in.Name+": the file is larger than 16 GiB; split it")
 	}
+	sender := callerOf(ctx)
 	options, err := s.readOptions(in.Zone, source.Flags{
-		Origin: in.Origin, Cluster: in.Cluster, Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal, Precision: in.Precision, Time: in.Time, Node: in.Node,
+		Origin: in.Origin, Cluster: cmp.Or(in.Cluster, sender.Cluster), Columns: in.Columns, Map: in.Map, Dates: in.Dates, Decimal: in.Decimal, Precision: in.Precision, Time: in.Time, Node: in.Node,
 	})
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
 	}
 	options.WantNodes, options.MaxRecords = in.Nodes, maxImportRecords
+	options.Now = s.now()
 	defer s.uploads.Add(-1)
 	if s.uploads.Add(1) > maxUploads {
 		return nil, tryLater(huma.Error429TooManyRequests(store.ErrBusy.Error()))
@@ -121,22 +126,21 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 	}
 	imported := Imported{Report: file.Report, Stored: stored}
 	switch {
-	case file.PriceBook != nil && callerOf(ctx).Role != access.Admin:
+	case file.PriceBook != nil && sender.Role != access.Admin:
 		return nil, huma.Error403Forbidden(in.Name + ": this is a price book, which only an admin may import")
+	case file.Kind == kernellog.Kind && sender.Cluster != "":
+		return nil, huma.Error403Forbidden(in.Name + ": " + sender.Refusal(access.SendingSamples))
 	case file.Kind == kernellog.Kind:
 		if imported.Appended, err = s.recordKernelLog(ctx, file, options); err != nil {
 			return nil, err
 		}
+		imported.Report = file.Report // which now has the faults that were refused
 	case file.PriceBook != nil:
 		err = s.Books.SetPrices(ctx, file.PriceBook)
 	case !file.IsTelemetry && file.Training == nil:
-		// sinfo prints no time, and a newer list has to win over an older one.
-		for i := range file.Records.Nodes {
-			if node := &file.Records.Nodes[i]; !node.Observed.Known() {
-				node.Observed = s.now()
-			}
+		if imported.Appended, err = s.recordFile(ctx, file); err != nil {
+			return nil, err
 		}
-		imported.Appended, err = s.Books.Append(ctx, file.Events, noteOn(file))
 	}
 	if err != nil {
 		return nil, s.failure(ctx, "recording the file", err)
@@ -150,21 +154,94 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 	return &importOutput{imported}, nil
 }
 
+// recordFile keeps the records of a file of jobs or nodes. Its errors are ready for the client.
+func (s *Server) recordFile(ctx context.Context, file *source.Result) (store.Appended, error) {
+	// sinfo prints no time, and a newer list has to win over an older one.
+	for i := range file.Records.Nodes {
+		if node := &file.Records.Nodes[i]; !node.Observed.Known() {
+			node.Observed = s.now()
+		}
+	}
+	if sender := callerOf(ctx); sender.Cluster != "" {
+		check := sender.EventCheck()
+		for event := range file.Events {
+			if err := check(event); err != nil {
+				return store.Appended{}, huma.Error403Forbidden(fmt.Sprintf("%s: %s %.80s: %v", file.File, event.Kind, event.ID, err))
+			}
+		}
+	}
+	if err := checkHostLists(file.Records); err != nil {
+		return store.Appended{}, huma.Error422UnprocessableEntity(file.File + ": " + err.Error())
+	}
+	if err := s.checkNodeCount(ctx, file); err != nil {
+		return store.Appended{}, err
+	}
+	appended, err := s.Books.Append(ctx, file.Events, s.sourceOfFile(ctx, file), noteOn(file))
+	if err != nil {
+		return appended, s.failure(ctx, "recording the file", err)
+	}
+	return appended, nil
+}
+
+func (s *Server) sourceOfFile(ctx context.Context, file *source.Result) store.Source {
+	from := s.sourceOf(ctx)
+	from.File = cmp.Or(file.File, "upload")
+	return from
+}
+
+// checkNodeCount refuses a list that would give the server more nodes than it can hold.
+func (s *Server) checkNodeCount(ctx context.Context, file *source.Result) error {
+	if len(file.Records.Nodes) == 0 {
+		return nil
+	}
+	known, err := s.records.settled(ctx)
+	if err != nil {
+		return s.failure(ctx, "reading the books", err)
+	}
+	present := map[[2]string]bool{}
+	note := func(node fleet.Node) {
+		if !node.To.Known() {
+			present[[2]string{known.ClusterOf(node.Cluster), node.Name}] = true
+		}
+	}
+	for _, versions := range known.Machines {
+		note(versions[len(versions)-1])
+	}
+	before := len(present)
+	for _, node := range file.Records.Nodes {
+		note(node)
+	}
+	if len(present) > max(before, maxNodes) {
+		return huma.Error422UnprocessableEntity(fmt.Sprintf("%s: with this list there would be more than %s, so nothing was recorded", file.File, words.Count(maxNodes, "node")))
+	}
+	return nil
+}
+
 // readUpload stores samples as it reads them, since a file of them can be of any
 // length. Its errors are ready for the client.
 func (s *Server) readUpload(ctx context.Context, in *importInput, options source.Options) (_ *source.Result, stored int, _ error) {
 	write := s.intake.Begin(ctx, ingest.File)
 	defer write.Close()
+	var refusal string // of what the caller's token may not send
 	options.Samples.Open = func(file *source.Samples) (source.SampleWriter, error) {
 		if s.Samples == nil {
 			return nil, store.ErrNoSamples
+		}
+		if refusal = callerOf(ctx).Refusal(access.SendingSamples); refusal != "" {
+			return nil, errors.New(refusal)
 		}
 		write.OnReject = file.Revoke
 		return write, nil
 	}
 	options.Samples.DefaultTime = cmp.Or(options.Samples.DefaultTime, s.sampleTime())
 	steps := s.newStepSink(ctx, write)
-	options.Steps = steps.add
+	steps.batch.IsImport = true
+	options.Steps = func(number int, line *step.Line) error {
+		if refusal = callerOf(ctx).Refusal(access.SendingSteps); refusal != "" {
+			return fleet.Problem{Line: number, Message: refusal} // which ends the reading
+		}
+		return steps.add(number, line)
+	}
 	file, err := detect.Read(in.Name, in.body, maxImportBytes, options)
 	if failed := steps.close(nil); file.Training != nil && failed != nil {
 		return nil, 0, huma.NewError(s.stepsFailure(ctx, failed), in.Name+": "+failed.Error())
@@ -176,6 +253,8 @@ func (s *Server) readUpload(ctx context.Context, in *importInput, options source
 		write.Count(cause, count)
 	}
 	switch {
+	case refusal != "":
+		return nil, 0, huma.Error403Forbidden(in.Name + ": " + refusal)
 	case file.IsTelemetry && s.Samples == nil:
 		return nil, 0, huma.Error501NotImplemented(err.Error())
 	case write.Failure != nil:

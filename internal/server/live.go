@@ -27,6 +27,8 @@ const (
 	pulseTopic  = "pulse"
 	pulsePeriod = 2 * time.Second
 	maxTopics   = 100
+	// rightsPeriod is how soon a reader whose token was revoked is cut off.
+	rightsPeriod = 250 * time.Millisecond
 )
 
 // Snapshot is the live state.
@@ -98,7 +100,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	defer stop()
 	go ping(ctx, conn, stop)
 	go func() {
-		for follow.Sleep(ctx, pulsePeriod) && who.stillMay() { //nolint:revive // the condition does the work
+		for follow.Sleep(ctx, rightsPeriod) && who.stillMay() { //nolint:revive // the condition does the work
 		}
 		stop()
 	}()

@@ -24,7 +24,7 @@ func (s *Server) registerMetrics() {
 		Name: "gputally_ingest_refused_requests_total", Help: "Writes that were refused or failed as a whole.",
 	}, []string{"protocol", "cause"})
 	for _, protocol := range []string{ingest.Influx, ingest.OTLP, ingest.RemoteWrite} {
-		for _, cause := range []string{"malformed", "too_large", "overload", "disk_full", "unavailable", "error"} {
+		for _, cause := range []string{"malformed", "too_large", "forbidden", "overload", "disk_full", "unavailable", "error"} {
 			s.refused.WithLabelValues(protocol, cause)
 		}
 	}
@@ -109,6 +109,7 @@ func (c stateCollector) collectSamples(p promfamily.Page) {
 	}
 	p.Family("gputally_activity_dirty_hours", "Node-hours with samples that are yet to be reduced to activity.")(float64(c.reducer.Backlog()))
 	p.Family("gputally_samples_files", "Parquet files, or ClickHouse's parts.")(float64(usage.Files))
+	p.Family("gputally_samples_damaged_files", "Files of samples that are known not to be as they were written.")(float64(len(usage.Damaged)))
 	p.Family("gputally_samples_tables", "Sample tables.")(float64(usage.Tables))
 	p.Family("gputally_samples_series", "Series that were written to in this hour.")(float64(usage.Series))
 	p.Family("gputally_samples_unfiled_rows", "Rows in the journal, which are yet to be put in files.")(float64(usage.JournalRows))

@@ -142,6 +142,9 @@ func (p textPage) writeIndexes(job liveJob) {
 			continue
 		}
 		for _, indexes := range a.Course.Indexes {
+			if len(indexes.IDs) == 0 || len(gpus) == mostPerJob {
+				continue
+			}
 			hosts := []string{indexes.Nodes}
 			if strings.ContainsAny(indexes.Nodes, "[,") {
 				hosts, _ = fleet.ExpandHosts(indexes.Nodes)

@@ -36,7 +36,7 @@ func booksOfJobs(t *testing.T, prefix string, count int) *countingBooks {
 			GPUs: []fleet.DeviceEvent{{Count: "1"}}, Start: "2026-11-01T00:00:00Z", End: "2026-11-01T01:00:00Z",
 		}})
 	}
-	if _, err := books.Append(t.Context(), slices.Values(events), nil); err != nil {
+	if _, err := books.Append(t.Context(), slices.Values(events), store.Source{}, nil); err != nil {
 		t.Fatal(err)
 	}
 	return &countingBooks{Books: books}

@@ -68,7 +68,7 @@ func (r *records) latest(ctx context.Context) (*snapshot, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	// These come first, since they vouch for the events before them.
-	feeds, err := readFeeds(ctx, r.books)
+	feeds, err := readFeeds(ctx, r.books, r.now())
 	if err != nil {
 		return nil, err
 	}

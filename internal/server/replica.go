@@ -22,6 +22,10 @@ type replica struct {
 	places   []int32 // by version: 1 + its index among the records of its kind
 	shared   fleet.Interner
 	changed  bool // is set by any event that may change a job or a node
+	hosts    fleet.HostBudget
+	// impossible are the attempts that were taken in although they lie in the future. It is nil
+	// until the log has an entry with a source.
+	impossible map[*fleet.Attempt]bool
 }
 
 var errFarEnough = errors.New("the position is reached")
@@ -42,25 +46,47 @@ func (r *replica) follow(ctx context.Context, upTo int64) error {
 func (r *replica) settledWith(derived fleet.Records) *fleet.Fleet {
 	all := r.all
 	all.Attempts, all.Nodes = slices.Clip(all.Attempts), slices.Clip(all.Nodes)
+	if len(r.impossible) > 0 {
+		all.Attempts = slices.DeleteFunc(slices.Clone(all.Attempts), func(a *fleet.Attempt) bool { return r.impossible[a] })
+	}
 	all.Append(derived)
 	return fleet.Settle(all)
 }
 
 func (r *replica) add(entry store.Entry) error {
+	// Entries with no source were never checked against the clock. The first entry with one tells
+	// the time, so the months that were closed before it are read as they were.
+	if r.impossible == nil && entry.Source.Number > 0 {
+		r.impossible = r.all.Redate(fleet.Horizon(entry.Source.Received))
+		r.changed = true
+	}
 	if err := r.all.Add(r.rules.Apply(entry.Event), &r.shared); err != nil {
 		return fmt.Errorf("event at position %d: %w", entry.Position, err)
 	}
+	r.position = entry.Position
+	r.last = entry
+	r.all.Verdicts = nil
 	// What is said of runs changes no job, and so needs no settling.
-	if r.position, r.last, r.all.Verdicts = entry.Position, entry, nil; entry.Event.Kind == fleet.KindVerdict || entry.Event.Kind == fleet.KindLosses {
+	if entry.Event.Kind == fleet.KindVerdict || entry.Event.Kind == fleet.KindLosses {
 		return nil
 	}
+
 	for int64(len(r.places)) <= entry.Version {
 		r.places = append(r.places, 0)
 	}
-	switch place := &r.places[entry.Version]; entry.Event.Kind {
+	place := &r.places[entry.Version]
+	switch entry.Event.Kind {
 	case fleet.KindJob:
+		added := r.all.Attempts[len(r.all.Attempts)-1]
+		r.hosts.Bound(added)
+		if entry.Source.File != "" {
+			added.Import = int32(entry.Source.Number)
+		}
 		r.all.Attempts = keepOnce(r.all.Attempts, place)
+	case fleet.KindPoint:
+		r.hosts.BoundMark(&r.all.Marks[len(r.all.Marks)-1])
 	case fleet.KindNode:
+		r.hosts.KnowNode(entry.Event.ID)
 		r.all.Nodes = keepOnce(r.all.Nodes, place)
 	case fleet.KindFault:
 		r.all.Faults = keepOnce(r.all.Faults, place)

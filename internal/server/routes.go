@@ -32,10 +32,13 @@ var patternsByNeed = map[access.Need][]string{
 		"GET /api/v1/sources", "GET /api/v1/search", "GET /api/v1/prices", "GET /api/v1/periods", "GET /api/v1/periods/verify",
 	},
 	access.Following: {"GET /api/v1/clusters/resume"},
-	access.Writing: {
+	access.SendingSamples: {
 		"POST /write", "POST /api/v2/write", "POST /v1/influxdb/write", "POST /v1/influxdb/api/v2/write", "POST /v1/metrics", "POST /v1/logs",
-		"POST /api/v1/write", "POST /api/v1/events", "POST /api/v1/steps", importPattern,
+		"POST /api/v1/write",
 	},
+	access.SendingEvents: {postEventsPattern},
+	access.SendingSteps:  {"POST /api/v1/steps"},
+	access.Importing:     {importPattern},
 }
 
 // NeedOf returns what a route, such as "GET /metrics", asks of its caller.
@@ -70,7 +73,7 @@ func (s *Server) routes() *router {
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "/api/openapi", "", "", nil
 	config.RejectUnknownQueryParameters = true // a misspelt filter must not widen a bill
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
-		"token": {Type: "http", Scheme: "bearer", Description: "Needed if the server was given any token."},
+		"token": {Type: "http", Scheme: "bearer", Description: "Needed by all but the user who started a server that has no tokens."},
 	}
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	api := humago.New(mux, config)

@@ -17,10 +17,10 @@ import (
 
 // The callers of whoMay are the secrets of tokens, but for the first.
 const (
-	anyone    = "nobody node lead finance admin"
+	anyone    = "nobody trainer agent follower node lead finance admin"
 	viewers   = "lead finance admin"
 	unlimited = "finance admin"
-	writers   = "node admin"
+	samplers  = "agent node admin"
 	admins    = "admin"
 )
 
@@ -40,23 +40,26 @@ var whoMay = map[string]string{
 	"GET /api/v1/nodes/metrics": unlimited, "GET /api/v1/activity": unlimited, "GET /api/v1/faults": unlimited, "GET /api/v1/gpus": unlimited,
 	"GET /api/v1/gpus/history": unlimited, "GET /api/v1/gpus/processes": unlimited, "GET /api/v1/probes": unlimited, "GET /api/v1/fleet": unlimited,
 	"GET /api/v1/sources": unlimited, "GET /api/v1/search": unlimited, "GET /api/v1/prices": unlimited, "GET /api/v1/periods": unlimited,
-	"GET /api/v1/periods/verify": unlimited, "GET /api/v1/clusters/resume": "node finance admin",
+	"GET /api/v1/periods/verify": unlimited, "GET /api/v1/clusters/resume": "follower node finance admin",
 
-	"POST /write": writers, "POST /api/v2/write": writers, "POST /v1/influxdb/write": writers, "POST /v1/influxdb/api/v2/write": writers,
-	"POST /v1/metrics": writers, "POST /v1/logs": writers, "POST /api/v1/write": writers, "POST /api/v1/events": writers,
-	"POST /api/v1/steps": writers, "POST /api/v1/import": writers,
+	"POST /write": samplers, "POST /api/v2/write": samplers, "POST /v1/influxdb/write": samplers, "POST /v1/influxdb/api/v2/write": samplers,
+	"POST /v1/metrics": samplers, "POST /v1/logs": samplers, "POST /api/v1/write": samplers,
+
+	"POST /api/v1/events": "agent follower node admin",
+	"POST /api/v1/steps":  "trainer node admin",
+	"POST /api/v1/import": "follower node admin",
 
 	"POST /api/v1/periods": admins, "POST /api/v1/adjustments": admins, "POST /api/v1/findings/reviews": admins, "POST /api/v1/alerts/test": admins,
 	"POST /api/v1/clusters/retire": admins, "POST /api/v1/tables/retention": admins, "POST /api/v1/tables/compact": admins, "POST /api/v1/tables/drop": admins,
 	"GET /api/v1/tokens": admins, "POST /api/v1/tokens": admins, "POST /api/v1/tokens/revoke": admins, "GET /api/v1/audit": admins,
-	"POST /api/v1/reload": admins, "GET /api/v1/backup": admins,
+	"POST /api/v1/reload": admins, "GET /api/v1/backup": admins, "POST /api/v1/tables/set-aside": admins,
 }
 
 func withTokens(tokens ...access.FixedToken) server.Options {
 	return server.Options{Settings: server.Settings{Access: access.Settings{Tokens: tokens}}}
 }
 
-// twoAccounts has a job, a run and log lines of vision's, and of another account whose every name has "secret".
+// twoAccounts has a job, a run called train and log lines of vision's, and of another account whose every name has "secret".
 func twoAccounts(t *testing.T) *servertest.Running {
 	s := servertest.Open(t, t.TempDir(), withTokens(tokens...))
 	post := func(route, body string) {
@@ -68,7 +71,7 @@ func twoAccounts(t *testing.T) *servertest.Running {
 	for id, account := range map[string]string{"1": "vision", "secret": "secret"} {
 		post("/api/v1/events", batch(liveJob(id, account)))
 		expect(t, "GET "+s.URL+"/api/v1/jobs", "", 200, "", bearer("admin")...) // so that the run finds its job
-		post("/api/v1/steps", `{"run": "r`+id+`", "job": "`+id+`", "host": "`+account+`", "rank": 0, "step": 1, "step_ms": 5}`)
+		post("/api/v1/steps", `{"run": "train", "job": "`+id+`", "host": "`+account+`", "rank": 0, "step": 1, "step_ms": 5}`)
 		post("/write", `tf_system_log,pod=`+id+` message="of `+account+`"`)
 	}
 	return s
@@ -85,7 +88,7 @@ func TestEveryRouteByEveryRole(t *testing.T) {
 	if listed := slices.Sorted(maps.Keys(whoMay)); !slices.Equal(routes, listed) {
 		t.Fatalf("each route needs an entry in whoMay:\n%v\n%v", routes, listed)
 	}
-	filled := strings.NewReplacer("{$}", "", "{file...}", "app.js", "{id}", "1", "{run}", "r1", "resume", "resume?cluster=a", "heatmap", "heatmap?run=r1", " ", " "+s.URL)
+	filled := strings.NewReplacer("{$}", "", "{file...}", "app.js", "{id}", "1", "{run}", "train?account=vision", "resume", "resume?cluster=a", "heatmap", "heatmap?run=train&account=vision", " ", " "+s.URL)
 	for _, route := range routes {
 		for who := range strings.FieldsSeq(anyone) {
 			status, answer := call(t, filled.Replace(route), `{"sql": "SELECT 1"}`, bearer(who)...)

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -13,6 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/follow"
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/runs"
+	"github.com/gputally/gputally/internal/words"
 )
 
 // RunList is training runs, those that were heard latest first.
@@ -28,16 +32,23 @@ type (
 		Rate     string `query:"rate" doc:"For one run: a price for every GPU-hour, in place of the server's."`
 		Currency string `query:"currency"`
 	}
+	// RunChoice tells the runs of one name apart.
+	RunChoice struct {
+		Account string `query:"account" doc:"Only the runs of this account, or with - of none."`
+		Cluster string `query:"cluster" doc:"Only the runs on this cluster, or with - those that name none."`
+		Job     string `query:"job" doc:"Only the runs that had an attempt in this job."`
+	}
 	runsInput struct {
 		RunView
-		Run    string `query:"run" doc:"Only the run of this name, judged afresh and with what agents saw."`
-		Job    string `query:"job"`
+		RunChoice
+		Run    string `query:"run" doc:"Only the runs of this name, judged afresh and with what agents saw."`
 		Offset int    `query:"offset" minimum:"0"`
 		Limit  int    `query:"limit" minimum:"0" default:"100" doc:"0 is all."`
 	}
 	runsOutput struct{ Body RunList }
 	runInput   struct {
 		RunView
+		RunChoice
 		Run string `path:"run" doc:"Write a slash as %2F."`
 	}
 	runOutput struct{ Body *diagnose.Standing }
@@ -45,9 +56,10 @@ type (
 
 func (s *Server) newRuns() *runs.Registry {
 	return runs.New(runs.Options{
-		Books: s.Books, Rules: s.Training, Zone: s.Zone, Now: s.Now, Log: s.Log, Place: s.placeRun, Explain: s.explainRun, Announce: s.announceVerdict,
+		Books: s.Books, Samples: s.Samples, Rules: s.Training, Zone: s.Zone, Now: s.Now, Log: s.Log,
+		Accounts: s.accountsOf, Prices: s.pricesOf, Explain: s.explainRun, Announce: s.announceVerdict,
 		Record: func(ctx context.Context, losses []fleet.Losses) error {
-			_, err := s.keep(ctx, fleet.Records{Losses: losses})
+			_, err := s.keep(asTheServer(ctx), fleet.Records{Losses: losses})
 			return err
 		},
 	})
@@ -59,56 +71,92 @@ func (s *Server) addRuns(api huma.API) {
 	}, s.listRuns)
 	huma.Register(api, huma.Operation{
 		OperationID: "get-run", Method: http.MethodGet, Path: "/api/v1/runs/{run}", Security: needsToken, Summary: "Why a training run is slow or stuck",
+		Description: "A run is its name within one account and cluster. If the caller can see several of that name, the answer is 409 and lists them.",
 	}, func(ctx context.Context, in *runInput) (*runOutput, error) {
-		run, err := s.getRun(ctx, in.Run, in.RunView)
-		if err == nil && run == nil {
-			err = huma.Error404NotFound("there is no run of that name")
+		run, err := s.oneRun(ctx, in.Run, in.RunChoice, in.RunView)
+		if err != nil {
+			return nil, err
 		}
-		return &runOutput{run}, err
+		if run == nil {
+			return nil, huma.Error404NotFound("there is no run of that name")
+		}
+		return &runOutput{s.explained(ctx, run)}, nil
 	})
 }
 
-func maySee(scope fleet.Scope, run *diagnose.Standing) bool {
-	return run != nil && (scope.All() || run.Account != nil && scope.Allows(*run.Account))
+func maySee(scope fleet.Scope, run *runs.Run) bool {
+	return scope.All() || run.Account != nil && scope.Allows(*run.Account)
 }
 
-func (s *Server) getRun(ctx context.Context, name string, view RunView) (*diagnose.Standing, error) {
+func (c RunChoice) has(run *runs.Run) bool {
+	matches := func(wanted, value string) bool {
+		return wanted == "" || fleet.Fold(wanted) == fleet.Fold(cmp.Or(value, "-"))
+	}
+	return matches(c.Account, run.AccountName()) && matches(c.Cluster, run.ClusterName()) && (c.Job == "" || run.RanIn(c.Job))
+}
+
+// findRuns returns those that the caller may see, of one name or with "" of all. Its errors are ready for the client.
+func (s *Server) findRuns(ctx context.Context, name string, choice RunChoice, view RunView) (found []*runs.Run, _ error) {
 	query, err := s.query(&Selection{Zone: view.Zone, Rate: view.Rate, Currency: view.Currency}, ledger.Request{}, nil)
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
 	}
+	// A run belongs to the account that its job has by now.
 	if _, err = s.records.settled(ctx); err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
 	}
-	run, err := s.runs.Get(ctx, name, func(o *diagnose.Options) {
-		o.Zone = query.Zone
-		o.PriceBy(query.Prices, "")
-	})
+	if name == "" {
+		found, err = s.runs.List(ctx)
+	} else {
+		found, err = s.runs.Named(ctx, name, func(o *diagnose.Options) {
+			o.Zone = query.Zone
+			o.PriceBy(query.Prices, "")
+		})
+	}
 	if err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
-	} else if !maySee(scopeOf(ctx), run) {
-		return nil, nil
 	}
-	return run, nil
+	return slices.DeleteFunc(found, func(run *runs.Run) bool { return !maySee(scopeOf(ctx), run) || !choice.has(run) }), nil
 }
 
-func (s *Server) listRuns(ctx context.Context, in *runsInput) (_ *runsOutput, err error) {
-	found := make([]*diagnose.Standing, 1)
-	if in.Run != "" {
-		found[0], err = s.getRun(ctx, in.Run, in.RunView)
-	} else if found, err = s.runs.List(ctx); err != nil {
-		err = s.failure(ctx, "reading the books", err)
+// oneRun returns nil if there is none. Its errors are ready for the client.
+func (s *Server) oneRun(ctx context.Context, name string, choice RunChoice, view RunView) (*runs.Run, error) {
+	if name == "" {
+		return nil, nil
 	}
-	list := RunList{Runs: []diagnose.Standing{}}
+	found, err := s.findRuns(ctx, name, choice, view)
+	if err != nil || len(found) < 2 {
+		return cmp.Or(found...), err
+	}
+	var owners []string
 	for _, run := range found {
-		if !maySee(scopeOf(ctx), run) || in.Job != "" && (run.Job == nil || *run.Job != in.Job) {
-			continue
-		}
-		if list.Count++; list.Count > in.Offset && (in.Limit == 0 || len(list.Runs) < in.Limit) {
-			list.Runs = append(list.Runs, *run)
-		}
+		owners = append(owners, fmt.Sprintf("account %s on cluster %s", cmp.Or(run.AccountName(), "-"), cmp.Or(run.ClusterName(), "-")))
 	}
-	return &runsOutput{list}, err
+	return nil, huma.Error409Conflict("several runs have that name, so give an account or a cluster too: " + words.List(owners, 10))
+}
+
+// explained adds what agents saw to a run that was just judged.
+func (s *Server) explained(ctx context.Context, run *runs.Run) *diagnose.Standing {
+	standing := run.Standing
+	s.explainRun(ctx, &standing.Report)
+	return &standing
+}
+
+func (s *Server) listRuns(ctx context.Context, in *runsInput) (*runsOutput, error) {
+	found, err := s.findRuns(ctx, in.Run, in.RunChoice, in.RunView)
+	if err != nil {
+		return nil, err
+	}
+	page, count := pageOf(found, in.Offset, in.Limit)
+	list := RunList{Runs: []diagnose.Standing{}, Count: count}
+	for _, run := range page {
+		standing := &run.Standing
+		if in.Run != "" {
+			standing = s.explained(ctx, run)
+		}
+		list.Runs = append(list.Runs, *standing)
+	}
+	return &runsOutput{list}, nil
 }
 
 func textOf(text *string) string {
@@ -127,7 +175,7 @@ func (s *Server) announceVerdict(ctx context.Context, run *diagnose.Standing) er
 	if run.Verdict == diagnose.Unknown && run.State == diagnose.Running {
 		return nil // it has only begun
 	}
-	if _, err := s.keep(ctx, fleet.Records{Verdicts: []fleet.Verdict{verdict}}); err != nil {
+	if _, err := s.keep(asTheServer(ctx), fleet.Records{Verdicts: []fleet.Verdict{verdict}}); err != nil {
 		return err
 	}
 	if run.Verdict != diagnose.None && run.Verdict != diagnose.Unknown {
@@ -142,11 +190,8 @@ func (s *Server) announceVerdict(ctx context.Context, run *diagnose.Standing) er
 
 func (s *Server) tendRuns(ctx context.Context) {
 	for tick := 0; follow.Sleep(ctx, time.Second/2); tick++ {
-		for range s.runs.Live {
-			if tick%20 == 0 {
-				s.records.soon(ctx, 0) // for the jobs of the runs, with nobody else asking
-			}
-			break
+		if tick%20 == 0 && len(s.runs.Live(ctx)) > 0 {
+			s.records.soon(ctx, 0) // for the jobs of the runs, with nobody else asking
 		}
 		s.runs.Tick(ctx, false)
 	}

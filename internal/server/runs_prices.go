@@ -4,39 +4,39 @@ import (
 	"context"
 	"math/big"
 	"slices"
-	"sync"
 
 	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/runs"
 )
 
-// placeRun prices a run as its job is, or else by its model. It does not wait for the records.
-func (s *Server) placeRun(ctx context.Context, cluster, job, model string) (options diagnose.Options, account string) {
-	var book *pricing.Book
-	if text, _ := s.Books.Prices(ctx); text != nil { // with none, it is unpriced
-		book, _ = pricing.Parse("prices", text, s.Zone)
+// pricesOf prices a run as its job is, or else by its model. It does not wait for the records.
+func (s *Server) pricesOf(ctx context.Context, part runs.Part, model string) (options diagnose.Options) {
+	text, _ := s.Books.Prices(ctx) // with none, it is unpriced
+	if text == nil {
+		return options
 	}
+	book, _ := pricing.Parse("prices", text, s.Zone)
 	options.PriceBy(book, model)
+
 	now := s.records.last.Load()
-	if now == nil || job == "" {
-		return options, ""
+	if book == nil || now == nil {
+		return options
 	}
-	attempts := s.placed.find(now, cluster, job)
-	if len(attempts) == 0 {
-		return options, ""
+	attempts := s.placed.jobsOf(now, []runs.Part{part})[0]
+	if attempts == nil {
+		return options
 	}
-	if book != nil {
-		charges, byModel := slices.Collect(ledger.Charges(now.fleet.Only(attempts), book, fleet.MinTime)), options.Rate
-		options.Rate = func(at fleet.Time) *big.Rat {
-			if rate := meanRate(charges, at); rate != nil {
-				return rate
-			}
-			return byModel(at)
+	charges, byModel := slices.Collect(ledger.Charges(now.fleet.Only(attempts), book, fleet.MinTime)), options.Rate
+	options.Rate = func(at fleet.Time) *big.Rat {
+		if rate := meanRate(charges, at); rate != nil {
+			return rate
 		}
+		return byModel(at)
 	}
-	return options, fleet.Current(attempts).Account
+	return options
 }
 
 // meanRate is what a job paid for a GPU or slice, at a time or else when it last held any before.
@@ -57,31 +57,4 @@ func meanRate(charges []ledger.Charge, at fleet.Time) *big.Rat {
 		return nil
 	}
 	return total.Mul(total, big.NewRat(int64(fleet.OneGPU), int64(units)))
-}
-
-// placedJobs remembers which job a run names, since looking takes a pass over them all.
-type placedJobs struct {
-	mutex    sync.Mutex
-	position int64
-	jobs     map[[2]string][]*fleet.Attempt
-}
-
-func (p *placedJobs) find(now *snapshot, cluster, id string) []*fleet.Attempt {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.position != now.position || p.jobs == nil || len(p.jobs) > 10_000 {
-		p.position, p.jobs = now.position, map[[2]string][]*fleet.Attempt{}
-	}
-	found, known := p.jobs[[2]string{cluster, id}]
-	if !known {
-		// A cluster may be followed under another name than its own.
-		named := slices.Contains(now.fleet.Clusters, cluster)
-		for job := range now.fleet.Jobs() {
-			if ledger.IsJob(job, id) && (!named || now.fleet.ClusterOf(job[0].Cluster) == cluster) && (found == nil || job[0].Latest() > found[0].Latest()) {
-				found = job
-			}
-		}
-		p.jobs[[2]string{cluster, id}] = found
-	}
-	return found
 }

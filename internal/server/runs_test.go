@@ -103,3 +103,23 @@ func TestARunOutlivesTheServerAndSilenceIsNoHang(t *testing.T) {
 	expect(t, "POST "+after(60)+"steps", stepsOf("r", from, 10, 99, false), 200, "")
 	expect(t, "GET "+after(60)+"runs/r", "", 200, `"total":"14400","productive":"14400"`)
 }
+
+func TestALongRunThatComesRankByRank(t *testing.T) {
+	url := servertest.Start(t)
+	began := time.Now().Add(-time.Hour).UnixMilli()
+	for route, verdict := range map[string]string{"import": `"verdict":"rank"`, "steps": `"verdict":"unknown","summary":"Many steps came too late`} {
+		for rank := range 4 {
+			var lines strings.Builder
+			for step := range 22_000 {
+				wait := 1
+				if step < 5000 && rank != 3 {
+					wait = 30
+				}
+				fmt.Fprintf(&lines, `{"run": %q, "world": 4, "rank": %d, "step": %d, "ts_ms": %d, "step_ms": 100, "wait_ms": %d}`+"\n", route, rank, step, began+100*int64(step), wait)
+			}
+			fmt.Fprintf(&lines, `{"run": %q, "rank": %d, "kind": "exit"}`, route, rank)
+			expect(t, "POST "+url+"/api/v1/"+route, lines.String(), 200, "")
+		}
+		expect(t, "GET "+url+"/api/v1/runs/"+route, "", 200, verdict)
+	}
+}

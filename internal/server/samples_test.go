@@ -160,6 +160,8 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 		_, page := call(t, "GET "+url+"/metrics", "")
 		refused = !strings.Contains(page, `{cause="overload",protocol="influx"} 0`)
 	}
+	// Prometheus would drop what gets 429.
+	expect(t, "POST "+url+"/api/v1/write", string(s2.EncodeSnappy(nil, make([]byte, 60<<20))), 503, "", "Content-Encoding", "snappy", "Content-Type", "application/x-protobuf")
 	for _, body := range bodies {
 		must(t, body.Close())
 	}

@@ -85,6 +85,7 @@ type Server struct {
 
 	settings atomic.Pointer[Settings]
 	keys     *access.Keyring
+	guesses  access.Guesses
 	audit    *audit.Log
 
 	bus *bus.Bus
@@ -188,12 +189,20 @@ func (s *Server) Handler(loopback bool) http.Handler {
 
 // failure logs an error of ours, and words it for the client.
 func (s *Server) failure(ctx context.Context, doing string, err error) error {
-	if errors.Is(err, store.ErrUnavailable) {
+	switch {
+	case errors.As(err, new(access.Forbidden)):
+		return huma.Error403Forbidden(err.Error())
+	case errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrFull):
 		return tryLater(huma.Error503ServiceUnavailable(doing + " failed: " + err.Error()))
-	} else if ctx.Err() == nil {
+	case ctx.Err() == nil:
 		s.Log.Error(doing, "error", err)
 	}
 	return huma.Error500InternalServerError(doing + " failed, and nothing was changed: " + err.Error())
+}
+
+// sourceOf says who sent the records of a request. With no request, they are the server's own.
+func (s *Server) sourceOf(ctx context.Context) store.Source {
+	return store.Source{Sender: cmp.Or(callerOf(ctx).String(), store.TheServer), Received: s.now()}
 }
 
 func (s *Server) now() fleet.Time { return fleet.At(s.Now()) }

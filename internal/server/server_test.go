@@ -121,16 +121,29 @@ func TestForeignPagesCannotReachLoopback(t *testing.T) {
 		expect(t, "POST "+url+"/api/v1/events", batch(job("1", "11:00", "01:00")), 403, "", headers...)
 	}
 	for _, headers := range [][]string{
-		{}, {"Origin", url}, {"Host", "localhost:8231"}, {"Host", "[::1]:8231"}, {"Host", "gpus.example.org", "Origin", "https://gpus.example.org"},
+		{}, {"Origin", url}, {"Host", "localhost:8231"}, {"Host", "[::1]:8231"},
 	} {
 		expect(t, statement, "", 200, `"jobs":0`, headers...)
 	}
+	throughAProxy := append(bearer("admin"), "Host", "gpus.example.org", "Origin", "https://gpus.example.org")
+	expect(t, "GET "+servertest.Start(t, tokens...)+"/api/v1/statement", "", 200, `"jobs":0`, throughAProxy...)
 	expect(t, "GET "+url+"/", "", 200, "<title>gputally", "Sec-Fetch-Site", "cross-site")
 }
 
 var tokens = []access.FixedToken{
 	servertest.Token("admin", access.Admin), servertest.Token("finance", access.Viewer),
 	servertest.Token("lead", access.Viewer, "vision"), servertest.Token("node", access.Ingest),
+	servertest.Token("trainer", access.Steps),
+	limitedToken("agent", access.Agent, access.Limits{Nodes: "n[1-2]"}),
+	limitedToken("follower", access.Ingest, access.Limits{Cluster: "a"}),
+}
+
+func limitedToken(secret string, role access.Role, limits access.Limits) access.FixedToken {
+	rights, err := access.NewRights(string(role), limits)
+	if err != nil {
+		panic(err)
+	}
+	return access.FixedToken{Name: secret, Secret: secret, Rights: rights}
 }
 
 func bearer(secret string) []string { return []string{"Authorization", "Bearer " + secret} }

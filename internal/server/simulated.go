@@ -1,11 +1,8 @@
 package server
 
 import (
-	"context"
 	"net/http"
 	"slices"
-
-	"github.com/gputally/gputally/internal/access"
 )
 
 // How a server that is Simulated marks its answers.
@@ -36,8 +33,8 @@ func markSimulated(next http.Handler) http.Handler {
 
 // Unguarded returns every route with full access, for callers in this process.
 func (s *Server) Unguarded() http.Handler {
-	routes, itself := s.routes(), caller{access.Local("the server", access.ByMachine), func() bool { return true }}
+	routes := s.routes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, itself)))
+		routes.ServeHTTP(w, r.WithContext(asTheServer(r.Context())))
 	})
 }

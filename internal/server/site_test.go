@@ -1,9 +1,12 @@
 package server_test
 
 import (
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -47,6 +50,16 @@ func (s *site) setClock(now fleet.Time) { s.clock.Store(int64(now)) }
 func (s *site) restart() {
 	s.Stop()
 	s.Running = servertest.Open(s.t, s.dir, s.options)
+}
+
+// editBooks runs SQL on them between a stop and a start. It keeps the checksums of their pages right.
+func (s *site) editBooks(statement string) {
+	s.Stop()
+	db, err := sql.Open("sqlite", "file:"+filepath.Join(s.dir, "books.db")+"?vfs=gputally-checked")
+	must(s.t, err)
+	_, err = db.ExecContext(s.t.Context(), statement)
+	must(s.t, errors.Join(err, db.Close()))
+	s.restart()
 }
 
 func (s *site) needSamples() {

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -21,10 +20,7 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-const (
-	stepsPath  = "/api/v1/steps"
-	stepsTable = "training_steps"
-)
+const stepsPath = "/api/v1/steps"
 
 // StepsTaken is what became of some lines.
 type StepsTaken struct {
@@ -106,43 +102,18 @@ func (k *stepSink) add(number int, l *step.Line) error {
 	if l.Time == 0 {
 		l.Time = int64(k.now())
 	}
-	err := k.batch.Add(k.ctx, l)
+	origin, err := k.batch.Add(k.ctx, l)
 	if errors.As(err, new(runs.Refusal)) {
 		return err
 	} else if err == nil && k.Samples != nil && l.Kind != step.Beat {
-		err = k.write.Add(k.rowOf(number, l))
+		runs.FillRow(&k.row, l, origin)
+		k.row.Line = number
+		err = k.write.Add(&k.row)
 	}
 	if k.failure = err; err != nil {
 		return fleet.Problem{Line: number, Message: err.Error()} // which ends the reading
 	}
 	return nil
-}
-
-func (k *stepSink) rowOf(number int, l *step.Line) *sample.Row {
-	row := &k.row
-	// The step's number, in the nanoseconds, keeps two of one millisecond apart.
-	*row = sample.Row{Table: stepsTable, Line: number, Time: l.Time*sample.Millisecond + max(l.Step, 0)%sample.Millisecond, Fields: row.Fields[:0], Tags: append(row.Tags[:0],
-		sample.Tag{Key: "run", Value: l.Run}, sample.Tag{Key: "attempt", Value: strconv.FormatInt(l.Attempt, 10)},
-		sample.Tag{Key: "rank", Value: strconv.Itoa(l.Rank)}, sample.Tag{Key: "kind", Value: l.Kind.String()},
-	)}
-	add := func(key string, value sample.Value) {
-		row.Fields = append(row.Fields, sample.Field{Key: key, Value: value})
-	}
-	if add("stage", sample.IntValue(int64(l.Stage))); l.Step >= 0 {
-		add("step", sample.IntValue(l.Step))
-	}
-	for _, member := range l.Texts() {
-		if *member.Value != "" {
-			add(member.Key, sample.TextValue(*member.Value))
-		}
-	}
-	for f, value := range l.All {
-		add(f.Names().Key, sample.FloatValue(value))
-	}
-	for _, custom := range l.Custom {
-		add("custom_"+strings.ToLower(custom.Name), sample.FloatValue(custom.Value))
-	}
-	return row
 }
 
 // close takes the error of the reading, and returns that of the whole.
@@ -152,6 +123,7 @@ func (k *stepSink) close(err error) error {
 	} else if err == nil && k.row.Table != "" {
 		err = k.write.Flush()
 	}
+	k.batch.NotInTable = err != nil || k.write.Rejected > 0
 	return errors.Join(err, k.batch.Close(context.WithoutCancel(k.ctx)))
 }
 
@@ -159,5 +131,5 @@ func (k *stepSink) warnings() []string {
 	if k.write.Rejected == 0 || k.row.Table == "" {
 		return []string{}
 	}
-	return []string{"Some steps count for the verdict, but are not in the table " + stepsTable + ": " + k.write.Summary()}
+	return []string{"Some steps count for the verdict, but are not in the table " + sample.StepsTable + ": " + k.write.Summary()}
 }

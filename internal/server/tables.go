@@ -8,6 +8,7 @@ import (
 
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/words"
 )
 
 // Retention says how long rows are kept.
@@ -71,6 +72,9 @@ func (s *Server) addTables(api huma.API) {
 	}), func(ctx context.Context, in *dropInput) (*tablesOutput, error) {
 		return s.tablesAfter(ctx, "dropping the table", s.Samples.Drop(ctx, in.Table))
 	})
+	huma.Register(api, s.readsSamples(huma.Operation{
+		OperationID: "set-aside", Method: http.MethodPost, Path: "/api/v1/tables/set-aside", Summary: "Check every file of samples, and take the damaged ones out of their tables",
+	}), s.setAside)
 }
 
 // Change reads the retentions that r names.
@@ -121,4 +125,22 @@ func (s *Server) tablesAfter(ctx context.Context, doing string, failed error) (*
 		list.Tables = append(list.Tables, table)
 	}
 	return &tablesOutput{list}, nil
+}
+
+// SetAsideList is the damaged files that were taken out of their tables.
+type SetAsideList struct {
+	Files []store.SetAside `json:"files"`
+}
+
+func (s *Server) setAside(ctx context.Context, _ *struct{}) (*viewOutput[SetAsideList], error) {
+	done, err := s.Samples.SetAside(ctx)
+	var names []string
+	for _, file := range done {
+		names = append(names, file.File)
+	}
+	noteInAudit(ctx, words.List(names, 20))
+	if err != nil {
+		return nil, s.sampleFailure(ctx, "setting damaged files aside", err)
+	}
+	return &viewOutput[SetAsideList]{&SetAsideList{append([]store.SetAside{}, done...)}}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/ingest"
 	"github.com/gputally/gputally/internal/sample"
 	"github.com/gputally/gputally/internal/store"
@@ -81,6 +82,7 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, route writeRoute)
 	}
 	limitBody(w, r)
 	write := s.intake.Begin(r.Context(), route.name)
+	write.Check = callerOf(r.Context()).RowCheck()
 	err := route.read(r, write)
 	if err == nil {
 		err = write.Flush()
@@ -97,6 +99,11 @@ func (s *Server) write(w http.ResponseWriter, r *http.Request, route writeRoute)
 		if status == http.StatusRequestEntityTooLarge {
 			cause = "too_large"
 		}
+	case errors.As(err, new(access.Forbidden)):
+		// Not 400, after which an agent would drop its rows. They wait until its token is put right.
+		status, cause = http.StatusForbidden, "forbidden"
+	case errors.Is(err, store.ErrBusy) && route.name == ingest.RemoteWrite:
+		cause = "overload" // by default, Prometheus drops what is answered with 429
 	case errors.Is(err, store.ErrBusy):
 		status, cause = http.StatusTooManyRequests, "overload"
 	case errors.Is(err, store.ErrFull):

@@ -17,8 +17,10 @@ import (
 
 // Options say what a file does not say about itself.
 type Options struct {
-	Zone    *time.Location
-	Origin  fleet.Time // NoTime: offsets count from 1970
+	Zone   *time.Location
+	Origin fleet.Time // NoTime: offsets count from 1970
+	// Now is when the file is read. Records of a later time are refused, unless it is zero.
+	Now     fleet.Time
 	Cluster string
 	Columns []string          // of a table that has no header
 	Map     map[string]string // field to column

@@ -54,6 +54,8 @@ type Result struct {
 	fleet.Records
 	// Span is the time that the file speaks of.
 	Span fleet.Span
+	// Horizon is the latest time that a record of a job may tell of.
+	Horizon fleet.Time
 	// AllHistory is set when the warnings concern every time before Span too.
 	AllHistory bool
 	// PriceBook is the text of a file that is one.
@@ -80,12 +82,17 @@ func NewResult(file string) *Result {
 			Devices: []device.GPU{}, Faults: []device.Fault{}, Tables: []string{}, Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
 		},
 		Span:    fleet.Span{From: fleet.Forever, To: fleet.NoTime},
+		Horizon: fleet.Forever,
 		remarks: map[string]*remark{}, Rejected: map[sample.Cause]int{},
 	}
 }
 
 // Part returns an empty result for a share of the same file.
-func (r *Result) Part() *Result { return NewResult(r.File) }
+func (r *Result) Part() *Result {
+	part := NewResult(r.File)
+	part.Horizon = r.Horizon
+	return part
+}
 
 // Merge adds a Part to r.
 func (r *Result) Merge(part *Result) {
@@ -144,8 +151,15 @@ func (r *Result) Text(b []byte) string {
 	return r.arena.String()[r.arena.Len()-len(b):]
 }
 
-// Mention notes a time that the file speaks of.
+// Mention notes a time that the file speaks of. One in the future is passed over, since the
+// latest time dates the whole file.
 func (r *Result) Mention(t fleet.Time) {
+	if t <= r.Horizon {
+		r.extendSpan(t)
+	}
+}
+
+func (r *Result) extendSpan(t fleet.Time) {
 	if t.Known() {
 		r.Span = fleet.Span{From: min(r.Span.From, t), To: max(r.Span.To, t)}
 	}

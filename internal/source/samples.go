@@ -90,7 +90,7 @@ func (s *Samples) Add(row *sample.Row) error {
 	if s.Samples++; s.Watch != nil {
 		s.Watch(row)
 	}
-	s.Mention(fleet.Time(sample.Floor(row.Time, sample.Millisecond) / sample.Millisecond))
+	s.extendSpan(fleet.Time(sample.Floor(row.Time, sample.Millisecond) / sample.Millisecond))
 	if !s.tables[row.Table] && len(s.tables) < MaxProblems {
 		s.tables[strings.Clone(row.Table)] = true
 	}

@@ -16,7 +16,9 @@ type Books interface {
 	Log
 	// Append adds events, and the note if there is one, all or nothing. A note
 	// replaces those of the same file name whose time it covers.
-	Append(ctx context.Context, events iter.Seq[fleet.Event], note *Note) (Appended, error)
+	Append(ctx context.Context, events iter.Seq[fleet.Event], from Source, note *Note) (Appended, error)
+	// Versions returns, in no order, each distinct event that has one of the ids, without its observed time.
+	Versions(ctx context.Context, ids []string) ([]fleet.Event, error)
 	// Notes returns the notes that have warnings. They speak of whole
 	// files, so only the scope of all accounts sees them.
 	Notes(ctx context.Context, scope fleet.Scope) ([]Note, error)
@@ -78,7 +80,22 @@ type Entry struct {
 	// observed, as the rows of overlapping dumps do. It counts from 1.
 	Version int64
 	Event   fleet.Event
+	// Source is zero for an event that was recorded before sources were.
+	Source Source
 }
+
+// Source says who sent the events of one Append.
+type Source struct {
+	// Number is given by the books, and grows with each Append. It counts from 1.
+	Number   int64
+	Sender   string
+	Received fleet.Time
+	// File is the name of the file, if it was an import.
+	File string
+}
+
+// TheServer is the sender of what a server finds out for itself.
+const TheServer = "the server"
 
 // Appended counts the events of one Append.
 type Appended struct {

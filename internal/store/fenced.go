@@ -40,3 +40,11 @@ func (f fenced) Drop(ctx context.Context, table string) error {
 func (f fenced) Compact(ctx context.Context) error {
 	return f.inOffice(ctx, func() error { return f.Samples.Compact(ctx) })
 }
+
+func (f fenced) SetAside(ctx context.Context) (done []SetAside, _ error) {
+	err := f.inOffice(ctx, func() (err error) {
+		done, err = f.Samples.SetAside(ctx)
+		return err
+	})
+	return done, err
+}

@@ -47,6 +47,10 @@ type Samples interface {
 	// Compact does at once what is otherwise done in the background.
 	Compact(ctx context.Context) error
 
+	// Check reads every file now, and returns those that are damaged.
+	Check(ctx context.Context) ([]Damage, error)
+	// SetAside takes all damaged files out of their tables, so that the rest can be read.
+	SetAside(ctx context.Context) ([]SetAside, error)
 	Usage() Usage
 	Close() error
 }
@@ -263,4 +267,5 @@ type Usage struct {
 	RawBytes, HourlyBytes, FreeBytes int64
 	JournalBytes, JournalRows        int64 // of what is yet to be put in files
 	WaitingWrites, RunningQueries    int
+	Damaged                          []Damage // as far as is known
 }

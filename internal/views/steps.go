@@ -1,7 +1,9 @@
 package views
 
+import "github.com/gputally/gputally/internal/sample"
+
 const (
-	stepsTable = "training_steps"
+	stepsTable = sample.StepsTable
 	mapRows    = 128
 	mapColumns = 120
 	// maxMapCells bounds the steps of ranks that one answer reads. Earlier steps are left out.
@@ -52,6 +54,9 @@ type StepChoice struct {
 	Run, Attempt                             string
 	FirstRank, LastRank, FirstStep, LastStep int64
 	FocusFrom, FocusTo                       int64
+	// Origins has that of each of the run's attempts, which tells its rows from those of other runs
+	// of its name. If it is nil, all rows of the name count.
+	Origins map[int64]string
 }
 
 type stepExtent struct {

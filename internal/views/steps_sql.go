@@ -3,6 +3,7 @@ package views
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func extentsOf(periods []stepPeriod) (extents []stepExtent) {
 		e := &extents[len(extents)-1]
 		*e = stepExtent{e.Attempt, min(e.FirstRank, p.FirstRank), max(e.LastRank, p.LastRank), min(e.FirstStep, p.FirstStep), max(e.LastStep, p.LastStep)}
 	}
-	return extents[max(0, len(extents)-100):]
+	return extents[max(0, len(extents)-maxAttempts):]
 }
 
 // MapSteps compares each rank with its peers as verdicts do, by step time less wait and what is set aside.
@@ -54,7 +55,7 @@ func (s *Samples) MapSteps(choice StepChoice, now time.Time) (*StepMap, error) {
 	if !s.has(stepsTable, "step") || !s.has(stepsTable, "step_ms") {
 		return m, nil
 	}
-	ofRun := fmt.Sprintf("run = %s AND kind = 'step'", s.quoted(choice.Run))
+	ofRun := fmt.Sprintf("run = %s AND kind = 'step' AND %s", s.quoted(choice.Run), s.ofAttempts(choice.Origins))
 	periods, err := s.stepPeriods(ofRun, now)
 	if err != nil || !m.frame(extentsOf(periods), choice) {
 		return m, err
@@ -73,6 +74,26 @@ func (s *Samples) MapSteps(choice StepChoice, now time.Time) (*StepMap, error) {
 		return nil, err
 	}
 	return m, q.fillRanks()
+}
+
+// maxAttempts is how many of the latest a map offers.
+const maxAttempts = 100
+
+// ofAttempts is the condition for the rows of some attempts, each from its own origin.
+func (s *Samples) ofAttempts(origins map[int64]string) string {
+	if origins == nil {
+		return "1 = 1"
+	}
+	origin := "''"
+	if s.has(stepsTable, "origin") {
+		origin = "coalesce(origin, '')"
+	}
+	attempts := slices.Sorted(maps.Keys(origins))
+	var terms []string
+	for _, attempt := range attempts[max(0, len(attempts)-maxAttempts):] {
+		terms = append(terms, fmt.Sprintf("attempt = '%d' AND %s = %s", attempt, origin, s.quoted(origins[attempt])))
+	}
+	return "(" + strings.Join(terms, " OR ") + ")"
 }
 
 var phaseNames = []string{"step_ms", "data_ms", "forward_ms", "backward_ms", "optimizer_ms", "wait_ms", "aside_ms"}

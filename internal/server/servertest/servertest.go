@@ -27,7 +27,7 @@ func Start(t testing.TB, tokens ...access.FixedToken) string {
 
 // Token is one whose name is its secret.
 func Token(secret string, role access.Role, accounts ...string) access.FixedToken {
-	rights, err := access.NewRights(string(role), accounts)
+	rights, err := access.NewRights(string(role), access.Limits{Accounts: accounts})
 	if err != nil {
 		panic(err)
 	}

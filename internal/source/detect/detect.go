@@ -36,6 +36,9 @@ var formats = []format{training, telemetry, deviceCapture, priceBook, jsonDocume
 func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*source.Result, error) {
 	out := source.NewResult(name)
 	out.Kind = KindUnknown
+	if options.Now != 0 {
+		out.Horizon = fleet.Horizon(options.Now)
+	}
 	err := read(in, maxBytes, &options, out)
 	if problem := (fleet.Problem{}); err != nil && !errors.As(err, &problem) {
 		err = out.Errorf(0, "%v", err)

@@ -23,6 +23,10 @@ func Faults(file *source.Result, options source.Options) (faults []fleet.Fault, 
 		if !at.InRange() {
 			return nil, file.Errorf(f.Line, "the fault has no full date. Use `journalctl -k -o short-iso` or `dmesg --time-format iso`, or give the time of the boot with --origin")
 		}
+		if at > file.Horizon {
+			file.Problem(f.Line, fleet.FutureError{Field: "the fault's time", Time: at}.Error())
+			continue
+		}
 		facts := f.Facts(options.Samples.Node)
 		faults = append(faults, fleet.Fault{FaultFacts: facts, ID: fmt.Sprintf("%s/%s/%d/%s", facts.Node, facts.PCI, at, facts.Name()), Start: at, End: at, Observed: at})
 	}

@@ -30,7 +30,7 @@ func (r *Reader) readPod(o *object, line int) error {
 		r.out.Skip(source.NoGPUs)
 		return nil
 	}
-	if err := a.Check(); err != nil {
+	if err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon)); err != nil {
 		return err
 	}
 	a.Grant = r.shared.Grant(grant)
@@ -106,7 +106,7 @@ func (r *Reader) setTimes(o *object, a *fleet.Attempt) {
 	switch {
 	case over && finished.Known():
 		a.End, a.Status = finished, fleet.Final
-	case deleted.Known():
+	case deleted.Known() && deleted <= r.out.Horizon: // a later one is the end of a long grace period
 		a.End, a.Status = deleted, fleet.Estimated
 	case over:
 		a.End, a.Status = lastChange, fleet.Estimated

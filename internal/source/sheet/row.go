@@ -49,7 +49,10 @@ func (p *jobParser) parse(row *table.Row) error {
 	if a.ID, err = p.identify(row, &a); err != nil {
 		return err
 	}
-	if err := a.Check(); err != nil && len(a.Devices) > 0 {
+	if isOneOf(a.State, active) && a.End > p.out.Horizon {
+		a.End, a.Status = fleet.NoTime, fleet.Open // it is the scheduler's guess
+	}
+	if err := cmp.Or(a.Check(), a.CheckPast(p.out.Horizon)); err != nil && len(a.Devices) > 0 {
 		return err
 	}
 	p.out.MentionAll(&a)

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -50,7 +51,7 @@ type allocation struct {
 // keep completes the record and adds it to out, unless it has no GPUs.
 func (a *allocation) keep(out *source.Result) error {
 	active := isActive(a.State)
-	if active && a.Elapsed != fleet.NoMillis {
+	if active && (a.Elapsed != fleet.NoMillis || a.End > out.Horizon) {
 		a.End = fleet.NoTime // at most the time limit's guess
 	}
 	if !active && (a.End.Known() || a.State != "") {
@@ -83,7 +84,7 @@ func (a *allocation) keep(out *source.Result) error {
 	} else if !a.Start.Known() && a.State != "PENDING" && a.State != "CANCELLED" {
 		out.Remark(a.line, "the bill may be low: jobs were allocated GPUs but have no start time, and are taken as never started")
 	}
-	if err := a.Check(); err != nil {
+	if err := cmp.Or(a.Check(), a.CheckPast(out.Horizon)); err != nil {
 		return err
 	}
 	a.checkElapsed(out)

@@ -75,7 +75,7 @@ func Open(ctx context.Context, url string, options store.SampleOptions) (*Store,
 	if s.cluster, err = connect(ctx, address); err != nil {
 		return nil, fmt.Errorf("sample store: %w", err)
 	}
-	for _, step := range []func(context.Context) error{s.migrate, s.describeEngine, s.load, s.measure} {
+	for _, step := range []func(context.Context) error{s.migrate, s.turnSyncingOn, s.describeEngine, s.load, s.measure} {
 		if err := step(ctx); err != nil {
 			s.close()
 			return nil, fmt.Errorf("sample store: %w", err)
@@ -140,6 +140,12 @@ func (s *Store) Usage() store.Usage {
 	}
 	return usage
 }
+
+// Check implements store.Samples. ClickHouse checks its own parts as it reads them.
+func (s *Store) Check(context.Context) ([]store.Damage, error) { return nil, nil }
+
+// SetAside implements store.Samples. ClickHouse detaches its own damaged parts.
+func (s *Store) SetAside(context.Context) ([]store.SetAside, error) { return nil, nil }
 
 // BeforeDeleting implements store.Samples.
 func (s *Store) BeforeDeleting(hook store.DeletionHook) { s.hook.Store(&hook) }

@@ -37,8 +37,8 @@ func (s *Store) load(ctx context.Context) error {
 		return err
 	}
 	catalog := filepath.Join(s.dir, catalogFile)
-	if folders, _ := os.ReadDir(filepath.Join(s.dir, tablesDir)); len(folders) > 0 {
-		// With a new catalog every file would look like debris, and be deleted.
+	if _, err := os.Stat(filepath.Join(s.dir, tablesDir)); err == nil {
+		// With a new catalog the journal would be gone unnoticed, and every file be deleted as debris.
 		if info, err := os.Stat(catalog); err != nil || info.Size() == 0 {
 			return fmt.Errorf("%s is missing, though there are tables; restore it, or move %s away", catalogFile, tablesDir)
 		}
@@ -46,13 +46,18 @@ func (s *Store) load(ctx context.Context) error {
 	if err := sqlitefile.Check(ctx, catalog); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Join(s.dir, tablesDir), 0o700), syncPaths(s.dir, filepath.Dir(s.dir))); err != nil {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
 	if s.db, err = sqlitefile.Open(ctx, catalog, migrations, sqlitefile.Shrinkable...); err != nil {
 		return err
 	}
-	if err = s.readCatalog(ctx); err == nil {
+	// The folder comes second, since it vouches that there was a catalog.
+	err = errors.Join(os.MkdirAll(filepath.Join(s.dir, tablesDir), 0o700), syncPaths(s.dir, filepath.Dir(s.dir)))
+	if err == nil {
+		err = s.readCatalog(ctx)
+	}
+	if err == nil {
 		err = s.removeDebris()
 	}
 	if err != nil {
@@ -95,12 +100,13 @@ func (s *Store) readCatalog(ctx context.Context) error {
 	}, `SELECT position, table_id, row_count, weight, earliest, arrived FROM journal ORDER BY position`)
 	errParts := s.db.Each(ctx, func(rows *sql.Rows) error {
 		p := new(stored)
-		if err := rows.Scan(&p.id, &p.table, &p.position, &p.rows, &p.first, &p.last, &p.heldUntil, &p.rawBytes, &p.hourlyBytes); err != nil || byID[p.table] == nil {
+		if err := rows.Scan(&p.id, &p.table, &p.position, &p.rows, &p.first, &p.last, &p.heldUntil, &p.rawBytes, &p.hourlyBytes, &p.rawIntegrity.checksum, &p.hourlyIntegrity.checksum); err != nil || byID[p.table] == nil {
 			return errors.Join(err, errNoTable)
 		}
 		byID[p.table].parts, s.lastID = append(byID[p.table].parts, p), max(s.lastID, p.id)
 		return nil
-	}, `SELECT id, table_id, position, row_count, first_time, last_time, held_until, raw_bytes, hourly_bytes FROM parts ORDER BY position, id`)
+	}, `SELECT id, table_id, position, row_count, first_time, last_time, held_until, raw_bytes, hourly_bytes, raw_checksum, hourly_checksum
+		FROM parts ORDER BY position, id`)
 	s.schema = sample.NewSchema(definitions, s.Limits)
 	return errors.Join(errDefaults, errTables, errJournal, errParts)
 }
@@ -111,8 +117,8 @@ func (s *Store) removeDebris() error {
 	listed := map[string]bool{}
 	for _, t := range s.tables {
 		for _, p := range t.parts {
-			for _, name := range p.files() {
-				listed[filepath.Join(s.dir, name)] = true
+			for _, f := range p.files() {
+				listed[s.path(f.name())] = true
 			}
 		}
 	}
@@ -121,14 +127,10 @@ func (s *Store) removeDebris() error {
 			return err
 		}
 		if listed[path] {
-			delete(listed, path)
 			return nil
 		}
 		return os.Remove(path)
 	})
-	for path := range listed {
-		s.Log.Error("a file of samples is missing, and queries that need it will fail; restore it, or drop its table", "file", path)
-	}
 	return errors.Join(err, os.RemoveAll(filepath.Join(s.dir, scratchDir)))
 }
 

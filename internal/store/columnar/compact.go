@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
@@ -94,7 +95,7 @@ func (s *Store) compact(ctx context.Context, t *table, now bool) error {
 			} else if young := youngest(group); len(young) >= manyParts {
 				_, err = s.mergeOnce(ctx, t, young)
 			}
-			if err != nil {
+			if err != nil && !isDamage(err) { // which is reported, and must not hold up the other hours
 				return err
 			}
 		}
@@ -106,7 +107,7 @@ func (s *Store) compact(ctx context.Context, t *table, now bool) error {
 func (s *Store) mergeYoung(ctx context.Context, t *table) error {
 	for _, group := range cluster(s.rawParts(t), sample.Hour) {
 		if young := youngest(group); len(young) > 1 {
-			if _, err := s.mergeOnce(ctx, t, young); err != nil {
+			if _, err := s.mergeOnce(ctx, t, young); err != nil && !isDamage(err) {
 				return err
 			}
 		}
@@ -203,6 +204,10 @@ func (s *Store) rewrite(ctx context.Context, t *table, parts []*stored, outputs 
 
 // writeMerged returns a part that is not yet listed. If it has no rows it has no files.
 func (s *Store) writeMerged(ctx context.Context, t *table, inputs []*stored, o output) (*stored, error) {
+	// A merge of a damaged file would give its wrong values a good checksum.
+	if err := s.verify(ctx, filesOf(inputs, (*stored).rawFile)); err != nil {
+		return nil, err
+	}
 	p, err := s.newPart(t, inputs[len(inputs)-1].position)
 	if err != nil {
 		return nil, err
@@ -214,7 +219,7 @@ func (s *Store) writeMerged(ctx context.Context, t *table, inputs []*stored, o o
 		paths, size = append(paths, s.path(input.rawPath())), size+input.rawBytes
 		p.heldUntil, p.written = max(p.heldUntil, input.heldUntil), max(p.written, input.written)
 	}
-	if free, total := diskSpace(s.dir); o.raw && total > 0 && free < size+size/4 {
+	if free, total := sqlitefile.DiskSpace(s.dir); o.raw && total > 0 && free < size+size/4 {
 		return nil, store.ErrFull
 	}
 	definition := s.definitionOf(t)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+
+	"github.com/gputally/gputally/internal/sqlitefile"
 )
 
 // maxReserve is the space that samples leave free, on all but small disks. The
@@ -17,25 +19,25 @@ const workingRoom = 16 << 20
 func reserveOf(total int64) int64 { return min(maxReserve, max(total/10, workingRoom), total/3) }
 
 func (s *Store) reserve() int64 {
-	_, total := diskSpace(s.dir)
+	_, total := sqlitefile.DiskSpace(s.dir)
 	return cmp.Or(reserveOf(total), maxReserve)
 }
 
 // lacksSpace reports whether only the reserve is left.
 func (s *Store) lacksSpace() bool {
-	free, total := diskSpace(s.dir)
+	free, total := sqlitefile.DiskSpace(s.dir)
 	return free < reserveOf(total)
 }
 
 // roomToFlush is the weight of records that can be made into files now. Those are
 // written before the records go, so on a full disk the journal first gives up its slack.
 func (s *Store) roomToFlush(ctx context.Context) int64 {
-	free, total := diskSpace(s.dir)
+	free, total := sqlitefile.DiskSpace(s.dir)
 	if total == 0 || free >= flushWeight {
 		return flushWeight
 	}
 	_ = s.db.Shrink(ctx) // a smaller flush may fit all the same
-	free, _ = diskSpace(s.dir)
+	free, _ = sqlitefile.DiskSpace(s.dir)
 	return min(flushWeight, max(free, leastFlushWeight))
 }
 

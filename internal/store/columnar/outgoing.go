@@ -14,6 +14,11 @@ import (
 // Outgoing compacts a store that is at rest, and returns all it holds. That can be read until it is closed.
 func (s *Store) Outgoing(ctx context.Context) (*store.Outgoing, error) {
 	out := &store.Outgoing{Retention: s.retention}
+	if damaged, err := s.Check(ctx); err != nil {
+		return nil, err
+	} else if len(damaged) > 0 {
+		return nil, damaged[0]
+	}
 	tables := s.all()
 	slices.SortFunc(tables, func(a, b *table) int { return cmp.Compare(a.name, b.name) })
 	for _, t := range tables {

@@ -18,10 +18,11 @@ import (
 // stored is a part of a table: a file of raw rows, its roll-up, or both. One with
 // both is settled: no other settled part has rows in its hours.
 type stored struct {
-	id, table, position   int64
-	rows, first, last     int64
-	heldUntil             int64
-	rawBytes, hourlyBytes int64
+	id, table, position           int64
+	rows, first, last             int64
+	heldUntil                     int64
+	rawBytes, hourlyBytes         int64
+	rawIntegrity, hourlyIntegrity integrity
 
 	// written is when its last rows came, if that was since the store opened.
 	written int64
@@ -49,14 +50,14 @@ func (p *stored) hourlyPath() string {
 	return fmt.Sprintf("%s/%d/%d.hourly.parquet", tablesDir, p.table, p.id)
 }
 
-func (p *stored) files() (names []string) {
+func (p *stored) files() (files []file) {
 	if p.hasRaw() {
-		names = append(names, p.rawPath())
+		files = append(files, p.rawFile())
 	}
 	if p.hourlyBytes > 0 {
-		names = append(names, p.hourlyPath())
+		files = append(files, p.hourlyFile())
 	}
-	return names
+	return files
 }
 
 // span is a range of times, with both ends in it.
@@ -115,8 +116,13 @@ func (s *Store) newPart(t *table, position int64) (*stored, error) {
 func (s *Store) replace(ctx context.Context, t *table, added, removed []*stored, records []record) error {
 	var paths []string
 	for _, p := range added {
-		for _, name := range p.files() {
-			paths = append(paths, s.path(name))
+		for _, f := range p.files() {
+			path := s.path(f.name())
+			paths = append(paths, path)
+			if err := f.integrity().begin(path); err != nil {
+				s.discard(added)
+				return err
+			}
 		}
 	}
 	if len(paths) > 0 {
@@ -144,8 +150,8 @@ func (s *Store) replace(ctx context.Context, t *table, added, removed []*stored,
 
 func list(ctx context.Context, tx *sql.Tx, added, removed []*stored, records []record) error {
 	for _, p := range added {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			p.id, p.table, p.position, p.rows, p.first, p.last, p.heldUntil, p.rawBytes, p.hourlyBytes); err != nil {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			p.id, p.table, p.position, p.rows, p.first, p.last, p.heldUntil, p.rawBytes, p.hourlyBytes, p.rawIntegrity.checksum, p.hourlyIntegrity.checksum); err != nil {
 			return err
 		}
 	}
@@ -178,16 +184,16 @@ func (s *Store) release(parts []*stored) {
 }
 
 func (s *Store) deleteUnused(parts []*stored, change func(*stored)) {
-	var names []string
+	var unused []file
 	s.mutex.Lock()
 	for _, p := range parts {
 		if change(p); p.obsolete && p.readers == 0 {
-			names = append(names, p.files()...)
+			unused = append(unused, p.files()...)
 		}
 	}
 	s.mutex.Unlock()
-	for _, name := range names {
-		if err := os.Remove(s.path(name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	for _, f := range unused {
+		if err := os.Remove(s.path(f.name())); err != nil && !errors.Is(err, os.ErrNotExist) {
 			s.Log.Warn("a file that is no longer needed stays until the next start", "error", err)
 		}
 	}

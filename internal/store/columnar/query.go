@@ -6,7 +6,6 @@ import (
 	"iter"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/sample"
@@ -40,6 +39,8 @@ type reading struct {
 type snapshot struct {
 	sample.Table
 	parts []*stored
+	// read are the files that its view names.
+	read []file
 }
 
 func (s *Store) run(ctx context.Context, scope fleet.Scope, r *reading) (*store.Result, error) {
@@ -121,7 +122,11 @@ func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) 
 		r.snapshots[definition.Name] = taken
 	}
 	whole := r.snapshots[definition.Name]
-	view := (&snapshot{whole.Table, r.inWindow(whole.parts, hourly)}).view(r.plan, hourly, r.ours)
+	needed := &snapshot{Table: whole.Table, parts: r.inWindow(whole, name, hourly)}
+	view := needed.view(r.plan, hourly, r.ours)
+	if err := r.verify(ctx, needed.read); err != nil {
+		return nil, err
+	}
 	if since := r.query.Since; !since.IsZero() {
 		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s >= %s", view.SQL, identifier(definition.TimeColumn), timestamp(since))
 	}
@@ -131,12 +136,22 @@ func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) 
 	return view, nil
 }
 
-// inWindow returns the parts that may have rows, or rows of hours, that the query sees.
-func (r *reading) inWindow(parts []*stored, hourly bool) []*stored {
-	unit := map[bool]int64{false: sample.Millisecond, true: sample.Hour}[hourly]
-	return those(parts, func(p *stored) bool {
-		first, last := time.Unix(0, p.span(unit).first), time.Unix(0, p.span(unit).last)
-		return !last.Before(r.query.Since) && (r.query.Until.IsZero() || !first.After(r.query.Until))
+// inWindow returns the parts that may have rows, or rows of hours, that the query needs of the view of a name.
+func (r *reading) inWindow(whole *snapshot, name string, hourly bool) []*stored {
+	unit := sample.Millisecond
+	if hourly {
+		unit = sample.Hour
+	}
+	first, last := r.plan.Window(name, whole.Table)
+	if !r.query.Since.IsZero() {
+		first = max(first, r.query.Since.UnixMicro())
+	}
+	if !r.query.Until.IsZero() {
+		last = min(last, r.query.Until.UnixMicro())
+	}
+	return those(whole.parts, func(p *stored) bool {
+		times := p.span(unit)
+		return times.last/1000 >= first && times.first/1000 <= last
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/gputally/gputally/internal/sample"
@@ -44,7 +43,7 @@ func (s *Store) expire(ctx context.Context, t *table, now bool) error {
 	for _, group := range cluster(s.rawParts(t), sample.Hour) {
 		if slices.ContainsFunc(group, func(p *stored) bool { return p.first < cutoff }) &&
 			(now || !slices.ContainsFunc(group, func(p *stored) bool { return p.heldUntil > clock })) {
-			if err := s.expireRows(ctx, t, group, cutoff); err != nil {
+			if err := s.expireRows(ctx, t, group, cutoff); err != nil && !isDamage(err) {
 				return err
 			}
 		}
@@ -56,7 +55,7 @@ func (s *Store) expire(ctx context.Context, t *table, now bool) error {
 	}
 	for _, day := range cluster(s.rollUpsBefore(t, sample.Floor(cutoff, sample.Day)), sample.Day) {
 		if len(day) > 1 && len(cluster(day, sample.Hour)) == len(day) {
-			if err := s.joinRollUps(ctx, t, day); err != nil {
+			if err := s.joinRollUps(ctx, t, day); err != nil && !isDamage(err) {
 				return err
 			}
 		}
@@ -78,6 +77,9 @@ func (s *Store) joinRollUps(ctx context.Context, t *table, parts []*stored) erro
 	shape := part.HourlyShape(definition.TimeColumn, definition.Hourly())
 	slices.SortFunc(parts, func(a, b *stored) int { return cmp.Compare(a.first, b.first) })
 	parts = parts[:min(len(parts), fanIn(shape))]
+	if err := s.verify(ctx, filesOf(parts, (*stored).hourlyFile)); err != nil {
+		return err
+	}
 	joined, err := s.newPart(t, 0)
 	if err != nil {
 		return err
@@ -100,11 +102,9 @@ func (s *Store) expireRows(ctx context.Context, t *table, parts []*stored, cutof
 		return err
 	}
 	if p := parts[0]; len(parts) == 1 && p.isSettled() && p.last < cutoff {
-		// The usual case takes no room and no reading: the roll-up gets a part of its own.
-		rest, err := s.newPart(t, p.position)
-		if err == nil && os.Link(s.path(p.hourlyPath()), s.path(rest.hourlyPath())) == nil {
-			rest.rows, rest.first, rest.last, rest.hourlyBytes = p.rows, p.first, p.last, p.hourlyBytes
-			return s.replace(ctx, t, []*stored{rest}, parts, nil)
+		// The usual case takes no room. If the roll-up is damaged, the raw rows give it again below.
+		if err := s.keepOnlyRollUp(ctx, t, p); !isDamage(err) {
+			return err
 		}
 	}
 	parts, err := s.reduce(ctx, t, parts)
@@ -116,6 +116,24 @@ func (s *Store) expireRows(ctx context.Context, t *table, parts []*stored, cutof
 		outputs = append(outputs, output{span: span{cutoff, always.last}, raw: true, hourly: true})
 	}
 	return s.rewrite(ctx, t, parts, outputs...)
+}
+
+// keepOnlyRollUp gives the roll-up of a settled part a part of its own, in the place of that.
+func (s *Store) keepOnlyRollUp(ctx context.Context, t *table, p *stored) error {
+	if err := s.verifyOne(ctx, p.hourlyFile(), 0); err != nil {
+		return err
+	}
+	rest, err := s.newPart(t, p.position)
+	if err != nil {
+		return err
+	}
+	rest.rows, rest.hourlyBytes = p.rows, p.hourlyBytes
+	rest.first, rest.last = p.first, p.last
+	if err := linkOrCopy(s.path(p.hourlyPath()), s.path(rest.hourlyPath())); err != nil {
+		s.discard([]*stored{rest})
+		return err
+	}
+	return s.replace(ctx, t, []*stored{rest}, []*stored{p}, nil)
 }
 
 // find returns the table that SQL or writers call name.

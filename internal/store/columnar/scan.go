@@ -21,6 +21,9 @@ func (s *Store) Scan(ctx context.Context, scope fleet.Scope, scan store.Scan, vi
 	}
 	definition, parts, journal, err := s.holdFor(ctx, scan)
 	defer s.release(parts)
+	if err == nil {
+		err = s.verify(ctx, filesOf(parts, (*stored).rawFile))
+	}
 	if err != nil {
 		return err
 	}

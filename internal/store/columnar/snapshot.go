@@ -4,30 +4,40 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gputally/gputally/internal/sqlitefile"
-	"github.com/gputally/gputally/internal/store/columnar/part"
+	"github.com/gputally/gputally/internal/store"
 )
 
 // Snapshot makes a new folder hold the store in dir as it is at one instant, whether or not a
 // server has it open. Files of rows never change, so they are linked where that can be done.
+// It fails if any is damaged.
 func Snapshot(ctx context.Context, dir, into string) (err error) {
 	const tries = 10
 	for range tries {
 		if err = os.RemoveAll(into); err == nil {
 			err = snapshotOnce(ctx, dir, into)
 		}
-		if !errors.Is(err, fs.ErrNotExist) { // or else a merge may have replaced the file
+		if !errors.As(err, new(missingFile)) {
 			break
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return Check(ctx, into)
 }
+
+// missingFile is damage only if it goes on: a merge may have just replaced the file.
+type missingFile struct{ store.Damage }
+
+func (m missingFile) Unwrap() error { return m.Damage }
 
 func snapshotOnce(ctx context.Context, dir, into string) error {
 	// Linking comes first too, so that only a file which comes and goes in between is missed.
@@ -40,9 +50,12 @@ func snapshotOnce(ctx context.Context, dir, into string) error {
 		return err
 	}
 	listed, err := listedFiles(ctx, into)
-	for name := range listed {
+	for name, f := range listed {
 		if !linked[name] && err == nil {
 			err = linkOrCopy(filepath.Join(dir, name), filepath.Join(into, name))
+			if errors.Is(err, fs.ErrNotExist) {
+				err = missingFile{f.damage(f.tableName, err)}
+			}
 		}
 	}
 	for name, isLinked := range linked {
@@ -66,7 +79,7 @@ func linkOrCopy(from, to string) error {
 		return err
 	}
 	defer original.Close()
-	copied, err := os.Create(to)
+	copied, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
@@ -74,35 +87,51 @@ func linkOrCopy(from, to string) error {
 	return errors.Join(err, copied.Close())
 }
 
-// listedFiles returns the size that the catalog gives each.
-func listedFiles(ctx context.Context, dir string) (map[string]int64, error) {
-	sizes := map[string]int64{}
-	return sizes, sqlitefile.Read(filepath.Join(dir, catalogFile), func(db *sqlitefile.DB) error {
+// listedFiles returns those that a catalog has, by name, each with the name of its table.
+func listedFiles(ctx context.Context, dir string) (map[string]listedFile, error) {
+	listed := map[string]listedFile{}
+	err := sqlitefile.Read(filepath.Join(dir, catalogFile), func(db *sqlitefile.DB) error {
+		// A backup may have a catalog of the first format, which is read as it is.
+		var format int
+		if err := db.Reader.QueryRowContext(ctx, "PRAGMA user_version").Scan(&format); err != nil {
+			return err
+		}
+		checksums := "raw_checksum, hourly_checksum"
+		if format == 1 {
+			checksums = "0, 0"
+		}
 		return db.Each(ctx, func(rows *sql.Rows) error {
-			var p stored
-			err := rows.Scan(&p.id, &p.table, &p.rawBytes, &p.hourlyBytes)
-			for name, size := range map[string]int64{p.rawPath(): p.rawBytes, p.hourlyPath(): p.hourlyBytes} {
-				if size > 0 {
-					sizes[name] = size
-				}
+			p := new(stored)
+			var table string
+			err := rows.Scan(&p.id, &p.table, &table, &p.first, &p.last, &p.rawBytes, &p.hourlyBytes, &p.rawIntegrity.checksum, &p.hourlyIntegrity.checksum)
+			for _, f := range p.files() {
+				listed[f.name()] = listedFile{f, table}
 			}
 			return err
-		}, `SELECT id, table_id, raw_bytes, hourly_bytes FROM parts`)
+		}, `SELECT parts.id, table_id, definition ->> 'name', first_time, last_time, raw_bytes, hourly_bytes, `+checksums+`
+			FROM parts LEFT JOIN tables ON tables.id = table_id`)
 	})
+	return listed, err
 }
 
-// Check reads all of a store that no server has open, and names each file that is damaged.
+type listedFile struct {
+	file
+	tableName string
+}
+
+// Check reads all of a store that no server has open. Its error has a store.Damage for each file that is damaged.
 func Check(ctx context.Context, dir string) error {
 	if err := sqlitefile.Check(ctx, filepath.Join(dir, catalogFile)); err != nil {
 		return err
 	}
 	listed, err := listedFiles(ctx, dir)
-	for name, size := range listed {
-		path := filepath.Join(dir, name)
-		if errFile := part.Check(path, size); ctx.Err() != nil {
+	for _, name := range slices.Sorted(maps.Keys(listed)) {
+		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if errFile != nil {
-			err = errors.Join(err, fmt.Errorf("%s is damaged: %w", path, errFile))
+		}
+		f := listed[name]
+		if _, cause := checkFile(filepath.Join(dir, name), f.size(), f.integrity().checksum); cause != nil {
+			err = errors.Join(err, f.damage(f.tableName, cause))
 		}
 	}
 	return err

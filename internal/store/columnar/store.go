@@ -86,6 +86,7 @@ func Open(ctx context.Context, dir string, options store.SampleOptions) (*Store,
 	if !s.AtRest {
 		s.running.Go(func() { s.repeat(ctx, "moving samples to files", s.flushWanted, s.flushDue) })
 		s.running.Go(func() { s.repeat(ctx, "compacting samples", nil, s.compactDue) })
+		s.running.Go(func() { s.scrubLoop(ctx) })
 	}
 	return s, nil
 }
@@ -155,7 +156,7 @@ func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, er
 // Usage implements store.Samples.
 func (s *Store) Usage() store.Usage {
 	usage := store.Usage{WaitingWrites: len(s.commits), RunningQueries: s.queries.Running(), JournalBytes: s.journalBytes()}
-	usage.FreeBytes, _ = diskSpace(s.dir)
+	usage.FreeBytes, _ = sqlitefile.DiskSpace(s.dir)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	usage.Tables, usage.Series = s.schema.Len(), s.schema.Series()
@@ -163,6 +164,7 @@ func (s *Store) Usage() store.Usage {
 		usage.JournalRows += rowsIn(t.records)
 		for _, p := range t.parts {
 			usage.Files += len(p.files())
+			usage.Damaged = append(usage.Damaged, p.damages()...)
 			usage.RawBytes, usage.HourlyBytes = usage.RawBytes+p.rawBytes, usage.HourlyBytes+p.hourlyBytes
 		}
 	}

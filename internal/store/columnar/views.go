@@ -39,9 +39,11 @@ func scan(paths []string, shape *part.Shape, timeType string) string {
 	return "read_parquet([" + strings.Join(list, ", ") + "], hive_partitioning = false, schema = map{" + strings.Join(schema, ", ") + "})"
 }
 
-func pathsOf(parts []*stored, path func(*stored) string) (paths []string) {
-	for _, p := range parts {
-		paths = append(paths, path(p))
+// paths returns those of the raw files of parts, or of their roll-ups, and notes that the view reads them.
+func (s *snapshot) paths(parts []*stored, which func(*stored) file) (paths []string) {
+	for _, f := range filesOf(parts, which) {
+		paths = append(paths, f.name())
+		s.read = append(s.read, f)
 	}
 	return paths
 }
@@ -157,7 +159,7 @@ func (s *snapshot) view(plan sandbox.Plan, hourly, ours bool) *sandbox.View {
 // does, so it is kept to the rows whose key another part may have.
 func (s projection) merged(parts []*stored, timeType string) string {
 	shape, o, time := part.ShapeOf(s.raw), overlapOf(parts, 1), identifier(s.TimeColumn)
-	alone := scan(pathsOf(o.alone, (*stored).rawPath), shape, timeType)
+	alone := scan(s.paths(o.alone, (*stored).rawFile), shape, timeType)
 	if len(o.shared) == 0 {
 		return alone
 	}
@@ -172,7 +174,7 @@ func (s projection) merged(parts []*stored, timeType string) string {
 	}
 	keys := strings.Join(append(key, time), ", ")
 	from := func(parts []*stored) string {
-		return " FROM " + scan(pathsOf(parts, (*stored).rawPath), shape, nanos) + " AS scanned WHERE "
+		return " FROM " + scan(s.paths(parts, (*stored).rawFile), shape, nanos) + " AS scanned WHERE "
 	}
 	selectShared := func(columns []string) string {
 		return "SELECT " + strings.Join(append(columns, time+"::"+timeType), ", ") + from(o.shared)

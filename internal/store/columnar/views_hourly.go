@@ -25,14 +25,14 @@ func (s projection) hourlySQL() string {
 	// the earlier. Those that still have raw rows are the latest.
 	const age, latest = `"_age"`, "1e18::BIGINT"
 	pieces := []string{fmt.Sprintf("SELECT *, %s AS %s FROM %s WHERE NOT %s",
-		latest, age, scan(pathsOf(those(raw, (*stored).isSettled), (*stored).hourlyPath), shape, micros), open.condition(time))}
+		latest, age, scan(s.paths(those(raw, (*stored).isSettled), (*stored).hourlyFile), shape, micros), open.condition(time))}
 	if len(open) > 0 {
 		pieces = append(pieces, fmt.Sprintf("SELECT %s, date_trunc('hour', %s::TIMESTAMP), %s FROM %s WHERE %s GROUP BY ALL",
 			s.fromRaw(), time, latest, s.merged(those(raw, open.overlaps), nanos), open.condition(time)))
 	}
 	expired := those(s.parts, func(p *stored) bool { return !p.hasRaw() })
 	if len(expired) > 0 {
-		pieces = append(pieces, "SELECT *, file_index::BIGINT FROM "+scan(pathsOf(expired, (*stored).hourlyPath), shape, micros))
+		pieces = append(pieces, "SELECT *, file_index::BIGINT FROM "+scan(s.paths(expired, (*stored).hourlyFile), shape, micros))
 	}
 	hours := "(" + strings.Join(pieces, " UNION ALL ") + ")"
 

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"iter"
 
@@ -16,13 +17,15 @@ import (
 const appendBatch = 5000
 
 // Append implements store.Books.
-func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *store.Note) (store.Appended, error) {
-	var a appender
+func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], from store.Source, note *store.Note) (store.Appended, error) {
+	a := appender{source: from}
 	err := b.write(ctx, logLock, func(ctx context.Context, tx pgx.Tx) error {
-		err := tx.QueryRow(ctx, `SELECT (SELECT coalesce(max(version), 0) FROM versions), (SELECT coalesce(max(position), 0) FROM events)`).Scan(&a.version, &a.position)
+		err := tx.QueryRow(ctx, `SELECT (SELECT coalesce(max(version), 0) FROM versions), (SELECT coalesce(max(position), 0) FROM events),
+			(SELECT coalesce(max(source), 0) + 1 FROM sources)`).Scan(&a.version, &a.position, &a.source.Number)
 		if err != nil {
 			return err
 		}
+		before := a.position
 		for event := range events {
 			sighting, err := stored.SightingOf(event)
 			if a.ids, a.waiting = append(a.ids, event.ID), append(a.waiting, sighting); err == nil && len(a.waiting) == appendBatch {
@@ -35,6 +38,12 @@ func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *
 		if err := a.flush(ctx, tx); err != nil {
 			return err
 		}
+		if a.position > before {
+			row := []any{a.source.Number, bytea(from.Sender), int64(from.Received), bytea(from.File)}
+			if err := insert(ctx, tx, stored.Sources, [][]any{row}); err != nil {
+				return err
+			}
+		}
 		return saveNote(ctx, tx, note)
 	})
 	if err != nil {
@@ -45,12 +54,23 @@ func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *
 
 type appender struct {
 	store.Appended
+	source            store.Source
 	version, position int64 // the last ones
 	ids               []string
 	waiting           []stored.Sighting
 }
 
+// latestSighting passes over those that are dated in the future, which must not keep a true one out.
 type latestSighting struct{ version, observed int64 }
+
+// horizon is the latest time that a true sighting can have.
+func (a *appender) horizon() fleet.Time {
+	latest := fleet.Horizon(a.source.Received)
+	for i := range a.waiting {
+		latest = max(latest, a.waiting[i].Observed)
+	}
+	return latest
+}
 
 func (a *appender) known(ctx context.Context, tx pgx.Tx) (map[[16]byte]latestSighting, error) {
 	digests := make([][]byte, len(a.waiting))
@@ -58,8 +78,9 @@ func (a *appender) known(ctx context.Context, tx pgx.Tx) (map[[16]byte]latestSig
 		digests[i] = a.waiting[i].Digest[:]
 	}
 	// The lateral join holds the plan to the index, however small the table was when it was made.
-	rows, _ := tx.Query(ctx, `SELECT asked, version, (SELECT max(observed) FROM events e WHERE e.version = v.version)
-		FROM unnest($1::bytea[]) asked, LATERAL (SELECT version FROM versions WHERE digest = asked LIMIT 1) v`, pgx.QueryExecModeDescribeExec, digests)
+	rows, _ := tx.Query(ctx, `SELECT asked, version, (SELECT coalesce(max(observed), $2) FROM events e WHERE e.version = v.version AND observed <= $3)
+		FROM unnest($1::bytea[]) asked, LATERAL (SELECT version FROM versions WHERE digest = asked LIMIT 1) v`,
+		pgx.QueryExecModeDescribeExec, digests, int64(fleet.NoTime), int64(a.horizon()))
 	known := map[[16]byte]latestSighting{}
 	var digest []byte
 	var last latestSighting
@@ -91,7 +112,7 @@ func (a *appender) flush(ctx context.Context, tx pgx.Tx) error {
 		}
 		if !isKnown || int64(s.Observed) > last.observed {
 			a.position, known[s.Digest] = a.position+1, latestSighting{last.version, int64(s.Observed)}
-			events = append(events, []any{a.position, last.version, int64(s.Observed)})
+			events = append(events, []any{a.position, last.version, int64(s.Observed), a.source.Number})
 		}
 	}
 	a.ids, a.waiting = a.ids[:0], a.waiting[:0]
@@ -126,7 +147,8 @@ func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visi
 			}
 			count, after = count+1, entry.Position
 			return visit(entry)
-		}, `SELECT position, e.version, observed, body FROM events e,
+		}, `SELECT position, e.version, observed, body, e.source, sender, received, file
+			FROM events e LEFT JOIN LATERAL (SELECT sender, received, file FROM sources s WHERE s.source = e.source LIMIT 1) s ON true,
 			LATERAL (SELECT body FROM versions v WHERE v.version = e.version AND ($2 OR account = ANY ($3)) LIMIT 1) v
 			WHERE position > $1 ORDER BY position LIMIT $4`, after, scope.All(), accounts, eventsPage)
 		if err != nil {
@@ -134,6 +156,21 @@ func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visi
 		}
 	}
 	return nil
+}
+
+// Versions implements store.Books.
+func (b *Books) Versions(ctx context.Context, ids []string) (events []fleet.Event, _ error) {
+	digests := make([][]byte, len(ids))
+	for i, id := range ids {
+		sum := sha256.Sum256([]byte(id))
+		digests[i] = sum[:]
+	}
+	err := b.each(ctx, func(rows pgx.Rows) error {
+		event, err := stored.ScanVersion(rows)
+		events = append(events, event)
+		return err
+	}, `SELECT body FROM versions WHERE sha256(id) = ANY ($1)`, pgx.QueryExecModeDescribeExec, digests)
+	return events, err
 }
 
 func saveNote(ctx context.Context, tx pgx.Tx, note *store.Note) error {

@@ -105,7 +105,7 @@ func testFence(t *testing.T, server *pgtest.Server, database string) {
 		_ = yield(jobs(0, 1)[0])
 		depose()
 		second = lead(t, d)
-	}, nil)
+	}, store.Source{}, nil)
 	if err == nil || count(t, second) != 0 {
 		t.Errorf("a write that was open when its term ended gave %v, and left %d events", err, count(t, second))
 	}
@@ -167,7 +167,7 @@ func testCopy(t *testing.T, server *pgtest.Server, database string) {
 	check(t, err)
 	defer source.Close()
 	const all = 5000
-	_, err = source.Append(ctx, slices.Values(jobs(0, all)), &store.Note{File: "a", Warnings: []string{"b"}})
+	_, err = source.Append(ctx, slices.Values(jobs(0, all)), store.Source{Sender: "token a"}, &store.Note{File: "a", Warnings: []string{"b"}})
 	check(t, errors.Join(err, source.SetState(ctx, "b", []byte("old")), source.MarkDirty(ctx, []activity.NodeHour{{}})))
 
 	target, err := d.Receive(ctx)
@@ -201,7 +201,7 @@ func testCopy(t *testing.T, server *pgtest.Server, database string) {
 
 	books := lead(t, d)
 	bodies, errStates := books.States(ctx, "")
-	appended, err := books.Append(ctx, slices.Values(jobs(all-1, all+1)), nil)
+	appended, err := books.Append(ctx, slices.Values(jobs(all-1, all+1)), store.Source{}, nil)
 	if check(t, errors.Join(err, errStates)); fmt.Sprintf("%q", bodies) != `["" "new"]` || appended != (store.Appended{Added: 1, Known: 1}) || count(t, books) != all+1 {
 		t.Errorf("%q, %+v", bodies, appended)
 	}

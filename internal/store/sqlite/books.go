@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"iter"
 
 	"github.com/gofrs/flock"
 
@@ -19,87 +18,6 @@ import (
 type Books struct {
 	db   *sqlitefile.DB
 	lock *flock.Flock
-}
-
-// Append implements store.Books.
-func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], note *store.Note) (store.Appended, error) {
-	var appended store.Appended
-	err := b.db.Update(ctx, func(tx *sql.Tx) error {
-		a, err := newAppender(ctx, tx)
-		if err != nil {
-			return err
-		}
-		// The transaction ends when ctx does. Giving each statement ctx as well
-		// would start a goroutine for each.
-		quiet := context.WithoutCancel(ctx)
-		for event := range events {
-			if err := a.add(quiet, event, &appended); err != nil {
-				return err
-			}
-		}
-		return saveNote(ctx, tx, note)
-	})
-	if err != nil {
-		return store.Appended{}, err
-	}
-	return appended, nil
-}
-
-// appender's statements are closed with their transaction.
-type appender struct{ addVersion, addEvent, addSighting *sql.Stmt }
-
-func newAppender(ctx context.Context, tx *sql.Tx) (a appender, err error) {
-	prepare := func(query string) *sql.Stmt {
-		statement, failure := tx.PrepareContext(ctx, query)
-		err = errors.Join(err, failure)
-		return statement
-	}
-	a.addVersion = prepare(`INSERT INTO versions (id, digest, account, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`)
-	a.addSighting = prepare(`INSERT INTO events (version, observed) SELECT version, ?3 FROM versions v WHERE id = ?1 AND digest = ?2
-		AND NOT EXISTS (SELECT 1 FROM events e WHERE e.version = v.version AND observed >= ?3)`)
-	a.addEvent = prepare(`INSERT INTO events (version, observed) VALUES (?, ?)`)
-	return a, err
-}
-
-func (a appender) add(ctx context.Context, event fleet.Event, count *store.Appended) error {
-	s, err := stored.SightingOf(event)
-	if err != nil {
-		return err
-	}
-	digest, observed := s.Digest[:], s.Observed
-	result, err := a.addVersion.ExecContext(ctx, event.ID, digest, s.Account, string(s.Body))
-	if err != nil {
-		return err
-	}
-	version, errVersion := result.LastInsertId()
-	added, errAdded := result.RowsAffected()
-	if err := errors.Join(errVersion, errAdded); err != nil {
-		return err
-	}
-	if added == 0 {
-		count.Known++
-		_, err = a.addSighting.ExecContext(ctx, event.ID, digest, int64(observed))
-		return err
-	}
-	count.Added++
-	_, err = a.addEvent.ExecContext(ctx, version, int64(observed))
-	return err
-}
-
-// Events implements store.Books.
-func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visit func(store.Entry) error) error {
-	accounts, err := json.Marshal(append([]string{}, scope.List()...))
-	if err != nil {
-		return err
-	}
-	return b.db.Each(ctx, func(rows *sql.Rows) error {
-		entry, err := stored.ScanEntry(rows)
-		if err != nil {
-			return err
-		}
-		return visit(entry)
-	}, `SELECT position, version, observed, body FROM events CROSS JOIN versions USING (version)
-		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?))) ORDER BY position`, after, scope.All(), string(accounts))
 }
 
 func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {

@@ -31,6 +31,10 @@ const (
 	FormatFile = "FORMAT"
 	LockFile   = "LOCK"
 	BooksFile  = "books.db"
+	// RestoringFile is there from the start of a restore until all is in place.
+	RestoringFile = "RESTORING"
+	// StagingDir is where a restore unpacks.
+	StagingDir = "restore.tmp"
 )
 
 // Open opens the books in dir, creating or upgrading them as needed. It leaves
@@ -49,6 +53,9 @@ func Open(ctx context.Context, dir string) (*Books, error) {
 
 // Exists fails for a directory that has no books.
 func Exists(dir string) error {
+	if IsHalfRestored(dir) {
+		return fmt.Errorf("data directory %s has no books: a restore into it did not finish", dir)
+	}
 	if _, err := os.Stat(filepath.Join(dir, BooksFile)); err != nil {
 		return fmt.Errorf("data directory %s has no books: %w", dir, err)
 	}
@@ -99,17 +106,40 @@ func Reserve(dir string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	lock, err := lockDirectory(dir, len(migrations))
+	lock, err := lockUsable(dir, len(migrations))
 	if err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", dir, err)
 	}
 	return lock, nil
 }
 
-func lockDirectory(dir string, newest int) (*flock.Flock, error) {
+// lockUsable locks a directory, unless its format is too new or a restore of it was cut short.
+func lockUsable(dir string, newest int) (*flock.Flock, error) {
 	if _, err := readFormat(dir, newest); err != nil {
 		return nil, err
 	}
+	lock, err := Lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	if IsHalfRestored(dir) {
+		err := errors.New("a restore into it did not finish; run `gputally restore` again, or empty the directory to start with no books")
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return lock, nil
+}
+
+// IsHalfRestored reports whether a restore into dir has begun and has not finished.
+func IsHalfRestored(dir string) bool {
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	}
+	return has(RestoringFile) || has(StagingDir) && !has(BooksFile)
+}
+
+// Lock makes a directory if it is not there, and keeps other servers out of it.
+func Lock(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -124,7 +154,7 @@ func lockDirectory(dir string, newest int) (*flock.Flock, error) {
 
 func open(ctx context.Context, dir string, migrations []string) (_ *Books, err error) {
 	b := new(Books)
-	if b.lock, err = lockDirectory(dir, len(migrations)); err != nil {
+	if b.lock, err = lockUsable(dir, len(migrations)); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -174,7 +204,7 @@ func readFormat(dir string, newest int) (int, error) {
 }
 
 func writeFormat(dir string, format int) error {
-	draft, err := os.Create(filepath.Join(dir, FormatFile+".new"))
+	draft, err := os.OpenFile(filepath.Join(dir, FormatFile+".new"), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}

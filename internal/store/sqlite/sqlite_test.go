@@ -110,7 +110,7 @@ func TestFormat1StillOpens(t *testing.T) {
 	defer books.Close()
 	var records fleet.Records
 	must(books.Events(t.Context(), fleet.AllAccounts(), 0, func(entry store.Entry) error { return records.Add(entry.Event, new(fleet.Interner)) }))
-	again, errAppend := books.Append(t.Context(), records.Events, nil)
+	again, errAppend := books.Append(t.Context(), records.Events, store.Source{}, nil)
 	notes, errNotes := books.Notes(t.Context(), fleet.AllAccounts())
 	prices, errPrices := books.Prices(t.Context())
 	must(errors.Join(errAppend, errNotes, errPrices))

@@ -5,6 +5,7 @@ package stored
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -45,19 +46,32 @@ func SightingOf(event fleet.Event) (s Sighting, err error) {
 // Rows is the row that an engine's answer is at.
 type Rows interface{ Scan(into ...any) error }
 
-// ScanEntry reads a position, a version, the time observed and a body.
+// ScanEntry reads a position, a version, the time observed and a body, and then the number,
+// sender, time and file of the source, which are null if there is none.
 func ScanEntry(row Rows) (entry store.Entry, _ error) {
 	var observed int64
-	var body []byte
-	if err := row.Scan(&entry.Position, &entry.Version, &observed, &body); err != nil {
+	var source, received sql.NullInt64
+	var body, sender, file []byte
+	if err := row.Scan(&entry.Position, &entry.Version, &observed, &body, &source, &sender, &received, &file); err != nil {
 		return entry, err
-	} else if err := json.Unmarshal(body, &entry.Event); err != nil {
+	}
+	if err := json.Unmarshal(body, &entry.Event); err != nil {
 		return entry, fmt.Errorf("event at position %d: %w", entry.Position, err)
 	}
 	if t := fleet.Time(observed); t.Known() {
 		entry.Event.Observed = t.Format(time.UTC)
 	}
+	entry.Source = store.Source{Number: source.Int64, Sender: string(sender), Received: fleet.Time(received.Int64), File: string(file)}
 	return entry, nil
+}
+
+// ScanVersion reads a body.
+func ScanVersion(row Rows) (event fleet.Event, _ error) {
+	var body []byte
+	if err := row.Scan(&body); err != nil {
+		return event, err
+	}
+	return event, json.Unmarshal(body, &event)
 }
 
 // ScanNote reads a file, the two ends of what it covers, and its warnings.
@@ -117,12 +131,13 @@ type Table struct {
 // The tables of the log.
 var (
 	Versions = Table{"versions", []string{"version", "id", "digest", "account", "body"}, "version"}
-	Events   = Table{"events", []string{"position", "version", "observed"}, "position"}
+	Events   = Table{"events", []string{"position", "version", "observed", "source"}, "position"}
+	Sources  = Table{"sources", []string{"source", "sender", "received", "file"}, "source"}
 )
 
 // Tables is all of them.
 var Tables = []Table{
-	Versions, Events,
+	Versions, Events, Sources,
 	{"notes", []string{"file", "covers_from", "covers_to", "warnings"}, "file, covers_from, covers_to"},
 	{"price_books", []string{"position", "text"}, "position"},
 	{"states", []string{"name", "body"}, "name"},

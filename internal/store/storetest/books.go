@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -26,7 +27,7 @@ func Books(t *testing.T, open Opener) {
 	for name, test := range map[string]func(*testing.T, store.Books){
 		"replay": testReplay, "scope": testScope, "all or nothing": testAtomic,
 		"concurrent writers": testConcurrent, "notes": testNotes, "activity": testActivity, "states": testStates, "filings": testFilings,
-		"odd names": testOddNames, "long log": testLongLog,
+		"odd names": testOddNames, "long log": testLongLog, "sources": testSources, "future sightings": testFutureSighting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			books := open(t, t.TempDir())
@@ -92,7 +93,9 @@ func testLongLog(t *testing.T, books store.Books) {
 	want(t, add(t, books, events...), store.Appended{Added: jobs, Known: 2 * jobs})
 	log, _ := entries(t, books, fleet.AllAccounts(), 0)
 	want(t, len(log), 2*jobs)
-	want(t, log[2*jobs-1], store.Entry{Position: 2 * jobs, Version: jobs, Event: events[3*jobs-1]})
+	source := sender
+	source.Number = 1
+	want(t, log[2*jobs-1], store.Entry{Position: 2 * jobs, Version: jobs, Event: events[3*jobs-1], Source: source})
 }
 
 func check(t *testing.T, err error) {
@@ -118,9 +121,12 @@ func job(id, account string, observedDay int) fleet.Event {
 
 var node = fleet.Event{Kind: fleet.KindNode, ID: "n1", Node: &fleet.NodeEvent{}}
 
+// sender delivers its events after the last day on which they were observed.
+var sender = store.Source{Sender: "token a", Received: fleet.At(time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC))}
+
 func add(t *testing.T, books store.Books, events ...fleet.Event) store.Appended {
 	t.Helper()
-	appended, err := books.Append(t.Context(), slices.Values(events), nil)
+	appended, err := books.Append(t.Context(), slices.Values(events), sender, nil)
 	check(t, err)
 	return appended
 }
@@ -144,6 +150,36 @@ func testReplay(t *testing.T, books store.Books) {
 	want(t, rest, events[2:])
 }
 
+func testSources(t *testing.T, books store.Books) {
+	add(t, books, job("1", "a", 1))
+	add(t, books, job("1", "a", 1)) // nothing is new, so it is no source
+	importer := store.Source{Sender: "user '; --", Received: sender.Received + 1, File: "jobs.txt"}
+	_, err := books.Append(t.Context(), slices.Values([]fleet.Event{job("1", "b", 2), job("2", "b", 2)}), importer, nil)
+	check(t, err)
+
+	log, _ := entries(t, books, fleet.AllAccounts(), 0)
+	first := sender
+	first.Number, importer.Number = 1, 2
+	want(t, []store.Source{log[0].Source, log[1].Source, log[2].Source}, []store.Source{first, importer, importer})
+
+	versions, err := books.Versions(t.Context(), []string{"1", "unknown"})
+	check(t, err)
+	var accounts []string
+	for _, version := range versions {
+		accounts = append(accounts, version.Job.Account)
+	}
+	want(t, slices.Sorted(slices.Values(accounts)), []string{"a", "b"})
+}
+
+func testFutureSighting(t *testing.T, books store.Books) {
+	future := job("1", "a", 1)
+	future.Observed = "2199-01-01T00:00:00Z"
+	add(t, books, future)
+	add(t, books, job("1", "a", 2))
+	_, events := entries(t, books, fleet.AllAccounts(), 0)
+	want(t, events, []fleet.Event{future, job("1", "a", 2)})
+}
+
 func testScope(t *testing.T, books store.Books) {
 	add(t, books, job("1", "Vision", 1), job("2", "nlp", 1), job("3", "", 1), node)
 	_, seen := entries(t, books, fleet.Accounts("VISION", "x' OR 1=1"), 0)
@@ -160,7 +196,7 @@ func testAtomic(t *testing.T, books store.Books) {
 			cancel()
 			yield(job("2", "a", 1))
 		}
-	}, nil)
+	}, sender, nil)
 	want(t, err != nil, true)
 	want(t, add(t, books, job("1", "a", 1)), store.Appended{Added: 1})
 }
@@ -170,7 +206,7 @@ func testConcurrent(t *testing.T, books store.Books) {
 	for range 4 {
 		writers.Go(func() {
 			for id := range 20 {
-				if _, err := books.Append(t.Context(), slices.Values([]fleet.Event{job(fmt.Sprint(id), "a", 1)}), nil); err != nil {
+				if _, err := books.Append(t.Context(), slices.Values([]fleet.Event{job(fmt.Sprint(id), "a", 1)}), sender, nil); err != nil {
 					t.Error(err)
 				}
 			}
@@ -188,7 +224,7 @@ func testNotes(t *testing.T, books store.Books) {
 		{File: "jobs.txt", Covers: fleet.Span{From: 10, To: 25}},
 	}
 	for i := range notes {
-		_, err := books.Append(t.Context(), fleet.Records{}.Events, &notes[i])
+		_, err := books.Append(t.Context(), fleet.Records{}.Events, sender, &notes[i])
 		check(t, err)
 	}
 	kept, err := books.Notes(t.Context(), fleet.AllAccounts())

@@ -27,7 +27,7 @@ func Samples(t *testing.T, open OpenSamples) {
 		"standard tables": standardTables, "merge": lastValueWins, "types": typesWidenOrAreRefused, "names": namesStayApart,
 		"limits": limitsRefuseByName, "retention": rollUpsOutliveRows, "backfill": backfillCountsOnce, "drop": dropFreesTheName,
 		"logs": logSearch, "follow": logsAreFollowed, "nodes": recentNodes, "concurrent": concurrentWrites, "scope": scopeIsNeeded,
-		"scan": testScan, "until": untilHidesTheFuture, "read-only": sqlOnlyReads, "counters": countersIncrease, "records": recordsJoinSamples,
+		"crowding": ownTablesAreNotCrowdedOut, "scan": testScan, "until": untilHidesTheFuture, "read-only": sqlOnlyReads, "counters": countersIncrease, "records": recordsJoinSamples,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -125,6 +125,23 @@ func namesStayApart(s *SampleStore) {
 	s.Put(`inner,series=a,v0=b,_c0=c time=1,line=2,seq=3,written=4,back\\slash=5`)
 	s.WantAlways(`SELECT series, v0, _c0, "time", line, seq, written FROM "inner"`, `[["a","b","c",1,2,3,4]]`)
 	s.wantRejection(strings.Repeat("n", 257)+" v=1", "1 to 256 bytes")
+}
+
+func ownTablesAreNotCrowdedOut(s *SampleStore) {
+	for i := range 40 {
+		s.Put(fmt.Sprintf("t0,k=old%d v=1 %d", i, Noon-86400))
+	}
+	for i := range 40 { // the backfill has taken nothing from the present
+		s.Put(fmt.Sprintf("t%d,k=%d v=1", i%6, i))
+	}
+	s.wantRejection("t0,k=new v=1", "the limit of 40 sets of tags")
+	s.Put(
+		"gpu_readings,node=n1,uuid=new utilization_percent=1",
+		"DCGM_FI_DEV_GPU_UTIL,UUID=new value=1",
+		"training_steps,run=new step=1i",
+		`tf_system_log,pod=new message="m"`,
+		"tf_node_metrics,node=new allocated_tflops=1",
+	)
 }
 
 func limitsRefuseByName(s *SampleStore) {

@@ -25,7 +25,9 @@ func check(serialized string) (Plan, error) {
 		Message    string `json:"error_message"`
 		Statements []any
 	}
-	switch err := json.Unmarshal([]byte(nonNumbers.Replace(serialized)), &parsed); {
+	in := json.NewDecoder(strings.NewReader(nonNumbers.Replace(serialized)))
+	in.UseNumber() // a bound is written out again, and a float would round it
+	switch err := in.Decode(&parsed); {
 	case err != nil:
 		return Plan{}, store.QueryError("the query is nested too deeply")
 	case parsed.Error && parsed.Type == "parser":
@@ -100,7 +102,11 @@ func (p *Plan) inspect(node map[string]any) error {
 				return store.QueryError("SHOW lists only TABLES")
 			}
 		}
+	case "select_node":
+		noteBounds(node)
 	case "base_table":
+		found, _ := node[boundsKey].(bounds)
+		p.Uses = append(p.Uses, Use{text(node, "table_name"), found})
 		return p.addTable(text(node, "catalog_name"), text(node, "schema_name"), text(node, "table_name"))
 	}
 	return nil

@@ -69,11 +69,13 @@ func (p *Pool) Run(ctx context.Context, query Query) (*store.Result, error) {
 
 	ctx, cancel := context.WithTimeoutCause(ctx, p.limits.Time, p.limits.OverTime())
 	defer cancel()
-	planned, err := worker.ask(ctx, request{SQL: query.SQL})
-	if err != nil {
-		return nil, err
-	}
-	for plan := planned.Plan; ; plan.AllColumns = true {
+	for allColumns := false; ; allColumns = true {
+		planned, err := worker.ask(ctx, request{SQL: query.SQL})
+		if err != nil {
+			return nil, err
+		}
+		plan := planned.Plan
+		plan.AllColumns = plan.AllColumns || allColumns
 		views, err := query.Views(ctx, plan, worker.Scratch)
 		if err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)

@@ -24,6 +24,8 @@ type Plan struct {
 	// is set. Binding takes longer than a short query runs, so views leave those out.
 	Words      map[string]bool
 	AllColumns bool
+	// Uses has each place where it names a table.
+	Uses []Use
 
 	tableNames, columnNames []string
 }

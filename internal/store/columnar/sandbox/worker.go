@@ -42,6 +42,8 @@ func init() {
 type worker struct {
 	settings
 	db *sql.DB
+	// conn has the transaction of the query that was planned last, until that is run.
+	conn *sql.Conn
 }
 
 func serve() error {
@@ -109,27 +111,56 @@ func (w *worker) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *worker) answer(ctx context.Context, r request) (answer reply, _ error) {
-	conn, err := w.db.Conn(ctx)
-	if err != nil {
-		return answer, err
+func (w *worker) answer(ctx context.Context, r request) (reply, error) {
+	if r.Run {
+		defer w.endQuery()
+		return w.run(ctx, r)
 	}
-	defer conn.Close()
-	if !r.Run {
-		var serialized string
-		if err := conn.QueryRowContext(ctx, "SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", r.SQL).Scan(&serialized); err != nil {
-			return answer, err
-		}
-		answer.Plan, err = check(serialized)
-		return answer, err
+	plan, err := w.plan(ctx, r.SQL)
+	return reply{Plan: plan}, err
+}
+
+func (w *worker) beginQuery(ctx context.Context) (err error) {
+	w.endQuery()
+	if w.conn, err = w.db.Conn(ctx); err != nil {
+		return err
 	}
+	_, err = w.conn.ExecContext(ctx, "BEGIN TRANSACTION READ ONLY")
+	return err
+}
+
+func (w *worker) endQuery() {
+	if w.conn != nil {
+		_ = w.conn.Close() // it has changed nothing
+		w.conn = nil
+	}
+}
+
+func (w *worker) plan(ctx context.Context, query string) (Plan, error) {
+	if err := w.beginQuery(ctx); err != nil {
+		return Plan{}, err
+	}
+	var serialized string
+	if err := w.conn.QueryRowContext(ctx, "SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", query).Scan(&serialized); err != nil {
+		return Plan{}, err
+	}
+	plan, err := check(serialized)
+	if err != nil || evaluateBounds(ctx, w.conn, &plan) == nil {
+		return plan, err
+	}
+	// The query itself says what is wrong with a bound, if anything is. The error has ended the transaction.
+	for i := range plan.Uses {
+		plan.Uses[i].Bounds = nil
+	}
+	return plan, w.beginQuery(ctx)
+}
+
+func (w *worker) run(ctx context.Context, r request) (answer reply, err error) {
+	conn := w.conn
 	for _, view := range r.Views {
 		if _, err := conn.ExecContext(ctx, "CREATE TEMP VIEW "+Identifier(view.Name)+" AS "+view.SQL); err != nil {
 			return answer, err
 		}
-	}
-	if _, err := conn.ExecContext(ctx, "BEGIN TRANSACTION READ ONLY"); err != nil {
-		return answer, err
 	}
 	if answer.Result.Columns, answer.Result.Types, err = describe(conn, r.SQL); err != nil {
 		return answer, err

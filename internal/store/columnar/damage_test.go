@@ -1,0 +1,131 @@
+//go:build cgo
+
+package columnar
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gputally/gputally/internal/damagetest"
+	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/storetest"
+)
+
+const day = 86400
+
+// threeDays has a row a minute, up to the store's noon, in files by day.
+func threeDays(t *testing.T) *storetest.SampleStore {
+	s := newStore(t)
+	var lines []string
+	for ago := 0; ago < 5*day/2; ago += 60 {
+		lines = append(lines, fmt.Sprintf("m,k=%d v=%di %d", ago/60%3, ago, storetest.Noon-ago))
+	}
+	s.Put(lines...)
+	s.Must(s.Compact(t.Context()))
+	return s
+}
+
+func partsOf(s *storetest.SampleStore) []*stored {
+	var parts []*stored
+	for _, t := range engine(s).all() {
+		parts = append(parts, t.parts...)
+	}
+	slices.SortFunc(parts, func(a, b *stored) int { return int((a.first - b.first) / 1e9) })
+	return parts
+}
+
+func try(s *storetest.SampleStore, sql string) (string, error) {
+	result, err := s.Query(s.T.Context(), fleet.AllAccounts(), store.Query{SQL: sql})
+	if err != nil {
+		return "", err
+	}
+	return string(result.Rows), nil
+}
+
+func TestDamageToAFileOfSamplesIsAlwaysAnError(t *testing.T) {
+	s := threeDays(t)
+	const sums = "SELECT sum(v), (SELECT sum(v_sum) FROM m_hourly) FROM m"
+	want := s.Select(sums)
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, f := range partsOf(s)[1].files() {
+		for range 40 {
+			how, mend := damagetest.Damage(t, random, engine(s).path(f.name()))
+			if got, err := try(s, sums); !errors.As(err, new(store.Damage)) {
+				t.Fatalf("%s, %s: %s %v", f.name(), how, got, err)
+			}
+			mend()
+		}
+	}
+	s.Want(sums, want)
+	if damaged := s.Usage().Damaged; len(damaged) > 0 {
+		t.Error("files that were put back still count as damaged:", damaged)
+	}
+}
+
+func TestADamagedFileFailsOnlyTheQueriesThatNeedIt(t *testing.T) {
+	s := threeDays(t)
+	noon := fmt.Sprintf("to_timestamp(%d)", storetest.Noon)
+	unharmed := map[string]string{}
+	for _, sql := range []string{
+		"SELECT sum(v) FROM m WHERE ts > " + noon + " - INTERVAL 1 HOUR",
+		"SELECT count(*) FROM m WHERE ts > now() + INTERVAL '1 hour'",
+		"SELECT count(*) FROM m a JOIN m b USING (ts) WHERE a.ts >= " + noon + " AND b.ts BETWEEN " + noon + " AND " + noon,
+		"WITH old AS (FROM m WHERE k = '1' AND ts < " + noon + " - INTERVAL 40 HOUR) SELECT sum(v) FROM old",
+	} {
+		unharmed[sql] = s.Select(sql)
+	}
+	yesterday := engine(s).path(partsOf(s)[1].rawPath())
+	s.Must(os.Truncate(yesterday, 100))
+	for sql, rows := range unharmed {
+		s.Want(sql, rows)
+	}
+	if _, err := try(s, "SELECT sum(v) FROM m"); err == nil || !strings.Contains(err.Error(), filepath.Base(yesterday)) {
+		t.Fatal(err)
+	}
+}
+
+func TestLeavingFilesOutChangesNoAnswer(t *testing.T) {
+	s := threeDays(t)
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	comparison := func(column string) string {
+		instant := fmt.Sprintf("to_timestamp(%d)", storetest.Noon-random.IntN(6)*day/2+random.IntN(3)-1)
+		instant += pick("", "::TIMESTAMP", "::DATE", "::TIMESTAMP::VARCHAR::TIMESTAMP", " + INTERVAL 12 HOUR")
+		operator := pick(" < ", " <= ", " > ", " >= ", " = ", " <> ")
+		return pick(column+operator+instant, instant+operator+column, "NOT "+column+operator+instant)
+	}
+	for range 60 {
+		from := pick("m a", "m_hourly a", "m a LEFT JOIN m b ON b.v = a.v + 86400", "m b LEFT JOIN m a ON b.v = a.v + 86400", "m a FULL JOIN m b ON b.v = a.v + 86400")
+		condition := comparison("a.ts") + pick(" AND ", " AND ", " OR ") + comparison("a.ts")
+		// Inside coalesce, a condition bounds nothing.
+		want := s.Select("SELECT count(*), min(a.ts), max(a.ts) FROM " + from + " WHERE coalesce(" + condition + ", false)")
+		s.Want("SELECT count(*), min(a.ts), max(a.ts) FROM "+from+" WHERE "+condition, want)
+	}
+}
+
+func TestSettingAsideKeepsWhatItCan(t *testing.T) {
+	s := threeDays(t)
+	parts := partsOf(s)
+	for _, f := range []file{parts[0].rawFile(), parts[0].hourlyFile(), parts[1].rawFile(), parts[2].hourlyFile()} {
+		s.Must(os.Truncate(engine(s).path(f.name()), 100))
+	}
+	done, err := s.SetAside(t.Context())
+	s.Must(err)
+	var lost []string
+	for _, one := range done {
+		lost = append(lost, one.Lost)
+		_, err := os.Stat(engine(s).path(one.KeptAs))
+		s.Must(err)
+	}
+	if slices.Sort(lost); !slices.Equal(lost, []string{store.LostAll, store.LostAll, store.LostNothing, store.LostRawRows}) {
+		t.Error(done)
+	}
+	s.WantAlways("SELECT count(*), (SELECT sum(samples) FROM m_hourly) FROM m", "[[721,2161]]")
+}
