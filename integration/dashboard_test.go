@@ -311,3 +311,40 @@ func TestDashboardEmbedsThePinnedPackagesUnchanged(t *testing.T) {
 		}
 	}
 }
+
+func TestAPageBlanksWhenItsTokenIsRevoked(t *testing.T) {
+	t.Parallel()
+	admin := writeFile(t, t.TempDir(), "admin.token", "first")
+	_, url := serve(t, "--no-agent", "--data", t.TempDir(), "--token-file", admin)
+	asAdmin := func(args ...string) string {
+		return output(t, "", binary, append(args, "--server", url, "--token-file", admin)...)
+	}
+	asAdmin("import", "../examples/jobs.txt")
+	b := openBrowser(t, url)
+	b.eval(`sessionStorage.setItem("gputally-token", %q)`, strings.TrimSpace(asAdmin("token", "create", "finance")))
+	b.do(chromedp.Reload())
+	b.eval("settled()")
+	b.open("page=costs&month=2026-11")
+	b.shows("vision")
+
+	// With its timers stopped the page asks nothing of its own accord, and can only be told.
+	b.eval(`Array.from({length: setInterval(() => {}, 1e6) + 1}, (_, id) => clearInterval(id))`)
+	asAdmin("token", "revoke", "finance")
+	b.await("the page to blank", func() bool { return !strings.Contains(b.text(), "vision") })
+	b.excuse("status of 401")
+}
+
+func TestDashboardTellsRunsOfOneNameApart(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, "--no-agent", "--data", t.TempDir())
+	for cluster, stepMS := range map[string]int{"east": 200, "west": 600} {
+		mustAnswer(t, url+"/api/v1/steps", repeated(20, fmt.Sprintf(`{"run": "train", "cluster": %q, "rank": 0, "step": %%d, "step_ms": %d}`+"\n", cluster, stepMS)))
+	}
+	b := openBrowser(t, url+"/?page=runs&run=train")
+	b.shows("Several runs have that name")
+	b.excuse("status of 409")
+	b.click("tbody a", "account unknown, cluster west")
+	b.shows("Why is train slow or stuck?", "600.0")
+	b.choose(`select[aria-label="Compare with"]`, `{"run":"train","account":"-","cluster":"east"}`)
+	b.shows("takes 3.00x as long")
+}

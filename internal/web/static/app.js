@@ -7,7 +7,7 @@ import { call, messageOf, setToken } from "./lib/api.js";
 import { applyTheme } from "./lib/colours.js";
 import { html } from "./lib/html.js";
 import { connect } from "./lib/live.js";
-import { followLinks, pageName, param, to } from "./lib/route.js";
+import { followLinks, pageName, param, runKeys, to } from "./lib/route.js";
 import { seesAll, session, update, watch } from "./lib/session.js";
 import { pages } from "./pages/index.js";
 import { Brand, Frame, listenForKeys } from "./parts/frame.js";
@@ -36,7 +36,7 @@ function App() {
 }
 
 /** What the page is about. When this changes, nothing that was loaded still applies. */
-const subject = () => JSON.stringify([pageName(), param("tab"), param("node"), param("job"), param("run")]);
+const subject = () => JSON.stringify([pageName(), param("tab"), param("node"), param("job"), param("run") && runKeys.map(param)]);
 
 function Page() {
   const page = pages.find(({ name }) => name === pageName());

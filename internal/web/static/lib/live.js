@@ -1,7 +1,7 @@
 // Tells pages when to ask again. The WebSocket carries only news of changes, so a
 // page that has missed some catches up by asking once.
 
-import { token } from "./api.js";
+import { call, token } from "./api.js";
 import { update } from "./session.js";
 
 /** @typedef {"events" | "samples" | "verdict" | "resync"} News */
@@ -39,6 +39,8 @@ export function connect(failures = 0) {
     socket.onopen = socket.onmessage = socket.onclose = null;
     socket.close();
     update({ connection: "offline" });
+    // The server hangs up on a token that was revoked. Any answer of 401 then blanks the page.
+    call("clusters").catch(() => {});
     // The random part keeps all the browsers of a restarted server from returning together.
     setTimeout(() => connect(failures + 1), Math.min(500 * 2 ** failures, maxRetryDelay) * (0.5 + Math.random() / 2));
   }

@@ -81,6 +81,15 @@ export function followLinks() {
 /** @param {string} id @param {string | null} [cluster] */
 export const toJob = (id, cluster) => to("jobs", { job: id, cluster });
 
+/** A run is its name within one account and cluster. With neither, its page offers a choice if there is one to make. */
+export const runKeys = ["run", "account", "cluster"];
+
+/** What tells a run from the others of its name. The API takes "-" for none. @param {Run} run */
+export const keyOfRun = ({ run, account, cluster }) => ({ run, account: account ?? "-", cluster: cluster ?? "-" });
+
+/** @param {Run} run */
+export const toRun = (run) => to("runs", keyOfRun(run));
+
 /** The jobs behind a line of a statement. @param {Record<string, string | null>} [key] */
 export const toJobs = (key = {}) => to("jobs", { where: narrowed(key) });
 

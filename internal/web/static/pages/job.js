@@ -1,6 +1,6 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { during, param, paramsNamed, to, toJobs } from "../lib/route.js";
+import { during, param, paramsNamed, to, toJobs, toRun } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
 import { clock, count, hours, listed, money, ranges, rounded, span, sum, title } from "../lib/spell.js";
 import { Legend, painted, share } from "../parts/bars.js";
@@ -124,7 +124,7 @@ function Life({ job, currency }) {
     },
   ];
   return html`<${Stats} stats=${stats} />
-    ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(to("runs", { run: run.run }), `See run ${run.run}`)}</p>`)}
+    ${runs?.runs.map((run) => html`<p class="notice plain">${verdictBadge(run)} ${run.summary} ${link(toRun(run), `See run ${run.run}`)}</p>`)}
     ${job.phases.length > 0 && html`<${Card} title="Timeline"><${Lanes} job=${job} attempts=${attempts.slice(0, maxAttempts)} findings=${found?.findings ?? []} /><//>`}
     ${!!found?.findings.length && html`<${Card} title="Findings"><${FindingList} found=${found} /><//>`}
     ${parts.length > 0 && html`<${JobGPUs} attempts=${attempts} parts=${parts} />`}

@@ -1,6 +1,6 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { go, here, param, paramsNamed, to, toJob } from "../lib/route.js";
+import { go, here, keyOfRun, param, paramsNamed, runKeys, to, toJob, toRun } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
 import { Legend, meter, Stack } from "../parts/bars.js";
@@ -37,28 +37,76 @@ function focusOf(run) {
   return { focus_first_step: run.first_step, focus_last_step: run.ongoing ? null : run.last_step };
 }
 
-/** @param {string} name "" for none @param {Params} zoom @returns {{report: Answer<Run>, steps: Answer<StepMap>}} */
-function useRun(name, zoom) {
+/** @typedef {{run: string, account: string, cluster: string}} RunKey */
+
+/** @param {RunKey} key its run is "" for none @param {Params} zoom @returns {{report: Answer<Run>, steps: Answer<StepMap>}} */
+function useRun({ run: name, ...owner }, zoom) {
+  const path = name ? `runs/${encodeURIComponent(name)}` : null;
   /** @type {Answer<Run>} */
-  const report = useAnswer(name ? `runs/${encodeURIComponent(name)}` : null, paramsNamed(["tz", "rate"]), fresh.history);
+  const report = useAnswer(path, { ...owner, ...paramsNamed(["tz", "rate"]) }, fresh.history);
   const freshness = report.data?.state === "running" ? fresh.history : fresh.never;
   return {
     report,
-    steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...focusOf(report.data), ...zoom }, freshness),
+    steps: useAnswer(name && report.data ? "steps/heatmap" : null, { run: name, ...owner, ...focusOf(report.data), ...zoom }, freshness),
   };
+}
+
+/** The address of the run that is shown, with no zoom. @param {Params} params */
+const toThisRun = (params) => to("runs", { ...paramsNamed(runKeys), ...params });
+
+/** @param {Run} run */
+const ownerOf = ({ account, cluster }) => `account ${account ?? "unknown"}, cluster ${cluster ?? "unknown"}`;
+
+/** @param {{name: string}} props */
+function Namesakes({ name }) {
+  /** @type {Answer<{runs: Run[]}>} */
+  const answer = useAnswer("runs", { run: name }, fresh.history);
+  return html`<${Heading} question="Which ${name}?" answer="Several runs have that name." />
+    ${when(
+      answer,
+      ({ runs }) => html`<${Card} title="Runs called ${name}">
+        ${table("Runs", runs, [
+          ["Run of", (run) => link(toRun(run), ownerOf(run))],
+          ["Verdict", verdictBadge],
+          ["Why", (run) => run.summary, "prose"],
+        ])}
+      <//>`,
+    )}`;
+}
+
+/** @param {{shown: Run | null, compared: Run | null}} props */
+function VersusPicker({ shown, compared }) {
+  /** @type {Answer<{runs: Run[]}>} */
+  const { data } = useAnswer("runs", { limit: 100 }, fresh.never);
+  /** @param {Run | null} run */
+  const idOf = (run) => (run ? JSON.stringify(keyOfRun(run)) : "");
+  const runs = new Map([compared ?? [], data?.runs ?? []].flat().map((run) => [idOf(run), run]));
+  /** @param {Run} run */
+  const sharesName = (run) => [...runs.values()].filter((other) => other.run === run.run).length > 1;
+  const options = [...runs]
+    .filter(([id]) => id !== idOf(shown))
+    .map(([id, run]) => html`<option value=${id}>${sharesName(run) ? `${run.run} (${ownerOf(run)})` : run.run}</option>`);
+
+  /** @param {string} id */
+  function compareWith(id) {
+    const run = runs.get(id);
+    const key = run && keyOfRun(run);
+    go(toThisRun({ versus: key?.run, versus_account: key?.account, versus_cluster: key?.cluster }));
+  }
+  return html`<select aria-label="Compare with" value=${idOf(compared)} onChange=${changed(compareWith)}>
+    <option value="">${param("versus") ? "This run alone" : "Compare with…"}</option>${options}
+  </select>`;
 }
 
 /** @param {{name: string}} props */
 export function RunPage({ name }) {
   const other = param("versus");
-  const [left, right] = [useRun(name, other ? {} : paramsNamed(zoomKeys)), useRun(other, {})];
-  /** @type {Answer<{runs: Run[]}>} */
-  const { data: list } = useAnswer("runs", { limit: 100 }, fresh.never);
-  const names = new Set([other, ...(list?.runs.map((run) => run.run) ?? [])].filter((run) => run && run !== name));
+  const left = useRun({ run: name, account: param("account"), cluster: param("cluster") }, other ? {} : paramsNamed(zoomKeys));
+  const right = useRun({ run: other, account: param("versus_account"), cluster: param("versus_cluster") }, {});
+  if (left.report.error?.status === 409) return html`<${Namesakes} name=${name} />`;
+
   const picker = html`<div class="actions">
-    <select aria-label="Compare with" value=${other} onChange=${changed((versus) => go(to("runs", { run: name, versus })))}>
-      <option value="">${other ? "This run alone" : "Compare with…"}</option>${[...names].map((run) => html`<option value=${run}>${run}</option>`)}
-    </select>
+    <${VersusPicker} shown=${left.report.data} compared=${right.report.data} />
     <a class="button" href=${to("runs")}>All runs</a>
   </div>`;
   const [a, b] = [left.report.data, right.report.data];
@@ -114,11 +162,11 @@ function Alone({ run, steps }) {
   const actions = html`${
     map &&
     map.attempts.length > 1 &&
-    html`<select aria-label="Attempt" value=${map.attempt} onChange=${changed((attempt) => go(to("runs", { run: run.run, attempt })))}>
+    html`<select aria-label="Attempt" value=${map.attempt} onChange=${changed((attempt) => go(toThisRun({ attempt })))}>
       ${map.attempts.map((attempt, i) => html`<option value=${attempt}>Attempt ${i + 1}</option>`)}
     </select>`
   }${map?.earlier_steps && html`<a class="button" href=${here({ first_step: "", last_step: map.first_step - 1 })}>Earlier steps</a>`}
-  ${zoomed && html`<a class="button" href=${to("runs", { run: run.run, attempt: param("attempt") })}>Zoom out</a>`}`;
+  ${zoomed && html`<a class="button" href=${toThisRun({ attempt: param("attempt") })}>Zoom out</a>`}`;
   return html`<${Stats} stats=${figures(run)} />
     ${run.stacks.length > 0 && html`<${Stacks} run=${run} />`}
     <${Card} title="Own work by rank and step" note="Step time less waiting, beside the median of the same step. A straggler is a stripe." actions=${actions}>

@@ -1,6 +1,6 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { param, to, toJob } from "../lib/route.js";
+import { param, toJob, toRun } from "../lib/route.js";
 import { count, grouped, instant, money, percent, reading } from "../lib/spell.js";
 import { commands } from "../parts/commands.js";
 import { Card, Command, Empty, Heading, known, link, when } from "../parts/layout.js";
@@ -14,7 +14,7 @@ export function RunsPage() {
 }
 
 /** @param {Run} run @param {string | null} figure */
-const toRun = ({ run }, figure) => link(to("runs", { run }), known(figure));
+const figureLink = (run, figure) => link(toRun(run), known(figure));
 
 function Runs() {
   /** @type {Answer<{runs: Run[], run_count: number}>} */
@@ -25,18 +25,14 @@ function Runs() {
         return html`<${Empty} title="No runs yet">Start one like this, with no change to its code.<//><${Command} text=${commands().run} />`;
       return html`<${Card} title="Runs, latest first">
         ${table("Runs", runs, [
-          [
-            "Run",
-            (run) =>
-              html`${link(to("runs", { run: run.run }), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`,
-          ],
+          ["Run", (run) => html`${link(toRun(run), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`],
           ["Verdict", verdictBadge],
           ["Why", (run) => run.summary, "prose"],
           ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],
           ["Ranks", (run) => grouped(run.ranks), "figure minor"],
-          ["Slowdown", (run) => toRun(run, reading(run.slowdown, "x", 2)), "figure"],
-          ["Goodput", (run) => toRun(run, run.goodput && percent(run.goodput.ratio, 1)), "figure"],
-          ["Lost", (run) => (run.gpu_seconds ? toRun(run, money(run.cost, run.currency)) : "–"), "figure"],
+          ["Slowdown", (run) => figureLink(run, reading(run.slowdown, "x", 2)), "figure"],
+          ["Goodput", (run) => figureLink(run, run.goodput && percent(run.goodput.ratio, 1)), "figure"],
+          ["Lost", (run) => (run.gpu_seconds ? figureLink(run, money(run.cost, run.currency)) : "–"), "figure"],
         ])}
         <${Pager} count=${all} limit=${limit} />
       <//>`;

@@ -1,11 +1,10 @@
 import { useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
-import { token } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { param, to, toJobs } from "../lib/route.js";
 import { isEmpty, mayWrite, session } from "../lib/session.js";
 import { ago, count, grouped, reading } from "../lib/spell.js";
-import { commands } from "../parts/commands.js";
+import { commands, needsTokens, tokenCommands } from "../parts/commands.js";
 import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { hasUploads, Upload } from "../parts/upload.js";
@@ -59,15 +58,16 @@ function Files() {
 
 function Join() {
   const text = commands();
+  const tokens = needsTokens() ? tokenCommands() : null;
   const steps = [
-    ["A node", text.agent],
-    ["A Slurm or Kubernetes cluster", text.slurm, text.kubernetes],
-    ["A training run", text.run],
-  ];
+    ["A node", tokens?.agent, text.agent],
+    ["A Slurm or Kubernetes cluster", tokens?.follower, text.slurm, text.kubernetes],
+    ["A training run", tokens?.run, text.run],
+  ].map((lines) => lines.filter(Boolean));
   const local = /^(localhost|127\.|\[::1])/.test(location.hostname);
-  return html`<${Card} title="Join something live" note=${token() && "Put a token that may write in gputally.token."}>
+  return html`<${Card} title="Join something live" note=${tokens && "Each gets a token of its own, which an admin makes."}>
     ${steps.map(([name, ...lines]) => html`<div class="rows tight"><h3>${name}</h3>${lines.map((line) => html`<${Command} text=${line} />`)}</div>`)}
-    ${local && html`<p class="quiet">This address works on this machine only. For others, serve with <code>--listen 0.0.0.0:8231 --token-file FILE</code>.</p>`}
+    ${local && html`<p class="quiet">This address works on this machine only. For other machines, serve with <code>--listen 0.0.0.0:8231 --token-file FILE</code>.</p>`}
   <//>`;
 }
 
