@@ -29,6 +29,7 @@ archives:
     files: &files
       - LICENSE
       - README.md
+      - CHANGELOG.md
       - docs
       - examples
       - {src: bin/THIRD_PARTY_LICENCES, strip_parent: true}
@@ -56,9 +57,11 @@ nfpms:
       - {src: deploy/systemd/*, dst: /usr/lib/systemd/system/, file_info: {mode: 0644}}
       - {src: deploy/package/gputally.yaml, dst: /etc/gputally/gputally.yaml, type: config|noreplace, file_info: {mode: 0644}}
       - {src: deploy/package/agent.env, dst: /etc/gputally/agent.env, type: config|noreplace, file_info: {mode: 0600}}
+      - {src: deploy/package/follow.env, dst: /etc/gputally/follow.env, type: config|noreplace, file_info: {mode: 0600}}
       - {src: docs, dst: /usr/share/doc/gputally/docs, type: tree}
       - {src: examples, dst: /usr/share/gputally/examples, type: tree}
       - {src: README.md, dst: /usr/share/doc/gputally/README.md}
+      - {src: CHANGELOG.md, dst: /usr/share/doc/gputally/CHANGELOG.md}
       - {src: LICENSE, dst: /usr/share/doc/gputally/copyright}
       - {src: bin/THIRD_PARTY_LICENCES, dst: /usr/share/doc/gputally/THIRD_PARTY_LICENCES}
     overrides:

@@ -54,7 +54,7 @@ server: {follow: false, replicas: 2, storesSecret: stores, tlsSecret: tls, files
 	for _, name := range []string{"gputally.yaml", "prices.yaml"} {
 		lay("config", name, get("configmap/tally-gputally", `index .data "`+name+`"`))
 	}
-	for _, role := range []string{"admin", "ingest", "viewer"} {
+	for _, role := range []string{"admin", "ingest", "viewer", "agent", "steps"} {
 		lay("tokens", role, get("secret/tally-gputally-tokens", ".data."+role+" | base64decode"))
 	}
 	port := freePort(t)
@@ -64,7 +64,11 @@ server: {follow: false, replicas: 2, storesSecret: stores, tlsSecret: tls, files
 		start(t, nil, "env", slices.Concat(environment, []string{binary}, args)...)
 	}
 	run("statefulset/tally-gputally", "KUBECONFIG="+k.reader)
-	run("daemonset/tally-gputally-agent", "GPUTALLY_SERVER="+url, "GPUTALLY_AGENT_NODE=n1", "GPUTALLY_AGENT_LISTEN=127.0.0.1:0", "GPUTALLY_TOKEN_FILE="+dir+"/tokens/ingest")
+	agentRole := get("daemonset/tally-gputally-agent", `range (index .spec.template.spec.containers 0).env}}{{with .valueFrom}}{{with .secretKeyRef}}{{.key}}{{end}}{{end}}{{end`)
+	if agentRole != "agent" {
+		t.Errorf("the agents have the token of the role %q", agentRole)
+	}
+	run("daemonset/tally-gputally-agent", "GPUTALLY_SERVER="+url, "GPUTALLY_AGENT_NODE=n1", "GPUTALLY_AGENT_LISTEN=127.0.0.1:0", "GPUTALLY_TOKEN_FILE="+dir+"/tokens/"+agentRole)
 	waitForAnswer(t, url+"/readyz", "ok")
 	for want, command := range map[string][]string{"up to date": {"clusters"}, "4,000,000.00": {"budgets"}, "n1": {"query", "SELECT node FROM agent_status"}} {
 		eventually(t, want, func() bool {

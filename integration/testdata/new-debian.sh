@@ -41,7 +41,7 @@ for deb in /dist/*.deb; do
   use gputally /usr/share/gputally/examples
   # As the unit starts it.
   GPUTALLY_CONFIG=/etc/gputally/gputally.yaml setpriv --reuid gputally --regid gputally --clear-groups gputally serve &
-  timeout 60 sh -c 'until gputally import /usr/share/gputally/examples/jobs.txt; do sleep 1; done'
+  timeout 60 setpriv --reuid gputally --regid gputally --clear-groups sh -c 'until gputally import /usr/share/gputally/examples/jobs.txt; do sleep 1; done'
   kill $!
   wait $!
   dpkg --purge "$(dpkg --field "$deb" Package)"

@@ -2,9 +2,11 @@
 image: gputally:latest
 imagePullSecrets: []
 
-# A Secret with the keys admin, ingest and viewer. Without one the chart draws them, and keeps
-# them across upgrades. Name one if the chart is rendered with no access to the cluster.
+# A Secret with a token for each role, under the role's name. Without one the chart draws all five,
+# and keeps them across upgrades. Name one if the chart is rendered with no access to the cluster.
 tokensSecret: ""
+# The roles that your Secret has. Add agent, which the agents then use in place of ingest, and steps.
+tokensSecretRoles: [admin, ingest, viewer]
 
 server:
   # Whether it follows the cluster that it runs in, and under which name.

@@ -11,6 +11,19 @@
 {{- .Values.tokensSecret | default (printf "%s-tokens" (include "gputally.name" .)) -}}
 {{- end -}}
 
+{{/* The keys of the tokens' Secret, each of which is named after its role. */}}
+{{- define "gputally.roles" -}}
+{{- if .Values.tokensSecret -}}
+{{- toYaml .Values.tokensSecretRoles -}}
+{{- else -}}
+[admin, ingest, viewer, agent, steps]
+{{- end -}}
+{{- end -}}
+
+{{- define "gputally.agentRole" -}}
+{{- ternary "agent" "ingest" (include "gputally.roles" . | fromYamlArray | has "agent") -}}
+{{- end -}}
+
 {{- define "gputally.host" -}}
 {{- include "gputally.name" . }}.{{ .Release.Namespace }}.svc
 {{- end -}}
@@ -23,7 +36,7 @@
 {{- $server := .Values.server -}}
 {{- $config := deepCopy $server.config -}}
 {{- $tokens := list -}}
-{{- range list "admin" "ingest" "viewer" -}}
+{{- range include "gputally.roles" . | fromYamlArray -}}
 {{- $tokens = append $tokens (dict "file" (printf "../tokens/%s" .) "role" .) -}}
 {{- end -}}
 {{- $_ := set $config "tokens" (concat $tokens ($config.tokens | default list)) -}}

@@ -19,7 +19,7 @@ metadata:
   name: {{ include "gputally.tokens" . }}
   labels: {{ include "gputally.labels" (list . "server") }}
 data:
-  {{- range list "admin" "ingest" "viewer" }}
+  {{- range include "gputally.roles" . | fromYamlArray }}
   {{ . }}: {{ get $earlier . | default (randAlphaNum 32 | b64enc) | quote }}
   {{- end }}
 {{- end }}
