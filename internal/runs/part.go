@@ -159,7 +159,6 @@ type group struct {
 
 func (g group) last() *part { return g.parts[len(g.parts)-1] }
 
-
 func (g group) heard() time.Time {
 	return slices.MaxFunc(g.parts, func(a, b *part) int { return a.Heard.Compare(b.Heard) }).Heard
 }
