@@ -58,7 +58,7 @@ integration: build static node_modules ## Needs root, for Slurm's namespaces and
 	go test -tags integration -count=1 ./internal/store/postgres ./internal/store/clickhouse
 
 simulate:
-	go test ./internal/server -count=1 -timeout 20m -run SimulatedFleets -seeds 200
+	go test ./internal/server -count=1 -timeout 20m -run 'SimulatedFleets|SimulatedLists' -seeds 200
 
 soak: build
 	go test -tags integration -count=1 -timeout 30m -v ./integration -run Soak -soak 20m

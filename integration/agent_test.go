@@ -325,12 +325,12 @@ func TestAnAgentNeedsNoMoreThanItsNodesToken(t *testing.T) {
 		said, _ := exec.CommandContext(t.Context(), binary, append(args, "--server", url, "--token-file", admin)...).Output() // a table may be missing yet
 		return string(said)
 	}
-	token := writeFile(t, dir, "agent.token", asAdmin("token", "create", "n7", "--role", "agent", "--node", "n7"))
-	m.agent("--server", url, "--token-file", token, "--node", "n7")
+	token := writeFile(t, dir, "agent.token", asAdmin("token", "create", "gpu17", "--role", "agent", "--node", "gpu17"))
+	m.agent("--server", url, "--token-file", token)
 	m.put("sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n")
 	for _, table := range []string{"gpu_readings", "tf_gpu_usage", "tf_worker_usage", "network_ports", "agent_status"} {
-		eventually(t, "rows in "+table, func() bool { return strings.Contains(asAdmin("query", "SELECT node FROM "+table+" LIMIT 1"), "n7") })
+		eventually(t, "rows in "+table, func() bool { return strings.Contains(asAdmin("query", "SELECT node FROM "+table+" LIMIT 1"), "gpu17") })
 	}
 	m.put("state", "l")
-	eventually(t, "a fault", func() bool { return strings.Contains(asAdmin("faults"), "n7") })
+	eventually(t, "a fault", func() bool { return strings.Contains(asAdmin("faults"), "gpu17") })
 }

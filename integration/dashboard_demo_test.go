@@ -148,7 +148,8 @@ func visitHang(b *browser) {
 	b.open("page=runs&run=" + run.Run)
 	b.shows(run.Summary, fmt.Sprintf("Rank %d holds the others up %s", run.Culprits[0], strings.Join(run.Stacks[0].Frames, " ")))
 	b.inspect()
-	b.choose(`[aria-label="Compare with"]`, other.Run)
+	const versus = `[aria-label="Compare with"]`
+	b.choose(versus, b.eval(`[...document.querySelector(%q).options].find((option) => option.text.includes(%q)).value`, versus, other.Run))
 	b.shows(run.Summary, other.Summary, "Own work of "+run.Run, "Own work of "+other.Run)
 	b.inspect()
 }

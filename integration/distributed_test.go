@@ -138,7 +138,7 @@ func TestAMonthIsTheSameOnEveryPairOfStoresAndAfterAMove(t *testing.T) {
 		// A digest covers the moment of closing, which each server had its own of.
 		wantAnswers(t, who, url, bills, func(a, b string) bool { return aDigest.ReplaceAllString(a, "") == aDigest.ReplaceAllString(b, "") })
 		wantAnswers(t, who, url, views, nearly)
-		walkSQLPages(t, url)
+		t.Run("pages", func(t *testing.T) { walkSQLPages(t, url) }) // so that the browser is gone before the server
 	}
 
 	bills["/api/v1/periods"] = mustAnswer(t, embeddedURL+"/api/v1/periods", "")

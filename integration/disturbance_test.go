@@ -127,7 +127,7 @@ func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	// With no cache, compacting etcd is enough to expire a watch.
-	w := &twins{startKubernetes(t), startKubernetes(t, "--watch-cache=false"), time.Now().AddDate(0, 0, 1).Truncate(time.Hour), map[string]time.Time{}}
+	w := &twins{startKubernetes(t), startKubernetes(t, "--watch-cache=false"), time.Now().Add(4 * time.Minute).Truncate(time.Second), map[string]time.Time{}}
 	w.each(func(k *kubernetes) { k.node("n1", `"nvidia.com/gpu.product": "H100"`, gpus(64)) })
 	network := startRelay(t, strings.TrimPrefix(w.shaken.url, "https://"))
 	const cluster = "clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]"
@@ -158,7 +158,7 @@ func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
 	caughtUp(t, url, "remote")
 
 	kill(t, server)
-	w.finish("ends-in-the-crash", 10*time.Minute)
+	w.finish("ends-in-the-crash", 2*time.Minute)
 	w.begin("all-in-the-crash", 1)
 	w.finish("all-in-the-crash", 7*time.Second)
 	time.Sleep(2 * time.Second)
@@ -169,7 +169,7 @@ func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
 	// Scenario K5.
 	network.cut(true)
 	goesStale()
-	w.finish("ends-in-the-cut", 20*time.Minute)
+	w.finish("ends-in-the-cut", 3*time.Minute)
 	w.begin("begins-in-the-cut", 2)
 	time.Sleep(2 * time.Second)
 	w.remove("lost-in-the-cut")
@@ -184,8 +184,8 @@ func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
 	goesStale()
 	kill(t, w.shaken.server)
 	w.shaken.startServer()
-	w.finish("begins-in-the-cut", 30*time.Minute)
-	w.finish("throughout", time.Hour)
+	w.finish("begins-in-the-cut", 4*time.Minute)
+	w.finish("throughout", 10*time.Minute)
 	caughtUp(t, url, "prod")
 	kill(t, server)
 	serve(t, args...)
@@ -194,7 +194,7 @@ func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
 	}
 
 	want, got, remote := linesByJob(t, calm, "prod"), linesByJob(t, url, "prod"), linesByJob(t, url, "remote")
-	if len(want) != 7 || len(got) != 7 || want["throughout"].GPUSeconds != "28800" || want["all-in-the-crash"].GPUSeconds != "7" {
+	if len(want) != 7 || len(got) != 7 || want["throughout"].GPUSeconds != "4800" || want["all-in-the-crash"].GPUSeconds != "7" {
 		t.Fatalf("undisturbed: %+v\ndisturbed: %+v", want, got)
 	}
 	bill := func(f ledger.Figures) string {

@@ -25,8 +25,10 @@ type followedCluster struct {
 	noon time.Time
 }
 
-func (c *followedCluster) at(minutes float64) time.Time {
-	return c.noon.Add(time.Duration(minutes * float64(time.Minute)))
+// at is a time that is still to come, since the API server dates what is made by its own clock. All
+// stay within the skew that a record is allowed.
+func (c *followedCluster) at(seconds float64) time.Time {
+	return c.noon.Add(time.Duration(seconds * float64(time.Second)))
 }
 
 func (c *followedCluster) billed(id string) func() string {
@@ -60,12 +62,12 @@ accounts: [{from_label: example.org/team}], clusters: [{name: prod, scheduler: k
 		test func(*followedCluster)
 	}{
 		{"scheduler", testScheduler}, {"scenarios", testPodScenarios}, {"resources", testResources}, {"owners", testOwners},
-		{"Kueue", testKueue}, {"Volcano", testVolcano}, {"DRA", testDRA}, {"nodes", testNodes},
+		{"Kueue", testKueue}, {"Volcano", testVolcano}, {"DRA", testDRA}, {"shared cards", testSharedCards}, {"nodes", testNodes},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			own := *k
 			own.t = t
-			part.test(&followedCluster{&own, url, time.Now().UTC().AddDate(0, 0, 1).Truncate(time.Hour)})
+			part.test(&followedCluster{&own, url, time.Now().UTC().Add(4 * time.Minute).Truncate(time.Second)})
 		})
 	}
 }
@@ -101,9 +103,9 @@ func testPodScenarios(c *followedCluster) {
 	c.setPod("k1", "Pending", c.at(0), `"waiting": {"reason": "ImagePullBackOff"}`)
 	caughtUp(c.t, c.url, "prod")
 	c.finish("k1", c.at(0), c.at(30), c.at(60))
-	settles(c.t, "Pod 28800 28.80", c.billed("k1"))
+	settles(c.t, "Pod 480 0.48", c.billed("k1"))
 	settles(c.t, "pending starting:ImagePullBackOff running", func() string { return phasesOf(c.t, c.url, "default/k1") })
-	if s := statement(c.t, "--server", c.url, "--where", "job=default/k1"); s.Total.Split.Starting != "14400" {
+	if s := statement(c.t, "--server", c.url, "--where", "job=default/k1"); s.Total.Split.Starting != "240" {
 		c.t.Errorf("K1: %+v", s.Total)
 	}
 
@@ -112,7 +114,7 @@ func testPodScenarios(c *followedCluster) {
 		c.finish("train-0", c.at(from), c.at(from), c.at(from+10))
 		c.remove("train-0")
 	}
-	settles(c.t, "2 1200", func() string {
+	settles(c.t, "2 20", func() string {
 		total := statement(c.t, "--server", c.url, "--where", "job=default/train-0").Total
 		return fmt.Sprint(total.Jobs, " ", total.GPUSeconds)
 	})
@@ -120,15 +122,15 @@ func testPodScenarios(c *followedCluster) {
 	c.node("sliced", `"nvidia.com/gpu.product": "T4-SHARED", "nvidia.com/gpu.replicas": "4"`, gpus(4))
 	for i := range 3 {
 		c.pod(fmt.Sprint("k3-", i), gpus(1), "", `"nodeName": "sliced"`)
-		c.finish(fmt.Sprint("k3-", i), c.at(0), c.at(0), c.at(60))
+		c.finish(fmt.Sprint("k3-", i), c.at(0), c.at(0), c.at(240))
 	}
-	settles(c.t, "Pod 900 0.90", c.billed("k3-2"))
-	if total := statement(c.t, "--server", c.url, "--where", "node=sliced", "--from", stamp(c.at(0)), "--to", stamp(c.at(60))).Total; total.GPUSeconds != "2700" || *total.Split.Unallocated != "900" {
+	settles(c.t, "Pod 60 0.06", c.billed("k3-2"))
+	if total := statement(c.t, "--server", c.url, "--where", "node=sliced", "--from", stamp(c.at(0)), "--to", stamp(c.at(240))).Total; total.GPUSeconds != "180" || *total.Split.Unallocated != "60" {
 		c.t.Errorf("K3: %+v", total)
 	}
 
 	c.pod("k4", gpus(4), "", onN1)
-	c.finish("k4", c.at(120.05), c.at(120.05), c.at(120.05).Add(10*time.Second))
+	c.finish("k4", c.at(120), c.at(120), c.at(120).Add(10*time.Second))
 	c.remove("k4")
 	settles(c.t, "Pod 40 0.04", c.billed("k4"))
 }
@@ -146,17 +148,36 @@ func testResources(c *followedCluster) {
 		"malformed": {"", fmt.Sprintf(fusion, "ten"), onN1, "Pod 120 null"},
 	} {
 		c.pod(name, pod[0], pod[1], pod[2])
-		c.finish(name, c.at(200), c.at(200), c.at(201))
+		c.finish(name, c.at(200), c.at(200), c.at(260))
 		defer settles(c.t, pod[3], c.billed(name))
 	}
 	c.pod("client", "", `"labels": {"tensor-fusion.ai/component": "client"}, `+fmt.Sprintf(fusion, "10"), onN1)
-	c.finish("client", c.at(200), c.at(200), c.at(201))
+	c.finish("client", c.at(200), c.at(200), c.at(260))
 	caughtUp(c.t, c.url, "prod")
 	s := statement(c.t, "--server", c.url, "--where", "pool=shared")
 	if *s.Total.CostPrecise != "0.00836628" || s.Total.Jobs != 2 || s.Total.UnpricedGPUSeconds != "120" {
 		c.t.Errorf("%+v", s.Total)
 	}
 	wantText(c.t, strings.Join(s.Warnings, "\n"), `Unpriced: default/malformed, because the annotation tensor-fusion.ai/tflops-request: "ten"`)
+}
+
+func testSharedCards(c *followedCluster) {
+	c.node("hami", `"nvidia.com/gpu.product": "A10"`, gpus(20))
+	const register = "GPU-a,10,24576,100,NVIDIA-NVIDIA A10,0,true:GPU-b,10,24576,100,NVIDIA-NVIDIA A10,0,true:"
+	c.call("PATCH", "/api/v1/nodes/hami", `{"metadata": {"annotations": {"hami.io/node-nvidia-register": %q}}}`, register)
+	for name, pod := range map[string][3]string{
+		"by-memory":  {`"nvidia.com/gpu": "1", "nvidia.com/gpumem": "6144"`, "", "Pod 60 0.06"},
+		"by-percent": {`"volcano.sh/vgpu-number": "2", "volcano.sh/vgpu-memory-percentage": "25"`, "", "Pod 120 0.12"},
+		"by-kai":     {"", `"annotations": {"gpu-fraction": "0.5"}`, "Pod 120 0.12"},
+		"unknown":    {`"aliyun.com/gpu-mem": "4"`, "", "Pod 240 null"},
+	} {
+		c.pod(name, pod[0], pod[1], `"nodeName": "hami"`)
+		c.finish(name, c.at(0), c.at(0), c.at(240))
+		defer settles(c.t, pod[2], c.billed(name))
+	}
+	settles(c.t, "120", func() string {
+		return shown(statement(c.t, "--server", c.url, "--where", "node=hami", "--from", stamp(c.at(0)), "--to", stamp(c.at(60))).Total.Split.Capacity)
+	})
 }
 
 const template = `{"metadata": {"labels": {"a": "b"}}, "spec": {"restartPolicy": %q, "containers": [{"name": "main", "image": "train", "resources": {"limits": {"nvidia.com/gpu": 2}}}]}}`
@@ -183,7 +204,7 @@ func testOwners(c *followedCluster) {
 			c.pod(fmt.Sprint(name, "-pod", i), gpus(1), metadata, onN1)
 			c.finish(fmt.Sprint(name, "-pod", i), c.at(300), c.at(300), c.at(310))
 		}
-		defer settles(c.t, kind+" 1200 1.20", c.billed(name))
+		defer settles(c.t, kind+" 20 0.02", c.billed(name))
 	}
 }
 
@@ -220,9 +241,9 @@ func testKueue(c *followedCluster) {
 	set(requeued+","+admitted, stamp(c.at(410)), stamp(c.at(420)))
 	c.pod("queued-2", gpus(2), job, onN1)
 	c.finish("queued-2", c.at(420), c.at(421), c.at(430))
-	settles(c.t, "Job 3360 3.36", c.billed("queued"))
+	settles(c.t, "Job 56 0.06", c.billed("queued"))
 	line := timelineOf(c.t, c.url, "default/queued")
-	if phases := strings.TrimPrefix(phasesOf(c.t, c.url, "default/queued"), "waiting "); phases != "queued:Pending pending running queued:Preempted starting running" || line.Seconds["running"] != "1080" {
+	if phases := strings.TrimPrefix(phasesOf(c.t, c.url, "default/queued"), "waiting "); phases != "queued:Pending pending running queued:Preempted starting running" || line.Seconds["running"] != "18" {
 		c.t.Errorf("%s: %v", phases, line.Seconds)
 	}
 }
@@ -238,7 +259,7 @@ func testVolcano(c *followedCluster) {
 	settles(c.t, "0 of 2-16, 1 waiting for 3, 0 started", queue)
 	c.call("POST", pods+"/mpi-0/binding", `{"metadata": {"name": "mpi-0"}, "target": {"name": "n1"}}`)
 	c.finish("mpi-0", c.at(500), c.at(500), c.at(510))
-	settles(c.t, "PodGroup 1800 1.80", c.billed("mpi"))
+	settles(c.t, "PodGroup 30 0.03", c.billed("mpi"))
 	settles(c.t, "queued:NotEnoughResources pending:NotEnoughResources running", func() string { return phasesOf(c.t, c.url, "default/mpi") })
 	c.call("DELETE", customPath(volcano, "Queue")+"/batch", "")
 	settles(c.t, "0 of null-null, 0 waiting for 0, 1 started", queue)
@@ -281,7 +302,7 @@ func testDRA(c *followedCluster) {
 	c.remove("own")
 	c.remove("sharer-b")
 	caughtUp(c.t, c.url, "prod")
-	total := statement(c.t, "--server", c.url, "--where", "node=dra", "--from", stamp(c.at(0)), "--to", stamp(c.at(1))).Total
+	total := statement(c.t, "--server", c.url, "--where", "node=dra", "--from", stamp(c.at(0)), "--to", stamp(c.at(60))).Total
 	if *total.Split.Capacity != "240" || total.GPUSeconds != "0" {
 		c.t.Errorf("%+v", total.Split)
 	}

@@ -52,9 +52,10 @@ func (c *slurmCluster) idle() {
 	})
 }
 
-func startSlurm(t *testing.T) *slurmCluster {
+// startSlurm takes further lines of slurmdbd.conf.
+func startSlurm(t *testing.T, settings ...string) *slurmCluster {
 	c := &slurmCluster{t: t, dir: t.TempDir()}
-	start(t, os.Stderr, "unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "bash", "testdata/slurm-serve.sh", c.dir)
+	start(t, os.Stderr, "env", "SLURMDBD_SETTINGS="+strings.Join(settings, "\n"), "unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "bash", "testdata/slurm-serve.sh", c.dir)
 	eventually(t, "Slurm", func() bool {
 		_, err := os.Stat(filepath.Join(c.dir, "ready"))
 		return err == nil
@@ -106,6 +107,37 @@ func TestFollowSlurm(t *testing.T) {
 	c.idle()
 	caughtUp(t, c.url, "test")
 	c.checkReport(began, suspended)
+}
+
+func TestFollowSlurmAsAUserWithFewRights(t *testing.T) {
+	t.Parallel()
+	follow := func(t *testing.T, settings ...string) (_ *slurmCluster, job string) {
+		c := startSlurm(t, settings...)
+		c.do("sacctmgr", "--immediate", "add", "user", "nobody", "account=shards")
+		job = c.submit("--account nlp --gres gpu:a100:2", "sleep 1")
+		c.idle()
+		_, c.url = serve(t, "--no-agent", "--data", t.TempDir())
+		start(t, nil, "env", "PATH="+filepath.Join(c.dir, "unprivileged")+":"+os.Getenv("PATH"),
+			binary, "follow", "slurm", "--period", "500ms", "--history", "72h", "--server", c.url, "--data", t.TempDir())
+		return c, job
+	}
+	t.Run("jobs are private", func(t *testing.T) {
+		c, job := follow(t, "PrivateData=jobs")
+		eventually(t, "the cluster to say why it is stale", func() bool {
+			return strings.Contains(output(t, "", binary, "clusters", "--server", c.url), "hides other users' jobs")
+		})
+		c.do("sacctmgr", "--immediate", "modify", "user", "nobody", "set", "adminlevel=operator")
+		c.reaches(job, "COMPLETED")
+	})
+	t.Run("events are private, and queries short", func(t *testing.T) {
+		c, job := follow(t, "PrivateData=events", "MaxQueryTimeRange=12:00:00")
+		c.reaches(job, "COMPLETED")
+		caughtUp(t, c.url, "test")
+		wantText(t, fmt.Sprint(clusterOf(t, c.url, "test").Warnings), "hides the nodes' past outages")
+		if total := statement(t, "--server", c.url).Total; total.Split.Capacity == nil {
+			t.Errorf("there is no capacity: %+v", total)
+		}
+	})
 }
 
 // Scenarios S2 and S6.

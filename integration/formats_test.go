@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gputally/gputally/internal/billing"
 	"github.com/gputally/gputally/internal/store/clickhouse/chtest"
 	"github.com/gputally/gputally/internal/store/postgres/pgtest"
 )
@@ -65,6 +67,40 @@ func TestFormat1OfTheDatabasesStillOpens(t *testing.T) {
 	_, url := serveAndLead(t, binary, "--data", t.TempDir(), "--books", database, "--samples", regexp.MustCompile(`test_\w+`).ReplaceAllString(shards.URL(), "frozen"))
 	wantOldAnswers(t, url, dir)
 	wantFailure(t, "pg_dump", "backup", filepath.Join(dir, "backup"), "--server", url)
+}
+
+// The archive has November as it was closed from two lists, in which a pod vanishes and four pods share a HAMi
+// card, and from a Slurm job with a MIG slice. Its price book has entries that overlap.
+func TestAMonthClosedUnderOlderRulesStandsAndIsAdjusted(t *testing.T) {
+	t.Parallel()
+	dir := unpack(t, "format4-closed")
+	_, url := serve(t, "--no-agent", "--data", filepath.Join(dir, "data"), "--prices", filepath.Join(dir, "prices.yaml"))
+	corrections := func() string {
+		var all []string
+		for _, invoice := range ask[billing.InvoiceList](t, url+"/api/v1/invoices?month=2026-12").Invoices {
+			for _, a := range invoice.Adjustments {
+				all = append(all, *invoice.Account+" "+*a.Amount)
+			}
+		}
+		return strings.Join(slices.Sorted(slices.Values(all)), ", ")
+	}
+	// The pod was billed for 720 hours in place of one, and the slice as a whole card.
+	const ofRules = "simulated-gone -23008.00, simulated-mig -24.00"
+	wantOldAnswers(t, url, dir)
+	if got := corrections(); got != ofRules {
+		t.Errorf("got %s, want %s", got, ofRules)
+	}
+	wantText(t, output(t, "", binary, "prices", "--server", url), "{model: a100*, pool: condo, rate: 28}")
+
+	// The old records do not say that the card was shared, but the lists do.
+	output(t, "", binary, "import", "--server", url, filepath.Join(dir, "list1.json"), filepath.Join(dir, "list2.json"))
+	wantOldAnswers(t, url, dir)
+	if got, want := corrections(), "simulated-gone -23008.00, simulated-hami -12.00, simulated-mig -24.00"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if capacity := statement(t, "--server", url, "--live", "--from", "2026-11-01T00:00", "--to", "2026-11-01T01:00").Total.Split.Capacity; *capacity != "32400" {
+		t.Errorf("the capacity of 9 cards for an hour is %s", *capacity)
+	}
 }
 
 // The archive has three tokens, a run, a job that was observed in 2199, and after its backup 100 jobs with 100,000 hosts each.

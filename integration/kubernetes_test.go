@@ -23,8 +23,9 @@ func freePort(t testing.TB) string {
 func TestRealKubectl(t *testing.T) {
 	t.Parallel()
 	kubectl, dir := startKubernetes(t).kubectl, t.TempDir()
-	noon := time.Now().UTC().AddDate(0, 0, 1).Truncate(time.Hour)
-	at := func(minutes int) string { return noon.Add(time.Duration(minutes) * time.Minute).Format(time.RFC3339) }
+	// The pods run after the API server has made them, within the skew that a record is allowed.
+	noon := time.Now().UTC().Add(5 * time.Minute).Truncate(time.Second)
+	at := func(seconds int) string { return noon.Add(time.Duration(seconds) * time.Second).Format(time.RFC3339) }
 	kubectl(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": {"nvidia.com/gpu.product": "H100"}},
 		"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "7"}}}`, "create", "-f", "-")
 	runPod := func(name string, gpus, bound, ran, ended int) {
@@ -52,7 +53,7 @@ func TestRealKubectl(t *testing.T) {
 		s := statement(t, append(files, "--nodes", nodes, "--by", "model", "--from", at(0), "--to", at(120))...)
 		split := s.Total.Split
 		got := fmt.Sprintln(s.Total.Jobs, *s.Lines[0].Key["model"], s.Total.GPUSeconds, split.Starting, *split.Capacity, *split.Unavailable)
-		if want := fmt.Sprintln(3, "H100", 4*3600+600+2*600, 4*1800, 8*7200, 7200); got != want {
+		if want := fmt.Sprintln(3, "H100", 4*60+10+2*10, 4*30, 8*120, 120); got != want {
 			t.Errorf("%s: jobs, model, held, starting, capacity, unavailable are %s, want %s", format, got, want)
 		}
 	}

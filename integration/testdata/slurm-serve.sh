@@ -12,5 +12,12 @@ for name in sacct sacctmgr sbatch scancel scontrol slurmctld slurmdbd squeue sre
   printf '#!/bin/sh\nSLURM_CONF=%s exec nsenter --target %s --net --uts --pid %s "$@"\n' "$SLURM_CONF" "$outer" "$(command -v $name)" >"$out/$name"
   chmod +x "$out/$name"
 done
+# The same, as a user with no rights in Slurm.
+mkdir "$out/unprivileged"
+for name in id sacct sacctmgr scontrol squeue; do
+  printf '#!/bin/sh\nSLURM_CONF=%s exec nsenter --target %s --net --uts --pid --setuid 65534 --setgid 65534 %s "$@"\n' \
+    "$SLURM_CONF" "$outer" "$(command -v $name)" >"$out/unprivileged/$name"
+  chmod +x "$out/unprivileged/$name"
+done
 touch "$out/ready"
 sleep infinity

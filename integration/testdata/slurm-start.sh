@@ -33,7 +33,7 @@ retry mariadb --socket=db.sock -e "grant all on *.* to slurm@localhost identifie
 
 shared=("AuthInfo=socket=$home/munge.sock" SlurmUser=root)
 printf '%s\n' "${shared[@]}" DbdHost=localhost "PidFile=$home/dbd.pid" StorageType=accounting_storage/mysql \
-  StorageHost=127.0.0.1 StorageUser=slurm StoragePass=test >slurmdbd.conf
+  StorageHost=127.0.0.1 StorageUser=slurm StoragePass=test "${SLURMDBD_SETTINGS:-}" >slurmdbd.conf
 chmod 600 slurmdbd.conf
 printf '%s\n' "${shared[@]}" ClusterName=test SlurmctldHost=localhost "StateSaveLocation=$home" \
   "SlurmdSpoolDir=$home/%n" "SlurmctldPidFile=$home/ctld.pid" "SlurmdPidFile=$home/%n.pid" \

@@ -15,7 +15,7 @@ type Forbidden struct{ error }
 func forbiddenf(format string, args ...any) error { return Forbidden{fmt.Errorf(format, args...)} }
 
 // clusterKinds are the events that a scheduler's follower sends.
-var clusterKinds = []string{fleet.KindJob, fleet.KindNode, fleet.KindPoint, fleet.KindQueue, fleet.KindPool, fleet.KindFeed}
+var clusterKinds = []string{fleet.KindJob, fleet.KindNode, fleet.KindPoint, fleet.KindQueue, fleet.KindPool, fleet.KindFeed, fleet.KindOutage, fleet.KindCoverage}
 
 // EventCheck returns a function that refuses the events which r may not send.
 func (r Rights) EventCheck() func(fleet.Event) error {

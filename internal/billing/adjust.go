@@ -25,6 +25,7 @@ type adjuster struct {
 	asOf     *Closing // nil for a period that is open
 	now      fleet.Time
 	currency pricing.Currency
+	edition  int // of the period that is being billed
 
 	adjustments []ledger.Adjustment
 	warnings    []string
@@ -37,7 +38,7 @@ func (b Books) Adjust(p *Period, facts Facts, asOf *Closing, now fleet.Time) (_ 
 	if err != nil || q.Prices == nil {
 		return []ledger.Adjustment{}, nil, err
 	}
-	a := &adjuster{Books: b, facts: facts, asOf: asOf, now: now, currency: q.Prices.Currency, adjustments: []ledger.Adjustment{}}
+	a := &adjuster{Books: b, facts: facts, asOf: asOf, now: now, currency: q.Prices.Currency, edition: p.Terms.Edition, adjustments: []ledger.Adjustment{}}
 	for i := 0; i < len(b.Closings) && b.Next() == p.Month && err == nil; i++ {
 		err = a.correct(b.Closings[i])
 	}
@@ -48,15 +49,20 @@ func (b Books) Adjust(p *Period, facts Facts, asOf *Closing, now fleet.Time) (_ 
 	return a.adjustments, a.warnings, err
 }
 
+// add takes nil for an amount that is unpriced.
 func (a *adjuster) add(adjustment ledger.Adjustment, amount *big.Rat) {
-	adjustment.Amount, adjustment.AmountPrecise = rounded(a.currency, amount), precise(amount)
+	if amount != nil {
+		adjustment.Amount = new(rounded(a.currency, amount))
+		adjustment.AmountPrecise = new(precise(amount))
+	}
 	a.adjustments = append(a.adjustments, adjustment)
 }
 
-// addManual gives the first period to be closed those of the months before it too.
+// addManual gives the first period to be closed those of the months before it too. Until one is
+// closed any may be the first, so each draft shows what closing it would bill.
 func (a *adjuster) addManual(p *Period) {
 	for _, e := range a.Entries {
-		switch first := a.Last() == nil && a.asOf != nil; {
+		switch first := a.Last() == nil; {
 		case e.Kind != ledger.Manual || e.Month != p.Month && (!first || e.Month > p.Month):
 		case e.Currency != a.currency.Code:
 			a.warnings = append(a.warnings, fmt.Sprintf("An adjustment of %s %s is left out, since the prices are now in %s. File it again.", e.Amount, e.Currency, a.currency.Code))

@@ -25,7 +25,12 @@ type Terms struct {
 	Findings ledger.Rules   `json:"findings"`
 	// CreditFaults gives back the time that faults of hardware and drivers cost a job.
 	CreditFaults bool `json:"credit_faults"`
+	// Edition is that of the defaults which were in force.
+	Edition int `json:"edition,omitempty"`
 }
+
+// Edition grows when a default changes. In edition 0, a price book that did not mention "slurm_mig" meant "whole".
+const Edition = 1
 
 // Period is a month and its terms.
 type Period struct {
@@ -44,7 +49,10 @@ func (p *Period) Query(now fleet.Time) (q ledger.Query, err error) {
 	q.Window, q.OpenUntil, q.Now, q.Spread, q.Rules = p.Span(), min(p.To, now), now, p.Terms.Spread, p.Terms.Findings
 	q.SoFar = true
 	if q.Zone, err = literal.Zone(p.Terms.Zone); err == nil && p.Terms.Prices != "" {
-		q.Prices, err = pricing.Parse("the prices of "+p.Month, []byte(p.Terms.Prices), q.Zone)
+		q.Prices, err = pricing.ParseStored("the prices of "+p.Month, []byte(p.Terms.Prices), q.Zone)
+	}
+	if p.Terms.Edition == 0 {
+		q.Prices = q.Prices.WithSlurmMIG("whole")
 	}
 	return q, err
 }
@@ -77,6 +85,8 @@ type Closing struct {
 	Pins     Pins       `json:"pins"`
 	// Notes are the warnings of the files that were imported for it.
 	Notes []string `json:"notes"`
+	// Doubts are those that it was closed in spite of.
+	Doubts []string `json:"doubts,omitempty"`
 	Bill
 	Digest string `json:"-"`
 

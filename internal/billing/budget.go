@@ -2,6 +2,7 @@ package billing
 
 import (
 	"cmp"
+	"fmt"
 	"math/big"
 	"slices"
 
@@ -22,6 +23,9 @@ const (
 	AtRisk   = "at_risk"
 	Exceeded = "exceeded"
 	Unpriced = "unpriced"
+	// NoAccount is a budget whose account no job has ever had, and NoRecords one of a month that no source covers.
+	NoAccount = "no_account"
+	NoRecords = "no_records"
 )
 
 // BudgetList is the budgets of a month, the fullest first. Its JSON is public.
@@ -40,10 +44,10 @@ type BudgetList struct {
 type BudgetStatus struct {
 	Account            string  `json:"account"`
 	Budget             string  `json:"budget"`
-	State              string  `json:"state" enum:"within,at_risk,exceeded,unpriced" doc:"At risk is a forecast over the budget."`
+	State              string  `json:"state" enum:"within,at_risk,exceeded,unpriced,no_account,no_records" doc:"At risk is a forecast over the budget. No account means that no job has ever had it, and no records that none cover the month."`
 	Spent              *string `json:"spent" doc:"Its cost on the statement, without adjustments."`
 	Percent            *string `json:"percent"`
-	BurnPerDay         *string `json:"burn_per_day" doc:"The mean of the last seven days, or of as many as there are records of."`
+	BurnPerDay         *string `json:"burn_per_day" doc:"The mean of the last seven days that the records cover."`
 	Forecast           *string `json:"forecast" doc:"For the end of the month, at that rate."`
 	RunsOut            *string `json:"runs_out" doc:"When, if that is still to come in this month."`
 	UnpricedGPUSeconds string  `json:"unpriced_gpu_seconds"`
@@ -63,8 +67,24 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	if budgets = slices.DeleteFunc(slices.Clone(budgets), func(b Budget) bool { return !Kept(&b.Account, q.Scope, only) }); len(budgets) == 0 {
 		return list, nil
 	}
-	recent := fleet.Span{From: min(max(asOf.Add(-burnWindow), f.Extent.From), asOf), To: asOf}
-	q.By, q.Usage, q.OpenUntil, q.Offset, q.Limit = []ledger.Key{ledger.Account}, nil, asOf, 0, 0
+	// Time that the records do not cover is not time without spending, so the forecast stands in for it.
+	covered := f.Covered().Within(fleet.Span{From: f.Extent.From, To: asOf})
+	known := month.From
+	recent := fleet.Span{From: asOf, To: asOf}
+	if len(covered) > 0 {
+		recent = covered[len(covered)-1]
+		recent.From = max(recent.From, recent.To.Add(-burnWindow))
+		known = max(known, recent.To)
+	}
+	if month.To.Sub(known) <= fleet.QuietSpell && asOf == month.To {
+		known = asOf
+	}
+	if asOf.Sub(known) > fleet.QuietSpell {
+		list.Warnings = append(list.Warnings, fmt.Sprintf("The records of %s go only up to %s, so the forecast starts there.", list.Period, known.Format(q.Zone)))
+	}
+	accounts := accountsOf(f)
+	q.By, q.Usage, q.Offset, q.Limit = []ledger.Key{ledger.Account}, nil, 0, 0
+	q.OpenUntil = known
 	var spent [2]map[string]*ledger.Line
 	for i, window := range [...]fleet.Span{{From: month.From, To: asOf}, recent} {
 		q.Window, spent[i] = window, map[string]*ledger.Line{}
@@ -81,10 +101,15 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	for _, b := range budgets {
 		sofar, lately := cmp.Or(spent[0][fleet.Fold(b.Account)], nothing), cmp.Or(spent[1][fleet.Fold(b.Account)], nothing)
 		status := BudgetStatus{Account: b.Account, Budget: precise(b.Monthly), State: Unpriced, UnpricedGPUSeconds: sofar.UnpricedGPUSeconds, fullness: new(big.Rat)}
-		if q.Prices != nil && sofar.Cost != nil {
+		switch {
+		case known == month.From && asOf.Sub(known) > fleet.QuietSpell:
+			status.State = NoRecords
+		case !accounts[fleet.Fold(b.Account)]:
+			status.State = NoAccount
+		case q.Prices != nil && sofar.Cost != nil:
 			perMilli := new(big.Rat).Quo(exact(lately.CostPrecise), big.NewRat(int64(max(recent.Length(), 1)), 1))
-			if runsOut := status.forecast(q.Prices.Currency, b.Monthly, exact(sofar.Cost), perMilli, month.To.Sub(asOf)); runsOut != fleet.NoMillis {
-				status.RunsOut = new(asOf.Add(runsOut).Format(q.Zone))
+			if runsOut := status.forecast(q.Prices.Currency, b.Monthly, exact(sofar.Cost), perMilli, month.To.Sub(known)); runsOut != fleet.NoMillis {
+				status.RunsOut = new(known.Add(runsOut).Format(q.Zone))
 			}
 		}
 		list.Budgets = append(list.Budgets, status)
@@ -111,4 +136,18 @@ func (s *BudgetStatus) forecast(currency pricing.Currency, budget, spent, perMil
 		s.State = Within
 	}
 	return fleet.NoMillis
+}
+
+// accountsOf returns the folded names of those that any job has.
+func accountsOf(f *fleet.Fleet) map[string]bool {
+	accounts, seen := map[string]bool{}, map[*fleet.Owner]bool{}
+	for attempts := range f.Jobs() {
+		for _, a := range attempts {
+			if !seen[a.Owner] {
+				seen[a.Owner] = true
+				accounts[fleet.Fold(a.Account)] = true
+			}
+		}
+	}
+	return accounts
 }

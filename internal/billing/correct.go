@@ -22,33 +22,37 @@ type item struct {
 type owed struct {
 	account, model  *string
 	amount, seconds big.Rat
+	unpriced        big.Rat // of the seconds
 }
 
 type tab map[item]*owed
 
-func (t tab) add(account, model *string, credit bool, amount, seconds *big.Rat) {
+func (t tab) add(account, model *string, credit bool, amount, seconds *big.Rat) *owed {
 	key := item{fleet.Fold(textOf(account)), fleet.Fold(textOf(model)), credit}
 	if t[key] == nil {
 		t[key] = &owed{account: account, model: model}
 	}
 	t[key].amount.Add(&t[key].amount, amount)
 	t[key].seconds.Add(&t[key].seconds, seconds)
+	return t[key]
 }
+
+func (o *owed) addUnpriced(seconds *string) { o.unpriced.Add(&o.unpriced, exact(seconds)) }
 
 // billed is all that was charged for a closed period so far. Manual adjustments stand beside it.
 func (b Books) billed(c *Closing) tab {
 	t := tab{}
 	for _, invoice := range c.Invoices {
 		for _, line := range invoice.Lines {
-			t.add(invoice.Account, line.Model, false, exact(line.CostPrecise), exact(&line.GPUSeconds))
+			t.add(invoice.Account, line.Model, false, exact(line.CostPrecise), exact(&line.GPUSeconds)).addUnpriced(&line.UnpricedGPUSeconds)
 		}
 	}
 	for _, later := range b.Closings {
 		for _, a := range later.Adjustments() {
 			if a.Kind == ledger.FaultCredit && later == c {
-				t.add(a.Account, nil, true, exact(&a.AmountPrecise), exact(a.GPUSeconds))
+				t.add(a.Account, nil, true, exact(a.AmountPrecise), exact(a.GPUSeconds))
 			} else if a.Kind != ledger.Manual && a.Corrects != nil && a.Corrects.Period == c.Month {
-				t.add(a.Account, a.Corrects.Model, a.Corrects.Credit, exact(&a.AmountPrecise), exact(a.GPUSeconds))
+				t.add(a.Account, a.Corrects.Model, a.Corrects.Credit, exact(a.AmountPrecise), exact(a.GPUSeconds)).addUnpriced(a.UnpricedGPUSeconds)
 			}
 		}
 	}
@@ -67,7 +71,7 @@ func due(f *fleet.Fleet, p Period, now fleet.Time) (tab, error) {
 	}
 	t := tab{}
 	for _, line := range s.Lines {
-		t.add(line.Key[ledger.Account], line.Key[ledger.Model], false, exact(line.CostPrecise), exact(&line.GPUSeconds))
+		t.add(line.Key[ledger.Account], line.Key[ledger.Model], false, exact(line.CostPrecise), exact(&line.GPUSeconds)).addUnpriced(&line.UnpricedGPUSeconds)
 	}
 	if !p.Terms.CreditFaults {
 		return t, nil
@@ -86,6 +90,7 @@ func (a *adjuster) correct(c *Closing) error {
 		return err
 	}
 	period, steps := c.Period, []Entry{{Kind: ledger.LateFacts, By: automatic}}
+	period.Terms.Edition = a.edition
 	for i, e := range a.Entries {
 		if e.Kind == ledger.Repricing && e.Corrects == c.Month && i < a.Last().Pins.Entries {
 			period.Terms.Prices = e.Prices
@@ -124,12 +129,20 @@ func (a *adjuster) addDifferences(c *Closing, step Entry, before, after tab) {
 	}) {
 		was, is := cmp.Or(before[key], new(owed)), cmp.Or(after[key], new(owed))
 		amount, seconds := new(big.Rat).Sub(&is.amount, &was.amount), new(big.Rat).Sub(&is.seconds, &was.seconds)
-		if seconds.Sign() != 0 || !isZero(rounded(a.currency, amount)) {
-			a.add(ledger.Adjustment{
-				Kind: step.Kind, Account: all[key].account, GPUSeconds: new(precise(seconds)), By: step.By, Reason: step.Reason,
-				Corrects: &ledger.Correction{Period: c.Month, Model: all[key].model, Credit: key.credit},
-			}, amount)
+		if seconds.Sign() == 0 && isZero(rounded(a.currency, amount)) {
+			continue
 		}
+		adjustment := ledger.Adjustment{
+			Kind: step.Kind, Account: all[key].account, GPUSeconds: new(precise(seconds)), By: step.By, Reason: step.Reason,
+			Corrects: &ledger.Correction{Period: c.Month, Model: all[key].model, Credit: key.credit},
+		}
+		if unpriced := new(big.Rat).Sub(&is.unpriced, &was.unpriced); unpriced.Sign() != 0 {
+			adjustment.UnpricedGPUSeconds = new(precise(unpriced))
+			if amount.Sign() == 0 && unpriced.Cmp(seconds) == 0 {
+				amount = nil
+			}
+		}
+		a.add(adjustment, amount)
 	}
 }
 
@@ -154,6 +167,13 @@ func (a *adjuster) nameJobs(c *Closing, f *fleet.Fleet, adjustments []ledger.Adj
 	}
 	balance := map[use]int{}
 	for sign, records := range map[int]*fleet.Fleet{-1: earlier, 1: f} {
+		period := c.Period
+		period.Terms.Edition = a.edition
+		if sign < 0 {
+			period.Terms.Edition = a.Last().Terms.Edition
+		}
+		priced, _ := period.Query(a.now) // as above
+		q.Prices = priced.Prices
 		s, err := ledger.Draw(records, q)
 		if err != nil { // too many lines: the amounts stand without names
 			clear(balance)
@@ -172,7 +192,11 @@ func (a *adjuster) nameJobs(c *Closing, f *fleet.Fleet, adjustments []ledger.Adj
 	for i := range adjustments {
 		adjustment := &adjustments[i]
 		jobs := slices.Compact(slices.Sorted(slices.Values(changed[item{account: fleet.Fold(textOf(adjustment.Account)), model: fleet.Fold(textOf(adjustment.Corrects.Model))}])))
-		switch adjustment.Reason = "Records came after " + c.Month + " was closed"; {
+		adjustment.Reason = "Records came after " + c.Month + " was closed"
+		if a.Last().Terms.Edition != a.edition {
+			adjustment.Reason = "Records or corrected rules came after " + c.Month + " was closed"
+		}
+		switch {
 		case adjustment.Corrects.Credit:
 			adjustment.Reason += ", and change what faults cost."
 		case len(jobs) > 0:
@@ -184,4 +208,16 @@ func (a *adjuster) nameJobs(c *Closing, f *fleet.Fleet, adjustments []ledger.Adj
 		}
 	}
 	return nil
+}
+
+// IsBorneOutBy reports whether records give each account the time and the cost on each model that c was closed with.
+func (c *Closing) IsBorneOutBy(f *fleet.Fleet) (bool, error) {
+	period := c.Period
+	period.Terms.CreditFaults = false
+	now, err := due(f, period, c.At)
+	if err != nil {
+		return false, err
+	}
+	isSame := func(a, b *owed) bool { return a.amount.Cmp(&b.amount) == 0 && a.seconds.Cmp(&b.seconds) == 0 }
+	return maps.EqualFunc(Books{}.billed(c), now, isSame), nil
 }

@@ -2,8 +2,11 @@ package billing
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
@@ -47,6 +50,8 @@ type InvoiceList struct {
 	Invoices []Invoice `json:"invoices"`
 	Count    int       `json:"invoice_count" doc:"Before offset and limit."`
 	Warnings []string  `json:"warnings"`
+	Doubts   []string  `json:"doubts" doc:"What could change the money: why closing the drafts would be refused, or what the month was closed in spite of. Only for a reader of all accounts."`
+	Draft    *string   `json:"draft" doc:"Names what the drafts come to. A closing that is given it is refused if they have changed."`
 }
 
 // Draw works out a period's bill from the records, and puts adjustments on it.
@@ -111,12 +116,13 @@ func (i *Invoice) addUp(currency pricing.Currency) {
 
 // Due adds adjustments to a cost. It is nil if there is nothing to add up.
 func Due(currency pricing.Currency, cost *string, adjustments []ledger.Adjustment) *string {
-	if cost == nil && len(adjustments) == 0 {
+	isPriced := func(a ledger.Adjustment) bool { return a.Amount != nil }
+	if cost == nil && !slices.ContainsFunc(adjustments, isPriced) {
 		return nil
 	}
 	due := new(big.Rat).Set(exact(cost))
 	for _, adjustment := range adjustments {
-		due.Add(due, exact(&adjustment.Amount))
+		due.Add(due, exact(adjustment.Amount))
 	}
 	return new(rounded(currency, due))
 }
@@ -134,4 +140,27 @@ func (b Bill) Adjustments() []ledger.Adjustment {
 func Kept(account *string, scope fleet.Scope, only []string) bool {
 	same := func(name string) bool { return fleet.Fold(name) == fleet.Fold(textOf(account)) }
 	return scope.Allows(textOf(account)) && (len(only) == 0 || slices.ContainsFunc(only, same))
+}
+
+// Draft names the amounts of b.
+func (b Bill) Draft() string {
+	var amounts []string
+	for _, invoice := range b.Invoices {
+		amounts = append(amounts, invoice.ID, textOf(invoice.Usage), textOf(invoice.Due))
+	}
+	const length = 12
+	return strings.TrimPrefix(DigestOf(fmt.Appendf(nil, "%q", amounts)), "sha256:")[:length]
+}
+
+// UnpricedCorrections returns the GPU-seconds that b adds to closed months with no price, by month.
+func (b Bill) UnpricedCorrections() map[string]string {
+	seconds := map[string]string{}
+	for _, a := range b.Adjustments() {
+		if a.UnpricedGPUSeconds != nil {
+			sum := exact(new(cmp.Or(seconds[a.Corrects.Period], "0")))
+			seconds[a.Corrects.Period] = precise(sum.Add(sum, exact(a.UnpricedGPUSeconds)))
+		}
+	}
+	maps.DeleteFunc(seconds, func(_, sum string) bool { return exact(&sum).Sign() <= 0 })
+	return seconds
 }

@@ -27,6 +27,7 @@ func (b Books) Work(c *Closing, facts Facts, used usage.Source) (Bill, error) {
 	bill, err := Draw(f, &c.Period, used, adjustments, c.At)
 	if err == nil {
 		bill.Statement.Warnings = append(bill.Statement.Warnings, warnings...)
+		bill.Statement.Doubts = append(bill.Statement.Doubts, warnings...)
 	}
 	return bill, err
 }
@@ -37,6 +38,8 @@ type Verification struct {
 	Digest      string   `json:"digest"`
 	OK          bool     `json:"ok"`
 	Differences []string `json:"differences" doc:"The first 50."`
+
+	isOfEarlierEdition bool
 }
 
 const mostDifferences = 50
@@ -44,7 +47,7 @@ const mostDifferences = 50
 // Verify checks a closing's digest and its link to the one before, works its bill out again,
 // and compares every figure.
 func (b Books) Verify(c *Closing, facts Facts, used usage.Source) Verification {
-	v := Verification{Period: c.Month, Digest: c.Digest, Differences: []string{}}
+	v := Verification{Period: c.Month, Digest: c.Digest, Differences: []string{}, isOfEarlierEdition: c.Terms.Edition < Edition}
 	if digest := DigestOf(c.stored); digest != c.Digest {
 		v.note("what is stored has the digest %s", digest)
 	}
@@ -73,7 +76,23 @@ func (v *Verification) note(format string, args ...any) {
 	}
 }
 
-// compare passes over wording, and over fields that were added since the period was closed.
+// unbilledFigures are on no invoice, and a later edition may work them out better.
+var unbilledFigures = []string{"wait", "hardware_cost", "unrecovered"}
+
+func (v *Verification) isCompared(name string, stored, again map[string]any) bool {
+	switch {
+	case name == "warnings", name == "reason" && stored["by"] == automatic:
+		return false // wording
+	case !v.isOfEarlierEdition:
+		return true
+	case name == "amount" || name == "amount_precise" || name == "due":
+		// An adjustment with no price was written as zero.
+		return again[name] != nil || !isZero(fmt.Sprint(stored[name]))
+	}
+	return !slices.Contains(unbilledFigures, name)
+}
+
+// compare passes over fields that were added since the period was closed.
 func (v *Verification) compare(path string, stored, again any) {
 	fields, isObject := stored.(map[string]any)
 	otherFields, otherIsObject := again.(map[string]any)
@@ -82,7 +101,7 @@ func (v *Verification) compare(path string, stored, again any) {
 	switch {
 	case isObject && otherIsObject:
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if name != "warnings" && (name != "reason" || fields["by"] != automatic) {
+			if v.isCompared(name, fields, otherFields) {
 				v.compare(path+"."+name, fields[name], otherFields[name])
 			}
 		}
@@ -99,23 +118,25 @@ func (v *Verification) compare(path string, stored, again any) {
 
 // ClosedPeriod is a closing in short. Its JSON is public.
 type ClosedPeriod struct {
-	Period       string  `json:"period" doc:"YYYY-MM."`
-	From         string  `json:"from"`
-	To           string  `json:"to"`
-	Zone         string  `json:"zone"`
-	ClosedAt     string  `json:"closed_at"`
-	By           string  `json:"by"`
-	Reason       string  `json:"reason"`
-	Digest       string  `json:"digest" doc:"It covers the digest of the period before, too."`
-	Currency     string  `json:"currency"`
-	GPUSeconds   string  `json:"gpu_seconds"`
-	Cost         *string `json:"cost"`
-	Adjustments  int     `json:"adjustment_count"`
-	Due          *string `json:"due"`
-	Invoices     int     `json:"invoice_count"`
-	Spread       bool    `json:"spread"`
-	CreditFaults bool    `json:"credit_faults"`
-	Prices       string  `json:"prices" doc:"The YAML of the price book that it was closed with."`
+	Period       string   `json:"period" doc:"YYYY-MM."`
+	From         string   `json:"from"`
+	To           string   `json:"to"`
+	Zone         string   `json:"zone"`
+	ClosedAt     string   `json:"closed_at"`
+	By           string   `json:"by"`
+	Reason       string   `json:"reason"`
+	Digest       string   `json:"digest" doc:"It covers the digest of the period before, too."`
+	Currency     string   `json:"currency"`
+	GPUSeconds   string   `json:"gpu_seconds"`
+	Cost         *string  `json:"cost"`
+	Adjustments  int      `json:"adjustment_count"`
+	Due          *string  `json:"due"`
+	Invoices     int      `json:"invoice_count"`
+	Spread       bool     `json:"spread"`
+	CreditFaults bool     `json:"credit_faults"`
+	Prices       string   `json:"prices" doc:"The YAML of the price book that it was closed with."`
+	Doubts       []string `json:"doubts" doc:"That it was closed in spite of."`
+	Warnings     []string `json:"warnings" doc:"Of its statement, and of the files that were imported for it."`
 }
 
 // Location is the period's zone.
@@ -132,6 +153,7 @@ func (c *Closing) Summary() ClosedPeriod {
 	return ClosedPeriod{
 		c.Month, c.From.Format(zone), c.To.Format(zone), c.Terms.Zone, c.At.Format(zone), c.By, c.Reason, c.Digest, *c.Statement.Currency,
 		total.GPUSeconds, total.Cost, len(adjustments), Due(CurrencyOf(c.Statement), total.Cost, adjustments), len(c.Invoices), c.Terms.Spread, c.Terms.CreditFaults, c.Terms.Prices,
+		append([]string{}, c.Doubts...), append(append([]string{}, c.Notes...), c.Statement.Warnings...),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,7 @@ func newClose() *cobra.Command {
 		Long: `Freezes a month's statement and invoices. It cannot be opened again: records that come later,
 price corrections and credits become adjustments in the next month. Months are closed in order.
 
-It refuses a month with unpriced time, or whose records may not all be there, unless forced.`,
+It refuses, unless forced, while any doubt could change the money, such as unpriced time or a cut-off dump.`,
 		Example: `  gputally invoice --month last     # look at the drafts first
   gputally close last`,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
@@ -52,6 +53,8 @@ It refuses a month with unpriced time, or whose records may not all be there, un
 			}
 			var p billing.ClosedPeriod
 			return a.ask(cmd, "/api/v1/periods", nil, closing, &p, func() error {
+				warn(cmd, p.Warnings)
+				showDoubts(cmd, p.Doubts)
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is closed: %s %s due, on %s with %s.\n%s\n", p.Period, words.Group(*cmp.Or(p.Due, new("nothing in"))), words.Printable(p.Currency),
 					words.Count(p.Invoices, "invoice"), words.Count(p.Adjustments, "adjustment"), p.Digest)
 				return err
@@ -61,10 +64,17 @@ It refuses a month with unpriced time, or whose records may not all be there, un
 	monthArgument(cmd, &closing.Month, "")
 	cmd.Flags().StringVar(&closing.Zone, "tz", "", "`ZONE` of the first month that is closed; the others follow it (default: the server's)")
 	cmd.Flags().BoolVar(&spread, "spread", false, "bill the cost of unallocated GPUs too (default: as in the month before)")
-	cmd.Flags().BoolVar(&closing.Force, "force", false, "close it although time is unpriced, or records may be missing")
+	cmd.Flags().BoolVar(&closing.Force, "force", false, "close it in spite of doubts that could change the money")
+	cmd.Flags().StringVar(&closing.Draft, "draft", "", "close it only if its invoices are still those of the draft with this `ID`")
 	signed.register(cmd, false)
 	a.register(cmd)
 	return cmd
+}
+
+func showDoubts(cmd *cobra.Command, doubts []string) {
+	for _, doubt := range doubts {
+		fmt.Fprintln(cmd.ErrOrStderr(), "doubt:", words.Printable(doubt))
+	}
 }
 
 func newPeriods() *cobra.Command {
@@ -129,6 +139,7 @@ put a mistake right with another. Late records need none; they are adjusted for 
 func newInvoice() *cobra.Command {
 	var to serverFlags
 	var month, format string
+	var spread bool
 	var accounts []string
 	cmd := &cobra.Command{
 		Use: "invoice [MONTH]", Aliases: []string{"invoices"},
@@ -140,10 +151,14 @@ func newInvoice() *cobra.Command {
 			if !slices.Contains(export.InvoiceFormats, format) {
 				return usage(fmt.Errorf("format: there is no %.20q; %s", format, words.Suggest(format, export.InvoiceFormats)))
 			}
+			query := url.Values{"month": {month}, "account": accounts}
+			if cmd.Flags().Changed("spread") {
+				query.Set("spread", strconv.FormatBool(spread))
+			}
 			var list billing.InvoiceList
 			client, err := to.client()
 			if err == nil {
-				err = client.call(cmd.Context(), "/api/v1/invoices", url.Values{"month": {month}, "account": accounts}, nil, &list)
+				err = client.call(cmd.Context(), "/api/v1/invoices", query, nil, &list)
 			}
 			switch {
 			case err != nil:
@@ -153,6 +168,12 @@ func newInvoice() *cobra.Command {
 			case format == "csv":
 				warn(cmd, list.Warnings)
 			}
+			if format != "json" && !list.Closed {
+				showDoubts(cmd, list.Doubts)
+			}
+			if format == "table" && list.Draft != nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "To close just what is shown: gputally close %s --draft %s\n", list.Period, *list.Draft)
+			}
 			_, err = export.WriteInvoices(cmd.OutOrStdout(), format, &list)
 			return err
 		}),
@@ -160,6 +181,7 @@ func newInvoice() *cobra.Command {
 	monthArgument(cmd, &month, " or this (default: the last that was closed, or else this)")
 	cmd.Flags().StringSliceVar(&accounts, "account", nil, "only these `ACCOUNTS`")
 	cmd.Flags().StringVar(&format, "format", "table", "`FORMAT`: "+strings.Join(export.InvoiceFormats, ", "))
+	cmd.Flags().BoolVar(&spread, "spread", false, "have drafts include the cost of unallocated GPUs (default: as in the month before)")
 	to.register(cmd)
 	complete(cmd, "format", export.InvoiceFormats...)
 	return cmd

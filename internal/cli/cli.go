@@ -88,6 +88,7 @@ and what it cost. With files, it needs no server; without, it asks one.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newFindings(), newNodes(), newClose(), newPeriods(), newVerify(), newAdjust(), newInvoice(), newBudgets(), newAlerts(), newMigrate(), newBench())
+	root.AddCommand(newImports(), newPrices())
 	root.AddCommand(newToken(), newAudit(), newBackup(), newRestore(), newConfig())
 	root.AddCommand(newStatement(), newJobs(), newQueues(), newFollow(), newClusters(), newRun(), newDiagnose(), newRuns(), newInspect(), newImport(), newQuery(), newLogs(), newTables(), newServe(), newAgent(), newDoctor(), newTop(), newActivity(), newFaults(), &cobra.Command{
 		Use:   "version",

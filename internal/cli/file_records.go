@@ -59,7 +59,7 @@ func (f *fileRecords) read(cmd *cobra.Command, paths, nodeLists []string) error 
 		file, err := readFile(cmd, path, options)
 		switch {
 		case err != nil:
-		case options.WantNodes && len(file.Records.Nodes) == 0 && file.Unreadables == 0:
+		case options.WantNodes && len(file.Records.Nodes)+len(file.Outages) == 0 && file.Unreadables == 0:
 			err = fmt.Errorf("%s: --nodes takes a node list, but this file (%s) has no nodes", path, file.Kind)
 		case file.IsTelemetry:
 			telemetry = append(telemetry, path)

@@ -23,6 +23,7 @@ type importCommand struct {
 	server   serverFlags
 	format   textOrJSON
 	nodes    []string
+	replace  bool
 	backfill backfill
 }
 
@@ -32,8 +33,8 @@ func newImport() *cobra.Command {
 		Use:   "import FILE...",
 		Short: "Load job records, node lists, price books and telemetry into a server",
 		Long: `Loads files into a server. Importing a file again, or one that overlaps it, counts
-nothing twice. A file of jobs or nodes is recorded whole or not at all, and a price book
-replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
+nothing twice. A file of jobs or nodes is recorded whole or not at all, and "gputally imports"
+can withdraw it. A price book replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
 lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.
 The faults of a kernel log are kept too. With --prometheus, the history of dcgm-exporter and
 of kube-state-metrics is read from there.`,
@@ -48,6 +49,7 @@ of kube-state-metrics is read from there.`,
 	c.format.register(cmd)
 	c.backfill.register(cmd)
 	cmd.Flags().StringArrayVar(&c.nodes, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
+	cmd.Flags().BoolVar(&c.replace, "replace", false, "take off the bill any earlier reading of these jobs at other times, as in another zone")
 	return cmd
 }
 
@@ -101,6 +103,7 @@ func (c *importCommand) send(cmd *cobra.Command, client *client, path, zone stri
 	return imported, client.call(cmd.Context(), "/api/v1/import", url.Values{
 		"name": {in.name}, "tz": {zone}, "origin": {flags.Origin}, "cluster": {flags.Cluster}, "columns": {flags.Columns},
 		"map": flags.Map, "dates": {flags.Dates}, "decimal": {flags.Decimal}, "nodes": {strconv.FormatBool(isNodeList)},
+		"replace":   {strconv.FormatBool(c.replace)},
 		"precision": {flags.Precision}, "node": {flags.Node}, "time": {cmp.Or(flags.Time, in.changed.UTC().Format("2006-01-02T15:04:05.000Z"))},
 	}, in, imported)
 }

@@ -138,7 +138,7 @@ func TestPublicSlurmCaptures(t *testing.T) {
 	if total.GPUSeconds != strconv.Itoa(finished+2*13) || total.Jobs != 15 || total.NeverStarted != 2 || *total.Split.Capacity != strconv.Itoa(8*119) {
 		t.Errorf("all together: %+v", total)
 	}
-	for _, name := range []string{"sacct-default-columns.psv", "squeue.json", "scontrol-jobs.txt", "sacctmgr-events.psv", "sacctmgr-events.txt", "job-env.txt"} {
+	for _, name := range []string{"sacct-default-columns.psv", "squeue.json", "scontrol-jobs.txt", "job-env.txt"} {
 		if out := run(t, 1, "statement", filepath.Join(dir, name)); len(out) > 0 {
 			t.Errorf("%s gave a statement", name)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/config"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/server"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/slurm"
@@ -121,7 +122,8 @@ func (f *serveFlags) resolve() (*settings, error) {
 		return nil, usage(errors.New("give both --tls-cert and --tls-key"))
 	}
 	prices := cmp.Or(f.prices, priceFlags{file: s.Prices})
-	if _, s.priceBook, err = prices.load(s.zone); err != nil {
+	// The server refuses overlapping entries, unless it has had this very book in force.
+	if _, s.priceBook, err = prices.loadWith(pricing.ParseStored, s.zone); err != nil {
 		return nil, err
 	}
 	secret, err := readToken(f.tokenFile)

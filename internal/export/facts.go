@@ -87,6 +87,10 @@ func facts(s *ledger.Statement) []fact {
 		}
 		add("Recovery", fmt.Sprintf("%s cost %s and %s was charged: %s", what, money(total.HardwareCost, ""), money(total.Cost, ""), left))
 	}
+	if blocked := total.Blocked; blocked.Attempts > 0 {
+		add("Blocked", fmt.Sprintf("%s first waited for a dependency, a hold or a begin time (p50 %s, p95 %s), which is not in the wait",
+			words.Count(blocked.Attempts, "attempt"), span(blocked.Median), span(blocked.P95)))
+	}
 	if total.NeverStarted > 0 {
 		add("Queue", words.Count(total.NeverStarted, "job")+" asked for GPUs and never started")
 	}
@@ -109,7 +113,11 @@ func billingFacts(b *ledger.Billing, unit string) (list []fact) {
 	}
 	const most = 5
 	for _, a := range b.Adjustments[:min(len(b.Adjustments), most)] {
-		list = append(list, fact{"Adjustment", fmt.Sprintf("%s%s for %s: %s", words.Group(a.Amount), unit, orElse(a.Account, unknown), describeAdjustment(a))})
+		amount := "unpriced"
+		if a.Amount != nil {
+			amount = words.Group(*a.Amount) + unit
+		}
+		list = append(list, fact{"Adjustment", fmt.Sprintf("%s for %s: %s", amount, orElse(a.Account, unknown), describeAdjustment(a))})
 	}
 	if hidden := len(b.Adjustments) - most; hidden > 0 {
 		list = append(list, fact{"Adjustment", "and " + words.Count(hidden, "more adjustment") + ", listed in the invoices"})

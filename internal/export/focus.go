@@ -173,16 +173,19 @@ func usageRow(s *ledger.Statement, line *ledger.Line, cost string) (focusRow, er
 // adjustmentRow dates a correction by the month that it corrects.
 func adjustmentRow(s *ledger.Statement, a ledger.Adjustment) (focusRow, error) {
 	corrects := cmp.Or(a.Corrects, new(ledger.Correction))
-	r, err := newFocusRow(s, &ledger.Line{Key: map[ledger.Key]*string{ledger.Account: a.Account, ledger.Model: corrects.Model}}, a.Amount)
+	r, err := newFocusRow(s, &ledger.Line{Key: map[ledger.Key]*string{ledger.Account: a.Account, ledger.Model: corrects.Model}}, orElse(a.Amount, "0"))
 	if err != nil {
 		return nil, err
 	}
 	r["ChargeCategory"], r["ChargeFrequency"], r["ChargeDescription"], r["x_GpuSeconds"] = "Adjustment", "One-Time", describeAdjustment(a), orElse(a.GPUSeconds, "")
 	switch {
-	case a.Kind == ledger.FaultCredit || corrects.Credit || a.Kind == ledger.Manual && strings.HasPrefix(a.Amount, "-"):
+	case a.Kind == ledger.FaultCredit || corrects.Credit || a.Kind == ledger.Manual && strings.HasPrefix(orElse(a.Amount, ""), "-"):
 		r["ChargeCategory"] = "Credit"
 	case a.Kind != ledger.Manual:
 		r.setUsage(*a.GPUSeconds, *a.GPUSeconds)
+	}
+	if a.UnpricedGPUSeconds != nil {
+		r["x_UnpricedGpuSeconds"] = *a.UnpricedGPUSeconds
 	}
 	if month, err := time.Parse(billing.MonthLayout, corrects.Period); err == nil {
 		start := func(months int) string {

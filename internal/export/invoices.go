@@ -83,7 +83,7 @@ func newInvoiceView(list *billing.InvoiceList, invoice *billing.Invoice) invoice
 		if a.GPUSeconds != nil && *a.GPUSeconds != "0" {
 			time = hours(*a.GPUSeconds)
 		}
-		v.Rows = append(v.Rows, row{Cells: []string{fmt.Sprintf("%s [%d]", adjustmentName(a), i+1), "", time, words.Group(a.Amount)}})
+		v.Rows = append(v.Rows, row{Cells: []string{fmt.Sprintf("%s [%d]", adjustmentName(a), i+1), "", time, money(a.Amount, "unpriced")}})
 		note(fmt.Sprintf("[%d]", i+1), signedReason(a))
 	}
 	if list.Spread {
@@ -139,7 +139,7 @@ func invoiceCSV(w io.Writer, list *billing.InvoiceList) error {
 				corrects = *a.Corrects
 			}
 			seconds := orElse(a.GPUSeconds, "")
-			add(a.Kind, corrects.Model, "", seconds, inHours(seconds, 6), a.Amount, a.AmountPrecise, orElse(list.Currency, ""), "", "", "", corrects.Period, asText(a.By), asText(a.Reason))
+			add(a.Kind, corrects.Model, "", seconds, inHours(seconds, 6), orElse(a.Amount, ""), orElse(a.AmountPrecise, ""), orElse(list.Currency, ""), "", "", "", corrects.Period, asText(a.By), asText(a.Reason))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
@@ -149,7 +149,7 @@ func invoiceCSV(w io.Writer, list *billing.InvoiceList) error {
 func Adjustments(w io.Writer, period, currency string, adjustments []ledger.Adjustment) error {
 	var rows [][]string
 	for _, a := range adjustments {
-		rows = append(rows, []string{orElse(a.Account, unknown), adjustmentName(a), words.Group(a.Amount), a.By, a.Reason})
+		rows = append(rows, []string{orElse(a.Account, unknown), adjustmentName(a), money(a.Amount, "unpriced"), a.By, a.Reason})
 	}
 	return Grid(w, []string{"account", "adjustment", ">amount " + currency, "by", "reason"}, rows, words.Count(len(rows), "adjustment")+" on the bill of "+period)
 }
@@ -171,8 +171,12 @@ func Budgets(w io.Writer, list *billing.BudgetList) error {
 		if b.Percent != nil {
 			percent = *b.Percent + "%"
 		}
+		missing := "unknown"
+		if b.State == billing.Unpriced {
+			missing = "unpriced"
+		}
 		rows = append(rows, []string{
-			b.Account, words.Group(b.Budget), money(b.Spent, "unpriced"), percent, money(b.BurnPerDay, "-"), money(b.Forecast, "-"),
+			b.Account, words.Group(b.Budget), money(b.Spent, missing), percent, money(b.BurnPerDay, "-"), money(b.Forecast, "-"),
 			strings.ReplaceAll(b.State, "_", " "), clock(orElse(b.RunsOut, "")),
 		})
 	}

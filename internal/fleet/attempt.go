@@ -12,6 +12,7 @@ type Source string
 const (
 	SourceSlurm   Source = "slurm"
 	SourcePodList Source = "pod-list"
+	SourcePBS     Source = "pbs"
 	SourceOther   Source = "other"
 	// SourceProcesses is an agent's samples, on a node that has no scheduler.
 	SourceProcesses Source = "processes"
@@ -66,12 +67,14 @@ type Attempt struct {
 	Name  string
 	Nodes string // a host list such as "gpu[01-04]"
 
-	Submit  Time
-	Start   Time // when the GPUs were handed over
-	Running Time // when its containers ran; Forever if they have not yet
-	End     Time
-	Elapsed Millis // where stated, the time billed, in place of End - Start
-	Limit   Millis
+	Submit Time
+	// Eligible is when its dependencies and holds let it start, if that was after Submit.
+	Eligible Time
+	Start    Time // when the GPUs were handed over
+	Running  Time // when its containers ran; Forever if they have not yet
+	End      Time
+	Elapsed  Millis // where stated, the time billed, in place of End - Start
+	Limit    Millis
 
 	Observed Time // how recent this version is
 	Status   Status
@@ -82,7 +85,7 @@ type Attempt struct {
 // NewAttempt returns an attempt of which nothing is known.
 func NewAttempt() Attempt {
 	return Attempt{
-		Submit: NoTime, Start: NoTime, Running: NoTime, End: NoTime, Observed: NoTime,
+		Submit: NoTime, Eligible: NoTime, Start: NoTime, Running: NoTime, End: NoTime, Observed: NoTime,
 		Elapsed: NoMillis, Limit: NoMillis,
 	}
 }
@@ -120,6 +123,19 @@ func (a *Attempt) Label() string {
 		return a.Alias
 	}
 	return a.ID
+}
+
+// QueuedFrom is when a began to wait for the cluster. Before that, it waited for a dependency, for
+// a hold to be released or for the time that it was to begin at.
+func (a *Attempt) QueuedFrom() Time {
+	eligible := a.Eligible
+	if a.Source == SourceSlurm && a.Course != nil {
+		eligible = max(eligible, a.Course.Early[Submitted])
+	}
+	if a.Start.Known() {
+		eligible = min(eligible, a.Start)
+	}
+	return max(a.Submit, eligible)
 }
 
 // OpenEnded reports whether a started and nothing says how long it lasted.

@@ -14,6 +14,12 @@ func (e Event) ChangeFrom(earlier []Event) string {
 	if e.Node != nil {
 		return e.Node.changeFrom(earlier)
 	}
+	if e.Coverage != nil && e.Coverage.Of != OfJobs {
+		return "ends the " + e.Coverage.Of + " that a list lacks"
+	}
+	if e.Outage != nil {
+		return "changes the capacity"
+	}
 	for _, version := range earlier {
 		change := ""
 		switch {
@@ -40,7 +46,7 @@ func (j *JobEvent) changeFrom(before *JobEvent) string {
 		return "is withdrawn"
 	case Fold(j.Account) != Fold(before.Account):
 		return fmt.Sprintf("moves from account %.80q to %.80q", before.Account, j.Account)
-	case !slices.Equal(j.GPUs, before.GPUs):
+	case !slices.Equal(j.GPUs, before.GPUs) || j.SharedClaim != before.SharedClaim:
 		return "gets other GPUs"
 	case j.Unpriced != before.Unpriced || j.Pool != before.Pool || j.QoS != before.QoS:
 		return "gets another pool, QoS or reason to be unpriced"
@@ -65,7 +71,9 @@ func (p *PointEvent) changeFrom(before *PointEvent) string {
 }
 
 func (n *NodeEvent) changeFrom(earlier []Event) string {
-	sameGPUs := func(version Event) bool { return slices.Equal(n.GPUs, version.Node.GPUs) }
+	sameGPUs := func(version Event) bool {
+		return slices.Equal(n.GPUs, version.Node.GPUs) && n.PoweredDown == version.Node.PoweredDown
+	}
 	sameEnd := func(version Event) bool { return n.To == version.Node.To }
 	switch {
 	case len(earlier) == 0:

@@ -193,6 +193,7 @@ func (a *Attempt) Points() Points {
 		p[Received], p[Submitted] = a.Submit, a.Submit
 	default:
 		p[Received] = a.Submit
+		p[Submitted] = a.Eligible
 	}
 	if p[Scheduled] = a.Start; a.Running != Forever {
 		p[Ran] = a.Running

@@ -10,7 +10,7 @@ import (
 // Device is a number of GPUs of one model, or of slices of them.
 type Device struct {
 	Model string // "" when the record does not say
-	Slice string // "" for whole GPUs, else a MIG profile or one of the Slice constants
+	Slice string // "" for whole GPUs, else a MIG profile, a Part, a replica or one of the Slice constants
 	Count Share  // millionths of a GPU, or of a slice
 }
 
@@ -35,7 +35,13 @@ type Grant struct {
 	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM
 	// Unpriced, if it is set, says why no price may be applied.
 	Unpriced string
+	// SharedClaim names the DRA claim that the devices are of, if other pods may use it too. Only
+	// one of them pays at a time.
+	SharedClaim string
 }
+
+// ClaimUnseen is why a pod is unpriced if no list has shown what its DRA claim holds.
+const ClaimUnseen = "the list lacks its resource claim; take lists with `kubectl get pods,nodes,resourceclaims,resourceslices -A`"
 
 // CheckDevices refuses more devices than one record may state.
 func CheckDevices(devices []Device) error {
@@ -77,4 +83,22 @@ func MIGFraction(model, slice string) (Fraction, bool) {
 		total = 4
 	}
 	return Fraction{min(taken, total), total}, true
+}
+
+// These profiles have one compute slice and a quarter of the card's memory, so only four fit.
+var (
+	quarterMemoryProfiles = []string{"1g.20gb", "1g.24gb", "1g.35gb", "1g.45gb", "1g.47gb"}
+	fortyGigabyteModel    = regexp.MustCompile(`(?i)40gb|^nvidia-tesla-a100$`)
+)
+
+// MIGSlicesPerCard is how many slices of one profile a card can be cut into, or 0 for no profile.
+func MIGSlicesPerCard(model, slice string) int64 {
+	fraction, isMIG := MIGFraction(model, slice)
+	if !isMIG || fraction.Num == 0 {
+		return 0
+	}
+	if slices.Contains(quarterMemoryProfiles, slice) || slice == "1g.10gb" && fortyGigabyteModel.MatchString(model) {
+		return 4
+	}
+	return fraction.Den / fraction.Num
 }

@@ -14,8 +14,9 @@ func (r *Records) Add(e Event, shared *Interner) error {
 	objects := map[string]bool{
 		KindJob: e.Job != nil, KindNode: e.Node != nil, KindFault: e.Fault != nil, KindPoint: e.Point != nil,
 		KindQueue: e.Queue != nil, KindPool: e.Pool != nil, KindFeed: e.Feed != nil, KindVerdict: e.Verdict != nil, KindLosses: e.Losses != nil,
+		KindOutage: e.Outage != nil, KindCoverage: e.Coverage != nil,
 	}
-	fits := objects[e.Kind]
+	fits := objects[e.Kind] && e.Import == nil
 	for kind, present := range objects {
 		fits = fits && present == (kind == e.Kind)
 	}
@@ -24,7 +25,7 @@ func (r *Records) Add(e Event, shared *Interner) error {
 	case e.ID == "":
 		return errors.New("id is missing")
 	case !fits:
-		return fmt.Errorf(`kind must be "job", "node", "fault", "point", "queue", "pool", "feed", "verdict" or "losses", with the one object of that name, not %.30q`, e.Kind)
+		return fmt.Errorf(`kind must be "job", "node", "fault", "point", "queue", "pool", "feed", "verdict", "losses", "outage" or "coverage", with the one object of that name, not %.30q`, e.Kind)
 	case e.Job != nil:
 		keep(&r.Attempts, f.attempt(e, shared), &f)
 	case e.Node != nil:
@@ -41,6 +42,10 @@ func (r *Records) Add(e Event, shared *Interner) error {
 		keep(&r.Verdicts, f.verdict(e), &f)
 	case e.Losses != nil:
 		keep(&r.Losses, f.losses(e), &f)
+	case e.Outage != nil:
+		keep(&r.Outages, f.outage(e), &f)
+	case e.Coverage != nil:
+		keep(&r.Coverage, f.coverage(e), &f)
 	default:
 		keep(&r.Feeds, f.feed(e), &f)
 	}
@@ -64,7 +69,7 @@ func (f *fields) check(ok bool, message string) {
 
 func (f *fields) attempt(e Event, shared *Interner) *Attempt {
 	job := e.Job
-	grant := Grant{Devices: f.devices(job.GPUs), Unpriced: job.Unpriced}
+	grant := Grant{Devices: f.devices(job.GPUs), Unpriced: job.Unpriced, SharedClaim: job.SharedClaim}
 	if claim := job.Claim; claim != nil {
 		grant.Claim = Claim{
 			TFLOPSRequest: f.number("tflops_request", claim.TFLOPSRequest, 6, 0, math.MaxInt64),
@@ -78,7 +83,7 @@ func (f *fields) attempt(e Event, shared *Interner) *Attempt {
 		Class: shared.Class(Class{Source: cmp.Or(Source(job.Source), SourceOther), Queue: job.Queue, Pool: job.Pool, QoS: job.QoS, State: job.State}),
 		Grant: shared.Grant(grant), Course: f.course(job.Course),
 		ID: e.ID, Alias: job.Alias, Name: job.Name, Nodes: job.Nodes,
-		Submit: f.time("submit", job.Submit), Start: f.time("start", job.Start),
+		Submit: f.time("submit", job.Submit), Eligible: f.time("eligible", job.Eligible), Start: f.time("start", job.Start),
 		Running: f.time("running", job.Running), End: f.time("end", job.End),
 		Elapsed: Millis(f.number("elapsed_seconds", job.Elapsed, 3, int64(NoMillis), int64(MaxMillis))),
 		Limit:   Millis(f.number("limit_seconds", job.Limit, 3, int64(NoMillis), int64(MaxMillis))),
@@ -126,6 +131,8 @@ func (f *fields) node(e Event) Node {
 		Unavailable:      Share(f.number("unavailable_gpus", node.Unavailable, 6, 0, int64(MaxShare))),
 		UnavailableSince: f.time("unavailable_since", node.UnavailableSince),
 		Estimated:        node.Estimated, VRAM: node.VRAM, Memory: node.Memory, Disk: node.Disk,
+		Cards:    Share(f.number("cards", node.Cards, 6, 0, int64(MaxShare))),
+		Replicas: node.Replicas, PoweredDown: node.PoweredDown, Listed: node.Listed,
 	}
 	if n.Observed = f.time("observed", e.Observed); !n.Observed.Known() {
 		n.Observed = max(n.From, n.To, n.UnavailableSince)
@@ -133,6 +140,9 @@ func (f *fields) node(e Event) Node {
 	f.check(!n.To.Known() || n.To >= n.From, "to is before from")
 	for _, count := range n.Slices {
 		f.check(count > 0 && count <= int64(MaxShare/OneGPU), "slices must count from 1 to 1,000,000")
+	}
+	for _, count := range n.Replicas {
+		f.check(count > 0 && count <= int64(MaxShare/OneGPU), "replicas must count from 1 to 1,000,000")
 	}
 	return n
 }

@@ -88,6 +88,12 @@ func (r *Records) checkPast(horizon Time) error {
 	for _, change := range r.PoolChanges {
 		times = append(times, namedTime{"time", change.At})
 	}
+	for _, outage := range r.Outages {
+		times = append(times, namedTime{"from", outage.From})
+	}
+	for _, coverage := range r.Coverage {
+		times = append(times, namedTime{"to", coverage.To})
+	}
 	for _, feed := range r.Feeds {
 		times = append(times, namedTime{"seen", feed.Seen})
 	}

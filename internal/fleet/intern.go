@@ -39,7 +39,7 @@ func (in *Interner) Class(c Class) *Class {
 func (in *Interner) Grant(g Grant) *Grant {
 	in.key = in.key[:0]
 	in.addNumbers(g.Claim.TFLOPSRequest, g.Claim.TFLOPSLimit, g.Claim.VRAMRequest, g.Claim.VRAMLimit)
-	in.addText(g.Unpriced)
+	in.addText(g.Unpriced, g.SharedClaim)
 	for _, device := range g.Devices {
 		in.addText(device.Model, device.Slice)
 		in.addNumbers(int64(device.Count))

@@ -19,6 +19,8 @@ type Records struct {
 	PoolChanges []PoolChange
 	Verdicts    []Verdict
 	Losses      []Losses
+	Outages     []Outage
+	Coverage    []Coverage
 	// Feeds are not versions: they go to Fleet.WithFeeds.
 	Feeds []Feed
 }
@@ -33,6 +35,8 @@ func (r *Records) Append(more Records) {
 	r.PoolChanges = append(r.PoolChanges, more.PoolChanges...)
 	r.Verdicts = append(r.Verdicts, more.Verdicts...)
 	r.Losses = append(r.Losses, more.Losses...)
+	r.Outages = append(r.Outages, more.Outages...)
+	r.Coverage = append(r.Coverage, more.Coverage...)
 	r.Feeds = append(r.Feeds, more.Feeds...)
 }
 
@@ -56,10 +60,15 @@ type Fleet struct {
 	// OpenEnded is set when some attempt is.
 	OpenEnded bool
 
+	// dumped is the time that dumps cover, and undumped that of the attempts which are in none.
+	dumped   Spans
+	undumped Span
+
 	attempts []*Attempt // grouped by job
 	jobEnds  []int32
 	// grouped are the attempts that belong to a JobGroup, until Settle makes jobs of them.
-	grouped []*Attempt
+	grouped         []*Attempt
+	hasSharedClaims bool
 }
 
 // Jobs yields the attempts of each job, earliest first. The order of jobs
@@ -107,10 +116,11 @@ func Settle(records Records) *Fleet {
 	if len(records.Marks) > 0 {
 		versions = slices.Concat(versions, attemptsOf(records.Marks))
 	}
+	lists := newLists(records.Coverage)
 	f := &Fleet{
 		Queues:      settleQueues(records.Queues),
 		PoolChanges: settlePoolChanges(records.PoolChanges),
-		Machines:    settleNodes(records.Nodes),
+		Machines:    settleNodes(records.Nodes, lists),
 		Faults:      settleFaults(records.Faults),
 		Losses:      settleLosses(slices.Clone(records.Losses)),
 		Disputed:    map[*Attempt]bool{},
@@ -143,7 +153,19 @@ func Settle(records Records) *Fleet {
 		}
 	}
 	f.addGroups()
-	if len(f.attempts) < len(versions) {
+	if len(records.Outages) > 0 {
+		f.applyOutages(records.Outages)
+	}
+	hasLists := len(lists.pods)+len(lists.nodes) > 1
+	if hasLists {
+		f.endVanishedPods(lists)
+	}
+	if f.hasSharedClaims {
+		f.takeTurns()
+	}
+	f.applyPower()
+	f.noteCoverage(records.Coverage)
+	if len(f.attempts) < len(versions) || hasLists {
 		f.Extent, f.OpenEnded = Span{Forever, NoTime}, false
 		for _, a := range f.attempts {
 			f.noteExtent(a)
@@ -175,6 +197,7 @@ func (f *Fleet) survey(versions []*Attempt) (hashes []uint64, idOf func(*Attempt
 		hashes[i] = maphash.String(seed, a.ID)
 		f.noteExtent(a)
 		anyAliasOnly, anyGrouped = anyAliasOnly || aliasOnly(a), anyGrouped || a.Grouped()
+		f.hasSharedClaims = f.hasSharedClaims || a.SharedClaim != ""
 		if a.Cluster != cluster {
 			cluster = a.Cluster
 			f.noteCluster(cluster)

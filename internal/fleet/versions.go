@@ -12,12 +12,16 @@ import (
 func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 	if slices.ContainsFunc(group, isPod) {
 		pods, others := splitPod(group)
-		pod := f.withCourse(slices.MaxFunc(pods, compareVersions), pods)
+		pod := f.withCourse(withSeenClaim(slices.MaxFunc(pods, compareVersions), pods), pods)
 		return append(f.dropSuperseded(others), pod)
 	}
 	var followed []*Attempt
 	if hasCourse := func(a *Attempt) bool { return a.Course != nil }; slices.ContainsFunc(group, hasCourse) {
 		followed = slices.Clone(group)
+	}
+	var withClaims []*Attempt
+	if slices.ContainsFunc(group, func(a *Attempt) bool { return a.Unpriced == ClaimUnseen }) {
+		withClaims = slices.Clone(group)
 	}
 	slices.SortFunc(group, func(a, b *Attempt) int {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Submit, b.Submit),
@@ -48,7 +52,7 @@ func (f *Fleet) dropSuperseded(group []*Attempt) []*Attempt {
 		if superseded[i] {
 			delete(f.Disputed, a)
 		} else {
-			kept = append(kept, f.withCourse(a, followed))
+			kept = append(kept, f.withCourse(withSeenClaim(a, withClaims), followed))
 		}
 	}
 	return kept
@@ -62,7 +66,7 @@ func (f *Fleet) resolve(better, other *Attempt) *Attempt {
 	case other.Import > better.Import:
 		delete(f.Disputed, better)
 		return other
-	case other.Import == better.Import:
+	case other.Import == better.Import && other.Status == Final:
 		f.Disputed[better] = true
 	}
 	return better
@@ -181,7 +185,7 @@ func compareVersions(a, b *Attempt) int {
 		cmp.Compare(vouched(a), vouched(b)),
 		cmp.Compare(a.Observed, b.Observed),
 		heldTime(a).Compare(heldTime(b)),
-		cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End),
+		cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.Eligible, b.Eligible), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End),
 		cmp.Compare(a.Running, b.Running), cmp.Compare(a.Elapsed, b.Elapsed), cmp.Compare(a.Limit, b.Limit),
 		cmp.Compare(a.Alias, b.Alias), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Nodes, b.Nodes),
 	)
@@ -217,7 +221,7 @@ func compareTags(a, b *Attempt) int {
 }
 
 func compareGrants(a, b *Grant) int {
-	if a.Claim == b.Claim && a.Unpriced == b.Unpriced && slices.Equal(a.Devices, b.Devices) {
+	if a.Claim == b.Claim && a.Unpriced == b.Unpriced && a.SharedClaim == b.SharedClaim && slices.Equal(a.Devices, b.Devices) {
 		return 0
 	}
 	typed := func(g *Grant) string {
@@ -239,8 +243,27 @@ func heldTime(a *Attempt) GPUTime {
 	return total
 }
 
+// disagree reports whether two versions are equally recent, and differ on what was held or by whom.
 func disagree(winner, loser *Attempt) bool {
+	if winner.Status != loser.Status || winner.Observed != loser.Observed {
+		return false
+	}
 	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
-	return loser.Status == Final && winner.Observed == loser.Observed && (heldTime(winner) != heldTime(loser) ||
-		differ(winner.Account, loser.Account) || differ(winner.User, loser.User) || differ(winner.Nodes, loser.Nodes) || differ(winner.Name, loser.Name))
+	return heldTime(winner) != heldTime(loser) ||
+		!slices.Equal(slicesOf(winner), slicesOf(loser)) ||
+		winner.Unpriced != loser.Unpriced ||
+		differ(winner.Account, loser.Account) ||
+		differ(winner.User, loser.User) ||
+		differ(winner.Nodes, loser.Nodes) ||
+		differ(winner.Name, loser.Name)
+}
+
+// slicesOf returns the names of the slices that a holds.
+func slicesOf(a *Attempt) (names []string) {
+	for _, device := range a.Devices {
+		if device.Slice != "" {
+			names = append(names, device.Slice)
+		}
+	}
+	return names
 }

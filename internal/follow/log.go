@@ -6,6 +6,7 @@ package follow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -56,6 +57,8 @@ type Log struct {
 	turned fleet.Time
 	queues map[[2]string]fleet.Queue // by kind and name
 	unsent fleet.Records
+	// early are events that tell of a time which has not come, as a node with a wrong clock makes them.
+	early []fleet.Event
 }
 
 const retryPause = time.Second
@@ -156,13 +159,10 @@ func (l *Log) Forget(before fleet.Time) {
 	}
 }
 
-// Vanished is the state of an attempt whose end went unseen.
-const Vanished = "Vanished"
-
 // Lose closes an attempt that is gone at the last time that it was seen.
 func (l *Log) Lose(open *fleet.Attempt, seen fleet.Time) {
 	a, course, class := *open, *open.Course, *open.Class
-	a.Course, a.Class, class.State = &course, &class, Vanished
+	a.Course, a.Class, class.State = &course, &class, fleet.Vanished
 	if a.Status, a.End = fleet.Estimated, max(seen, open.Observed, open.Latest()); course.Paused > 0 {
 		a.Elapsed, course.Paused = max(0, a.End.Sub(a.Start)-course.Paused), 0
 	}
@@ -205,35 +205,47 @@ func (l *Log) PutQueues(kind string, queues map[string]fleet.QueueEvent) {
 
 const (
 	batchSize = 500
+	mostEarly = 10_000
 	// keepClosed is over the overlap of any poll.
 	keepClosed = 30 * fleet.Minute
 )
 
-// Flush sends what was put. After an error, the next one sends it again.
+// Flush sends what was put. After an error, the next one sends it again. An event of the future waits
+// for its time, and holds up no other.
 func (l *Log) Flush(ctx context.Context) error {
-	batch := make([]fleet.Event, 0, batchSize)
+	var batch, early []fleet.Event
+	var shared fleet.Interner
 	send := func() error {
-		possible := WithoutImpossible(batch, l.Time(), l.Log)
-		batch = batch[:0]
-		if len(possible) == 0 {
+		full := batch
+		batch = nil
+		if len(full) == 0 {
 			return nil
 		}
-		return l.Link.Send(ctx, possible)
+		return l.Link.Send(ctx, full)
 	}
-	for event := range l.unsent.Events {
-		batch = append(batch, event)
-		if len(batch) < batchSize {
-			continue
-		}
-		if err := send(); err != nil {
-			return err
+	for _, events := range []iter.Seq[fleet.Event]{slices.Values(l.early), l.unsent.Events} {
+		for event := range events {
+			switch err := new(fleet.Records).AddArrived(event, &shared, l.Time()); {
+			case err == nil:
+				batch = append(batch, event)
+			case errors.As(err, new(fleet.FutureError)) && len(early) < mostEarly:
+				early = append(early, event)
+			default:
+				l.Log.Error("a record cannot be true, and is left out", "cluster", event.Cluster, "id", event.ID, "error", err)
+			}
+			if len(batch) < batchSize {
+				continue
+			}
+			if err := send(); err != nil {
+				return err
+			}
 		}
 	}
 	if err := send(); err != nil {
 		return err
 	}
-
 	l.unsent = fleet.Records{}
+	l.early = early
 	if l.Time().Sub(l.turned) > keepClosed {
 		l.closed = [2]map[Key]*fleet.Attempt{{}, l.closed[0]}
 		l.turned = l.Time()
@@ -269,6 +281,9 @@ func (l *Log) Report(ctx context.Context, seen fleet.Time, failure error, warnin
 		feed.Seen = max(feed.Seen, seen)
 	}
 	err := l.Flush(ctx)
+	if len(l.early) > 0 {
+		feed.Warnings = append(feed.Warnings, fmt.Sprintf("the bill may be low: records that are dated in the future, such as %s %.80s, wait for their time; check the nodes' clocks.", l.early[0].Kind, l.early[0].ID))
+	}
 	if err == nil {
 		err = l.Link.Send(ctx, []fleet.Event{feed.Event()})
 	}

@@ -39,7 +39,7 @@ func (l *Log) AddNode(node fleet.Node) {
 // PutNode reports how a node is from node.From on, if that is news.
 func (l *Log) PutNode(node fleet.Node) {
 	if latest := l.nodes[node.Name]; latest != nil {
-		if !latest.To.Known() && latest.SameHardware(&node) && latest.Unavailable == node.Unavailable && latest.VRAM == node.VRAM {
+		if !latest.To.Known() && latest.SameHardware(&node) && latest.Unavailable == node.Unavailable {
 			return
 		}
 		node.From, node.Observed = max(node.From, latest.From+1, latest.To), latest.Observed+1

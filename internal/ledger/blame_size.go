@@ -38,8 +38,7 @@ func (x *audit) model(name string) device.Model {
 		f.models = map[string]device.Model{}
 		for _, m := range x.placer.inventory.machines {
 			node := &m.versions[len(m.versions)-1]
-			for _, d := range node.Devices {
-				h := x.placer.supply(node, d)
+			for _, h := range x.placer.supplies(node) {
 				listed := func(o option) bool { return o.name == h.model && slices.Equal(o.item.Pools, node.Pools) }
 				if h.slice == "" && node.Span().To > x.Window.From && !slices.ContainsFunc(f.others, listed) {
 					known := x.model(h.model)

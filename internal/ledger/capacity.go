@@ -20,6 +20,10 @@ type capacity struct {
 
 	idle     bill // all unallocated time, whatever the filter
 	keptIdle bill
+	// idleHardware is idle at the hardware's cost alone.
+	idleHardware bill
+	// covered is the part of the window whose free GPUs are known, and uncovered is the rest.
+	covered, uncovered fleet.Spans
 	// onLines is set when the lines have no key that only a holder has.
 	onLines bool
 	// inTotal is set when the filter has none.
@@ -49,6 +53,13 @@ func newCapacity(t *tally) *capacity {
 	c := &capacity{tally: t, numbers: map[kindKey]int32{}}
 	c.inTotal = t.filter == nil || !slices.ContainsFunc(t.filter.keys, ofHolder)
 	c.onLines = c.inTotal && !slices.ContainsFunc(t.By, ofHolder)
+
+	// Whoever names a window says that the records cover it. Otherwise they have to say so themselves.
+	c.covered = fleet.Spans{t.Window}
+	if !t.remarks.asked.From.Known() {
+		c.uncovered = t.fleet.Covered().GapsIn(t.Window.Clip(t.fleet.Extent))
+		c.covered = c.uncovered.GapsIn(t.Window)
+	}
 	return c
 }
 
@@ -77,6 +88,20 @@ func (c *capacity) demand(p *part, h holder, span fleet.Span) {
 		}
 		p.kind = c.kindOf(key)
 	}
+	if len(c.uncovered) == 0 {
+		c.place(p, span, floats)
+		return
+	}
+	for _, covered := range c.covered.Within(span) {
+		c.place(p, covered, floats)
+	}
+	// Nothing is known of the other GPUs then, so only those that were held count as capacity.
+	for _, uncovered := range c.uncovered.Within(span) {
+		c.add(c.kinds[p.kind], balance{capacity: p.share}, uncovered)
+	}
+}
+
+func (c *capacity) place(p *part, span fleet.Span, floats bool) {
 	switch {
 	case p.machine != nil:
 		p.machine.demand = append(p.machine.demand, held{span, p.share, p.kind})
@@ -123,13 +148,14 @@ func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []chan
 		if node.Estimated && !span.Empty() {
 			c.remarks.estimatedNodes.add(node.Name)
 		}
-		for _, device := range node.Devices {
-			h := c.placer.supply(node, device)
+		for _, h := range c.placer.supplies(node) {
 			number, lost := c.kindOf(kindKey{h.place, node.Cluster}), min(down, h.share)
 			down -= lost
-			changes = appendChanges(changes, number, supplyUp, h.share, span)
-			changes = appendChanges(changes, number, supplyUp, -lost, outage)
-			changes = appendChanges(changes, number, supplyDown, lost, outage)
+			for _, covered := range c.covered {
+				changes = appendChanges(changes, number, supplyUp, h.share, span.Clip(covered))
+				changes = appendChanges(changes, number, supplyUp, -lost, outage.Clip(covered))
+				changes = appendChanges(changes, number, supplyDown, lost, outage.Clip(covered))
+			}
 		}
 	}
 	return changes
@@ -137,6 +163,9 @@ func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []chan
 
 func (c *capacity) add(k *kind, b balance, rest fleet.Span) {
 	c.idle.addSpan(k.idleCosts, b.unallocated, rest)
+	if c.hasCosts {
+		c.idleHardware.addSpan(k.costs, b.unallocated, rest)
+	}
 	for c.inTotal && !rest.Empty() && b != (balance{}) {
 		span, period := c.calendar.cut(rest)
 		rest.From = span.To

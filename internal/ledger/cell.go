@@ -15,7 +15,7 @@ type cell struct {
 	jobCount, attemptCount int
 	lastJob                int32
 	lastAttempt, lastWait  *fleet.Attempt
-	waits                  []fleet.Millis
+	waits, blocked         []fleet.Millis
 
 	held, estimated fleet.GPUTime
 	spent           *spending
@@ -63,16 +63,21 @@ func (c *cell) count(job int32, a *fleet.Attempt, startsHere bool) {
 	}
 	if startsHere && c.lastWait != a && a.Submit.Known() && a.Submit <= a.Start {
 		c.lastWait = a
-		c.waits = append(c.waits, a.Start.Sub(a.Submit))
+		queued := a.QueuedFrom()
+		c.waits = append(c.waits, a.Start.Sub(queued))
+		if queued > a.Submit {
+			c.blocked = append(c.blocked, queued.Sub(a.Submit))
+		}
 	}
 }
 
-func (c *cell) wait() Wait {
-	wait := Wait{Attempts: len(c.waits)}
-	if n := len(c.waits); n > 0 {
+// waitOver sums up some waits, and reorders them.
+func waitOver(waits []fleet.Millis) Wait {
+	wait := Wait{Attempts: len(waits)}
+	if n := len(waits); n > 0 {
 		median := (n+1)/2 - 1
-		wait.Median = new(nth(c.waits, median).Seconds())
-		wait.P95 = new(nth(c.waits[median:], (n*95+99)/100-1-median).Seconds())
+		wait.Median = new(nth(waits, median).Seconds())
+		wait.P95 = new(nth(waits[median:], (n*95+99)/100-1-median).Seconds())
 	}
 	return wait
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"math/big"
-	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/pricing"
@@ -62,8 +61,7 @@ func Supplies(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Char
 			for i := range versions {
 				node := &versions[i]
 				span := node.Span().Clip(fleet.Span{From: from, To: fleet.Forever})
-				for _, device := range node.Devices {
-					h := p.supply(node, device)
+				for _, h := range p.supplies(node) {
 					c := Charge{Version: node, Node: node.Name, Pool: h.pool, Model: h.model, Share: h.share, Units: h.units}
 					if !amounts.each(c, span, values.of(pricing.Item{Model: h.model, Pools: node.Pools}), false, yield) {
 						return
@@ -72,16 +70,6 @@ func Supplies(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Char
 			}
 		}
 	}
-}
-
-// supply sizes some of a node's GPUs.
-func (p *placer) supply(node *fleet.Node, device fleet.Device) hold {
-	h := hold{place: place{device.Model, node.Name, strings.Join(node.Pools, ",")}, slice: device.Slice, units: device.Count}
-	for _, pool := range node.Pools {
-		h.model = cmp.Or(h.model, p.book.ModelOf(pool))
-	}
-	p.size(&h, nil)
-	return h
 }
 
 // amounts caches hourly prices by tariff and quantity.

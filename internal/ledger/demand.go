@@ -37,7 +37,7 @@ func Admissions(f *fleet.Fleet) iter.Seq[Admission] {
 				continue
 			}
 			for _, a := range attempts {
-				if a.Submit.Known() && a.Start.Known() && len(a.Devices) > 0 && !yield(Admission{a, max(0, a.Start.Sub(a.Submit)), sizeOf(granted(a))}) {
+				if a.Submit.Known() && a.Start.Known() && len(a.Devices) > 0 && !yield(Admission{a, max(0, a.Start.Sub(a.QueuedFrom())), sizeOf(granted(a))}) {
 					return
 				}
 			}
@@ -98,7 +98,7 @@ func (p *placer) standingOf(f *fleet.Fleet, attempts []*fleet.Attempt) standing 
 				s.reason = c.Reasons[len(c.Reasons)-1].Code
 			}
 		}
-		if s.waiting, s.since = tasks, fleet.Earliest(s.since, a.Submit); a.Ticket() {
+		if s.waiting, s.since = tasks, fleet.Earliest(s.since, a.QueuedFrom()); a.Ticket() {
 			ticket += gpus
 		} else {
 			s.wanted += min(gpus, fleet.MaxShare/fleet.Share(tasks)) * fleet.Share(tasks)

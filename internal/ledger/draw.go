@@ -27,8 +27,9 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 		t.denominator = commonDenominator(t.rates, t.costs, t.idleCosts)
 		t.round(cells)
 	}
+	var unheldHardware *big.Int
 	if t.hasCosts {
-		t.roundHardware(cells)
+		unheldHardware = t.roundHardware(cells)
 	}
 	if t.lines.byJob {
 		t.tellJobsApart(cells)
@@ -41,6 +42,9 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 		Rates: t.ratesApplied(), Unpriced: t.unpricedKinds(),
 	}
 	s.From, s.To = t.shownWindow()
+	if s.Total.HardwareCost != nil {
+		s.Total.UnheldHardwareCost = t.money(unheldHardware)
+	}
 	if t.Prices != nil {
 		s.Currency = &t.Prices.Currency.Code
 		if t.total.terms != nil && t.capacity.keptIdle.known() {
@@ -51,6 +55,7 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 		s.Total.AllEnergy = kilowattHours(t.allEnergy)
 	}
 	s.Warnings = t.warnings(s)
+	s.Doubts = t.doubts(s)
 
 	cells = cells[min(t.Offset, len(cells)):]
 	if t.Limit > 0 {
@@ -61,16 +66,21 @@ func (t *tally) draw() (*Statement, []*cell, error) {
 		s.Lines = append(s.Lines, t.line(c))
 	}
 	if t.Unallocated && s.Total.UnallocatedCost != nil {
-		t.addUnallocatedLine(s)
+		t.addUnallocatedLine(s, unheldHardware)
 	}
 	return s, cells, nil
 }
 
 // addUnallocatedLine puts it after the last line, and its cost in the total.
-func (t *tally) addUnallocatedLine(s *Statement) {
+func (t *tally) addUnallocatedLine(s *Statement, hardware *big.Int) {
 	amount := t.capacity.keptIdle.amount()
 	line := Line{Key: map[Key]*string{}, Figures: t.figures(&cell{amount: amount, rounded: t.Prices.Currency.Round(amount, t.denominator), roundedHardware: new(big.Int)}), Percent: "0.0", Unallocated: true}
 	line.SplitCost, line.HardwareCost, line.Unrecovered = nil, nil, nil
+	if s.Total.HardwareCost != nil {
+		line.HardwareCost = t.money(hardware)
+		line.Unrecovered = t.money(new(big.Int).Sub(hardware, t.Prices.Currency.Round(amount, t.denominator)))
+		s.Total.UnheldHardwareCost = t.money(new(big.Int))
+	}
 	for _, key := range t.By {
 		line.Key[key] = new("(unallocated)")
 	}
@@ -199,7 +209,7 @@ func nameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
 func (t *tally) figures(c *cell) Figures {
 	f := Figures{
 		Jobs: c.jobCount, Attempts: c.attemptCount, GPUSeconds: c.held.Seconds(),
-		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), EstimatedGPUSeconds: c.estimated.Seconds(), Wait: c.wait(),
+		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), EstimatedGPUSeconds: c.estimated.Seconds(), Wait: waitOver(c.waits), Blocked: waitOver(c.blocked),
 	}
 	t.addSpending(&f, c)
 	if terms := c.terms; terms != nil {

@@ -33,6 +33,10 @@ type hold struct {
 	units   fleet.Share // GPUs or slices, as granted
 	share   fleet.Share // the GPUs that they come to
 	unsized bool        // a slice of unknown size, so share is 0
+	// doubt is why no price may be applied to a shared card. Its share is then the most that it could be.
+	doubt string
+	// ofOwnCard is set if each unit is on a device of its own, however small its share.
+	ofOwnCard bool
 }
 
 // placer works out holds from what records say, and from what the node lists
@@ -142,33 +146,4 @@ func (p *placer) hold(pool string, device fleet.Device, units fleet.Share, on ho
 	h.model = cmp.Or(h.model, p.book.ModelOf(h.pool))
 	p.size(&h, on.node)
 	return h
-}
-
-// size sets the share that the units of h come to.
-func (p *placer) size(h *hold, node *fleet.Node) {
-	if h.slice == "" && p.book.SlurmMIGIsFraction() {
-		h.model, h.slice = fleet.SplitMIG(h.model)
-	}
-	if h.slice == "" {
-		h.share = h.units
-		return
-	}
-	fraction, ok := fractionOnNode(node, h.slice)
-	if !ok {
-		fraction, ok = p.book.FractionOf(h.slice)
-	}
-	if !ok {
-		fraction, ok = fleet.MIGFraction(h.model, h.slice)
-	}
-	if h.unsized = !ok; ok {
-		h.share = fraction.Of(h.units)
-	}
-}
-
-func fractionOnNode(node *fleet.Node, slice string) (fleet.Fraction, bool) {
-	if node == nil || node.Slices[slice] == 0 || node.GPUs() == 0 {
-		return fleet.Fraction{}, false
-	}
-	all := node.Slices[slice] * int64(fleet.OneGPU)
-	return fleet.Fraction{Num: min(int64(node.GPUs()), all), Den: all}, true
 }

@@ -37,6 +37,7 @@ type AttemptDetail struct {
 	Nodes       *string             `json:"nodes"`
 	GPUs        []fleet.DeviceEvent `json:"gpus"`
 	Submit      *string             `json:"submit"`
+	Eligible    *string             `json:"eligible" doc:"When its dependencies and holds let it start."`
 	Start       *string             `json:"start"`
 	End         *string             `json:"end"`
 	HeldSeconds string              `json:"held_seconds"`
@@ -74,7 +75,7 @@ func (t *tally) attemptDetail(a *fleet.Attempt) AttemptDetail {
 		Status: a.Status.String(), State: orNull(a.State), Namespace: orNull(a.Namespace),
 		Queue: orNull(a.Queue), Pool: orNull(a.Pool), QoS: orNull(a.QoS), Nodes: orNull(a.Nodes),
 		GPUs:   fleet.DeviceEvents(a.Devices),
-		Submit: t.timeOrNull(a.Submit), Start: t.timeOrNull(a.Start), End: t.timeOrNull(a.End), HeldSeconds: "0",
+		Submit: t.timeOrNull(a.Submit), Eligible: t.timeOrNull(a.QueuedFrom()), Start: t.timeOrNull(a.Start), End: t.timeOrNull(a.End), HeldSeconds: "0",
 	}
 	if a.Start.Known() {
 		detail.HeldSeconds = t.held(a).Length().Seconds()

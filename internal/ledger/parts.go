@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -108,10 +109,15 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 		item := pricing.Item{Slice: hold.slice, Model: hold.model, Pools: []string{hold.pool}, QoS: a.QoS, Claim: a.Claim}
 		p := part{hold: hold, kind: noKind, rates: t.rates.of(item), costs: t.costs.of(item)}
 		p.labels = t.labelsOf(hold.value)
-		if a.Unpriced != "" {
+		if hold.machine != nil && t.hasCosts {
+			// Hardware costs the same whichever of its node's pools a job came through.
+			p.costs = t.costs.of(pricing.Item{Model: hold.model, Pools: hold.machine.at(a.Start).Pools})
+		}
+		reason := cmp.Or(a.Unpriced, hold.doubt)
+		if reason != "" {
 			p.rates = schedule{{until: fleet.Forever}}
 		}
-		kind := gapKind{hold.model, hold.pool, a.QoS, a.Unpriced}
+		kind := gapKind{hold.model, hold.pool, a.QoS, reason}
 		if t.gaps[kind] == nil {
 			t.gaps[kind] = new(fleet.GPUTime)
 		}
@@ -120,7 +126,7 @@ func (t *tally) partsOf(a *fleet.Attempt, h holder) []part {
 			p.wholeMIG = hold.slice == ""
 		}
 		p.site, p.devices = t.siteOf(hold.node), countOf(hold.share)
-		if _, isMIG := fleet.MIGFraction(hold.model, hold.slice); isMIG {
+		if hold.ofOwnCard {
 			p.devices = countOf(hold.units)
 		}
 		if hold.machine != nil {

@@ -47,7 +47,7 @@ func granted(a *fleet.Attempt) (total fleet.Share) {
 // appendStages adds those of an attempt, which is known up to seen if it is not over.
 func appendStages(stages []stage, a *fleet.Attempt, seen fleet.Time) []stage {
 	points, end := a.Points(), seen
-	onlySubmit := a.Course == nil
+	onlySubmit := a.Course == nil && !a.Eligible.Known()
 	if !slices.ContainsFunc(points[:fleet.Scheduled], fleet.Time.Known) {
 		points[fleet.Received], onlySubmit = a.Submit, true
 	}

@@ -152,7 +152,7 @@ func (q *queueTally) status(key queueKey) QueueStatus {
 		Cluster: orNull(key.cluster), Name: orNull(key.name), Kind: orNull(q.Kind), State: orNull(q.State),
 		Guaranteed: orNull(q.Guaranteed), Quota: orNull(q.Quota), Limits: map[string]string{},
 		Used: q.held.String(), Running: q.running, Waiting: q.waiting, Backlog: q.wanted.String(), Reasons: q.reasons,
-		Wait: q.all.wait(), Sizes: []SizeWait{},
+		Wait: waitOver(q.all.waits), Sizes: []SizeWait{},
 	}
 	maps.Copy(s.Limits, q.Limits)
 	if q.oldest != fleet.NoMillis {
@@ -160,7 +160,7 @@ func (q *queueTally) status(key queueKey) QueueStatus {
 	}
 	for _, size := range Sizes {
 		if c := q.sizes[size]; c != nil {
-			s.Sizes = append(s.Sizes, SizeWait{size, c.wait()})
+			s.Sizes = append(s.Sizes, SizeWait{size, waitOver(c.waits)})
 		}
 	}
 	return s

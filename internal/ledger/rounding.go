@@ -101,16 +101,31 @@ func (c *cell) hardwareBill() *bill {
 	return &c.heldCost
 }
 
-// roundHardware rounds the hardware cost of lines so that it adds up.
-func (t *tally) roundHardware(lines []*cell) {
+// roundHardware rounds the hardware cost of the lines so that it adds up. It returns the part of
+// the total's that is on no line, which is that of the GPUs that no line's holder had.
+func (t *tally) roundHardware(lines []*cell) (unheld *big.Int) {
+	currency := t.Prices.Currency
 	amounts, sum := make([]*big.Int, len(lines)), new(big.Int)
 	for i, c := range lines {
-		amounts[i] = c.hardwareBill().amount()
+		amounts[i] = t.hardwareAmount(c)
 		sum.Add(sum, amounts[i])
 	}
-	currency := t.Prices.Currency
-	for i, units := range currency.Apportion(currency.Round(sum, t.denominator), amounts, t.denominator) {
+	onLines := currency.Round(sum, t.chargeDenominator)
+	for i, units := range currency.Apportion(onLines, amounts, t.chargeDenominator) {
 		lines[i].roundedHardware = units
 	}
-	t.total.roundedHardware = currency.Round(t.total.hardwareBill().amount(), t.denominator)
+	t.total.roundedHardware = currency.Round(t.hardwareAmount(&t.total), t.chargeDenominator)
+	return onLines.Sub(t.total.roundedHardware, onLines)
+}
+
+// hardwareAmount is over the charges' denominator. A holder who pays for a part of the unallocated
+// GPUs has the same part of what they cost.
+func (t *tally) hardwareAmount(c *cell) *big.Int {
+	amount := c.hardwareBill().amount()
+	amount.Mul(amount, new(big.Int).Quo(t.chargeDenominator, t.denominator))
+	if t.remarks.spread && c.terms == nil {
+		part := t.capacity.idleHardware.amount()
+		amount.Add(amount, part.Mul(part, c.charged.amount()))
+	}
+	return amount
 }

@@ -17,6 +17,8 @@ type Statement struct {
 	Unpriced  []Gap    `json:"unpriced" doc:"Held time that has no price."`
 	Billing   *Billing `json:"billing,omitempty" doc:"From a server, for a month that is filtered by nothing but accounts."`
 	Warnings  []string `json:"warnings"`
+	// Doubts are the reasons to think that the money would change with better records. A closing shows them.
+	Doubts []string `json:"-"`
 
 	Problems []fleet.Problem `json:"problems" doc:"Records that could not be read."`
 }
@@ -49,14 +51,15 @@ const (
 
 // Adjustment changes what an account owes. Its JSON is stored too.
 type Adjustment struct {
-	Kind          string      `json:"kind" enum:"late_facts,price_correction,manual,fault_credit"`
-	Account       *string     `json:"account"`
-	Amount        string      `json:"amount" doc:"Negative for a credit."`
-	AmountPrecise string      `json:"amount_precise"`
-	GPUSeconds    *string     `json:"gpu_seconds" doc:"Negative for time that is taken off the bill."`
-	Corrects      *Correction `json:"corrects"`
-	By            string      `json:"by"`
-	Reason        string      `json:"reason"`
+	Kind               string      `json:"kind" enum:"late_facts,price_correction,manual,fault_credit"`
+	Account            *string     `json:"account"`
+	Amount             *string     `json:"amount" doc:"Negative for a credit. Null if none of the time has a price."`
+	AmountPrecise      *string     `json:"amount_precise"`
+	UnpricedGPUSeconds *string     `json:"unpriced_gpu_seconds,omitempty" doc:"The part of gpu_seconds that has no price."`
+	GPUSeconds         *string     `json:"gpu_seconds" doc:"Negative for time that is taken off the bill."`
+	Corrects           *Correction `json:"corrects"`
+	By                 string      `json:"by"`
+	Reason             string      `json:"reason"`
 }
 
 // Correction names the line of a closed period that an adjustment corrects.
@@ -81,16 +84,18 @@ type Figures struct {
 	SplitCost           *SplitCost `json:"split_cost" doc:"Null if cost is."`
 	Coverage            *string    `json:"coverage_percent" doc:"The part of the time after starting that is not unknown. Null if there is none."`
 	Energy              *string    `json:"energy_kwh" doc:"What the GPUs drew while they were held, as far as it was measured."`
-	Wait                Wait       `json:"wait"`
+	Wait                Wait       `json:"wait" doc:"For the cluster: from when an attempt was eligible to its start."`
+	Blocked             Wait       `json:"blocked" doc:"For a dependency, a hold or a begin time, of the attempts that had such a wait."`
 }
 
 // Total is the whole of a statement.
 type Total struct {
 	Figures
-	NeverStarted    int     `json:"never_started_jobs" doc:"Jobs submitted in the window that asked for GPUs and never got them."`
-	UnallocatedCost *string `json:"unallocated_cost" doc:"Value of the GPUs that nobody held: at cost, or else at the rate."`
-	Spread          bool    `json:"spread" doc:"Whether cost includes unallocated_cost."`
-	AllEnergy       *string `json:"all_energy_kwh" doc:"What all GPUs drew, held or not. Null under a filter."`
+	NeverStarted       int     `json:"never_started_jobs" doc:"Jobs submitted in the window that asked for GPUs and never got them."`
+	UnallocatedCost    *string `json:"unallocated_cost" doc:"Value of the GPUs that nobody held: at cost, or else at the rate."`
+	UnheldHardwareCost *string `json:"unheld_hardware_cost" doc:"The part of hardware_cost that is on no line."`
+	Spread             bool    `json:"spread" doc:"Whether cost includes unallocated_cost."`
+	AllEnergy          *string `json:"all_energy_kwh" doc:"What all GPUs drew, held or not. Null under a filter."`
 }
 
 // SplitCost divides the cost of allocated time as Split does the time. It adds up to it.
@@ -127,8 +132,7 @@ type Split struct {
 	Unknown     string  `json:"unknown" doc:"Held time that no telemetry covers."`
 }
 
-// Wait is the time from submit to start of the attempts that started in the
-// window, by nearest rank.
+// Wait sums up how long the attempts that started in the window had waited, by nearest rank.
 type Wait struct {
 	Attempts int     `json:"attempts"`
 	Median   *string `json:"median_seconds"`

@@ -45,7 +45,7 @@ func (x *audit) findStranded() {
 		if len(node.Devices) != 1 || node.Devices[0].Slice != "" || node.Unit != "" || node.Unnamed {
 			continue
 		}
-		h := x.placer.supply(node, node.Devices[0])
+		h := x.placer.supplies(node)[0]
 		key := [3]string{node.Cluster, h.pool, h.model}
 		if byKind[key] == nil {
 			byKind[key] = &shelf{cluster: node.Cluster, pool: h.pool, model: h.model}

@@ -220,7 +220,7 @@ func (t *tally) addAttempt(j *job, a *fleet.Attempt) {
 		}
 		if keptPart {
 			kept = true
-			t.remarks.notePart(p, t.capacity != nil)
+			t.remarks.notePart(a, p, t.capacity != nil)
 		}
 	}
 	if kept {

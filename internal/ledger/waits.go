@@ -57,9 +57,9 @@ func waitOf(f *fleet.Fleet, a *fleet.Attempt) fleet.Span {
 	case !a.Submit.Known():
 		return fleet.Span{}
 	case a.Start.Known():
-		return fleet.Span{From: a.Submit, To: a.Start}
+		return fleet.Span{From: a.QueuedFrom(), To: a.Start}
 	case a.Status != fleet.Open:
-		return fleet.Span{From: a.Submit, To: a.End}
+		return fleet.Span{From: a.QueuedFrom(), To: a.End}
 	}
-	return fleet.Span{From: a.Submit, To: seenUntil(f, a)}
+	return fleet.Span{From: a.QueuedFrom(), To: seenUntil(f, a)}
 }

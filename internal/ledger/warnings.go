@@ -19,6 +19,7 @@ type remarks struct {
 
 	runaways, running, openEnded, estimated, conflicts names
 	unsized, wholeMIG, strayNodes, undatedOutages      names
+	unseen                                             names // open, and last seen before the end of the window
 	live, estimatedNodes, jobless                      names
 	flawed                                             map[string]names // by what is wrong with their records
 }
@@ -41,13 +42,9 @@ func (n names) counted(noun string) string {
 }
 
 func (r *remarks) noteAttempt(a *fleet.Attempt, disputed bool) {
-	if a.Unpriced != "" {
-		if r.flawed == nil {
-			r.flawed = map[string]names{}
-		}
-		flawed := r.flawed[a.Unpriced]
-		flawed.add(a.Label())
-		r.flawed[a.Unpriced] = flawed
+	r.noteFlaw(a, a.Unpriced)
+	if a.Status == fleet.Open && !a.Live() && max(a.Observed, a.Held().To) < r.asked.To {
+		r.unseen.add(a.Job())
 	}
 	switch {
 	case a.Status == fleet.Final:
@@ -67,7 +64,20 @@ func (r *remarks) noteAttempt(a *fleet.Attempt, disputed bool) {
 	}
 }
 
-func (r *remarks) notePart(p *part, capacityKnown bool) {
+func (r *remarks) noteFlaw(a *fleet.Attempt, reason string) {
+	if reason == "" {
+		return
+	}
+	if r.flawed == nil {
+		r.flawed = map[string]names{}
+	}
+	flawed := r.flawed[reason]
+	flawed.add(a.Label())
+	r.flawed[reason] = flawed
+}
+
+func (r *remarks) notePart(a *fleet.Attempt, p *part, capacityKnown bool) {
+	r.noteFlaw(a, p.doubt)
 	if p.unsized {
 		r.unsized.add(p.slice)
 	}
@@ -140,7 +150,7 @@ func (t *tally) warnOfJobs(warn warner) {
 	warn(len(r.estimated) > 0, "The start or end is estimated for %s.", r.estimated.counted("job"))
 	warn(len(r.conflicts) > 0, "Records with the same id and times disagree about %s; the one with the most GPU time is counted, once. If they are different jobs, --map a column that tells them apart as the id.", r.conflicts.counted("job"))
 	warn(len(r.unsized) > 0, `The bill is low: slices of unknown size (%s) count as no GPU time. Give the node list with --nodes, or their size in the price book, such as "slices: {shard: 1/8}".`, r.unsized)
-	warn(len(r.wholeMIG) > 0, `Each MIG slice (%s) counts as one GPU, as it does in Slurm. Price it under that name, or put "slurm_mig: fraction" in the price book.`, r.wholeMIG)
+	warn(len(r.wholeMIG) > 0, `Each MIG slice (%s) counts as one GPU, as it does in Slurm, because the price book says "slurm_mig: whole" or prices it as a model.`, r.wholeMIG)
 }
 
 func (t *tally) warnOfPrices(warn warner, s *Statement) {
@@ -192,6 +202,10 @@ func (t *tally) warnOfCapacity(warn warner) {
 	if t.capacity == nil {
 		warn(true, "Capacity is not known, so nor is the time that nobody held. Give a node list (--nodes, or import one).")
 		return
+	}
+	for _, gap := range t.capacity.uncovered {
+		warn(true, "The records have only some of the jobs from %s to %s, so the GPUs that those did not hold are left out of the capacity. Name a window to count them as unallocated.",
+			gap.From.Format(t.Zone), gap.To.Format(t.Zone))
 	}
 	pooled := t.placer.inventory.pooled
 	warn(len(r.strayNodes) > 0 && !pooled, "Jobs ran on %s that the node list lacks; their time counts as oversold.", r.strayNodes.counted("node"))

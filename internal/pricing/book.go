@@ -15,17 +15,32 @@ import (
 type Book struct {
 	Currency Currency
 
-	entries          []*entry
-	models           map[string]string // by folded pool
-	slices           map[string]fleet.Fraction
-	slurmMIGFraction bool
+	// closed are spans, in order, in which another book's prices apply.
+	closed []closedSpan
+
+	entries  []*entry
+	models   map[string]string // by folded pool
+	slices   map[string]fleet.Fraction
+	slurmMIG string // "whole", "fraction", or "" if the book does not say
 }
 
 // Selector is what an entry applies to; "" is anything.
 type Selector struct{ Slice, Model, Pool, QoS string }
 
+// The places of a Selector's fields in an array.
+const (
+	sliceField = iota
+	modelField
+	poolField
+	qosField
+)
+
+func (s Selector) fields() [4]string { return [...]string{s.Slice, s.Model, s.Pool, s.QoS} }
+
 type entry struct {
 	Selector
+	// index is its place in the book's list, and line that in its text.
+	index, line int
 	patterns    [4]*regexp.Regexp // in the order of Selector's fields; nil is anything
 	specificity int
 	from        fleet.Time
@@ -77,18 +92,15 @@ func (b *Book) Costs(item Item) []Period {
 
 // IdleCosts values time that nobody held: at cost, or else at the rate.
 func (b *Book) IdleCosts(item Item) []Period {
-	costs := b.Costs(item)
-	// Prices have no end, so only the first period can lack one.
-	if costs[0].Price != nil {
-		return costs
-	}
 	var periods []Period
-	for _, period := range b.Rates(item) {
-		if period.Span = period.Clip(costs[0].Span); !period.Empty() {
-			periods = append(periods, period)
+	for _, cost := range b.Costs(item) {
+		if cost.Price != nil {
+			periods = append(periods, cost)
+		} else {
+			periods = appendWithin(periods, b.Rates(item), cost.Span)
 		}
 	}
-	return append(periods, costs[1:]...)
+	return periods
 }
 
 // HasCosts reports whether b says what any hardware costs.
@@ -116,9 +128,33 @@ func (b *Book) FractionOf(slice string) (fleet.Fraction, bool) {
 	return fraction, ok
 }
 
-// SlurmMIGIsFraction reports whether a MIG slice that Slurm counts as a GPU is
-// to count as its part of the card instead.
-func (b *Book) SlurmMIGIsFraction() bool { return b != nil && b.slurmMIGFraction }
+// MIGIsFraction reports whether a model such as "a100_1g.10gb", which is a MIG slice that Slurm counts
+// as a GPU, is to count as its part of the card.
+func (b *Book) MIGIsFraction(model string) bool {
+	card, profile := fleet.SplitMIG(model)
+	switch {
+	case profile == "":
+		return false
+	case b == nil:
+		return true
+	case b.slurmMIG != "":
+		return b.slurmMIG == "fraction"
+	}
+	// A price under the slice's own name is for one slice.
+	return !slices.ContainsFunc(b.entries, func(e *entry) bool {
+		return e.Model != "" && e.patterns[modelField].MatchString(model) && !e.patterns[modelField].MatchString(card)
+	})
+}
+
+// WithSlurmMIG returns b with a setting for "slurm_mig", unless it has its own.
+func (b *Book) WithSlurmMIG(setting string) *Book {
+	if b == nil || b.slurmMIG != "" {
+		return b
+	}
+	with := *b
+	with.slurmMIG = setting
+	return &with
+}
 
 func (e *entry) price(perHour *big.Rat) *Price {
 	if perHour == nil {
@@ -127,9 +163,9 @@ func (e *entry) price(perHour *big.Rat) *Price {
 	return &Price{Selector: e.Selector, From: e.from, PerHour: perHour, PerUnit: e.Slice != ""}
 }
 
-// schedule walks the entries by date. At each instant the most specific one in
+// ownSchedule walks the entries by date. At each instant the most specific one in
 // force wins, and among equally specific ones the latest.
-func (b *Book) schedule(item Item, priceOf func(*entry) *Price) []Period {
+func (b *Book) ownSchedule(item Item, priceOf func(*entry) *Price) []Period {
 	periods := []Period{{Span: fleet.Span{From: fleet.NoTime, To: fleet.Forever}}}
 	if b == nil {
 		return periods
@@ -159,8 +195,8 @@ func (e *entry) matches(item Item) bool {
 	fits := func(field int, value string) bool {
 		return e.patterns[field] == nil || value != "" && e.patterns[field].MatchString(value)
 	}
-	inPool := e.Pool == "" || slices.ContainsFunc(item.Pools, func(pool string) bool { return fits(2, pool) })
-	return fits(0, item.Slice) && fits(1, item.Model) && inPool && fits(3, item.QoS)
+	inPool := e.Pool == "" || slices.ContainsFunc(item.Pools, func(pool string) bool { return fits(poolField, pool) })
+	return fits(sliceField, item.Slice) && fits(modelField, item.Model) && inPool && fits(qosField, item.QoS)
 }
 
 // compile prepares e for matching. More fields are more specific; then slice
@@ -168,7 +204,7 @@ func (e *entry) matches(item Item) bool {
 // beat short ones.
 func (e *entry) compile() {
 	var fields, which, exact, length int
-	for i, text := range [...]string{e.Slice, e.Model, e.Pool, e.QoS} {
+	for i, text := range e.fields() {
 		if text == "" {
 			continue
 		}

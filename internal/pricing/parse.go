@@ -19,7 +19,7 @@ const maxEntries = 2000
 var (
 	bookKeys  = []string{"currency", "decimals", "timezone", "prices", "models", "slices", "slurm_mig"}
 	bookHints = map[string]string{
-		"rates": "prices", "rate": "prices", "gpus": "prices", "tz": "timezone", "zone": "timezone",
+		"rates": "prices", "gpus": "prices", "tz": "timezone", "zone": "timezone",
 		"partitions": "models", "pools": "models", "mig": "slurm_mig",
 	}
 	entryKeys = []string{
@@ -36,7 +36,25 @@ var (
 // Parse reads a price book. Its dates are in zone unless it names its own.
 // The error is a fleet.Problem.
 func Parse(name string, data []byte, zone *time.Location) (*Book, error) {
+	book, err := ParseStored(name, data, zone)
+	if err != nil {
+		return nil, err
+	}
+	for clash := range book.clashes() {
+		return nil, fleet.Problem{File: name, Line: max(clash.a.line, clash.b.line), Message: clash.String()}
+	}
+	return book, nil
+}
+
+// ParseStored is Parse for a book that has been accepted before. Where its entries overlap, a
+// model's price beats a pool's, and a pool's beats that of a QoS.
+func ParseStored(name string, data []byte, zone *time.Location) (*Book, error) {
 	file, top := strictyaml.Parse(name, data)
+	for _, value := range top.Pairs() {
+		if literal.Key(value.Key) == "rate" {
+			value.Fail(`this is a price book, whose rates go in a list: write "prices:", and under it "- rate: %.20s"`, value.Text())
+		}
+	}
 	fields := top.Fields(bookKeys, bookHints)
 	book := &Book{
 		Currency: parseCurrency(fields["currency"], fields["decimals"]),
@@ -57,12 +75,12 @@ func Parse(name string, data []byte, zone *time.Location) (*Book, error) {
 	}
 	switch mode := fleet.Fold(fields["slurm_mig"].Text()); mode {
 	case "", "whole", "fraction":
-		book.slurmMIGFraction = mode == "fraction"
+		book.slurmMIG = mode
 	default:
 		fields["slurm_mig"].Fail("use whole or fraction")
 	}
 	book.entries = parseEntries(fields["prices"], zone)
-	if len(book.entries)+len(book.models)+len(book.slices) == 0 && !book.slurmMIGFraction {
+	if len(book.entries)+len(book.models)+len(book.slices) == 0 && book.slurmMIG == "" {
 		top.Fail(`there are no prices; add "prices:" and under it a line such as "- rate: 2.50"`)
 	}
 	if err := file.Err(); err != nil {
@@ -115,11 +133,14 @@ func parseEntries(list strictyaml.Value, zone *time.Location) []*entry {
 	}
 	var entries []*entry
 	lines := map[identity]int{}
-	for _, item := range items {
+	for index, item := range items {
 		e := parseEntry(item, zone)
-		folded := Selector{fleet.Fold(e.Slice), fleet.Fold(e.Model), fleet.Fold(e.Pool), fleet.Fold(e.QoS)}
+		e.index = index
+		if item.Present() {
+			e.line = item.Line()
+		}
 		for kind, given := range []bool{e.rate != nil, e.cost != nil, e.formula != nil} {
-			if id := (identity{folded, e.from, kind}); given {
+			if id := (identity{e.folded(), e.from, kind}); given {
 				if line, twice := lines[id]; twice {
 					item.Fail(`line %d already prices the same GPUs from the same date; give one of them a "from"`, line)
 				}

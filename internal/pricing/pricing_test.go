@@ -41,7 +41,7 @@ func describe(periods []pricing.Period) string {
 }
 
 func TestMostSpecificThenLatestPriceWins(t *testing.T) {
-	b, err := pricing.Parse("book", []byte(book), time.UTC)
+	b, err := pricing.ParseStored("book", []byte(book), time.UTC)
 	if err != nil {
 		t.Fatal(err)
 	}

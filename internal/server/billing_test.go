@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ func (s *site) bills(month string) string {
 	for _, invoice := range get[billing.InvoiceList](s, "/api/v1/invoices?month=%s", month).Invoices {
 		text := *invoice.Account + " " + sum(invoice.Usage).FloatString(2)
 		for _, a := range invoice.Adjustments {
-			text += " " + a.Kind + ":" + a.Amount
+			text += " " + a.Kind + ":" + *cmp.Or(a.Amount, new("unpriced"))
 		}
 		all = append(all, text+" ="+*invoice.Due)
 	}
@@ -66,6 +67,8 @@ func (s *site) wantText(route string, texts ...string) {
 		expect(s.t, "GET "+s.URL+route, "", 200, text)
 	}
 }
+
+func shown(text *string) string { return *cmp.Or(text, new("null")) }
 
 const january = "red 32.00 =32.00; blue 2.00 =2.00"
 
@@ -253,9 +256,9 @@ func TestBudgetsForecastTheMonth(t *testing.T) {
 	s.events(held("1", "red", 1, "2026-03-20 00:00", "", ""), held("2", "blue", 8, "2026-04-01 00:00", "2026-04-01 10:00", ""))
 	var got []string
 	for _, b := range get[billing.BudgetList](s, "/api/v1/budgets").Budgets {
-		got = append(got, fmt.Sprint(b.Account, " ", b.State, " ", *b.Spent, " ", *b.BurnPerDay, " ", *b.Forecast, " ", b.RunsOut != nil && *b.RunsOut == "2026-04-21T20:00:00Z"))
+		got = append(got, fmt.Sprint(b.Account, " ", b.State, " ", shown(b.Spent), " ", shown(b.BurnPerDay), " ", shown(b.Forecast), " ", b.RunsOut != nil && *b.RunsOut == "2026-04-21T20:00:00Z"))
 	}
-	if want := "blue exceeded 160.00 0.00 160.00 false; red at_risk 480.00 48.00 1440.00 true; green within 0.00 0.00 0.00 false"; strings.Join(got, "; ") != want {
+	if want := "blue exceeded 160.00 0.00 160.00 false; red at_risk 480.00 48.00 1440.00 true; green no_account null null null false"; strings.Join(got, "; ") != want {
 		t.Errorf("%q", got)
 	}
 }

@@ -53,7 +53,7 @@ func (s *Server) addEvents(api huma.API) {
 	}, s.postEvents)
 	huma.Register(api, huma.Operation{
 		OperationID: "list-events", Method: http.MethodGet, Path: "/api/v1/events", Security: needsToken,
-		Summary: "Every version that was recorded, in order",
+		Summary: "Every version that was recorded and not withdrawn, in order",
 	}, s.listEvents)
 }
 
@@ -138,7 +138,14 @@ func (s *Server) listEvents(ctx context.Context, in *listEventsInput) (*listEven
 	if len(s.Accounts) > 0 {
 		stored = fleet.AllAccounts()
 	}
-	err := s.Books.Events(ctx, stored, in.After, func(entry store.Entry) error {
+	now, err := s.records.latest(ctx)
+	if err != nil {
+		return nil, s.failure(ctx, "reading the books", err)
+	}
+	err = s.Books.Events(ctx, stored, in.After, func(entry store.Entry) error {
+		if _, isWithdrawn := now.withdrawals[entry.Source.Number]; isWithdrawn || entry.Event.Import != nil {
+			return nil
+		}
 		if job := s.Accounts.Apply(entry.Event).Job; !scope.All() && (job == nil || !scope.Allows(job.Account)) {
 			return nil
 		}

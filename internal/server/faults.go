@@ -9,9 +9,6 @@ import (
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/source/kernellog"
-	"github.com/gputally/gputally/internal/store"
 )
 
 type (
@@ -47,17 +44,4 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 	list := activity.ListFaults(chosen, in.Limit, records, zone)
 	list.Warnings = append(list.Warnings, warnings...)
 	return &faultsOutput{list}, nil
-}
-
-func (s *Server) recordKernelLog(ctx context.Context, file *source.Result, options source.Options) (store.Appended, error) {
-	faults, err := kernellog.Faults(file, options)
-	if err != nil {
-		return store.Appended{}, huma.Error422UnprocessableEntity(err.Error())
-	}
-	records := fleet.Records{Faults: faults}
-	appended, err := s.Books.Append(ctx, records.Events, s.sourceOfFile(ctx, file), nil)
-	if err != nil {
-		return appended, s.failure(ctx, "recording the file", err)
-	}
-	return appended, nil
 }

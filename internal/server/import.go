@@ -3,11 +3,12 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -41,7 +42,8 @@ const importPattern = "POST /api/v1/import"
 type Imported struct {
 	source.Report
 	store.Appended
-	Stored int `json:"samples_stored"`
+	Stored int    `json:"samples_stored"`
+	ID     *int64 `json:"import_id" doc:"By which it can be withdrawn. Null for samples and prices."`
 }
 
 type importInput struct {
@@ -54,17 +56,21 @@ type importInput struct {
 	Dates     string   `query:"dates" doc:"dmy, mdy or serial."`
 	Decimal   string   `query:"decimal" doc:"point or comma."`
 	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
+	Replace   bool     `query:"replace" doc:"Where the books have the same jobs at other times, as read in another zone, take those off the bill."`
 	Precision string   `query:"precision" doc:"Of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
 	Node      string   `query:"node" doc:"For a kernel log, and for readings of GPUs that name none."`
 	Time      string   `query:"time" doc:"For samples that have no timestamp. Default: now."`
 
 	body   io.Reader
 	length string
+	digest hash.Hash // of what was read of the body
 }
 
 // Resolve takes the body as a stream, where huma would read it whole.
 func (in *importInput) Resolve(ctx huma.Context) []error {
-	in.body, in.length = &upload{ctx}, ctx.Header("Content-Length")
+	in.digest = sha256.New()
+	in.body = io.TeeReader(&upload{ctx}, in.digest)
+	in.length = ctx.Header("Content-Length")
 	return nil
 }
 
@@ -131,14 +137,17 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 	case file.Kind == kernellog.Kind && sender.Cluster != "":
 		return nil, huma.Error403Forbidden(in.Name + ": " + sender.Refusal(access.SendingSamples))
 	case file.Kind == kernellog.Kind:
-		if imported.Appended, err = s.recordKernelLog(ctx, file, options); err != nil {
-			return nil, err
+		if file.Records.Faults, err = kernellog.Faults(file, options); err != nil {
+			return nil, huma.Error422UnprocessableEntity(err.Error())
 		}
 		imported.Report = file.Report // which now has the faults that were refused
+		if err := s.recordFile(ctx, file, in.reading(options, nil), &imported); err != nil {
+			return nil, err
+		}
 	case file.PriceBook != nil:
-		err = s.Books.SetPrices(ctx, file.PriceBook)
+		err = s.putPrices(ctx, file.PriceBook, sender.String(), in.Name)
 	case !file.IsTelemetry && file.Training == nil:
-		if imported.Appended, err = s.recordFile(ctx, file); err != nil {
+		if err := s.recordFile(ctx, file, in.reading(options, noteOn(file)), &imported); err != nil {
 			return nil, err
 		}
 	}
@@ -152,69 +161,6 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		noteInAudit(ctx, fmt.Sprintf("%s: %d added, %d known, %d samples, %d unreadable", file.Kind, imported.Added, imported.Known, stored, file.Unreadables))
 	}
 	return &importOutput{imported}, nil
-}
-
-// recordFile keeps the records of a file of jobs or nodes. Its errors are ready for the client.
-func (s *Server) recordFile(ctx context.Context, file *source.Result) (store.Appended, error) {
-	// sinfo prints no time, and a newer list has to win over an older one.
-	for i := range file.Records.Nodes {
-		if node := &file.Records.Nodes[i]; !node.Observed.Known() {
-			node.Observed = s.now()
-		}
-	}
-	if sender := callerOf(ctx); sender.Cluster != "" {
-		check := sender.EventCheck()
-		for event := range file.Events {
-			if err := check(event); err != nil {
-				return store.Appended{}, huma.Error403Forbidden(fmt.Sprintf("%s: %s %.80s: %v", file.File, event.Kind, event.ID, err))
-			}
-		}
-	}
-	if err := checkHostLists(file.Records); err != nil {
-		return store.Appended{}, huma.Error422UnprocessableEntity(file.File + ": " + err.Error())
-	}
-	if err := s.checkNodeCount(ctx, file); err != nil {
-		return store.Appended{}, err
-	}
-	appended, err := s.Books.Append(ctx, file.Events, s.sourceOfFile(ctx, file), noteOn(file))
-	if err != nil {
-		return appended, s.failure(ctx, "recording the file", err)
-	}
-	return appended, nil
-}
-
-func (s *Server) sourceOfFile(ctx context.Context, file *source.Result) store.Source {
-	from := s.sourceOf(ctx)
-	from.File = cmp.Or(file.File, "upload")
-	return from
-}
-
-// checkNodeCount refuses a list that would give the server more nodes than it can hold.
-func (s *Server) checkNodeCount(ctx context.Context, file *source.Result) error {
-	if len(file.Records.Nodes) == 0 {
-		return nil
-	}
-	known, err := s.records.settled(ctx)
-	if err != nil {
-		return s.failure(ctx, "reading the books", err)
-	}
-	present := map[[2]string]bool{}
-	note := func(node fleet.Node) {
-		if !node.To.Known() {
-			present[[2]string{known.ClusterOf(node.Cluster), node.Name}] = true
-		}
-	}
-	for _, versions := range known.Machines {
-		note(versions[len(versions)-1])
-	}
-	before := len(present)
-	for _, node := range file.Records.Nodes {
-		note(node)
-	}
-	if len(present) > max(before, maxNodes) {
-		return huma.Error422UnprocessableEntity(fmt.Sprintf("%s: with this list there would be more than %s, so nothing was recorded", file.File, words.Count(maxNodes, "node")))
-	}
-	return nil
 }
 
 // readUpload stores samples as it reads them, since a file of them can be of any
@@ -265,19 +211,4 @@ func (s *Server) readUpload(ctx context.Context, in *importInput, options source
 		return nil, 0, huma.Error422UnprocessableEntity(err.Error())
 	}
 	return file, write.Stored, nil
-}
-
-// noteOn keeps what a statement from the file itself would have said about it.
-func noteOn(file *source.Result) *store.Note {
-	note := &store.Note{File: file.File, Covers: fleet.Span{From: fleet.NoTime, To: fleet.Forever}, Warnings: slices.Clone(file.Warnings)}
-	if file.Span.To.Known() && len(file.Records.Nodes) == 0 {
-		if note.Covers.To = file.Span.To + 1; !file.AllHistory {
-			note.Covers.From = file.Span.From
-		}
-	}
-	if file.Unreadables > 0 {
-		note.Warnings = append(note.Warnings, fmt.Sprintf("%s: the bill may be low: %s could not be read when it was imported, the first at line %d.",
-			file.File, words.Count(file.Unreadables, "record"), file.Problems[0].Line))
-	}
-	return note
 }

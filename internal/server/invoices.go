@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/gputally/gputally/internal/billing"
 	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
 )
 
@@ -21,6 +23,7 @@ type (
 		Month    string   `query:"month" doc:"YYYY-MM, this or last. Default: the last that was closed, or else this."`
 		Accounts []string `query:"account,explode"`
 		Format   string   `query:"format" default:"json" enum:"json,csv,html,table"`
+		Spread   string   `query:"spread" enum:"true,false" doc:"Whether drafts include the cost of unallocated GPUs. Default: as in the period before."`
 		Paging
 	}
 	budgetsInput struct {
@@ -104,12 +107,21 @@ func (s *Server) invoices(ctx context.Context, in *invoicesInput) (*fileOutput, 
 	if err != nil {
 		return nil, err
 	}
+	if in.Spread != "" {
+		p.Terms.Spread = in.Spread == "true"
+	}
 	var bill billing.Bill
-	list, zone := &billing.InvoiceList{Period: p.Month, From: p.From.Format(p.Location()), To: p.To.Format(p.Location()), Zone: p.Terms.Zone, Warnings: []string{}}, p.Location()
+	list, zone := &billing.InvoiceList{Period: p.Month, From: p.From.Format(p.Location()), To: p.To.Format(p.Location()), Zone: p.Terms.Zone, Warnings: []string{}, Doubts: []string{}}, p.Location()
 	if c := books.Closed(p.Month); c != nil {
 		bill, p, list.Closed, list.ClosedAt, list.Digest = c.Bill, &c.Period, true, new(c.At.Format(zone)), &c.Digest
-	} else if bill, err = s.draft(ctx, books, p); err != nil {
+		list.Doubts = append(list.Doubts, c.Doubts...)
+	} else if bill, list.Doubts, err = s.draft(ctx, books, p); err != nil {
 		return nil, s.ledgerFailure(ctx, err)
+	} else if p.To <= s.now() {
+		list.Draft = new(bill.Draft())
+	}
+	if !scopeOf(ctx).All() {
+		list.Doubts, list.Draft = []string{}, nil
 	}
 	list.Currency, list.Spread = bill.Statement.Currency, p.Terms.Spread
 	list.Invoices = slices.DeleteFunc(slices.Clone(bill.Invoices), func(i billing.Invoice) bool { return !billing.Kept(i.Account, scopeOf(ctx), in.Accounts) })
@@ -123,17 +135,27 @@ func (s *Server) invoices(ctx context.Context, in *invoicesInput) (*fileOutput, 
 	return s.download(format, "invoices-"+p.Month, body.Bytes()), nil
 }
 
-func (s *Server) draft(ctx context.Context, books billing.Books, p *billing.Period) (billing.Bill, error) {
+// draft returns the bill that closing a period would come to and, if the period is over, the doubts about it.
+func (s *Server) draft(ctx context.Context, books billing.Books, p *billing.Period) (_ billing.Bill, doubts []string, _ error) {
 	w := &work{query: ledger.NewQuery()}
 	w.query.Window = p.Span()
 	if err := s.fillLive(ctx, w, withUsage); err != nil {
-		return billing.Bill{}, err
+		return billing.Bill{}, nil, err
 	}
-	adjustments, _, err := s.adjustments(ctx, books, p)
+	adjustments, warnings, err := s.adjustments(ctx, books, p)
 	if err != nil {
-		return billing.Bill{}, err
+		return billing.Bill{}, nil, err
 	}
-	return billing.Draw(w.fleet, p, w.query.Usage, adjustments, s.now())
+	bill, err := billing.Draw(w.fleet, p, w.query.Usage, adjustments, s.now())
+	if err != nil || p.To > s.now() {
+		return bill, []string{}, err
+	}
+	now, errRecords := s.records.latest(ctx)
+	notes, errNotes := s.Books.Notes(ctx, fleet.AllAccounts())
+	if err := errors.Join(errRecords, errNotes); err != nil {
+		return bill, nil, err
+	}
+	return bill, append(doubtsAbout(p, bill, books, now, notes), warnings...), nil
 }
 
 func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*budgetsOutput, error) {

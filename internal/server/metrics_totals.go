@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -37,13 +36,11 @@ type totals struct {
 
 	// A series that has once been named stays so.
 	accounts, queues map[[2]string]bool
-	counters         map[[3]string]*rising // by family, account and currency
-	waits            map[[3]string]*histogram
+	counters         map[counterKey]*counter
+	// recentFrom is where the time begins whose growth the counters follow.
+	recentFrom fleet.Time
+	waits      map[[3]string]*histogram
 }
-
-// rising follows a total, but for its falls. Prometheus would take one for a restart, and
-// count the whole total again.
-type rising struct{ shown, last float64 }
 
 type histogram struct {
 	count   uint64
@@ -68,7 +65,7 @@ func (s *Server) collectTotals(p promfamily.Page, now *snapshot, scope fleet.Sco
 	if began := time.Now(); err == nil && (t.version != now.version || t.prices != string(book)) && began.After(t.due) {
 		var query ledger.Query
 		if query, err = s.query(&Selection{}, ledger.Request{}, book); err == nil {
-			err = t.draw(now.fleet, query)
+			err = s.drawTotals(now.fleet, query)
 		}
 		// A quick one is drawn at every change.
 		t.version, t.prices, t.due = now.version, string(book), began.Add(10*time.Since(began)-100*time.Millisecond)
@@ -76,20 +73,20 @@ func (s *Server) collectTotals(p promfamily.Page, now *snapshot, scope fleet.Sco
 	if err != nil {
 		p <- prometheus.NewInvalidMetric(waitFamily, err)
 	}
-	cost := p.Family("gputally_cost_total", "What an account's jobs have cost, in all the records.", "account", "currency")
-	held := p.Family("gputally_gpu_seconds_total", "The GPU time that an account's jobs have held, in all the records.", "account")
+	cost := p.Family("gputally_cost_total", "What an account's jobs have cost. Records of more than two days ago do not raise it.", "account", "currency")
+	held := p.Family("gputally_gpu_seconds_total", "The GPU time that an account's jobs have held. Records of more than two days ago do not raise it.", "account")
 	unpriced := p.Family("gputally_unpriced_gpu_seconds_total", "The part of an account's GPU time that has no price.", "account")
 	for key, counter := range t.counters {
-		if !scope.All() && (key[1] == otherLabel || !scope.Allows(key[1])) {
+		if !scope.All() && (key.Account == otherLabel || !scope.Allows(key.Account)) {
 			continue
 		}
-		switch key[0] {
+		switch key.Family {
 		case "cost":
-			cost(counter.shown, key[1], key[2])
+			cost(counter.shown, key.Account, key.Currency)
 		case "held":
-			held(counter.shown, key[1])
+			held(counter.shown, key.Account)
 		default:
-			unpriced(counter.shown, key[1])
+			unpriced(counter.shown, key.Account)
 		}
 	}
 	for key, h := range t.waits {
@@ -97,46 +94,6 @@ func (s *Server) collectTotals(p promfamily.Page, now *snapshot, scope fleet.Sco
 			p <- prometheus.MustNewConstHistogram(waitFamily, h.count, h.sum, h.buckets, key[:]...)
 		}
 	}
-}
-
-func (t *totals) draw(f *fleet.Fleet, query ledger.Query) error {
-	if t.counters == nil {
-		t.accounts, t.queues, t.counters = map[[2]string]bool{}, map[[2]string]bool{}, map[[3]string]*rising{}
-	}
-	statement, err := ledger.Draw(f, query)
-	if err != nil {
-		return err
-	}
-	sums := map[[3]string]float64{}
-	for _, line := range statement.Lines {
-		var account string
-		if name := line.Key[ledger.Account]; name != nil {
-			account = *name
-		}
-		account, _ = bounded(t.accounts, maxAccountSeries, account, "")
-		add := func(family, currency, decimal string) {
-			value, _ := strconv.ParseFloat(decimal, 64) // the ledger's own
-			sums[[3]string{family, account, currency}] += value
-		}
-		add("held", "", line.GPUSeconds)
-		if add("unpriced", "", line.UnpricedGPUSeconds); line.CostPrecise != nil {
-			add("cost", *statement.Currency, *line.CostPrecise)
-		}
-	}
-	for key := range sums {
-		if t.counters[key] == nil {
-			t.counters[key] = &rising{}
-		}
-	}
-	for key, counter := range t.counters {
-		if total := sums[key]; counter.shown == counter.last && total >= counter.last {
-			*counter = rising{total, total} // with no drift from adding differences
-		} else {
-			*counter = rising{counter.shown + max(0, total-counter.last), total}
-		}
-	}
-	t.drawWaits(f)
-	return nil
 }
 
 func (t *totals) drawWaits(f *fleet.Fleet) {

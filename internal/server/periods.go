@@ -18,7 +18,6 @@ import (
 	"github.com/gputally/gputally/internal/ledger"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/words"
 )
 
 // periods has what is filed in the books about billing.
@@ -89,7 +88,8 @@ type NewClosing struct {
 	Month  string `json:"month" doc:"YYYY-MM or last."`
 	Zone   string `json:"tz,omitempty" doc:"Default: that of the period before, or else the server's."`
 	Spread *bool  `json:"spread,omitempty" doc:"Bill the cost of unallocated GPUs too. Default: as in the period before."`
-	Force  bool   `json:"force,omitempty" doc:"Close it although time is unpriced, or records may be missing."`
+	Force  bool   `json:"force,omitempty" doc:"Close it in spite of doubts that could change the money."`
+	Draft  string `json:"draft,omitempty" doc:"That of the invoices which were looked at. If they have changed since, it is not closed."`
 	Signature
 }
 
@@ -136,7 +136,7 @@ func (s *Server) period(ctx context.Context, books billing.Books, month, zoneNam
 	if err != nil {
 		return nil, s.failure(ctx, "reading the prices", err)
 	}
-	terms := billing.Terms{Zone: cmp.Or(zoneName, s.Zone.String()), Prices: string(prices), Accounts: s.Accounts, Findings: s.Findings, CreditFaults: s.CreditFaults}
+	terms := billing.Terms{Zone: cmp.Or(zoneName, s.Zone.String()), Prices: string(prices), Accounts: s.Accounts, Findings: s.Findings, CreditFaults: s.CreditFaults, Edition: billing.Edition}
 	if last := books.Last(); last != nil {
 		terms.Zone, terms.Spread = last.Terms.Zone, last.Terms.Spread
 	}
@@ -181,6 +181,10 @@ func (s *Server) closePeriod(ctx context.Context, in *closeInput) (*closeOutput,
 	if err == nil && len(doubts) > 0 && !asked.Force {
 		return nil, huma.Error409Conflict(fmt.Sprintf("%s is not closed. %s Put that right, or close it with --force", p.Month, strings.Join(doubts, " ")))
 	}
+	if err == nil && asked.Draft != "" && asked.Draft != c.Draft() {
+		return nil, huma.Error409Conflict(p.Month + " is not closed, because its invoices are no longer those of that draft; look at them again")
+	}
+	c.Doubts = doubts
 	var sealed []byte
 	if err == nil {
 		sealed, err = c.Seal()
@@ -205,9 +209,7 @@ func (s *Server) pinAndWork(ctx context.Context, books billing.Books, c *billing
 	}
 	c.At, c.Pins = s.now(), billing.Pins{Position: now.position, Events: slices.Collect(now.derived.Events), Entries: len(books.Entries)}
 	for _, feed := range now.fleet.Feeds {
-		if c.Pins.Events = append(c.Pins.Events, feed.Event()); feed.Seen < c.To {
-			doubts = append(doubts, fmt.Sprintf("The cluster %q has not been heard from since before the month ended.", feed.Cluster))
-		}
+		c.Pins.Events = append(c.Pins.Events, feed.Event())
 	}
 	if last := books.Last(); last != nil {
 		c.Previous = last.Digest
@@ -222,10 +224,6 @@ func (s *Server) pinAndWork(ctx context.Context, books billing.Books, c *billing
 	}
 	if err != nil {
 		return nil, err
-	} else if total := &c.Statement.Total; total.UnpricedGPUSeconds != "0" {
-		doubts = append(doubts, words.Group(total.UnpricedGPUSeconds)+" of its GPU-seconds are unpriced.")
-	} else if total.Attempts == 0 {
-		doubts = append(doubts, "No job held a GPU in it.")
 	}
-	return doubts, nil
+	return append(doubts, doubtsAbout(&c.Period, c.Bill, books, now, notes)...), nil
 }

@@ -103,7 +103,7 @@ func (s *Server) Record(ctx context.Context) error {
 func (s *Server) view(f *fleet.Fleet, pass *recordingPass) (_ *recorder.View, err error) {
 	var book *pricing.Book
 	if pass.Prices != nil {
-		if book, err = pricing.Parse("prices", pass.Prices, s.Zone); err != nil {
+		if book, err = pricing.ParseStored("prices", pass.Prices, s.Zone); err != nil {
 			return nil, err
 		}
 	}

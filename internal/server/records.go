@@ -38,6 +38,9 @@ type snapshot struct {
 	version  int64 // changes when any job or node may have
 	// derived are the records in it that are made of processes, and are in no event.
 	derived fleet.Records
+
+	imports     []importedFile
+	withdrawals map[int64]withdrawal
 }
 
 // settled returns the fleet as of every write that was acknowledged.
@@ -90,7 +93,7 @@ func (r *records) latest(ctx context.Context) (*snapshot, error) {
 	if last := r.last.Load(); last != nil && !slices.EqualFunc(last.fleet.Feeds, feeds, sameFeed) {
 		r.version++
 	}
-	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version, r.derived}
+	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version, r.derived, slices.Clip(r.imports), r.withdrawals}
 	r.last.Store(now)
 	return now, nil
 }
@@ -99,11 +102,18 @@ func (r *records) settle(ctx context.Context) error {
 	if r.current != nil && !r.changed && !r.unscheduled.stale() {
 		r.current = r.current.WithLosses(r.all.Losses[len(r.current.Losses):])
 	} else {
-		derived, err := r.unscheduled.records(ctx, r.all, r.now())
+		settled := r.settledWith(fleet.Records{})
+		derived, err := r.unscheduled.records(ctx, settled, r.now())
 		if err != nil {
 			return err
 		}
-		r.current, r.derived, r.version, r.changed = r.settledWith(derived), derived, r.version+1, false
+		if len(derived.Attempts)+len(derived.Nodes) > 0 {
+			settled = r.settledWith(derived)
+		}
+		r.current = settled
+		r.derived = derived
+		r.version++
+		r.changed = false
 	}
 	r.all.Losses = slices.Clip(r.current.Losses) // without those that were superseded
 	return nil

@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -81,18 +80,6 @@ func (s *Server) ReloadOnSignal(ctx context.Context) {
 	if err != nil {
 		s.Log.Error("the old configuration stays in force", "error", err)
 	}
-}
-
-// SetPrices puts the configuration's price book in force, unless it is.
-func (s *Server) SetPrices(ctx context.Context, text []byte) error {
-	if current, err := s.Books.Prices(ctx); err != nil || bytes.Equal(current, text) {
-		return err
-	}
-	return s.audit.Do(ctx, access.Local("the configuration", access.ByMachine), "set prices", describePrices(text), func() error { return s.Books.SetPrices(ctx, text) })
-}
-
-func describePrices(text []byte) string {
-	return fmt.Sprintf("price book sha256:%x", sha256.Sum256(text))
 }
 
 func (s *Server) addReload(api huma.API) {

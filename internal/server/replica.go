@@ -26,11 +26,28 @@ type replica struct {
 	// impossible are the attempts that were taken in although they lie in the future. It is nil
 	// until the log has an entry with a source.
 	impossible map[*fleet.Attempt]bool
+
+	// imports are the files that events came from, in order.
+	imports []importedFile
+	// withdrawals are by the source that they undo.
+	withdrawals map[int64]withdrawal
+	// tainted is set while the records have events of a source that was withdrawn.
+	tainted bool
 }
 
 var errFarEnough = errors.New("the position is reached")
 
+// follow reads the log up to a position. If that withdraws an import, it reads all again without it.
 func (r *replica) follow(ctx context.Context, upTo int64) error {
+	for {
+		if err := r.read(ctx, upTo); err != nil || !r.tainted {
+			return err
+		}
+		*r = replica{books: r.books, rules: r.rules, withdrawals: r.withdrawals, changed: true}
+	}
+}
+
+func (r *replica) read(ctx context.Context, upTo int64) error {
 	err := r.books.Events(ctx, fleet.AllAccounts(), r.position, func(entry store.Entry) error {
 		if entry.Position > upTo {
 			return errFarEnough
@@ -60,6 +77,12 @@ func (r *replica) add(entry store.Entry) error {
 		r.impossible = r.all.Redate(fleet.Horizon(entry.Source.Received))
 		r.changed = true
 	}
+	r.noteImport(entry)
+	if _, isWithdrawn := r.withdrawals[entry.Source.Number]; isWithdrawn || entry.Event.Import != nil {
+		r.position = entry.Position
+		r.last = entry
+		return nil
+	}
 	if err := r.all.Add(r.rules.Apply(entry.Event), &r.shared); err != nil {
 		return fmt.Errorf("event at position %d: %w", entry.Position, err)
 	}
@@ -75,19 +98,30 @@ func (r *replica) add(entry store.Entry) error {
 		r.places = append(r.places, 0)
 	}
 	place := &r.places[entry.Version]
+	var imported int32
+	if entry.Source.File != "" {
+		imported = int32(entry.Source.Number)
+	}
 	switch entry.Event.Kind {
 	case fleet.KindJob:
 		added := r.all.Attempts[len(r.all.Attempts)-1]
 		r.hosts.Bound(added)
-		if entry.Source.File != "" {
-			added.Import = int32(entry.Source.Number)
+		added.Import = imported
+		if *place != 0 {
+			// An older dump may come after a newer one.
+			if earlier := r.all.Attempts[*place-1]; earlier.Observed > added.Observed && !r.impossible[earlier] {
+				r.all.Attempts[len(r.all.Attempts)-1] = earlier
+			}
 		}
 		r.all.Attempts = keepOnce(r.all.Attempts, place)
 	case fleet.KindPoint:
 		r.hosts.BoundMark(&r.all.Marks[len(r.all.Marks)-1])
 	case fleet.KindNode:
 		r.hosts.KnowNode(entry.Event.ID)
+		r.noteSighting(*place, imported)
 		r.all.Nodes = keepOnce(r.all.Nodes, place)
+	case fleet.KindOutage:
+		r.all.Outages = keepOnce(r.all.Outages, place)
 	case fleet.KindFault:
 		r.all.Faults = keepOnce(r.all.Faults, place)
 	case fleet.KindQueue:
@@ -95,6 +129,19 @@ func (r *replica) add(entry store.Entry) error {
 	}
 	r.changed = true
 	return nil
+}
+
+// noteSighting gives the last node the earlier sightings of its version, which is at a place if there are any.
+func (r *replica) noteSighting(place, imported int32) {
+	node := &r.all.Nodes[len(r.all.Nodes)-1]
+	sighting := fleet.Sighting{At: node.Observed, Import: imported}
+	if place != 0 {
+		node.Sightings = r.all.Nodes[place-1].Sightings
+		node.Observed = max(node.Observed, r.all.Nodes[place-1].Observed)
+	}
+	if node.Listed {
+		node.Sightings = append(node.Sightings, sighting)
+	}
 }
 
 // keepOnce moves the last record to the place of its earlier sighting, if it

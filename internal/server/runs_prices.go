@@ -18,7 +18,7 @@ func (s *Server) pricesOf(ctx context.Context, part runs.Part, model string) (op
 	if text == nil {
 		return options
 	}
-	book, _ := pricing.Parse("prices", text, s.Zone)
+	book, _ := pricing.ParseStored("prices", text, s.Zone)
 	options.PriceBy(book, model)
 
 	now := s.records.last.Load()

@@ -101,8 +101,11 @@ type Server struct {
 	placed    placedJobs
 	usage     *usagecache.Cache
 	periods   periods
-	alerts    *alert.Engine
-	checking  sync.Mutex // held while its rules are checked
+	// recordingFile is held from comparing a file with the books to having added it to them.
+	recordingFile sync.Mutex
+	settingPrices sync.Mutex
+	alerts        *alert.Engine
+	checking      sync.Mutex // held while its rules are checked
 }
 
 // New returns a server that is not yet listening.
@@ -125,6 +128,9 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		for _, pass := range s.recording.passes() {
 			s.records.pins = append(s.records.pins, pass.Position)
 		}
+	}
+	if err := s.upgrade(ctx); err != nil {
+		return nil, fmt.Errorf("upgrading the books: %w", err)
 	}
 	s.records.adopt(ctx, s.Preloaded)
 	if s.periods.books, err = readBilling(ctx, s.Books); err != nil {

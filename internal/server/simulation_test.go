@@ -322,7 +322,7 @@ func (r *trial) checkBills() (late int) {
 	for _, invoice := range get[billing.InvoiceList](r.site, "/api/v1/invoices?month=2026-11").Invoices {
 		for _, a := range invoice.Adjustments {
 			if a.Kind == ledger.LateFacts && !a.Corrects.Credit {
-				billed[*a.Account], late = append(billed[*a.Account], &a.AmountPrecise), late+1
+				billed[*a.Account], late = append(billed[*a.Account], a.AmountPrecise), late+1
 			}
 		}
 	}

@@ -140,7 +140,7 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 	text, err := s.Books.Prices(ctx)
 	var book *pricing.Book
 	if err == nil && text != nil {
-		book, err = pricing.Parse("prices", text, s.Zone) // it sizes slices, and names models
+		book, err = pricing.ParseStored("prices", text, s.Zone) // it sizes slices, and names models
 	}
 	if err != nil {
 		return nil, err

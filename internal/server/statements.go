@@ -51,7 +51,7 @@ func (s *Server) statement(ctx context.Context, in *statementInput) (*fileOutput
 		if err != nil {
 			return nil, err
 		}
-		statement, err := ledger.Draw(work.fleet, work.query)
+		statement, err := s.drawStatement(ctx, work, request)
 		if err == nil {
 			err = s.addBilling(ctx, statement, work, &in.Selection)
 		}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -10,71 +11,50 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// unscheduled makes records of what agents see on the nodes that no scheduler's record
-// names. They are never stored, so they go away when such a record comes.
+// unscheduled makes records of what agents see on a node, for the time that no scheduler's records
+// cover there. They are never stored, so they go away when such records come.
 type unscheduled struct {
 	books store.Books
 
 	mutex sync.Mutex
-	// tenancies has each node that an agent has watched; nil until it is needed.
-	tenancies map[string]*activity.Tenancy
-	changed   bool
+	// nodes has each that an agent has watched. It is nil until it is needed.
+	nodes   map[string]*watchedNode
+	changed bool
 	// ahead is set while the last samples speak for a time that has not yet come.
-	ahead bool
-
-	named, lists            map[string]bool // fleet.HostKeys, and the host lists that they came from
-	attempts, listed, marks int             // the records that were looked at for those
-	shared                  fleet.Interner
+	ahead  bool
+	shared fleet.Interner
 }
+
+type watchedNode struct {
+	// gaps is the time that no scheduler covers, and loaded the time that tenancy has.
+	gaps, loaded fleet.Spans
+	tenancy      *activity.Tenancy
+}
+
+var allTime = fleet.Span{From: fleet.NoTime, To: fleet.Forever}
 
 func (u *unscheduled) saved(hours []activity.Hour) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	for i := 0; i < len(hours) && u.tenancies != nil; i++ {
+	for i := 0; i < len(hours) && u.nodes != nil; i++ {
 		hour := &hours[i]
-		if t := u.tenancies[hour.Node]; t != nil {
-			t.Put(*hour)
+		switch node := u.nodes[hour.Node]; {
+		case node == nil && hour.Watched():
+			u.nodes[hour.Node] = &watchedNode{gaps: fleet.Spans{allTime}}
 			u.changed = true
-		} else if hour.Watched() {
-			u.tenancies[hour.Node], u.changed = nil, u.changed || !u.named[fleet.HostKey(hour.Node)]
+		case node != nil && len(node.loaded.Within(hour.Span())) > 0:
+			node.tenancy.Put(*hour)
+			u.changed = u.changed || len(node.gaps.Within(hour.Span())) > 0
 		}
 	}
 }
 
-// concerns reports whether samples of a node could change the records.
-func (u *unscheduled) concerns(node string, byAgent bool) bool {
+// concerns reports whether the latest samples of a node could change the records.
+func (u *unscheduled) concerns(name string, byAgent bool) bool {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	return byAgent && !u.named[fleet.HostKey(node)]
-}
-
-// noteNames relies on records only ever being added at the end.
-func (u *unscheduled) noteNames(scheduled fleet.Records) {
-	if u.named == nil {
-		u.named, u.lists = map[string]bool{}, map[string]bool{}
-	}
-	const maxLists = 1 << 16
-	note := func(list string) {
-		if !u.lists[list] {
-			if len(u.lists) == maxLists {
-				clear(u.lists)
-			}
-			for _, host := range activity.HostKeys(list) {
-				u.named[host] = true
-			}
-			u.lists[list] = true
-		}
-	}
-	for _, a := range scheduled.Attempts[u.attempts:] {
-		note(a.Nodes)
-	}
-	for _, mark := range scheduled.Marks[u.marks:] {
-		note(mark.Nodes)
-	}
-	for _, node := range scheduled.Nodes[u.listed:] {
-		u.named[fleet.HostKey(node.Name)] = true
-	}
-	u.attempts, u.listed, u.marks = len(scheduled.Attempts), len(scheduled.Nodes), len(scheduled.Marks)
+	node := u.nodes[name]
+	return byAgent && (node == nil || len(node.gaps) > 0 && node.gaps[len(node.gaps)-1].To == fleet.Forever)
 }
 
 // stale reports whether records would give another answer for the same scheduled ones.
@@ -84,59 +64,57 @@ func (u *unscheduled) stale() bool {
 	return u.changed || u.ahead
 }
 
-func (u *unscheduled) records(ctx context.Context, scheduled fleet.Records, now fleet.Time) (derived fleet.Records, _ error) {
+func (u *unscheduled) records(ctx context.Context, scheduled *fleet.Fleet, now fleet.Time) (derived fleet.Records, _ error) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	if u.tenancies == nil {
-		nodes, err := u.books.WatchedNodes(ctx, fleet.AllAccounts())
+	if u.nodes == nil {
+		names, err := u.books.WatchedNodes(ctx, fleet.AllAccounts())
 		if err != nil {
 			return derived, err
 		}
-		u.tenancies = map[string]*activity.Tenancy{}
-		for _, node := range nodes {
-			u.tenancies[node] = nil
+		u.nodes = map[string]*watchedNode{}
+		for _, name := range names {
+			u.nodes[name] = &watchedNode{}
 		}
 	}
-	if len(u.tenancies) > 0 {
-		u.noteNames(scheduled)
-	}
+
+	hosts := activity.ScheduledHosts(scheduled, slices.Collect(maps.Keys(u.nodes)))
 	ahead := false
-	for node, t := range u.tenancies {
-		if u.named[fleet.HostKey(node)] || node == "" {
-			u.tenancies[node] = nil
+	for name, node := range u.nodes {
+		if name == "" {
 			continue
-		} else if t == nil {
-			t = &activity.Tenancy{Node: node}
-			query := store.ActivityQuery{Node: &node, Span: fleet.Span{From: fleet.NoTime, To: fleet.Forever}}
-			if err := u.books.Activity(ctx, fleet.AllAccounts(), query, func(hour activity.Hour) error { t.Put(hour); return nil }); err != nil {
-				return derived, err
-			}
-			u.tenancies[node] = t
 		}
-		derived.Append(t.Records(now, &u.shared))
-		ahead = ahead || t.Until() > now
+		host := hosts[fleet.HostKey(name)]
+		node.gaps = host.Covered.GapsIn(allTime)
+		if err := u.load(ctx, name, node); err != nil {
+			return derived, err
+		}
+		derived.Append(host.Outside(node.tenancy.Records(now, &u.shared)))
+		ahead = ahead || len(node.gaps.Within(fleet.Span{From: now, To: node.tenancy.Until()})) > 0
 	}
-	u.changed, u.ahead = false, ahead
-	return withoutOverlap(derived, scheduled), nil
+	u.changed = false
+	u.ahead = ahead
+	return activity.WithoutOverlap(derived, scheduled), nil
 }
 
-// withoutOverlap leaves out what the scheduler's records may count already.
-func withoutOverlap(derived, scheduled fleet.Records) fleet.Records {
-	// Beside jobs on nodes that no list has, some capacity would look like all of it.
-	if len(scheduled.Nodes) == 0 && len(scheduled.Attempts)+len(scheduled.Marks) > 0 || slices.ContainsFunc(scheduled.Nodes, func(n fleet.Node) bool { return n.Unnamed }) {
-		derived.Nodes = nil
+// load reads the hours of a node's gaps, unless it has them.
+func (u *unscheduled) load(ctx context.Context, name string, node *watchedNode) error {
+	isMissing := func(gap fleet.Span) bool { return len(node.loaded.GapsIn(gap)) > 0 }
+	if node.tenancy != nil && !slices.ContainsFunc(node.gaps, isMissing) {
+		return nil
 	}
-	// A record that names no node can still be of a job or a pod that the agent saw.
-	unrecorded := map[string]bool{}
-	for _, a := range derived.Attempts {
-		unrecorded[a.Name] = true
-	}
-	for i := 0; i < len(scheduled.Attempts) && len(unrecorded) > 0; i++ {
-		if a := scheduled.Attempts[i]; a.Nodes == "" && a.Start.Known() {
-			delete(unrecorded, a.ID)
-			delete(unrecorded, a.Alias)
+	tenancy := &activity.Tenancy{Node: name}
+	spans := fleet.Union(slices.Clone(node.gaps), fleet.Day)
+	for _, span := range spans {
+		err := u.books.Activity(ctx, fleet.AllAccounts(), store.ActivityQuery{Node: &name, Span: span}, func(hour activity.Hour) error {
+			tenancy.Put(hour)
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	derived.Attempts = slices.DeleteFunc(derived.Attempts, func(a *fleet.Attempt) bool { return !unrecorded[a.Name] })
-	return derived
+	node.tenancy = tenancy
+	node.loaded = spans
+	return nil
 }

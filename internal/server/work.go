@@ -50,6 +50,8 @@ type work struct {
 	query    ledger.Query
 	warnings []string         // of the imported files that cover the window
 	closing  *billing.Closing // that the window is in, unless it is to be live
+	// overlapped are the closed months that a wider window has some of.
+	overlapped []*billing.Closing
 }
 
 // needs says what an answer is drawn from.
@@ -71,6 +73,7 @@ func (s *Server) prepare(ctx context.Context, in *Selection, request ledger.Requ
 	if w.closing = s.closingFor(request, &w.query); w.closing != nil {
 		err = s.fillClosed(ctx, w, in, request)
 	} else {
+		s.applyBilledTerms(w, in, request)
 		err = s.fillLive(ctx, w, needed)
 	}
 	if err != nil {
@@ -141,10 +144,11 @@ func (s *Server) query(in *Selection, request ledger.Request, book []byte) (ledg
 	case in.Currency != "":
 		err = errors.New("currency goes with rate; a price book names its own")
 	case in.Prices != "":
-		book = []byte(in.Prices)
+		query.Prices, err = pricing.Parse("prices", []byte(in.Prices), options.Zone)
+		return query, err
 	}
 	if err == nil && book != nil {
-		query.Prices, err = pricing.Parse("prices", book, options.Zone)
+		query.Prices, err = pricing.ParseStored("prices", book, options.Zone)
 	}
 	return query, err
 }

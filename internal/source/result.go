@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -66,9 +67,10 @@ type Result struct {
 	IsTelemetry bool
 	Rejected    map[sample.Cause]int
 
-	remarks map[string]*remark
-	slabs   [][]fleet.Attempt
-	arena   strings.Builder
+	beginning beginning
+	remarks   map[string]*remark
+	slabs     [][]fleet.Attempt
+	arena     strings.Builder
 }
 
 // remark counts the records that one warning applies to.
@@ -81,9 +83,10 @@ func NewResult(file string) *Result {
 			File: file, Layout: []string{}, Skipped: map[string]int{}, Columns: map[string]string{},
 			Devices: []device.GPU{}, Faults: []device.Fault{}, Tables: []string{}, Unused: []string{}, Warnings: []string{}, Problems: []fleet.Problem{},
 		},
-		Span:    fleet.Span{From: fleet.Forever, To: fleet.NoTime},
-		Horizon: fleet.Forever,
-		remarks: map[string]*remark{}, Rejected: map[sample.Cause]int{},
+		Span:      fleet.Span{From: fleet.Forever, To: fleet.NoTime},
+		Horizon:   fleet.Forever,
+		beginning: beginning{firstEnd: fleet.Forever},
+		remarks:   map[string]*remark{}, Rejected: map[sample.Cause]int{},
 	}
 }
 
@@ -98,6 +101,8 @@ func (r *Result) Part() *Result {
 func (r *Result) Merge(part *Result) {
 	r.Append(part.Records)
 	r.slabs = append(r.slabs, part.slabs...)
+	r.beginning.firstEnd = min(r.beginning.firstEnd, part.beginning.firstEnd)
+	r.beginning.starts = append(r.beginning.starts, part.beginning.starts...)
 	r.Report.Attempts += part.Report.Attempts
 	r.Report.Records += part.Report.Records
 	r.Unreadables += part.Unreadables
@@ -170,6 +175,7 @@ func (r *Result) MentionAll(a *fleet.Attempt) {
 	r.Mention(a.Submit)
 	r.Mention(a.Start)
 	r.Mention(a.Latest())
+	r.beginning.note(a)
 }
 
 // Skip counts a record that adds nothing to a statement.
@@ -254,8 +260,14 @@ func (r *Result) Finish(options *Options) {
 	var gpus fleet.Share
 	for i := range r.Records.Nodes {
 		node := &r.Records.Nodes[i]
-		node.Observed, node.Cluster = r.Span.To, cmp.Or(node.Cluster, options.Cluster)
+		if !node.Observed.Known() {
+			node.Observed = r.Span.To
+		}
+		node.Cluster = cmp.Or(node.Cluster, options.Cluster)
 		gpus += node.GPUs()
+	}
+	for i := range r.Coverage {
+		r.Coverage[i].Cluster = options.Cluster
 	}
 	if len(r.Records.Nodes) > 0 && gpus == 0 {
 		r.Warn("none of the nodes has a GPU.")
@@ -271,3 +283,9 @@ func (r *Result) Finish(options *Options) {
 		r.Warn("%s (%s, first at line %d).", text, words.Count(remark.count, "record"), remark.firstLine)
 	}
 }
+
+var doubtful = regexp.MustCompile(`(?i)(^|: )the bill may be low|nothing is billed|cut off|cut to fit|only one page|--tz may not|billed for the GPUs they asked`)
+
+// IsDoubt reports whether a reader's or a follower's warning means that the money may be wrong. Such
+// warnings are stored as text, and so are known by their words.
+func IsDoubt(warning string) bool { return doubtful.MatchString(warning) }

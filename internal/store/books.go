@@ -15,7 +15,8 @@ import (
 type Books interface {
 	Log
 	// Append adds events, and the note if there is one, all or nothing. A note
-	// replaces those of the same file name whose time it covers.
+	// replaces those of the same file name whose time it covers. An event that the log has already
+	// is logged again if it was observed later, or if either is of an import, which may be withdrawn.
 	Append(ctx context.Context, events iter.Seq[fleet.Event], from Source, note *Note) (Appended, error)
 	// Versions returns, in no order, each distinct event that has one of the ids, without its observed time.
 	Versions(ctx context.Context, ids []string) ([]fleet.Event, error)
@@ -27,6 +28,8 @@ type Books interface {
 	SetPrices(ctx context.Context, text []byte) error
 	// Prices returns the current price book, or nil.
 	Prices(ctx context.Context) ([]byte, error)
+	// PriceBooks returns every one that was in force, earliest first.
+	PriceBooks(ctx context.Context) ([][]byte, error)
 
 	// SetState replaces what is kept under a name, such as a cursor; nil deletes it.
 	SetState(ctx context.Context, name string, body []byte) error
@@ -101,6 +104,8 @@ const TheServer = "the server"
 type Appended struct {
 	Added int `json:"added"`
 	Known int `json:"already_known" doc:"Events whose content was there already."`
+	// Source is the number that the events were logged under, if any was.
+	Source int64 `json:"-"`
 }
 
 // Note is what a reader said of an imported file. Statements for the time that

@@ -93,6 +93,9 @@ func (f *File) fail(line int, message string) {
 	}
 }
 
+// Node returns the value as the YAML library has it, for writing the file out again with changes.
+func (v Value) Node() *yaml.Node { return v.node }
+
 // Present reports whether the key was there.
 func (v Value) Present() bool { return v.node != nil }
 

@@ -3,6 +3,7 @@ package detect
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -12,6 +13,9 @@ import (
 	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/flightrecorder"
+	"github.com/gputally/gputally/internal/source/jsonlines"
+	"github.com/gputally/gputally/internal/source/kube"
+	"github.com/gputally/gputally/internal/source/pbs"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/words"
@@ -28,7 +32,7 @@ const (
 type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
 
 // formats are tried in order. Add a source here.
-var formats = []format{training, telemetry, deviceCapture, priceBook, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
+var formats = []format{training, priceBook, pbsLog, telemetry, deviceCapture, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
 
 // Read reads a whole file. It always returns a result, which says what is known
 // of the file even when the error, a fleet.Problem, says that it cannot be used.
@@ -56,18 +60,32 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 		return err
 	}
 	out.Layout = append(out.Layout, text.Layout...)
-	if text.Pickle {
+	switch {
+	case text.Pickle:
 		return flightrecorder.ReadPickle(text, out)
-	} else if len(bytes.TrimSpace(text.Head)) == 0 {
+	case text.Zip:
+		return readWorkbook(text, options, out)
+	case len(bytes.TrimSpace(text.Head)) == 0:
 		return errors.New("the file is empty")
 	}
+	err = readText(text, options, out)
+	if err != nil && text.Whole && out.Report.Records == 0 && !slices.Contains(preciseKinds, out.Kind) {
+		return cmp.Or(whatItIs(top(text)), err)
+	}
+	return err
+}
+
+// preciseKinds are told so surely that their readers' own errors stand.
+var preciseKinds = []string{KindPriceBook, slurm.KindSacct, slurm.KindSacctJSON, kube.KindPods, kube.KindNodes}
+
+func readText(text *stream.Text, options *source.Options, out *source.Result) error {
 	for _, recognise := range formats {
 		if read := recognise(text, options, out); read != nil {
 			return read()
 		}
 	}
 	return errors.New("this is not a kind of file that gputally reads: sacct, sinfo or `scontrol show node` output, " +
-		"a kubectl list of pods or nodes, a table of jobs or nodes, a price book, " +
+		"a PBS accounting log, a kubectl list of pods or nodes, a table or workbook of jobs or nodes, a price book, " +
 		"training steps or traces, a flight recorder's dump, nccl-tests output, " +
 		"nvidia-smi, rocm-smi or amd-smi output, a kernel log, or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text. " +
 		"A table needs its header in the first 100 lines, with at most 2,000 columns")
@@ -77,13 +95,13 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 func top(text *stream.Text) []byte { return text.Head[:min(len(text.Head), 8<<10)] }
 
 var (
-	priceBookKey = regexp.MustCompile(`(?im)^(\{\s*| {0,4})"?(prices|rates|currency|slurm_mig)"?\s*:(\s|\[|")`)
+	priceBookKey = regexp.MustCompile(`(?im)^(\{\s*| {0,4})"?(prices|rates?|currency|slurm_mig)"?\s*:(\s|\[|")`)
 	priceKey     = regexp.MustCompile(`(?i)\b(prices|rates?|cost|slurm_mig)"?\s*:`)
 	scontrolJob  = regexp.MustCompile(`(?m)^JobId=\d`)
 )
 
 func priceBook(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if !text.Whole || !priceBookKey.Match(top(text)) || !priceKey.Match(top(text)) || yamlKey.Match(top(text)) {
+	if !text.Whole || !priceBookKey.Match(top(text)) || !priceKey.Match(top(text)) || yamlKey.Match(top(text)) || jsonlines.Is(top(text)) {
 		return nil
 	}
 	return func() error {
@@ -95,6 +113,13 @@ func priceBook(text *stream.Text, options *source.Options, out *source.Result) f
 		}
 		return err
 	}
+}
+
+func pbsLog(text *stream.Text, options *source.Options, out *source.Result) func() error {
+	if !pbs.Is(top(text)) {
+		return nil
+	}
+	return func() error { return pbs.Read(text, options, out) }
 }
 
 func scontrol(text *stream.Text, options *source.Options, out *source.Result) func() error {

@@ -66,7 +66,14 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{jobTable + "job_id,team,user,status,submit_time,start_time,end_time,gpu_count,gpu_type\n", "file:4: a table with other columns starts here", 2},
 		{strings.Repeat("\x7fELF\x02\x03,", 9), "not a text file", 0},
 		{strings.Replace(podJSON, `"b"`, strings.Repeat("[", 9000)+strings.Repeat("]", 9000), 1), "file:7: expected a single value", 1},
-		{"PK\x03\x04\x14\x00", "save the sheet as CSV", 0},
+		{"rate: 2.50\n", "this is a price book, whose rates go in a list", 0},
+		{"listen: 127.0.0.1:8080\ndata: /var/lib/gputally\n", "this is YAML, but neither", 0},
+		{"period: 5\n", "this is YAML, but neither", 0},
+		{"<!DOCTYPE html>\n<title>Sign in</title>\n", "this is a web page", 0},
+		{"NAMESPACE   NAME   READY   STATUS    RESTARTS   AGE\ndefault     a      1/1     Running   0          2d\n", "kubectl's short table", 0},
+		{" JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n    12       gpu    train      ana  R       1:02      1 g1\n", "the output of squeue", 0},
+		{"sacct: error: Problem talking to the database: Connection refused\n", "an error message of Slurm's", 0},
+		{"PK\x03\x04\x14\x00", "no Excel workbook", 0},
 		{`{"hello": "world"}`, "neither Slurm's output nor a kubectl list", 0},
 		{"Dear reader\n", "not a kind of file that gputally reads", 0},
 		{"1,2026-11-03,2026-11-04,8\n2,2026-11-03,2026-11-04,8\n", "name its 4 columns in order with --columns", 0},
@@ -84,7 +91,6 @@ func TestWhatMayMakeABillLowIsSaid(t *testing.T) {
 		"differ by exactly an hour":          strings.Replace(sacctDump, "|106200|", "|109800|", 1),
 		"have no GPU count":                  strings.Replace(jobTable, ",1024,", ",n/a,", 1),
 		"taken as never started":             strings.Replace(jobTable, "2026-11-13T10:00:00", "", 1),
-		"nvidia.com/gpumem is not":           strings.Replace(podJSON, "amd.com/gpu", "nvidia.com/gpumem", 1),
 		"--map workers=worker_num":           "job_name,start,duration,gpu_request,worker_num\na,0,60,1,4\n",
 		"have no start time":                 "JobID|State|Start|End|AllocTRES\n1|COMPLETED||2026-11-03T10:00:00|gres/gpu=1\n",
 		"--dates serial":                     "id,start,end,gpus\na,46329,46330,1\n",
@@ -161,6 +167,11 @@ func FuzzRead(f *testing.F) {
 	f.Add(g[1:].joined("", "|#", ""), strings.Join(g[0], ","))
 	f.Add("name,num_gpu,gpu_milli,creation_time,deletion_time,scheduled_time,duration\np,1,460,0,99,7,1h\n", "")
 	f.Add(`{"kind":"Node","metadata":{"name":"n","labels":{"nvidia.com/gpu.replicas":"4"}},"status":{"capacity":{"nvidia.com/gpu":"8"}}}`, "")
+	f.Add("11/03/2026 11:00:00;E;1.pbs;ctime=1 start=2 end=3 exec_host=g/0 exec_vnode=(g:ngpus=2) exec_gpus=g-gpu/0-1 Resource_List.select=2:ngpus=1\n", "")
+	f.Add("Cluster|NodeName|TimeStart|TimeEnd|State|Reason\nc|g1|2026-11-01T05:00:00|Unknown|IDLE~|Powered down\n", "")
+	f.Add(`{"kind":"List","items":[{"kind":"Node","metadata":{"name":"n","annotations":{"hami.io/node-nvidia-register":"G,10,24576,100,T,0,true:"}}},
+{"kind":"Pod","metadata":{"name":"p","creationTimestamp":"2026-11-01T00:00:00Z","annotations":{"gpu-fraction":"0.5","hami.io/vgpu-devices-allocated":"G,N,6144,25:;"}},
+"spec":{"nodeName":"n1","resourceClaims":[{"resourceClaimName":"c"}],"containers":[{"resources":{"limits":{"nvidia.com/gpumem":"1","nvidia.com/mig-1g.5gb.shared":"1"}}}]}}]}`, "")
 	f.Fuzz(func(t *testing.T, text, columns string) {
 		file, err := read(t, text, source.Flags{Columns: columns})
 		if err != nil && strings.Contains(err.Error(), table.Crashed) {
@@ -171,6 +182,9 @@ func FuzzRead(f *testing.F) {
 		}
 		var stored fleet.Records
 		for event := range file.Events {
+			if event.Coverage != nil && event.Coverage.To == "" {
+				continue // a server dates it
+			}
 			if err := stored.Add(event, new(fleet.Interner)); err != nil {
 				t.Fatalf("%+v: %v", event, err)
 			}

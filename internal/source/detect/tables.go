@@ -51,10 +51,8 @@ func namedTable(text *stream.Text, options *source.Options, out *source.Result) 
 	has := func(keys ...string) bool { return layout.Column(keys...) >= 0 }
 	_, countMapped := options.Map["gpus"]
 	switch {
-	case has("tres") && has("nodename") && has("reason"):
-		return func() error {
-			return errors.New("this is `sacctmgr show event`, which lists outages, not jobs; use: " + slurm.Command)
-		}
+	case slurm.IsEvents(layout):
+		return func() error { return slurm.ReadEvents(layout, options, out) }
 	case has("nodelist", "hostnames", "nodes") && has("gres", "avail") && !has("jobid", "start", "starttime"):
 		return func() error { return slurm.ReadSinfo(text, out) }
 	case !countMapped && (slurm.HasResources(layout) || isSacctWithoutGPUs(layout)):
@@ -63,6 +61,8 @@ func namedTable(text *stream.Text, options *source.Options, out *source.Result) 
 		return func() error { return sheet.ReadNodes(layout, options, out) }
 	case options.WantNodes && sinfo(text, options, out) != nil:
 		return nil
+	case options.WantNodes && !has("jobid"):
+		return func() error { return sheet.ReadNodes(layout, options, out) }
 	}
 	return func() error { return sheet.ReadJobs(layout, options, out) }
 }
@@ -87,6 +87,9 @@ func otherTable(text *stream.Text, options *source.Options, out *source.Result) 
 	return func() error {
 		if slices.ContainsFunc(layout.Names, func(name string) bool { return name != "" && name[0] >= '0' && name[0] <= '9' }) {
 			return out.Errorf(layout.Line, "this table has no header; name its %d columns in order with --columns, such as --columns id,account,start,end,gpus", len(layout.Names))
+		}
+		if options.WantNodes {
+			return sheet.ReadNodes(layout, options, out)
 		}
 		return sheet.ReadJobs(layout, options, out)
 	}

@@ -31,6 +31,8 @@ func vote(text *stream.Text) (v votes) {
 			v.metrics, v.sureMetrics = v.metrics+1, v.sureMetrics+1
 		case line == "" || line[0] == '#':
 			continue
+		case isMetric && strings.HasSuffix(strings.Fields(line)[0], ":"):
+			// A metric's name may end in a colon, but that is YAML.
 		case isMetric:
 			if v.metrics++; strings.ContainsAny(line, "_:") {
 				v.metricNames++

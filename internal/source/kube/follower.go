@@ -38,9 +38,8 @@ type follower struct {
 	ticketOf  map[string]*ticket        // by the UID of its owner
 	rounds    map[string]*fleet.Attempt // the latest of each ticket, by UID
 	turns     map[string]*turn          // by the path of a claim that pods may share
-	installed map[string]fleet.Device   // by node, of the resource slices
-	resliced  map[string]bool           // nodes for which that has changed
-	devices   map[deviceID]fleet.Device
+	catalog   *catalog
+	resliced  map[string]bool // nodes whose cards in it have changed
 	remarks   map[string]bool
 	resumed   fleet.Time // up to when an earlier follower had seen
 
@@ -50,7 +49,7 @@ type follower struct {
 func newFollower(log *follow.Log, client *kubeapi.Client) *follower {
 	f := &follower{
 		log: log, unsettled: map[string]bool{}, ticketOf: map[string]*ticket{}, rounds: map[string]*fleet.Attempt{},
-		turns: map[string]*turn{}, remarks: map[string]bool{}, resliced: map[string]bool{},
+		turns: map[string]*turn{}, remarks: map[string]bool{}, resliced: map[string]bool{}, catalog: newCatalog(),
 	}
 	v1, dra, kueue, volcano := []string{"v1"}, []string{"v1", "v1beta2", "v1beta1"}, []string{"v1beta2", "v1beta1"}, []string{"v1beta1"}
 	resource := func(group, name string, versions []string) kubeapi.Resource {
@@ -58,8 +57,8 @@ func newFollower(log *follow.Log, client *kubeapi.Client) *follower {
 	}
 	f.pods = newTable(f, client, resource("", "pods", v1), byUID, (*Reader).watchedPod)
 	f.nodes = newTable(f, client, resource("", "nodes", v1), byName, (*Reader).watchedNode)
-	f.slices = newTable(f, client, resource("resource.k8s.io", "resourceslices", dra), byName, (*Reader).watchedSlice)
-	f.claims = newTable(f, client, resource("resource.k8s.io", "resourceclaims", dra), (*header).path, (*Reader).watchedClaim)
+	f.slices = newTable(f, client, resource("resource.k8s.io", "resourceslices", dra), byName, (*Reader).resourceSliceOf)
+	f.claims = newTable(f, client, resource("resource.k8s.io", "resourceclaims", dra), (*header).path, (*Reader).claimOf)
 	f.claims.merge = keepAllocation
 	for _, r := range ownerResources {
 		r.MetadataOnly = true

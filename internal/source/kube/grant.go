@@ -16,32 +16,84 @@ const (
 	indexAnnotation = "baidu_com_gpu_idx"
 )
 
-func notUnderstood(resource string) string {
-	return "the bill may be low: the resource " + resource + " is not understood, and is not billed"
-}
-
 // podGrant returns what a pod holds apart from resource claims, and the indexes of those
-// GPUs if it says them. It calls unknown with resources that may be GPUs too.
-func podGrant(o *object, unknown func(name string)) (grant fleet.Grant, indexes []int, err error) {
-	peak, err := o.Spec.wanted(unknown)
+// GPUs if it says them.
+func podGrant(o *object) (grant fleet.Grant, indexes []int, err error) {
+	if isReservation(o) {
+		return grant, nil, nil
+	}
+	var unknown []string
+	held, err := o.Spec.wanted(func(name string) { unknown = append(unknown, name) })
 	if err != nil {
 		return grant, nil, err
 	}
-	var pooled fleet.Share
-	var flaw error
+	if parts, isPart := allocatedParts(o); isPart {
+		held = parts
+	}
+	parts, isPart, flaw := annotatedParts(o.Metadata.Annotations)
+	if isPart && held.isEmpty() {
+		held = parts
+	} else {
+		flaw = nil // the names are common enough to be somebody else's
+	}
+
 	// A TensorFusion client repeats the annotations of the worker that has its GPUs.
 	if o.Metadata.Labels[tensorFusion+"component"] != "client" {
-		grant.Claim, pooled, flaw = pooledClaim(o.Metadata.Annotations)
+		claim, pooled, errClaim := pooledClaim(o.Metadata.Annotations)
+		grant.Claim = claim
+		held[""] = cmp.Or(held[""], pooled)
+		flaw = cmp.Or(flaw, errClaim)
 	}
 	indexes, errIndexes := gpuIndexes(o.Metadata.Annotations)
+	if held.isEmpty() && (len(indexes) > 0 || errIndexes != nil) {
+		held[""] = fleet.Share(max(len(indexes), 1)) * fleet.OneGPU
+	}
+
+	if !held.isEmpty() {
+		// Beside GPUs, another of NVIDIA's resources is most likely a network adapter.
+		unknown = slices.DeleteFunc(unknown, func(name string) bool { return !gpuWords.MatchString(strings.ToLower(name)) })
+	}
 	if flaw = cmp.Or(flaw, errIndexes); flaw != nil {
 		grant.Unpriced = "the annotation " + flaw.Error()
+	} else if len(unknown) > 0 && len(indexes) == 0 {
+		grant.Unpriced = fmt.Sprintf("the resource %.100s is not understood, so its part of a card is not known", slices.Min(unknown))
+		if held.isEmpty() {
+			held[""] = fleet.OneGPU
+		}
 	}
-	peak[""] = cmp.Or(peak[""], pooled)
-	if grant.Devices = peak.devices(o.Spec.NodeSelector); len(grant.Devices) == 0 && (len(indexes) > 0 || errIndexes != nil) {
-		grant.Devices = counts{"": fleet.Share(max(len(indexes), 1)) * fleet.OneGPU}.devices(o.Spec.NodeSelector)
-	}
+	grant.Devices = held.devices(o.Spec.NodeSelector)
 	return grant, indexes, fleet.CheckDevices(grant.Devices)
+}
+
+func (c *container) wanted() map[string]scalar {
+	wanted := map[string]scalar{}
+	maps.Copy(wanted, c.Resources.Requests)
+	maps.Copy(wanted, c.Resources.Limits)
+	return wanted
+}
+
+// gpus returns what a container asks for, and calls unknown with resources that may be more.
+func (c *container) gpus(unknown func(name string)) (counts, error) {
+	wanted, gpus := c.wanted(), counts{}
+	if err := gpus.add(wanted, unknown); err != nil {
+		return nil, err
+	}
+	part, isPart, err := requestedPart(wanted)
+	if isPart {
+		cards := cmp.Or(gpus[""], fleet.OneGPU)
+		delete(gpus, "")
+		gpus[part.Slice()] += cards
+	}
+	return gpus, err
+}
+
+func (c counts) isEmpty() bool {
+	for _, count := range c {
+		if count > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // wanted follows the scheduler's rule: containers and sidecars add up, and an
@@ -53,11 +105,12 @@ func (spec *podSpec) wanted(unknown func(name string)) (counts, error) {
 		if i < len(spec.InitContainers) && !strings.EqualFold(string(c.RestartPolicy), "always") {
 			into = maps.Clone(running)
 		}
-		wanted := map[string]scalar{}
-		maps.Copy(wanted, c.Resources.Requests)
-		maps.Copy(wanted, c.Resources.Limits)
-		if err := into.add(wanted, unknown); err != nil {
+		gpus, err := c.gpus(unknown)
+		if err != nil {
 			return nil, err
+		}
+		for slice, count := range gpus {
+			into[slice] = min(into[slice]+count, fleet.MaxShare+1)
 		}
 		for slice, count := range into {
 			peak[slice] = max(peak[slice], count)
@@ -68,7 +121,8 @@ func (spec *podSpec) wanted(unknown func(name string)) (counts, error) {
 
 // devices takes their model from a node selector.
 func (c counts) devices(selector map[string]scalar) (devices []fleet.Device) {
-	model, unit := productModel(selector)
+	model, _, _ := productModel(selector)
+	unit := selectedUnit(selector)
 	for slice, count := range c {
 		if count > 0 {
 			devices = append(devices, fleet.Device{Model: model, Slice: cmp.Or(slice, unit), Count: count})

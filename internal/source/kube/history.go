@@ -144,13 +144,14 @@ var notInLabel = regexp.MustCompile(`[^a-z0-9_]`)
 var trueNames = func() map[string]string {
 	names := map[string]string{}
 	others := []string{
-		"nvidia.com/gpu.shared", "nvidia.com/gpu.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu",
+		"nvidia.com/gpu.shared", "nvidia.com/gpu.replicas", "nvidia.com/gpu.count", "nvidia.com/gpu.memory", gkeClients, gkePartition,
+		volcanoCount, kaiFraction, kaiMemory, kaiDevices, "kai.scheduler/queue", "runai/queue",
 		"kueue.x-k8s.io/queue-name", "volcano.sh/queue-name", "scheduling.volcano.sh/queue-name",
 	}
 	for name := range strings.FieldsSeq("tflops-request tflops-limit vram-request vram-limit gpu-count qos gpupool component workload") {
 		others = append(others, tensorFusion+name)
 	}
-	for _, name := range slices.Concat(wholeGPUs, modelLabels, poolLabels, ownLabels, others) {
+	for _, name := range slices.Concat(wholeGPUs, modelLabels, poolLabels, ownLabels, partResources, allocationAnnotations, others) {
 		names[notInLabel.ReplaceAllString(name, "_")] = name
 	}
 	return names

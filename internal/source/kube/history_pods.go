@@ -58,7 +58,7 @@ func (q *questions) readPods() {
 			}
 		})
 	}
-	for _, annotation := range [...]string{"tensor_fusion_ai_tflops_request", "tensor_fusion_ai_vram_request", indexAnnotation} {
+	for _, annotation := range [...]string{"tensor_fusion_ai_tflops_request", "tensor_fusion_ai_vram_request", indexAnnotation, "gpu_fraction", "gpu_memory"} {
 		q.samples("kube_pod_annotations", `annotation_`+annotation+`!=""`, func(s series, at fleet.Time, _ float64) { sighted = q.sight(s, at) != nil || sighted })
 	}
 	if sighted {
@@ -133,7 +133,7 @@ func (p *pastPod) object(uid string) *object {
 
 func (h *History) attemptOf(uid string, p *pastPod) *fleet.Attempt {
 	o, r := p.object(uid), h.reader
-	grant, indexes, err := podGrant(o, func(name string) { r.remark(notUnderstood(name)) })
+	grant, indexes, err := podGrant(o)
 	if err != nil {
 		r.remark("the bill may be low: " + o.path() + " is not billed, because " + err.Error())
 	}

@@ -3,19 +3,10 @@ package kube
 import (
 	"cmp"
 	"errors"
-	"strconv"
 	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
 )
-
-func (r *Reader) readNode(o *object) error {
-	node, err := r.nodeOf(o)
-	if err == nil {
-		r.out.Records.Nodes = append(r.out.Records.Nodes, node)
-	}
-	return err
-}
 
 func (r *Reader) nodeOf(o *object) (fleet.Node, error) {
 	labels := o.Metadata.Labels
@@ -37,45 +28,16 @@ func (r *Reader) nodeOf(o *object) (fleet.Node, error) {
 		healthy = installed
 	}
 
-	var s sharing
-	s.model, node.Unit = productModel(labels)
-	s.replicas, _ = strconv.ParseInt(firstOf(labels, "nvidia.com/gpu.replicas", "cloud.google.com/gke-max-shared-clients-per-gpu"), 10, 32)
-	if s.replicas = max(s.replicas, 1); s.replicas > 1 && installed[fleet.SliceShared] == 0 {
-		node.Unit = cmp.Or(node.Unit, fleet.SliceShared)
+	if cards := registeredCards(o.Metadata.Annotations); len(cards) > 0 {
+		describeRegistered(&node, labels, cards)
+	} else {
+		describeOffered(&node, labels, installed, healthy)
 	}
-	s.unit = node.Unit
-	// A card is there whole, however little of it is cut into slices.
-	gpus := (s.gpus(installed) + fleet.OneGPU - 1) / fleet.OneGPU * fleet.OneGPU
-	if gpus > 0 {
-		node.Devices = []fleet.Device{{Model: s.model, Count: gpus}}
-		if s.replicas > 1 {
-			node.Slices = map[string]int64{fleet.SliceShared: min(int64(gpus/fleet.OneGPU)*s.replicas, int64(fleet.MaxShare/fleet.OneGPU))}
-		}
-	}
-	node.Unavailable = max(0, s.gpus(installed)-s.gpus(healthy))
+	// Those that are missing or malformed stay unknown.
+	node.Memory, _ = quantity("", o.Status.Capacity["memory"], 1)
+	node.Disk, _ = quantity("", o.Status.Capacity["ephemeral-storage"], 1)
 	r.setNodeTimes(o, &node)
 	return node, cmp.Or(r.err, fleet.CheckDevices(node.Devices))
-}
-
-// sharing is how a node offers its cards.
-type sharing struct {
-	model, unit string
-	replicas    int64
-}
-
-// gpus turns the resources that a node offers into the cards behind them.
-func (s sharing) gpus(offered counts) fleet.Share {
-	var total fleet.Share
-	for slice, count := range offered {
-		slice = cmp.Or(slice, s.unit)
-		if fraction, isMIG := fleet.MIGFraction(s.model, slice); isMIG {
-			count = fraction.Of(count)
-		} else if slice == fleet.SliceShared {
-			count /= fleet.Share(s.replicas)
-		}
-		total += count
-	}
-	return total
 }
 
 func (o *object) cordoned() bool { return strings.EqualFold(string(o.Spec.Unschedulable), "true") }

@@ -2,43 +2,12 @@ package kube
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 )
-
-func (r *Reader) readPod(o *object, line int) error {
-	meta := &o.Metadata
-	if meta.Name == "" && meta.UID == "" || len(o.Spec.Containers) == 0 {
-		return errors.New("this is no pod: it lacks a name or containers")
-	}
-	if len(o.Spec.ResourceClaims) > 0 {
-		r.out.Remark(line, "the bill may be low: a pod list does not say what resource claims (DRA) hold, so they are not billed")
-	}
-	grant, _, err := podGrant(o, func(name string) { r.out.Remark(line, notUnderstood(name)) })
-	if err != nil {
-		return err
-	}
-	a := namedAttempt(o)
-	if r.setTimes(o, &a); r.err != nil {
-		return r.err
-	}
-	if len(grant.Devices) == 0 {
-		r.out.Skip(source.NoGPUs)
-		return nil
-	}
-	if err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon)); err != nil {
-		return err
-	}
-	a.Grant = r.shared.Grant(grant)
-	owner, class := r.podTags(o)
-	a.Owner, a.Class = r.shared.Owner(owner), r.shared.Class(class)
-	r.out.Keep(&a)
-	return nil
-}
 
 func namedAttempt(o *object) fleet.Attempt {
 	a := fleet.NewAttempt()
@@ -61,7 +30,7 @@ func (r *Reader) podTags(o *object) (fleet.Owner, fleet.Class) {
 	owner := fleet.Owner{Cluster: r.options.Cluster, Namespace: namespace, Account: mapped("account", namespace), User: mapped("user")}
 	class := fleet.Class{
 		Source: fleet.SourcePodList, State: string(o.Status.Phase),
-		Queue: mapped("queue", firstOf(meta.Labels, "kueue.x-k8s.io/queue-name", "volcano.sh/queue-name"),
+		Queue: mapped("queue", firstOf(meta.Labels, "kueue.x-k8s.io/queue-name", "volcano.sh/queue-name", "kai.scheduler/queue", "runai/queue"),
 			firstOf(meta.Annotations, "scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")),
 		Pool: mapped("pool", firstOf(meta.Annotations, tensorFusion+"gpupool"), firstOf(o.Spec.NodeSelector, poolLabels...)),
 		QoS:  mapped("qos", firstOf(meta.Annotations, tensorFusion+"qos"), string(o.Status.QoSClass)),

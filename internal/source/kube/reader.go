@@ -5,6 +5,7 @@ package kube
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -25,7 +26,9 @@ type Reader struct {
 	out     *source.Result
 	clock   *literal.Clock
 	shared  fleet.Interner
-	hasPods bool
+	// lists are those of the file, of which the last is being read.
+	lists   []*list
+	catalog *catalog
 	err     error // the first bad time of the current item
 	// YAML has no closing bracket to show that a list is whole.
 	isYAML bool
@@ -35,10 +38,10 @@ type Reader struct {
 
 // NewReader returns a reader that adds to out.
 func NewReader(options *source.Options, out *source.Result, isYAML bool) *Reader {
-	return &Reader{options: options, out: out, clock: options.Clock(), isYAML: isYAML}
+	return &Reader{options: options, out: out, clock: options.Clock(), isYAML: isYAML, lists: []*list{newList()}, catalog: newCatalog()}
 }
 
-// Read reads a pod, a node or the list around them.
+// Read reads a pod, a node, a resource claim, a resource slice or the list around them.
 func (r *Reader) Read(item document.Item) error {
 	var o object
 	err := item.Decode(&o)
@@ -48,6 +51,10 @@ func (r *Reader) Read(item document.Item) error {
 	case item.Envelope:
 		r.readEnvelope(&o, item.Line, err)
 		return nil
+	case kind == "resourceclaim":
+		err = r.readClaim(item)
+	case kind == "resourceslice":
+		err = r.readSlice(item)
 	case kind != "" && kind != "pod" && kind != "node":
 		r.out.Skip("objects that are neither pods nor nodes")
 		r.out.Remark(item.Line, "objects that are neither pods nor nodes are ignored")
@@ -56,11 +63,13 @@ func (r *Reader) Read(item document.Item) error {
 	case kind == "node" || kind == "" && o.Status.Capacity != nil:
 		err = r.readNode(&o)
 	default:
-		r.hasPods = true
-		err = r.readPod(&o, item.Line)
+		err = r.readPod(&o)
 	}
 	if err != nil && o.Metadata.Name != "" {
 		err = fmt.Errorf("%.100s: %w", o.Metadata.Name, err)
+	}
+	if err != nil {
+		r.list().isFlawed = true
 	}
 	return r.out.Done(item.Line, err)
 }
@@ -73,12 +82,17 @@ func (r *Reader) readEnvelope(o *object, line int, err error) {
 		r.out.Warn("this is only one page of a longer list.")
 	case r.isYAML && o.APIVersion != "" && o.Kind == "":
 		r.out.Problem(line, `the list lacks the "kind: List" that kubectl ends it with, so the file is cut off`)
+	default:
+		r.list().isWhole = true
 	}
+	r.lists = append(r.lists, newList())
 }
 
 // Finish is called after the last item.
 func (r *Reader) Finish() {
-	if !r.hasPods && (len(r.out.Records.Nodes) > 0 || r.options.WantNodes) {
+	r.keepLists()
+	hasPods := slices.ContainsFunc(r.lists, func(l *list) bool { return len(l.namespaces) > 0 })
+	if !hasPods && (len(r.out.Records.Nodes) > 0 || r.options.WantNodes) {
 		r.out.Kind = KindNodes
 		return
 	}
@@ -99,6 +113,9 @@ func (r *Reader) time(field string, value scalar) fleet.Time {
 		r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", field, err))
 	}
 	r.out.Mention(moment.Early)
+	if moment.Early <= r.out.Horizon {
+		r.list().latest = max(r.list().latest, moment.Early)
+	}
 	return moment.Early
 }
 

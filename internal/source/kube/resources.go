@@ -1,10 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
+	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -29,29 +32,75 @@ var (
 // sliceOf says whether a resource is a GPU, and which slice of one if so.
 func sliceOf(name string) (slice string, isGPU bool) {
 	switch name = strings.ToLower(name); {
-	case slices.Contains(wholeGPUs, name):
+	case slices.Contains(wholeGPUs, name) || name == volcanoCount:
 		return "", true
 	case name == "nvidia.com/gpu.shared":
 		return fleet.SliceShared, true
 	}
-	return strings.CutPrefix(name, "nvidia.com/mig-")
+	slice, isGPU = strings.CutPrefix(name, "nvidia.com/mig-")
+	if profile, isShared := strings.CutSuffix(slice, ".shared"); isShared {
+		slice = fleet.ReplicaOf(profile, 0)
+	}
+	return slice, isGPU
 }
 
-// looksLikeGPU is for resources that sliceOf does not know, such as the shares
-// of HAMi and Volcano, or GPUs under a name of the site's own.
+var (
+	gpuWords = regexp.MustCompile(`gpu|vcuda|^amd\.com/[sdqc]px_`)
+	// NVIDIA's network operator gives adapters any name under nvidia.com.
+	otherWords = regexp.MustCompile(`nic|hostdev|rdma|roce|sriov|mlnx|net|infiniband|[/_-]ib|ibp|gdr|direct|imex|_monitoring$|/priority$`)
+)
+
+// looksLikeGPU is for resources that sliceOf does not know, such as another scheduler's shares, or
+// GPUs under a name of the site's own.
 func looksLikeGPU(name string) bool {
 	name = strings.ToLower(name)
-	return strings.Contains(name, "gpu") || strings.HasPrefix(name, "nvidia.com/") && !strings.Contains(name, "nic") && !strings.Contains(name, "hostdev")
+	if slices.Contains(partResources, name) || otherWords.MatchString("/"+path.Base(name)) {
+		return false
+	}
+	return gpuWords.MatchString(name) || strings.HasPrefix(name, "nvidia.com/")
 }
 
-// productModel reads a product label, which GPU feature discovery extends on
-// nodes that are time-sliced or wholly cut into one MIG profile.
-func productModel(labels map[string]scalar) (model, unit string) {
-	model, shared := strings.CutSuffix(firstOf(labels, modelLabels...), "-SHARED")
-	if model, unit = fleet.SplitMIG(model); unit == "" && shared {
-		unit = fleet.SliceShared
+const (
+	gkePartition = "cloud.google.com/gke-gpu-partition-size"
+	gkeClients   = "cloud.google.com/gke-max-shared-clients-per-gpu"
+)
+
+// productModel reads the labels of a node, or a node selector. It returns the cards' model, the MIG
+// profile if they are all cut into one, and whether they are time-sliced.
+func productModel(labels map[string]scalar) (model, profile string, isShared bool) {
+	model, isShared = strings.CutSuffix(firstOf(labels, modelLabels...), "-SHARED")
+	model, profile = fleet.SplitMIG(model)
+	profile = cmp.Or(profile, strings.ToLower(string(labels[gkePartition])))
+	return model, profile, isShared || replicasIn(labels) > 1
+}
+
+// replicasIn returns how many pods may share what a node offers as one GPU, or 0 if labels do not say.
+func replicasIn(labels map[string]scalar) int64 {
+	return countIn(labels, "nvidia.com/gpu.replicas", gkeClients)
+}
+
+// countIn reads the first of keys that is set as a count, or returns 0.
+func countIn(labels map[string]scalar, keys ...string) int64 {
+	count, err := strconv.ParseUint(firstOf(labels, keys...), 10, 16)
+	if err != nil {
+		return 0
 	}
-	return model, unit
+	return int64(count)
+}
+
+// selectedUnit returns the slice that a pod gets for one GPU, as far as its node selector says.
+func selectedUnit(selector map[string]scalar) string {
+	_, profile, isShared := productModel(selector)
+	replicas := replicasIn(selector)
+	switch {
+	case !isShared:
+		return profile
+	case profile != "":
+		return fleet.ReplicaOf(profile, replicas)
+	case replicas > 0:
+		return fleet.ReplicaOf(fleet.SliceShared, replicas)
+	}
+	return fleet.SliceShared
 }
 
 // The quantity parser takes minutes over a long exponent.

@@ -23,14 +23,7 @@ func (r *Reader) watchedNode(o *object) *node {
 		return nil
 	}
 	ready, _ := o.condition("Ready")
-	n := &node{described, o.outOfService(), r.time("", ready.LastTransitionTime)}
-	// Those that are missing or malformed stay unknown.
-	n.Memory, _ = quantity("", o.Status.Capacity["memory"], 1)
-	n.Disk, _ = quantity("", o.Status.Capacity["ephemeral-storage"], 1)
-	if _, isMIG := fleet.MIGFraction("", n.Unit); !isMIG {
-		n.VRAM, _ = quantity("", o.Metadata.Labels["nvidia.com/gpu.memory"], 1<<20)
-	}
-	return n
+	return &node{described, o.outOfService(), r.time("", ready.LastTransitionTime)}
 }
 
 func (f *follower) updateNodes() {
@@ -66,7 +59,7 @@ func (f *follower) putNode(n *node, learnt fleet.Time, exact bool) {
 		f.log.RemoveNode(n.Name, min(f.log.Seen(), n.From), true) // another has its name now
 		latest = nil
 	}
-	if device := f.installed[n.Name]; len(version.Devices) == 0 && device.Count > 0 {
+	if device := f.catalog.installed[n.Name]; len(version.Devices) == 0 && device.Count > 0 {
 		version.Devices = []fleet.Device{device}
 	}
 	keepLostGPUs(&version, latest)
@@ -108,7 +101,9 @@ func keepLostGPUs(version, latest *fleet.Node) {
 		return
 	}
 	if version.GPUs() == 0 {
-		version.Unit, version.Slices, version.VRAM = latest.Unit, latest.Slices, latest.VRAM
+		version.Unit = latest.Unit
+		version.Replicas = latest.Replicas
+		version.VRAM = latest.VRAM
 	} else if version.Unit != latest.Unit || version.Devices[0].Model != latest.Devices[0].Model || replicas(version) != replicas(latest) {
 		return // it was set up anew
 	}

@@ -40,7 +40,7 @@ func (r *Reader) followedTags(o *object, source fleet.Source) (*fleet.Owner, *fl
 }
 
 func (r *Reader) watchedPod(o *object) *pod {
-	grant, indexes, err := podGrant(o, func(name string) { r.remark(notUnderstood(name)) })
+	grant, indexes, err := podGrant(o)
 	if err != nil {
 		r.remark("the bill may be low: " + o.path() + " is not billed, because " + err.Error())
 		return nil
@@ -184,7 +184,7 @@ func (f *follower) setEnd(a *fleet.Attempt, e *entry[pod], previous *fleet.Attem
 	case e.gone && previous != nil && previous.Status != fleet.Open:
 		a.End, a.Status, state = previous.End, previous.Status, previous.State
 	case e.gone:
-		a.End, a.Status, state = f.log.Seen(), fleet.Estimated, follow.Vanished
+		a.End, a.Status, state = f.log.Seen(), fleet.Estimated, fleet.Vanished
 		if previous != nil {
 			a.End = max(a.End, previous.Observed)
 		}

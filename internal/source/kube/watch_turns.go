@@ -49,8 +49,9 @@ func (f *follower) takeTurns(path string) {
 		return &a
 	}
 	grantNow := func(started bool) (*fleet.Grant, bool) {
-		devices, known := f.claimed(nil, path, started)
-		return &fleet.Grant{Devices: devices}, known
+		grant := new(fleet.Grant)
+		known := f.catalog.addClaim(grant, f.claims.get(path), started)
+		return grant, known
 	}
 	if t.holder != nil {
 		if pod := t.pods[t.holder.ID[len(path)+1:]]; pod == nil {

@@ -47,6 +47,7 @@ func ReadJobs(layout *table.Layout, options *source.Options, out *source.Result)
 	if err != nil {
 		return err
 	}
+	out.CoverJobs(out.Span.From)
 	habits.Report(out)
 	if c.id < 0 {
 		numberRepeats(out)

@@ -78,15 +78,21 @@ func unixTime(text string) fleet.Time {
 
 func spellTime(t fleet.Time) string { return t.In(time.UTC).Format("2006-01-02T15:04:05") }
 
-var setting = regexp.MustCompile(`(?m)^(ClusterName|PrivateData|AccountingStorageTRES) *= *(\S*)`)
+var setting = regexp.MustCompile(`(?m)^(ClusterName|PrivateData|AccountingStorageTRES|SlurmUser|MaxQueryTimeRange) *= *(\S*)`)
 
-// settings returns the few of slurm.conf that matter here.
-func settings(ctx context.Context, run Runner) (map[string]string, error) {
-	out, err := run(ctx, "scontrol", "show", "config")
+// settingsIn returns the few settings that matter here. Of one that is printed twice, the last counts.
+func settingsIn(text []byte) map[string]string {
 	found := map[string]string{}
-	for _, match := range setting.FindAllSubmatch(out, -1) {
+	for _, match := range setting.FindAllSubmatch(text, -1) {
 		found[string(match[1])] = string(match[2])
 	}
+	return found
+}
+
+// settings returns those of slurm.conf.
+func settings(ctx context.Context, run Runner) (map[string]string, error) {
+	out, err := run(ctx, "scontrol", "show", "config")
+	found := settingsIn(out)
 	if err == nil && found["ClusterName"] == "" {
 		err = errors.New("`scontrol show config` names no cluster")
 	}

@@ -69,6 +69,9 @@ func (a *allocation) keep(out *source.Result) error {
 	if a.State == "PENDING" && a.Elapsed <= 0 || a.Nodes == "" && len(a.Devices) == 0 && a.Elapsed <= 0 && a.Start == a.End {
 		a.Start = fleet.NoTime
 	}
+	if a.Eligible <= a.Submit || !a.Submit.Known() || a.Eligible > out.Horizon {
+		a.Eligible = fleet.NoTime
+	}
 	out.MentionAll(&a.Attempt)
 	if len(a.Devices) == 0 {
 		if len(a.requested.Devices) == 0 {

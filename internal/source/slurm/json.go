@@ -29,7 +29,7 @@ type jsonJob struct {
 		Offset scalar `json:"job_offset"`
 	}
 	State struct{ Current scalar }
-	Time  *struct{ Submission, Start, End, Elapsed, Suspended, Limit scalar }
+	Time  *struct{ Submission, Eligible, Start, End, Elapsed, Suspended, Limit scalar }
 	TRES  struct{ Allocated, Requested []jsonTRES }
 }
 
@@ -75,7 +75,14 @@ func (r *JSONReader) Read(item document.Item) error {
 }
 
 // Finish is called after the last item.
-func (r *JSONReader) Finish() { warnIfNoGPUs(r.out) }
+func (r *JSONReader) Finish() {
+	if r.out.Kind == KindSacctJSON {
+		r.out.CoverDump()
+	} else {
+		r.out.ListNodes()
+	}
+	warnIfNoGPUs(r.out)
+}
 
 func (r *JSONReader) readErrors(item document.Item) {
 	var envelope struct {
@@ -121,6 +128,7 @@ func (r *JSONReader) readJob(job *jsonJob, line int) error {
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
+	a.Eligible, _ = r.time("", job.Time.Eligible) // it changes no bill
 	if limit, err := jsonDuration("", job.Time.Limit, fleet.Minute); err == nil {
 		a.Limit = limit
 	}

@@ -87,7 +87,9 @@ func (l *nodeList) describe(facts nodeFacts) (fleet.Node, error) {
 	if strings.HasPrefix(state, "fut") {
 		node.Devices = nil // not installed yet
 	}
-	if OutOfService(state) {
+	node.Cards = cardsOf(node.Devices)
+	node.PoweredDown = PoweredDown(state)
+	if OutOfService(state) && !node.PoweredDown {
 		node.Unavailable, node.UnavailableSince = node.GPUs(), facts.since
 	}
 	return node, fleet.CheckDevices(node.Devices)
@@ -105,3 +107,35 @@ func OutOfService(state string) bool {
 }
 
 var outOfServicePrefixes = []string{"down", "drain", "drng", "fail", "maint", "inval", "unk", "error", "not_resp", "no_resp"}
+
+// PoweredDown reports whether a node in this state is switched off or, in a cloud, does not exist.
+// sinfo marks that with a final ~, and Slurm before 21.08 called it POWER.
+func PoweredDown(state string) bool {
+	for word := range strings.SplitSeq(strings.ToLower(state), "+") {
+		if strings.Contains(word, "~") || word == "power" || word == "powered_down" {
+			return true
+		}
+	}
+	return false
+}
+
+// cardsOf returns the fewest cards that a node's GPUs can be on, or 0 if none is a MIG slice.
+func cardsOf(devices []fleet.Device) fleet.Share {
+	var whole, sliced, needed fleet.Share
+	roundUp := func(s fleet.Share) fleet.Share { return (s + fleet.OneGPU - 1) / fleet.OneGPU * fleet.OneGPU }
+	for _, device := range devices {
+		model, profile := fleet.SplitMIG(device.Model)
+		perCard := fleet.MIGSlicesPerCard(model, profile)
+		if perCard == 0 {
+			whole += device.Count
+			continue
+		}
+		fraction, _ := fleet.MIGFraction(model, profile)
+		sliced += fraction.Of(device.Count)
+		needed = max(needed, device.Count/fleet.Share(perCard))
+	}
+	if sliced == 0 {
+		return 0
+	}
+	return whole + roundUp(max(sliced, needed))
+}

@@ -2,7 +2,6 @@ package slurm
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +30,10 @@ type poller struct {
 	name     string // Slurm's own for the cluster
 	warnings []string
 	runaways int
+	// eventsHidden is set while the database keeps the nodes' outages from this user.
+	eventsHidden bool
+	// widestQuery is the most time that the database lets one query span.
+	widestQuery fleet.Millis
 	// gap is an outage, to read once more when the controller has sent its backlog to the database.
 	gap     fleet.Span
 	missing map[follow.Key]fleet.Span // live attempts that the queue lacks, and the polls between which they left it
@@ -113,15 +116,19 @@ func (p *poller) readSettings(ctx context.Context) error {
 	if !slices.Contains(strings.Split(found["AccountingStorageTRES"], ","), "gres/gpu") {
 		p.warnings = append(p.warnings, "nothing is billed. "+trackGPUs+".")
 	}
-	if strings.Contains(found["PrivateData"], "jobs") && os.Geteuid() != 0 {
-		p.warnings = append(p.warnings, "PrivateData hides other users' jobs, unless the follower's user is a Slurm operator.")
+	if err := p.checkRights(ctx, found); err != nil {
+		return err
 	}
 	return p.readLimits(ctx)
 }
 
 func (p *poller) remarks() []string {
-	if p.runaways == 0 {
-		return p.warnings
+	remarks := slices.Clip(p.warnings)
+	if p.eventsHidden {
+		remarks = append(remarks, "PrivateData in slurmdbd.conf hides the nodes' past outages, so only those seen while it follows count. "+becomeOperator+".")
 	}
-	return append(slices.Clip(p.warnings), "the database has jobs running that the controller does not know. They are billed only for as long as they were seen in the queue; see `sacctmgr show runawayjobs`.")
+	if p.runaways > 0 {
+		remarks = append(remarks, "the database has jobs running that the controller does not know. They are billed only for as long as they were seen in the queue; see `sacctmgr show runawayjobs`.")
+	}
+	return remarks
 }

@@ -29,10 +29,12 @@ type jobs struct {
 	active map[string]bool // the ids in the queue
 	// recorded are the attempts that the database has as started or over.
 	recorded map[follow.Key]bool
+	// users are those whose jobs the database has shown.
+	users map[string]bool
 }
 
 func (p *poller) readJobs(ctx context.Context, from, now fleet.Time) error {
-	j := &jobs{poller: p, now: now, queue: map[follow.Key]map[string]string{}, active: map[string]bool{}, recorded: map[follow.Key]bool{}}
+	j := &jobs{poller: p, now: now, queue: map[follow.Key]map[string]string{}, active: map[string]bool{}, recorded: map[follow.Key]bool{}, users: map[string]bool{}}
 	separator := newSeparator()
 	out, err := p.run(ctx, "squeue", "--all", "--local", "--noheader", "--Format", strings.Join(squeueColumns, ":"+separator+",")+":"+separator)
 	if err != nil {
@@ -48,6 +50,9 @@ func (p *poller) readJobs(ctx context.Context, from, now fleet.Time) error {
 	if err := j.readWindow(ctx, from); err != nil {
 		return err
 	}
+	if err := j.checkVisible(); err != nil {
+		return err
+	}
 	for key, row := range j.queue {
 		if row["State"] == "PENDING" && !j.recorded[key] {
 			j.putPending(key, row)
@@ -60,11 +65,11 @@ func (p *poller) readJobs(ctx context.Context, from, now fleet.Time) error {
 	return nil
 }
 
-// readWindow asks for a day at a time, and rests between.
+// readWindow asks for at most a day at a time, and rests between.
 func (j *jobs) readWindow(ctx context.Context, from fleet.Time) error {
-	for ; j.now.Sub(from) > fleet.Day; from = from.Add(fleet.Day) {
+	for ; j.now.Add(overlap).Sub(from) > j.widestQuery; from = from.Add(j.widestQuery) {
 		began := time.Now()
-		if err := j.readRecords(ctx, "--starttime", spellTime(from), "--endtime", spellTime(from.Add(fleet.Day))); err != nil {
+		if err := j.readRecords(ctx, "--starttime", spellTime(from), "--endtime", spellTime(from.Add(j.widestQuery))); err != nil {
 			return err
 		}
 		if err := j.log.Flush(ctx); err != nil {
@@ -76,7 +81,8 @@ func (j *jobs) readWindow(ctx context.Context, from fleet.Time) error {
 		}
 	}
 	j.runaways = 0
-	return j.readRecords(ctx, "--starttime", spellTime(from))
+	// MaxQueryTimeRange refuses a query with no end.
+	return j.readRecords(ctx, "--starttime", spellTime(from), "--endtime", spellTime(j.now.Add(overlap)))
 }
 
 func (j *jobs) readRecords(ctx context.Context, choice ...string) error {
@@ -89,6 +95,7 @@ func (j *jobs) readRecords(ctx context.Context, choice ...string) error {
 	}
 	rows, err := splitRows("sacct", out, separator, sacctColumns)
 	for _, row := range rows {
+		j.users[row["User"]] = true
 		j.putRecord(row)
 	}
 	return err

@@ -15,15 +15,15 @@ import (
 
 // outage is the start or the end of one.
 type outage struct {
-	node string
-	at   fleet.Time
-	down bool
+	node      string
+	at        fleet.Time
+	down, off bool
 }
 
 // readNodes takes each node's GPUs and its state now from the controller, and the exact
 // times of its outages from the database.
 func (p *poller) readNodes(ctx context.Context, from, now fleet.Time) error {
-	past, err := p.readOutages(ctx, from)
+	past, err := p.readOutages(ctx, from, now)
 	if err != nil {
 		return err
 	}
@@ -47,10 +47,16 @@ func (p *poller) readNodes(ctx context.Context, from, now fleet.Time) error {
 			continue
 		}
 		there[node.Name] = true
+		node.Listed = false
 		inService := node
-		if inService.Unavailable, inService.UnavailableSince = 0, fleet.NoTime; !p.log.Seen().Known() && p.log.Node(node.Name) == nil {
-			inService.Observed = fleet.MinTime // any list that was imported knows better
-			p.log.AddNode(inService)
+		inService.Unavailable = 0
+		inService.UnavailableSince = fleet.NoTime
+		inService.PoweredDown = false
+		if !p.log.Seen().Known() && p.log.Node(node.Name) == nil {
+			first := inService
+			first.Observed = fleet.MinTime // any list that was imported knows better
+			first.PoweredDown = node.PoweredDown || slices.ContainsFunc(past[node.Name], func(o outage) bool { return o.off })
+			p.log.AddNode(first)
 		}
 		for _, o := range past[node.Name] {
 			if reported[o] = true; !p.outages[o] {
@@ -58,6 +64,7 @@ func (p *poller) readNodes(ctx context.Context, from, now fleet.Time) error {
 				if version.From, version.Observed = o.at, now; o.down {
 					version.Unavailable, version.UnavailableSince = version.GPUs(), o.at
 				}
+				version.PoweredDown = o.off
 				p.log.AddNode(version)
 			}
 		}
@@ -83,29 +90,41 @@ func (p *poller) putNode(node fleet.Node, now fleet.Time, inexact bool) {
 
 var eventColumns = []string{"NodeName", "Start", "End", "State"}
 
-func (p *poller) readOutages(ctx context.Context, from fleet.Time) (map[string][]outage, error) {
+// readOutages returns none if the database keeps them from this user. The controller's states still count.
+func (p *poller) readOutages(ctx context.Context, from, now fleet.Time) (map[string][]outage, error) {
+	if p.eventsHidden {
+		return nil, nil
+	}
 	out, err := p.run(ctx, "sacctmgr", "--noheader", "--parsable", "show", "event", "event=node", "clusters="+p.name,
-		"start="+spellTime(from), "format="+strings.Join(eventColumns, ","))
+		"start="+spellTime(from), "end="+spellTime(now.Add(overlap)), "format="+strings.Join(eventColumns, ","))
+	if err != nil && denied.MatchString(err.Error()) {
+		p.eventsHidden = true
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
 	rows, err := splitRows("sacctmgr", out, "|", eventColumns)
-	spans := map[string][]fleet.Span{}
+	byNode := map[string][]fleet.Outage{}
 	for _, row := range rows {
-		span := fleet.Span{From: unixTime(row["Start"]), To: fleet.Earliest(unixTime(row["End"]), fleet.Forever)}
-		if span.From.Known() && !span.Empty() && OutOfService(row["State"]) {
-			spans[row["NodeName"]] = append(spans[row["NodeName"]], span)
+		o := fleet.Outage{
+			Span:        fleet.Span{From: unixTime(row["Start"]), To: fleet.Earliest(unixTime(row["End"]), fleet.Forever)},
+			PoweredDown: PoweredDown(row["State"]),
+		}
+		if o.From.Known() && !o.Empty() && (o.PoweredDown || OutOfService(row["State"])) {
+			byNode[row["NodeName"]] = append(byNode[row["NodeName"]], o)
 		}
 	}
 	outages := map[string][]outage{}
-	for node, list := range spans {
-		slices.SortFunc(list, func(a, b fleet.Span) int { return cmp.Compare(a.From, b.From) })
+	for node, list := range byNode {
+		slices.SortFunc(list, func(a, b fleet.Outage) int { return cmp.Compare(a.From, b.From) })
 		until := fleet.NoTime
-		for i, span := range list {
+		for i, o := range list {
 			// Each start is reported, since it takes the place of an end at the same time.
-			outages[node], until = append(outages[node], outage{node, span.From, true}), max(until, span.To)
+			outages[node] = append(outages[node], outage{node: node, at: o.From, down: !o.PoweredDown, off: o.PoweredDown})
+			until = max(until, o.To)
 			if until != fleet.Forever && (i+1 == len(list) || list[i+1].From > until) {
-				outages[node] = append(outages[node], outage{node, until, false})
+				outages[node] = append(outages[node], outage{node: node, at: until})
 			}
 		}
 	}

@@ -2,8 +2,10 @@ package slurm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,8 +135,23 @@ func TestOutputThatIsCutOffMovesNoCursor(t *testing.T) {
 	if third := poll(time.Hour); first != nil || second == nil || third != nil {
 		t.Fatal(first, second, third)
 	}
-	if !slices.ContainsFunc(p.asked, func(command string) bool { return strings.HasSuffix(command, "--starttime 2027-01-15T07:55:20") }) {
+	if !slices.ContainsFunc(p.asked, func(command string) bool {
+		return strings.HasSuffix(command, "--starttime 2027-01-15T07:55:20 --endtime 2027-01-15T10:05:20")
+	}) {
 		t.Error(p.asked)
+	}
+}
+
+func TestAFollowerThatCannotSeeOthersJobsIsNotUpToDate(t *testing.T) {
+	for name, outputs := range map[string]map[string]string{
+		"by its settings": {"configuration": "PrivateData = jobs,usage\nSlurmUser = slurm(64030)\n", "id": "tally\n", "user": "None\n"},
+		"by its answers":  {"sacct": ""},
+	} {
+		p := &printed{outputs: someOutputs()}
+		maps.Copy(p.outputs, outputs)
+		if err := p.start(t)(time.Hour); !errors.Is(err, errJobsHidden) || p.records.Feeds[0].Seen.Known() {
+			t.Errorf("%s: %v, %+v", name, err, p.records.Feeds)
+		}
 	}
 }
 

@@ -113,6 +113,12 @@ func (p *textParser) readTimes(row *table.Row, a *allocation) (err error) {
 	if err := p.times.Read(row, &a.Attempt, wall, p.out); err != nil {
 		return err
 	}
+	// It changes no bill, so one that cannot be read is only not known.
+	if cell := row.Cell(p.eligible); len(cell) > 0 && !bytes.Equal(cell, row.Cell(p.submit)) {
+		if eligible, err := p.times.Clock.Parse(cell); err == nil {
+			a.Eligible = eligible.NotBefore(a.Submit)
+		}
+	}
 	// Losing a digit divides a number by ten.
 	if row.MayBeCut(p.elapsed) && a.Start.Known() && a.End.Known() && wall*10 <= a.End.Sub(a.Start) && a.End > a.Start {
 		return table.ErrCutOff

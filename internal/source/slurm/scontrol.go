@@ -58,7 +58,9 @@ func ReadScontrol(in io.Reader, options *source.Options, out *source.Result) err
 	if err != nil {
 		return err
 	}
-	return flush()
+	err = flush()
+	out.ListNodes()
+	return err
 }
 
 func addScontrolNode(list *nodeList, clock *literal.Clock, fields map[string]string, line int) error {

@@ -54,7 +54,7 @@ type sinfoReader struct {
 func ReadSinfo(in io.Reader, out *source.Result) error {
 	out.Kind = KindSinfo
 	r := &sinfoReader{list: newNodeList(out), unnamed: map[string]int{}}
-	return stream.Lines(in, out, func(number int, line []byte) error {
+	err := stream.Lines(in, out, func(number int, line []byte) error {
 		cells := splitSinfo(literal.Text(line))
 		if !slices.ContainsFunc(cells, func(cell string) bool { return literal.Key(cell) != "" }) || strings.HasPrefix(cells[0], "```") {
 			return nil
@@ -72,6 +72,8 @@ func ReadSinfo(in io.Reader, out *source.Result) error {
 		r.rows++
 		return out.Done(number, r.add(row, len(cells), number))
 	})
+	out.ListNodes()
+	return err
 }
 
 func splitSinfo(line string) []string {

@@ -21,6 +21,7 @@ type textColumns struct {
 	*table.Columns
 	id, alias, name, nodes int
 	submit, start, end     int
+	eligible               int
 	elapsed, suspended     int
 	limit                  int
 	allocated, requested   []int // to try in order
@@ -44,6 +45,7 @@ func ReadText(layout *table.Layout, options *source.Options, out *source.Result)
 		return err
 	}
 	habits.Report(out)
+	out.CoverDump()
 	warnIfNoGPUs(out)
 	warnOfOrphans(parsers, out)
 	return nil
@@ -59,6 +61,7 @@ func findColumns(layout *table.Layout, options *source.Options, out *source.Resu
 		id:      columns.Find("id", "jobidraw", "jobid", "idjob", "id"), alias: -1,
 		name: columns.Find("name", "jobname"), nodes: columns.Find("node", "nodelist"),
 		submit:    columns.Find("submit", "submit", "submittime", "timesubmit"),
+		eligible:  columns.Find("eligible", "eligible", "eligibletime", "timeeligible"),
 		start:     columns.Find("start", "start", "starttime", "timestart"),
 		end:       columns.Find("end", "end", "endtime", "timeend"),
 		elapsed:   columns.Find("duration", "elapsedraw", "elapsed", "elapsedtime", "runtime"),

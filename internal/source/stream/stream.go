@@ -26,6 +26,8 @@ type Text struct {
 	Whole bool
 	// Pickle is set for one of Python's. It has no Head, and is read as it is.
 	Pickle bool
+	// Zip is the same for a zip archive, which an Excel workbook is.
+	Zip bool
 	// Layout names the compression and encoding, if they are not plain.
 	Layout []string
 
@@ -38,8 +40,7 @@ type Text struct {
 var ErrTooLarge = errors.New("the file is too large once it is unpacked")
 
 var foreign = []struct{ magic, advice string }{
-	{"PK\x03\x04", "a zip archive or an Excel workbook; unpack it, or save the sheet as CSV"},
-	{"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
+	{"\xd0\xcf\x11\xe0", "an Excel workbook in the old format, or one with a password; save it as .xlsx or CSV"},
 	{"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it in: zstdcat FILE | gputally ... -"},
 	{"\xfd7zXZ", "compressed with xz; pipe it in: xzcat FILE | gputally ... -"},
 	{"BZh9", "compressed with bzip2; pipe it in: bzcat FILE | gputally ... -"},
@@ -69,6 +70,10 @@ func Open(r io.Reader, maxBytes int64) (*Text, error) {
 	}
 
 	t.rest = in
+	if bytes.HasPrefix(start, []byte("PK\x03\x04")) {
+		t.Zip = true
+		return t, nil
+	}
 	if len(start) > 2 && start[0] == 0x80 && start[1] >= 2 && start[1] <= 5 {
 		t.Pickle = true
 		return t, nil

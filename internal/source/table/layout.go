@@ -47,6 +47,9 @@ func Find(text *stream.Text, known func(key string) bool) (*Layout, int) {
 	bestScore := 1
 	lines := topLines(text.Head)
 	for i, line := range lines {
+		if commandLine.Match(line.text) {
+			continue
+		}
 		for _, l := range readings(text, lines, i) {
 			score := 0
 			for _, key := range l.Keys {
@@ -70,6 +73,9 @@ func Find(text *stream.Text, known func(key string) bool) (*Layout, int) {
 	}
 	return best, bestScore
 }
+
+// commandLine is the command that made a table, whose options may name all its columns.
+var commandLine = regexp.MustCompile(`(^|\s)(-[A-Za-z]*o ?|--format[= ]|format=|--query-gpu=)["']?\w+(%-?\d+)?,|(?i)\bselect \w+,`)
 
 // line is one line of the head, without its end.
 type line struct {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/json"
 	"iter"
 
@@ -39,6 +40,7 @@ func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], from s
 			return err
 		}
 		if a.position > before {
+			a.Source = a.source.Number
 			row := []any{a.source.Number, bytea(from.Sender), int64(from.Received), bytea(from.File)}
 			if err := insert(ctx, tx, stored.Sources, [][]any{row}); err != nil {
 				return err
@@ -61,7 +63,10 @@ type appender struct {
 }
 
 // latestSighting passes over those that are dated in the future, which must not keep a true one out.
-type latestSighting struct{ version, observed int64 }
+type latestSighting struct {
+	version  int64
+	observed sql.NullInt64 // null if there is none that stands for this source's
+}
 
 // horizon is the latest time that a true sighting can have.
 func (a *appender) horizon() fleet.Time {
@@ -78,9 +83,10 @@ func (a *appender) known(ctx context.Context, tx pgx.Tx) (map[[16]byte]latestSig
 		digests[i] = a.waiting[i].Digest[:]
 	}
 	// The lateral join holds the plan to the index, however small the table was when it was made.
-	rows, _ := tx.Query(ctx, `SELECT asked, version, (SELECT coalesce(max(observed), $2) FROM events e WHERE e.version = v.version AND observed <= $3)
+	rows, _ := tx.Query(ctx, `SELECT asked, version, (SELECT max(observed) FROM events e WHERE e.version = v.version AND observed <= $2
+			AND (e.source = $3 OR NOT $4 AND (SELECT file FROM sources s WHERE s.source = e.source AND s.file != '' LIMIT 1) IS NULL))
 		FROM unnest($1::bytea[]) asked, LATERAL (SELECT version FROM versions WHERE digest = asked LIMIT 1) v`,
-		pgx.QueryExecModeDescribeExec, digests, int64(fleet.NoTime), int64(a.horizon()))
+		pgx.QueryExecModeDescribeExec, digests, int64(a.horizon()), a.source.Number, a.source.File != "")
 	known := map[[16]byte]latestSighting{}
 	var digest []byte
 	var last latestSighting
@@ -110,8 +116,8 @@ func (a *appender) flush(ctx context.Context, tx pgx.Tx) error {
 			a.Added, a.version, last.version = a.Added+1, a.version+1, a.version+1
 			versions = append(versions, []any{a.version, bytea(a.ids[i]), s.Digest[:], account, s.Body})
 		}
-		if !isKnown || int64(s.Observed) > last.observed {
-			a.position, known[s.Digest] = a.position+1, latestSighting{last.version, int64(s.Observed)}
+		if !last.observed.Valid || int64(s.Observed) > last.observed.Int64 {
+			a.position, known[s.Digest] = a.position+1, latestSighting{last.version, sql.NullInt64{Int64: int64(s.Observed), Valid: true}}
 			events = append(events, []any{a.position, last.version, int64(s.Observed), a.source.Number})
 		}
 	}

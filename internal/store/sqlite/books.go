@@ -67,6 +67,15 @@ func (b *Books) Prices(ctx context.Context) ([]byte, error) {
 	return text, err
 }
 
+// PriceBooks implements store.Books.
+func (b *Books) PriceBooks(ctx context.Context) (texts [][]byte, _ error) {
+	err := b.db.Each(ctx, func(rows *sql.Rows) error {
+		texts = append(texts, nil)
+		return rows.Scan(&texts[len(texts)-1])
+	}, `SELECT text FROM price_books ORDER BY position`)
+	return texts, err
+}
+
 // SetState implements store.Books.
 func (b *Books) SetState(ctx context.Context, name string, body []byte) (err error) {
 	if body == nil {

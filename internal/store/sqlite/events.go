@@ -79,7 +79,8 @@ func newAppender(ctx context.Context, tx *sql.Tx, from store.Source) (*appender,
 	a.addEvent = prepare(`INSERT INTO events (version, observed, source) VALUES (?, ?, ?)`)
 	// A sighting that is dated in the future is wrong, and must not keep a true one out.
 	a.addSighting = prepare(`INSERT INTO events (version, observed, source) SELECT version, ?3, ?4 FROM versions v WHERE id = ?1 AND digest = ?2
-		AND NOT EXISTS (SELECT 1 FROM events e WHERE e.version = v.version AND observed BETWEEN ?3 AND max(?3, ?5))`)
+		AND NOT EXISTS (SELECT 1 FROM events e WHERE e.version = v.version AND observed BETWEEN ?3 AND max(?3, ?5)
+			AND (e.source = ?4 OR NOT ?6 AND NOT EXISTS (SELECT 1 FROM sources s WHERE s.source = e.source AND s.file != '')))`)
 	return a, err
 }
 
@@ -101,7 +102,7 @@ func (a *appender) add(ctx context.Context, event fleet.Event) error {
 	if added == 0 {
 		a.Known++
 		horizon := fleet.Horizon(a.source.Received)
-		result, err = a.addSighting.ExecContext(ctx, event.ID, s.Digest[:], int64(s.Observed), a.source.Number, int64(horizon))
+		result, err = a.addSighting.ExecContext(ctx, event.ID, s.Digest[:], int64(s.Observed), a.source.Number, int64(horizon), a.source.File != "")
 	} else {
 		a.Added++
 		result, err = a.addEvent.ExecContext(ctx, version, int64(s.Observed), a.source.Number)
@@ -119,6 +120,7 @@ func (a *appender) saveSource(ctx context.Context, tx *sql.Tx) error {
 		return nil
 	}
 	s := a.source
+	a.Source = s.Number
 	_, err := tx.ExecContext(ctx, `INSERT INTO sources VALUES (?, ?, ?, ?)`, s.Number, s.Sender, int64(s.Received), s.File)
 	return err
 }

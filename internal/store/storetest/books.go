@@ -128,7 +128,7 @@ func add(t *testing.T, books store.Books, events ...fleet.Event) store.Appended 
 	t.Helper()
 	appended, err := books.Append(t.Context(), slices.Values(events), sender, nil)
 	check(t, err)
-	return appended
+	return store.Appended{Added: appended.Added, Known: appended.Known}
 }
 
 func entries(t *testing.T, books store.Books, scope fleet.Scope, after int64) (all []store.Entry, events []fleet.Event) {
@@ -161,6 +161,15 @@ func testSources(t *testing.T, books store.Books) {
 	first := sender
 	first.Number, importer.Number = 1, 2
 	want(t, []store.Source{log[0].Source, log[1].Source, log[2].Source}, []store.Source{first, importer, importer})
+
+	// An import may be withdrawn, so its events neither stand for others nor are left to others.
+	for _, from := range []store.Source{importer, sender} {
+		appended, err := books.Append(t.Context(), slices.Values([]fleet.Event{job("1", "a", 1), job("2", "b", 2), job("2", "b", 2)}), from, nil)
+		check(t, err)
+		log, _ = entries(t, books, fleet.AllAccounts(), 0)
+		want(t, []int64{appended.Source, int64(appended.Known)}, []int64{log[len(log)-1].Source.Number, 3})
+	}
+	want(t, len(log), 3+2+1)
 
 	versions, err := books.Versions(t.Context(), []string{"1", "unknown"})
 	check(t, err)

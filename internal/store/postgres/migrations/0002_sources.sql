@@ -6,6 +6,8 @@ CREATE TABLE sources (
     file     bytea NOT NULL -- empty unless it was an import
 );
 
-ALTER TABLE events ADD COLUMN source bigint;
+-- Two imports may each have a version as observed at one time, since either may be withdrawn.
+ALTER TABLE events ADD COLUMN source bigint, DROP CONSTRAINT events_version_observed_key;
+CREATE INDEX events_by_version ON events (version, observed);
 
 CREATE INDEX versions_by_id ON versions (sha256(id))

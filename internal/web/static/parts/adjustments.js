@@ -34,7 +34,7 @@ export function Adjustments({ period, adjustments, currency }) {
         ({ gpu_seconds: seconds }) => (seconds === null ? "–" : (seconds.startsWith("-") ? "−" : "+") + hours(seconds.replace("-", ""))),
         "figure",
       ],
-      [currency ?? "Amount", ({ amount }) => signed(amount), "figure"],
+      [currency ?? "Amount", ({ amount }) => (amount === null ? "unpriced" : signed(amount)), "figure"],
     ])}
     <${Pager} count=${adjustments.length} limit=${limit} name="adjustments" />
   <//>`;

@@ -27,7 +27,7 @@ async function send(files) {
     uploads.unshift(upload);
     update();
     try {
-      const response = await call("import", { ...options, tz: options.tz || param("tz"), name: file.name }, { method: "POST", body: file });
+      const response = await call("import", { ...options, name: file.name }, { method: "POST", body: file });
       Object.assign(upload, outcomeOf(file.name, await response.json()));
       announce("resync");
     } catch (error) {
@@ -59,7 +59,7 @@ export function acceptDrops() {
 }
 
 const textOptions = [
-  ["tz", "Its zone", "the page's"],
+  ["tz", "Its zone", "the server's"],
   ["cluster", "Cluster", ""],
   ["node", "Node, for a kernel log", "gpu01"],
   ["columns", "Columns, if no header", "JobID,Account,…"],
