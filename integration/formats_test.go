@@ -78,9 +78,7 @@ func TestAMonthClosedUnderOlderRulesStandsAndIsAdjusted(t *testing.T) {
 	corrections := func() string {
 		var all []string
 		for _, invoice := range ask[billing.InvoiceList](t, url+"/api/v1/invoices?month=2026-12").Invoices {
-			for _, a := range invoice.Adjustments {
-				all = append(all, *invoice.Account+" "+*a.Amount)
-			}
+			all = append(all, *invoice.Account+" "+*invoice.Due)
 		}
 		return strings.Join(slices.Sorted(slices.Values(all)), ", ")
 	}

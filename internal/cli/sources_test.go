@@ -104,13 +104,13 @@ func TestPodsThatShareAClaimTakeTurns(t *testing.T) {
 
 const sacctHeader = "JobID|Account|State|Submit|Eligible|Start|End|NodeList|AllocTRES\n"
 
-// sacctRow is a job of one GPU. Its times are days and hours of November.
-func sacctRow(id int, node, submit, eligible, start, end string) string {
-	return fmt.Sprintf("%d|a|COMPLETED|2026-11-%s:00:00|2026-11-%s:00:00|2026-11-%s:00:00|2026-11-%s:00:00|%s|gres/gpu=1\n", id, submit, eligible, start, end, node)
+// sacctRow is a job of one GPU on g1. Its times are days and hours of November.
+func sacctRow(id int, submit, eligible, start, end string) string {
+	return fmt.Sprintf("%d|a|COMPLETED|2026-11-%s:00:00|2026-11-%s:00:00|2026-11-%s:00:00|2026-11-%s:00:00|g1|gres/gpu=1\n", id, submit, eligible, start, end)
 }
 
 func TestCapacityIsWhatExistsIsPoweredAndIsCovered(t *testing.T) {
-	job := sacctHeader + sacctRow(1, "g1", "01T02", "01T02", "01T02", "01T03")
+	job := sacctHeader + sacctRow(1, "01T02", "01T02", "01T02", "01T03")
 	const events = "Cluster|NodeName|TimeStart|TimeEnd|State|Reason\n"
 	for name, c := range map[string]struct {
 		files  []string
@@ -125,10 +125,10 @@ func TestCapacityIsWhatExistsIsPoweredAndIsCovered(t *testing.T) {
 		"an outage dates a list's state":      {[]string{job, "g1|p|gpu:4|drained\n", events + "|g1|2026-11-01T09:00:00|Unknown|DRAIN|ECC\n"}, tenHours, "40 4 35 0"},
 		"events say when it was powered down": {[]string{job, "g1|p|gpu:4|idle~\n", events + "|g1|2026-11-01T05:00:00|Unknown|IDLE~|Powered down\n"}, tenHours, "20 0 19 0"},
 		"one old job in a dump": {
-			[]string{sacctHeader + sacctRow(1, "g1", "01T00", "01T00", "01T00", "21T00") + sacctRow(2, "g1", "20T00", "20T00", "20T00", "21T00"), "g1|p|gpu:4|idle\n"},
+			[]string{sacctHeader + sacctRow(1, "01T00", "01T00", "01T00", "21T00") + sacctRow(2, "20T00", "20T00", "20T00", "21T00"), "g1|p|gpu:4|idle\n"},
 			nil, "552 0 48 0",
 		},
-		"a gap between dumps": {[]string{job, sacctHeader + sacctRow(2, "g1", "20T00", "20T00", "20T00", "20T01"), "g1|p|gpu:4|idle\n"}, nil, "8 0 6 0"},
+		"a gap between dumps": {[]string{job, sacctHeader + sacctRow(2, "20T00", "20T00", "20T00", "20T01"), "g1|p|gpu:4|idle\n"}, nil, "8 0 6 0"},
 	} {
 		var files []string
 		for _, text := range c.files {
@@ -147,7 +147,7 @@ func TestCapacityIsWhatExistsIsPoweredAndIsCovered(t *testing.T) {
 }
 
 func TestAWaitRunsFromWhenAJobWasEligible(t *testing.T) {
-	dump := "$ sacct -P --format=JobID,Account,State,Submit,Eligible,Start,End,NodeList,AllocTRES\n" + sacctHeader + sacctRow(1, "g1", "01T00", "01T05", "01T06", "01T07")
+	dump := "$ sacct -P --format=JobID,Account,State,Submit,Eligible,Start,End,NodeList,AllocTRES\n" + sacctHeader + sacctRow(1, "01T00", "01T05", "01T06", "01T07")
 	total := bothWays(t, writeFile(t, dump))().Total
 	if *total.Wait.Median != "3600" || *total.Blocked.Median != "18000" {
 		t.Errorf("it waited %s s after being blocked for %s s", *total.Wait.Median, *total.Blocked.Median)

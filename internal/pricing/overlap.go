@@ -148,7 +148,7 @@ func (s Selector) folded() Selector {
 }
 
 func isSettled(entries []*entry, both Selector, at fleet.Time) bool {
-	same := func(a, b string) bool { return strings.EqualFold(a, b) }
+	same := strings.EqualFold
 	return slices.ContainsFunc(entries, func(e *entry) bool {
 		return same(e.Model, both.Model) && same(e.Pool, both.Pool) && same(e.QoS, both.QoS) && same(e.Slice, both.Slice) && e.from <= at
 	})

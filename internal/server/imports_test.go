@@ -180,7 +180,7 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
 	startWith := func(rate int) {
 		s.restart()
-		must(t, s.Server.SetPrices(t.Context(), fmt.Appendf(nil, "prices: [{rate: %d}]", rate)))
+		must(t, s.SetPrices(t.Context(), fmt.Appendf(nil, "prices: [{rate: %d}]", rate)))
 	}
 	startWith(1)
 	s.prices("prices: [{rate: 7}]")
@@ -196,7 +196,7 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 	}
 	const overlapping = "prices: [{model: h100, rate: 2}, {pool: condo, rate: 0}]"
 	s.refuses("/api/v1/import", overlapping, 422, "{model: h100, pool: condo, rate: PRICE}")
-	if err := s.Server.SetPrices(t.Context(), []byte(overlapping)); err == nil {
+	if err := s.SetPrices(t.Context(), []byte(overlapping)); err == nil {
 		t.Error("a setting with overlapping entries was applied")
 	}
 }

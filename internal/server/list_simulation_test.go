@@ -156,7 +156,7 @@ func TestSimulatedLists(t *testing.T) {
 
 // start gives the server its setting, as each start does.
 func (r *listTrial) start() {
-	must(r.t, r.Server.SetPrices(r.t.Context(), []byte("prices: [{rate: 2}]")))
+	must(r.t, r.SetPrices(r.t.Context(), []byte("prices: [{rate: 2}]")))
 }
 
 func (r *listTrial) upTo(most fleet.Millis) fleet.Millis {

@@ -11,7 +11,14 @@ const limit = 12;
 const longestMonth = 31;
 
 /** @type {Record<string, Parameters<typeof badge>>} */
-const states = { within: ["on track", "good"], at_risk: ["at risk", "warn"], exceeded: ["exceeded", "bad"], unpriced: ["unpriced"], no_account: ["no such account", "warn"], no_records: ["no records"] };
+const states = {
+  within: ["on track", "good"],
+  at_risk: ["at risk", "warn"],
+  exceeded: ["exceeded", "bad"],
+  unpriced: ["unpriced"],
+  no_account: ["no such account", "warn"],
+  no_records: ["no records"],
+};
 
 const lines = [
   { name: "Spent", tone: "active" },

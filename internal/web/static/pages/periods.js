@@ -89,11 +89,7 @@ function Invoices({ list, next }) {
           (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),
           "figure minor",
         ],
-        [
-          "Adjustments",
-          ({ adjustments }) => (adjustments.length > 0 ? signed(sum(adjustments.map(({ amount }) => amount))) : "–"),
-          "figure",
-        ],
+        ["Adjustments", ({ adjustments }) => adjusted(adjustments), "figure"],
         [`Due ${currency ?? ""}`, (invoice) => (invoice.due ? html`<b>${jobs(invoice, money(invoice.due))}</b>` : "unpriced"), "figure"],
         ["Invoice", ({ account }) => account && html`<${Action} look="small" run=${save("html", account)}>HTML<//>`, "figure"],
       ])}
@@ -102,4 +98,11 @@ function Invoices({ list, next }) {
     <${Adjustments} period=${period} currency=${currency} adjustments=${invoices.flatMap(({ adjustments }) => adjustments)} />
     ${adjustable && html`<${Adjuster} period=${period} currency=${currency} accounts=${invoices.flatMap(({ account }) => account ?? [])} />`}
     <${Warnings} warnings=${list.warnings} />`;
+}
+
+/** @param {Adjustment[]} adjustments */
+function adjusted(adjustments) {
+  const amounts = adjustments.flatMap(({ amount }) => amount ?? []);
+  if (amounts.length > 0) return signed(sum(amounts));
+  return adjustments.length > 0 ? "unpriced" : "–";
 }
