@@ -11,7 +11,7 @@ FUZZTIME ?= 30s
 # Unbounded, shrinking each new input takes most of the time.
 FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
-.PHONY: build static wheel packages test test-packages race lint integration simulate soak vulnerabilities fuzz bench
+.PHONY: build static wheel packages test test-packages race lint integration frameworks test-gpu simulate soak vulnerabilities fuzz bench
 
 build: ## bin/gputally, which needs a C++ compiler for DuckDB
 	CGO_ENABLED=1 go build $(STAMP) -o bin/gputally ./cmd/gputally
@@ -56,6 +56,12 @@ lint: node_modules
 integration: build static node_modules ## Needs root, for Slurm's namespaces and a small disk
 	go test -tags integration -count=1 -timeout 20m ./integration
 	go test -tags integration -count=1 ./internal/store/postgres ./internal/store/clickhouse
+
+FRAMEWORKS = $(TOOLS)/frameworks
+frameworks: build ## Every shape of training run, also under Hugging Face's Trainer and Lightning
+	test -x $(FRAMEWORKS)/bin/torchrun || micromamba create --yes --quiet --prefix $(FRAMEWORKS) --channel conda-forge \
+		python=3.12 pytorch-cpu numpy transformers accelerate lightning
+	GPUTALLY_TEST_PYTHON=$(FRAMEWORKS)/bin go test -tags integration -count=1 -timeout 40m ./integration -run Shapes -frameworks
 
 simulate:
 	go test ./internal/server -count=1 -timeout 20m -run 'SimulatedFleets|SimulatedLists' -seeds 200

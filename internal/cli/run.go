@@ -43,10 +43,12 @@ type runCommand struct {
 	seen   *evidence
 	tail   *launch.Tail
 	said   map[string]string // the last verdict of each run that was printed
+	// alarmed are the runs that were called hung, and have not gone on since.
+	alarmed map[string]bool
 }
 
 func newRun() *cobra.Command {
-	c := &runCommand{said: map[string]string{}}
+	c := &runCommand{said: map[string]string{}, alarmed: map[string]bool{}}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a PyTorch training command, and say why it is slow or stuck",
@@ -189,16 +191,31 @@ func (c *runCommand) look(w io.Writer) {
 		options := c.seen.priced(run.Model)
 		options.Final = false
 		report := run.Judge(options)
+		c.retractAlarm(w, report)
 		mark := fmt.Sprint(report.Attempt, report.Verdict, report.Culprits)
 		if !report.Ongoing || c.said[name] == mark {
 			continue
 		}
-		if c.said[name] = mark; report.Verdict == diagnose.Hang && len(report.Stacks) > 0 {
+		c.said[name] = mark
+		c.alarmed[name] = report.Verdict == diagnose.Hang
+		if report.Verdict == diagnose.Hang && len(report.Stacks) > 0 {
 			fmt.Fprint(w, "gputally: ")
 			_ = export.Verdict(w, report) // there is nowhere else to say it
 		} else {
 			fmt.Fprintln(w, "gputally:", words.Printable(report.Summary))
 		}
+	}
+}
+
+// retractAlarm says so if a run that was called hung has gone on. One that was restarted did hang.
+func (c *runCommand) retractAlarm(w io.Writer, report *diagnose.Report) {
+	if !c.alarmed[report.Run] || report.Verdict == diagnose.Hang {
+		return
+	}
+	c.alarmed[report.Run] = false
+	delete(c.said, report.Run)
+	if !slices.ContainsFunc(report.Others, func(f diagnose.Finding) bool { return f.Verdict == diagnose.Hang }) {
+		fmt.Fprintln(w, "gputally: The run went on, so that was no hang. There is no need to restart it.")
 	}
 }
 
@@ -211,6 +228,7 @@ func (c *runCommand) conclude(ctx context.Context, w io.Writer) {
 	for _, name := range names {
 		run := c.seen.runs[name]
 		report := run.Judge(c.seen.priced(run.Model))
+		c.retractAlarm(w, report)
 		if c.client != nil {
 			var list server.RunList
 			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

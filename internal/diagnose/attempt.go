@@ -28,6 +28,13 @@ type attempt struct {
 	FromFiles bool
 	// TooLate counts the ranks' steps that came after Tally had passed them.
 	TooLate int64
+
+	// HiddenWaits is set if some collectives are in a compiled graph, where their waits look like own work.
+	HiddenWaits bool
+	// LearnsStages is set if the ranks say which is before them in a pipeline, and not their stages.
+	LearnsStages bool
+	// StagesAreStale is set if one has said so since the stages were worked out.
+	StagesAreStale bool
 }
 
 // rank is the latest that one has said.
@@ -47,12 +54,18 @@ type rank struct {
 	Error        string
 	TotalMB      float64
 	OOMs         float64
+	// Upstream is the rank before it in a pipeline, if HasUpstream is set.
+	Upstream    int
+	HasUpstream bool
 }
 
 type beat struct {
 	Step, Time            int64
 	Entered, Progress     float64 // -1 is not known
 	Phase, Waiting, Stack string
+	Channels              string
+	// BetweenSteps is set where loops do long work: after a loader has run out, or at an occasional barrier.
+	BetweenSteps bool
 }
 
 type reading struct {
@@ -134,10 +147,12 @@ func (a *attempt) add(l *step.Line, rules Rules) {
 			a.Tokens[1] = count
 		}
 	}
+	a.HiddenWaits = a.HiddenWaits || l.Get(step.HiddenWaits) > 0
 	if l.Kind != step.Done {
 		a.addBeat(r, l, rules)
 		return
 	}
+	a.noteUpstream(r, l)
 	switch {
 	case l.Step == r.Step-1:
 		r.EarlierTime = l.Time
@@ -237,6 +252,7 @@ func (a *attempt) settle(rules Rules, over bool) {
 	if a.Tally.Last < 0 && count < warmUpSteps && !over && a.Cells <= most {
 		return
 	}
+	a.learnStages()
 	a.Tally.fold(a, steps[:count], rules)
 	for _, number := range steps[:count] {
 		delete(a.Pending, number)
@@ -247,6 +263,7 @@ func (a *attempt) settle(rules Rules, over bool) {
 
 // tallied returns the sum of the steps so far. With final, that is all of them.
 func (a *attempt) tallied(rules Rules, final bool) *tally {
+	a.learnStages()
 	steps := slices.Sorted(maps.Keys(a.Pending))
 	if !final && len(steps) > 0 {
 		count, _ := slices.BinarySearch(steps, min(a.passed(), math.MaxInt64-1)+1)

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/gputally/gputally/internal/step"
@@ -32,7 +31,7 @@ func (j *judged) findStragglers() (explained float64) {
 		worst, members := episodes[0], map[int]bool{}
 		episodes = slices.DeleteFunc(episodes, func(e episode) bool {
 			// A rank that goes on being slow is one finding with all others that do.
-			if !together(&worst, &e) && (!worst.Ongoing || !e.Ongoing) {
+			if e.Period != worst.Period || !together(&worst, &e) && (!worst.Ongoing || !e.Ongoing) {
 				return false
 			}
 			members[j.Ranks[e.Index].Number] = true
@@ -59,40 +58,100 @@ func (j *judged) blame(e *episode, culprits []*rank, lost float64) {
 	f.ExcessMS = new(rounded(s.excess() / float64(s.Late)))
 	// With no waits, ranks may not be in step at all, and a small steady gap may be how they were set up.
 	f.minor = t.mostlyBlind() && e.part() < 0.15
+
+	phase := e.slowPhase()
+	if phase >= 0 {
+		f.Phase = new(phaseNames[phase])
+	}
+	if e.Period > 0 {
+		describePeriodicWork(f, e, phase)
+	} else {
+		j.describeStraggler(f, e, phase)
+	}
+
+	steps := float64(s.Late)
+	if s.Late > s.Steps/2 && e.Period == 0 {
+		steps = float64(s.Steps)
+	}
+	evidence := "Rank %d works for %s a step, and its peers for %s, over %s."
+	if e.Alone {
+		evidence = "Rank %d works for %s a step, where at its earlier pace it would take %s, over %s."
+	}
+	f.note(evidence, j.Ranks[e.Index].Number, lengthOf(s.Value/steps), lengthOf(s.Usual/steps), words.Count(int(steps), "step"))
+	f.note("From step to step, a rank's work varies by %.1f%%.", 100*t.Peers.Noise)
+}
+
+// slowPhase returns the one that has most of the excess, or -1.
+func (e *episode) slowPhase() int {
+	phase := slices.Index(e.Over[:], slices.Max(e.Over[:]))
+	hasPhases := e.Of[phaseCount] < 0.99*e.Stretch.Usual
+	if !hasPhases || e.Over[phase] < 0.6*e.Stretch.excess() {
+		return -1
+	}
+	return phase
+}
+
+// inPhase returns words to follow a length of time, or nothing for -1.
+func inPhase(phase int) string {
+	switch phase {
+	case -1:
+		return ""
+	case phaseCount:
+		return " outside the named phases"
+	}
+	return " in " + phaseNames[phase]
+}
+
+func describePeriodicWork(f *Finding, e *episode, phase int) {
+	verb := "spends"
+	if len(f.Culprits) > 1 {
+		verb = "spend"
+	}
+	extra := lengthOf(e.Stretch.excess() / float64(e.Stretch.Late))
+	f.Summary = fmt.Sprintf("%s %s %s on periodic work%s every %d steps, while the others wait", f.subject(), verb, extra, inPhase(phase), e.Period)
+	f.NextStep = fmt.Sprintf("Look at what the code does there every %d steps, such as logging. Do it less often, or in the background.", e.Period)
+}
+
+func (j *judged) describeStraggler(f *Finding, e *episode, phase int) {
+	s := e.Stretch
+	subject := f.subject()
+	many := len(f.Culprits) > 1
 	f.NextStep = "Move it to another GPU. If the slowness stays behind, drain that GPU; if it follows, look at what this rank alone does."
-	subject, many := f.subject(), len(culprits) > 1
 	if j.isWholeNodes(f) {
-		f.Verdict, subject, many = Node, fmt.Sprintf("Node %s (%s)", words.List(f.Nodes, 3), rankList(f.Culprits)), false
+		f.Verdict = Node
 		f.NextStep = "Drain the node, and check its cooling, power limits and CPU load."
+		subject = fmt.Sprintf("Node %s (%s)", words.List(f.Nodes, 3), rankList(f.Culprits))
+		many = false
 	}
-	how := percent(e.part()) + " slower"
-	if phase := slices.Index(e.Over[:], slices.Max(e.Over[:])); e.Over[phase] >= 0.6*s.excess() && e.Of[phaseCount] < 0.99*s.Usual {
-		f.Phase, how = new(phaseNames[phase]), lengthOf(e.Over[phase]/float64(s.Late))+" slower"
-		if e.Over[phase] < 3*e.Of[phase] {
-			how = percent(e.Over[phase]/e.Of[phase]) + " slower"
-		}
-		if how += map[bool]string{true: " outside the named phases", false: " in " + phaseNames[phase]}[phase == phaseCount]; phase == dataPhase {
-			f.NextStep = "Look at its shard of the data, and at its node's disk, network mount and CPU load."
-		}
+	if phase == dataPhase {
+		f.NextStep = "Look at its shard of the data, and at its node's disk, network mount and CPU load."
 	}
-	verb, peers := map[[2]bool]string{{true, false}: "is", {true, true}: "are", {false, false}: "was", {false, true}: "were"}[[2]bool{e.Ongoing, many}], "its peers"
+
+	amount := percent(e.part())
+	if phase >= 0 && e.Over[phase] < 3*e.Of[phase] {
+		amount = percent(e.Over[phase] / e.Of[phase])
+	} else if phase >= 0 {
+		amount = lengthOf(e.Over[phase] / float64(s.Late))
+	}
+
+	present, past, peers := "is", "was", "its peers"
 	if many {
-		how, peers = "up to "+how, "their peers"
+		present, past, peers = "are", "were", "their peers"
+		amount = "up to " + amount
 	}
+	if e.Alone {
+		peers = "at first"
+	}
+	verb := past
 	when := fmt.Sprintf("from step %d to %d", s.First, s.Last)
 	if e.Ongoing {
+		verb = present
 		when = "in " + percent(float64(s.Late)/float64(s.Steps)) + " of steps"
-		if 10*s.Steps < 9*t.Compared {
+		if 10*s.Steps < 9*j.tally.Compared {
 			when += fmt.Sprint(" since step ", s.First)
 		}
 	}
-	f.Summary = fmt.Sprintf("%s %s %s than %s, %s", subject, verb, how, peers, when)
-	steps := float64(s.Late)
-	if s.Late > s.Steps/2 {
-		steps = float64(s.Steps)
-	}
-	f.note("Rank %d works for %s a step, and its peers for %s, over %s.", j.Ranks[e.Index].Number, lengthOf(s.Value/steps), lengthOf(s.Usual/steps), words.Count(int(steps), "step"))
-	f.note("From step to step, a rank's work varies by %.1f%%.", 100*t.Peers.Noise)
+	f.Summary = fmt.Sprintf("%s %s %s slower%s than %s, %s", subject, verb, amount, inPhase(phase), peers, when)
 }
 
 // isWholeNodes reports whether the culprits are most of the ranks of their hosts, and other hosts are fine.
@@ -107,35 +166,6 @@ func (j *judged) isWholeNodes(f *Finding) bool {
 		}
 	}
 	return 4*len(f.Culprits) >= 3*there && there < len(j.Ranks)
-}
-
-// stageBar allows for the last stage, which does a little more in a healthy pipeline too.
-const stageBar = 0.12
-
-func (j *judged) findStage() (explained float64) {
-	t := j.tally
-	if len(t.Stages) < 2 || t.mostlyBlind() {
-		return 0
-	}
-	stages, total := slices.Sorted(maps.Keys(t.Stages)), 0.0
-	for _, stage := range stages {
-		total += t.Stages[stage]
-	}
-	heaviest := slices.MaxFunc(stages, func(a, b int32) int { return cmp.Compare(t.Stages[a], t.Stages[b]) })
-	own, mean := t.Stages[heaviest], total/float64(len(stages))
-	others := (total - own) / float64(len(stages)-1)
-	if own < (1+stageBar)*others || own-mean < 0.03*t.Measured || others <= 0 {
-		return 0
-	}
-	f := j.newFinding(Stage, j.ranksWhere(func(r *rank) bool { return r.Stage == int(heaviest) }), own-mean)
-	f.lasted(j.whole(), true)
-	f.Stage, f.NextStep = new(int(heaviest)), fmt.Sprintf("Move layers off stage %d.", heaviest)
-	f.Summary = fmt.Sprintf("Stage %d (%s) has %s more work than the other stages", heaviest, rankList(f.Culprits), percent(own/others-1))
-	f.note("It works for %s a step, and they for %s.", lengthOf(own/float64(t.Compared)), lengthOf(others/float64(t.Compared)))
-	if len(f.Culprits) == 1 {
-		f.note("It has one rank, so a slow GPU would look the same.")
-	}
-	return f.lost
 }
 
 func (j *judged) findInput() {
@@ -156,7 +186,7 @@ func (j *judged) findUneven(explained float64) {
 	t := j.tally
 	lost := t.Uneven - explained
 	wanders := t.Peers.Noise >= 0.04 || explained == 0 && 2*t.UnevenSteps >= t.Compared
-	if !wanders || lost < 0.06*t.Measured || t.Compared < 2*leastSteps {
+	if !wanders || t.oneRankHasAllDelays() || lost < 0.06*t.Measured || t.Compared < 2*leastSteps {
 		return
 	}
 	f := j.newFinding(Data, nil, lost)

@@ -36,12 +36,16 @@ func excuseOf(phase string) int {
 type pause struct {
 	Excused [excuseCount]bool
 	Stalled bool
+	// Inferring is set if the model ran without gradients, as in the rollouts of reinforcement learning.
+	Inferring bool
 }
 
 // spent divides an attempt's time. Work is yet to be split into what was productive and what was lost.
 type spent struct {
-	Work, Hung, Unknown float64
-	Excused             [excuseCount]float64
+	Work, Unknown float64
+	// Hung is the time of Stalls. The run went on after them, so what it did in them is unknown.
+	Hung    float64
+	Excused [excuseCount]float64
 }
 
 // spend files a step's time and the gap before it, and reports whether it is an ordinary one.
@@ -49,15 +53,21 @@ func (f *folder) spend(s *summary, gap float64, warm bool) (ordinary bool) {
 	for excuse, ms := range s.aside {
 		f.Spent.Excused[excuse] += ms
 	}
+	if !warm && f.Count > 0 {
+		f.LongestEvaluation = max(f.LongestEvaluation, s.aside[evaluating])
+	}
 	usual, during, before := f.Pace.Usual, f.attempt.Pauses[s.number], f.attempt.Pauses[f.Last]
 	surplus, into := gap+max(0, s.length-usual), &f.Spent.Unknown
 	if s.length+gap > 2*usual {
 		usual = f.usual()
 		surplus = gap + max(0, s.length-usual)
-		if stalled := surplus >= f.rules.hangMS(usual); stalled && (during.Stalled || before.Stalled) {
+		isLong := surplus >= f.rules.hangMS(usual)
+		if isLong && (during.Stalled || before.Stalled) {
 			into = &f.Spent.Hung
+		} else if isLong && during.Inferring && gap < usual {
+			into = &f.Spent.Work
 		}
-		for excuse := excuseCount - 1; excuse >= 0 && !s.setAside; excuse-- {
+		for excuse := excuseCount - 1; excuse >= 0 && (isLong || !s.setAside); excuse-- {
 			if during.Excused[excuse] || before.Excused[excuse] && gap > usual {
 				into = &f.Spent.Excused[excuse]
 			}
@@ -108,6 +118,8 @@ func (j *judged) addUsage(sum *usage, next *judged) {
 	t := j.tally
 	s, since := t.Spent, j.sinceLastStep()
 	excused := s.Excused
+	s.Unknown += s.Hung
+	s.Hung = 0
 	switch excuse := j.excuse(); {
 	case j.hung > 0:
 		s.Hung += since

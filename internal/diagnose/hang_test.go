@@ -114,17 +114,29 @@ func TestWhatIsNoHang(t *testing.T) {
 
 // Scenario T3, and the same for a stall that ends.
 func TestPausesThatEnd(t *testing.T) {
-	for phase, term := range map[string]string{"checkpoint": `"checkpoint":"4320"`, "wait": `"hung":"4320"`} {
+	for _, c := range []struct {
+		phase, verdict, during string
+		after                  []string
+	}{
+		{"checkpoint", "none []", `"checkpoint":"4320"`, []string{`"checkpoint":"4320"`}},
+		{"wait", "hang []", `"hung":"4320"`, []string{`"unknown":"4320"`, "paused for 9 minutes at step 501, and then went on"}},
+	} {
 		for _, withinTheStep := range []bool{false, true} {
 			run := &diagnose.Run{Rules: diagnose.Rules{Hang: 5 * time.Minute}}
-			add(t, run, stall(8, 540, in(phase))...).Settle()
-			want(t, run.Judge(diagnose.Options{}), map[string]string{"checkpoint": "none []", "wait": "hang []"}[phase], term)
+			add(t, run, stall(8, 540, in(c.phase))...).Settle()
+			want(t, run.Judge(diagnose.Options{}), c.verdict, c.during)
+
 			add(t, run, steady(8, 501, 520, 2000, func(l *step.Line) {
-				if l.Time += 540_000; withinTheStep && l.Step == 501 {
+				l.Time += 540_000
+				if withinTheStep && l.Step == 501 {
 					l.Set(step.StepMS, 542_000)
 				}
 			})...).Settle()
-			want(t, run.Judge(diagnose.Options{}), "none []", term, `"productive":"8336"`)
+			report := run.Judge(diagnose.Options{})
+			want(t, report, "none []", append(c.after, `"hung":"0"`, `"productive":"8336"`)...)
+			if losses := report.Losses()[0].List; len(losses) > 0 {
+				t.Error("the books get", losses)
+			}
 		}
 	}
 }

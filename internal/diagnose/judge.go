@@ -108,6 +108,12 @@ func (r *Run) describe(report *Report, last *judged) {
 	if last.lacksManySteps() && report.Verdict != Unknown {
 		report.Warnings = append(report.Warnings, "Many steps came too late to be compared with those of the other ranks, and are left out.")
 	}
+	if stalls := t.Stalls; len(stalls) > 0 {
+		latest := stalls[len(stalls)-1]
+		report.Warnings = append(report.Warnings, fmt.Sprintf(
+			"The run paused for %s at step %d, and then went on. That was no hang, and its time counts as unknown.",
+			lengthOf(float64(latest.To-latest.From)), latest.First))
+	}
 	if dead := last.ranksWhere((*rank).died); len(dead) > 0 && last.hung == 0 {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("The run failed: %.300s", cmp.Or(dead[0].Error, fmt.Sprint("status ", dead[0].Code))))
 	}
@@ -196,6 +202,12 @@ func (j *judged) nothingFound() *Finding {
 	case j.lacksManySteps():
 		f.Summary = "Many steps came too late to be compared with those of the other ranks, so the data cannot tell whether one is slow"
 		f.NextStep = "Give the step files to `gputally diagnose`."
+	case j.wasCutOffInPause():
+		f.Summary = fmt.Sprintf("The steps end in a pause of %s at step %d, so the data cannot tell whether the run was stuck or at work", lengthOf(j.stalledFor()), j.highest+1)
+		f.NextStep = "Look in its log for what it did last, such as an evaluation or an upload."
+	case j.HiddenWaits && j.size() > 1:
+		f.Summary = "The data cannot tell whether a rank is slow: collectives are inside a compiled graph, where waiting looks like work"
+		f.NextStep = "Run some steps without torch.compile, or give profiler traces to `gputally diagnose`."
 	case t.Compared < leastSteps:
 		f.Summary = fmt.Sprintf("There is too little data: %s after warm-up, and a verdict needs %d", steps, leastSteps)
 		f.NextStep = "Record more steps."

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 )
@@ -20,6 +21,7 @@ type lag struct {
 	// Spikes are the steps in which it was far over, however they were spread.
 	Spikes episode
 	Spiked bool
+	Rhythm rhythm
 	Memory trend
 }
 
@@ -32,6 +34,10 @@ type episode struct {
 	// Over is each phase's excess, and Of the peers' time in it.
 	Over, Of [phaseCount + 1]float64
 	Ongoing  bool
+	// Period is the number of steps from one slow step to the next, if that is always the same.
+	Period int64
+	// Alone is set if the rank has no peers, and was held against its own first steps.
+	Alone bool
 }
 
 // peerage is what is usual between the ranks.
@@ -78,10 +84,18 @@ type group struct {
 	cells  []cell
 	own    []float64
 	sorted []float64 // a sample of own
+	// expected stands for the peers of a rank that has none, or is 0.
+	expected float64
 }
+
+// usual is the median own work.
+func (g *group) usual() float64 { return g.sorted[(len(g.sorted)-1)/2] }
 
 // peers is the median own work of the others.
 func (g *group) peers(own float64) float64 {
+	if g.expected > 0 {
+		return g.expected
+	}
 	n := len(g.sorted)
 	if n < len(g.own) {
 		return g.sorted[n/2]
@@ -95,30 +109,59 @@ func (g *group) peers(own float64) float64 {
 	return (other((n-2)/2) + other((n-1)/2)) / 2
 }
 
-func (f *folder) compareRanks(s *summary, cells []cell) {
-	var groups []group
-	heaviest, uneven := 0.0, false
+func (f *folder) groupByStage(cells []cell) (groups []group) {
 	for from, to := 0, 0; from < len(cells); from = to {
 		for to < len(cells) && cells[to].Stage == cells[from].Stage {
 			to++
 		}
 		g := group{cells: cells[from:to], own: f.own[from:to]}
 		g.sorted = slices.Clone(f.sample(len(g.own), 255, func(i int) float64 { return g.own[i] }))
-		if f.Stages == nil {
-			f.Stages = map[int32]float64{}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+func (f *folder) compareRanks(s *summary, cells []cell) {
+	groups := f.groupByStage(cells)
+	total := 0.0
+	for i := range groups {
+		total += groups[i].usual()
+	}
+	if f.Stages == nil {
+		f.Stages = map[int32]float64{}
+	}
+
+	heaviest := 0.0
+	uneven := false
+	for i := range groups {
+		g := &groups[i]
+		stage := g.cells[0].Stage
+		usual := g.usual()
+		uneven = uneven || slices.Max(g.own)-usual > unevenPart*s.length
+		if len(g.cells) == 1 && len(groups) > 1 && s.whole {
+			g.expected = f.expectedWork(stage, total-usual)
 		}
-		usual := g.sorted[(len(g.sorted)-1)/2]
-		f.Stages[cells[from].Stage] += usual
-		heaviest, uneven = max(heaviest, usual), uneven || slices.Max(g.own)-usual > unevenPart*s.length
-		if len(g.cells) > 1 {
-			groups = append(groups, g)
+		// What a lone rank adds later is its own doing, and not its stage's.
+		if g.expected > 0 {
+			usual = min(usual, g.expected)
 		}
+		f.Stages[stage] += usual
+		heaviest = max(heaviest, usual)
 	}
 	if uneven {
 		f.UnevenSteps++
 	}
+	if f.Compared == stageHistorySteps && len(f.Stages) > 1 {
+		f.FirstStages = maps.Clone(f.Stages)
+	}
+
 	for i := range groups {
-		f.compareGroup(s, &groups[i], heaviest-groups[i].sorted[(len(groups[i].sorted)-1)/2])
+		g := &groups[i]
+		if g.expected > 0 {
+			f.compareGroup(s, g, max(0, heaviest-g.expected))
+		} else if len(g.cells) > 1 {
+			f.compareGroup(s, g, heaviest-g.usual())
+		}
 	}
 }
 
@@ -154,11 +197,17 @@ func (f *folder) compareGroup(s *summary, g *group, slack float64) {
 		} else if !sampled {
 			usual, sampled = f.usualPhases(g), true
 		}
-		if l.Open.add(s, c, g.own[i], peers, slack, &usual, excess > max(own, noise)/2); x > 0 {
+		l.Open.add(s, c, g.own[i], peers, slack, &usual, excess > max(own, noise)/2)
+		l.Open.Alone = g.expected > 0
+		if x > 0 {
 			l.Kept = l.Open
 		}
 		if spike {
 			l.Spikes.add(s, c, g.own[i], peers, slack, &usual, true)
+			l.Spikes.Alone = l.Open.Alone
+		}
+		if size := g.own[i] - peers; spike && size > unevenPart*s.length && l.Rhythm.fits(s.number, size) {
+			l.Rhythm.Episode.add(s, c, g.own[i], peers, slack, &usual, true)
 		}
 		if x < 8 { // only what is far beyond noise is given more
 			x = min(x, 2)
@@ -247,9 +296,10 @@ func (f *folder) closeEpisode(l *lag) {
 // them agree, since no more will come.
 func (t *tally) episodes(final bool) (all []episode) {
 	all = slices.Clone(t.Episodes)
-	spikes := 0
+	spikes, delays := 0, 0
 	for i := range t.Lags {
 		spikes += t.Lags[i].Spikes.Stretch.Steps
+		delays += t.Lags[i].Rhythm.Delays
 	}
 	for i := range t.Lags {
 		l := &t.Lags[i]
@@ -259,10 +309,15 @@ func (t *tally) episodes(final bool) (all []episode) {
 		}
 		e, others := l.Kept, float64(spikes-own)/float64(len(t.Lags)-1)
 		recurs := own >= 12 && 10*own >= l.Steps && float64(own) >= 5*(others+1)
+		isOfThisRank := func(past episode) bool { return past.Index == int32(i) }
 		switch {
+		case l.Rhythm.isRegular(float64(delays-l.Rhythm.Delays)/float64(len(t.Lags)-1)) && l.Rhythm.Episode.Lost >= l.Kept.Lost/2:
+			all = slices.DeleteFunc(all, isOfThisRank)
+			e = l.Rhythm.whole(t.Last)
 		case recurs && 10*own > 15*e.Stretch.Steps && 2*own < int(l.Spikes.Stretch.Last-l.Spikes.Stretch.First)*3/2:
 			// It is slow only now and then, but far more often than the others.
-			all, e = slices.DeleteFunc(all, func(past episode) bool { return past.Index == int32(i) }), l.Spikes
+			all = slices.DeleteFunc(all, isOfThisRank)
+			e = l.Spikes
 			steps := min(l.Steps, int(e.Stretch.Last-e.Stretch.First)+1)
 			e.Stretch.Measured += float64(steps-own) * max(0, e.Stretch.Measured-e.Lost) / float64(own)
 			e.Stretch.Steps, e.Ongoing = steps, t.Last-e.Stretch.Last < 20

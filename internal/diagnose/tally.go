@@ -26,6 +26,7 @@ type tally struct {
 	UnevenSteps, InputSteps           int
 	Busy, BusySteps                   float64
 	Stages                            map[int32]float64 // the sum of each one's usual own work
+	FirstStages                       map[int32]float64 // the same after stageHistorySteps, and never changed
 	Pace, Network                     shift
 	Flow                              step.Flow
 
@@ -34,8 +35,10 @@ type tally struct {
 	Saved float64
 	// SavedAt is the time of that checkpoint, or 0.
 	SavedAt int64
-	// Stalls are the hangs that it got over.
+	// Stalls are the times when it looked hung, and then went on.
 	Stalls []stretch
+	// LongestEvaluation is that of any step after warm-up.
+	LongestEvaluation float64
 }
 
 // mostlyBlind reports whether most steps do not tell own work from waiting.
@@ -72,7 +75,7 @@ func (t *tally) fold(a *attempt, steps []int64, rules Rules) {
 		warm = f.countWarmUp(steps[:min(len(steps), warmUpSteps)])
 	}
 	for i, number := range steps {
-		f.add(number, tidy(a.Pending[number]), i < warm)
+		f.add(number, a.cellsOf(number), i < warm)
 	}
 }
 
@@ -128,7 +131,7 @@ func stepOf(c *cell) float64 { return float64(c.Step) }
 func (f *folder) countWarmUp(steps []int64) (count int) {
 	lengths := make([]float64, len(steps))
 	for i, number := range steps {
-		lengths[i] = f.median(tidy(f.attempt.Pending[number]), stepOf)
+		lengths[i] = f.median(f.attempt.cellsOf(number), stepOf)
 	}
 	f.Pace.Usual = middle(slices.Sorted(slices.Values(lengths[len(lengths)/2:])))
 	for count < len(lengths)/2 && lengths[count] > 1.3*f.Pace.Usual {

@@ -50,10 +50,10 @@ func (l *Line) Numbers() [4]Member[int64] {
 }
 
 // Texts returns those that are left out when they are empty.
-func (l *Line) Texts() [9]Member[*string] {
+func (l *Line) Texts() [10]Member[*string] {
 	return [...]Member[*string]{
 		{"host", &l.Host}, {"gpu", &l.GPU}, {"model", &l.Model}, {"cluster", &l.Cluster}, {"job", &l.Job},
-		{"phase", &l.Phase}, {"collective_name", &l.Waiting}, {"error", &l.Error}, {"stack", &l.Stack},
+		{"phase", &l.Phase}, {"collective_name", &l.Waiting}, {"channels", &l.Channels}, {"error", &l.Error}, {"stack", &l.Stack},
 	}
 }
 

@@ -33,6 +33,9 @@ const (
 	Progress
 	ExitCode
 	Failed
+	Upstream
+	HiddenWaits
+	BetweenSteps
 	firstCollective
 	FieldCount = firstCollective + 3*Field(CollectiveCount)
 )
@@ -117,6 +120,9 @@ var names = func() [FieldCount]Names {
 		Entered:       {Key: "collective"},
 		Progress:      {Key: "progress"},
 		ExitCode:      {Key: "exit_code"},
+		Upstream:      {Key: "upstream"},
+		HiddenWaits:   {Key: "hidden_waits"},
+		BetweenSteps:  {Key: "between_steps"},
 		Failed:        {"failed_collectives", "communication_failed_operations", "Collectives that failed in the step."},
 	}
 	for c := range CollectiveCount {

@@ -35,7 +35,10 @@ type Line struct {
 	Phase string
 	// Waiting names the collective that it last entered.
 	Waiting string
-	Error   string
+	// Channels counts what it has entered in each process group, as GROUP=COUNT, and between each
+	// pair of ranks, as SENDER>RECEIVER=COUNT. Spaces separate them.
+	Channels string
+	Error    string
 	// Stack is the training thread's, innermost last, with a frame on each line.
 	Stack string
 }

@@ -24,9 +24,14 @@ class CudaClock(HostClock):
     Only the training thread calls it: a query from another would spoil the capture of a CUDA graph.
     """
 
-    def __init__(self, cuda: Any) -> None:
-        self.cuda, self.stream = cuda, cuda.current_stream()
+    def __init__(self, cuda: Any, index: int) -> None:
+        self.cuda = cuda
+        self.index = index
+        self.stream = cuda.current_stream(index)
         self.spare: list[Any] = []
+
+    def is_on_side_stream(self) -> bool:
+        return bool(self.cuda.current_stream(self.index) != self.stream)
 
     def usable(self) -> bool:
         return not self.cuda.is_current_stream_capturing()

@@ -41,6 +41,22 @@ def _names() -> tuple[str, str]:
     return env.get("GPUTALLY_RUN") or run, env.get("GPUTALLY_JOB") or job
 
 
+def _is_distributed(torch: Any) -> bool:
+    return torch is not None and bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+def _agree(torch: Any, name: str, proposal: str) -> str:
+    """The first rank to ask decides for all. That is no collective, so it waits for nobody."""
+    store = torch.distributed.distributed_c10d._get_default_store()
+    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT") or 0
+    return str(store.compare_set(f"gputally/{restarts}/{name}", "", proposal).decode())
+
+
+def agree_on_step(torch: Any, step: int) -> int:
+    """Ranks are compared step by step, so all must count from the same number."""
+    return int(_agree(torch, "step", str(step))) if _is_distributed(torch) else step
+
+
 def identify(torch: Any) -> dict[str, Any]:
     """Returns the members that each line has."""
     env, (run, job) = os.environ, _names()
@@ -48,13 +64,11 @@ def identify(torch: Any) -> dict[str, Any]:
     rank, world = int(env.get("RANK") or 0), int(env.get("WORLD_SIZE") or 1)
     # An attempt is known by when it began, which no kind of restart repeats.
     attempt = int(time.time() * 1000) if world == 1 else restarts
-    dist = getattr(torch, "distributed", None)
-    if dist is not None and dist.is_available() and dist.is_initialized():
-        rank, world = dist.get_rank(), dist.get_world_size()
-        # The first rank to ask decides for all. That is no collective, so it waits for nobody.
-        store = dist.distributed_c10d._get_default_store()
-        agreed = store.compare_set(f"gputally/{restarts}", "", f"{int(time.time() * 1000)} {run}").decode()
-        attempt, run = int(agreed.split(" ", 1)[0]), agreed.split(" ", 1)[1]
+    if _is_distributed(torch):
+        rank = torch.distributed.get_rank()
+        world = torch.distributed.get_world_size()
+        began, run = _agree(torch, "attempt", f"{int(time.time() * 1000)} {run}").split(" ", 1)
+        attempt = int(began)
     members = {
         "run": run,
         "attempt": int(env.get("GPUTALLY_ATTEMPT") or attempt),

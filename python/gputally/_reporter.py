@@ -15,7 +15,8 @@ from typing import Any
 
 from . import _outputs, _state
 from ._readings import Readings
-from ._timeline import Timeline
+from ._timeline import ASIDE, Timeline
+from ._tripwire import Tripwire
 
 PERIOD = 1.0
 # Steps are written this many times in a period, since a rank that is killed loses those that wait.
@@ -45,6 +46,7 @@ def stack_of(thread: int) -> list[str]:
 class Reporter:
     def __init__(self, timeline: Timeline, identity: dict[str, Any]) -> None:
         self.timeline, self.identity, self.readings = timeline, identity, Readings()
+        self.tripwire = Tripwire(timeline)
         self.pid, self.lock = os.getpid(), threading.Lock()
         # The steps of an exit, in order.
         self.ended, self.written, self.sent = threading.Event(), threading.Event(), threading.Event()
@@ -90,6 +92,11 @@ class Reporter:
         device = self.timeline.device
         if device and "model" not in self.identity:
             self.identity.update(model=device["model"], gpu=f"GPU-{device['uuid']}" if device["uuid"] else str(device["index"]))
+        stage = self.timeline.position.stage
+        if stage is not None and not os.environ.get("GPUTALLY_STAGE"):
+            self.identity["stage"] = stage
+        if _state.hidden_waits:
+            self.identity["hidden_waits"] = 1
         text = b"".join(encode({**self.identity, **line}) for line in lines)
         if self.poster is not None:
             self.poster.add(text)
@@ -105,20 +112,38 @@ class Reporter:
             lines[-1].update(self.readings.take(self.timeline))
         return lines
 
+    def whereabouts(self) -> dict[str, Any]:
+        """Returns the members of a heartbeat that say what the training thread is doing."""
+        timeline = self.timeline
+        members: dict[str, Any] = {}
+        phase = timeline.phase()
+        innermost, _, collective = timeline.phases[-1].partition(" ")
+        if innermost == "wait":
+            members["collective_name"] = collective
+            phase = phase + " wait" if phase in ASIDE else "wait"
+        elif timeline.steps == 0:
+            phase = "starting"
+        elif timeline.saved and phase in ("other", "eval"):
+            phase = "checkpoint"
+        elif timeline.inferring and phase in ("other", "forward"):
+            phase = "inference"
+        members["phase"] = phase[:64]
+        if timeline.is_in_occasional_wait() or (timeline.out_of_data and innermost != "wait"):
+            members["between_steps"] = 1
+        return members
+
     def beat(self) -> dict[str, Any]:
         timeline, now = self.timeline, time.monotonic()
-        phase, _, collective = timeline.phase().partition(" ")
-        line = {"kind": "beat", "step": timeline.step, "ts_ms": int(time.time() * 1000), "phase": phase[:64]}
+        line = {"kind": "beat", "step": timeline.step, "ts_ms": int(time.time() * 1000), **self.whereabouts()}
         line.update(collective=timeline.entered, progress=timeline.progress)
-        if phase == "wait":
-            line["collective_name"] = collective
-        elif timeline.steps == 0:
-            line["phase"] = "starting"
         if timeline.error:
             line["error"] = timeline.error
         if timeline.progress != self.progress:
             self.progress, self.moved = timeline.progress, now
             return line
+        self.tripwire.set()
+        if timeline.channels.counts:
+            line["channels"] = timeline.channels.describe()
         stack = stack_of(timeline.thread)
         if any(part in frame for frame in stack for part in COMPILERS):
             line["phase"] = "compile"

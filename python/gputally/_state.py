@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 began = time.time()
 installed = broken = warned = False
+# Whether torch.compile has taken collectives into a graph, where they cannot be timed.
+hidden_waits = False
 # None until this process is known to train.
 timeline: Timeline | None = None
 

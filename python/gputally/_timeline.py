@@ -8,7 +8,10 @@ import threading
 import time
 from typing import Any
 
+from ._channels import Channels
 from ._clocks import CudaClock, HostClock
+from ._modes import Modes
+from ._position import Position
 
 # What happens within these counts as they do.
 ASIDE = frozenset(("checkpoint", "eval", "compile"))
@@ -42,6 +45,23 @@ class Timeline:
         self.in_backward = self.has_gradients = False
         # The bytes that DistributedDataParallel reduces in the next backward pass.
         self.reducing = 0
+        # A weak reference to that model.
+        self.reducer: Any = None
+        self.channels = Channels()
+        self.position = Position()
+        self.modes = Modes()
+        # How many functional collectives are being launched, one within the other.
+        self.launching = 0
+        # The index of the GPU that the last loss was on.
+        self.loss_device: int | None = None
+        # Whether a trainer has said which step this is.
+        self.is_numbered = False
+        # The counts of the step before, which show the collectives that every step has.
+        self.last_counts: dict[str, Any] = {}
+        # What has happened since training last went on.
+        self.saved = False
+        self.out_of_data = False
+        self.inferring = False
 
     def is_training_thread(self) -> bool:
         # A GPU's backward pass runs on threads that Python did not make.
@@ -54,10 +74,11 @@ class Timeline:
                 break
         return name
 
-    def mark(self, line: dict[str, Any] | None = None) -> None:
+    def mark(self, line: dict[str, Any] | None = None, *, always: bool = False) -> None:
         self.progress += 1
         phase = self.phase()
-        if (line is not None or phase != self.marks[-1][1]) and len(self.marks) < MAX_MARKS and self.clock.usable():
+        is_needed = always or line is not None or phase != self.marks[-1][1]
+        if is_needed and len(self.marks) < MAX_MARKS and self.clock.usable():
             self.marks.append((self.clock.stamp(), phase, line))
             if line is not None or len(self.marks) % 1024 == 0:
                 self.resolve()
@@ -83,6 +104,22 @@ class Timeline:
             self.marks[-1] = (stamp, name, line)
         self.phases[0] = name
 
+    def go_on(self) -> None:
+        """Ends whatever the loop was doing between steps."""
+        self.saved = self.out_of_data = self.inferring = False
+        if self.phases[0] == "checkpoint":
+            self.phases[0] = "other"
+
+    def is_in_occasional_wait(self) -> bool:
+        """Returns whether it waits in a kind of collective that the step before did not have, such as a barrier."""
+        innermost, _, kind = self.phases[-1].partition(" ")
+        return innermost == "wait" and kind + "_count" not in self.last_counts
+
+    def resume_at(self, number: object) -> None:
+        if isinstance(number, int) and not self.by_hand:
+            self.step = max(self.step, number)
+            self.is_numbered = True
+
     def count(self, kind: str, size: int) -> None:
         counts = self.counts
         self.entered, self.collective = self.entered + 1, kind
@@ -96,8 +133,17 @@ class Timeline:
     def end_step(self) -> None:
         line, self.counts = self.counts, {}
         line["step"], line["ts_ms"] = self.step, int(time.time() * 1000)
-        self.step, self.steps, self.error = self.step + 1, self.steps + 1, ""
-        self.has_gradients, self.phases[0] = False, "other"
+        upstream = self.position.upstream()
+        if upstream is not None:
+            line["upstream"] = upstream
+        self.position.end_step()
+        self.last_counts = line
+        self.step += 1
+        self.steps += 1
+        self.error = ""
+        self.has_gradients = False
+        self.phases[0] = "other"
+        self.go_on()
         self.mark(line)
         if not self.device and self.torch is not None and self.torch.cuda.is_initialized():
             self.use_cuda(self.torch.cuda)
@@ -115,13 +161,20 @@ class Timeline:
             self.counts["custom"] = {name: value for name, value in custom.items() if _is_number(value)}
         self.end_step()
 
+    def find_device(self, cuda: Any) -> int | None:
+        """The current device may be one that the model is not on, and to time it would take memory there."""
+        if self.loss_device is not None:
+            return self.loss_device
+        fullest: int = max(range(cuda.device_count()), key=cuda.memory_allocated)
+        return fullest if cuda.memory_allocated(fullest) > 0 else None
+
     def use_cuda(self, cuda: Any) -> None:
-        if cuda.is_current_stream_capturing():
+        index = self.find_device(cuda)
+        if index is None or cuda.is_current_stream_capturing():
             return
-        index = cuda.current_device()
         card = cuda.get_device_properties(index)
         self.device = {"index": index, "model": card.name, "total": card.total_memory, "uuid": getattr(card, "uuid", "")}
-        self.clock = CudaClock(cuda)
+        self.clock = CudaClock(cuda, index)
         self.marks = collections.deque([(self.clock.stamp(), self.phase(), None)])
 
     def resolve(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
 import sys
 import types
@@ -12,11 +13,15 @@ from typing import Any, Callable, Optional
 from . import _state
 from ._timeline import Timeline
 
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
 # Takes the call's arguments, and returns the depth of phases to go back to after it, or None.
-Before = Callable[[Timeline, tuple[Any, ...], dict[str, Any]], Optional[int]]
+Before = Callable[[Timeline, Args, Keywords], Optional[int]]
 After = Callable[[Timeline, Optional[BaseException]], None]
 
 _codes: list[types.CodeType] = []
+# Dynamo's module, once the program has imported it.
+_eval_frame: Any = None
 # The owner and the name of everything that has a wrapper.
 replaced: list[tuple[Any, str]] = []
 
@@ -24,6 +29,11 @@ replaced: list[tuple[Any, str]] = []
 def is_compiling() -> bool:
     """Is replaced by PyTorch's, which Dynamo takes for a constant."""
     return False
+
+
+def argument(args: Args, keywords: Keywords, position: int, name: str, default: Any = None) -> Any:
+    """Returns an argument of a call, whether it was given by position or by name."""
+    return args[position] if len(args) > position else keywords.get(name, default)
 
 
 def wrap(owner: Any, name: str, before: Before, after: After | None = None, *, starts: bool = False) -> None:
@@ -58,6 +68,8 @@ def wrap(owner: Any, name: str, before: Before, after: After | None = None, *, s
     wrapper: Any = method if isinstance(owner, type) else function
     wrapper.__code__ = wrapper.__code__.replace(co_name=name)  # for tracebacks
     _codes.append(wrapper.__code__)
+    if _eval_frame is not None:
+        _eval_frame.skip_code(wrapper.__code__)
     replace(owner, name, wrapper)
 
 
@@ -92,6 +104,10 @@ def _rename_everywhere(original: Any, wrapper: Any) -> None:
 
 def hide_from_dynamo(eval_frame: Any) -> None:
     """Dynamo compiles any frame that is entered below a compiled one, unless it is told not to."""
+    global _eval_frame
+    _eval_frame = eval_frame
+    # The reporter imports this later, but it is called from within models.
+    importlib.import_module("._tripwire", __package__)
     codes = _codes[:]
     for name, module in list(sys.modules.items()):
         if name.startswith(f"{__package__}"):

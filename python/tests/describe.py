@@ -22,8 +22,10 @@ if sys.argv[1] == "early":
     gputally.install()
 
 import torch
+import torch._dynamo.output_graph
 import torch.distributed.checkpoint
 import torch.distributed.elastic.agent.server.local_elastic_agent
+import torch.distributed.pipelining
 from torch import save as imported_save
 
 if sys.argv[1] == "late":

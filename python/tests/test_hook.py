@@ -20,7 +20,7 @@ from gputally._timeline import Timeline
 
 
 class Stream:
-    """Stands for a GPU, which does its work later than the host asks for it."""
+    """Stands for the second of two GPUs, which has the model, and does its work later than the host asks for it."""
 
     def __init__(self):
         self.queued = self.done = 0.0
@@ -49,8 +49,9 @@ class Stream:
         return types.SimpleNamespace(
             Event=Event,
             is_initialized=lambda: True,
-            current_stream=lambda: self,
-            current_device=lambda: 0,
+            current_stream={1: self}.__getitem__,
+            device_count=lambda: 2,
+            memory_allocated=[0, 1 << 30].__getitem__,
             is_current_stream_capturing=lambda: self.capturing,
             get_device_properties=lambda _: types.SimpleNamespace(name="H100", total_memory=1 << 36, uuid="a"),
         )
@@ -76,6 +77,7 @@ class Cuda(unittest.TestCase):
         wanted = {"step_ms": 100, "forward_ms": 30, "backward_ms": 60, "wait_ms": 10, "allreduce_ms": 10, "step": 97}
         self.assertEqual({key: timeline.lines[-1][key] for key in wanted}, wanted)
         self.assertLess(gpu.events, 50)
+        self.assertEqual(timeline.device["index"], 1)
 
 
 class Identity(unittest.TestCase):
@@ -137,6 +139,29 @@ class Loops(unittest.TestCase):
             self.optimizer.step()
             second.step()
         self.assertEqual(len(self.steps()), 3)
+
+    def test_a_closure_runs_forward_within_the_optimizer(self):
+        def closure():
+            time.sleep(0.05)
+            self.model(torch.ones(4)).sum().backward()
+
+        for _ in range(4):
+            self.optimizer.step(closure)
+        last = self.steps()[-1]
+        self.assertEqual(last["step"], 3)
+        self.assertGreaterEqual(last["forward_ms"], 50)
+        self.assertIn("optimizer_ms", last)
+
+    def test_steps_are_numbered_on_from_a_restored_optimizer(self):
+        self.optimizer = torch.optim.Adam(self.model.parameters())
+        self.optimizer.state[self.model.bias] = {
+            "step": torch.tensor(500.0),
+            "exp_avg": torch.zeros(4),
+            "exp_avg_sq": torch.zeros(4),
+        }
+        for _ in range(2):
+            self.learn()
+        self.assertEqual([line["step"] for line in self.steps()], [500, 501])
 
     def test_a_failure_of_ours_is_one_warning(self):
         self.learn()

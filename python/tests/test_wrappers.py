@@ -17,6 +17,8 @@ HERE = pathlib.Path(__file__).parent
 def wrapped_paths():
     gputally.install()
     importlib.import_module("torch.distributed.checkpoint")
+    importlib.import_module("torch.distributed.pipelining")
+    importlib.import_module("torch._dynamo.output_graph")
     importlib.import_module("torch.distributed.elastic.agent.server.local_elastic_agent")
     return [
         f"{owner.__module__}:{owner.__qualname__}.{name}" if isinstance(owner, type) else f"{owner.__name__}:{name}"
