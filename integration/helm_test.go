@@ -38,10 +38,22 @@ server: {follow: false, replicas: 2, storesSecret: stores, tlsSecret: tls, files
 	values := "--values=" + writeFile(t, dir, "values.yaml", "serviceMonitor: {enabled: true}\nserver: {prices: {prices: [{rate: 2.5}]}, config: {budgets: {default: 4000000}}}")
 	k.kubectl(helm("template", values), "apply", "--dry-run=server", "--validate=strict", "-f", "-")
 	helm("install", values)
+	runtimeClass := func() string {
+		return k.kubectl("", "get", "daemonset/tally-gputally-agent", "-o", "jsonpath={.spec.template.spec.runtimeClassName}")
+	}
+	if got := runtimeClass(); got != "" {
+		t.Errorf("the agents ask for the runtime class %q, which the cluster does not have", got)
+	}
+	k.kubectl("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}", "apply", "-f", "-")
+	k.kubectl(`{apiVersion: v1, kind: Node, metadata: {name: operated, labels: {nvidia.com/gpu.deploy.client: "true"}}}`, "apply", "-f", "-")
 	before := get("secret/tally-gputally-tokens", ".data")
 	if helm("upgrade", values); get("secret/tally-gputally-tokens", ".data") != before {
 		t.Error("an upgrade changed the tokens")
 	}
+	if got := runtimeClass(); got != "nvidia" {
+		t.Errorf("the agents have the runtime class %q, and not GPU Operator's", got)
+	}
+	wantText(t, get("daemonset/tally-gputally-agent", ".spec.template.spec.nodeSelector"), "gpu.deploy.client:true", "gpu.present:true")
 	if got, want := get("clusterrole/tally-gputally-default", ".rules"), get("clusterrole/gputally", ".rules"); got != want {
 		t.Errorf("the chart's role is %s, and the one that the follower is tested with %s", got, want)
 	}

@@ -345,3 +345,20 @@ func TestBoardGoesIdleThenUnknown(t *testing.T) {
 	want(t, look(310), "[active,95,null,1]")
 	want(t, look(400), "[unknown,null,null,0]")
 }
+
+func TestPodsPartsOfACardDoNotMakeItIdle(t *testing.T) {
+	const series = "DCGM_FI_DEV_GPU_UTIL,Hostname=n,UUID=g"
+	card := every(30, 0, 3600, series+" value=95")
+	quietPod := every(30, 0, 3600, series+",namespace=ns,pod=quiet,vgpu=1 value=0")
+	for _, rows := range [][]sample.Row{rowsOf(t, card, quietPod), rowsOf(t, quietPod, card)} {
+		hours, _ := reduce(t, rows)
+		total := summarize(hours, between(0, 3600), fleet.Records{}).Total
+		want(t, total, "{gpus:1,gpu_seconds:3600,active:3600,idle:0,unknown:0,lost:0,utilization_percent:95,energy_kwh:null}")
+
+		slices.SortStableFunc(rows, func(a, b sample.Row) int { return int(a.Time - b.Time) })
+		live := &Live{Rules: DefaultRules}
+		live.Add(rows, at(3600))
+		gpu := live.Board("", at(3600), fleet.Settle(fleet.Records{}), nil).GPUs[0]
+		want(t, []any{gpu.State, gpu.Utilization, len(gpu.Holders)}, "[active,95,1]")
+	}
+}

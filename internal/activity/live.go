@@ -40,8 +40,10 @@ type liveDevice struct {
 	model, profile, holders string
 	values                  [quantities]float64
 	times                   [quantities]fleet.Time
-	time                    fleet.Time
-	period                  fleet.Millis
+	// whole has a bit for each quantity whose latest value came from a series with no pod.
+	whole  uint16
+	time   fleet.Time
+	period fleet.Millis
 	// quietSince is NoTime unless the last utilisation was low. While first is set, it
 	// is only when we began to look.
 	quietSince fleet.Time
@@ -112,6 +114,16 @@ func keep(kept *string, text string) {
 	}
 }
 
+// hasWholeOf reports whether a reading is one pod's part of a value that is known for the whole device.
+func (d *liveDevice) hasWholeOf(r *reading) bool {
+	for _, q := range []quantity{busy, memoryUsed} {
+		if r.ofPod && r.has(q) && d.whole>>q&1 == 1 && d.times[q] == r.time && !math.IsNaN(d.values[q]) {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *Live) add(r *reading) {
 	d := l.devices[liveKey{r.node, r.Key}]
 	switch {
@@ -127,6 +139,14 @@ func (l *Live) add(r *reading) {
 		r.holders = union(d.holders, r.holders)
 	}
 	keep(&d.holders, r.holders)
+	if d.hasWholeOf(r) {
+		return
+	}
+	if r.ofPod {
+		d.whole &^= r.given
+	} else {
+		d.whole |= r.given
+	}
 
 	percent := known(r.values[busy], r.values[engineBusy])
 	if r.origin == dcgmTables && r.has(engineBusy) && d.speaks(d.times[busy], r.time) {

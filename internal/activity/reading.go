@@ -108,6 +108,8 @@ type reading struct {
 	origin
 	node, model, profile, holders string
 	time                          fleet.Time
+	// ofPod is set for a series of dcgm-exporter that names a pod. Beside one that names none, it is only that pod's part.
+	ofPod bool
 	// given has a bit for each quantity that the row has, even if its value is impossible.
 	given  uint16
 	values [quantities]float64 // NaN if not known
@@ -175,7 +177,11 @@ func (r *reading) readLabels(labels dcgm.Labels) {
 	if instance != "" && (r.has(power) || r.has(lastXid) || r.has(temperature)) {
 		return // the whole card's, repeated under each instance
 	}
-	r.Instance, r.profile, r.holders = instance, labels.Text("GPU_I_PROFILE"), labels.Holder().Label()
+	holder := labels.Holder()
+	r.Instance = instance
+	r.profile = labels.Text("GPU_I_PROFILE")
+	r.holders = holder.Label()
+	r.ofPod = holder.Pod != nil
 }
 
 // NodeHour is the unit in which activity is worked out and kept.

@@ -57,6 +57,8 @@ type point struct {
 	period  int32   // ms; 0 if not stated
 	holders int32
 	lost    bool
+	// ofPod is set if it may be only one pod's part of a shared device.
+	ofPod bool
 }
 
 // NewCollector returns one that ignores the samples of other hours.
@@ -95,6 +97,7 @@ func (c *Collector) Add(row *sample.Row) {
 	}
 	s := c.seriesOf(&r, r.Key)
 	p.holders = c.number(r.holders)
+	p.ofPod = r.ofPod
 	if r.origin != dcgmTables && !r.has(busy) { // one row tells all there is
 		r.given, r.values[busy] = r.given&^(1<<engineBusy)|1<<busy, r.values[engineBusy]
 	}
@@ -145,15 +148,18 @@ func union(a, b string) string {
 }
 
 // tidy sorts points, and makes one of those of one time. A shared card's are there
-// once for each holder.
+// once for each holder, and one with no holder is the whole card's.
 func (c *Collector) tidy(points []point) []point {
 	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.time, b.time) })
 	kept := points[:0]
 	for _, p := range points {
 		if n := len(kept) - 1; n >= 0 && kept[n].time == p.time {
 			earlier := kept[n]
-			if kept = kept[:n]; math.IsNaN(float64(p.value)) {
+			kept = kept[:n]
+			earlierIsWhole := p.ofPod && !earlier.ofPod && !math.IsNaN(float64(earlier.value))
+			if earlierIsWhole || math.IsNaN(float64(p.value)) {
 				p.value = earlier.value
+				p.ofPod = earlier.ofPod
 			}
 			p.period, p.holders = cmp.Or(p.period, earlier.period), c.number(union(c.holders[earlier.holders], c.holders[p.holders]))
 		}

@@ -94,8 +94,9 @@ func printing(gpus ...string) string {
 }
 
 // Scenario S5.
-func TestSlurmsIndexIsTheDeviceFilesAndNotNVMLs(t *testing.T) {
+func TestSlurmsNumberIsTheDeviceFilesWithoutAutoDetect(t *testing.T) {
 	n := newNode(t, Options{})
+	n.put("etc/slurm/gres.conf", "# AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-7]\n")
 	n.process(10, 1, "slurmstepd", "")
 	n.process(11, 10, "odd) name", "", "SLURM_JOB_ID=700", "SLURM_JOB_GPUS=6", "SLURM_STEP_GPUS=0")
 	n.process(12, 11, "python", "")
@@ -191,4 +192,43 @@ func TestPanicIsAFailure(t *testing.T) {
 	if _, err := w.within(t.Context(), time.Minute); fmt.Sprint(err) != "it crashed: boom" || w.current().Err == nil {
 		t.Error(err)
 	}
+}
+
+func TestSlurmsNumberWhereTheBusAndTheDeviceFilesDiffer(t *testing.T) {
+	const byBus, unknown = "GPU-a 0% [job 1 of root], GPU-b 97% [job 2 of root]", "GPU-a 0% [], GPU-b 97% []"
+	for config, want := range map[string]string{
+		"AutoDetect=nvml": byBus,
+		"autodetect=NVML\nName=gpu File=/dev/nvidia[0-1]": byBus,
+		"AutoDetect=nvidia":                                  "GPU-a 0% [job 2 of root], GPU-b 97% [job 1 of root]",
+		"AutoDetect=nvml\nNodeName=old AutoDetect=off":       unknown,
+		"NodeName=new AutoDetect=nvml\nNodeName=old File=/x": unknown,
+		"": unknown,
+	} {
+		n := newNode(t, Options{})
+		n.put("etc/slurm/gres.conf", config)
+		n.process(10, 1, "slurmstepd", "")
+		n.process(11, 10, "sleep", "", "SLURM_JOB_ID=1", "SLURM_JOB_GPUS=0")
+		n.process(20, 1, "slurmstepd", "")
+		n.process(21, 20, "python", "0::/system.slice/slurmstepd.scope/job_2/step_0", "SLURM_JOB_ID=2", "SLURM_JOB_GPUS=1")
+		n.tool("nvidia-smi", printing(gpuXML('a', 1, 0), gpuXML('b', 0, 97)))
+		n.look(want)
+
+		// The job that runs shows how the idle one's number is meant.
+		if want == unknown {
+			n.tool("nvidia-smi", printing(gpuXML('a', 1, 0), gpuXML('b', 0, 97, 21)))
+			n.look(byBus)
+		}
+	}
+}
+
+func TestJobsInCgroupsThatAreNamedBySLUID(t *testing.T) {
+	const job = "0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0"
+	n := newNode(t, Options{})
+	n.process(10, 1, "slurmstepd", job+"/slurm")
+	n.put("proc/10/cmdline", "slurmstepd: [700.0]\x00")
+	n.process(11, 10, "bash", job+"/user/task_0")
+	n.process(12, 11, "python", job+"/user/task_0", "SLURM_JOB_ID=1")
+	n.process(13, 1, "daemon", job+"/user/task_0", "SLURM_JOB_ID=700")
+	n.tool("nvidia-smi", printing(gpuXML('a', 0, 50, 12), gpuXML('b', 1, 50, 13)))
+	n.look("GPU-a 50% [job 700 of root], GPU-b 50% [job 700 of root]")
 }

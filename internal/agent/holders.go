@@ -69,34 +69,6 @@ func (a *attribution) attribute(gpus []device.GPU, now time.Time, period time.Du
 	}
 }
 
-// grantJobs takes Slurm's GPU N to be /dev/nvidiaN, which is not NVML's GPU N. A site
-// may number them otherwise, so a job that runs on another GPU is left to its processes,
-// as are all on a node with MIG.
-func (a *attribution) grantJobs(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) {
-	if len(grants) == 0 || slices.ContainsFunc(gpus, func(gpu device.GPU) bool { return len(gpu.Instances) > 0 }) {
-		return
-	}
-	has := func(job string, gpu *device.GPU) bool {
-		number := cmp.Or(gpu.Minor, gpu.Index)
-		return number != nil && slices.ContainsFunc(grants, func(g slurmstep.Grant) bool { return *g.Job == job && slices.Contains(g.Minors, *number) })
-	}
-	strays := map[string]bool{}
-	for i := range gpus {
-		for _, p := range gpus[i].Processes {
-			if job := a.identify(p.PID, now).holder.Job; job != nil && !has(*job, &gpus[i]) {
-				strays[*job] = true
-			}
-		}
-	}
-	for i := range gpus {
-		for _, g := range grants {
-			if !strays[*g.Job] && has(*g.Job, &gpus[i]) {
-				gpus[i].Holders = device.WithHolder(gpus[i].Holders, g.Holder)
-			}
-		}
-	}
-}
-
 func (a *attribution) identify(pid *int, now time.Time) identified {
 	if pid == nil {
 		return identified{}

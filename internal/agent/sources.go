@@ -24,7 +24,8 @@ import (
 type takeCensus = func(context.Context) (device.Census, error)
 
 func (a *Agent) gpuSources() []*vendor {
-	nvidia := []*watched[device.Census]{watch(a, "nvml", new(nvml.Library).Read), watch(a, "nvidia-smi", nvidiaSMI)}
+	library := &nvml.Library{Root: a.Root}
+	nvidia := []*watched[device.Census]{watch(a, "nvml", library.Read), watch(a, "nvidia-smi", nvidiaSMI)}
 	if a.DCGMExporter != "" {
 		nvidia = slices.Insert(nvidia, 0, watch(a, "dcgm-exporter", scrape(a.DCGMExporter)))
 	}

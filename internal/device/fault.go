@@ -24,21 +24,19 @@ type Fault struct {
 
 // XidFault is one of which only the code is known.
 func XidFault(code int, message string) Fault {
-	return Fault{Kind: fleet.FaultXid, Xid: &code, Message: message, Advice: XidAdvice(code, false)}
+	return Fault{Kind: fleet.FaultXid, Xid: &code, Message: message, Advice: XidAdvice(code, "")}
 }
-
-// lastingXids leave a GPU out of order until it is reset.
-var lastingXids = []int{38, 44, 46, 48, 54, 61, 62, 64, 74, 79, 95, 109, 110, 119, 120, 140, 143, 144, 145, 146, 147, 148, 149, 150, 171, 172}
 
 // Lasts reports whether the fault goes on until the device is back or is reset.
-func (f Fault) Lasts() bool {
-	return f.Action != watch && (f.Xid == nil || slices.Contains(lastingXids, *f.Xid))
-}
+func (f Fault) Lasts() bool { return slices.Contains(lastingActions, f.Action) }
 
-// Harmless reports whether jobs go on after a fault. Xid 63 takes effect at the next reset, and
-// Xids 45 and 154 only follow something else.
+// Harmless reports whether jobs go on after a fault. The code counts too, since a stored fault has
+// the advice of the release that saw it.
 func Harmless(f *fleet.FaultFacts) bool {
-	return f.Action == watch || f.Xid != nil && slices.Contains([]int{45, 63, 92, 121, 154}, *f.Xid)
+	if slices.Contains(harmlessActions, f.Action) {
+		return true
+	}
+	return f.Xid != nil && slices.Contains([]string{watch, ignore}, xids[*f.Xid].Action)
 }
 
 // Facts returns what is kept of a fault on a node.
@@ -63,65 +61,40 @@ const (
 	Hardware    = "hardware"
 )
 
+// What to do about a fault.
 const (
 	debugJob      = "Restart the job, and debug it with compute-sanitizer. Suspect the GPU only if different jobs fail on it."
+	restartJob    = "Restart the job. Run diagnostics if it keeps coming."
 	resetGPU      = "Reset the GPU, or reboot the node. If it comes back, update the driver."
 	drainAndReset = "Drain the node and reset the GPU. If it comes back, run diagnostics and have the GPU replaced."
+	resetLinks    = "Drain the node and reset its GPUs together. If it comes back, check the link's seating and its other end."
+	resetSwitches = "Drain the node, reset all its GPUs and switches, and restart the fabric manager. If it comes back, have the board checked."
+	rebootNode    = "Drain the node and reboot it."
+	powerCycle    = "Drain the node and power-cycle it. If it comes back, have the GPU replaced."
+	reseatGPU     = "Drain the node and power-cycle it. If it comes back, check the GPU's seating, power and cooling, or have it replaced."
+	checkCables   = "Shut the node down and check the cables."
+	resetWhenFree = "Reset the GPU when it is next free, so that this takes effect."
+	seeOtherFault = "Nothing, if it is alone. Otherwise act on the fault before it."
+	seeKernelLog  = "See the kernel's log, which says whether anything needs to be done."
 	watch         = "Jobs can go on. Run diagnostics if it keeps coming."
+	ignore        = "Nothing."
+)
+
+var (
+	lastingActions  = []string{resetGPU, drainAndReset, resetLinks, resetSwitches, rebootNode, powerCycle, reseatGPU, checkCables}
+	harmlessActions = []string{resetWhenFree, seeOtherFault, seeKernelLog, watch, ignore}
 )
 
 // LostGPU is the advice for one that the driver can no longer reach.
-var LostGPU = Advice{Hardware, "The GPU has fallen off the bus", "Drain the node and power-cycle it. If it comes back, check the GPU's seating, power and cooling, or have it replaced."}
+var LostGPU = Advice{Hardware, "The GPU has fallen off the bus", reseatGPU}
 
 // LinkDown is the advice for an InfiniBand or RoCE port.
 var LinkDown = Advice{Hardware, "A network link went down", "If it was not planned and comes back, reseat or replace the cable and its transceivers, and check the switch's port."}
-
-var xidAdvice = []struct {
-	codes []int
-	Advice
-}{
-	{[]int{13, 69}, Advice{Application, "A kernel raised an exception, often by going out of bounds", debugJob}},
-	{[]int{31}, Advice{Application, "A kernel used an address that is not mapped", debugJob}},
-	{[]int{8, 11, 25}, Advice{Application, "The GPU was sent work that it could not finish", debugJob}},
-	{[]int{137}, Advice{Application, "A kernel made an illegal access to another GPU", debugJob}},
-	{[]int{43}, Advice{Application, "A job was stopped after a fault of its own", "Nothing for the node. See the job's log."}},
-	{[]int{45}, Advice{Application, "Work was cleaned up after a job was killed, or after another fault", "Nothing, if it is alone. Otherwise act on the fault before it."}},
-	{[]int{38, 44, 46, 61, 62}, Advice{Driver, "The driver or the GPU's firmware failed", resetGPU}},
-	{[]int{109}, Advice{Driver, "A switch between contexts timed out", resetGPU}},
-	{[]int{119, 120}, Advice{Driver, "The GPU's system processor failed or did not answer", resetGPU}},
-	{[]int{154}, Advice{Driver, "The driver asks for a recovery step, because of another fault", "Take the step that the message names."}},
-	{[]int{32}, Advice{Hardware, "Commands reached the GPU damaged, most often on the PCIe link", "Restart the job. If it comes back, reseat the GPU and check its link."}},
-	{[]int{48, 140, 171, 172}, Advice{Hardware, "Memory had an error that could not be corrected", drainAndReset}},
-	{[]int{95}, Advice{Hardware, "A memory error spread to every job on the GPU", drainAndReset}},
-	{[]int{94}, Advice{Hardware, "A memory error was kept to one job", "Restart that job; others can go on. Reset the GPU when it is next free."}},
-	{[]int{63}, Advice{Hardware, "A bad part of memory was marked for replacement", "Reset the GPU when it is next free, so that this takes effect."}},
-	{[]int{64}, Advice{Hardware, "A bad part of memory could not be replaced", drainAndReset}},
-	{[]int{92}, Advice{Hardware, "Memory has many errors, which are being corrected", watch}},
-	{[]int{121}, Advice{Hardware, "The link to the CPU had errors, which were corrected", watch}},
-	{[]int{54}, Advice{Hardware, "The GPU's power cable is not connected", "Shut the node down and check the cables."}},
-	{[]int{fleet.XidLost}, LostGPU},
-	{[]int{110, 143}, Advice{Hardware, "The GPU failed a check of its own, or did not start", "Drain the node and power-cycle it. If it comes back, have the GPU replaced."}},
-	{[]int{74, 144, 145, 146, 147, 148, 149, 150}, Advice{Hardware, "An NVLink had an error", "Drain the node and reset its GPUs together. If it comes back, check the link's seating and its other end."}},
-}
-
-// XidAdvice explains an Xid code. Messages about links say whether they are harmless.
-func XidAdvice(code int, harmless bool) Advice {
-	for _, entry := range xidAdvice {
-		if slices.Contains(entry.codes, code) {
-			advice := entry.Advice
-			if harmless && advice.Class == Hardware {
-				advice.Action = watch
-			}
-			return advice
-		}
-	}
-	return Advice{"unknown", "gputally does not know this code", "Look it up in NVIDIA's Xid catalog."}
-}
 
 // SwitchAdvice explains an SXid.
 func SwitchAdvice(harmless bool) Advice {
 	if harmless {
 		return Advice{Hardware, "An NVSwitch had an error that it got over", watch}
 	}
-	return Advice{Hardware, "An NVSwitch had an error", "Drain the node, reset all its GPUs and switches, and restart the fabric manager. If it comes back, have the board checked."}
+	return Advice{Hardware, "An NVSwitch had an error", resetSwitches}
 }

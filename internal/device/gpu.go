@@ -21,9 +21,11 @@ type GPU struct {
 	Node  *string `json:"node"`
 	PCI   *string `json:"pci" doc:"Domain, bus and device, as the kernel log gives them."`
 	// Index can change at a restart, and Minor, the N of /dev/nvidiaN, need not agree with it.
-	Index *int       `json:"index"`
-	Minor *int       `json:"minor"`
-	Time  *time.Time `json:"time"`
+	Index *int `json:"index"`
+	Minor *int `json:"minor"`
+	// Row is its place in each poll of a log that names no GPU. That is not its index if the log has only some.
+	Row  *int       `json:"-"`
+	Time *time.Time `json:"time"`
 	Readings
 	// Throttled is nil if it is not known, and empty if the clocks are free.
 	Throttled []string `json:"throttle_reasons"`
@@ -101,6 +103,9 @@ func NewGPU() GPU { return GPU{Instances: []Instance{}, Processes: []Process{}, 
 func (g *GPU) Identity() string {
 	if g.UUID == nil && g.PCI == nil && g.Index != nil {
 		return "index-" + strconv.Itoa(*g.Index)
+	}
+	if g.Row != nil {
+		return "row-" + strconv.Itoa(*g.Row)
 	}
 	return *cmp.Or(g.UUID, g.PCI, new(""))
 }

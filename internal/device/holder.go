@@ -15,6 +15,9 @@ type Holder struct {
 	Container *string `json:"container"`
 	Job       *string `json:"job"`
 	User      *string `json:"user"`
+	// Utilization and MemoryUsed are its share of a GPU that others hold too, where an exporter gives that.
+	Utilization *float64 `json:"utilization_percent,omitempty"`
+	MemoryUsed  *float64 `json:"memory_used_bytes,omitempty"`
 	// Unidentified stands for processes whose owner cannot be looked up.
 	Unidentified bool `json:"-"`
 }

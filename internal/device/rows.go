@@ -82,7 +82,7 @@ func holdersField(holders []Holder) []sample.Field {
 func (g *GPU) workerFields(h Holder, readings *Readings, alone bool, on func(Process) bool) (fields []sample.Field) {
 	busy, memory := readings.Utilization, readings.MemoryUsed
 	if !alone {
-		busy, memory = nil, nil
+		busy, memory = h.Utilization, h.MemoryUsed
 		add := func(sum, value *float64) *float64 {
 			if sum == nil || value == nil {
 				return cmp.Or(sum, value)

@@ -145,6 +145,10 @@ func (f *Fault) absorb(later Fault) {
 	if f.Xid == nil && later.Xid != nil {
 		f.Kind, f.Xid, f.Message = later.Kind, later.Xid, later.Message
 	}
+	// A report that it lasts has the advice that counts, as when a fatal error follows one that was not.
+	if f.End.Known() && !later.End.Known() {
+		f.Meaning, f.Action = later.Meaning, later.Action
+	}
 	f.UUID, f.PCI = cmp.Or(f.UUID, later.UUID), cmp.Or(f.PCI, later.PCI)
 	if len(f.Holders) == 0 {
 		f.Holders = later.Holders

@@ -78,6 +78,7 @@ func TestHistoryPrefersTheAgentAndLeavesGaps(t *testing.T) {
 gpu_readings,node=n'1,uuid=GPU-a utilization_percent=30 %[2]d
 DCGM_FI_DEV_GPU_UTIL,Hostname=n'1,UUID=GPU-a value=99 %[1]d
 DCGM_FI_DEV_GPU_UTIL,Hostname=exporter-pod,UUID=GPU-a value=70 %[3]d
+DCGM_FI_DEV_GPU_UTIL,Hostname=exporter-pod,UUID=GPU-a,pod=quiet,vgpu=1 value=0 %[3]d
 DCGM_FI_DEV_FB_USED,Hostname=n'1,UUID=GPU-a value=1 %[3]d
 gpu_readings,node=other,uuid=GPU-b utilization_percent=50 %[1]d`, at, at+1, at+3600), 204, "")
 	for _, from := range []time.Time{hour, hour.Add(-100 * time.Hour)} { // raw rows, and roll-ups

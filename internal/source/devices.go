@@ -33,7 +33,7 @@ func (s *Samples) AddGPU(line int, gpu device.GPU, impossible int, bad error) er
 		s.Untimed++
 	}
 	if len(rows) > 0 && gpu.Identity() == "" {
-		s.Remark(line, "readings name no GPU, by UUID, bus address or index, so those of one time would merge")
+		s.Remark(line, "readings have no time and name no GPU, so they cannot show how one was used; add timestamp and index to --query-gpu")
 	}
 	for i := range rows {
 		rows[i].Line = line

@@ -79,8 +79,12 @@ func (s *Samples) History(node string, uuids []string, window fleet.Span) (*Node
 		if unit == fleet.Hour {
 			table, mean = table+"_hourly", fmt.Sprintf("sum(%[1]s_sum) / sum(%[1]s_count)", from.column)
 		}
-		selects = append(selects, fmt.Sprintf(`SELECT %d AS _rank, '%s' AS _reading, "%s" AS _gpu, %s * %d AS _time, %s * %g AS _one FROM "%s" WHERE %s GROUP BY _gpu, _time`,
-			rank, from.reading, from.uuid, s.divided(s.seconds, h.Period), h.Period, mean, from.scale, table, where))
+		rows := fmt.Sprintf(`"%s" WHERE %s`, table, where)
+		if s.has(from.table, "vgpu") && !s.has(from.table, "GPU_I_ID") {
+			rows, mean = wholeCards(from, rows, unit == fleet.Hour)
+		}
+		selects = append(selects, fmt.Sprintf(`SELECT %d AS _rank, '%s' AS _reading, "%s" AS _gpu, %s * %d AS _time, %s * %g AS _one FROM %s GROUP BY _gpu, _time`,
+			rank, from.reading, from.uuid, s.divided(s.seconds, h.Period), h.Period, mean, from.scale, rows))
 	}
 	if len(selects) == 0 {
 		return h, nil
@@ -91,6 +95,16 @@ func (s *Samples) History(node string, uuids []string, window fleet.Span) (*Node
 		WHERE isFinite(_one) AND _gpu IS NOT NULL GROUP BY _gpu, _reading, _time ORDER BY _gpu LIMIT %d`, strings.Join(selects, " UNION ALL "), mostPoints)})
 	h.fill(points)
 	return h, err
+}
+
+// wholeCards leaves out the pods' parts of a shared card, which dcgm-exporter gives beside the card's
+// own reading. That is the highest of each moment. It returns the rows that are left, and their mean.
+func wholeCards(from readingSource, rows string, hourly bool) (_, mean string) {
+	value := from.column
+	if hourly {
+		value = fmt.Sprintf("%[1]s_sum / %[1]s_count", from.column)
+	}
+	return fmt.Sprintf(`(SELECT "%[1]s", ts, max(%[2]s) AS _whole FROM %[3]s GROUP BY "%[1]s", ts) AS cards`, from.uuid, value, rows), "avg(_whole)"
 }
 
 // ofNode is the condition on a source's rows, or "" if it has none of them.

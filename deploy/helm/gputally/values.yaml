@@ -31,7 +31,7 @@ server:
 agent:
   enabled: true
   period: 10s
-  # Of NVIDIA's container runtime, where that is not the default.
+  # Of NVIDIA's container runtime. Empty is nvidia if the cluster has that class.
   runtimeClassName: ""
   # The kubelet's, for k0s or MicroK8s.
   podResourcesPath: /var/lib/kubelet/pod-resources

@@ -25,16 +25,25 @@ const (
 
 var (
 	rocmStart = regexp.MustCompile(`(?im)^\s*\{\s*("system"\s*:\s*\{[^{}]*\}\s*,\s*)?"card\d+"\s*:`)
-	amdStart  = regexp.MustCompile(`(?m)^\s*(\{\s*"gpu_data"\s*:\s*)?\[\s*\{\s*"gpu"\s*:\s*\d+\s*,\s*"(usage|power|clock|temperature|mem_usage|asic|bus|bdf|pcie|ecc|fan|energy)"`)
+	amdStart  = regexp.MustCompile(`(?m)^\s*(\{\s*"\w+_data"\s*:\s*\[|\[\s*\{\s*")`)
+	// A GPU is an object with its number, and with parts under these names.
+	amdNumber = regexp.MustCompile(`"gpu"\s*:\s*\d+\s*[,}]`)
+	amdPart   = regexp.MustCompile(`"(usage|power|clock|temperature|mem_usage|asic|bus|pcie|ecc|fan|energy)"\s*:\s*\{|"bdf"\s*:`)
 )
 
-// KindOf returns "" unless a file that starts with top is of either tool. Both may
-// print warnings first.
-func KindOf(top []byte) string {
-	switch {
-	case rocmStart.Match(top):
+// KindOf returns "" unless a file that starts with top, and goes on as head, is of either tool. Both may
+// print warnings first, and amd-smi may list every CPU core before the GPUs.
+func KindOf(top, head []byte) string {
+	if rocmStart.Match(top) {
 		return KindROCm
-	case amdStart.Match(top):
+	}
+	if !amdStart.Match(top) {
+		return ""
+	}
+	if gpus := bytes.Index(head, []byte(`"gpu_data"`)); gpus >= 0 {
+		top = head[gpus:min(len(head), gpus+len(top))]
+	}
+	if amdNumber.Match(top) && amdPart.Match(top) {
 		return KindAMD
 	}
 	return ""

@@ -68,6 +68,14 @@ type Found struct {
 	device.GPU
 	Line       int
 	Impossible int
+
+	// ofDevice has the time at which each reading last came in a series with no pod.
+	ofDevice map[seriesOfDevice]int64
+}
+
+type seriesOfDevice struct {
+	instance string
+	reading  device.Reading
 }
 
 const (
@@ -86,18 +94,56 @@ func (s *Scrape) Add(row *sample.Row) {
 	if gpu == nil {
 		return
 	}
-	readings, holders := &gpu.Readings, &gpu.Holders
 	m, known := metrics[row.Table]
+	readings, holders := &gpu.Readings, &gpu.Holders
 	if instance := instanceOf(&gpu.GPU, labels); instance != nil {
-		if holders = &instance.Holders; m.ofInstance {
+		holders = &instance.Holders
+		if m.ofInstance {
 			readings = &instance.Readings
 		}
 	}
+	holder := labels.Holder()
 	if len(*holders) < maxParts {
-		*holders = device.WithHolder(*holders, labels.Holder())
+		*holders = device.WithHolder(*holders, holder)
 	}
-	if value, _ := device.Scale(row.Fields[0].Float(), m.unit); known && readings.Set(m.reading, value) != nil && value != 0 {
+	if !known {
+		return
+	}
+
+	value, _ := device.Scale(row.Fields[0].Float(), m.unit)
+	if gpu.isShare(labels, m.reading, row.Time) {
+		setShare(*holders, holder, m.reading, value)
+	} else if readings.Set(m.reading, value) != nil && value != 0 {
 		gpu.Impossible++
+	}
+}
+
+// isShare reports whether a sample is one holder's part of a device. The exporter gives the utilisation
+// and the memory of a shared device with no holder, and then each pod's part. Where it gives only
+// series with holders, each repeats the whole device's reading.
+func (f *Found) isShare(labels Labels, reading device.Reading, at int64) bool {
+	if reading != "utilization_percent" && reading != "memory_used_bytes" {
+		return false
+	}
+	series := seriesOfDevice{strings.Clone(labels.Text("GPU_I_ID")), reading}
+	if labels.Holder().Pod != nil {
+		sampled, seen := f.ofDevice[series]
+		return seen && sampled == at
+	}
+	if len(f.ofDevice) < 2*maxParts {
+		f.ofDevice[series] = at
+	}
+	return false
+}
+
+func setShare(holders []device.Holder, holder device.Holder, reading device.Reading, value float64) {
+	i := slices.IndexFunc(holders, func(other device.Holder) bool { return other.String() == holder.String() })
+	switch {
+	case i < 0 || !reading.Possible(value):
+	case reading == "utilization_percent":
+		holders[i].Utilization = &value
+	default:
+		holders[i].MemoryUsed = &value
 	}
 }
 
@@ -110,7 +156,7 @@ func (s *Scrape) find(l Labels, line int) *Found {
 		if s.byID == nil {
 			s.byID = map[[2]string]*Found{}
 		}
-		s.byID[id] = &Found{GPU: gpu, Line: line}
+		s.byID[id] = &Found{GPU: gpu, Line: line, ofDevice: map[seriesOfDevice]int64{}}
 		s.GPUs = append(s.GPUs, s.byID[id])
 	}
 	return s.byID[id]

@@ -17,11 +17,15 @@ func deviceCapture(text *stream.Text, options *source.Options, out *source.Resul
 	var kind string
 	var read func(*source.Samples) error
 	header := nvidiasmi.FindHeader(text.Head, options.Columns)
-	switch amd := amdsmi.KindOf(top(text)); {
+	switch amd := amdsmi.KindOf(top(text), text.Head); {
 	case nvidiasmi.IsXML(top(text)):
 		kind, read = nvidiasmi.KindXML, func(s *source.Samples) error { return nvidiasmi.ReadXML(text, options.Zone, s) }
 	case amd != "":
 		kind, read = amd, func(s *source.Samples) error { return amdsmi.Read(text, s) }
+	case nvidiasmi.IsSummary(top(text)):
+		kind, read = nvidiasmi.KindSummary, func(s *source.Samples) error { return nvidiasmi.ReadSummary(text, options.Zone, s) }
+	case nvidiasmi.IsDmon(top(text)):
+		kind, read = nvidiasmi.KindDmon, func(s *source.Samples) error { return nvidiasmi.ReadDmon(text, options.Zone, s) }
 	case header != nil && len(options.Map) == 0 && !options.WantNodes:
 		kind, read = header.Kind, func(s *source.Samples) error { return nvidiasmi.ReadTable(text, header, options.Clock(), s) }
 	case nvidiasmi.IsList(top(text)):

@@ -168,6 +168,9 @@ func TestStringsSpanTheReadersParts(t *testing.T) {
 
 func FuzzTelemetry(f *testing.F) {
 	f.Add(lossAndRepeats)
+	f.Add(summaryTable)
+	f.Add("#Date Time gpu pwr sm\n20261103 10:00:00 0 218 -\n")
+	f.Add("timestamp, utilization.gpu [%]\n2026/11/03 10:00:00.000, 95\n2026/11/03 10:00:00.004, 0\n2026/11/03 10:00:01.000, 9\n")
 	f.Add("GPU 0: H100 (UUID: GPU-a)\n  MIG 1g.10gb  Device  0: (UUID: MIG-a)\n")
 	f.Add("gpu_uuid, pid, process_name, used_gpu_memory [MiB]\nGPU-a, 1, a,b, 5 MiB\n")
 	for _, texts := range slices.AppendSeq(slices.Collect(maps.Values(spellings)), maps.Values(captures)) {

@@ -22,7 +22,7 @@ func training(text *stream.Text, options *source.Options, out *source.Result) fu
 	switch head := text.Head[:min(len(text.Head), 64<<10)]; {
 	case isJSON && steps.Is(head[offset:]):
 		return func() error { return steps.Read(text, options, out) }
-	case isJSON && kineto.Is(head):
+	case isJSON && kineto.Is(head[offset:]):
 		return func() error {
 			text.Skip(offset)
 			return kineto.Read(text, line, options, out)

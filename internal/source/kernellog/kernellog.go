@@ -5,6 +5,7 @@ package kernellog
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -23,11 +24,12 @@ const Kind = "kernel-log"
 const address = `(?:PCI:)?([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?)`
 
 var (
-	xidLine    = regexp.MustCompile(`\b(S?)Xid \(` + address + `[^)]*\): (\d{1,9})\b,?(?: pid='?(\d+))?`)
-	uuidLine   = regexp.MustCompile(`NVRM: GPU at ` + address + `: (GPU-[0-9a-fA-F-]+)`)
-	gpuNamed   = regexp.MustCompile(`NVRM: (?:The NVIDIA )?GPU (?:at )?` + address)
-	harmless   = regexp.MustCompile(`(?i)\bnon-?fatal\b`)
-	kernelLine = regexp.MustCompile(`(?m)^(\d+,\d+,\d+,[^;\s]*;|(<\d+>)?\[ *\d+\.\d{6}\] |\[[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d [\d:]{8} \d{4}\] |.{15,40} \S+ kernel: |NVRM: )`)
+	xidLine  = regexp.MustCompile(`\b(S?)Xid \(` + address + `[^)]*\): (\d{1,9})\b,?(?: pid='?(\d+))?`)
+	uuidLine = regexp.MustCompile(`NVRM: GPU at ` + address + `: (GPU-[0-9a-fA-F-]+)`)
+	gpuNamed = regexp.MustCompile(`NVRM: (?:The NVIDIA )?GPU (?:at )?` + address)
+	// An SXid is up to three lines: what happened, its severity, and the switch's registers.
+	switchDetail = regexp.MustCompile(`\bSXid \([^)]*\): \d+, +(?:Severity (\d+)|Data \{)`)
+	kernelLine   = regexp.MustCompile(`(?m)^(\d+,\d+,\d+,[^;\s]*;|(<\d+>)?\[ *\d+\.\d{6}\] |\[[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d [\d:]{8} \d{4}\] |.{15,40} \S+ kernel: |NVRM: )`)
 )
 
 // Is reports whether head is a kernel log: a fault is in it, or most of its first
@@ -47,6 +49,8 @@ type Parser struct {
 	lost map[string]bool
 	// named is the start of a message that may go on in the next lines.
 	named *device.Fault
+	// wasFatal says of each switch and code whether its last report was fatal.
+	wasFatal map[string]bool
 }
 
 var colour = regexp.MustCompile(`\x1b\[[0-9;]*m`)
@@ -65,7 +69,9 @@ func (p *Parser) Line(number int, line string) *device.Fault {
 		return nil
 	}
 	if p.uuids == nil {
-		p.uuids, p.lost = map[string]string{}, map[string]bool{}
+		p.uuids = map[string]string{}
+		p.lost = map[string]bool{}
+		p.wasFatal = map[string]bool{}
 	}
 	if parts := xidLine.FindStringSubmatch(line); parts != nil {
 		return p.xid(number, line, parts)
@@ -94,14 +100,41 @@ func (p *Parser) markLost(pci string) (isNews bool) {
 }
 
 func (p *Parser) xid(number int, line string, parts []string) *device.Fault {
-	f, code := p.fault("xid", number, line, parts[2]), device.Count(parts[3])
-	if f.PID = device.Count(parts[4]); parts[1] == "S" {
-		f.Kind, f.SXid, f.PCI, f.Advice = "sxid", code, new(strings.ToLower(parts[2])), device.SwitchAdvice(harmless.MatchString(line))
-		return f
+	f := p.fault("xid", number, line, parts[2])
+	f.PID = device.Count(parts[4])
+	code := device.Count(parts[3])
+	if parts[1] == "S" {
+		f.Kind = "sxid"
+		f.SXid = code
+		f.PCI = new(strings.ToLower(parts[2]))
+		return p.sxid(f, line)
 	}
-	if f.Xid, f.Advice = code, device.XidAdvice(*code, harmless.MatchString(line)); *code == fleet.XidLost {
+	f.Xid = code
+	f.Advice = device.XidAdvice(*code, line)
+	if *code == fleet.XidLost {
 		p.markLost(*f.PCI)
 	}
+	return f
+}
+
+// sxid returns nil for the further lines of a report that is not fatal, and for data of no known report.
+// Those of a fatal one are kept, since the board's maker asks for them.
+func (p *Parser) sxid(f *device.Fault, line string) *device.Fault {
+	report := fmt.Sprint(*f.PCI, " ", *f.SXid)
+	fatal, begun := p.wasFatal[report]
+	detail := switchDetail.FindStringSubmatch(line)
+	switch {
+	case detail == nil:
+		fatal = !device.SaysNonFatal(line)
+	case detail[1] != "" && !begun: // the log has lost the first line
+		fatal = detail[1] != "0"
+	case !fatal || detail[1] == "0":
+		return nil
+	}
+	if begun || len(p.wasFatal) < source.MaxListed {
+		p.wasFatal[report] = fatal
+	}
+	f.Advice = device.SwitchAdvice(!fatal)
 	return f
 }
 
@@ -152,7 +185,7 @@ func Read(text *stream.Text, zone *time.Location, out *source.Result) error {
 		}
 		fault := parser.Line(number, string(literal.UTF8(line)))
 		switch {
-		case fault == nil && bytes.Contains(line, []byte("Xid (")):
+		case fault == nil && bytes.Contains(line, []byte("Xid (")) && !switchDetail.MatchString(plain(string(line))):
 			out.Report.Records--
 			out.Problem(number, "this Xid message is cut off, or has no address or code")
 		case fault == nil:

@@ -22,8 +22,17 @@ const Kind = "pytorch-profiler"
 
 var ownKey = regexp.MustCompile(`"(traceEvents|distributedInfo|deviceProperties)"\s*:`)
 
+// Older releases of PyTorch write only the list of events.
+var (
+	bareList = regexp.MustCompile(`^\s*\[\s*\{[^\[]*"ph"\s*:`)
+	ownEvent = regexp.MustCompile(`"name"\s*:\s*"(ProfilerStep#|aten::)|"CPU functions"`)
+)
+
 // Is reports whether the head of a file is such a trace.
-func Is(head []byte) bool { return ownKey.Match(head[:min(len(head), 64<<10)]) }
+func Is(head []byte) bool {
+	head = head[:min(len(head), 64<<10)]
+	return ownKey.Match(head) || bareList.Match(head) && ownEvent.Match(head)
+}
 
 // micros are microseconds in a file and nanoseconds here. A float would lose the last digits.
 type micros int64
@@ -82,7 +91,7 @@ func Read(in io.Reader, firstLine int, options *source.Options, out *source.Resu
 	out.Kind, out.Training = Kind, &source.Training{}
 	t := &trace{steps: map[int64]span{}, phases: map[step.Field][]span{}, profile: step.Profile{Steps: map[string]int64{}, Collectives: map[string]int{}}}
 	err := document.ReadJSON(in, firstLine, out, func(item document.Item) error {
-		if item.Envelope || item.List == "" {
+		if item.Envelope || item.List == "" && ownKey.Match(item.JSON) {
 			if err := item.Decode(&t.envelope); err != nil {
 				out.Problem(item.Line, err.Error())
 			}

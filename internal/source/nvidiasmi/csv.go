@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -118,17 +119,32 @@ type tableReader struct {
 	// gpu collects the processes of rows that follow each other.
 	gpu     *device.GPU
 	gpuLine int
+	// unnamed has the rows that do not say which GPU they are of, by node.
+	unnamed     map[string]*polls
+	afterHeader bool
 }
 
 // ReadTable reads a row for each GPU, or for each process.
 func ReadTable(text *stream.Text, header *Header, clock *literal.Clock, samples *source.Samples) error {
-	r := tableReader{Header: header, samples: samples, clock: clock}
-	return cmp.Or(stream.Lines(text, samples.Result, r.line), r.endGPU())
+	r := tableReader{Header: header, samples: samples, clock: clock, unnamed: map[string]*polls{}}
+	if err := stream.Lines(text, samples.Result, r.line); err != nil {
+		return err
+	}
+	for _, node := range slices.Sorted(maps.Keys(r.unnamed)) {
+		if err := r.unnamed[node].passOn(true); err != nil {
+			return err
+		}
+	}
+	return r.endGPU()
 }
 
 func (r *tableReader) line(number int, text []byte) error {
 	cells := split(string(literal.UTF8(text)), r.separator)
-	if number <= r.Header.line || strings.Trim(strings.Join(cells, ""), "-`") == "" || cells[0] != "" && cells[0][0] == '#' || slices.Equal(keysOf(cells), r.keys) {
+	if number <= r.Header.line || strings.Trim(strings.Join(cells, ""), "-`") == "" || strings.HasPrefix(cells[0], "#") {
+		return nil
+	}
+	if slices.Equal(keysOf(cells), r.keys) {
+		r.afterHeader = true
 		return nil
 	}
 	// The name of a process may hold the separator, which nvidia-smi does not quote.
@@ -157,7 +173,26 @@ func (r *tableReader) line(number int, text []byte) error {
 		return r.addProcess(number, gpu, processOf(values["pid"], values["process_name"], values["used_gpu_memory"], ""))
 	}
 	impossible, bad := gpu.Fill(csvOrigins, values)
-	return r.samples.AddGPU(number, gpu, impossible, bad)
+	if gpu.Identity() != "" {
+		return r.samples.AddGPU(number, gpu, impossible, bad)
+	}
+	return r.addUnnamed(values["hostname"], heldRow{gpu, number, impossible, bad})
+}
+
+func (r *tableReader) addUnnamed(node string, row heldRow) error {
+	// With no times, nothing shows where a poll ends.
+	if row.gpu.Time == nil {
+		return r.samples.AddGPU(row.line, row.gpu, row.impossible, row.bad)
+	}
+	if r.unnamed[node] == nil {
+		if len(r.unnamed) == source.MaxListed {
+			return r.samples.Errorf(row.line, nameYourGPUs)
+		}
+		r.unnamed[node] = &polls{samples: r.samples}
+	}
+	afterHeader := r.afterHeader
+	r.afterHeader = false
+	return r.unnamed[node].add(row, afterHeader)
 }
 
 var (

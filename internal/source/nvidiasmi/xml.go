@@ -1,5 +1,5 @@
-// Package nvidiasmi reads what nvidia-smi prints: -q -x, --query-gpu and
-// --query-compute-apps as CSV, and -L.
+// Package nvidiasmi reads what nvidia-smi prints: its plain table, -q -x, --query-gpu and
+// --query-compute-apps as CSV, dmon, and -L.
 package nvidiasmi
 
 import (
@@ -20,10 +20,12 @@ import (
 
 // The kinds of file.
 const (
-	KindXML  = "nvidia-smi-xml"
-	KindCSV  = "nvidia-smi-csv"
-	KindApps = "nvidia-smi-apps"
-	KindList = "nvidia-smi-list"
+	KindXML     = "nvidia-smi-xml"
+	KindCSV     = "nvidia-smi-csv"
+	KindApps    = "nvidia-smi-apps"
+	KindList    = "nvidia-smi-list"
+	KindSummary = "nvidia-smi-table"
+	KindDmon    = "nvidia-smi-dmon"
 )
 
 // IsXML reports whether a file that starts with top is of -q -x.

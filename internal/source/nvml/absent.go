@@ -10,7 +10,7 @@ import (
 )
 
 // Library stands in for the one that this build lacks.
-type Library struct{}
+type Library struct{ Root string }
 
 // Read says so.
 func (*Library) Read(context.Context) (device.Census, error) {

@@ -16,6 +16,9 @@ import (
 
 // Library is not safe for concurrent use. The zero Library is ready.
 type Library struct {
+	// Root is where the host's files are, for a container that was not given the driver's library.
+	Root string
+
 	api     nvml.Interface
 	symbols map[string]bool
 	cards   map[string]*card
@@ -34,23 +37,26 @@ func (l *Library) has(symbol string) bool {
 	return found
 }
 
-func (l *Library) open() error {
-	api := nvml.New()
-	switch result := api.Init(); result {
-	case nvml.SUCCESS:
-		*l = Library{api: api, symbols: map[string]bool{}, cards: map[string]*card{}}
-		return nil
-	case nvml.ERROR_LIBRARY_NOT_FOUND:
-		return errors.New("libnvidia-ml.so.1 is not there: install NVIDIA's driver, or give the container the GPUs")
-	default:
-		return fmt.Errorf("the driver does not start: %w", result)
+func (l *Library) open(ctx context.Context) error {
+	path, err := findLibrary(l.Root)
+	if err != nil {
+		return err
 	}
+	if err := tryInChild(ctx, path); err != nil {
+		return err
+	}
+	api := nvml.New(nvml.WithLibraryPath(path))
+	if result := api.Init(); result != nvml.SUCCESS {
+		return fmt.Errorf("the driver does not start: %w; if it was upgraded, restart the agent", result)
+	}
+	*l = Library{Root: l.Root, api: api, symbols: map[string]bool{}, cards: map[string]*card{}}
+	return nil
 }
 
 // Read can hang, as the driver can. An error may come with some GPUs.
-func (l *Library) Read(context.Context) (device.Census, error) {
+func (l *Library) Read(ctx context.Context) (device.Census, error) {
 	if l.api == nil {
-		if err := l.open(); err != nil {
+		if err := l.open(ctx); err != nil {
 			return device.Census{}, err
 		}
 	}

@@ -4,7 +4,6 @@
 package slurmstep
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -15,16 +14,19 @@ import (
 	"github.com/gputally/gputally/internal/source/cgroup"
 )
 
-// Grant is GPUs that a job has. Each is the N of /dev/nvidiaN.
+// Grant is GPUs that a job has.
 type Grant struct {
 	device.Holder
-	Minors []int
+	// Numbers are Slurm's own, and Order says how it counts.
+	Numbers []int
+	Order   Order
 }
 
 // Scanner is not safe for concurrent use.
 type Scanner struct {
 	Host      cgroup.Host
 	processes map[int]process
+	slurmd    int // its PID
 }
 
 // process is what does not change while it lives, once it has started its own program.
@@ -55,14 +57,19 @@ func (s *Scanner) Grants() (grants []Grant, _ error) {
 		p, known := s.processes[pid]
 		if !known || p.daemon {
 			var program string
-			program, p.parent = s.stat(name)
-			p.daemon, steps[pid] = strings.HasPrefix(program, "slurmstepd") || program == "slurmd", strings.HasPrefix(program, "slurmstepd")
+			program, p.parent = s.Host.Stat(pid)
+			steps[pid] = strings.HasPrefix(program, "slurmstepd")
+			p.daemon = steps[pid] || program == "slurmd"
+			if program == "slurmd" {
+				s.slurmd = pid
+			}
 		}
 		now[pid], found = p, found || p.daemon
 	}
 	for pid, p := range now {
 		if steps[p.parent] && !p.daemon && !p.read {
-			p.grant, p.read = s.grant(pid), true
+			p.grant = s.grant(pid)
+			p.read = true
 			now[pid] = p
 		}
 		if p.grant != nil {
@@ -75,41 +82,22 @@ func (s *Scanner) Grants() (grants []Grant, _ error) {
 	return grants, err
 }
 
-func (s *Scanner) file(pid, name string) []byte {
-	text, _ := os.ReadFile(filepath.Join(s.Host.Root, "proc", pid, name)) // it has ended, or is not ours to read
-	return text
-}
-
-// stat reads "PID (PROGRAM) STATE PARENT ...", where the program may have any bytes.
-func (s *Scanner) stat(pid string) (program string, parent int) {
-	text := s.file(pid, "stat")
-	if first, last := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')'); first >= 0 && last > first {
-		if fields := bytes.SplitN(text[last:], []byte(" "), 4); len(fields) == 4 {
-			parent, _ = strconv.Atoi(string(fields[2]))
-		}
-		return string(text[first+1 : last]), parent
-	}
-	return "", 0
-}
-
 func (s *Scanner) grant(pid int) *Grant {
 	var g Grant
-	for variable := range strings.SplitSeq(string(s.file(strconv.Itoa(pid), "environ")), "\x00") {
-		switch name, value, _ := strings.Cut(variable, "="); name {
-		case "SLURM_JOB_ID":
-			if id := device.Count(value); id != nil {
-				g.Job = new(strconv.Itoa(*id))
-			}
-		case "SLURM_JOB_GPUS", "SLURM_STEP_GPUS":
-			// A step inherits the first from the batch script, which may be on another node.
-			if name == "SLURM_STEP_GPUS" || g.Minors == nil {
-				g.Minors = numbers(value)
-			}
-		}
+	environment := s.Host.Environment(pid)
+	if id := device.Count(environment["SLURM_JOB_ID"]); id != nil {
+		g.Job = new(strconv.Itoa(*id))
 	}
-	if g.Job == nil || g.Minors == nil {
+	// A step inherits SLURM_JOB_GPUS from the batch script, which may be on another node.
+	gpus, isStep := environment["SLURM_STEP_GPUS"]
+	if !isStep {
+		gpus = environment["SLURM_JOB_GPUS"]
+	}
+	g.Numbers = numbers(gpus)
+	if g.Job == nil || g.Numbers == nil {
 		return nil
 	}
+	g.Order = s.order()
 	_, owner := s.Host.Identify(pid)
 	if g.User = owner.User; owner.Job != nil {
 		g.Job = owner.Job // which the job cannot change

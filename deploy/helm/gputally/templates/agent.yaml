@@ -1,6 +1,13 @@
 {{- if .Values.agent.enabled }}
 {{- $agent := .Values.agent }}
 {{- $labels := include "gputally.labels" (list . "agent") }}
+{{- /* GPU Operator waits for an agent to end only if its label is in the nodeSelector, and not just in the affinity. */}}
+{{- $nodes := deepCopy $agent.nodeSelector }}
+{{- range (lookup "v1" "Node" "" "").items }}
+{{- if hasKey (default dict .metadata.labels) "nvidia.com/gpu.deploy.client" }}
+{{- $_ := set $nodes "nvidia.com/gpu.deploy.client" "true" }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -13,16 +20,28 @@ spec:
   template:
     metadata:
       labels: {{ $labels }}
+      # This asks GPU Operator's NRI plugin for every GPU, and holds none.
+      annotations: {nvidia.cdi.k8s.io/container.agent: management.nvidia.com/gpu=all}
     spec:
       # It asks nothing of the API server.
       automountServiceAccountToken: false
       enableServiceLinks: false
       hostPID: true
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson $agent.nodeSelector }}
+      nodeSelector: {{ toJson $nodes }}
       tolerations: {{ toJson $agent.tolerations }}
-      {{- with $agent.runtimeClassName }}
-      runtimeClassName: {{ quote . }}
+      # GPU Operator 26.7 and later changes this label to have NVML's users leave a node, before it unloads the
+      # driver or changes MIG. Earlier releases do not set it.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: nvidia.com/gpu.deploy.client, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: nvidia.com/gpu.deploy.client, operator: DoesNotExist}]
+      {{- if $agent.runtimeClassName }}
+      runtimeClassName: {{ quote $agent.runtimeClassName }}
+      {{- else if lookup "node.k8s.io/v1" "RuntimeClass" "" "nvidia" }}
+      runtimeClassName: nvidia
       {{- end }}
       containers:
         - name: agent
@@ -47,6 +66,9 @@ spec:
             {{- range $volume, $path := $ofHost }}
             - {name: {{ $volume }}, mountPath: /host{{ $path }}, readOnly: true}
             {{- end }}
+            # Where no runtime adds NVML to the container, the agent loads the host's.
+            - {name: usr, mountPath: /host/usr, readOnly: true}
+            - {name: driver, mountPath: /host/run/nvidia, readOnly: true, mountPropagation: HostToContainer}
             {{- if .Values.server.tlsSecret }}
             - {name: ca, mountPath: /etc/gputally/ca, readOnly: true}
             {{- end }}
@@ -55,6 +77,8 @@ spec:
         {{- range $volume, $path := set $ofHost "pod-resources" $agent.podResourcesPath }}
         - {name: {{ $volume }}, hostPath: {path: {{ quote $path }}}}
         {{- end }}
+        - {name: usr, hostPath: {path: /usr}}
+        - {name: driver, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
         {{- with .Values.server.tlsSecret }}
         - {name: ca, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
         {{- end }}

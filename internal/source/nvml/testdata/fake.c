@@ -3,7 +3,8 @@
 // gives sentinels. It lacks some functions, as older drivers do.
 //
 // The first byte of the file $FAKE_NVML_STATE changes it: 'h' hangs every read,
-// 'l' loses GPU 7, 'x' gives GPU 0 Xid 31 at each read, and 'w' makes GPU 2 whole.
+// 'l' loses GPU 7, 'x' gives GPU 0 Xid 31 at each read, 'w' makes GPU 2 whole,
+// and 'v' keeps the library from starting.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <stdint.h>
@@ -29,7 +30,7 @@ static int lost, whole, xids;
 static unsigned long long reads;
 
 const char *nvmlErrorString(nvmlReturn_t result) { return result == NVML_ERROR_GPU_IS_LOST ? "GPU is lost" : "error"; }
-nvmlReturn_t nvmlInit_v2(void) { return NVML_SUCCESS; }
+nvmlReturn_t nvmlInit_v2(void) { return state() == 'v' ? NVML_ERROR_LIB_RM_VERSION_MISMATCH : NVML_SUCCESS; }
 nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {

@@ -1,0 +1,84 @@
+package nvidiasmi
+
+import (
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/stream"
+)
+
+// pmon's header starts in the same way, and goes on with pid.
+var dmonHeader = regexp.MustCompile(`(?im)^# ?(date[ ,]+)?(time[ ,]+)?gpu[ ,]+(pwr|gtemp|temp|sm|mclk|pviol|fb|sbecc|rxpci)\b`)
+
+// dmon's sm is the GPU's utilisation, and its MB are MiB.
+var dmonOrigins = []device.Origin{
+	{Reading: "utilization_percent", Keys: []string{"sm"}},
+	{Reading: "memory_utilization_percent", Keys: []string{"mem"}},
+	{Reading: "engine_active_percent", Keys: []string{"gract"}},
+	{Reading: "sm_active_percent", Keys: []string{"smutil"}},
+	{Reading: "tensor_active_percent", Keys: []string{"mmaact"}},
+	{Reading: "dram_active_percent", Keys: []string{"dram"}},
+	{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{"fb"}},
+	{Reading: "temperature_celsius", Keys: []string{"gtemp", "temp"}},
+	{Reading: "memory_temperature_celsius", Keys: []string{"mtemp"}},
+	{Reading: "power_watts", Keys: []string{"pwr"}},
+	{Reading: "sm_clock_mhz", Keys: []string{"pclk"}},
+	{Reading: "memory_clock_mhz", Keys: []string{"mclk"}},
+	{Reading: "ecc_corrected_errors", Keys: []string{"sbecc"}},
+	{Reading: "ecc_uncorrected_errors", Keys: []string{"dbecc"}},
+	{Reading: "pcie_replays", Keys: []string{"pci"}},
+}
+
+// IsDmon reports whether a file that starts with top is of `nvidia-smi dmon`.
+func IsDmon(top []byte) bool { return dmonHeader.Match(top) }
+
+func dmonCells(line string) []string {
+	return strings.FieldsFunc(line, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// ReadDmon reads a row for each GPU and moment. The header repeats, and may change.
+func ReadDmon(text *stream.Text, zone *time.Location, samples *source.Samples) error {
+	var keys []string
+	return stream.Lines(text, samples.Result, func(number int, raw []byte) error {
+		line := strings.TrimSpace(string(literal.UTF8(raw)))
+		if dmonHeader.MatchString(line) {
+			keys = dmonCells(strings.ToLower(line[1:]))
+			return nil
+		}
+		if keys == nil || line == "" || line[0] == '#' || line[0] == '`' {
+			return nil
+		}
+		cells := dmonCells(line)
+		if len(cells) != len(keys) {
+			samples.Reject(sample.Rejectf(number, sample.BadSyntax, "this row has %d values, and the header %d: %.80q", len(cells), len(keys), line))
+			return nil
+		}
+		values := map[string]string{}
+		for i, key := range keys {
+			values[key] = cells[i]
+		}
+
+		gpu := device.NewGPU()
+		gpu.Index = device.Count(values["gpu"])
+		if gpu.Index == nil {
+			samples.Reject(sample.Rejectf(number, sample.BadSyntax, "gpu: %.40q is not a GPU's index", values["gpu"]))
+			return nil
+		}
+		if values["date"] == "" || values["time"] == "" {
+			samples.Remark(number, "rows have no date and time; run `nvidia-smi dmon -o DT`")
+		} else if at, err := time.ParseInLocation("20060102 15:04:05", values["date"]+" "+values["time"], zone); err == nil {
+			gpu.Time = &at
+		} else {
+			samples.Reject(sample.Rejectf(number, sample.BadTime, "%.40q is not a date and a time", values["date"]+" "+values["time"]))
+			return nil
+		}
+		impossible, bad := gpu.Fill(dmonOrigins, values)
+		return samples.AddGPU(number, gpu, impossible, bad)
+	})
+}
