@@ -6,7 +6,6 @@ import (
 	"math/big"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/billing"
@@ -55,35 +54,6 @@ func lengthOf(d fleet.Millis) string { return words.Length(int64(d)) }
 
 // Lookback is the window of the findings that alerts are of.
 const Lookback = fleet.Day
-
-func findingsOf(kinds ...string) func(*Rule, *World) ([]match, error) {
-	return func(_ *Rule, w *World) (matches []match, err error) {
-		if w.findings == nil {
-			choice := ledger.Choice{Kinds: []string{fleet.CauseHang, fleet.CauseStraggler, ledger.KindIdle, ledger.KindPartial}, Reviews: w.Reviews, Ongoing: true}
-			if w.findings, err = ledger.ListFindings(w.Fleet, w.over(Lookback, 0), choice); err != nil {
-				return nil, err
-			}
-		}
-		for _, f := range w.findings.Findings {
-			if !slices.Contains(kinds, f.Kind) {
-				continue
-			}
-			since, _ := time.Parse(time.RFC3339, *f.Ongoing) // it is our own
-			m := match{key: f.ID, finding: f.ID, since: fleet.At(since), summary: f.Summary, description: f.NextStep, labels: map[string]string{
-				"account": textOf(f.Account), "user": textOf(f.User), "run": textOf(f.Run), "node": strings.Join(f.Nodes, ","),
-			}}
-			if f.Job != nil {
-				lost := gpuHours(f.GPUSeconds)
-				if f.Cost != nil {
-					lost = words.Group(*f.Cost) + " " + *w.findings.Currency + " (" + lost + ")"
-				}
-				m.labels["job"], m.labels["cluster"], m.summary = f.Job.ID, textOf(f.Job.Cluster), m.summary+" That has lost "+lost+" in the last day."
-			}
-			matches = append(matches, m)
-		}
-		return matches, nil
-	}
-}
 
 // recently is how long what is over in an instant stays news.
 const recently = 15 * fleet.Minute

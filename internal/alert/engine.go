@@ -41,6 +41,7 @@ type Engine struct {
 	config   Config
 	couriers []*courier
 	alerts   state
+	silences []*Silence
 	unsaved  bool
 	// away is why the last save failed, if the books were out of reach.
 	away   error
@@ -54,12 +55,17 @@ func Open(ctx context.Context, config Config, books store.Books, now func() time
 	e := &Engine{books: books, now: now, log: log, started: fleet.At(now()), errors: map[string]string{}}
 	e.Configure(config)
 	e.reconfigured = make(chan struct{}, 1)
-	bodies, err := books.States(ctx, stateName)
-	if err == nil && len(bodies) > 0 {
-		err = json.Unmarshal(bodies[0], &e.alerts)
-	}
+	err := errors.Join(e.load(ctx, stateName, &e.alerts), e.load(ctx, silencesName, &e.silences))
 	e.resumed = slices.ContainsFunc(e.alerts, func(a *tracked) bool { return a.State != Resolved })
 	return e, err
+}
+
+func (e *Engine) load(ctx context.Context, name string, into any) error {
+	bodies, err := e.books.States(ctx, name)
+	if err != nil || len(bodies) == 0 {
+		return err
+	}
+	return json.Unmarshal(bodies[0], into)
 }
 
 // Configure replaces the rules and the receivers. Alerts go on, and a receiver that keeps its
@@ -107,6 +113,7 @@ func (e *Engine) Check(ctx context.Context, rules []*Rule, w *World) {
 		e.mutex.Lock()
 		if err == nil {
 			e.unsaved = e.alerts.apply(r, matches, w.Now, mayResolve) || e.unsaved
+			e.applySilences(w.Now.In(time.UTC))
 			if more > 0 {
 				err = fmt.Errorf("only its first %s are alerts, and %d more are not", words.Count(maxMatches, "result"), more)
 			}
@@ -123,7 +130,13 @@ func (e *Engine) Check(ctx context.Context, rules []*Rule, w *World) {
 		}
 	}
 	e.alerts.prune(w.Now)
-	defer e.save(ctx)
+	e.applySilences(w.Now.In(time.UTC))
+	e.wakeCouriers()
+	e.save(ctx)
+}
+
+// wakeCouriers needs the mutex.
+func (e *Engine) wakeCouriers() {
 	for _, c := range e.couriers {
 		c.claim()
 		nudge(c.wake)
@@ -189,7 +202,7 @@ type ReceiverStatus struct {
 	Error   *string `json:"error" doc:"Why the last try failed."`
 }
 
-// Status returns the alerts, firing before pending before resolved, and then the gravest and the
+// Status returns the alerts, firing before pending before silenced before resolved, and then the gravest and the
 // latest first.
 func (e *Engine) Status() (alerts []Alert, rules []RuleStatus, receivers []ReceiverStatus) {
 	e.mutex.Lock()
@@ -205,7 +218,7 @@ func (e *Engine) Status() (alerts []Alert, rules []RuleStatus, receivers []Recei
 		if a.State == Resolved {
 			return 10
 		}
-		return map[string]int{Pending: 5}[a.State] + map[string]int{"critical": -1, "info": 1}[a.Severity]
+		return map[string]int{Pending: 3, Silenced: 6}[a.State] + map[string]int{"critical": -1, "info": 1}[a.Severity]
 	}
 	slices.SortStableFunc(alerts, func(a, b Alert) int { return rank(a) - rank(b) })
 	for _, r := range e.config.Rules {

@@ -53,6 +53,11 @@ func forAlertmanager(alerts []Alert, link string, now time.Time) (all []postable
 		if a.ResolvedAt != nil {
 			p.EndsAt = *a.ResolvedAt
 		}
+		// An alert's end is all that stops Alertmanager from repeating it.
+		if a.State == Silenced {
+			p.EndsAt = now.UTC()
+			p.Annotations["summary"] = "Silenced, and not resolved: " + a.Summary
+		}
 		all = append(all, p)
 	}
 	return all

@@ -52,6 +52,8 @@ type match struct {
 	labels               map[string]string
 	summary, description string
 	finding              string
+	// mute is set if its finding is muted.
+	mute *Silence
 	// since is 0 unless the records tell when it began.
 	since fleet.Time
 	// values are for templates, beside the labels.

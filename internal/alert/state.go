@@ -16,6 +16,7 @@ import (
 const (
 	Pending  = "pending"
 	Firing   = "firing"
+	Silenced = "silenced"
 	Resolved = "resolved"
 )
 
@@ -23,22 +24,25 @@ const (
 type Alert struct {
 	ID          string            `json:"id"`
 	Rule        string            `json:"rule"`
-	State       string            `json:"state" enum:"pending,firing,resolved"`
+	State       string            `json:"state" enum:"pending,firing,silenced,resolved" doc:"A silenced one would be firing."`
 	Severity    string            `json:"severity"`
 	Summary     string            `json:"summary"`
 	Description string            `json:"description"`
 	Account     *string           `json:"account"`
-	Labels      map[string]string `json:"labels" doc:"They do not change once it fires."`
+	Labels      map[string]string `json:"labels" doc:"Once it fires, they change only if it gets an account."`
 	Finding     *string           `json:"finding"`
 	Since       time.Time         `json:"since"`
 	FiredAt     *time.Time        `json:"fired_at"`
 	ResolvedAt  *time.Time        `json:"resolved_at"`
+	Silence     *Silence          `json:"silence" doc:"Null unless it is silenced, or was when it resolved."`
 }
 
 // tracked is an alert as it is stored.
 type tracked struct {
 	Alert
 	Key string `json:"key"`
+	// Mute is set while its finding is muted.
+	Mute *Silence `json:"mute,omitempty"`
 	// Told has the last state that each of its receivers was told of, or "".
 	Told map[string]string `json:"told,omitempty"`
 }
@@ -72,11 +76,22 @@ func (s *state) apply(r *Rule, matches []match, now fleet.Time, mayResolve bool)
 			a = &tracked{Alert: Alert{ID: hex.EncodeToString(id[:6]), Rule: r.Name, State: Pending, Since: min(cmp.Or(m.since, now), now).In(time.UTC)}, Key: m.key}
 			*s, changed = append(*s, a), true
 		}
-		if a.Summary, a.Description, a.Finding = m.summary, m.description, orNull(m.finding); a.State == Pending {
-			a.Labels, a.Account, a.Severity = m.labels, orNull(m.labels["account"]), cmp.Or(m.labels["severity"], r.Severity)
-			if now.Sub(fleet.At(a.Since)) >= r.For {
-				a.State, a.FiredAt, changed = Firing, &at, true
-			}
+		a.Summary = m.summary
+		a.Description = m.description
+		a.Finding = orNull(m.finding)
+		a.Mute = m.mute
+		// The record of a run's job may come after its alert.
+		gainsAccount := a.Account == nil && m.finding != "" && m.labels["account"] != ""
+		if a.State == Pending || gainsAccount {
+			a.Labels = m.labels
+			a.Account = orNull(m.labels["account"])
+			a.Severity = cmp.Or(m.labels["severity"], r.Severity)
+			changed = changed || gainsAccount
+		}
+		if a.State == Pending && now.Sub(fleet.At(a.Since)) >= r.For {
+			a.State = Firing
+			a.FiredAt = &at
+			changed = true
 		}
 	}
 	if !mayResolve || len(active) == 0 {
@@ -128,7 +143,7 @@ func Replay(r *Rule, times []fleet.Time, worldAt func(fleet.Time) (*World, error
 	}
 	fired := []Alert{}
 	for _, a := range s {
-		if a.State != Pending {
+		if a.State != Pending && a.Mute == nil {
 			fired = append(fired, a.Alert)
 		}
 	}

@@ -25,7 +25,7 @@ type World struct {
 	Damaged  []store.Damage
 	Refusals []Refusal
 
-	findings *ledger.FindingList
+	findings map[bool]*ledger.FindingList // by whether they are of runs
 }
 
 // over returns the query for a window that ends a while before now. A job counts only as far as it

@@ -42,16 +42,19 @@ func newAlerts() *cobra.Command {
 				}
 				warn(cmd, list.Warnings)
 				zone, _ := zoneNamed("") // the local one is always there
-				return export.Alerts(cmd.OutOrStdout(), list.Alerts, list.Count, zone, "")
+				if err := export.Alerts(cmd.OutOrStdout(), list.Alerts, list.Count, zone, ""); err != nil {
+					return err
+				}
+				return export.Silences(cmd.OutOrStdout(), list.Silences, zone)
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "also those that are pending, or were resolved in the last week")
+	cmd.Flags().BoolVar(&all, "all", false, "also those that are pending or silenced, or were resolved in the last week")
 	cmd.Flags().StringVar(&rule, "rule", "", "only those of the rule with this `NAME`")
 	cmd.Flags().StringSliceVar(&accounts, "account", nil, "only those of these `ACCOUNTS`")
 	cmd.Flags().IntVar(&limit, "limit", 100, "show at most `N`; 0 is all")
 	a.register(cmd)
-	cmd.AddCommand(newAlertTest())
+	cmd.AddCommand(newAlertTest(), newSilence(), newUnsilence())
 	return cmd
 }
 

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -47,15 +46,13 @@ func (j *judged) losses(r *Run, next *judged) fleet.Losses {
 		if f.Verdict == Hang && from == 0 && began < math.MaxInt64 { // it never finished a step
 			from, to = began, began+to
 		}
+		var stoppedAt *int64
+		if f.Verdict == Hang {
+			stoppedAt = f.FirstStep
+		}
 		add(f.cause(), from, to, f.lost, fleet.LossFacts{
 			Ongoing: f.Ongoing && next == nil && !j.ended(), Summary: f.Summary, Phase: *cmp.Or(f.Phase, new("")), Evidence: slices.Clone(f.Evidence), NextStep: f.NextStep,
-			Culprits: f.Culprits[:min(len(f.Culprits), mostNamed)], Nodes: f.Nodes[:min(len(f.Nodes), mostNamed)], GPUs: f.GPUs[:min(len(f.GPUs), mostNamed)],
-		})
-	}
-	for _, s := range j.tally.Stalls {
-		add(fleet.CauseHang, s.From, s.To, float64(s.To-s.From), fleet.LossFacts{
-			Summary:  fmt.Sprintf("The run was stuck at step %d for %s, and then went on", s.First, lengthOf(float64(s.To-s.From))),
-			NextStep: "Look in its log for what it waited for. If this is work that takes long, mark it with gputally.phase(\"eval\").",
+			Step: stoppedAt, Culprits: f.Culprits[:min(len(f.Culprits), mostNamed)], Nodes: f.Nodes[:min(len(f.Nodes), mostNamed)], GPUs: f.GPUs[:min(len(f.GPUs), mostNamed)],
 		})
 	}
 	return all

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -141,21 +142,74 @@ func (f *Finding) finish(o *Options) {
 	if lost := gpuMS(f.lost, f.ranks); lost > 0 {
 		f.GPUSeconds = new(seconds(lost))
 		if f.Lasting != nil {
-			f.Summary += fmt.Sprintf(", so the run %s %.2fx as long as it need", map[bool]string{true: "takes", false: "took"}[f.Ongoing], *f.Lasting)
-		}
-		f.Summary += ": " + gpuTime(lost)
-		if o.Rate != nil {
-			if rate := o.Rate(fleet.Time(f.to)); rate != nil {
-				cost := new(big.Rat).Mul(rate, big.NewRat(lost, int64(fleet.Hour)))
-				f.Cost = new(o.Currency.Format(o.Currency.Round(cost.Num(), cost.Denom())))
-				f.Summary += ", " + words.Group(*f.Cost) + " " + o.Currency.Code
+			verb := "took"
+			if f.Ongoing {
+				verb = "takes"
 			}
+			f.Summary += fmt.Sprintf(", so the run %s %.2fx as long as it need", verb, *f.Lasting)
 		}
+		f.Summary += ": " + gpuTime(lost) + f.price(o, lost, fleet.Time(f.to))
 		if f.Ongoing && !o.Final {
-			f.Summary += " so far"
+			f.Summary += soFar
 		}
 	}
 	f.Summary += "."
+}
+
+const soFar = " so far"
+
+// price sets the cost of some GPU-milliseconds, and returns it as the summary has it.
+func (f *Finding) price(o *Options, lost int64, at fleet.Time) string {
+	f.Cost = nil
+	if o.Rate == nil {
+		return ""
+	}
+	rate := o.Rate(at)
+	if rate == nil {
+		return ""
+	}
+	cost := new(big.Rat).Mul(rate, big.NewRat(lost, int64(fleet.Hour)))
+	f.Cost = new(o.Currency.Format(o.Currency.Round(cost.Num(), cost.Denom())))
+	return ", " + words.Group(*f.Cost) + " " + o.Currency.Code
+}
+
+// PricedAt returns the time at whose price each finding is, the weightiest first.
+func (r *Report) PricedAt() []fleet.Time {
+	times := []fleet.Time{fleet.Time(r.to)}
+	for i := range r.Others {
+		times = append(times, fleet.Time(r.Others[i].to))
+	}
+	return times
+}
+
+// Reprice gives a copy of a report other prices. It takes the time for each finding, as PricedAt has them.
+func (r *Report) Reprice(o *Options, pricedAt func(finding int) fleet.Time) {
+	r.Currency = nil
+	if o.Rate != nil {
+		r.Currency = orNull(o.Currency.Code)
+	}
+	r.reprice(o, pricedAt(0))
+	r.Others = slices.Clone(r.Others)
+	for i := range r.Others {
+		r.Others[i].reprice(o, pricedAt(i+1))
+	}
+}
+
+func (f *Finding) reprice(o *Options, at fleet.Time) {
+	if f.GPUSeconds == nil {
+		return
+	}
+	exact, _ := new(big.Rat).SetString(*f.GPUSeconds) // it is our own
+	lost := exact.Mul(exact, big.NewRat(1000, 1)).Num().Int64()
+	amount := ": " + gpuTime(lost)
+	cost := f.price(o, lost, at)
+	if i := strings.LastIndex(f.Summary, amount); i >= 0 {
+		ending := "."
+		if strings.HasSuffix(f.Summary, soFar+".") {
+			ending = soFar + "."
+		}
+		f.Summary = f.Summary[:i] + amount + cost + ending
+	}
 }
 
 func rounded(value float64) float64 { return math.Round(value*1e4) / 1e4 }

@@ -2,7 +2,7 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -47,6 +47,7 @@ type LossFacts struct {
 	Nodes    []string `json:"nodes,omitempty"`
 	GPUs     []string `json:"gpus,omitempty"`
 	Phase    string   `json:"phase,omitempty"`
+	Step     *int64   `json:"step,omitempty" doc:"At which a hang stopped the run."`
 	Evidence []string `json:"evidence,omitempty"`
 	NextStep string   `json:"next_step,omitempty"`
 }
@@ -96,6 +97,12 @@ func (f *fields) losses(e Event) Losses {
 	return l
 }
 
+// Spelt is a text that differs if anything in l does.
+func (l Losses) Spelt() string {
+	text, _ := json.Marshal(l) // plain values
+	return string(text)
+}
+
 // settleLosses keeps the latest version for each attempt of each run.
 func settleLosses(versions []Losses) []Losses {
 	byIdentity := func(a, b Losses) int {
@@ -105,7 +112,7 @@ func settleLosses(versions []Losses) []Losses {
 		if order := cmp.Or(byIdentity(a, b), cmp.Compare(b.Observed, a.Observed)); order != 0 {
 			return order
 		}
-		return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+		return cmp.Compare(a.Spelt(), b.Spelt())
 	})
 	return slices.CompactFunc(versions, func(a, b Losses) bool { return byIdentity(a, b) == 0 })
 }

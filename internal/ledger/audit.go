@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"math/big"
@@ -34,6 +32,10 @@ type found struct {
 	since    fleet.Time // if it is ongoing
 	held     fleet.GPUTime
 	bill     bill
+	// otherIDs are those that it had, or would have had, with less known of it. Their reviews
+	// count if they were made after it began.
+	otherIDs []string
+	began    fleet.Time
 	// describe words it, once all of it is known.
 	describe func(*found)
 
@@ -53,28 +55,6 @@ func (f *found) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); len(f.Evidence) < most && !slices.Contains(f.Evidence, text) {
 		f.Evidence = append(f.Evidence, text)
 	}
-}
-
-// finding returns that of a job, or of none, which is new if its summary is empty. What is
-// about tells several of a kind apart.
-func (x *audit) finding(kind string, attempts []*fleet.Attempt, about ...any) *found {
-	if len(attempts) > 0 {
-		// Versions of a job differ in the cluster and the times that they know, but ids wrap seldom.
-		a := attempts[0]
-		about = append(about, a.JobID(), fleet.Fold(a.User))
-		if len(x.fleet.Clusters) > 1 {
-			about = append(about, a.Cluster)
-		}
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s%q", kind, about))
-	id := hex.EncodeToString(sum[:6])
-	if x.found[id] == nil {
-		x.found[id] = &found{
-			Finding:  Finding{ID: id, Kind: kind, Cause: causeJob, Nodes: []string{}, GPUs: []string{}, Evidence: []string{}},
-			attempts: attempts, span: fleet.Span{From: fleet.Forever, To: fleet.NoTime}, since: fleet.NoTime,
-		}
-	}
-	return x.found[id]
 }
 
 // The values of Finding.Cause, beside the classes of fault.
@@ -171,11 +151,12 @@ func ListFindings(f *fleet.Fleet, q Query, choice Choice) (*FindingList, error) 
 		if byKind[f.Kind] = append(byKind[f.Kind], f); f.Kind != KindStranded {
 			held = append(held, f)
 		}
-		if review, ok := choice.Reviews[f.ID]; ok {
-			f.Status, f.Review = review.Status, &review
+		f.Status = Open
+		if f.Review = f.reviewAmong(choice.Reviews); f.Review != nil {
+			f.Status = f.Review.Status
 		}
-		switch f.Status = cmp.Or(f.Status, Open); {
-		case !choice.wants(f.Kind) || choice.ID != "" && choice.ID != f.ID || choice.Ongoing && !f.since.Known():
+		switch {
+		case !choice.wants(f.Kind) || choice.ID != "" && !f.hasID(choice.ID) || choice.Ongoing && !f.since.Known():
 		case len(choice.Statuses) == 0 && choice.ID == "" && f.Status == Muted:
 			list.Muted++
 		case len(choice.Statuses) == 0 || slices.Contains(choice.Statuses, f.Status):

@@ -110,16 +110,16 @@ func (x *audit) blameStart(s *suspect, starting fleet.Span) {
 	}
 }
 
-// findingOfLoss keeps stragglers on different nodes apart, since each is to blame for its own.
 func (x *audit) findingOfLoss(attempts []*fleet.Attempt, run *fleet.Losses, loss *fleet.Loss) *found {
-	var about []any
-	if len(attempts) == 0 {
-		about = append(about, run.Run)
+	ids := idsOfLoss(attempts, run, loss)
+	// Two jobs may have the name that a run gives, and each has its own part of the loss.
+	if other := x.found[ids[0]]; other != nil && len(other.attempts) > 0 && len(attempts) > 0 && other.attempts[0] != attempts[0] {
+		ids[0] = findingID(loss.Cause, ids[0], ids[1])
 	}
-	if loss.Cause == fleet.CauseStraggler {
-		about = append(about, loss.Nodes)
+	f := x.findingWithIDs(loss.Cause, attempts, ids)
+	if loss.Cause == fleet.CauseHang {
+		f.began = loss.From
 	}
-	f := x.finding(loss.Cause, attempts, about...)
 	if summary := cmp.Or(loss.Summary, "Run "+run.Run+" lost time to "+loss.Cause); f.Summary == "" || loss.Ongoing {
 		f.Summary, f.NextStep, f.Run = summary, cmp.Or(loss.NextStep, "See `gputally diagnose` for the run."), &run.Run
 	}

@@ -18,6 +18,9 @@ type Run struct {
 	Parts []Part `json:"parts"`
 	// Kept is set while the books have the sums of those, so that it can be judged again.
 	Kept bool `json:"kept"`
+	// Model and PricedAt are what it takes to price the report again.
+	Model    string       `json:"model,omitempty"`
+	PricedAt []fleet.Time `json:"priced_at,omitempty"`
 	// Monitor has the latest steps of a live run, and may be nil.
 	Monitor *monitor.Monitor `json:"-"`
 
@@ -114,11 +117,34 @@ func (r *Registry) judge(ctx context.Context, g group, adjust func(*diagnose.Opt
 		adjust(&options)
 	}
 	run.Report = *whole.Judge(options)
+	run.Model = whole.Model
+	run.PricedAt = run.Report.PricedAt()
 	run.Heard = g.heard().In(options.Zone).Format(time.RFC3339)
 	if g.beats() {
 		silence(&run.Standing)
 	}
 	return run
+}
+
+// Repriced returns a run at the prices of now, which may not be those that it was judged at. It takes a
+// change to the options, or nil.
+func (r *Registry) Repriced(ctx context.Context, run *Run, adjust func(*diagnose.Options)) *Run {
+	options := r.Prices(ctx, run.Parts[len(run.Parts)-1], run.Model)
+	if adjust != nil {
+		adjust(&options)
+	}
+	repriced := *run
+	repriced.Reprice(&options, func(finding int) fleet.Time {
+		if finding < len(run.PricedAt) {
+			return run.PricedAt[finding]
+		}
+		return fleet.At(run.heard())
+	})
+	// A report that was stored without its model may have had that model's price.
+	if run.PricedAt == nil && run.Cost != nil && repriced.Cost == nil {
+		return run
+	}
+	return &repriced
 }
 
 // silence says that nothing is known of a run that was healthy, and is no longer heard.

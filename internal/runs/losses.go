@@ -29,7 +29,7 @@ func recordOf(l fleet.Losses) recorded {
 		fmt.Fprint(causes, loss.Cause, loss.Culprits, loss.Ongoing)
 	}
 	l.Observed = 0
-	fmt.Fprint(whole, l)
+	fmt.Fprint(whole, l.Spelt())
 	return recorded{causes.Sum64(), whole.Sum64(), at}
 }
 

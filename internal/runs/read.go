@@ -27,10 +27,15 @@ func (r *Registry) Named(ctx context.Context, name string, adjust func(*diagnose
 	for _, g := range r.groupsOf(e.parts) {
 		runs = append(runs, r.judge(ctx, g, adjust))
 	}
-	return latestFirst(r.withPast(runs, e.past)), nil
+	judged := len(runs)
+	runs = r.withPast(runs, e.past)
+	for i := judged; i < len(runs); i++ {
+		runs[i] = r.Repriced(ctx, runs[i], adjust)
+	}
+	return latestFirst(runs), nil
 }
 
-// List returns all runs, those that were heard latest first.
+// List returns all runs, those that were heard latest first. Their prices may be old: see Repriced.
 func (r *Registry) List(ctx context.Context) ([]*Run, error) {
 	if err := r.recover(ctx); err != nil {
 		return nil, err

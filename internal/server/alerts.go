@@ -12,12 +12,13 @@ import (
 	"github.com/gputally/gputally/internal/promfamily"
 )
 
-// AlertList is the alerts: firing, then pending, then those that were resolved in the last week.
+// AlertList is the alerts: firing, then pending, then silenced, then those that were resolved in the last week.
 type AlertList struct {
 	Alerts    []alert.Alert          `json:"alerts"`
 	Count     int                    `json:"alert_count" doc:"Before offset and limit."`
 	Rules     []alert.RuleStatus     `json:"rules" doc:"Empty for a token that is limited to accounts, as are the receivers."`
 	Receivers []alert.ReceiverStatus `json:"receivers"`
+	Silences  []alert.Silence        `json:"silences" doc:"Those in force. Empty for a token that is limited to accounts."`
 	Warnings  []string               `json:"warnings"`
 }
 
@@ -40,7 +41,7 @@ type AlertReplay struct {
 
 type (
 	alertsInput struct {
-		States   []string `query:"state" enum:"pending,firing,resolved" doc:"Comma-separated. Default: all."`
+		States   []string `query:"state" enum:"pending,firing,silenced,resolved" doc:"Comma-separated. Default: all."`
 		Rule     string   `query:"rule"`
 		Accounts []string `query:"account,explode"`
 		Offset   int      `query:"offset" minimum:"0"`
@@ -67,9 +68,12 @@ func (s *Server) addAlerts(api huma.API) {
 }
 
 func (s *Server) listAlerts(ctx context.Context, in *alertsInput) (*alertsOutput, error) {
-	list := AlertList{Warnings: s.notices()}
-	if list.Alerts, list.Rules, list.Receivers = s.alerts.Status(); !scopeOf(ctx).All() {
-		list.Rules, list.Receivers = list.Rules[:0], list.Receivers[:0]
+	list := AlertList{Warnings: s.notices(), Silences: s.alerts.Silences()}
+	list.Alerts, list.Rules, list.Receivers = s.alerts.Status()
+	if !scopeOf(ctx).All() {
+		list.Rules = list.Rules[:0]
+		list.Receivers = list.Receivers[:0]
+		list.Silences = list.Silences[:0]
 	}
 	list.Alerts = slices.DeleteFunc(list.Alerts, func(a alert.Alert) bool {
 		hidden := a.Account == nil && !scopeOf(ctx).All() || !billing.Kept(a.Account, scopeOf(ctx), in.Accounts)

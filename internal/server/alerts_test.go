@@ -272,7 +272,7 @@ func TestMutedFindingDoesNotAlert(t *testing.T) {
 	s.running(2, 40)
 	fired := s.alertsAt(40, "idle_holder")[0]
 	s.post("/api/v1/findings/reviews", fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, ledger.Muted))
-	if after := s.alertsAt(41, "idle_holder"); fired.State != alert.Firing || statesOf(after) != alert.Resolved {
+	if after := s.alertsAt(41, "idle_holder"); fired.State != alert.Firing || statesOf(after) != alert.Silenced || after[0].Silence.Reason != "a demo" {
 		t.Error(fired, after)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -91,19 +92,25 @@ func (s *Server) review(ctx context.Context, in *reviewInput) (*reviewOutput, er
 		return nil, huma.Error422UnprocessableEntity("say why, in a reason")
 	}
 	// Most are recent. Some are only in a short window, such as a job that was small for a month.
-	known := false
+	id := ""
 	for _, window := range []Selection{{Month: "this"}, {Month: "last"}, {Since: "1d"}, {}} {
 		found, err := s.findings(ctx, &findingsInput{Selection: window, ID: in.Body.ID})
 		if err != nil {
 			return nil, err
-		} else if known = found.Body.FindingCount > 0; known {
+		}
+		if findings := found.Body.Findings; len(findings) > 0 {
+			// It may have been asked for by an id that it had before.
+			id = findings[0].ID
+			if slices.ContainsFunc(findings, func(f ledger.Finding) bool { return f.ID == in.Body.ID }) {
+				id = in.Body.ID
+			}
 			break
 		}
 	}
-	if !known {
+	if id == "" {
 		return nil, huma.Error404NotFound(fmt.Sprintf("no finding has the id %s", in.Body.ID))
 	}
-	review := ledger.Review{ID: in.Body.ID, Status: in.Body.Status, Reason: signed.Reason, By: signed.By, At: s.now().Format(s.Zone)}
+	review := ledger.Review{ID: id, Status: in.Body.Status, Reason: signed.Reason, By: signed.By, At: s.now().Format(s.Zone)}
 	body, _ := json.Marshal(review) // plain values
 	if err := s.Books.SetState(ctx, reviewPrefix+review.ID, body); err != nil {
 		return nil, s.failure(ctx, "keeping the review", err)

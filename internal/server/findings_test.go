@@ -130,3 +130,25 @@ func TestNodeFailureCostsTheWorkSinceACheckpoint(t *testing.T) {
 		t.Errorf("%+v", f)
 	}
 }
+
+func TestAWaitForADependencyStrandsNothing(t *testing.T) {
+	const dump = `JobID|Account|State|Submit|Eligible|Start|End|NodeList|AllocTRES|ReqTRES
+1|red|COMPLETED|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T12:00:00|n1|gres/gpu=4|gres/gpu=4
+2|red|COMPLETED|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T12:00:00|n2|gres/gpu=4|gres/gpu=4
+`
+	for job, findings := range map[string]int{
+		"COMPLETED|2026-01-10T10:00:00|2026-01-10T10:00:00|2026-01-10T12:00:00|2026-01-10T13:00:00|n1|gres/gpu=8": 1,
+		"COMPLETED|2026-01-10T10:00:00|2026-01-10T12:00:00|2026-01-10T12:00:00|2026-01-10T13:00:00|n1|gres/gpu=8": 0,
+		"CANCELLED|2026-01-10T10:00:00|2026-01-10T10:00:00|None|2026-01-10T11:00:00|None assigned|":               1,
+		"CANCELLED|2026-01-10T10:00:00|Unknown|None|2026-01-10T11:00:00|None assigned|":                           0,
+		"PENDING|2026-01-10T10:00:00|2026-01-10T10:00:00|Unknown|Unknown|None assigned|":                          1,
+		"PENDING|2026-01-10T10:00:00|Unknown|Unknown|Unknown|None assigned|":                                      0,
+	} {
+		s := afterTheDay(t, twoDollars)
+		s.events(nodeN1, on("n2", nodeN1))
+		s.post("/api/v1/import?name=jobs.txt", dump+"3|blue|"+job+"|gres/gpu=8\n")
+		if got := get[ledger.FindingList](s, "/api/v1/findings?kind=stranded").FindingCount; got != findings {
+			t.Errorf("%s: %d findings", job, got)
+		}
+	}
+}

@@ -85,6 +85,7 @@ func (s *Server) routes() *router {
 	s.addPeriods(api)
 	s.addInvoices(api)
 	s.addAlerts(api)
+	s.addSilences(api)
 	s.addClusters(api)
 	s.addEvents(api)
 	s.addImport(api)

@@ -51,6 +51,7 @@ var whoMay = map[string]string{
 	"POST /api/v1/import": "follower node admin",
 
 	"POST /api/v1/periods": admins, "POST /api/v1/adjustments": admins, "POST /api/v1/findings/reviews": admins, "POST /api/v1/alerts/test": admins,
+	"POST /api/v1/alerts/silences": admins, "POST /api/v1/alerts/silences/{id}/end": admins,
 	"POST /api/v1/clusters/retire": admins, "POST /api/v1/tables/retention": admins, "POST /api/v1/tables/compact": admins, "POST /api/v1/tables/drop": admins,
 	"GET /api/v1/tokens": admins, "POST /api/v1/tokens": admins, "POST /api/v1/tokens/revoke": admins, "GET /api/v1/audit": admins,
 	"POST /api/v1/reload": admins, "GET /api/v1/backup": admins, "POST /api/v1/tables/set-aside": admins,

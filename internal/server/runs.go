@@ -150,11 +150,11 @@ func (s *Server) listRuns(ctx context.Context, in *runsInput) (*runsOutput, erro
 	page, count := pageOf(found, in.Offset, in.Limit)
 	list := RunList{Runs: []diagnose.Standing{}, Count: count}
 	for _, run := range page {
-		standing := &run.Standing
-		if in.Run != "" {
-			standing = s.explained(ctx, run)
+		if in.Run == "" {
+			list.Runs = append(list.Runs, s.runs.Repriced(ctx, run, nil).Standing)
+		} else {
+			list.Runs = append(list.Runs, *s.explained(ctx, run))
 		}
-		list.Runs = append(list.Runs, *standing)
 	}
 	return &runsOutput{list}, nil
 }

@@ -247,11 +247,17 @@ func (r *Result) listAttempts() {
 				if listed[i] = &slab[i]; !slab[i].Observed.Known() {
 					slab[i].Observed = r.Span.To
 				}
+				if slab[i].Eligible == EndOfFile {
+					slab[i].Eligible = r.Span.To
+				}
 			}
 		})
 	}
 	running.Wait()
 }
+
+// EndOfFile, as the time at which an attempt is eligible, stands for the latest that its file mentions.
+const EndOfFile = fleet.Forever
 
 // Finish completes the report, and dates the records: a file was taken no
 // earlier than the latest time it mentions.

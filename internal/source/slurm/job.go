@@ -45,7 +45,9 @@ type allocation struct {
 	fleet.Attempt
 	line      int
 	suspended fleet.Millis // NoMillis if the dump does not say
-	requested *fleet.Grant // needed only if no GPUs were allocated
+	// neverEligible is set if the dump says that its dependencies or holds never let it start.
+	neverEligible bool
+	requested     *fleet.Grant // needed only if no GPUs were allocated
 }
 
 // keep completes the record and adds it to out, unless it has no GPUs.
@@ -91,6 +93,13 @@ func (a *allocation) keep(out *source.Result) error {
 		return err
 	}
 	a.checkElapsed(out)
+	if a.neverEligible && !a.Start.Known() && a.Submit.Known() {
+		// None of the time for which it is known was a wait for the cluster.
+		a.Eligible = source.EndOfFile
+		if a.End.Known() {
+			a.Eligible = a.End
+		}
+	}
 	if a.Status == fleet.Open && a.Start.Known() && a.Elapsed != fleet.NoMillis {
 		a.Observed = a.Held().To
 	}

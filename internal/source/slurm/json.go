@@ -129,6 +129,7 @@ func (r *JSONReader) readJob(job *jsonJob, line int) error {
 		return err
 	}
 	a.Eligible, _ = r.time("", job.Time.Eligible) // it changes no bill
+	a.neverEligible = job.Time.Eligible == "0"
 	if limit, err := jsonDuration("", job.Time.Limit, fleet.Minute); err == nil {
 		a.Limit = limit
 	}

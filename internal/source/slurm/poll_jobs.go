@@ -139,6 +139,8 @@ func (j *jobs) putRecord(row map[string]string) {
 	record.suspended, _ = literal.SlurmDuration([]byte(row["Suspended"]))
 	j.recorded[key] = true
 
+	// While it waits, the queue's reasons say whether it is eligible.
+	record.neverEligible = record.End.Known() && !isActive(state) && row["Eligible"] != "" && !unixTime(row["Eligible"]).Known()
 	judged := source.NewResult("sacct")
 	if err := record.keep(judged); err != nil {
 		j.log.Log.Warn("a job's record cannot be true, and is left out", "job", key.ID, "error", err)

@@ -117,6 +117,7 @@ func (p *textParser) readTimes(row *table.Row, a *allocation) (err error) {
 	if cell := row.Cell(p.eligible); len(cell) > 0 && !bytes.Equal(cell, row.Cell(p.submit)) {
 		if eligible, err := p.times.Clock.Parse(cell); err == nil {
 			a.Eligible = eligible.NotBefore(a.Submit)
+			a.neverEligible = !eligible.Known()
 		}
 	}
 	// Losing a digit divides a number by ten.

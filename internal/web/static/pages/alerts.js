@@ -1,16 +1,18 @@
 import { useState } from "preact/hooks";
 import { useAnswer } from "../lib/answer.js";
+import { call, posting } from "../lib/api.js";
 import { html } from "../lib/html.js";
+import { announce } from "../lib/live.js";
 import { during, to, toJob, toJobs } from "../lib/route.js";
-import { mayWrite, seesAll } from "../lib/session.js";
+import { mayWrite, seesAll, session } from "../lib/session.js";
 import { count, grouped, instant, span, title } from "../lib/spell.js";
 import { Reviewer, reviewed } from "../parts/finding-list.js";
-import { badge, Card, Choice, choiceOf, Empty, Heading, Warnings, when } from "../parts/layout.js";
+import { badge, Card, Choice, choiceOf, Empty, Form, Heading, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 
 const limit = 25;
 const day = 86_400_000;
-const states = { "": "All", firing: "Firing", pending: "Pending", resolved: "Resolved" };
+const states = { "": "All", firing: "Firing", pending: "Pending", silenced: "Silenced", resolved: "Resolved" };
 
 /** @type {Record<string, "bad" | "warn">} */
 const severityTones = { critical: "bad", warning: "warn" };
@@ -40,7 +42,7 @@ function summary({ alert_count: firing, rules }) {
 
 /** @param {{list: AlertList}} props */
 function List({ list: { alerts, alert_count: all } }) {
-  return html`<${Card} title=${count(all, "alert")} note="Muting an alert's finding silences it." actions=${html`<${Choice} label="State" name="state" choices=${states} />`}>
+  return html`<${Card} title=${count(all, "alert")} note="Open an alert to silence it." actions=${html`<${Choice} label="State" name="state" choices=${states} />`}>
     <div class="findings">${alerts.map((alert) => html`<${AlertRow} key=${alert.id} alert=${alert} />`)}</div>
     ${all === 0 && html`<${Empty} title="Nothing here">Rules are checked all the time. Add your own, and where to send them, under <code>alerts</code> in the server's configuration.<//>`}
     <${Pager} count=${all} limit=${limit} />
@@ -81,9 +83,35 @@ function Details({ alert }) {
   return html`<div class="rows evidence">
     ${description && html`<p class="notice plain">${description}</p>`}
     <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
+    ${alert.silence && html`<p class="quiet">Silenced by ${alert.silence.by}${alert.silence.until && ` until ${instant(alert.silence.until)}`}: ${alert.silence.reason}</p>`}
+    ${mayWrite() && html`<${Silencer} key=${alert.state} alert=${alert} />`}
     ${finding && reviewed(finding)}
     ${finding && mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
   </div>`;
+}
+
+const lengths = { "": "Until it resolves", "1h": "For an hour", "1d": "For a day", "7d": "For a week" };
+
+/** @param {{alert: Alert}} props */
+function Silencer({ alert: { id, state, silence } }) {
+  /** @param {Record<string, string>} fields */
+  async function begin(fields) {
+    await call("alerts/silences", {}, posting({ alert: id, ...fields }));
+    announce("resync");
+  }
+  async function end() {
+    await call(`alerts/silences/${silence?.id}/end`, {}, posting({}));
+    announce("resync");
+  }
+  // A muted finding has no silence of its own to end.
+  if (state === "silenced") return silence?.id && html`<${Form} send=${end}><button>End the silence</button><//>`;
+  if (state === "resolved") return null;
+  return html`<${Form} send=${begin}>
+    <input class="grow" name="reason" aria-label="Why it is silenced" placeholder="Why it is silenced" maxlength="1000" required autocomplete="off" />
+    ${!session.user && html`<input name="by" aria-label="Silenced by" placeholder="Your name" size="12" maxlength="200" />`}
+    <select name="for" aria-label="How long">${Object.entries(lengths).map(([value, label]) => html`<option value=${value}>${label}</option>`)}</select>
+    <button>Silence</button>
+  <//>`;
 }
 
 /** @param {{rules: AlertList["rules"]}} props */
