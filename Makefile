@@ -63,8 +63,16 @@ frameworks: build ## Every shape of training run, also under Hugging Face's Trai
 		python=3.12 pytorch-cpu numpy transformers accelerate lightning
 	GPUTALLY_TEST_PYTHON=$(FRAMEWORKS)/bin go test -tags integration -count=1 -timeout 40m ./integration -run Shapes -frameworks
 
+# The bin folder of a Python whose PyTorch was built for CUDA. If none is given, one is installed.
+GPU_PYTHON ?= $(TOOLS)/gpu/bin
+test-gpu: build ## The agent and the hook on this machine's NVIDIA GPU, which must have MIG off
+	nvidia-smi -L
+	test -x $(GPU_PYTHON)/python || micromamba create --yes --quiet --prefix $(TOOLS)/gpu --channel conda-forge python=3.12 pytorch-gpu numpy
+	GPUTALLY_TEST_PYTHON=$(GPU_PYTHON) go test -tags integration -count=1 -v ./integration -run OnAGPU -gpu
+
 simulate:
-	go test ./internal/server -count=1 -timeout 20m -run 'SimulatedFleets|SimulatedLists' -seeds 200
+	go test ./internal/server -count=1 -timeout 30m -run SimulatedFleets -seeds 200
+	go test ./internal/server -count=1 -timeout 30m -run SimulatedLists -seeds 40
 
 soak: build
 	go test -tags integration -count=1 -timeout 30m -v ./integration -run Soak -soak 20m

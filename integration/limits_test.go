@@ -87,6 +87,7 @@ func limitTrials(t *testing.T, url string) map[string]func() (got, want string) 
 		return <-answers
 	}
 	return map[string]trial{
+		"An Excel workbook":             file("larger than 64 MiB", long("PK\x03\x04", "x", 64<<20, ""), "inspect"),
 		"A line, row or YAML item":      file("4 MiB", long(header+job+"2,2026-11-01,60,1,", "n", 4<<20, "\n"), "statement"),
 		"A JSON item":                   file("64 MiB", long(`{"kind": "List", "items": [{"kind": "Pod", "metadata": {"name": "`, "n", 64<<20, `"}}]}`), "statement"),
 		"Lines above the header":        file("first 100 lines", long("", "title\n", 100, header+job), "statement"),

@@ -101,6 +101,9 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	for _, b := range budgets {
 		sofar, lately := cmp.Or(spent[0][fleet.Fold(b.Account)], nothing), cmp.Or(spent[1][fleet.Fold(b.Account)], nothing)
 		status := BudgetStatus{Account: b.Account, Budget: precise(b.Monthly), State: Unpriced, UnpricedGPUSeconds: sofar.UnpricedGPUSeconds, fullness: new(big.Rat)}
+		if q.Prices != nil {
+			status.Budget = rounded(q.Prices.Currency, b.Monthly)
+		}
 		switch {
 		case known == month.From && asOf.Sub(known) > fleet.QuietSpell:
 			status.State = NoRecords

@@ -245,7 +245,9 @@ func (r *listTrial) checkMonth(name string, month fleet.Span) {
 	check := func(what, account string, seconds, cost *string) {
 		r.t.Helper()
 		owed := new(big.Rat).Mul(truth[account], big.NewRat(r.rate, 3600))
-		if sum(seconds).Cmp(truth[account]) != 0 || sum(cost).FloatString(9) != owed.FloatString(9) {
+		// Each line's cost is rounded to 18 decimals.
+		off := new(big.Rat).Sub(sum(cost), owed)
+		if sum(seconds).Cmp(truth[account]) != 0 || off.Abs(off).Cmp(big.NewRat(1, 1e16)) > 0 {
 			r.t.Errorf("%s of %s in %s: %s GPU-seconds for %s, want %s for %s", what, account, name, *seconds, shown(cost), truth[account].FloatString(6), owed.FloatString(9))
 		}
 	}

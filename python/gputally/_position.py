@@ -9,7 +9,9 @@ class Position:
     def __init__(self) -> None:
         # As torch.distributed.pipelining says, which needs no guess.
         self.stage: int | None = None
-        self.end_step()
+        self.first_sender: int | None = None
+        self.waited_first = False
+        self.has_sent = False
 
     def receive(self, sender: int | None) -> None:
         if self.first_sender is None:
@@ -29,6 +31,6 @@ class Position:
         return None
 
     def end_step(self) -> None:
-        self.first_sender: int | None = None
+        self.first_sender = None
         self.waited_first = False
         self.has_sent = False

@@ -47,10 +47,18 @@ def safely(work: Callable[..., T], *args: Any) -> T | None:
         return None
 
 
-def _is_from_handler(error: Exception) -> bool:
+def signal_handlers() -> list[Any]:
+    """Returns the code of the program's own."""
     import signal
 
-    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    # A handler may be an object, as Lightning's is.
+    functions = [getattr(h, "__code__", None) or getattr(type(h).__call__, "__code__", None) for h in handlers if callable(h)]
+    return [code for code in functions if code is not None]
+
+
+def _is_from_handler(error: Exception) -> bool:
+    handlers = signal_handlers()
     trace = error.__traceback__
     while trace is not None and trace.tb_frame.f_code not in handlers:
         trace = trace.tb_next
