@@ -93,10 +93,12 @@ func TestShapesARankThatIsSlowAndThenStops(t *testing.T) {
 				stopAt = 45
 			}
 			report := s.stop(t, fmt.Sprint("--slow --stop ", stopAt), "hang [1] forward")
-			if len(report.Others) != 1 {
-				t.Fatalf("%+v", report.Others)
+			// A busy machine can make collectives slow too, which accuses no rank.
+			accusing := slices.DeleteFunc(report.Others, func(f diagnose.Finding) bool { return len(f.Culprits) == 0 })
+			if len(accusing) != 1 {
+				t.Fatalf("%+v", accusing)
 			}
-			slow := report.Others[0]
+			slow := accusing[0]
 			if got := fmt.Sprint(slow.Verdict, " ", slow.Culprits, " ", shown(slow.Phase)); got != "rank [1] forward" {
 				t.Error(got, slow.Summary)
 			}

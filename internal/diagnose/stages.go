@@ -100,6 +100,7 @@ func (j *judged) findStage() (explained float64) {
 	f.note("It works for %s a step, and they for %s.", lengthOf(own/float64(t.Compared)), lengthOf(others/float64(t.Compared)))
 	if len(f.Culprits) == 1 {
 		f.note("It has one rank, so a GPU that was slow from the start would look the same.")
+		f.NextStep += " If the stages have equal work, move that rank to another GPU."
 	}
 	return f.lost
 }

@@ -43,18 +43,10 @@ def stack_of(thread: int) -> list[str]:
     return frames[::-1]
 
 
-def is_in_signal_handler(thread: int) -> bool:
-    handlers, frame = _state.signal_handlers(), sys._current_frames().get(thread)
-    while frame is not None and frame.f_code not in handlers:
-        frame = frame.f_back
-    return frame is not None
-
-
 class Reporter:
     def __init__(self, timeline: Timeline, identity: dict[str, Any]) -> None:
         self.timeline, self.identity, self.readings = timeline, identity, Readings()
         self.tripwire = Tripwire(timeline)
-        self.last_beat: dict[str, Any] = {}
         self.pid, self.lock = os.getpid(), threading.Lock()
         # The steps of an exit, in order.
         self.ended, self.written, self.sent = threading.Event(), threading.Event(), threading.Event()
@@ -141,19 +133,13 @@ class Reporter:
         return members
 
     def beat(self) -> dict[str, Any]:
-        # When a stuck job is cancelled, a handler may enter a collective, and the rank that stopped would seem to wait.
-        was_stalled = "channels" in self.last_beat
-        if not (was_stalled and is_in_signal_handler(self.timeline.thread)):
-            self.last_beat = self.new_beat()
-        return {**self.last_beat, "ts_ms": int(time.time() * 1000)}
-
-    def new_beat(self) -> dict[str, Any]:
         timeline, now = self.timeline, time.monotonic()
-        line = {"kind": "beat", "step": timeline.step, **self.whereabouts()}
+        line = {"kind": "beat", "step": timeline.step, "ts_ms": int(time.time() * 1000), **self.whereabouts()}
         line.update(collective=timeline.entered, progress=timeline.progress)
         if timeline.error:
             line["error"] = timeline.error
-        if timeline.progress != self.progress:
+        timeline.is_stalled = timeline.progress == self.progress
+        if not timeline.is_stalled:
             self.progress, self.moved = timeline.progress, now
             return line
         self.tripwire.set()

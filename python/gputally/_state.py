@@ -47,7 +47,7 @@ def safely(work: Callable[..., T], *args: Any) -> T | None:
         return None
 
 
-def signal_handlers() -> list[Any]:
+def _signal_handlers() -> list[Any]:
     """Returns the code of the program's own."""
     import signal
 
@@ -57,8 +57,16 @@ def signal_handlers() -> list[Any]:
     return [code for code in functions if code is not None]
 
 
+def is_in_signal_handler() -> bool:
+    handlers = _signal_handlers()
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code not in handlers:
+        frame = frame.f_back
+    return frame is not None
+
+
 def _is_from_handler(error: Exception) -> bool:
-    handlers = signal_handlers()
+    handlers = _signal_handlers()
     trace = error.__traceback__
     while trace is not None and trace.tb_frame.f_code not in handlers:
         trace = trace.tb_next

@@ -58,6 +58,8 @@ class Timeline:
         self.is_numbered = False
         # The counts of the step before, which show the collectives that every step has.
         self.last_counts: dict[str, Any] = {}
+        # Whether it made no progress between the last two heartbeats.
+        self.is_stalled = False
         # What has happened since training last went on.
         self.saved = False
         self.out_of_data = False

@@ -46,6 +46,10 @@ def wrap(owner: Any, name: str, before: Before, after: After | None = None, *, s
         timeline = _state.safely(_state.start) if starts else _state.timeline
         if timeline is None or not (starts or timeline.is_training_thread()):
             return original(*args, **kwargs)
+        # When a stuck job is cancelled, a handler may enter a collective, and the rank that stopped would seem to arrive.
+        if timeline.is_stalled and _state.safely(_state.is_in_signal_handler):
+            return original(*args, **kwargs)
+        timeline.is_stalled = False
         depth, failure = _state.safely(before, timeline, args, kwargs), None
         try:
             return original(*args, **kwargs)
