@@ -256,7 +256,7 @@ func (r *Result) listAttempts() {
 	running.Wait()
 }
 
-// EndOfFile, as the time at which an attempt is eligible, stands for the latest that its file mentions.
+// EndOfFile stands for the latest time that a file mentions, as the time at which an attempt is eligible.
 const EndOfFile = fleet.Forever
 
 // Finish completes the report, and dates the records: a file was taken no

@@ -27,7 +27,7 @@ var (
 	rocmStart = regexp.MustCompile(`(?im)^\s*\{\s*("system"\s*:\s*\{[^{}]*\}\s*,\s*)?"card\d+"\s*:`)
 	amdStart  = regexp.MustCompile(`(?m)^\s*(\{\s*"\w+_data"\s*:\s*\[|\[\s*\{\s*")`)
 	// A GPU is an object with its number, and with parts under these names.
-	amdNumber = regexp.MustCompile(`"gpu"\s*:\s*\d+\s*[,}]`)
+	amdNumber = regexp.MustCompile(`"gpu"\s*:\s*"?\d`)
 	amdPart   = regexp.MustCompile(`"(usage|power|clock|temperature|mem_usage|asic|bus|pcie|ecc|fan|energy)"\s*:\s*\{|"bdf"\s*:`)
 )
 
