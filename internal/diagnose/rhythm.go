@@ -6,6 +6,9 @@ type rhythm struct {
 	// Episode has the delays that keep to Period.
 	Episode episode
 	Period  int64
+	// Size is that of a usual delay. It moves slowly, so that a checkpoint that falls on the beat
+	// does not make the delays after it look like hiccups.
+	Size float64
 	// Delays counts all of them, and Strays those of about the episode's size that are not in it.
 	Delays, Strays int
 }
@@ -19,16 +22,28 @@ const (
 // fits takes a delay, and reports whether it is to be added to the episode.
 func (r *rhythm) fits(number int64, size float64) bool {
 	r.Delays++
+	if !r.keepsTheBeat(number, size) {
+		return false
+	}
+	if r.Episode.Stretch.Steps == 0 {
+		r.Size = size
+	} else {
+		r.Size += (min(size, 2*r.Size) - r.Size) / 4
+	}
+	return true
+}
+
+// keepsTheBeat starts the episode again when the delays so far turn out to have no rhythm.
+func (r *rhythm) keepsTheBeat(number int64, size float64) bool {
 	s := &r.Episode.Stretch
 	if s.Steps == 0 {
 		return true
 	}
-	usualSize := s.excess() / float64(s.Steps)
 	gap := number - s.Last
 	switch {
-	case size < usualSize/2: // a hiccup between two delays
+	case size < r.Size/2: // a hiccup between two delays
 		return false
-	case size > 2*usualSize && s.Steps < fewRepeats: // the episode began with a hiccup
+	case size > 2*r.Size && s.Steps < fewRepeats: // the episode began with a hiccup
 		r.Episode = episode{}
 		r.Strays = 0
 		return true
