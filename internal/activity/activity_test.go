@@ -304,7 +304,7 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 		hours, _ := reduce(t, rows)
 		hours = slices.DeleteFunc(hours, func(h Hour) bool { return h.Node != "n" })
 		summary := summarize(hours, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, recordsOf(hours), Keys...)
-		if _, err := json.Marshal([]any{summary, live.Board("", at(5), fleet.Settle(fleet.Records{}), nil)}); err != nil {
+		if _, err := json.Marshal([]any{summary, live.Board("", at(5), Context{Records: fleet.Settle(fleet.Records{})})}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -322,7 +322,7 @@ func TestStoredFormIsFrozen(t *testing.T) {
 func TestBoardGoesIdleThenUnknown(t *testing.T) {
 	live, records := &Live{Rules: DefaultRules}, fleet.Settle(fleet.Records{})
 	look := func(seconds int) []any {
-		gpu := live.Board("", at(seconds), records, nil).GPUs[0]
+		gpu := live.Board("", at(seconds), Context{Records: records}).GPUs[0]
 		return []any{gpu.State, gpu.Utilization, gpu.QuietSince, len(gpu.Holders)}
 	}
 	const line = agentRow + `a period_seconds=10,holders="user a",utilization_percent=`
@@ -358,7 +358,7 @@ func TestPodsPartsOfACardDoNotMakeItIdle(t *testing.T) {
 		slices.SortStableFunc(rows, func(a, b sample.Row) int { return int(a.Time - b.Time) })
 		live := &Live{Rules: DefaultRules}
 		live.Add(rows, at(3600))
-		gpu := live.Board("", at(3600), fleet.Settle(fleet.Records{}), nil).GPUs[0]
+		gpu := live.Board("", at(3600), Context{Records: fleet.Settle(fleet.Records{})}).GPUs[0]
 		want(t, []any{gpu.State, gpu.Utilization, len(gpu.Holders)}, "[active,95,1]")
 	}
 }

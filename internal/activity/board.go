@@ -22,6 +22,25 @@ type Board struct {
 	IdleCostPerHour *string       `json:"idle_cost_per_hour"`
 	GPUs            []LiveGPU     `json:"gpus" doc:"Those that were heard of in the last day."`
 	Agents          []AgentStatus `json:"agents"`
+	NodeFaults      []NodeFault   `json:"node_faults" doc:"The faults that still last, and are of none of these GPUs."`
+}
+
+// NodeFault is of a switch or a port, or of a GPU that is silent or is known only by its bus address.
+type NodeFault struct {
+	Node    string `json:"node"`
+	GPU     string `json:"gpu" doc:"Its UUID or bus address. Empty if the fault is not of one."`
+	Meaning string `json:"meaning"`
+}
+
+// Context is what a board needs beside the readings.
+type Context struct {
+	Records *fleet.Fleet
+	// Prices and the rest may be nil.
+	Prices *pricing.Book
+	// Allocations are by fleet.HostKey.
+	Allocations map[string][]Allocation
+	// HungJobs has the ids of those whose training run is stuck.
+	HungJobs map[string]bool
 }
 
 // LiveGPU is a physical GPU. Readings that are stale are null.
@@ -47,6 +66,8 @@ type LiveUse struct {
 	MemoryTotal *float64   `json:"memory_total_bytes"`
 	QuietSince  *time.Time `json:"quiet_since" doc:"Since when it is under the idle threshold. It is idle once that has lasted long enough."`
 	Holders     []Tenant   `json:"holders"`
+	IsCounted   bool       `json:"holders_by_count" doc:"The scheduler says how many of the node's devices are held but not which, so the holders may be those of another."`
+	IsHung      bool       `json:"hung" doc:"It looks active, but its holder's training run is stuck."`
 }
 
 // LiveInstance is a MIG instance.
@@ -90,70 +111,153 @@ func number(value float64) *float64 {
 	return &value
 }
 
-// Board looks up holders and faults in records, and prices in book, which may be nil.
-// It is of one node, or with "" of all.
-func (l *Live) Board(node string, now fleet.Time, records *fleet.Fleet, book *pricing.Book) *Board {
-	b := &Board{Time: now.In(time.UTC), GPUs: []LiveGPU{}}
-	devices := map[liveKey]liveDevice{}
+// Board is of one node, or with "" of all.
+func (l *Live) Board(node string, now fleet.Time, c Context) *Board {
 	wanted := func(name string) bool { return node == "" || fleet.HostKey(name) == fleet.HostKey(node) }
-	l.mutex.Lock()
-	for key, d := range l.devices {
-		if wanted(key.node) {
-			devices[key] = *d
+	byNode, agents := l.copyOf(wanted, now)
+	view := newBoardView(l.Rules, now, c)
+	b := &Board{Time: now.In(time.UTC), GPUs: []LiveGPU{}, Agents: agents, NodeFaults: []NodeFault{}}
+	for _, name := range slices.Sorted(maps.Keys(byNode)) {
+		b.GPUs = append(b.GPUs, view.gpusOf(name, byNode[name])...)
+	}
+	if view.isPriced {
+		currency := c.Prices.Currency
+		b.Currency = &currency.Code
+		b.CostPerHour = new(currency.Price(&view.cost))
+		b.IdleCostPerHour = new(currency.Price(&view.idleCost))
+	}
+	for _, f := range c.Records.Faults {
+		if !f.End.Known() && wanted(f.Node) && !view.shown[f.ID] {
+			b.NodeFaults = append(b.NodeFaults, NodeFault{Node: f.Node, GPU: cmp.Or(f.UUID, f.PCI), Meaning: cmp.Or(f.Meaning, f.Name())})
 		}
 	}
-	b.Agents = slices.AppendSeq([]AgentStatus{}, maps.Values(l.agents))
-	l.mutex.Unlock()
-	b.Agents = slices.DeleteFunc(b.Agents, func(a AgentStatus) bool { return !wanted(a.Node) })
-	slices.SortFunc(b.Agents, func(a, b AgentStatus) int { return cmp.Compare(a.Node, b.Node) })
-
-	view := boardView{l.Rules, now, NewOwners(records, fleet.Span{From: now.Add(-Reach), To: fleet.Forever}), map[string][]string{}, map[string][]fleet.Fault{}}
-	view.learn(records)
-	all, idle := new(big.Rat), new(big.Rat)
-	for _, key := range slices.SortedFunc(maps.Keys(devices), func(a, b liveKey) int { return cmp.Or(cmp.Compare(a.node, b.node), a.compare(b.Key)) }) {
-		d := devices[key]
-		use, attempt := view.use(key.node, &d)
-		if key.Instance != "" {
-			if n := len(b.GPUs) - 1; n >= 0 && b.GPUs[n].Node == key.node && b.GPUs[n].UUID == key.UUID && d.current(d.time, now) {
-				b.GPUs[n].Instances = append(b.GPUs[n].Instances, LiveInstance{key.Instance, orNull(d.profile), use})
-			}
-			continue
-		}
-		gpu := view.gpu(key, &d, use)
-		if rate := view.rate(book, key.node, d.model, attempt); rate != nil {
-			if all.Add(all, rate); use.State == Idle.String() {
-				idle.Add(idle, rate)
-			}
-			gpu.CostPerHour, b.Currency = new(book.Currency.Price(rate)), &book.Currency.Code
-		}
-		b.GPUs = append(b.GPUs, gpu)
-	}
-	if b.Currency != nil {
-		b.CostPerHour, b.IdleCostPerHour = new(book.Currency.Price(all)), new(book.Currency.Price(idle))
-	}
-	slices.SortStableFunc(b.GPUs, func(a, b LiveGPU) int {
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(*cmp.Or(a.Index, new(math.MaxInt)), *cmp.Or(b.Index, new(math.MaxInt))))
-	})
 	return b
+}
+
+// copyOf returns the devices and the agents of some nodes.
+func (l *Live) copyOf(wanted func(node string) bool, now fleet.Time) (map[string]map[Key]liveDevice, []AgentStatus) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	byNode := map[string]map[Key]liveDevice{}
+	for _, devices := range []map[liveKey]*liveDevice{l.remembered, l.devices} {
+		for key, d := range devices {
+			if !wanted(key.node) || now.Sub(d.time) > liveFor {
+				continue
+			}
+			if byNode[key.node] == nil {
+				byNode[key.node] = map[Key]liveDevice{}
+			}
+			byNode[key.node][key.Key] = *d
+		}
+	}
+	agents := []AgentStatus{}
+	for _, node := range slices.Sorted(maps.Keys(l.agents)) {
+		if wanted(node) {
+			agents = append(agents, l.agents[node])
+		}
+	}
+	return byNode, agents
 }
 
 type boardView struct {
 	Rules
+	Context
 	now    fleet.Time
 	owners *Owners
 	pools  map[string][]string      // by fleet.HostKey
 	faults map[string][]fleet.Fault // that last, by the same
+	shown  map[string]bool          // the ids of those that are on a GPU
+
+	isPriced       bool
+	cost, idleCost big.Rat
 }
 
-func (v *boardView) learn(records *fleet.Fleet) {
-	for _, machine := range records.Machines {
+func newBoardView(rules Rules, now fleet.Time, c Context) *boardView {
+	v := &boardView{
+		Rules:   rules,
+		Context: c,
+		now:     now,
+		owners:  NewOwners(c.Records, fleet.Span{From: now.Add(-Reach), To: fleet.Forever}),
+		pools:   map[string][]string{},
+		faults:  map[string][]fleet.Fault{},
+		shown:   map[string]bool{},
+	}
+	for _, machine := range c.Records.Machines {
 		node := machine[len(machine)-1]
 		v.pools[fleet.HostKey(node.Name)] = node.Pools
 	}
-	for _, f := range records.Faults {
+	for _, f := range c.Records.Faults {
 		if node := fleet.HostKey(f.Node); !f.End.Known() {
 			v.faults[node] = append(v.faults[node], f)
 		}
+	}
+	return v
+}
+
+// gpusOf returns those of a node, by index.
+func (v *boardView) gpusOf(node string, devices map[Key]liveDevice) []LiveGPU {
+	var gpus []LiveGPU
+	var attempts []*fleet.Attempt
+	for _, key := range slices.SortedFunc(maps.Keys(devices), Key.compare) {
+		d := devices[key]
+		use, attempt := v.use(node, &d)
+		if key.Instance == "" {
+			gpus = append(gpus, v.gpu(liveKey{node, key}, &d, use))
+			attempts = append(attempts, attempt)
+		} else if last := len(gpus) - 1; last >= 0 && gpus[last].UUID == key.UUID && d.current(d.time, v.now) {
+			gpus[last].Instances = append(gpus[last].Instances, LiveInstance{key.Instance, orNull(d.profile), use})
+		}
+	}
+
+	seats := make([]*seat, len(gpus))
+	var cards, instances []*seat
+	for i := range gpus {
+		gpu := &gpus[i]
+		seats[i] = &seat{LiveUse: &gpu.LiveUse, index: gpu.Index, attempt: attempts[i]}
+		if len(gpu.Instances) == 0 {
+			cards = append(cards, seats[i])
+		}
+		for k := range gpu.Instances {
+			instances = append(instances, &seat{LiveUse: &gpu.Instances[k].LiveUse})
+		}
+	}
+	var ofCards, ofInstances []Allocation
+	for _, allocation := range v.Allocations[fleet.HostKey(node)] {
+		if allocation.IsMIG {
+			allocation.Indexes = nil // they are not those of the cards
+			ofInstances = append(ofInstances, allocation)
+		} else {
+			ofCards = append(ofCards, allocation)
+		}
+	}
+	allocate(cards, ofCards)
+	allocate(instances, ofInstances)
+	for _, s := range slices.Concat(cards, instances) {
+		s.IsHung = s.State == Active.String() && slices.ContainsFunc(s.Holders, v.isHung)
+	}
+	for i := range gpus {
+		v.price(&gpus[i], seats[i].attempt)
+	}
+
+	place := func(gpu LiveGPU) int { return *cmp.Or(gpu.Index, new(math.MaxInt)) }
+	slices.SortStableFunc(gpus, func(a, b LiveGPU) int { return cmp.Compare(place(a), place(b)) })
+	return gpus
+}
+
+func (v *boardView) isHung(holder Tenant) bool {
+	return holder.Job != nil && (v.HungJobs[*holder.Job] || v.HungJobs[*holder.RawID])
+}
+
+func (v *boardView) price(gpu *LiveGPU, attempt *fleet.Attempt) {
+	rate := v.rate(gpu.Node, *cmp.Or(gpu.Model, new("")), attempt)
+	if rate == nil {
+		return
+	}
+	gpu.CostPerHour = new(v.Prices.Currency.Price(rate))
+	v.isPriced = true
+	v.cost.Add(&v.cost, rate)
+	if gpu.State == Idle.String() {
+		v.idleCost.Add(&v.idleCost, rate)
 	}
 }
 
@@ -193,13 +297,14 @@ func (v *boardView) gpu(key liveKey, d *liveDevice, use LiveUse) LiveGPU {
 	for _, f := range v.faults[fleet.HostKey(key.node)] {
 		if f.On(key.UUID, key.UUID) {
 			gpu.Faults = append(gpu.Faults, f.Meaning)
+			v.shown[f.ID] = true
 		}
 	}
 	return gpu
 }
 
 // rate prices a GPU as its job is billed, where that is known: schedulers have their own names for models.
-func (v *boardView) rate(book *pricing.Book, node, model string, a *fleet.Attempt) *big.Rat {
+func (v *boardView) rate(node, model string, a *fleet.Attempt) *big.Rat {
 	item := pricing.Item{Model: model, Pools: v.pools[fleet.HostKey(node)]}
 	if a != nil {
 		if item.QoS = a.QoS; a.Pool != "" {
@@ -212,7 +317,7 @@ func (v *boardView) rate(book *pricing.Book, node, model string, a *fleet.Attemp
 	if len(item.Pools) == 0 {
 		item.Pools = []string{""}
 	}
-	for _, period := range book.Rates(item) {
+	for _, period := range v.Prices.Rates(item) {
 		if period.Contains(v.now) && period.Price != nil {
 			return period.Price.PerHour
 		}

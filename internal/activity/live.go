@@ -26,8 +26,10 @@ type Live struct {
 	Rules
 	mutex   sync.Mutex
 	devices map[liveKey]*liveDevice
-	agents  map[string]AgentStatus
-	swept   fleet.Time
+	// remembered were heard before a restart. They have no readings.
+	remembered map[liveKey]*liveDevice
+	agents     map[string]AgentStatus
+	swept      fleet.Time
 }
 
 type liveKey struct {
@@ -219,5 +221,28 @@ func (l *Live) Recall(node string, devices Devices) {
 			}
 		}
 		d.first = false
+	}
+}
+
+// Remember keeps the GPUs of a node's stored activity on the board after a restart, though they are silent.
+func (l *Live) Remember(node string, devices Devices, now fleet.Time) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.remembered == nil {
+		l.remembered = map[liveKey]*liveDevice{}
+	}
+	for _, stored := range devices {
+		if stored.Instance != "" || len(stored.Runs) == 0 {
+			continue
+		}
+		last := stored.Runs[len(stored.Runs)-1]
+		d := &liveDevice{model: stored.Model, time: min(last.To, now), quietSince: fleet.NoTime}
+		for q := range d.values {
+			d.values[q] = math.NaN()
+		}
+		if last.State == Lost {
+			d.values[lost] = 1
+		}
+		l.remembered[liveKey{node, stored.Key}] = d
 	}
 }

@@ -94,9 +94,13 @@ func (a *adjuster) credit(p *Period, q ledger.Query) error {
 	}
 	findings, err := creditable(f, q)
 	for _, f := range findings {
-		a.add(ledger.Adjustment{
+		credit := ledger.Adjustment{
 			Kind: ledger.FaultCredit, Account: f.Account, GPUSeconds: new("-" + f.GPUSeconds), By: automatic, Reason: f.Summary + " It is finding " + f.ID + ".",
-		}, new(big.Rat).Neg(exact(f.CostPrecise)))
+		}
+		if f.Job != nil {
+			credit.Jobs = []ledger.AdjustedJob{{ID: f.Job.ID, Cluster: f.Job.Cluster}}
+		}
+		a.add(credit, new(big.Rat).Neg(exact(f.CostPrecise)))
 	}
 	return err
 }

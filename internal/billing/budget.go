@@ -15,6 +15,8 @@ import (
 type Budget struct {
 	Account string
 	Monthly *big.Rat
+	// SetBy and From are those of its BudgetChange.
+	SetBy, From string
 }
 
 // The states of a budget.
@@ -44,6 +46,8 @@ type BudgetList struct {
 type BudgetStatus struct {
 	Account            string  `json:"account"`
 	Budget             string  `json:"budget"`
+	SetBy              string  `json:"set_by"`
+	From               *string `json:"from" doc:"The first month with this amount. Null if it has always applied."`
 	State              string  `json:"state" enum:"within,at_risk,exceeded,unpriced,no_account,no_records" doc:"At risk is a forecast over the budget. No account means that no job has ever had it, and no records that none cover the month."`
 	Spent              *string `json:"spent" doc:"Its cost on the statement, without adjustments."`
 	Percent            *string `json:"percent"`
@@ -100,7 +104,7 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	nothing := &ledger.Line{Figures: ledger.Figures{Cost: new("0"), CostPrecise: new("0"), UnpricedGPUSeconds: "0"}}
 	for _, b := range budgets {
 		sofar, lately := cmp.Or(spent[0][fleet.Fold(b.Account)], nothing), cmp.Or(spent[1][fleet.Fold(b.Account)], nothing)
-		status := BudgetStatus{Account: b.Account, Budget: precise(b.Monthly), State: Unpriced, UnpricedGPUSeconds: sofar.UnpricedGPUSeconds, fullness: new(big.Rat)}
+		status := BudgetStatus{Account: b.Account, Budget: precise(b.Monthly), SetBy: b.SetBy, From: orNull(b.From), State: Unpriced, UnpricedGPUSeconds: sofar.UnpricedGPUSeconds, fullness: new(big.Rat)}
 		if q.Prices != nil {
 			status.Budget = rounded(q.Prices.Currency, b.Monthly)
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/words"
 )
 
 // item is a line of an invoice, or an account's credits for faults. Its names are folded.
@@ -144,70 +143,6 @@ func (a *adjuster) addDifferences(c *Closing, step Entry, before, after tab) {
 		}
 		a.add(adjustment, amount)
 	}
-}
-
-// nameJobs gives each adjustment for late facts its reason: the jobs whose time has changed
-// since the last closing.
-func (a *adjuster) nameJobs(c *Closing, f *fleet.Fleet, adjustments []ledger.Adjustment) error {
-	earlier, err := a.facts(a.Last(), c.Terms.Accounts)
-	if err != nil {
-		return err
-	}
-	q, err := c.Query(a.now)
-	if err != nil {
-		return err
-	}
-	q.By, q.Spread, q.Where = []ledger.Key{ledger.Account, ledger.Model, ledger.Job}, false, map[ledger.Key][]string{}
-	for _, adjustment := range adjustments {
-		q.Where[ledger.Account] = append(q.Where[ledger.Account], textOf(adjustment.Account))
-	}
-	type use struct {
-		item
-		job, seconds, cost string
-	}
-	balance := map[use]int{}
-	for sign, records := range map[int]*fleet.Fleet{-1: earlier, 1: f} {
-		period := c.Period
-		period.Terms.Edition = a.edition
-		if sign < 0 {
-			period.Terms.Edition = a.Last().Terms.Edition
-		}
-		priced, _ := period.Query(a.now) // as above
-		q.Prices = priced.Prices
-		s, err := ledger.Draw(records, q)
-		if err != nil { // too many lines: the amounts stand without names
-			clear(balance)
-			break
-		}
-		for _, l := range s.Lines {
-			balance[use{item{account: fleet.Fold(textOf(l.Key[ledger.Account])), model: fleet.Fold(textOf(l.Key[ledger.Model]))}, l.Job.ID, l.GPUSeconds, textOf(l.CostPrecise)}] += sign
-		}
-	}
-	changed := map[item][]string{}
-	for u, count := range balance {
-		if count != 0 {
-			changed[u.item] = append(changed[u.item], u.job)
-		}
-	}
-	for i := range adjustments {
-		adjustment := &adjustments[i]
-		jobs := slices.Compact(slices.Sorted(slices.Values(changed[item{account: fleet.Fold(textOf(adjustment.Account)), model: fleet.Fold(textOf(adjustment.Corrects.Model))}])))
-		adjustment.Reason = "Records came after " + c.Month + " was closed"
-		if a.Last().Terms.Edition != a.edition {
-			adjustment.Reason = "Records or corrected rules came after " + c.Month + " was closed"
-		}
-		switch {
-		case adjustment.Corrects.Credit:
-			adjustment.Reason += ", and change what faults cost."
-		case len(jobs) > 0:
-			adjustment.Reason += fmt.Sprintf(", and change %s: %s.", words.Count(len(jobs), "job"), words.List(jobs, 10))
-		case c.Terms.Spread:
-			adjustment.Reason += ", and change the unallocated cost that was spread."
-		default:
-			adjustment.Reason += "."
-		}
-	}
-	return nil
 }
 
 // IsBorneOutBy reports whether records give each account the time and the cost on each model that c was closed with.

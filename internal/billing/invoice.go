@@ -38,20 +38,58 @@ type InvoiceLine struct {
 
 // InvoiceList is the invoices of a period, dearest first. Its JSON is public.
 type InvoiceList struct {
-	Period   string    `json:"period"`
-	From     string    `json:"from"`
-	To       string    `json:"to"`
-	Zone     string    `json:"zone"`
-	Currency *string   `json:"currency"`
-	Closed   bool      `json:"closed" doc:"If not, they are drafts."`
-	ClosedAt *string   `json:"closed_at"`
-	Digest   *string   `json:"digest"`
-	Spread   bool      `json:"spread" doc:"Whether the lines include the cost of unallocated GPUs."`
-	Invoices []Invoice `json:"invoices"`
-	Count    int       `json:"invoice_count" doc:"Before offset and limit."`
-	Warnings []string  `json:"warnings"`
-	Doubts   []string  `json:"doubts" doc:"What could change the money: why closing the drafts would be refused, or what the month was closed in spite of. Only for a reader of all accounts."`
-	Draft    *string   `json:"draft" doc:"Names what the drafts come to. A closing that is given it is refused if they have changed."`
+	Period      string              `json:"period"`
+	From        string              `json:"from"`
+	To          string              `json:"to"`
+	Zone        string              `json:"zone"`
+	Currency    *string             `json:"currency"`
+	Closed      bool                `json:"closed" doc:"If not, they are drafts."`
+	ClosedAt    *string             `json:"closed_at"`
+	Digest      *string             `json:"digest"`
+	Spread      bool                `json:"spread" doc:"Whether the lines include the cost of unallocated GPUs."`
+	Invoices    []Invoice           `json:"invoices"`
+	Count       int                 `json:"invoice_count" doc:"Before offset and limit."`
+	Warnings    []string            `json:"warnings"`
+	Doubts      []string            `json:"doubts" doc:"What could change the money: why closing the drafts would be refused, or what the month was closed in spite of. Only for a reader of all accounts."`
+	Draft       *string             `json:"draft" doc:"Names what the drafts come to. A closing that is given it is refused if they have changed."`
+	Obstacle    *string             `json:"obstacle" doc:"Why the drafts cannot be closed now, even by force."`
+	Remarks     []string            `json:"remarks" doc:"The warnings of the month's statement. They may name any account, so they are on no invoice, and only for a reader of all."`
+	Adjustments []ledger.Adjustment `json:"adjustments" doc:"Of all the invoices, before offset and limit."`
+	Due         *string             `json:"due" doc:"On all of them."`
+
+	currency pricing.Currency
+}
+
+// NewInvoiceList returns the drafts of a bill.
+func NewInvoiceList(p *Period, bill Bill, warnings []string) *InvoiceList {
+	list := &InvoiceList{
+		Period:   p.Month,
+		From:     p.From.Format(p.Location()),
+		To:       p.To.Format(p.Location()),
+		Zone:     p.Terms.Zone,
+		Currency: bill.Statement.Currency,
+		Spread:   p.Terms.Spread,
+		Invoices: bill.Invoices,
+		Warnings: warnings,
+		Doubts:   []string{},
+		Remarks:  append([]string{}, bill.Statement.Warnings...),
+	}
+	if q, err := p.Query(p.To); err == nil && q.Prices != nil {
+		list.currency = q.Prices.Currency
+	}
+	return list
+}
+
+// Keep leaves the invoices of the accounts that Kept keeps, and adds them up.
+func (l *InvoiceList) Keep(scope fleet.Scope, only []string) {
+	l.Invoices = slices.DeleteFunc(slices.Clone(l.Invoices), func(i Invoice) bool { return !Kept(i.Account, scope, only) })
+	l.Adjustments = Bill{Invoices: l.Invoices}.Adjustments()
+	due := new(big.Rat)
+	for _, invoice := range l.Invoices {
+		if invoice.Due != nil {
+			l.Due = new(rounded(l.currency, due.Add(due, exact(invoice.Due))))
+		}
+	}
 }
 
 // Draw works out a period's bill from the records, and puts adjustments on it.

@@ -81,7 +81,7 @@ var unbilledFigures = []string{"wait", "hardware_cost", "unrecovered"}
 
 func (v *Verification) isCompared(name string, stored, again map[string]any) bool {
 	switch {
-	case name == "warnings", name == "reason" && stored["by"] == automatic:
+	case name == "warnings", stored["by"] == automatic && (name == "reason" || name == "jobs"):
 		return false // wording
 	case !v.isOfEarlierEdition:
 		return true

@@ -169,6 +169,7 @@ func newInvoice() *cobra.Command {
 				warn(cmd, list.Warnings)
 			}
 			if format != "json" && !list.Closed {
+				warn(cmd, slices.DeleteFunc(list.Remarks, func(text string) bool { return slices.Contains(list.Warnings, text) }))
 				showDoubts(cmd, list.Doubts)
 			}
 			if format == "table" && list.Draft != nil {
@@ -194,7 +195,7 @@ func newBudgets() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "budgets [MONTH]",
 		Short: "Show each account's spending against its budget, and where it is heading",
-		Long:  "Budgets are set in the server's config file. The forecast goes on at the rate of the last seven days.",
+		Long:  "The forecast goes on at the rate of the last seven days.",
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			var list billing.BudgetList
 			return a.ask(cmd, "/api/v1/budgets", url.Values{"month": {month}, "account": accounts}, nil, &list, func() error {
@@ -205,6 +206,37 @@ func newBudgets() *cobra.Command {
 	}
 	monthArgument(cmd, &month, " (default: this month)")
 	cmd.Flags().StringSliceVar(&accounts, "account", nil, "only these `ACCOUNTS`")
+	a.register(cmd)
+	cmd.AddCommand(newSetBudget())
+	return cmd
+}
+
+func newSetBudget() *cobra.Command {
+	var a asking
+	var budget server.NewBudget
+	cmd := &cobra.Command{
+		Use:   "set ACCOUNT AMOUNT",
+		Short: "Set an account's monthly budget, or end it with none",
+		Example: `  gputally budgets set vision 40000
+  gputally budgets set vision none --from 2027-03`,
+		Args: cobra.ExactArgs(2),
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			budget.Account = args[0]
+			if args[1] != "none" {
+				budget.Amount = args[1]
+			}
+			var change billing.BudgetChange
+			return a.ask(cmd, "/api/v1/budgets", nil, budget, &change, func() error {
+				amount := "no budget"
+				if change.Amount != "" {
+					amount = words.Group(change.Amount) + " a month"
+				}
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s has %s from %s on.\n", words.Printable(change.Account), amount, change.From)
+				return err
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&budget.From, "from", "", "the first `MONTH` (default: this month)")
 	a.register(cmd)
 	return cmd
 }

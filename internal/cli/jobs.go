@@ -38,7 +38,7 @@ files it asks the server.
 A first argument that is no file is the id of a job or a pod. Its timeline is shown: each
 phase across its attempts, and why it waited.`,
 		Example: `  gputally jobs jobs.txt --month 2026-11 --account vision --rate 2.50
-  gputally jobs --where state=pending --limit 20 --offset 20
+  gputally jobs --where outcome=pending --limit 20 --offset 20
   gputally jobs 4711
   gputally jobs vision/train --format json`,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {

@@ -141,7 +141,7 @@ func (p *serving) lead(process, term context.Context, books store.Books, answer 
 	return answer(process, term, api)
 }
 
-// begin applies the prices and the retention in a process's first term, as at any start.
+// begin applies the prices, the budgets and the retention in a process's first term, as at any start.
 func (p *serving) begin(ctx context.Context, options server.Options) (*server.Server, error) {
 	if options.Settings = p.reloadable(); p.reloader != nil {
 		options.Settings = p.reloader.current()
@@ -149,6 +149,9 @@ func (p *serving) begin(ctx context.Context, options server.Options) (*server.Se
 	api, err := server.New(ctx, options)
 	if err == nil && options.PriceBook != nil && !p.hasLed {
 		err = api.SetPrices(ctx, options.PriceBook)
+	}
+	if err == nil && !p.hasLed {
+		err = api.SetBudgets(ctx, options.Budgets)
 	}
 	if err == nil && options.Samples != nil && !p.hasLed { // only now is what expires reduced first
 		err = p.applyRetention(ctx, options.Samples)

@@ -145,6 +145,6 @@ func fromThisMachine(ctx context.Context, options agent.Options, book *pricing.B
 	own, err := agent.New(ctx, options)
 	return func(ctx context.Context) (*activity.Board, error) {
 		own.Once(ctx)
-		return live.Board("", fleet.At(time.Now()), fleet.Settle(fleet.Records{Faults: own.Faults()}), book), nil
+		return live.Board("", fleet.At(time.Now()), activity.Context{Records: fleet.Settle(fleet.Records{Faults: own.Faults()}), Prices: book}), nil
 	}, err
 }

@@ -142,7 +142,7 @@ func (q *inquest) conclude(f *Finding, most bool) {
 			stacks[entries[len(entries)-1].Stack] = append(stacks[entries[len(entries)-1].Stack], rank)
 		}
 	}
-	f.Verdict, f.Stacks, f.NextStep = Hang, groupStacks(stacks, f.Culprits), "Check that all ranks call the same collectives in the same order, and then the network."
+	f.Verdict, f.Stacks, f.NextStep = Hang, groupStacks(stacks, f), "Check that all ranks call the same collectives in the same order, and then the network."
 	switch {
 	case len(f.Culprits) > 0:
 		f.Summary = fmt.Sprintf("%s never arrived at a collective, which leaves %s waiting", f.subject(), words.Count(len(f.Waiting), "other rank"))

@@ -64,7 +64,7 @@ func (j *judged) findHang() {
 			stacks[r.Beat.Stack] = append(stacks[r.Beat.Stack], r.Number)
 		}
 	}
-	f.Stacks = groupStacks(stacks, f.Culprits)
+	f.Stacks = groupStacks(stacks, f)
 	stalled := fmt.Sprint(" at step ", j.highest+1)
 	if latest >= 5000 {
 		stalled += ", for " + lengthOf(latest)
@@ -128,14 +128,29 @@ func (j *judged) explainHang(f *Finding, absent []*rank, collective string) {
 	}
 }
 
-// groupStacks puts the culprits' first, and then the rarest.
-func groupStacks(ranks map[string][]int, culprits []int) []Stack {
+const roleCulprit, roleWaiting = "culprit", "waiting"
+
+// groupStacks puts the culprits' first, and then the rarest. A culprit may be at the same line as those who wait for it.
+func groupStacks(ranks map[string][]int, f *Finding) []Stack {
+	roles := map[int]string{}
+	for _, rank := range f.Waiting {
+		roles[rank] = roleWaiting
+	}
+	for _, rank := range f.Culprits {
+		roles[rank] = roleCulprit
+	}
 	stacks := []Stack{}
 	for text, there := range ranks {
-		stacks = append(stacks, Stack{there, strings.Split(text, "\n")})
+		byRole := map[string][]int{}
+		for _, rank := range there {
+			byRole[roles[rank]] = append(byRole[roles[rank]], rank)
+		}
+		for role, alike := range byRole {
+			stacks = append(stacks, Stack{Ranks: alike, Frames: strings.Split(text, "\n"), Role: role})
+		}
 	}
 	order := func(s Stack) int {
-		if _, blamed := slices.BinarySearch(culprits, s.Ranks[0]); blamed {
+		if s.Role == roleCulprit {
 			return 0
 		}
 		return len(s.Ranks)

@@ -41,7 +41,7 @@ func TestAHangIsDatedFromTheLastStep(t *testing.T) {
 func TestAHangIsCalledWithinThirtySecondsOrThreeSteps(t *testing.T) {
 	want(t, judge(t, stall(4, 26, in("forward", "wait"))), "none []")
 	want(t, judge(t, stall(4, 28, in("forward", "wait"))), "hang [0]", `"waiting":[1,2,3]`, `"phase":"forward"`,
-		`"stacks":[{"ranks":[0],"frames":["train.py:1 in main","train.py:9 in forward"]},{"ranks":[1,2,3]`)
+		`"stacks":[{"ranks":[0],"frames":["train.py:1 in main","train.py:9 in forward"],"role":"culprit"},{"ranks":[1,2,3]`)
 	for seconds, verdict := range map[float64]string{150: "none []", 180: "hang []"} {
 		want(t, judge(t, append(steady(1, 0, 19, 60_000, nil), line(step.Beat, 0, 20, 1000*(1200+seconds)))), verdict)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/step"
 	"github.com/gputally/gputally/internal/words"
 )
@@ -101,6 +102,17 @@ func (r *Run) describe(report *Report, last *judged) {
 			report.Tokens, counted = new(*cmp.Or(report.Tokens, new(0.0))+rise), max(counted, latest.Value)
 			report.TokensPerSecond = new(rounded(1000 * (latest.Value - first.Value) / float64(latest.Time-first.Time)))
 		}
+	}
+	if last.hung > 0 {
+		// Its last rates would pass for those of now.
+		report.TokensPerSecond, report.Communication = nil, nil
+	}
+	var latest int64
+	for i := range last.Ranks {
+		latest = max(latest, last.Ranks[i].Heard)
+	}
+	if latest > 0 {
+		report.LastLine = new(fleet.Time(latest).Format(o.Zone))
 	}
 	if missing := last.size() - len(last.Ranks); missing > 0 && report.Verdict != Unknown {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%d of the %d ranks have sent nothing.", missing, last.size()))

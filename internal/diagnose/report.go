@@ -55,8 +55,9 @@ type Report struct {
 	StepMS          *float64            `json:"step_ms" doc:"The usual of late."`
 	Goodput         *Goodput            `json:"goodput"`
 	Tokens          *float64            `json:"tokens" doc:"How far the counter rose while it was seen. What was redone counts once."`
-	TokensPerSecond *float64            `json:"tokens_per_second"`
+	TokensPerSecond *float64            `json:"tokens_per_second" doc:"Null if the run is stuck, as is communication."`
 	Communication   *step.Communication `json:"communication"`
+	LastLine        *string             `json:"last_line" doc:"When its latest line was written, by the ranks' own clocks. Null if lines have no times."`
 	Warnings        []string            `json:"warnings"`
 	Problems        []fleet.Problem     `json:"problems"`
 
@@ -98,6 +99,7 @@ type Finding struct {
 type Stack struct {
 	Ranks  []int    `json:"ranks"`
 	Frames []string `json:"frames"`
+	Role   string   `json:"role,omitempty" enum:"culprit,waiting" doc:"That of all these ranks. Absent if it is not known."`
 }
 
 // Advice is something to look at, which blames nobody.

@@ -45,6 +45,9 @@ func useCells(b *activity.Board, use activity.LiveUse, faulty bool, first []stri
 	} else if use.QuietSince != nil {
 		state = "quiet " + ago(b, *use.QuietSince)
 	}
+	if use.IsHung {
+		state = "hung"
+	}
 	if faulty && use.State != activity.Gone.String() {
 		state = "FAULT " + state
 	}
@@ -75,6 +78,9 @@ func boardSummary(b *activity.Board) []string {
 		for _, fault := range gpu.Faults {
 			warnings = append(warnings, fmt.Sprintf("%s %s: %s", gpu.Node, gpu.UUID, fault))
 		}
+	}
+	for _, fault := range b.NodeFaults {
+		warnings = append(warnings, strings.TrimSpace(fault.Node+" "+fault.GPU)+": "+fault.Meaning)
 	}
 	first := fmt.Sprintf("%s on %s: %d held; %d active, %d idle (%d of them held), %d unknown, %d lost",
 		words.Count(len(b.GPUs), "GPU"), words.Count(len(nodes), "node"), held, states["active"], states["idle"], heldIdle, states["unknown"], states["lost"])

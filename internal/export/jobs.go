@@ -132,8 +132,12 @@ func Queues(w io.Writer, list *ledger.QueueList) error {
 				commonest = reason
 			}
 		}
+		used := q.Used
+		if q.OverQuota {
+			used += " (over)"
+		}
 		now = append(now, row{Cells: []string{
-			cluster, name, orElse(q.Guaranteed, "-"), orElse(q.Quota, "-"), q.Used, strconv.Itoa(q.Running), strconv.Itoa(q.Waiting), q.Backlog, span(q.Oldest), commonest,
+			cluster, name, orElse(q.Guaranteed, "-"), orElse(q.Quota, "-"), used, strconv.Itoa(q.Running), strconv.Itoa(q.Waiting), q.Backlog, span(q.Oldest), commonest,
 		}})
 		sizes := q.Sizes
 		if len(sizes) > 1 {

@@ -48,6 +48,7 @@ type NodeDamage struct {
 	Model       *string  `json:"model"`
 	GPUCount    *string  `json:"gpu_count" doc:"Null if no node list has it."`
 	Unavailable *string  `json:"unavailable_gpus" doc:"At the end of the window."`
+	Drained     bool     `json:"drained" doc:"All of its GPUs are out of service."`
 	Damage
 	GPUs    []GPUDamage `json:"gpus" doc:"Those that did any."`
 	Advice  *string     `json:"advice"`
@@ -201,6 +202,7 @@ func (x *audit) nodeDamage(c *culprit, schedulers map[string]string) NodeDamage 
 	if v := c.version; v != nil {
 		cluster, n.Pools, n.Model, n.GPUCount = x.fleet.ClusterOf(v.Cluster), append(n.Pools, v.Pools...), orNull(onlyModel(v)), new(v.GPUs().String())
 		n.Unavailable = new(min(v.Unavailable, v.GPUs()).String())
+		n.Drained = v.GPUs() > 0 && v.Unavailable >= v.GPUs()
 	}
 	n.Cluster = orNull(cluster)
 	for _, gpu := range ranked(c.gpus) {
@@ -226,7 +228,11 @@ func (x *audit) nodeDamage(c *culprit, schedulers map[string]string) NodeDamage 
 	case len(n.Slowed) > 0:
 		reason, n.Advice = "slowed a job", new("It slowed only one workload, which may be the cause itself. Drain it if another job is slow here.")
 	}
-	if reason != "" && (n.Unavailable == nil || *n.Unavailable != *n.GPUCount) {
+	switch {
+	case reason == "":
+	case n.Drained:
+		n.Advice = new("It is out of service already (" + reason + "). Have it checked before it takes jobs again.")
+	default:
 		n.Command = drainCommand(cmp.Or(schedulers[cluster], schedulers[""]), c.name, reason)
 	}
 	return n

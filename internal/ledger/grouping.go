@@ -12,10 +12,11 @@ import (
 // grouping sorts GPU time into cells by a list of keys. A cell's key is a few
 // small numbers, because looking one up is the ledger's inner loop.
 type grouping struct {
-	keys     []Key
-	calendar *calendar
-	byJob    bool
-	cells    map[cellKey]*cell
+	keys      []Key
+	calendar  *calendar
+	byJob     bool
+	byOutcome bool
+	cells     map[cellKey]*cell
 
 	tuples  map[string]*tuple // by exact spelling
 	groups  map[string]int32  // by folded spelling
@@ -43,7 +44,7 @@ type tuple struct {
 
 func newGrouping(keys []Key, c *calendar) *grouping {
 	g := &grouping{
-		keys: keys, calendar: c, byJob: slices.Contains(keys, Job),
+		keys: keys, calendar: c, byJob: slices.Contains(keys, Job), byOutcome: slices.Contains(keys, Outcome),
 		cells: map[cellKey]*cell{}, tuples: map[string]*tuple{}, groups: map[string]int32{},
 		periods: make([]int32, len(c.starts)-1),
 	}
@@ -81,6 +82,8 @@ func (g *grouping) cell(from source, period int32, job *job) *cell {
 	key := cellKey{from.owner.group, from.class.group, from.place.group, g.periods[period], 0}
 	if g.byJob {
 		key.job = job.number
+	} else if g.byOutcome {
+		key.job = int32(job.outcome())
 	}
 	c := g.cells[key]
 	if c == nil {
@@ -92,6 +95,8 @@ func (g *grouping) cell(from source, period int32, job *job) *cell {
 			case k == Job:
 				c.attempts = job.attempts
 				c.values[i] = job.latest().Job()
+			case k == Outcome:
+				c.values[i] = job.outcome().String()
 			default:
 				c.values[i] = cmp.Or(from.owner.values[i], from.class.values[i], from.place.values[i])
 			}

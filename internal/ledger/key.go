@@ -25,6 +25,7 @@ const (
 	Node      Key = "node"
 	Job       Key = "job"
 	State     Key = "state"
+	Outcome   Key = "outcome"
 	Cluster   Key = "cluster"
 	Day       Key = "day"
 	Month     Key = "month"
@@ -35,7 +36,7 @@ const labelPrefix = "label:"
 // KeyNames lists the keys, for help and completion.
 func KeyNames() []string {
 	var names []string
-	for _, key := range []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Cluster, Day, Month} {
+	for _, key := range []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Outcome, Cluster, Day, Month} {
 		names = append(names, string(key))
 	}
 	return append(names, labelPrefix+"NAME")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/gputally/gputally/internal/fleet"
@@ -30,6 +31,7 @@ type QueueStatus struct {
 	Quota      *string           `json:"quota_gpus" doc:"Null if there is none, or it is not known."`
 	Limits     map[string]string `json:"limits"`
 	Used       string            `json:"used_gpus"`
+	OverQuota  bool              `json:"over_quota" doc:"It uses more than its quota, as it may once that is lowered or is not enforced."`
 	Running    int               `json:"running_jobs"`
 	Waiting    int               `json:"waiting_jobs"`
 	Backlog    string            `json:"waiting_gpus"`
@@ -155,6 +157,9 @@ func (q *queueTally) status(key queueKey) QueueStatus {
 		Wait: waitOver(q.all.waits), Sizes: []SizeWait{},
 	}
 	maps.Copy(s.Limits, q.Limits)
+	if quota, isKnown := new(big.Rat).SetString(q.Quota); isKnown {
+		s.OverQuota = big.NewRat(int64(q.held), int64(fleet.OneGPU)).Cmp(quota) > 0
+	}
 	if q.oldest != fleet.NoMillis {
 		s.Oldest = new(q.oldest.Seconds())
 	}

@@ -51,15 +51,23 @@ const (
 
 // Adjustment changes what an account owes. Its JSON is stored too.
 type Adjustment struct {
-	Kind               string      `json:"kind" enum:"late_facts,price_correction,manual,fault_credit"`
-	Account            *string     `json:"account"`
-	Amount             *string     `json:"amount" doc:"Negative for a credit. Null if none of the time has a price."`
-	AmountPrecise      *string     `json:"amount_precise"`
-	UnpricedGPUSeconds *string     `json:"unpriced_gpu_seconds,omitempty" doc:"The part of gpu_seconds that has no price."`
-	GPUSeconds         *string     `json:"gpu_seconds" doc:"Negative for time that is taken off the bill."`
-	Corrects           *Correction `json:"corrects"`
-	By                 string      `json:"by"`
-	Reason             string      `json:"reason"`
+	Kind               string        `json:"kind" enum:"late_facts,price_correction,manual,fault_credit"`
+	Account            *string       `json:"account"`
+	Amount             *string       `json:"amount" doc:"Negative for a credit. Null if none of the time has a price."`
+	AmountPrecise      *string       `json:"amount_precise"`
+	UnpricedGPUSeconds *string       `json:"unpriced_gpu_seconds,omitempty" doc:"The part of gpu_seconds that has no price."`
+	GPUSeconds         *string       `json:"gpu_seconds" doc:"Negative for time that is taken off the bill."`
+	Corrects           *Correction   `json:"corrects"`
+	By                 string        `json:"by"`
+	Reason             string        `json:"reason"`
+	Jobs               []AdjustedJob `json:"jobs,omitempty" doc:"The first 100 of those that caused it."`
+}
+
+// AdjustedJob is one whose records caused an adjustment.
+type AdjustedJob struct {
+	ID      string  `json:"id"`
+	Cluster *string `json:"cluster"`
+	Removed bool    `json:"removed" doc:"It is no longer on that line: it was withdrawn, or moved to another account or model."`
 }
 
 // Correction names the line of a closed period that an adjustment corrects.

@@ -66,6 +66,15 @@ type job struct {
 	// An audit looks for blows once.
 	examined bool
 	blows    []blow
+	// A job of many pods is asked for its outcome once for each.
+	knownOutcome *outcome
+}
+
+func (j *job) outcome() outcome {
+	if j.knownOutcome == nil {
+		j.knownOutcome = new(outcomeOf(j.attempts))
+	}
+	return *j.knownOutcome
 }
 
 func (j *job) latest() *fleet.Attempt { return fleet.Current(j.attempts) }

@@ -33,12 +33,22 @@ type Timeline struct {
 // AttemptCourse is an attempt with its points.
 type AttemptCourse struct {
 	AttemptDetail
-	Ticket   bool                `json:"ticket" doc:"It is only the job's place in a queue."`
-	Points   map[string]*string  `json:"points" doc:"T1 to T8; null is not known."`
-	Statuses map[string]*string  `json:"status_seconds" doc:"1-DBInserting to 7-Running; null is not known. The one that it is in counts up to now."`
-	Reasons  []fleet.ReasonEvent `json:"reasons"`
-	Indexes  []fleet.Indexes     `json:"gpu_indexes"`
+	Ticket    bool                `json:"ticket" doc:"It is only the job's place in a queue."`
+	Points    map[string]*string  `json:"points" doc:"T1 to T8; null is not known."`
+	Statuses  map[string]*string  `json:"status_seconds" doc:"1-DBInserting to 7-Running; null is not known. The one that it is in counts up to now."`
+	Reasons   []fleet.ReasonEvent `json:"reasons"`
+	Indexes   []fleet.Indexes     `json:"gpu_indexes"`
+	Hosts     []Host              `json:"hosts" doc:"The first 256 of its nodes."`
+	HostCount int                 `json:"host_count"`
 }
+
+// Host is one node of an attempt.
+type Host struct {
+	Node    string `json:"node"`
+	Indexes []int  `json:"gpu_indexes" doc:"Empty if the scheduler did not give them."`
+}
+
+const mostHosts = 256
 
 // Phase is a stretch of a job's life.
 type Phase struct {
@@ -51,9 +61,9 @@ type Phase struct {
 	Message *string `json:"message"`
 }
 
-// ListTimelines tells of the jobs that have an id. It uses the prices, the scope, the
-// filter on clusters and the paging of q, and covers their whole lives.
-func ListTimelines(f *fleet.Fleet, q Query, id string) (*Timelines, error) {
+// FindJobs returns the attempts of each job that has an id, the latest job first. It uses the scope
+// and the filter on clusters of q.
+func FindJobs(f *fleet.Fleet, q Query, id string) [][]*fleet.Attempt {
 	var found [][]*fleet.Attempt
 	for attempts := range f.Jobs() {
 		if IsJob(attempts, id) && !slices.ContainsFunc(attempts, func(a *fleet.Attempt) bool { return !q.Scope.Allows(a.Account) }) {
@@ -66,6 +76,12 @@ func ListTimelines(f *fleet.Fleet, q Query, id string) (*Timelines, error) {
 	slices.SortFunc(found, func(a, b []*fleet.Attempt) int {
 		return cmp.Or(cmp.Compare(b[0].Latest(), a[0].Latest()), cmp.Compare(a[0].Cluster, b[0].Cluster), cmp.Compare(a[0].ID, b[0].ID))
 	})
+	return found
+}
+
+// ListTimelines tells of the whole lives of the jobs that FindJobs finds. It also uses the prices and the paging of q.
+func ListTimelines(f *fleet.Fleet, q Query, id string) (*Timelines, error) {
+	found := FindJobs(f, q, id)
 	list := &Timelines{Zone: q.Zone.String(), Jobs: []Timeline{}, JobCount: len(found), Problems: []fleet.Problem{}}
 	list.Warnings = FeedWarnings(f, q.Window, q.Zone, q.Scope)
 	if found = found[min(q.Offset, len(found)):]; q.Limit > 0 {
@@ -122,6 +138,7 @@ func (t *tally) attemptCourse(a *fleet.Attempt) AttemptCourse {
 		AttemptDetail: t.attemptDetail(a), Ticket: a.Ticket(), Points: map[string]*string{}, Statuses: map[string]*string{},
 		Reasons: []fleet.ReasonEvent{}, Indexes: []fleet.Indexes{},
 	}
+	c.Hosts, c.HostCount = hostsOf(a)
 	points, now := a.Points(), fleet.NoTime
 	if a.Status == fleet.Open {
 		now = seenUntil(t.fleet, a)
@@ -142,4 +159,17 @@ func (t *tally) attemptCourse(a *fleet.Attempt) AttemptCourse {
 		}
 	}
 	return c
+}
+
+func hostsOf(a *fleet.Attempt) (first []Host, count int) {
+	names, err := fleet.ExpandHosts(a.Nodes)
+	if err != nil {
+		return []Host{}, 0
+	}
+	indexes := indexesByHost(a)
+	first = []Host{}
+	for _, name := range names[:min(len(names), mostHosts)] {
+		first = append(first, Host{Node: name, Indexes: append([]int{}, indexes.on(name)...)})
+	}
+	return first, len(names)
 }

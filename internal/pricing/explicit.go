@@ -1,7 +1,6 @@
 package pricing
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
@@ -38,13 +37,9 @@ func MakeExplicit(text []byte, zone *time.Location) ([]byte, error) {
 		if len(added) == count {
 			return text, nil
 		}
-		var out bytes.Buffer
-		encoder := yaml.NewEncoder(&out)
-		encoder.SetIndent(2)
-		if err := encoder.Encode(top.Node()); err != nil {
+		if text, err = encode(top.Node()); err != nil {
 			return nil, err
 		}
-		text = out.Bytes()
 		if book, err = ParseStored("prices", text, zone); err != nil {
 			return nil, err
 		}

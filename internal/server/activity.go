@@ -10,8 +10,10 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/pricing"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/words"
@@ -64,11 +66,15 @@ type (
 	}
 	activityOutput struct{ Body *activity.Summary }
 
-	boardInput struct {
-		Node     string `query:"node"`
+	// WhatIf asks for other prices than the server's.
+	WhatIf struct {
 		Rate     string `query:"rate" doc:"A price for every GPU-hour, in place of the server's price book."`
-		Currency string `query:"currency"`
+		Currency string `query:"currency" doc:"Of rate. Default: USD."`
 		Prices   string `query:"prices" doc:"The YAML of a price book, in place of the server's."`
+	}
+	boardInput struct {
+		Node string `query:"node"`
+		WhatIf
 	}
 	boardOutput struct{ Body *activity.Board }
 )
@@ -169,6 +175,7 @@ func (s *Server) board(ctx context.Context, in *boardInput) (*boardOutput, error
 		return nil, huma.Error400BadRequest(err.Error())
 	}
 	live, now := s.reducer.Live, s.now()
+	err = s.rememberGPUs(ctx)
 	for _, node := range live.Unsure() {
 		err = cmp.Or(err, s.eachNode(ctx, store.ActivityQuery{Node: &node, Span: fleet.Span{From: now.Add(-recallTime), To: now}}, live.Recall))
 	}
@@ -176,5 +183,30 @@ func (s *Server) board(ctx context.Context, in *boardInput) (*boardOutput, error
 	if err := cmp.Or(err, errRecords); err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
 	}
-	return &boardOutput{live.Board(in.Node, now, records, query.Prices)}, nil
+	return &boardOutput{live.Board(in.Node, now, s.boardContext(ctx, records, query.Prices))}, nil
+}
+
+func (s *Server) boardContext(ctx context.Context, records *fleet.Fleet, prices *pricing.Book) activity.Context {
+	hung := map[string]bool{}
+	for _, run := range s.runs.Live(ctx) {
+		if run.Verdict == diagnose.Hang && run.Ongoing && run.Job != nil {
+			hung[*run.Job] = true
+		}
+	}
+	return activity.Context{Records: records, Prices: prices, Allocations: ledger.Allocations(records, prices, s.now()), HungJobs: hung}
+}
+
+// rememberGPUs puts those that fell silent before the server started on the board, once.
+func (s *Server) rememberGPUs(ctx context.Context) error {
+	if s.hasRememberedGPUs.Load() {
+		return nil
+	}
+	now := s.now()
+	lastDay := fleet.Span{From: now.Add(-fleet.Day), To: now}
+	s.catchUpAll(ctx, lastDay)
+	err := s.eachNode(ctx, store.ActivityQuery{Span: lastDay}, func(node string, devices activity.Devices) {
+		s.reducer.Live.Remember(node, devices, now)
+	})
+	s.hasRememberedGPUs.Store(err == nil)
+	return err
 }

@@ -126,13 +126,13 @@ func (s *Server) worlds(ctx context.Context, span fleet.Span) (func(fleet.Time) 
 	return func(now fleet.Time) *alert.World {
 		return &alert.World{
 			Now: now, Listening: fleet.MinTime, Fleet: all.fleet, Query: all.query, Reviews: reviews, SQL: s.sqlAsOf(ctx, now),
-			Budgets: func() (*billing.BudgetList, error) { return s.budgetsAt(all, now) },
+			Budgets: func() (*billing.BudgetList, error) { return s.budgetsAt(ctx, all, now) },
 		}
 	}, nil
 }
 
 // budgetsAt goes by the zone and the terms that months are billed in.
-func (s *Server) budgetsAt(w *work, now fleet.Time) (*billing.BudgetList, error) {
+func (s *Server) budgetsAt(ctx context.Context, w *work, now fleet.Time) (*billing.BudgetList, error) {
 	q := w.query
 	if last := s.periods.current().Last(); last != nil {
 		q.Zone, q.Spread = last.Location(), last.Terms.Spread
@@ -141,7 +141,7 @@ func (s *Server) budgetsAt(w *work, now fleet.Time) (*billing.BudgetList, error)
 	if q.Window, q.Now = month.Window, now; err != nil {
 		return nil, err
 	}
-	return billing.Budgets(w.fleet, q, s.inForce().Budgets)
+	return s.budgetsOf(ctx, w.fleet, q)
 }
 
 var agentSource = map[string][]string{device.AgentTable: {"clock_skew_seconds", "dropped_rows", "trouble"}}

@@ -3,7 +3,9 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -11,7 +13,6 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/diagnose"
 	"github.com/gputally/gputally/internal/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/views"
@@ -28,6 +29,8 @@ type (
 	fleetMapInput struct {
 		ViewPage
 		Pool string `query:"pool"`
+		Node string `query:"node" doc:"Only this one. The answer is 404 if nothing names it."`
+		WhatIf
 	}
 	probeListInput struct {
 		ViewPage
@@ -53,18 +56,12 @@ type (
 	viewOutput[T any] struct{ Body *T }
 )
 
-// PriceBookText is the price book in force.
-type PriceBookText struct {
-	YAML *string `json:"yaml" doc:"Null if the server has none."`
-}
-
 // addDashboard serves the pages, and the routes that reduce data for them.
 func (s *Server) addDashboard(mux *router, api huma.API) {
 	web.Register(mux)
 	addView(api, view("map-fleet", "fleet", "Every GPU now, by node, in few bytes"), s.fleetMap)
 	addView(api, view("list-sources", "sources", "What the server has been given, and each agent's health"), s.sourceList)
 	addView(api, view("search", "search", "Jobs, accounts, users and nodes that have some text in their name"), s.search)
-	addView(api, view("get-price-book", "prices", "The price book in force"), s.priceBookText)
 	addView(api, s.readsSamples(view("get-gpu-history", "gpus/history", "The readings of a node's GPUs in a window; by default, the last hour")), s.gpuHistory)
 	addView(api, s.readsSamples(view("list-processes", "gpus/processes", "What each holder's own processes use of a node's GPUs")), s.processList)
 	addView(api, s.readsSamples(view("list-probes", "probes", "The latest reports of in-process probes")), s.probeList)
@@ -88,15 +85,15 @@ func addView[In, Out any](api huma.API, operation huma.Operation, answer func(co
 	})
 }
 
-// fleetNow has an empty board in a build with no sample store. Its errors are ready for the client.
-func (s *Server) fleetNow(ctx context.Context, node string) (*fleet.Fleet, *activity.Board, error) {
+func (s *Server) fleetNow(ctx context.Context, in boardInput) (*fleet.Fleet, *activity.Board, error) {
 	records, err := s.records.settled(ctx)
 	if err != nil {
 		return nil, nil, s.failure(ctx, "reading the books", err)
-	} else if s.Samples == nil {
-		return records, &activity.Board{Time: s.Now().UTC()}, nil
 	}
-	board, err := s.board(ctx, &boardInput{Node: node})
+	if s.Samples == nil {
+		return records, new(activity.Live).Board(in.Node, s.now(), activity.Context{Records: records}), nil
+	}
+	board, err := s.board(ctx, &in)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -104,21 +101,44 @@ func (s *Server) fleetNow(ctx context.Context, node string) (*fleet.Fleet, *acti
 }
 
 func (s *Server) fleetMap(ctx context.Context, in *fleetMapInput) (*views.FleetMap, error) {
-	records, board, err := s.fleetNow(ctx, "")
+	records, board, err := s.fleetNow(ctx, boardInput{Node: in.Node, WhatIf: in.WhatIf})
 	if err != nil {
 		return nil, err
 	}
-	hung := views.HungJobs{}
-	for _, run := range s.runs.Live(ctx) {
-		if run.Verdict == diagnose.Hang && run.Ongoing && run.Job != nil {
-			hung[*run.Job] = true
+	machines := records.Machines
+	if in.Node != "" {
+		isOther := func(m fleet.Machine) bool { return fleet.HostKey(m[0].Name) != fleet.HostKey(in.Node) }
+		machines = slices.DeleteFunc(slices.Clone(machines), isOther)
+	}
+	m := views.MapFleet(board, machines, in.Pool, views.Page(in.ViewPage))
+	if in.Node == "" || len(machines)+len(board.Agents)+m.NodeCount > 0 {
+		return m, nil
+	}
+	return m, s.checkNode(ctx, records, in.Node)
+}
+
+// checkNode fails if no job, fault, probe or reading has ever named a node.
+func (s *Server) checkNode(ctx context.Context, records *fleet.Fleet, node string) error {
+	if views.Mentions(records, node) {
+		return nil
+	}
+	if probes, _ := s.probeList(ctx, &probeListInput{Node: node}); probes.Count > 0 {
+		return nil
+	}
+	extents, err := s.Books.ActivityExtents(ctx, fleet.AllAccounts())
+	if err != nil {
+		return s.failure(ctx, "reading the books", err)
+	}
+	for name := range extents {
+		if fleet.HostKey(name) == fleet.HostKey(node) {
+			return nil
 		}
 	}
-	return views.MapFleet(board, records.Machines, hung, in.Pool, views.Page(in.ViewPage)), nil
+	return huma.Error404NotFound(fmt.Sprintf("no node list, job, fault or reading names a node %.100q", node))
 }
 
 func (s *Server) sourceList(ctx context.Context, in *ViewPage) (*views.Sources, error) {
-	records, board, err := s.fleetNow(ctx, "")
+	records, board, err := s.fleetNow(ctx, boardInput{})
 	if err != nil {
 		return nil, err
 	}
@@ -152,16 +172,6 @@ func (s *Server) search(ctx context.Context, in *searchInput) (*views.Matches, e
 	return views.Search(records, in.Text), nil
 }
 
-func (s *Server) priceBookText(ctx context.Context, _ *struct{}) (*PriceBookText, error) {
-	text, err := s.Books.Prices(ctx)
-	if err != nil {
-		return nil, s.failure(ctx, "reading the prices", err)
-	} else if text == nil {
-		return &PriceBookText{}, nil
-	}
-	return &PriceBookText{new(string(text))}, nil
-}
-
 func (s *Server) probeList(_ context.Context, in *probeListInput) (*views.ProbeList, error) {
 	for _, table := range s.intake.Live().Tables(counters.Table) {
 		return views.ListProbes(table.Latest, in.Node, views.Page(in.ViewPage)), nil
@@ -179,7 +189,7 @@ func (s *Server) gpuHistory(ctx context.Context, in *Window) (*views.NodeHistory
 	}
 	var uuids []string
 	if in.Node != "" {
-		_, board, err := s.fleetNow(ctx, in.Node)
+		_, board, err := s.fleetNow(ctx, boardInput{Node: in.Node})
 		if err != nil {
 			return nil, err
 		}

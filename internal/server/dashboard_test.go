@@ -42,7 +42,7 @@ func TestFleetMapTellsSilentGPUsFromIdleOnes(t *testing.T) {
 		t.Errorf("%+v", all)
 	}
 	get := "GET " + url + "/api/v1/fleet?pool=a&limit=1"
-	expect(t, get, "", 200, `"state":["idle","active"],"utilization_percent":[0,81],"memory_percent":[null,25],"temperature_celsius":[null,null],"power_watts":[null,null],"holder":[0,null],"faults":[0,0]}],"node_count":2`)
+	expect(t, get, "", 200, `"state":["idle","active"],"utilization_percent":[0,81],"memory_percent":[null,25],"temperature_celsius":[null,null],"power_watts":[null,null],"holder":[0,null],"faults":[0,0],"node_faults":[],"holders_by_count":false}],"node_count":2`)
 	expect(t, get+"&offset=1", "", 200, `"holders":[],"hung_holders":[],"nodes":[{"name":"n10","pool":"a","model":"a100","state":["unknown","unknown"],"utilization_percent":[null,null]`)
 	expect(t, get+"&offset=2", "", 200, `"nodes":[]`)
 }

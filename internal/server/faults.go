@@ -9,6 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/ledger"
 )
 
 type (
@@ -42,6 +43,14 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 		return f.Start >= window.To || f.End.Known() && (in.Open || f.End < window.From) || !in.has(f.Node) || in.Class != "" && f.Class != in.Class
 	})
 	list := activity.ListFaults(chosen, in.Limit, records, zone)
+	if len(list.Faults) > 0 {
+		q := ledger.NewQuery()
+		q.Rules = s.Findings
+		q.Window.From = chosen[len(chosen)-len(list.Faults)].Start.Add(-fleet.Hour)
+		if err := ledger.AddVictims(list, records, q); err != nil {
+			return nil, s.ledgerFailure(ctx, err)
+		}
+	}
 	list.Warnings = append(list.Warnings, warnings...)
 	return &faultsOutput{list}, nil
 }

@@ -99,7 +99,9 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request, pattern string, ne
 		}
 		return
 	}
-	if w.Header().Set("Gputally-Access", accessOf(who.Rights)); who.Proof == access.BySignIn {
+	w.Header().Set("Gputally-Access", accessOf(who.Rights))
+	w.Header().Set("Gputally-Zone", g.Zone.String())
+	if who.Proof == access.BySignIn {
 		w.Header().Set("Gputally-User", url.PathEscape(who.Name))
 	}
 	asSent := r

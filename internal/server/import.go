@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -42,8 +43,9 @@ const importPattern = "POST /api/v1/import"
 type Imported struct {
 	source.Report
 	store.Appended
-	Stored int    `json:"samples_stored"`
-	ID     *int64 `json:"import_id" doc:"By which it can be withdrawn. Null for samples and prices."`
+	Stored   int     `json:"samples_stored"`
+	ID       *int64  `json:"import_id" doc:"By which it can be withdrawn. Null for samples and prices."`
+	Proposed *string `json:"proposed_prices,omitempty" doc:"With propose_prices, the text of a price book that was not put in force."`
 }
 
 type importInput struct {
@@ -57,6 +59,7 @@ type importInput struct {
 	Decimal   string   `query:"decimal" doc:"point or comma."`
 	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
 	Replace   bool     `query:"replace" doc:"Where the books have the same jobs at other times, as read in another zone, take those off the bill."`
+	Propose   bool     `query:"propose_prices" doc:"Give a price book back, for a preview, if it would replace another."`
 	Precision string   `query:"precision" doc:"Of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
 	Node      string   `query:"node" doc:"For a kernel log, and for readings of GPUs that name none."`
 	Time      string   `query:"time" doc:"For samples that have no timestamp. Default: now."`
@@ -145,7 +148,7 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 			return nil, err
 		}
 	case file.PriceBook != nil:
-		err = s.putPrices(ctx, file.PriceBook, sender.String(), in.Name)
+		imported.Proposed, err = s.importPrices(ctx, file.PriceBook, in)
 	case !file.IsTelemetry && file.Training == nil:
 		if err := s.recordFile(ctx, file, in.reading(options, noteOn(file)), &imported); err != nil {
 			return nil, err
@@ -155,12 +158,29 @@ func (s *Server) importFile(ctx context.Context, in *importInput) (*importOutput
 		return nil, s.failure(ctx, "recording the file", err)
 	}
 	s.announce(imported.Appended, file.Events)
-	if file.PriceBook != nil {
+	switch {
+	case imported.Proposed != nil:
+		noteInAudit(ctx, "not put in force: "+describePrices(file.PriceBook))
+	case file.PriceBook != nil:
 		noteInAudit(ctx, describePrices(file.PriceBook))
-	} else {
+	default:
 		noteInAudit(ctx, fmt.Sprintf("%s: %d added, %d known, %d samples, %d unreadable", file.Kind, imported.Added, imported.Known, stored, file.Unreadables))
 	}
 	return &importOutput{imported}, nil
+}
+
+// importPrices returns the text if it is only proposed.
+func (s *Server) importPrices(ctx context.Context, text []byte, in *importInput) (*string, error) {
+	s.settingPrices.Lock()
+	defer s.settingPrices.Unlock()
+	current, err := s.Books.Prices(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if in.Propose && current != nil && !bytes.Equal(current, text) {
+		return new(string(text)), nil
+	}
+	return nil, s.addPriceVersion(ctx, text, callerOf(ctx).String(), in.Name)
 }
 
 // readUpload stores samples as it reads them, since a file of them can be of any

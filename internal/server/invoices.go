@@ -26,12 +26,6 @@ type (
 		Spread   string   `query:"spread" enum:"true,false" doc:"Whether drafts include the cost of unallocated GPUs. Default: as in the period before."`
 		Paging
 	}
-	budgetsInput struct {
-		Month    string   `query:"month" default:"this" doc:"YYYY-MM, this or last."`
-		Accounts []string `query:"account,explode"`
-		Paging
-	}
-	budgetsOutput struct{ Body *billing.BudgetList }
 )
 
 func (s *Server) addInvoices(api huma.API) {
@@ -43,10 +37,6 @@ func (s *Server) addInvoices(api huma.API) {
 			"application/json": {Schema: schema}, "text/csv": {}, "text/html": {}, "text/plain": {},
 		}}},
 	}, s.invoices)
-	huma.Register(api, huma.Operation{
-		OperationID: "list-budgets", Method: http.MethodGet, Path: "/api/v1/budgets", Security: needsToken,
-		Summary: "Each budget's spending, burn rate and forecast for the end of the month",
-	}, s.budgets)
 }
 
 // adjustments returns those that a period was closed with or, if it is open, has so far.
@@ -110,29 +100,55 @@ func (s *Server) invoices(ctx context.Context, in *invoicesInput) (*fileOutput, 
 	if in.Spread != "" {
 		p.Terms.Spread = in.Spread == "true"
 	}
-	var bill billing.Bill
-	list, zone := &billing.InvoiceList{Period: p.Month, From: p.From.Format(p.Location()), To: p.To.Format(p.Location()), Zone: p.Terms.Zone, Warnings: []string{}, Doubts: []string{}}, p.Location()
-	if c := books.Closed(p.Month); c != nil {
-		bill, p, list.Closed, list.ClosedAt, list.Digest = c.Bill, &c.Period, true, new(c.At.Format(zone)), &c.Digest
-		list.Doubts = append(list.Doubts, c.Doubts...)
-	} else if bill, list.Doubts, err = s.draft(ctx, books, p); err != nil {
+	list, err := s.invoiceList(ctx, books, p)
+	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
-	} else if p.To <= s.now() {
-		list.Draft = new(bill.Draft())
 	}
 	if !scopeOf(ctx).All() {
-		list.Doubts, list.Draft = []string{}, nil
+		list.Doubts, list.Draft, list.Obstacle, list.Remarks = []string{}, nil, nil, []string{}
 	}
-	list.Currency, list.Spread = bill.Statement.Currency, p.Terms.Spread
-	list.Invoices = slices.DeleteFunc(slices.Clone(bill.Invoices), func(i billing.Invoice) bool { return !billing.Kept(i.Account, scopeOf(ctx), in.Accounts) })
+	list.Keep(scopeOf(ctx), in.Accounts)
 	list.Invoices, list.Count = pageOf(list.Invoices, in.Offset, in.Limit)
-	list.Warnings = append(list.Warnings, s.notices()...)
+
 	var body bytes.Buffer
 	format, err := export.WriteInvoices(&body, in.Format, list)
 	if err != nil {
 		return nil, s.failure(ctx, "writing the invoices", err)
 	}
-	return s.download(format, "invoices-"+p.Month, body.Bytes()), nil
+	name := []string{"invoices", p.Month}
+	if len(in.Accounts) == 1 {
+		name = []string{"invoice", p.Month, in.Accounts[0]}
+	}
+	if !list.Closed {
+		name = append(name, "draft")
+	}
+	return s.download(format, name, body.Bytes()), nil
+}
+
+// invoiceList is of all accounts.
+func (s *Server) invoiceList(ctx context.Context, books billing.Books, p *billing.Period) (*billing.InvoiceList, error) {
+	if c := books.Closed(p.Month); c != nil {
+		list := billing.NewInvoiceList(&c.Period, c.Bill, s.notices())
+		list.Closed = true
+		list.ClosedAt = new(c.At.Format(c.Location()))
+		list.Digest = &c.Digest
+		list.Doubts = append(list.Doubts, c.Doubts...)
+		list.Remarks = append(list.Remarks, c.Notes...)
+		return list, nil
+	}
+	bill, doubts, err := s.draft(ctx, books, p)
+	if err != nil {
+		return nil, err
+	}
+	list := billing.NewInvoiceList(p, bill, s.notices())
+	list.Doubts = doubts
+	if p.To <= s.now() {
+		list.Draft = new(bill.Draft())
+	}
+	if obstacle := s.obstacleToClosing(books, p); obstacle != "" {
+		list.Obstacle = &obstacle
+	}
+	return list, nil
 }
 
 // draft returns the bill that closing a period would come to and, if the period is over, the doubts about it.
@@ -147,8 +163,12 @@ func (s *Server) draft(ctx context.Context, books billing.Books, p *billing.Peri
 		return billing.Bill{}, nil, err
 	}
 	bill, err := billing.Draw(w.fleet, p, w.query.Usage, adjustments, s.now())
-	if err != nil || p.To > s.now() {
-		return bill, []string{}, err
+	if err != nil {
+		return bill, nil, err
+	}
+	bill.Statement.Warnings = slices.Concat(w.warnings, bill.Statement.Warnings, warnings)
+	if p.To > s.now() {
+		return bill, []string{}, nil
 	}
 	now, errRecords := s.records.latest(ctx)
 	notes, errNotes := s.Books.Notes(ctx, fleet.AllAccounts())
@@ -156,26 +176,4 @@ func (s *Server) draft(ctx context.Context, books billing.Books, p *billing.Peri
 		return bill, nil, err
 	}
 	return bill, append(doubtsAbout(p, bill, books, now, notes), warnings...), nil
-}
-
-func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*budgetsOutput, error) {
-	p, err := s.period(ctx, s.periods.current(), in.Month, "")
-	if err != nil {
-		return nil, err
-	}
-	selection := &Selection{Month: p.Month, Accounts: in.Accounts, Spread: p.Terms.Spread}
-	if p.Terms.Zone != s.Zone.String() {
-		selection.Zone = p.Terms.Zone
-	}
-	work, err := s.prepare(ctx, selection, selection.request("", 0), recordsOnly)
-	if err != nil {
-		return nil, err
-	}
-	list, err := billing.Budgets(work.fleet, work.query, s.inForce().Budgets)
-	if err != nil {
-		return nil, s.ledgerFailure(ctx, err)
-	}
-	list.Budgets, list.Count = pageOf(list.Budgets, in.Offset, in.Limit)
-	list.Warnings = append(s.notices(), list.Warnings...)
-	return &budgetsOutput{list}, nil
 }

@@ -162,17 +162,11 @@ func (s *Server) closePeriod(ctx context.Context, in *closeInput) (*closeOutput,
 	} else if c := books.Closed(p.Month); c != nil {
 		return &closeOutput{c.Summary()}, nil
 	}
-	switch zone, _ := literal.Zone(cmp.Or(asked.Zone, p.Terms.Zone)); {
-	case p.To > s.now():
-		return nil, huma.Error409Conflict(p.Month + " is not over")
-	case books.Last() != nil && p.Month != books.Next():
-		return nil, huma.Error409Conflict("months are closed in order, and the next is " + books.Next())
-	case zone == nil || zone.String() != p.Terms.Zone:
+	if obstacle := s.obstacleToClosing(books, p); obstacle != "" {
+		return nil, huma.Error409Conflict(obstacle)
+	}
+	if zone, _ := literal.Zone(cmp.Or(asked.Zone, p.Terms.Zone)); zone == nil || zone.String() != p.Terms.Zone {
 		return nil, huma.Error409Conflict("the months before were closed in the zone " + p.Terms.Zone + ", and another would leave hours out or bill them twice")
-	case p.Terms.Zone == "Local":
-		return nil, huma.Error409Conflict("the server's zone has no name; give one with --tz")
-	case p.Terms.Prices == "":
-		return nil, huma.Error409Conflict("there are no prices; import a price book first")
 	}
 	signed := asked.of(ctx)
 	p.Terms.Spread = *cmp.Or(asked.Spread, &p.Terms.Spread)
@@ -197,6 +191,19 @@ func (s *Server) closePeriod(ctx context.Context, in *closeInput) (*closeOutput,
 	}
 	noteInAudit(ctx, c.Month+" "+c.Digest)
 	return &closeOutput{c.Summary()}, nil
+}
+
+// obstacleToClosing returns what no force can pass over, or "".
+func (s *Server) obstacleToClosing(books billing.Books, p *billing.Period) string {
+	switch {
+	case p.To > s.now():
+		return p.Month + " is not over"
+	case books.Last() != nil && p.Month != books.Next():
+		return "months are closed in order, and the next is " + books.Next()
+	case p.Terms.Prices == "":
+		return "there are no prices; import a price book first"
+	}
+	return ""
 }
 
 // pinAndWork fills c in, and returns the reasons not to close it yet.

@@ -36,6 +36,11 @@ type priceAuthor struct {
 func (s *Server) putPrices(ctx context.Context, text []byte, by, from string) error {
 	s.settingPrices.Lock()
 	defer s.settingPrices.Unlock()
+	return s.addPriceVersion(ctx, text, by, from)
+}
+
+// addPriceVersion is putPrices for a caller that holds the lock.
+func (s *Server) addPriceVersion(ctx context.Context, text []byte, by, from string) error {
 	versions, err := s.Books.PriceBooks(ctx)
 	if err != nil || len(versions) > 0 && bytes.Equal(versions[len(versions)-1], text) {
 		return err

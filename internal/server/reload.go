@@ -57,6 +57,9 @@ func (s *Server) Reload(ctx context.Context) (done *Reloaded, _ error) {
 				return err
 			}
 		}
+		if err := s.SetBudgets(ctx, next.Budgets); err != nil {
+			return err
+		}
 		s.settings.Store(&next)
 		s.keys.Configure(next.Access)
 		s.alerts.Configure(next.Alerts)

@@ -30,7 +30,7 @@ var patternsByNeed = map[access.Need][]string{
 		"POST /api/v1/sql", "GET /api/v1/tables", "GET /api/snapshot", "GET /api/v1/nodes", "GET /api/v1/nodes/metrics", "GET /api/v1/activity",
 		"GET /api/v1/faults", "GET /api/v1/gpus", "GET /api/v1/gpus/history", "GET /api/v1/gpus/processes", "GET /api/v1/probes", "GET /api/v1/fleet",
 		"GET /api/v1/sources", "GET /api/v1/search", "GET /api/v1/prices", "GET /api/v1/periods", "GET /api/v1/periods/verify",
-		"GET /api/v1/imports", "GET /api/v1/prices/versions",
+		"GET /api/v1/imports", "GET /api/v1/prices/versions", "POST " + pricePreviewPath,
 	},
 	access.Following: {"GET /api/v1/clusters/resume"},
 	access.SendingSamples: {
@@ -91,6 +91,8 @@ func (s *Server) routes() *router {
 	s.addImport(api)
 	s.addImports(api)
 	s.addPriceVersions(api)
+	s.addPriceEditing(api)
+	s.addBudgets(api)
 	s.addWrites(mux, api)
 	s.addSteps(mux, api)
 	s.addRuns(api)

@@ -40,7 +40,7 @@ var whoMay = map[string]string{
 	"GET /api/v1/nodes/metrics": unlimited, "GET /api/v1/activity": unlimited, "GET /api/v1/faults": unlimited, "GET /api/v1/gpus": unlimited,
 	"GET /api/v1/gpus/history": unlimited, "GET /api/v1/gpus/processes": unlimited, "GET /api/v1/probes": unlimited, "GET /api/v1/fleet": unlimited,
 	"GET /api/v1/sources": unlimited, "GET /api/v1/search": unlimited, "GET /api/v1/prices": unlimited, "GET /api/v1/periods": unlimited,
-	"GET /api/v1/imports": unlimited, "GET /api/v1/prices/versions": unlimited,
+	"GET /api/v1/imports": unlimited, "GET /api/v1/prices/versions": unlimited, "POST /api/v1/prices/preview": unlimited,
 	"GET /api/v1/periods/verify": unlimited, "GET /api/v1/clusters/resume": "follower node finance admin",
 
 	"POST /write": samplers, "POST /api/v2/write": samplers, "POST /v1/influxdb/write": samplers, "POST /v1/influxdb/api/v2/write": samplers,
@@ -55,7 +55,7 @@ var whoMay = map[string]string{
 	"POST /api/v1/clusters/retire": admins, "POST /api/v1/tables/retention": admins, "POST /api/v1/tables/compact": admins, "POST /api/v1/tables/drop": admins,
 	"GET /api/v1/tokens": admins, "POST /api/v1/tokens": admins, "POST /api/v1/tokens/revoke": admins, "GET /api/v1/audit": admins,
 	"POST /api/v1/reload": admins, "GET /api/v1/backup": admins, "POST /api/v1/tables/set-aside": admins,
-	"POST /api/v1/imports/{id}/withdraw": admins,
+	"POST /api/v1/imports/{id}/withdraw": admins, "POST /api/v1/prices": admins, "POST /api/v1/budgets": admins,
 }
 
 func withTokens(tokens ...access.FixedToken) server.Options {

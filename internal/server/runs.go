@@ -29,7 +29,7 @@ type (
 	// RunView says how to show one run.
 	RunView struct {
 		Zone     string `query:"tz" doc:"For one run. Default: the server's."`
-		Rate     string `query:"rate" doc:"For one run: a price for every GPU-hour, in place of the server's."`
+		Rate     string `query:"rate" doc:"A price for every GPU-hour, in place of the server's."`
 		Currency string `query:"currency"`
 	}
 	// RunChoice tells the runs of one name apart.
@@ -95,11 +95,23 @@ func (c RunChoice) has(run *runs.Run) bool {
 	return matches(c.Account, run.AccountName()) && matches(c.Cluster, run.ClusterName()) && (c.Job == "" || run.RanIn(c.Job))
 }
 
-// findRuns returns those that the caller may see, of one name or with "" of all. Its errors are ready for the client.
-func (s *Server) findRuns(ctx context.Context, name string, choice RunChoice, view RunView) (found []*runs.Run, _ error) {
+// runOptions returns the change that a view makes to how a run is judged. Its errors are ready for the client.
+func (s *Server) runOptions(view RunView) (func(*diagnose.Options), error) {
 	query, err := s.query(&Selection{Zone: view.Zone, Rate: view.Rate, Currency: view.Currency}, ledger.Request{}, nil)
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
+	}
+	return func(o *diagnose.Options) {
+		o.Zone = query.Zone
+		o.PriceBy(query.Prices, "")
+	}, nil
+}
+
+// findRuns returns those that the caller may see, of one name or with "" of all. Its errors are ready for the client.
+func (s *Server) findRuns(ctx context.Context, name string, choice RunChoice, view RunView) (found []*runs.Run, _ error) {
+	adjust, err := s.runOptions(view)
+	if err != nil {
+		return nil, err
 	}
 	// A run belongs to the account that its job has by now.
 	if _, err = s.records.settled(ctx); err != nil {
@@ -108,10 +120,7 @@ func (s *Server) findRuns(ctx context.Context, name string, choice RunChoice, vi
 	if name == "" {
 		found, err = s.runs.List(ctx)
 	} else {
-		found, err = s.runs.Named(ctx, name, func(o *diagnose.Options) {
-			o.Zone = query.Zone
-			o.PriceBy(query.Prices, "")
-		})
+		found, err = s.runs.Named(ctx, name, adjust)
 	}
 	if err != nil {
 		return nil, s.failure(ctx, "reading the books", err)
@@ -147,11 +156,15 @@ func (s *Server) listRuns(ctx context.Context, in *runsInput) (*runsOutput, erro
 	if err != nil {
 		return nil, err
 	}
+	adjust, err := s.runOptions(in.RunView)
+	if err != nil {
+		return nil, err
+	}
 	page, count := pageOf(found, in.Offset, in.Limit)
 	list := RunList{Runs: []diagnose.Standing{}, Count: count}
 	for _, run := range page {
 		if in.Run == "" {
-			list.Runs = append(list.Runs, s.runs.Repriced(ctx, run, nil).Standing)
+			list.Runs = append(list.Runs, s.runs.Repriced(ctx, run, adjust).Standing)
 		} else {
 			list.Runs = append(list.Runs, *s.explained(ctx, run))
 		}

@@ -53,7 +53,7 @@ type Options struct {
 	Findings ledger.Rules
 	// CreditFaults gives accounts back what faults of hardware and drivers cost their jobs.
 	CreditFaults bool
-	// Settings are those of the start. Their PriceBook is not put in force: see SetPrices.
+	// Settings are those of the start. Their prices and budgets are not put in force: see SetPrices and SetBudgets.
 	Settings
 	// Source is nil if there is nothing to reload.
 	Source Source
@@ -101,11 +101,14 @@ type Server struct {
 	placed    placedJobs
 	usage     *usagecache.Cache
 	periods   periods
+
+	hasRememberedGPUs atomic.Bool
 	// recordingFile is held from comparing a file with the books to having added it to them.
-	recordingFile sync.Mutex
-	settingPrices sync.Mutex
-	alerts        *alert.Engine
-	checking      sync.Mutex // held while its rules are checked
+	recordingFile  sync.Mutex
+	settingPrices  sync.Mutex
+	settingBudgets sync.Mutex
+	alerts         *alert.Engine
+	checking       sync.Mutex // held while its rules are checked
 }
 
 // New returns a server that is not yet listening.

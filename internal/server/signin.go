@@ -10,6 +10,7 @@ import (
 
 	"github.com/gputally/gputally/internal/access"
 	"github.com/gputally/gputally/internal/audit"
+	"github.com/gputally/gputally/internal/web"
 )
 
 const (
@@ -64,7 +65,7 @@ func (s *Server) finishSignIn(w http.ResponseWriter, r *http.Request) {
 	}
 	attempt, answer := access.Attempt{State: kept.Get("state"), Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, r.URL.Query()
 	if attempt.State == "" || attempt.State != answer.Get("state") {
-		s.failSignIn(w, http.StatusBadRequest, fmt.Errorf("it was not begun in this browser in the last ten minutes; begin again at %s", s.home()))
+		s.failSignIn(w, http.StatusBadRequest, errors.New("it was not begun in this browser in the last ten minutes"))
 		return
 	}
 	if s.setCookie(w, attemptCookie, "", -time.Second); answer.Has("error") {
@@ -99,7 +100,7 @@ func (s *Server) failSignIn(w http.ResponseWriter, status int, err error) {
 	if status >= http.StatusInternalServerError { // anyone can get this far
 		err = errors.New("the server's log says why")
 	}
-	http.Error(w, "The sign-in failed: "+err.Error()+".", status)
+	web.WriteSignInFailure(w, status, s.home().Path, err.Error())
 }
 
 const signOutPath = "/auth/logout"

@@ -3,6 +3,7 @@ package server
 import (
 	"net/http"
 	"slices"
+	"strings"
 )
 
 // How a server that is Simulated marks its answers.
@@ -21,9 +22,11 @@ func (s *Server) notices() []string {
 
 // markSimulated also keeps real records out. What only comments on the records may be tried.
 func markSimulated(next http.Handler) http.Handler {
-	comments := []string{"/api/v1/findings/reviews", "/api/v1/adjustments", "/api/v1/periods", alertsTestPath, sqlPath, signOutPath}
+	comments := []string{"/api/v1/findings/reviews", "/api/v1/adjustments", "/api/v1/periods", "/api/v1/budgets", pricePreviewPath, alertsTestPath, sqlPath, signOutPath}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set(SimulatedHeader, "true"); r.Method != http.MethodGet && r.Method != http.MethodHead && !slices.Contains(comments, r.URL.Path) {
+		w.Header().Set(SimulatedHeader, "true")
+		isComment := slices.Contains(comments, r.URL.Path) || strings.HasPrefix(r.URL.Path, "/api/v1/alerts/silences")
+		if r.Method != http.MethodGet && r.Method != http.MethodHead && !isComment {
 			refuse(w, http.StatusForbidden, "this is a demo with simulated data, so it takes no records; start a server without --demo")
 			return
 		}

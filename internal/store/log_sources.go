@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -35,4 +36,25 @@ func (s *LogSources) Condition(namespace, pod string, literal func(string) strin
 		choices = append(choices, namespace+" = "+literal(name)+" AND "+among(pod, pods[name]))
 	}
 	return "(" + strings.Join(choices, " OR ") + ")"
+}
+
+// LogJob says which lines are a job's.
+type LogJob struct {
+	Pods []LogPod
+	// IDs are those of a job that is no pod. Its lines have one in place of a pod's name, or else name it as a job.
+	IDs []string
+}
+
+// Condition is as that of LogSources. It also takes how to match the message against a pattern.
+func (j *LogJob) Condition(namespace, pod string, literal, matches func(string) string) string {
+	choices := []string{(&LogSources{Pods: j.Pods}).Condition(namespace, pod, literal)}
+	for _, id := range j.IDs {
+		choices = append(choices, pod+" = "+literal(id), pod+" = '' AND "+matches(jobPattern(id)))
+	}
+	return "(" + strings.Join(choices, " OR ") + ")"
+}
+
+// jobPattern matches "job 100", "JobId=100", "StepId=100.0" and "slurm-100.out", but not "step 100" or "job 1000".
+func jobPattern(id string) string {
+	return `(?i)(^|[^\pL\pN])(job|job_?id|stepid|slurm)["']?[ =:_#-]*["']?` + regexp.QuoteMeta(id) + `($|[^\pL\pN_])`
 }

@@ -172,6 +172,10 @@ type LogSearch struct {
 	From, To time.Time // zero is no bound
 	// Only, if it is not nil, hides the lines of all others.
 	Only *LogSources
+	// Job, if it is not nil, leaves only that job's lines.
+	Job *LogJob
+	// Skip passes over some of the latest lines.
+	Skip int
 	// After, if it is not nil, asks for the first lines that were stored after a
 	// LogPage's Next, in that order. Otherwise the latest lines are returned.
 	After *int64
@@ -182,6 +186,9 @@ type LogSearch struct {
 type LogPage struct {
 	Lines []LogLine `json:"lines"`
 	Next  int64     `json:"next,string" doc:"Pass as after to get the lines that are stored from now on."`
+	// The server fills in the rest.
+	Earlier     *string `json:"earlier" doc:"Pass as before to get the lines before these. Null if there are none."`
+	PodsLeftOut int     `json:"pods_left_out,omitempty" doc:"With tails, the job's pods beyond the first 16."`
 }
 
 // LogLine is a row of the log table.

@@ -42,7 +42,7 @@ type FleetCounts struct {
 	Lost     int `json:"lost"`
 	Held     int `json:"held"`
 	HeldIdle int `json:"held_idle"`
-	Faulty   int `json:"faulty"`
+	Faulty   int `json:"faulty" doc:"GPUs with a fault that still lasts."`
 	Hung     int `json:"hung" doc:"Of the active, those whose job is stuck. They look busy."`
 }
 
@@ -58,6 +58,8 @@ type FleetNode struct {
 	Power       []*int   `json:"power_watts"`
 	Holder      []*int   `json:"holder" doc:"The place of its first holder in holders."`
 	Faults      []int    `json:"faults" doc:"How many still last."`
+	NodeFaults  []string `json:"node_faults" doc:"What each fault means that still lasts, and is of none of these cells."`
+	IsCounted   bool     `json:"holders_by_count" doc:"The scheduler says how many of its GPUs are held, but not which."`
 }
 
 // Page chooses a part of a list.
@@ -75,17 +77,11 @@ type host struct {
 	pools             []string
 	listed            int
 	gpus              []activity.LiveGPU
-}
-
-// HungJobs has the ids of the jobs whose training run is stuck.
-type HungJobs map[string]bool
-
-func (h HungJobs) has(holder activity.Tenant) bool {
-	return h[textOf(holder.Job)] || h[textOf(holder.RawID)]
+	faults            []activity.NodeFault
 }
 
 // MapFleet joins what GPUs report with the nodes that exist now. Pool "" is all.
-func MapFleet(board *activity.Board, machines []fleet.Machine, hung HungJobs, pool string, page Page) *FleetMap {
+func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page Page) *FleetMap {
 	m := &FleetMap{
 		Time: board.Time, Currency: board.Currency, CostPerHour: board.CostPerHour, IdleCostPerHour: board.IdleCostPerHour,
 		Holders: []activity.Tenant{}, HungHolders: []int{}, Nodes: []FleetNode{},
@@ -99,7 +95,7 @@ func MapFleet(board *activity.Board, machines []fleet.Machine, hung HungJobs, po
 		if pool == "" || slices.Contains(h.pools, pool) {
 			h.pool = cmp.Or(pool, cmp.Or(h.pools...))
 			chosen = append(chosen, h)
-			m.Total.add(h, hung)
+			m.Total.add(h)
 		}
 	}
 	slices.SortFunc(chosen, func(a, b *host) int {
@@ -109,11 +105,6 @@ func MapFleet(board *activity.Board, machines []fleet.Machine, hung HungJobs, po
 	places := map[string]*int{}
 	for _, h := range pageOf(chosen, page) {
 		m.Nodes = append(m.Nodes, m.node(h, places))
-	}
-	for place, holder := range m.Holders {
-		if hung.has(holder) {
-			m.HungHolders = append(m.HungHolders, place)
-		}
 	}
 	return m
 }
@@ -139,12 +130,19 @@ func hostsOf(board *activity.Board, machines []fleet.Machine) map[string]*host {
 		}
 		hosts[key].pools, hosts[key].listed = node.Pools, int(min(node.GPUs()/fleet.OneGPU, maxSilentGPUs))
 	}
+	for _, fault := range board.NodeFaults {
+		key := fleet.HostKey(fault.Node)
+		if hosts[key] == nil {
+			hosts[key] = &host{name: fault.Node}
+		}
+		hosts[key].faults = append(hosts[key].faults, fault)
+	}
 	for _, h := range hosts {
 		for len(h.gpus) < h.listed {
 			h.gpus = append(h.gpus, activity.LiveGPU{LiveUse: activity.LiveUse{State: activity.Unknown.String()}})
 		}
 	}
-	maps.DeleteFunc(hosts, func(_ string, h *host) bool { return len(h.gpus) == 0 })
+	maps.DeleteFunc(hosts, func(_ string, h *host) bool { return len(h.gpus)+len(h.faults) == 0 })
 	return hosts
 }
 
@@ -153,20 +151,22 @@ func wholeUse(gpu activity.LiveGPU) activity.LiveUse {
 	use := gpu.LiveUse
 	for _, instance := range gpu.Instances {
 		use.Holders = append(slices.Clip(use.Holders), instance.Holders...)
+		use.IsCounted = use.IsCounted || instance.IsCounted
 		if gpu.Utilization == nil && gpu.State != activity.Gone.String() && instance.Utilization != nil &&
 			(use.Utilization == nil || *instance.Utilization > *use.Utilization) {
-			use.State, use.Utilization = instance.State, instance.Utilization
+			use.State, use.Utilization, use.IsHung = instance.State, instance.Utilization, instance.IsHung
 		}
 	}
 	return use
 }
 
-func (c *FleetCounts) add(h *host, hung HungJobs) {
+func (c *FleetCounts) add(h *host) {
 	for _, gpu := range h.gpus {
 		c.GPUs++
 		switch gpu.State {
 		case activity.Active.String():
-			if c.Active++; len(gpu.Holders) > 0 && hung.has(gpu.Holders[0]) {
+			c.Active++
+			if gpu.IsHung {
 				c.Hung++
 			}
 		case activity.Idle.String():
@@ -180,11 +180,26 @@ func (c *FleetCounts) add(h *host, hung HungJobs) {
 		c.Held += min(len(gpu.Holders), 1)
 		c.Faulty += min(len(gpu.Faults), 1)
 	}
+	// A GPU that a fault names by its bus address is one of those that report, but it is not known which.
+	unplaced := map[string]bool{}
+	for _, fault := range h.faults {
+		if fault.GPU != "" {
+			unplaced[fault.GPU] = true
+		}
+	}
+	c.Faulty += len(unplaced)
 }
 
 func (m *FleetMap) node(h *host, places map[string]*int) FleetNode {
-	n := FleetNode{Name: h.name, Pool: h.pool, Model: h.model}
+	n := FleetNode{
+		Name: h.name, Pool: h.pool, Model: h.model, States: []string{}, Utilization: []*int{}, Memory: []*int{},
+		Temperature: []*int{}, Power: []*int{}, Holder: []*int{}, Faults: []int{}, NodeFaults: []string{},
+	}
+	for _, fault := range h.faults {
+		n.NodeFaults = append(n.NodeFaults, fault.Meaning)
+	}
 	for _, gpu := range h.gpus {
+		n.IsCounted = n.IsCounted || gpu.IsCounted
 		var memory, holder *int
 		if gpu.MemoryUsed != nil && gpu.MemoryTotal != nil && *gpu.MemoryTotal > 0 {
 			memory = whole(new(100 * *gpu.MemoryUsed / *gpu.MemoryTotal))
@@ -196,6 +211,9 @@ func (m *FleetMap) node(h *host, places map[string]*int) FleetNode {
 				places[key], m.Holders = new(len(m.Holders)), append(m.Holders, first)
 			}
 			holder = places[key]
+			if gpu.IsHung && !slices.Contains(m.HungHolders, *holder) {
+				m.HungHolders = append(m.HungHolders, *holder)
+			}
 		}
 		n.States, n.Holder, n.Faults = append(n.States, gpu.State), append(n.Holder, holder), append(n.Faults, len(gpu.Faults))
 		n.Utilization, n.Memory = append(n.Utilization, whole(gpu.Utilization)), append(n.Memory, memory)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gputally/gputally/internal/activity"
 	"github.com/gputally/gputally/internal/fleet"
 )
 
@@ -13,7 +14,7 @@ const maxMatches = 20
 
 // Matches are what has some text in its name: at most 20 of each kind. Its JSON is public.
 type Matches struct {
-	Jobs     []JobMatch `json:"jobs" doc:"By id or name, latest first."`
+	Jobs     []JobMatch `json:"jobs" doc:"By id, name, user or account, latest first."`
 	JobCount int        `json:"job_count"`
 	Accounts []string   `json:"accounts"`
 	Users    []string   `json:"users"`
@@ -38,7 +39,9 @@ func Search(records *fleet.Fleet, text string) *Matches {
 	var found []*fleet.Attempt
 	for attempts := range records.Jobs() {
 		a := fleet.Current(attempts)
-		if accounts[a.Account], users[a.User] = true, true; has(a.Job()) || has(a.JobName()) || has(a.Alias) {
+		accounts[a.Account] = true
+		users[a.User] = true
+		if has(a.Job()) || has(a.JobName()) || has(a.Alias) || has(a.User) || has(a.Account) {
 			found = append(found, a)
 		}
 	}
@@ -60,4 +63,22 @@ func Search(records *fleet.Fleet, text string) *Matches {
 		m.Jobs = append(m.Jobs, JobMatch{a.Job(), a.JobName(), records.ClusterOf(a.Cluster), a.Account, a.User, a.State})
 	}
 	return m
+}
+
+// Mentions reports whether any job or fault names a node.
+func Mentions(records *fleet.Fleet, node string) bool {
+	key := fleet.HostKey(node)
+	if slices.ContainsFunc(records.Faults, func(f fleet.Fault) bool { return fleet.HostKey(f.Node) == key }) {
+		return true
+	}
+	seen := map[string]bool{}
+	for attempts := range records.Jobs() {
+		for _, a := range attempts {
+			if !seen[a.Nodes] && slices.Contains(activity.HostKeys(a.Nodes), key) {
+				return true
+			}
+			seen[a.Nodes] = true
+		}
+	}
+	return false
 }

@@ -28,6 +28,7 @@ var answers = []any{
 	ledger.Statement{}, ledger.JobList{}, ledger.Timelines{}, ledger.QueueList{}, ledger.FindingList{}, ledger.NodeList{},
 	billing.BudgetList{}, billing.InvoiceList{}, activity.Board{}, activity.FaultList{}, store.Result{}, store.LogPage{},
 	server.AlertList{}, server.ClusterList{}, server.Imported{}, server.RunList{}, server.PeriodList{}, server.Verifications{}, server.PriceBookText{},
+	server.PricePreview{}, server.PriceVersions{}, server.ImportList{},
 	views.FleetMap{}, views.NodeHistory{}, views.Matches{}, views.Sources{}, views.ProbeList{}, views.StepMap{},
 }
 

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"regexp"
+	"slices"
 	"testing"
 )
 
@@ -18,19 +20,31 @@ func get(t *testing.T, target string, headers ...string) *httptest.ResponseRecor
 	return answer
 }
 
-func TestScriptsAreUnder150KiBAsSent(t *testing.T) {
+// The libraries count, and all that app.js imports before it starts.
+func TestTheScriptsOfTheFirstPageAreUnder150KiBAsSent(t *testing.T) {
+	scripts, err := fs.Glob(files, "static/third_party/*/*js")
+	if err != nil || len(scripts) == 0 {
+		t.Fatal(scripts, err)
+	}
+	scripts = append(scripts, "static/app.js")
+	ownImport := regexp.MustCompile(`from "(\.[^"]+)"`)
 	sent := 0
-	err := fs.WalkDir(files, "static", func(name string, _ fs.DirEntry, err error) error {
-		if ending := path.Ext(name); ending == ".js" || ending == ".mjs" {
-			answer := get(t, "/"+name, "Accept-Encoding", "gzip")
-			if sent += answer.Body.Len(); answer.Header().Get("Content-Type") != mediaTypes[ending] {
-				t.Errorf("%s: %d %v", name, answer.Code, answer.Header())
+	for i := 0; i < len(scripts); i++ {
+		name := scripts[i]
+		answer := get(t, "/"+name, "Accept-Encoding", "gzip")
+		sent += answer.Body.Len()
+		if answer.Header().Get("Content-Type") != mediaTypes[path.Ext(name)] {
+			t.Errorf("%s: %d %v", name, answer.Code, answer.Header())
+		}
+		for _, match := range ownImport.FindAllStringSubmatch(get(t, "/"+name).Body.String(), -1) {
+			if imported := path.Join(path.Dir(name), match[1]); !slices.Contains(scripts, imported) {
+				scripts = append(scripts, imported)
 			}
 		}
-		return err
-	})
-	if t.Logf("%.1f KiB", float64(sent)/1024); err != nil || sent == 0 || sent >= 150<<10 {
-		t.Error(sent, err)
+	}
+	t.Logf("%.1f KiB in %d scripts", float64(sent)/1024, len(scripts))
+	if sent >= 150<<10 || !slices.Contains(scripts, "static/parts/chart.js") {
+		t.Error(sent, scripts)
 	}
 }
 

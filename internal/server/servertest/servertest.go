@@ -70,6 +70,7 @@ func Open(t testing.TB, dir string, options server.Options) *Running {
 	}
 	s, err := server.New(ctx, options)
 	must(err)
+	must(s.SetBudgets(ctx, options.Budgets))
 	served := make(chan error)
 	go func() { served <- s.Serve(ctx, listener) }()
 	stop := sync.OnceFunc(func() {

@@ -71,7 +71,7 @@ func (s *Store) Logs(ctx context.Context, scope fleet.Scope, search store.LogSea
 		list += ", " + t.valueOf(name)
 	}
 	lines := t.merged(columnsWhere(t.Table, func(c sample.Column) bool { return slices.Contains(logColumns, c.SQL) }), spans{between(search.From, search.To)})
-	sql := fmt.Sprintf("SELECT %s FROM (%s) WHERE %s ORDER BY %s LIMIT %d", list, lines, strings.Join(where, " AND "), order, search.Limit)
+	sql := fmt.Sprintf("SELECT %s FROM (%s) WHERE %s ORDER BY %s LIMIT %d, %d", list, lines, strings.Join(where, " AND "), order, search.Skip, search.Limit)
 	var last int64
 	err = s.limited(ctx, statement{sql: sql}, func(rows driver.Rows) error {
 		var l store.LogLine
@@ -100,13 +100,21 @@ func (s *snapshot) logConditions(search store.LogSearch) ([]string, error) {
 		}
 		where = append(where, "ifNull("+s.valueOf(name)+" = "+literal(search.Equal[name])+", 0)")
 	}
-	if search.Only != nil {
-		where = append(where, search.Only.Condition("ifNull("+s.valueOf("namespace")+", '')", "ifNull("+s.valueOf("pod")+", '')", literal))
-	}
-	for _, word := range search.Words {
+	matches := func(pattern string) string {
 		// ClickHouse first looks for a pattern's plain text, in 18.16 with no regard
 		// for (?i). An alternative, which never matches, keeps it from that.
-		where = append(where, "ifNull(match("+s.valueOf("message")+", "+literal("("+store.WordPattern(word)+")|$a")+"), 0)")
+		return "ifNull(match(" + s.valueOf("message") + ", " + literal("("+pattern+")|$a") + "), 0)"
+	}
+	namespace := "ifNull(" + s.valueOf("namespace") + ", '')"
+	pod := "ifNull(" + s.valueOf("pod") + ", '')"
+	if search.Only != nil {
+		where = append(where, search.Only.Condition(namespace, pod, literal))
+	}
+	if search.Job != nil {
+		where = append(where, search.Job.Condition(namespace, pod, literal, matches))
+	}
+	for _, word := range search.Words {
+		where = append(where, matches(store.WordPattern(word)))
 	}
 	return where, nil
 }

@@ -64,8 +64,8 @@ func (s *Store) Logs(ctx context.Context, scope fleet.Scope, search store.LogSea
 	}
 	var last int64
 	position, err := s.selectRows(ctx, scope, fmt.Sprintf(
-		"SELECT greptime_timestamp, component, container, namespace, pod, stream, message, _order FROM %s WHERE %s ORDER BY %s LIMIT %d",
-		sample.LogTable, strings.Join(where, " AND "), order, search.Limit), func() []any {
+		"SELECT greptime_timestamp, component, container, namespace, pod, stream, message, _order FROM %s WHERE %s ORDER BY %s LIMIT %d OFFSET %d",
+		sample.LogTable, strings.Join(where, " AND "), order, search.Limit, search.Skip), func() []any {
 		page.Lines = append(page.Lines, store.LogLine{})
 		l := &page.Lines[len(page.Lines)-1]
 		return []any{&l.Time, &l.Component, &l.Container, &l.Namespace, &l.Pod, &l.Stream, &l.Message, &last}
@@ -99,6 +99,10 @@ func logConditions(search store.LogSearch) []string {
 	}
 	if search.Only != nil {
 		where = append(where, search.Only.Condition("coalesce(namespace, '')", "coalesce(pod, '')", literal))
+	}
+	if search.Job != nil {
+		matches := func(pattern string) string { return "regexp_matches(message, " + literal(pattern) + ")" }
+		where = append(where, search.Job.Condition("coalesce(namespace, '')", "coalesce(pod, '')", literal, matches))
 	}
 	if !search.From.IsZero() {
 		where = append(where, "greptime_timestamp >= "+timestamp(search.From))

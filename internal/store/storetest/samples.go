@@ -26,7 +26,7 @@ func Samples(t *testing.T, open OpenSamples) {
 	for name, test := range map[string]func(*SampleStore){
 		"standard tables": standardTables, "merge": lastValueWins, "types": typesWidenOrAreRefused, "names": namesStayApart,
 		"limits": limitsRefuseByName, "retention": rollUpsOutliveRows, "backfill": backfillCountsOnce, "drop": dropFreesTheName,
-		"logs": logSearch, "follow": logsAreFollowed, "nodes": recentNodes, "concurrent": concurrentWrites, "scope": scopeIsNeeded,
+		"logs": logSearch, "logs of a job": logsNameAJob, "follow": logsAreFollowed, "nodes": recentNodes, "concurrent": concurrentWrites, "scope": scopeIsNeeded,
 		"crowding": ownTablesAreNotCrowdedOut, "scan": testScan, "until": untilHidesTheFuture, "read-only": sqlOnlyReads, "counters": countersIncrease, "records": recordsJoinSamples,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -270,6 +270,9 @@ func logSearch(s *SampleStore) {
 		{store.LogSearch{Equal: map[string]string{"pod": "' OR true --"}}, ""},
 		{store.LogSearch{From: time.Unix(Noon+1, 0)}, "error again"},
 		{store.LogSearch{Only: &store.LogSources{}}, ""},
+		{store.LogSearch{Words: []string{"error"}, Skip: 1, Limit: 1}, "NCCL_ERROR 100%"},
+		{store.LogSearch{Job: &store.LogJob{IDs: []string{"b"}}}, "error again"},
+		{store.LogSearch{Job: &store.LogJob{Pods: []store.LogPod{{Name: "b"}}}}, "error again"},
 		{store.LogSearch{Only: &store.LogSources{Namespaces: []string{"it's"}, Pods: []store.LogPod{{Name: "b"}, {Name: `c\`}, {Namespace: "other", Name: "a"}}}}, "error again"},
 		{store.LogSearch{Words: []string{"error"}, To: time.Unix(Noon+1, 0), Limit: 1}, "NCCL_ERROR 100%"},
 	} {
@@ -279,6 +282,18 @@ func logSearch(s *SampleStore) {
 		if got, _ := s.Search(c.search); got != c.want {
 			s.T.Errorf("%+v found %q, want %q", c.search, got, c.want)
 		}
+	}
+}
+
+func logsNameAJob(s *SampleStore) {
+	own := []string{"*** JOB 100 ON gpu01 CANCELLED", "oom_kill event in StepId=100.0", "_job_complete: JobId=100 done"}
+	for _, message := range append([]string{"step 100", "job 1000", "JobId=100_2", "cronjob 100"}, own...) {
+		s.Put(fmt.Sprintf(`tf_system_log,component=slurmd message="%s"`, message))
+	}
+	s.Put(logLines("other", "job 100 of 250")...)
+	got, _ := s.Search(store.LogSearch{Job: &store.LogJob{IDs: []string{"100"}}, Limit: 10})
+	if want := strings.Join(own, "|"); got != want {
+		s.T.Errorf("found %q, want %q", got, want)
 	}
 }
 
