@@ -38,7 +38,7 @@ const (
 // NewDemo returns one whose history ends at now.
 func NewDemo(now fleet.Time) *Demo {
 	from := now.Add(-demoHistory) / fleet.Time(fleet.Hour) * fleet.Time(fleet.Hour)
-	config := Config{Seed: 1, Nodes: [3]int{7, 4, 2}, Open: fleet.Span{From: from, To: fleet.Forever}, Trouble: 0.2, Showcase: now}
+	config := Config{Seed: 1, Nodes: [3]int{7, 4, 2}, PodNodes: 3, Open: fleet.Span{From: from, To: fleet.Forever}, Trouble: 0.2, Showcase: now}
 	for !showsEveryTrouble(config) {
 		config.Seed++
 	}

@@ -33,7 +33,7 @@ func (f *Fleet) events(attempts []*attempt, span fleet.Span) (events []fleet.Eve
 		}
 		for _, t := range teams {
 			e := newEvent(fleet.KindQueue, t.name, opens)
-			e.Queue = &fleet.QueueEvent{Kind: "partition", State: "UP", Quota: f.quota(t).String(), Guaranteed: (f.gpus() / fleet.OneGPU * fleet.Share(t.weight) / 100 * fleet.OneGPU).String()}
+			e.Queue = &fleet.QueueEvent{Kind: "partition", State: "UP", Quota: f.statedQuota(t).String(), Guaranteed: min(f.guaranteed(t), f.statedQuota(t)).String()}
 			events = append(events, e)
 		}
 	}
@@ -47,7 +47,7 @@ func (f *Fleet) events(attempts []*attempt, span fleet.Span) (events []fleet.Eve
 	for _, a := range attempts {
 		for _, at := range slices.Compact([]fleet.Time{a.submit, a.start, a.running, a.end}) {
 			if span.Contains(at) {
-				events = append(events, a.event(at))
+				events = append(events, a.events(at)...)
 			}
 		}
 		events = append(events, a.faults(span)...)
@@ -64,13 +64,74 @@ func (n *node) event(from fleet.Time, down bool) fleet.Event {
 	return e
 }
 
+// events has one for the attempt, or else for each of its pods.
+func (a *attempt) events(now fleet.Time) []fleet.Event {
+	if !a.pool.hasPods {
+		return []fleet.Event{a.event(now)}
+	}
+	var pods []fleet.Event
+	for i := range a.podCount() {
+		e := a.event(now)
+		e.ID = a.podName(i)
+		e.Job.Alias = a.team.name + "/" + e.ID
+		e.Job.Namespace = a.team.name
+		e.Job.GPUs[0].Count = strconv.Itoa(a.pool.gpusEach)
+		e.Job.Course.Group = &fleet.JobGroup{ID: strconv.Itoa(a.job), Kind: "Job"}
+		e.Job.Course.Indexes = nil
+		if a.start <= now {
+			e.Job.Nodes = a.gpus[i*a.pool.gpusEach].node.name
+		}
+		pods = append(pods, e)
+	}
+	return pods
+}
+
+func (a *attempt) podCount() int { return int(a.asks/fleet.OneGPU) / a.pool.gpusEach }
+
+func (a *attempt) podName(i int) string { return fmt.Sprint(a.name, "-", i) }
+
+// hostList spells nodes of one pool as Slurm does, such as sim-h100-[01-02,05].
+func hostList(names []string) string {
+	if len(names) == 1 {
+		return names[0]
+	}
+	prefix := names[0][:strings.LastIndexByte(names[0], '-')+1]
+	var numbers []int
+	for _, name := range names {
+		number, _ := strconv.Atoi(strings.TrimPrefix(name, prefix)) // we spelt it
+		numbers = append(numbers, number)
+	}
+	slices.Sort(numbers)
+	list := fmt.Sprintf("%02d", numbers[0])
+	for i := 1; i < len(numbers); i++ {
+		switch {
+		case numbers[i] != numbers[i-1]+1:
+			list += fmt.Sprintf(",%02d", numbers[i])
+		case i+1 == len(numbers) || numbers[i+1] != numbers[i]+1:
+			list += fmt.Sprintf("-%02d", numbers[i])
+		}
+	}
+	return prefix + "[" + list + "]"
+}
+
+// courseEvent has the points before the start. The last seconds of a wait are spent on leaving the queue.
+func (a *attempt) courseEvent(now fleet.Time) *fleet.CourseEvent {
+	submit := stamp(a.submit, now)
+	course := &fleet.CourseEvent{Live: now < a.end, Received: submit, Stored: submit, Enqueued: submit}
+	if a.start <= now {
+		course.Dequeued = stamp(max(a.submit, a.start.Add(-20*fleet.Second)), now)
+		course.Submitted = stamp(max(a.submit, a.start.Add(-15*fleet.Second)), now)
+	}
+	return course
+}
+
 func (a *attempt) event(now fleet.Time) fleet.Event {
 	e := newEvent(fleet.KindJob, strconv.Itoa(a.job), now)
 	e.Job = &fleet.JobEvent{
 		Name: a.name, Account: a.team.name, User: a.user, Queue: a.team.name, Pool: a.pool.name, State: "PENDING", Labels: map[string]string{"simulated": "true"},
 		GPUs:   []fleet.DeviceEvent{{Model: a.pool.model, Count: a.asks.String()}},
 		Submit: stamp(a.submit, now), Start: stamp(a.start, now), Running: stamp(a.running, now), End: stamp(a.end, now), Starting: a.start <= now && now < a.running,
-		Course: &fleet.CourseEvent{Live: now < a.end},
+		Course: a.courseEvent(now),
 	}
 	if a.start > a.submit {
 		e.Job.Course.Reasons = []fleet.ReasonEvent{{Since: e.Job.Submit, Code: "Resources"}}
@@ -84,7 +145,7 @@ func (a *attempt) event(now fleet.Time) fleet.Event {
 			}
 			nodes, e.Job.Course.Indexes = append(nodes, indexes.Nodes), append(e.Job.Course.Indexes, indexes)
 		}
-		e.Job.State, e.Job.Nodes = "RUNNING", strings.Join(nodes, ",")
+		e.Job.State, e.Job.Nodes = "RUNNING", hostList(nodes)
 	}
 	if a.end <= now {
 		e.Job.State = a.state

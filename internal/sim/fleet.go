@@ -16,6 +16,8 @@ type Config struct {
 	Seed uint64
 	// Nodes are how many the pools h100, a100 and shared have.
 	Nodes [3]int
+	// PodNodes are how many the pool pods has. They have no agent.
+	PodNodes int
 	// Open is when jobs are submitted.
 	Open fleet.Span
 	// Trouble is the part of the jobs that lose time.
@@ -58,6 +60,8 @@ type pool struct {
 	nodes        []*node
 	nextArrival  fleet.Time
 	meanJobHours float64
+	// hasPods makes a job a pod on each of its nodes, whose only telemetry is dcgm-exporter's.
+	hasPods bool
 }
 
 type node struct {
@@ -104,12 +108,14 @@ func NewFleet(config Config) *Fleet {
 		{name: "h100", model: "NVIDIA H100 80GB HBM3", cents: 320, costCents: 230, gib: 80, watts: 700, gpusEach: 8, meanJobHours: 9, sizes: []fleet.Share{one, 4 * one, 8 * one, 8 * one, 8 * one, 16 * one}},
 		{name: "a100", model: "NVIDIA A100-SXM4-80GB", cents: 180, costCents: 110, gib: 80, watts: 400, gpusEach: 8, meanJobHours: 6, sizes: []fleet.Share{one, one, 2 * one, 4 * one, 4 * one, 8 * one}},
 		{name: "shared", model: "NVIDIA L40S", cents: 110, costCents: 70, gib: 48, watts: 350, gpusEach: 4, meanJobHours: 10, sizes: []fleet.Share{one / 4, one / 4, one / 2}},
+		{name: "pods", model: "NVIDIA L4", cents: 60, costCents: 40, gib: 24, watts: 72, gpusEach: 4, meanJobHours: 4, sizes: []fleet.Share{4 * one, 4 * one, 8 * one, 12 * one}, hasPods: true},
 	}}
 	if f.jobs = config.Cell * 1_000_000; f.Pace == 0 {
 		f.Pace = 1
 	}
+	nodeCounts := append(config.Nodes[:], config.PodNodes)
 	for i, p := range f.pools {
-		for number := range config.Nodes[i] {
+		for number := range nodeCounts[i] {
 			n := &node{name: fmt.Sprintf("sim-%s-%02d", p.name, config.Cell*cellNodes+number+1), pool: p}
 			for index := range p.gpusEach {
 				n.gpus = append(n.gpus, &gpu{n, index, fmt.Sprintf("GPU-%08x-0000-4000-8000-%04x%04x%04x", f.random.Uint32(), i, number, index), one})
@@ -121,9 +127,10 @@ func NewFleet(config Config) *Fleet {
 	}
 	f.pools = slices.DeleteFunc(f.pools, func(p *pool) bool { return len(p.nodes) == 0 })
 	f.lemon = pick(f.random, pick(f.random, f.pools[0].nodes).gpus)
-	f.flaky = pick(f.random, f.pools[len(f.pools)/2].nodes)
+	watched := slices.DeleteFunc(slices.Clone(f.pools), func(p *pool) bool { return p.hasPods })
+	f.flaky = pick(f.random, watched[len(watched)/2].nodes)
 	if config.Showcase != 0 {
-		f.toShow, f.mute = []trouble{straggler, hang, idle, hardwareFault, inputStall}, f.pools[len(f.pools)-1].nodes[0]
+		f.toShow, f.mute = []trouble{straggler, hang, idle, hardwareFault, inputStall}, watched[len(watched)-1].nodes[0]
 	}
 	return f
 }
@@ -139,6 +146,18 @@ func (f *Fleet) gpus() (all fleet.Share) {
 
 func (f *Fleet) quota(t *team) fleet.Share {
 	return max(f.gpus()/fleet.OneGPU*fleet.Share(t.quota)/100, 16) * fleet.OneGPU
+}
+
+// statedQuota is the one that the queue reports. That of the largest team is not enforced, and is mostly exceeded.
+func (f *Fleet) statedQuota(t *team) fleet.Share {
+	if t == teams[0] {
+		return f.guaranteed(t) / fleet.OneGPU / 2 * fleet.OneGPU
+	}
+	return f.quota(t)
+}
+
+func (f *Fleet) guaranteed(t *team) fleet.Share {
+	return f.gpus() / fleet.OneGPU * fleet.Share(t.weight) / 100 * fleet.OneGPU
 }
 
 // Prices returns the YAML of the fleet's price book.

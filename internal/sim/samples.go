@@ -107,11 +107,38 @@ func (f *Fleet) isLost(g *gpu, at fleet.Time) bool {
 	return slices.ContainsFunc(f.outages, func(o outage) bool { return o.gpu == g && o.Contains(at) })
 }
 
-// logs returns the lines that an attempt writes in a span, under its account and its job's id.
+// exporterSamples returns what dcgm-exporter says of a node in a span. It names no holder.
+func exporterSamples(n *node, attempts []*attempt, span fleet.Span, period fleet.Millis) (out []byte) {
+	for _, g := range n.gpus {
+		labels := fmt.Sprintf("Hostname=%s,UUID=%s,gpu=%d,modelName=%s", n.name, g.uuid, g.index, strings.ReplaceAll(n.pool.model, " ", `\ `))
+		own := slices.DeleteFunc(slices.Clone(attempts), func(a *attempt) bool { return !slices.Contains(a.gpus, g) })
+		for at := range ticks(span, period) {
+			busy, _, power, _ := g.use(own, at)
+			out = fmt.Appendf(out, "DCGM_FI_DEV_GPU_UTIL,%s value=%.0f %d\n", labels, busy, at)
+			out = fmt.Appendf(out, "DCGM_FI_DEV_POWER_USAGE,%s value=%.0f %d\n", labels, float64(n.pool.watts)*(0.1+0.009*power), at)
+		}
+	}
+	return out
+}
+
+// lastWordsAfter is how long after its end the line comes that says why a job died.
+const lastWordsAfter = 2 * fleet.Second
+
+// logs returns the lines that an attempt writes in a span, under its account and its job's id or each pod's name.
 func (a *attempt) logs(span fleet.Span) (out []byte) {
+	pods := []string{strconv.Itoa(a.job)}
+	if a.pool.hasPods {
+		pods = nil
+		for i := range a.podCount() {
+			pods = append(pods, a.podName(i))
+		}
+	}
 	write := func(at fleet.Time, stream, message string) {
-		if span.Contains(at) {
-			out = fmt.Appendf(out, "%s,component=job,container=main,namespace=%s,pod=%d stream=%q,message=%q %d\n", sample.LogTable, a.team.name, a.job, stream, "[simulated] "+message, at)
+		if !span.Contains(at) {
+			return
+		}
+		for _, pod := range pods {
+			out = fmt.Appendf(out, "%s,component=job,container=main,namespace=%s,pod=%s stream=%q,message=%q %d\n", sample.LogTable, a.team.name, pod, stream, "[simulated] "+message, at)
 		}
 	}
 	write(a.running, "stdout", fmt.Sprintf("%s starts on %s GPUs", a.name, a.asks))
@@ -122,7 +149,7 @@ func (a *attempt) logs(span fleet.Span) (out []byte) {
 		crashLoop: "torch.OutOfMemoryError: CUDA out of memory", ownFault: "RuntimeError: CUDA error: an illegal memory access was encountered",
 		hardwareFault: "RuntimeError: CUDA error: unspecified launch failure", hang: "the time limit is reached", idle: "the time limit is reached",
 	}[a.trouble]; last != "" {
-		write(a.end-1, "stderr", last)
+		write(a.end.Add(lastWordsAfter), "stderr", last)
 	}
 	return out
 }

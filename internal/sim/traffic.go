@@ -35,7 +35,14 @@ func (f *Fleet) Traffic(span fleet.Span, period fleet.Millis) Traffic {
 // about returns the attempts of which there may be news in a span.
 func (f *Fleet) about(span fleet.Span) []*attempt {
 	f.plan(span.To)
-	return slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || max(a.end, a.repaired) < span.From })
+	return slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || a.lastNews() < span.From })
+}
+
+func (a *attempt) lastNews() fleet.Time {
+	if a.end == fleet.Forever {
+		return fleet.Forever
+	}
+	return max(a.end.Add(lastWordsAfter), a.repaired)
 }
 
 // schedulers returns all but the samples.
@@ -43,9 +50,11 @@ func (f *Fleet) schedulers(span fleet.Span, period fleet.Millis) (t Traffic) {
 	attempts, feed := f.about(span), fleet.Feed{Cluster: Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: max(period, fleet.Minute)}
 	t.Events = append(f.events(attempts, span), feed.Event())
 	for _, a := range attempts {
-		if a.start >= span.To || a.end < span.From {
+		if a.start >= span.To {
 			continue
-		} else if t.Logs = append(t.Logs, a.logs(span)...); a.course.usual > 0 {
+		}
+		t.Logs = append(t.Logs, a.logs(span)...)
+		if a.course.usual > 0 && a.end >= span.From {
 			t.Steps = append(t.Steps, f.steps(a, span, period))
 		}
 	}
@@ -56,6 +65,10 @@ func (f *Fleet) agents(span fleet.Span, period fleet.Millis) (samples [][]byte) 
 	attempts := f.about(span)
 	for _, p := range f.pools {
 		for _, n := range p.nodes {
+			if p.hasPods {
+				samples = append(samples, exporterSamples(n, attempts, span, period))
+				continue
+			}
 			heard := span
 			if n == f.mute && span.From < f.Showcase.Add(showcaseLead) {
 				heard.To = min(span.To, f.Showcase.Add(-shownFor))
@@ -68,7 +81,7 @@ func (f *Fleet) agents(span fleet.Span, period fleet.Millis) (samples [][]byte) 
 
 // Forget frees what is over before a time. The truth and the traffic of that time go with it.
 func (f *Fleet) Forget(before fleet.Time) {
-	f.attempts = slices.DeleteFunc(f.attempts, func(a *attempt) bool { return max(a.end, a.repaired) < before })
+	f.attempts = slices.DeleteFunc(f.attempts, func(a *attempt) bool { return a.lastNews() < before })
 	f.outages = slices.DeleteFunc(f.outages, func(o outage) bool { return o.To < before })
 }
 

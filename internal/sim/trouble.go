@@ -54,6 +54,9 @@ const (
 )
 
 func (f *Fleet) suits(a *attempt, t trouble) bool {
+	if a.pool.hasPods {
+		return t == healthy || t == idle && f.Showcase.Sub(f.clock) > showcaseLead
+	}
 	switch t {
 	case healthy:
 		return true
@@ -145,7 +148,7 @@ func (f *Fleet) decide(a *attempt) {
 	}
 	reports := slices.Contains([]trouble{straggler, inputStall, hang}, a.trouble) ||
 		len(a.gpus) >= leastRanks && (a.trouble == hardwareFault || a.trouble == healthy && f.random.Float64() < f.Trouble/3)
-	if reports {
+	if reports && !a.pool.hasPods {
 		a.chartCourse()
 	}
 }
@@ -154,7 +157,7 @@ func (f *Fleet) addDecoys(a *attempt) {
 	at := a.onset
 	switch a.onset = fleet.Forever; f.random.IntN(40) {
 	case 0:
-		if f.random.Float64() < f.Trouble*f.Trouble {
+		if f.random.Float64() < f.Trouble*f.Trouble && !a.pool.hasPods {
 			a.harmlessXid = at
 		}
 	case 1:
