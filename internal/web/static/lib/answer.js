@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { call, Failure, messageOf, posting } from "./api.js";
+import { call, exactIntegers, Failure, messageOf, posting } from "./api.js";
 import { subscribe } from "./live.js";
 import { encode } from "./route.js";
 
@@ -41,7 +41,9 @@ export function useAnswer(path, params = {}, freshness = fresh.books, body = und
     return keepAsking(freshness, async (signal) => {
       try {
         const options = { ...(body ? posting(body) : {}), signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) };
-        const data = await (await call(path, params, options)).json();
+        const response = await call(path, params, options);
+        // Only SQL answers with exact figures that are not strings.
+        const data = JSON.parse(await response.text(), path === "sql" ? exactIntegers : undefined);
         if (!signal.aborted) setState({ key, data, error: null, at: Date.now() });
       } catch (cause) {
         const error = cause instanceof Failure ? cause : new Failure(messageOf(cause), 0);

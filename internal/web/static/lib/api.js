@@ -39,6 +39,7 @@ export async function call(path, params = {}, options = {}) {
   if (access) {
     update({
       access,
+      zone: zoneOf(response),
       simulated: response.headers.has("Gputally-Simulated"),
       user: decodeURIComponent(response.headers.get("Gputally-User") ?? ""),
     });
@@ -50,6 +51,12 @@ export async function call(path, params = {}, options = {}) {
     throw new Failure(await problemOf(response), response.status);
   }
   return response;
+}
+
+/** A server whose zone has no name is asked in UTC. @param {Response} response */
+function zoneOf({ headers }) {
+  const name = headers.get("Gputally-Zone");
+  return name && name !== "Local" ? name : "UTC";
 }
 
 /** @param {Response} response */
@@ -64,16 +71,33 @@ async function problemOf(response) {
 export const posting = (body) => ({ method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
 /**
- * Saves an answer as a file. A plain link could not carry the token.
- * @param {string} name
+ * Saves an answer as a file, under the name that the server gives it. A plain link could not carry the token.
  * @param {Parameters<typeof call>} request
  */
-export async function download(name, ...request) {
+export async function download(...request) {
+  const response = await call(...request);
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await (await call(...request)).blob());
-  link.download = name;
+  link.href = URL.createObjectURL(await response.blob());
+  link.download = fileName(response.headers.get("Content-Disposition") ?? "") || `result.${request[1]?.format}`;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** @param {string} disposition */
+function fileName(disposition) {
+  const [, name = ""] = disposition.match(/filename\*?=(?:utf-8''|")?([^";]+)/) ?? [];
+  return decodeURIComponent(name);
+}
+
+/**
+ * Keeps as text the integers that a float would round.
+ * @param {string} _key
+ * @param {unknown} value
+ * @param {{source?: string}} [context]
+ */
+export function exactIntegers(_key, value, context) {
+  const isRounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "");
+  return isRounded ? context?.source : value;
 }
 
 /** @param {unknown} error */

@@ -32,7 +32,7 @@ export const paramsNamed = (names) => Object.fromEntries(names.map((name) => [na
 export const to = (page, params) => `?${encode({ page, ...paramsNamed(sharedKeys), ...params })}`;
 
 /** The address of this page with some changes, from the start of its list. @param {Params} changes */
-export const here = (changes) => `?${encode({ page: "", ...paramsNamed([...current().keys()]), offset: "", ...changes })}`;
+export const here = (changes) => `?${encode({ page: "", ...paramsNamed([...current().keys()]), offset: "", before: "", ...changes })}`;
 
 /** Changes that replace the window. @param {Params} window @returns {Params} */
 export const during = (window) => ({ ...Object.fromEntries(windowKeys.map((name) => [name, ""])), ...window });
@@ -52,13 +52,22 @@ export function chosenWindow() {
   return time && latest?.slice(0, 7) !== time.slice(0, 7) ? {} : { month: "this" };
 }
 
+export const zone = () => param("tz") || session.zone;
+
+/** The rate that stands in for the prices, if the URL has one. @returns {Params} */
+export const whatIf = () => (param("rate") ? paramsNamed(["rate", "currency"]) : {});
+
+/** What every figure and time is asked with, so that all pages agree. @returns {Params} */
+export const terms = () => ({ tz: zone(), ...whatIf() });
+
 /** @returns {Params} */
-export const windowParams = () => ({ ...chosenWindow(), tz: param("tz") });
+export const windowParams = () => ({ ...chosenWindow(), tz: zone() });
 
 /** What statements, jobs and findings are asked with. @returns {Params} */
 export const selection = () => ({
   ...windowParams(),
-  ...paramsNamed(["where", "account", "rate", "currency", "prices", "spread", "until_seen", "origin"]),
+  ...whatIf(),
+  ...paramsNamed(["where", "account", "spread", "until_seen", "origin"]),
 });
 
 /** @param {string} address */

@@ -5,6 +5,8 @@ export const session = {
   access: "write",
   /** Who signed in through the provider, or "". */
   user: "",
+  /** The server's zone, which pages use unless the URL names another. */
+  zone: "UTC",
   hasProvider: false,
   simulated: false,
   /** @type {string | null} why the server wants a token, or null if it does not */

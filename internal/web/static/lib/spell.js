@@ -1,7 +1,6 @@
 // Exact figures arrive as decimal strings, and are shown without passing through floats.
 
-import { param } from "./route.js";
-import { session } from "./session.js";
+import { zone } from "./route.js";
 
 /** @param {string | number} decimal */
 export function grouped(decimal) {
@@ -96,20 +95,21 @@ export function ranges(numbers) {
 const clocks = new Map();
 
 function wallClock() {
-  const timeZone = param("tz") || session.sources?.zone || "UTC";
+  const timeZone = zone();
   if (!clocks.has(timeZone)) {
     /** @type {Intl.DateTimeFormatOptions} Swedish dates are those of ISO 8601. */
     const style = { dateStyle: "short", timeStyle: "medium" };
     try {
       clocks.set(timeZone, new Intl.DateTimeFormat("sv", { ...style, timeZone }));
     } catch {
-      clocks.set(timeZone, new Intl.DateTimeFormat("sv", style)); // the server calls its own zone "Local"
+      clocks.set(timeZone, new Intl.DateTimeFormat("sv", { ...style, timeZone: "UTC" })); // the URL may have any text
     }
   }
   return /** @type {Intl.DateTimeFormat} */ (clocks.get(timeZone));
 }
 
-export const zone = () => wallClock().resolvedOptions().timeZone;
+/** The zone that instants are spelt in. */
+export const shownZone = () => wallClock().resolvedOptions().timeZone;
 
 /** An instant in the chosen zone. @param {string | number} time RFC 3339, or Unix milliseconds */
 export const instant = (time) => wallClock().format(new Date(time));

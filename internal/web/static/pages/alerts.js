@@ -85,8 +85,8 @@ function Details({ alert }) {
     <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
     ${alert.silence && html`<p class="quiet">Silenced by ${alert.silence.by}${alert.silence.until && ` until ${instant(alert.silence.until)}`}: ${alert.silence.reason}</p>`}
     ${mayWrite() && html`<${Silencer} key=${alert.state} alert=${alert} />`}
-    ${finding && reviewed(finding)}
     ${finding && mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
+    ${finding && reviewed(finding)}
   </div>`;
 }
 

@@ -1,10 +1,14 @@
-import { useAnswer } from "../lib/answer.js";
+import { useState } from "preact/hooks";
+import { fresh, useAnswer } from "../lib/answer.js";
+import { call, posting } from "../lib/api.js";
 import { html } from "../lib/html.js";
+import { announce } from "../lib/live.js";
 import { during, param, to, windowKeys } from "../lib/route.js";
+import { mayWrite } from "../lib/session.js";
 import { clock, count, grouped, hours, listed, money, sum } from "../lib/spell.js";
 import { Legend } from "../parts/bars.js";
 import { Chart } from "../parts/chart.js";
-import { badge, Card, Empty, Heading, Stats, Warnings, when } from "../parts/layout.js";
+import { badge, Card, Empty, Form, Heading, Stats, Warnings, when } from "../parts/layout.js";
 import { Pager, page } from "../parts/table.js";
 
 const limit = 12;
@@ -35,9 +39,36 @@ export function Budgets() {
   /** @param {BudgetList} list */
   function draw(list) {
     if (list.budget_count > 0) return html`<${BurnUps} list=${list} /><${Warnings} warnings=${list.warnings} />`;
-    return html`<${Empty} title="No account has a budget">Give each a monthly amount under <code>budgets</code> in the server's configuration.<//>`;
+    return html`<${Empty} title="No account has a budget">An admin can give each a monthly amount.<//>`;
   }
-  return html`<${Heading} question="Who will overrun a budget?" answer=${list && summary(list)} note=${note} />${when(answer, draw)}`;
+  return html`<${Heading} question="Who will overrun a budget?" answer=${list && summary(list)} note=${note} />${when(answer, draw)}
+    ${list && mayWrite() && html`<${BudgetForm} list=${list} />`}`;
+}
+
+/** @param {{list: BudgetList}} props */
+function BudgetForm({ list: { period, currency } }) {
+  const [done, setDone] = useState("");
+  /** @type {Answer<Statement>} */
+  const { data: everyone } = useAnswer("statement", { by: "account", limit: 1000 }, fresh.never);
+  /** @param {Record<string, string>} fields */
+  async function set({ account, amount, from, ends }) {
+    setDone("");
+    if (!amount && !ends) throw new Error("Give an amount.");
+    await call("budgets", {}, posting({ account, from, amount: ends ? "" : amount }));
+    setDone(`${account} has ${ends ? "no budget" : `${money(amount, currency)} a month`} from ${from} on.`);
+    announce("resync");
+  }
+  return html`<${Card} title="Set a budget" note="It applies from a month on. Earlier months keep theirs.">
+    <${Form} key=${period} send=${set}>
+      <input name="account" aria-label="Account" placeholder="Account" list="accounts" size="16" required autocomplete="off" />
+      <datalist id="accounts">${everyone?.lines.map(({ key }) => key.account && html`<option value=${key.account} />`)}</datalist>
+      <input name="amount" aria-label="Amount a month" placeholder="${currency ?? "Amount"} a month" inputmode="decimal" size="12" autocomplete="off" />
+      <label class="inline">From <input name="from" type="month" placeholder="YYYY-MM" defaultValue=${period} required /></label>
+      <button class="primary">Set it</button>
+      <button name="ends" value="true">End it</button>
+      <span class="quiet" role="status">${done}</span>
+    <//>
+  <//>`;
 }
 
 /** @param {BudgetList} list */
@@ -72,7 +103,7 @@ function BurnUps({ list }) {
 /** @param {{budget: Budget, list: BudgetList, days: Line[]}} props */
 function BurnUp({ budget, list, days }) {
   const { currency, period } = list;
-  const jobs = to("jobs", { ...during({ month: period }), where: `account=${budget.account}` });
+  const jobs = to("jobs", { ...during({ month: period }), tz: list.zone, rate: "", currency: "", where: `account=${budget.account}` });
   const unpriced = budget.unpriced_gpu_seconds !== "0" && `, and ${hours(budget.unpriced_gpu_seconds)} GPU-hours with no price`;
   const stats = [
     { name: "Spent", value: money(budget.spent), href: jobs, note: budget.percent && html`${budget.percent}%${unpriced}` },
@@ -83,7 +114,7 @@ function BurnUp({ budget, list, days }) {
   const dates = datesOf(period);
   const chart = html`<${Chart} bare lines label="Spending of ${budget.account}" names=${dates.map((date) => date.slice(5))} height=${150}
     series=${seriesOf(budget, dates, own, list.as_of)} unit=" ${currency}" address=${() => jobs} />`;
-  return html`<${Card} title=${budget.account} note="${money(budget.budget, currency)} a month" actions=${badge(...states[budget.state])}>
+  return html`<${Card} title=${budget.account} note="${money(budget.budget, currency)} a month${budget.from ? `, from ${budget.from}` : ""}" actions=${badge(...states[budget.state])}>
     <${Stats} stats=${stats} />${budget.spent !== null && chart}
   <//>`;
 }

@@ -17,7 +17,7 @@ import { Periods } from "./periods.js";
 import { Prices } from "./prices.js";
 
 const limit = 100;
-const formats = { CSV: ["csv", "csv"], FOCUS: ["focus", "focus.csv"], HTML: ["html", "html"], JSON: ["json", "json"] };
+const formats = ["CSV", "FOCUS", "HTML", "JSON"];
 
 export function CostsPage() {
   return html`<${Tabs} views=${{ Statement, Budgets, Periods, Prices }} />`;
@@ -29,9 +29,8 @@ function Statement() {
   /** @type {Answer<Statement>} */
   const answer = useAnswer("statement", { ...asked, ...page(limit) });
   const statement = answer.data;
-  const downloads = Object.entries(formats).map(
-    ([name, [format, ending]]) =>
-      html`<${Action} run=${() => download(`statement.${ending}`, "statement", { ...asked, format })}>${name}<//>`,
+  const downloads = formats.map(
+    (name) => html`<${Action} run=${() => download("statement", { ...asked, format: name.toLowerCase() })}>${name}<//>`,
   );
   /** @param {Statement} statement */
   function draw(statement) {
@@ -49,7 +48,7 @@ function Statement() {
     statement &&
     html`${windowOf(statement)} ${statement.billing && badge(statement.billing.closed ? "closed" : "open", statement.billing.closed ? "good" : "plain")}`;
   return html`<${Heading} question="Who owes what?" answer=${statement && summary(statement)} note=${note} />
-    <div class="toolbar apart"><${Filters} /><${Grouping} by=${by.split(",")} /></div>
+    <div class="toolbar apart"><${Filters} /><${Grouping} by=${by.split(",")} isSpread=${statement?.total.spread} /></div>
     ${when(answer, draw)}`;
 }
 
@@ -103,8 +102,11 @@ function figures({ total, currency, billing }) {
 const recovery = (unrecovered) =>
   unrecovered && (unrecovered.startsWith("-") ? `${money(unrecovered.slice(1))} more was charged` : `${money(unrecovered)} is unrecovered`);
 
-/** @param {{by: string[]}} props */
-function Grouping({ by }) {
+/** @param {{by: string[], isSpread?: boolean}} props */
+function Grouping({ by, isSpread }) {
+  const way = ["spread", "unallocated"].find((name) => param(name) === "true") ?? "";
+  // With no choice made, a month is shown as it is billed.
+  const unchosen = way ? "as billed" : isSpread ? "spread, as billed" : "not charged";
   /** @param {string} label @param {number} place */
   function select(label, place) {
     /** @param {string} key */
@@ -113,14 +115,14 @@ function Grouping({ by }) {
       ${place > 0 && html`<option value="">nothing</option>`}${[...new Set([...groupings, ...by])].map((key) => html`<option>${key}</option>`)}
     </select></label>`;
   }
-  /** @param {string} way */
-  const charge = (way) => go(here({ spread: "", unallocated: "", ...(way && { [way]: "true" }) }));
+  /** @param {string} chosen */
+  const charge = (chosen) => go(here({ spread: "", unallocated: "", ...(chosen && { [chosen]: "true" }) }));
   return html`<div class="actions">
     ${select("Group by", 0)}${select("then", 1)}
     ${
       seesAll() &&
-      html`<label class="inline">Unallocated GPUs<select name="unallocated" value=${["spread", "unallocated"].find((name) => param(name) === "true") ?? ""} onChange=${changed(charge)}>
-        <option value="">not charged</option><option value="unallocated">on a line</option><option value="spread">spread</option>
+      html`<label class="inline">Unallocated GPUs<select name="unallocated" value=${way} onChange=${changed(charge)}>
+        <option value="">${unchosen}</option><option value="unallocated">on a line</option><option value="spread">spread</option>
       </select></label>`
     }
   </div>`;

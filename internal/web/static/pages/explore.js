@@ -1,19 +1,19 @@
 import { useEffect, useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
 import { download, posting } from "../lib/api.js";
-import { kind } from "../lib/colours.js";
 import { dialect } from "../lib/dialect.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { go, here, param } from "../lib/route.js";
 import { hasSamples } from "../lib/session.js";
 import { count, instant } from "../lib/spell.js";
-import { Chart } from "../parts/chart.js";
 import { Action, Card, changed, Empty, Heading, submitted, Tabs, when } from "../parts/layout.js";
+import { isNumber, ResultChart } from "../parts/result-chart.js";
 import { Pager, pageOf, table } from "../parts/table.js";
 import { LogSearch } from "./log-search.js";
 
-const [rowsPerPage, maxTables, maxColumnsCharted, maxLines] = [100, 100, 200, 8];
+const rowsPerPage = 100;
+const maxTables = 100;
 
 export function ExplorePage() {
   if (!hasSamples()) {
@@ -31,8 +31,7 @@ function Query() {
   /** @param {KeyboardEvent & {currentTarget: HTMLTextAreaElement}} event */
   const press = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.form?.requestSubmit();
   /** @param {string} format */
-  const save = (format) =>
-    html`<${Action} run=${() => download(`result.${format.toLowerCase()}`, "sql", { format: format.toLowerCase() }, posting({ sql }))}>${format}<//>`;
+  const save = (format) => html`<${Action} run=${() => download("sql", { format: format.toLowerCase() }, posting({ sql }))}>${format}<//>`;
   // The message of a wrong query points at the place, so it needs its lines.
   const wrong = !answer.loading && answer.error?.status === 400 && html`<pre class="failed" role="alert">${answer.error.message}</pre>`;
   return html`<${Heading} question="What else do you want to know?" answer="Ask the samples, jobs and holds in SQL." note=${`One SELECT in ${dialect().name}'s dialect. The time range does not apply.`} />
@@ -53,11 +52,6 @@ function Query() {
     </div>`;
 }
 
-/** @param {string} type */
-const isNumber = (type) => /^(U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\))$/.test(type);
-/** @param {string} type */
-const isTime = (type) => /^(TIMESTAMP[A-Z_ ]*|DATE)$/.test(type);
-
 /** @param {{result: Result}} props */
 function Rows({ result: { columns, types, rows } }) {
   if (rows.length === 0) return html`<${Empty} title="No rows">The query ran, and nothing matched it.<//>`;
@@ -72,35 +66,6 @@ function Rows({ result: { columns, types, rows } }) {
     pageOf(rows, rowsPerPage),
     columns.map((name, i) => [name, (row) => text(row[i], types[i]), isNumber(types[i]) ? "figure" : ""]),
   )}<${Pager} count=${rows.length} limit=${rowsPerPage} />`;
-}
-
-/** Lines if a column is a time, with one for each value of a text column; otherwise columns. @param {{result: Result}} props */
-function ResultChart({ result: { columns, types, rows } }) {
-  const time = types.findIndex(isTime);
-  const text = types.indexOf("VARCHAR");
-  const across = time >= 0 ? time : Math.max(text, 0);
-  const figures = [...types.keys()].filter((i) => i !== across && isNumber(types[i])).slice(0, maxLines);
-  if (figures.length === 0 || rows.length < 2) return null;
-  /** @param {unknown} value */
-  const number = (value) => (value !== null && value !== undefined && Number.isFinite(Number(value)) ? Number(value) : null);
-  if (time < 0) {
-    const shown = rows.slice(0, maxColumnsCharted);
-    const series = [{ name: columns[figures[0]], tone: kind(0), values: shown.map((row) => number(row[figures[0]])) }];
-    return html`<${Chart} label="Chart of the result" names=${shown.map((row) => String(row[across]))} series=${series} />`;
-  }
-  /** @param {unknown[]} row */
-  const secondOf = (row) => Date.parse(String(row[time])) / 1000;
-  const times = [...new Set(rows.map(secondOf))].filter(Number.isFinite).sort((a, b) => a - b);
-  const groups =
-    text < 0
-      ? figures.map((i) => ({ name: columns[i], rows, i }))
-      : [...Map.groupBy(rows, (row) => String(row[text]))].map(([name, rows]) => ({ name, rows, i: figures[0] }));
-  const series = groups.slice(0, maxLines).map(({ name, rows, i }, n) => {
-    const values = new Map(rows.map((row) => [secondOf(row), row[i]]));
-    return { name, tone: kind(n), values: times.map((second) => number(values.get(second))) };
-  });
-  return html`<${Chart} label="Chart of the result" times=${times} series=${series} />
-    ${groups.length > maxLines && html`<p class="quiet">The chart has the first ${maxLines} of ${groups.length} lines.</p>`}`;
 }
 
 /** The tables that the query names are open. @param {{query: string}} props */

@@ -1,11 +1,11 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { here, param, selection, to } from "../lib/route.js";
+import { here, param, selection } from "../lib/route.js";
 import { count, grouped, percent, windowOf } from "../lib/spell.js";
 import { Stack } from "../parts/bars.js";
 import { Filters } from "../parts/filters.js";
 import { FindingList, kindName, lossOf } from "../parts/finding-list.js";
-import { Card, Choice, choiceOf, Empty, Heading, link, Tabs, Warnings, when } from "../parts/layout.js";
+import { Card, Choice, choiceOf, Empty, Heading, seeSetUp, Tabs, Warnings, when } from "../parts/layout.js";
 import { Pager, page } from "../parts/table.js";
 import { Alerts } from "./alerts.js";
 
@@ -43,7 +43,7 @@ function List({ found }) {
     <${FindingList} found=${found} />
     ${
       found.finding_count === 0 &&
-      html`<${Empty} title="Nothing here">Choose another time range, kind or status. Idle GPUs are found from telemetry, and slow runs from their steps: see ${link(to("setup"), "Set-up")}.<//>`
+      html`<${Empty} title="Nothing here">Choose another time range, kind or status. Idle GPUs are found from telemetry, and slow runs from their steps.${seeSetUp("To send those")}<//>`
     }
     <${Pager} count=${found.finding_count} limit=${limit} />
   <//>`;

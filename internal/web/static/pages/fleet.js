@@ -1,8 +1,8 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { during, go, here, param, to, toJobs } from "../lib/route.js";
-import { count, grouped, instant, listed, money } from "../lib/spell.js";
-import { Holders, Troubles } from "../parts/fleet-lists.js";
+import { during, go, here, param, to, toJobs, whatIf } from "../lib/route.js";
+import { count, grouped, instant, money } from "../lib/spell.js";
+import { fleetSummary, Holders, Troubles } from "../parts/fleet-lists.js";
 import { colourings, FleetMap } from "../parts/fleet-map.js";
 import { Card, Choice, changed, choiceOf, Empty, Heading, link, Stats, Tabs, when } from "../parts/layout.js";
 import { Probes } from "../parts/probes.js";
@@ -18,26 +18,12 @@ export function FleetPage() {
 
 function Fleet() {
   /** @type {Answer<Fleet>} */
-  const answer = useAnswer("fleet", { pool: param("pool"), ...page(nodesPerPage) }, fresh.readings);
+  const answer = useAnswer("fleet", { pool: param("pool"), ...whatIf(), ...page(nodesPerPage) }, fresh.readings);
   const fleet = answer.data;
-  return html`<${Heading} question="What is every GPU doing now?" answer=${fleet && summary(fleet.total)}
+  return html`<${Heading} question="What is every GPU doing now?" answer=${fleet && fleetSummary(fleet.total)}
       note=${fleet && `${count(fleet.node_count, "node")}, as of ${instant(fleet.time)}`} />
-    ${when(answer, (data) => (data.total.gpus > 0 || param("pool") ? html`<${Now} fleet=${data} />` : html`<${NoGPUs} />`))}
+    ${when(answer, (data) => (data.node_count > 0 || param("pool") ? html`<${Now} fleet=${data} />` : html`<${NoGPUs} />`))}
     <${Probes} />`;
-}
-
-/** @param {Fleet["total"]} total */
-function summary({ gpus, active, hung, held_idle: idle, unknown, faulty }) {
-  if (gpus === 0) return "No GPU has been heard of.";
-  if (unknown === gpus) return `None of the ${count(gpus, "GPU")} reports, so what they do is unknown.`;
-  /** @param {number} n @param {string} one @param {string} more */
-  const some = (n, one, more) => (n > 0 ? [`${grouped(n)} ${n === 1 ? one : more}`] : []);
-  const troubles = [
-    ...some(hung, "is hung", "are hung"),
-    ...some(idle, "is held but idle", "are held but idle"),
-    ...some(faulty, "has a fault", "have a fault"),
-  ];
-  return `${grouped(active - hung)} of ${count(gpus, "GPU")} ${gpus === 1 ? "is" : "are"} working.${troubles.length > 0 ? ` ${listed(troubles)}.` : ""}`;
 }
 
 function NoGPUs() {
@@ -48,9 +34,10 @@ function NoGPUs() {
 function Now({ fleet }) {
   const { total, currency } = fleet;
   const reports = total.unknown < total.gpus;
+  const hasFaults = total.faulty > 0 || fleet.nodes.some((node) => node.node_faults.length > 0);
   /** @param {number} gpus */
   const seen = (gpus) => (reports ? grouped(gpus) : null);
-  const running = toJobs({ state: "running", ...(param("pool") && { pool: param("pool") }) });
+  const running = toJobs({ outcome: "running", ...(param("pool") && { pool: param("pool") }) });
   const stats = [
     { name: "Working", value: seen(total.active - total.hung), href: running, note: reports && `of ${grouped(total.held)} held` },
     { name: "Hung", value: seen(total.hung), href: to("runs"), note: "though they look busy" },
@@ -62,7 +49,7 @@ function Now({ fleet }) {
     },
     {
       name: "With a fault",
-      value: seen(total.faulty),
+      value: total.faulty > 0 ? grouped(total.faulty) : seen(0),
       href: to("fleet", { tab: "damage" }),
       note: reports && `${grouped(total.lost)} lost`,
     },
@@ -86,5 +73,5 @@ function Now({ fleet }) {
       <${FleetMap} fleet=${fleet} colouring=${choiceOf("colour", colourings)} />
       <${Pager} count=${fleet.node_count} limit=${nodesPerPage} />
     <//>
-    ${reports && html`<div class="columns"><${Troubles} fleet=${fleet} /><${Holders} fleet=${fleet} /></div>`}`;
+    ${(reports || hasFaults) && html`<div class="columns"><${Troubles} fleet=${fleet} />${reports && html`<${Holders} fleet=${fleet} />`}</div>`}`;
 }

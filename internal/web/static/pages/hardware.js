@@ -2,7 +2,7 @@
 
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { paramsNamed, to, toJob, windowParams } from "../lib/route.js";
+import { to, toJob, whatIf, windowParams } from "../lib/route.js";
 import { count, grouped, hours, money, windowOf } from "../lib/spell.js";
 import { meter } from "../parts/bars.js";
 import { lossOf } from "../parts/finding-list.js";
@@ -15,7 +15,7 @@ const limit = 50;
 const maxJobs = 100;
 
 /** @param {Params} [params] @returns {Answer<DamageList>} */
-const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...paramsNamed(["rate", "currency"]), ...params });
+const useDamage = (params) => useAnswer("nodes", { ...windowParams(), ...whatIf(), ...params });
 
 /** @param {Damage} damage */
 const didHarm = (damage) => damage.faults + damage.findings.length > 0;

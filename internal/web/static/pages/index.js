@@ -1,11 +1,14 @@
+import { onDemand } from "../parts/on-demand.js";
 import { CostsPage } from "./costs.js";
-import { ExplorePage } from "./explore.js";
 import { FindingsPage } from "./findings.js";
 import { FleetPage } from "./fleet.js";
 import { JobsPage } from "./jobs.js";
 import { OverviewPage } from "./overview.js";
 import { RunsPage } from "./runs.js";
-import { SetupPage } from "./setup.js";
+
+// Most readers never open these.
+const ExplorePage = onDemand(async () => (await import("./explore.js")).ExplorePage);
+const SetupPage = onDemand(async () => (await import("./setup.js")).SetupPage);
 
 /** @type {{name: string, title: string, key: string, icon: string, View: () => Children, ofAllAccounts?: boolean}[]} */
 export const pages = [

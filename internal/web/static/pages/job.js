@@ -1,6 +1,6 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { during, param, paramsNamed, to, toJobs, toRun } from "../lib/route.js";
+import { during, param, terms, to, toJobs, toRun } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
 import { clock, count, hours, listed, money, ranges, rounded, span, sum, title } from "../lib/spell.js";
 import { Legend, painted, share } from "../parts/bars.js";
@@ -24,6 +24,7 @@ const phaseTones = {
 };
 
 const maxAttempts = 50;
+const maxHosts = 16;
 
 /** @param {string | null} state */
 export function stateBadge(state) {
@@ -46,7 +47,7 @@ export function JobPage({ id }) {
   const cluster = param("cluster") && `cluster=${param("cluster")}`;
   /** @type {Answer<{jobs: Timeline[], job_count: number, currency: string | null, warnings: string[]}>} */
   const answer = useAnswer(`jobs/${encodeURIComponent(id)}`, {
-    ...paramsNamed(["tz", "rate"]),
+    ...terms(),
     where: cluster,
     offset: param("offset"),
     limit: 1,
@@ -90,13 +91,13 @@ function Life({ job, currency }) {
   // Ids come round again, so the job's own time tells it from its namesakes.
   const end = attempts.every((attempt) => attempt.end) ? job.phases.at(-1)?.to : undefined;
   const life = { from: job.phases[0]?.from, to: end };
-  const own = { ...life, ...paramsNamed(["tz", "rate"]), where: [`job=${job.raw_id}`, ...(job.cluster ? [`cluster=${job.cluster}`] : [])] };
+  const own = { ...life, ...terms(), where: [`job=${job.raw_id}`, ...(job.cluster ? [`cluster=${job.cluster}`] : [])] };
   /** @type {Answer<Statement>} */
   const { data: statement } = useAnswer("statement", { ...own, limit: 1 });
   /** @type {Answer<FindingPage>} */
   const { data: found } = useAnswer("findings", { ...own, limit: 20 });
   /** @type {Answer<{runs: Run[]}>} */
-  const { data: runs } = useAnswer("runs", { job: job.id, limit: 10 });
+  const { data: runs } = useAnswer("runs", { ...terms(), job: job.id, limit: 10 });
   const parts = statement ? heldParts(statement.total).filter((part) => part.size > 0) : [];
   const latest = attempts[attempts.length - 1];
   const stats = [
@@ -129,7 +130,7 @@ function Life({ job, currency }) {
     ${!!found?.findings.length && html`<${Card} title="Findings"><${FindingList} found=${found} /><//>`}
     ${parts.length > 0 && html`<${JobGPUs} attempts=${attempts} parts=${parts} />`}
     <div class="columns">${job.phases.length > 0 && html`<${Phases} phases=${job.phases} />`}<${Attempts} attempts=${attempts} /></div>
-    ${(hasSamples() || !seesAll()) && html`<${JobLogs} job=${job} life=${life} />`}`;
+    ${(hasSamples() || !seesAll()) && html`<${JobLogs} job=${job} />`}`;
 }
 
 /** @param {{job: Timeline, attempts: Attempt[], findings: Finding[]}} props */
@@ -182,16 +183,17 @@ function Phases({ phases }) {
 
 /** @param {{attempts: Attempt[]}} props */
 function Attempts({ attempts }) {
-  /** A range of hosts has no page of its own. @param {Attempt} attempt */
-  function nodes({ nodes, start, end }) {
-    if (!nodes || !seesAll() || nodes.includes("[")) return nodes ?? "–";
+  /** @param {Attempt} attempt */
+  function nodes({ nodes, hosts = [], host_count: all = 0, start, end }) {
+    if (all === 0 || !seesAll()) return nodes ?? "–";
     const meanwhile = { history: "range", ...during({ from: start, to: end !== start ? end : "" }) };
-    return nodes.split(",").map((node, i) => html`${i > 0 && ", "}${link(to("fleet", { node, ...meanwhile }), node)}`);
+    const links = hosts.slice(0, maxHosts).map(({ node }, i) => html`${i > 0 && ", "}${link(to("fleet", { node, ...meanwhile }), node)}`);
+    return html`${links}${all > maxHosts && html` <span class="quiet" title=${nodes}>and ${all - maxHosts} more</span>`}`;
   }
   return html`<${Card} title="Attempts and their GPUs" note=${attempts.length > maxAttempts && `The first ${maxAttempts} of ${count(attempts.length, "attempt")}`}>
     ${table("Attempts", attempts.slice(0, maxAttempts), [
       ["State", (attempt) => html`${stateBadge(attempt.state) || "–"}${attempt.status === "estimated" && " (estimated)"}`],
-      ["Nodes", nodes],
+      ["Nodes", nodes, "wraps"],
       ["GPUs", ({ gpus }) => sum(gpus.map(({ count }) => count)), "figure"],
       attempts.some((attempt) => attempt.gpu_indexes?.length) && [
         "Indexes",

@@ -3,7 +3,7 @@ import { html } from "../lib/html.js";
 import { filters, here, param, selection, to, toJob, toJobs } from "../lib/route.js";
 import { clock, count, hours, money, span, windowOf } from "../lib/spell.js";
 import { Filters } from "../parts/filters.js";
-import { Card, Choice, Empty, Heading, link, Tabs, Warnings, when } from "../parts/layout.js";
+import { Card, Choice, Empty, Heading, link, seeSetUp, Tabs, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { gpusOf, JobPage, stateBadge } from "./job.js";
 import { Queues } from "./queues.js";
@@ -44,16 +44,16 @@ function summary({ total, currency }) {
 const states = { "": "All", running: "Running", pending: "Pending", failed: "Failed" };
 
 function States() {
-  const chosen = filters().find((filter) => filter.startsWith("state="));
-  const others = filters().filter((filter) => !filter.startsWith("state="));
+  const chosen = filters().find((filter) => filter.startsWith("outcome="));
+  const others = filters().filter((filter) => !filter.startsWith("outcome="));
   /** @param {Params} choice */
-  const address = ({ state }) => here({ where: state ? [...others, `state=${state}`] : others });
-  return html`<${Choice} label="State" name="state" choices=${states} chosen=${chosen?.slice(6).toLowerCase() ?? ""} address=${address} />`;
+  const address = ({ outcome }) => here({ where: outcome ? [...others, `outcome=${outcome}`] : others });
+  return html`<${Choice} label="State" name="outcome" choices=${states} chosen=${chosen?.split("=")[1].toLowerCase() ?? ""} address=${address} />`;
 }
 
 export function NoJobs() {
   const remedy = filters().length > 0 ? "Remove a filter, or choose" : "Choose";
-  return html`<${Empty} title="No jobs in this time range">${remedy} another range at the top. To add records, see ${link(to("setup"), "Set-up")}.<//>`;
+  return html`<${Empty} title="No jobs in this time range">${remedy} another range at the top.${seeSetUp("To add records")}<//>`;
 }
 
 /** @param {{list: JobList}} props */
@@ -101,7 +101,7 @@ function Search({ text }) {
     return html`<div class="toolbar">${others.map(([name, href]) => html`<a class="chip" href=${href}>${name}</a>`)}</div>
       ${
         all > 0 &&
-        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name to narrow them.`}>${table(
+        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name, or choose an account or a user, to narrow them.`}>${table(
           "Jobs",
           jobs,
           [

@@ -1,11 +1,11 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { kind } from "../lib/colours.js";
 import { html } from "../lib/html.js";
-import { here, param, to, toJobs, windowParams } from "../lib/route.js";
+import { here, param, to, toJobs, whatIf, windowParams } from "../lib/route.js";
 import { hasSamples } from "../lib/session.js";
 import { ago, clock, count, gibibyte, money, reading, span } from "../lib/spell.js";
 import { meter, swatch } from "../parts/bars.js";
-import { holderLinks } from "../parts/fleet-lists.js";
+import { fleetSummary, holderLinks } from "../parts/fleet-lists.js";
 import { gpuName, HistoryCharts } from "../parts/history.js";
 import { badge, Card, Choice, choiceOf, Empty, Heading, link, when } from "../parts/layout.js";
 import { Probes } from "../parts/probes.js";
@@ -15,31 +15,39 @@ import { NodeDamage, useNodeDamage } from "./hardware.js";
 
 /** @param {{name: string}} props */
 export function NodePage({ name }) {
+  /** @type {Answer<Fleet>} */
+  const answer = useAnswer("fleet", { node: name }, fresh.readings);
+  if (answer.error?.status === 404) {
+    return html`<${Heading} question="There is no node ${name}" answer=${link(to("fleet"), "See all nodes")} note="No node list, job, fault or reading names it." />`;
+  }
+  return when(answer, (fleet) => html`<${Node} name=${name} total=${fleet.total} />`);
+}
+
+/** @param {{name: string, total: Fleet["total"]}} props */
+function Node({ name, total }) {
   /** @type {Answer<Board>} */
-  const answer = useAnswer(hasSamples() ? "gpus" : null, { node: name, rate: param("rate") }, fresh.readings);
+  const answer = useAnswer(hasSamples() ? "gpus" : null, { node: name, ...whatIf() }, fresh.readings);
   const gpus = answer.data?.gpus ?? [];
   // The heat map knows a GPU only by its place on the node.
   const chosen = gpus.find((gpu, place) => gpu.uuid === param("gpu") || String(place) === param("gpu"));
   const harm = useNodeDamage(name);
-  return html`<${Heading} question="What is ${name} doing, and is it healthy?" answer=${!answer.loading && summary(gpus) + (harm?.sentence ?? "")} note=${gpus[0]?.model}>
+  return html`<${Heading} question="What is ${name} doing, and is it healthy?" answer=${!answer.loading && summary(total, answer.data) + (harm?.sentence ?? "")} note=${gpus[0]?.model}>
       <div class="actions"><a class="button" href=${toJobs({ node: name })}>Jobs on this node</a><a class="button" href=${to("fleet")}>All nodes</a></div>
     <//>
     ${hasSamples() && when(answer, (board) => board.gpus.length > 0 && html`<${Readings} board=${board} chosen=${chosen} />`)}
     ${gpus.length > 0 && html`<${Processes} gpus=${gpus} chosen=${chosen} />`}
     ${harm && html`<${NodeDamage} ...${harm} gpus=${gpus} />`}
     ${hasSamples() && html`<${History} node=${name} gpus=${gpus} chosen=${chosen} />`}
-    <${Faults} node=${name} gpus=${gpus} gpu=${chosen} />
+    <${Faults} node=${name} gpus=${gpus} gpu=${chosen} isDrained=${harm?.damage.drained} />
     <${Probes} node=${name} />`;
 }
 
-/** @param {LiveGPU[]} gpus */
-function summary(gpus) {
-  if (gpus.length === 0) return "It has sent no readings in the last day.";
-  const states = [...Map.groupBy(gpus, (gpu) => gpu.state)].map(
-    ([state, { length }]) => `${length > 1 && length === gpus.length ? "all" : length} ${state}`,
-  );
-  const faults = gpus.flatMap((gpu) => gpu.faults);
-  return `${count(gpus.length, "GPU")}: ${states.join(", ")}. ${faults.length > 0 ? `${count(faults.length, "open fault")}: ${faults[0]}.` : "No fault is open."}`;
+/** @param {Fleet["total"]} total @param {Board | null} board */
+function summary(total, board) {
+  const use = board?.gpus.length ? fleetSummary(total) : "It has sent no readings in the last day.";
+  const faults = [...(board?.gpus.flatMap((gpu) => gpu.faults) ?? []), ...(board?.node_faults.map((fault) => fault.meaning) ?? [])];
+  if (faults.length === 0) return use;
+  return `${use} ${count(faults.length, "open fault")}: ${faults[0].replace(/\.$/, "")}.`;
 }
 
 /** @param {LiveGPU} gpu */
@@ -57,8 +65,9 @@ function Readings({ board, chosen }) {
     ...gpu.mig_instances.map((part) => ({ ...part, label: `└ MIG ${part.profile ?? part.gpu_instance_id}` })),
   ]);
   /** @param {(typeof rows)[0]} row */
-  function state({ state, quiet_since: since, holders, gpu }) {
+  function state({ state, quiet_since: since, holders, gpu, hung }) {
     if (gpu?.faults.length || state === "lost") return badge(state === "lost" ? state : "fault", "bad");
+    if (hung) return badge("hung", "bad");
     if (state === "idle" && since)
       return badge(`idle ${span((Date.parse(board.time) - Date.parse(since)) / 1000)}`, holders.length ? "warn" : "plain");
     return state === "active" ? badge(state, "good") : null;
@@ -68,10 +77,15 @@ function Readings({ board, chosen }) {
   const agent = board.agents[0];
   return html`<${Card} title="Now" note=${chosen ? `${nameOf(chosen)} is ${chosen.uuid}` : "Choose a GPU to single out its history and faults."}>
     ${agent?.trouble && html`<p class="notice warn">Its agent says: ${agent.trouble}. Run gputally doctor on the node.</p>`}
+    ${rows.some((row) => row.holders_by_count) && html`<p class="quiet">The scheduler says how many of these are held, but not which. The busy ones are taken to be.</p>`}
     ${table("GPUs", rows, [
       ["GPU", (row) => row.label],
       ["State", state],
-      ["Held by", (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" ? null : "nobody"), "among"],
+      [
+        "Held by",
+        (row) => (row.holders.length ? holderLinks(row.holders) : row.state === "unknown" || row.holders_by_count ? null : "nobody"),
+        "among",
+      ],
       ["Busy", (row) => reading(row.utilization_percent, "%"), "figure"],
       ["Load", (row) => meter(row.utilization_percent, 100, "Busy"), "bar slim minor"],
       [
@@ -113,8 +127,8 @@ function History({ node, gpus, chosen }) {
 
 const maxFaults = 200;
 
-/** @param {{node: string, gpus: LiveGPU[], gpu?: LiveGPU}} props */
-function Faults({ node, gpus, gpu }) {
+/** @param {{node: string, gpus: LiveGPU[], gpu?: LiveGPU, isDrained?: boolean}} props */
+function Faults({ node, gpus, gpu, isDrained }) {
   /** @type {Answer<{faults: Fault[], fault_count: number}>} */
   const answer = useAnswer("faults", { node, ...windowParams(), limit: maxFaults });
   return html`<${Card} title=${gpu ? `Faults of ${nameOf(gpu)}` : "Faults"} note=${(answer.data?.fault_count ?? 0) > maxFaults && `The latest ${maxFaults} in the time range`}>
@@ -127,8 +141,8 @@ function Faults({ node, gpus, gpu }) {
         ["Fault", (fault) => (fault.xid ? `Xid ${fault.xid}` : fault.sxid ? `SXid ${fault.sxid}` : fault.kind)],
         ["Device", (fault) => (fault.uuid ? gpuName(fault.uuid, gpus) : (fault.pci ?? fault.port))],
         ["Class", (fault) => fault.class],
-        ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "nobody"), "among"],
-        ["Meaning", (fault) => html`${fault.meaning}<div class="quiet">${fault.action}</div>`, "prose"],
+        ["Hit", (fault) => (fault.hit.length ? holderLinks(fault.hit) : "no job that is known"), "among"],
+        ["Meaning", (fault) => html`${fault.meaning}<div class="quiet">${!isDrained && fault.action}</div>`, "prose"],
       ]);
     })}
   <//>`;

@@ -10,7 +10,7 @@ import { Card, Empty, Heading, link, Stats, Warnings, when } from "../parts/layo
 import { heldParts, isObserved } from "../parts/split.js";
 import { table } from "../parts/table.js";
 import { Trend } from "../parts/trend.js";
-import { activeTime, Waterfall } from "../parts/waterfall.js";
+import { Waterfall } from "../parts/waterfall.js";
 import { NoJobs } from "./jobs.js";
 
 export function OverviewPage() {
@@ -26,8 +26,8 @@ export function OverviewPage() {
     const all = html`<a class="button" href=${to("findings", { where: filters() })}>All findings</a>`;
     return html`<${Stats} stats=${figures(statement, found)} />
       <div class="columns wide-first">
-        <${Card} title="From ${statement.total.split.capacity === null ? "held time" : "capacity"} to useful work" note="Every GPU-second is in one step. Choose a step for what is behind it.">
-          <${Waterfall} statement=${statement} found=${found} /><${Gaps} total=${statement.total} />
+        <${Card} title="From ${statement.total.split.capacity === null ? "held time" : "capacity"} to active time" note="Every GPU-second is in one step. Choose a step for what is behind it.">
+          <${Waterfall} statement=${statement} /><${Gaps} total=${statement.total} />
         <//>
         <${Card} title="Most expensive findings" note="Each has an owner, evidence and a next step." actions=${all}>
           ${when(findings, (list) => (list.findings.length > 0 ? html`<${FindingLinks} found=${list} />` : html`<${Empty} title="No lost time was found" />`))}
@@ -53,17 +53,16 @@ function summary({ total, currency }, found) {
 /** @param {Statement} statement @param {FindingPage | null} found */
 function figures({ total, currency }, found) {
   const { split } = total;
-  const useful = found && isObserved(total) ? activeTime(total, found).useful : null;
   const unpriced =
     total.cost !== null && total.unpriced_gpu_seconds !== "0" && `and ${hours(total.unpriced_gpu_seconds)} GPU-hours unpriced`;
   const [costs, findings] = [to("costs", { where: filters() }), to("findings", { where: filters() })];
   return [
     { name: "Charged", value: money(total.cost), unit: currency, href: costs, note: unpriced || count(total.jobs, "job") },
     {
-      name: "Useful work",
-      value: useful && percent(useful.seconds, total.gpu_seconds),
+      name: "Active",
+      value: isObserved(total) ? percent(split.active, total.gpu_seconds) : null,
       href: toJobs(),
-      note: "of the held time, at least",
+      note: "of the held time, however lightly used",
     },
     {
       name: "Lost",
@@ -76,7 +75,9 @@ function figures({ total, currency }, found) {
       name: "Unallocated",
       value: split.unallocated && percent(split.unallocated, split.capacity ?? 0),
       href: to("costs", { by: "pool" }),
-      note: total.unallocated_cost ? `worth ${money(total.unallocated_cost, currency)}` : "of capacity",
+      note: total.unallocated_cost
+        ? `worth ${money(total.unallocated_cost, currency)}${total.spread ? ", spread over the jobs" : ""}`
+        : "of capacity",
     },
     { name: "Energy", value: total.energy_kwh && rounded(total.energy_kwh, 0), unit: "kWh", href: costs, note: "drawn by held GPUs" },
   ];

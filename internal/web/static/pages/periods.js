@@ -2,12 +2,12 @@ import { useState } from "preact/hooks";
 import { useAnswer } from "../lib/answer.js";
 import { call, download } from "../lib/api.js";
 import { html } from "../lib/html.js";
-import { during, here, param, to } from "../lib/route.js";
+import { during, go, here, param, to } from "../lib/route.js";
 import { mayWrite, seesAll } from "../lib/session.js";
-import { clock, count, grouped, hours, money, sum } from "../lib/spell.js";
+import { clock, count, grouped, hours, instant, money, sum } from "../lib/spell.js";
 import { Adjuster, Adjustments, signed } from "../parts/adjustments.js";
-import { serverFlags } from "../parts/commands.js";
-import { Action, badge, Card, Command, Empty, Heading, link, Warnings, when } from "../parts/layout.js";
+import { Closing } from "../parts/closing.js";
+import { Action, badge, Card, changed, Empty, Heading, link, Warnings, when } from "../parts/layout.js";
 import { Pager, page, pageOf, table } from "../parts/table.js";
 
 const [periodsPerPage, invoicesPerPage] = [12, 50];
@@ -16,13 +16,13 @@ export function Periods() {
   /** @type {Answer<server_PeriodList>} */
   const closed = useAnswer(seesAll() ? "periods" : null);
   /** @type {Answer<InvoiceList>} */
-  const invoices = useAnswer("invoices", { month: param("month"), ...page(invoicesPerPage) });
+  const invoices = useAnswer("invoices", { month: param("month"), spread: param("spread"), ...page(invoicesPerPage) });
   const answer = seesAll()
     ? closed.data && summary(closed.data)
     : invoices.data && `${invoices.data.period} is ${invoices.data.closed ? "closed" : "still open"}.`;
   return html`<${Heading} question="What has been billed for good?" answer=${answer} />
     ${seesAll() && when(closed, (list) => html`<${Closed} list=${list} chosen=${invoices.data?.period} />`)}
-    ${when(invoices, (list) => html`<${Invoices} list=${list} next=${closed.data?.next} />`)}`;
+    ${when(invoices, (list) => html`<${Month} list=${list} books=${closed.data} />`)}`;
 }
 
 /** @param {server_PeriodList} list */
@@ -33,14 +33,13 @@ function summary({ periods, next }) {
 }
 
 /** @param {string} month @param {Params} [filter] */
-const jobsOf = (month, filter) => to("jobs", { ...during({ month }), ...filter });
+const jobsOf = (month, filter) => to("jobs", { ...during({ month }), rate: "", currency: "", ...filter });
 
 /** @param {{list: server_PeriodList, chosen?: string}} props */
 function Closed({ list: { periods, next }, chosen }) {
   const [checks, setChecks] = useState(/** @type {billing_Verification[]} */ ([]));
-  const close = html`<${Command} text="gputally close ${next ?? "last"} ${serverFlags()}" />`;
   if (!next) {
-    return html`<${Empty} title="No month is closed">Once a month is over and its drafts are right, close it. Its invoices then never change.<//>${close}`;
+    return html`<${Empty} title="No month is closed">Once a month is over and its drafts are right, close it. Its invoices then never change.<//>`;
   }
   const verify = async () => setChecks((await (await call("periods/verify")).json()).periods);
   /** @param {ClosedPeriod} period */
@@ -55,7 +54,7 @@ function Closed({ list: { periods, next }, chosen }) {
     ${table("Closed months", pageOf(periods.toReversed(), periodsPerPage, "periods"), [
       ["Month", ({ period }) => name(period)],
       ["State", state],
-      ["Closed", (p) => html`${clock(p.closed_at).slice(0, 16)} <span class="quiet">by ${p.by}</span>`, "minor"],
+      ["Closed", (p) => html`${instant(p.closed_at).slice(0, 16)} <span class="quiet">by ${p.by}</span>`, "minor"],
       ["Digest", ({ digest }) => html`<code title=${digest}>${digest.replace(/^\w+:/, "").slice(0, 12)}</code>`, "minor"],
       ["GPU-hours", (p) => link(jobsOf(p.period, { tz: p.zone }), hours(p.gpu_seconds)), "figure minor"],
       ["Usage", (p) => link(jobsOf(p.period, { tz: p.zone }), money(p.cost)), "figure minor"],
@@ -67,37 +66,53 @@ function Closed({ list: { periods, next }, chosen }) {
   <//>`;
 }
 
-/** @param {{list: InvoiceList, next?: string | null}} props */
-function Invoices({ list, next }) {
+/** @param {{list: InvoiceList, books: server_PeriodList | null}} props */
+function Month({ list, books }) {
+  const { period, currency, closed } = list;
+  const next = books?.next ?? null;
+  const closedMonths = books?.periods.map((p) => p.period).toReversed() ?? [];
+  const adjustable = mayWrite() && books && currency && !closed && period >= (next ?? "");
+  const nothing = html`<${Empty} title="Nothing to bill in ${period}">Choose another month at the top.<//>`;
+  return html`${list.invoice_count === 0 ? nothing : html`<${Invoices} list=${list} />`}
+    <${Adjustments} period=${period} currency=${currency} adjustments=${list.adjustments} />
+    ${adjustable && html`<${Adjuster} period=${period} currency=${currency} closedMonths=${closedMonths} />`}
+    <${Warnings} warnings=${[...new Set([...list.warnings, ...list.remarks])]} />
+    <${Closing} list=${list} next=${next} />`;
+}
+
+/** @param {{list: InvoiceList}} props */
+function Invoices({ list }) {
   const { period, currency, invoices, closed } = list;
-  if (list.invoice_count === 0) return html`<${Empty} title="Nothing to bill in ${period}">Choose another month at the top.<//>`;
   /** @param {string} format @param {string} [account] */
-  const save = (format, account) => () =>
-    download(`${account ?? "invoices"}-${period}.${format}`, "invoices", { month: period, format, account });
+  const save = (format, account) => () => download("invoices", { month: period, spread: String(list.spread), format, account });
   /** @param {billing_Invoice} invoice @param {string} text */
   const jobs = ({ account }, text) => link(jobsOf(period, { tz: list.zone, where: `account=${account ?? ""}` }), text);
-  const actions = html`<span class="quiet">Download</span><${Action} run=${save("csv")}>CSV<//><${Action} run=${save("html")}>HTML<//>`;
-  const note = closed ? `Closed ${clock(list.closed_at)}, ${list.zone}` : `Drafts, in ${list.zone}. They change until the month is closed.`;
-  const adjustable = mayWrite() && currency && !closed && period >= (next ?? "");
+  const spreading = html`<label class="inline">Unallocated GPUs
+    <select name="spread" value=${String(list.spread)} onChange=${changed((spread) => go(here({ spread })))}>
+      <option value="false">not charged</option><option value="true">spread</option>
+    </select></label>`;
+  const actions = html`${!closed && mayWrite() && spreading}
+    <span class="quiet">Download</span><${Action} run=${save("csv")}>CSV<//><${Action} run=${save("html")}>HTML<//>`;
+  const state = closed
+    ? `Closed ${clock(list.closed_at)}, ${list.zone}.`
+    : `Drafts, in ${list.zone}. They change until the month is closed.`;
+  const note = list.spread ? `${state} They include the cost of unallocated GPUs.` : state;
   return html`<${Card} title="Invoices of ${period}" note=${note} actions=${actions}>
-      ${table("Invoices", invoices, [
-        ["Account", (invoice) => jobs(invoice, invoice.account ?? "(none)")],
-        ["Models", ({ lines }) => lines.map(({ model }) => model ?? "unknown").join(", ") || "–", "faint minor"],
-        ["GPU-hours", (invoice) => jobs(invoice, hours(sum(invoice.lines.map((line) => line.gpu_seconds)))), "figure minor"],
-        [
-          "Usage",
-          (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),
-          "figure minor",
-        ],
-        ["Adjustments", ({ adjustments }) => adjusted(adjustments), "figure"],
-        [`Due ${currency ?? ""}`, (invoice) => (invoice.due ? html`<b>${jobs(invoice, money(invoice.due))}</b>` : "unpriced"), "figure"],
-        ["Invoice", ({ account }) => account && html`<${Action} look="small" run=${save("html", account)}>HTML<//>`, "figure"],
-      ])}
-      <${Pager} count=${list.invoice_count} limit=${invoicesPerPage} />
-    <//>
-    <${Adjustments} period=${period} currency=${currency} adjustments=${invoices.flatMap(({ adjustments }) => adjustments)} />
-    ${adjustable && html`<${Adjuster} period=${period} currency=${currency} accounts=${invoices.flatMap(({ account }) => account ?? [])} />`}
-    <${Warnings} warnings=${list.warnings} />`;
+    ${table("Invoices", invoices, [
+      ["Account", (invoice) => jobs(invoice, invoice.account ?? "(none)")],
+      ["Models", ({ lines }) => lines.map(({ model }) => model ?? "unknown").join(", ") || "–", "faint minor"],
+      ["GPU-hours", (invoice) => jobs(invoice, hours(sum(invoice.lines.map((line) => line.gpu_seconds)))), "figure minor"],
+      [
+        "Usage",
+        (invoice) => (invoice.lines.length === 0 ? "–" : invoice.usage ? jobs(invoice, money(invoice.usage)) : "unpriced"),
+        "figure minor",
+      ],
+      ["Adjustments", ({ adjustments }) => adjusted(adjustments), "figure minor"],
+      [`Due ${currency ?? ""}`, (invoice) => (invoice.due ? html`<b>${jobs(invoice, money(invoice.due))}</b>` : "unpriced"), "figure"],
+      ["Invoice", ({ account }) => account && html`<${Action} look="small" run=${save("html", account)}>HTML<//>`, "figure"],
+    ])}
+    <${Pager} count=${list.invoice_count} limit=${invoicesPerPage} />
+  <//>`;
 }
 
 /** @param {Adjustment[]} adjustments */

@@ -1,20 +1,24 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { selection, to, toJobs } from "../lib/route.js";
-import { seesAll } from "../lib/session.js";
-import { clock, count, grouped, hours, isLess, money, rounded, windowOf } from "../lib/spell.js";
-import { Card, Empty, Heading, link, when } from "../parts/layout.js";
-import { table } from "../parts/table.js";
+import { selection, toJobs } from "../lib/route.js";
+import { mayWrite, seesAll } from "../lib/session.js";
+import { clock, count, grouped, hours, instant, isLess, money, rounded, windowOf } from "../lib/spell.js";
+import { badge, Card, Empty, Heading, link, when } from "../parts/layout.js";
+import { PriceEditor, propose } from "../parts/price-editor.js";
+import { Pager, page, table } from "../parts/table.js";
+
+const versionsPerPage = 10;
 
 export function Prices() {
   /** @type {Answer<Statement>} */
   const answer = useAnswer("statement", { ...selection(), limit: 1 });
-  /** @type {Answer<{yaml: string | null}>} */
-  const book = useAnswer(seesAll() ? "prices" : null);
+  /** @type {Answer<server_PriceBookText>} */
+  const { data: book } = useAnswer(mayWrite() ? "prices" : null);
   const statement = answer.data;
   return html`<${Heading} question="What does a GPU-hour cost?" answer=${statement && summary(statement)} note=${statement && windowOf(statement)} />
+    ${book && html`<${PriceEditor} book=${book} />`}
     ${when(answer, (data) => html`<${Rates} statement=${data} /><${Unpriced} gaps=${data.unpriced} />`)}
-    ${seesAll() && html`<${Card} title="The price book in force" note="To change it, drop another on any page. Closed periods keep theirs.">${when(book, text)}<//>`}`;
+    ${seesAll() && html`<${Versions} />`}`;
 }
 
 /** @param {Statement} statement */
@@ -28,11 +32,32 @@ function summary({ rates, total, currency }) {
   return `${range ?? `${count(rates.length, "price")} applied.`} ${gap}`;
 }
 
-/** @param {{yaml: string | null}} book */
-function text({ yaml }) {
-  return yaml === null
-    ? html`<${Empty} title="There is none">Drop one on ${link(to("setup"), "Set-up")}, or start gputally serve with --rate 2.50.<//>`
-    : html`<pre>${yaml}</pre>`;
+function Versions() {
+  /** @type {Answer<server_PriceVersions>} */
+  const answer = useAnswer("prices/versions", page(versionsPerPage, "versions"));
+  /** @param {server_PriceVersions} list */
+  function draw({ versions, version_count: latest }) {
+    if (latest === 0) return html`<${Empty} title="There is none">An admin can write one here, or drop one on any page.<//>`;
+    return html`${versions.map((version) => html`<${Version} key=${version.version} version=${version} isInForce=${version.version === latest} />`)}
+      <${Pager} count=${latest} limit=${versionsPerPage} name="versions" />`;
+  }
+  return html`<${Card} title="The price book and its versions" note="Closed months keep the one that they were closed with.">${when(answer, draw)}<//>`;
+}
+
+/** @param {{version: server_PriceVersion, isInForce: boolean}} props */
+function Version({ version: { version, by, at, from, text }, isInForce }) {
+  const origin = [at && instant(at), by && `by ${by}`, from && `from ${from}`].filter(Boolean).join(", ");
+  function restore() {
+    propose({ name: `version ${version}`, asked: { yaml: text } });
+    scrollTo(0, 0);
+  }
+  return html`<details open=${isInForce}>
+    <summary><b>Version ${version}</b> ${isInForce && badge("in force", "good")} <span class="quiet">${origin}</span></summary>
+    <div class="rows tight">
+      <pre>${text}</pre>
+      ${!isInForce && mayWrite() && html`<div><button type="button" onClick=${restore}>Preview going back to it</button></div>`}
+    </div>
+  </details>`;
 }
 
 /** @param {{statement: Statement}} props */

@@ -1,22 +1,24 @@
 import { useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { selection, to, toJobs } from "../lib/route.js";
+import { filters, selection, toJobs } from "../lib/route.js";
 import { count, grouped, span } from "../lib/spell.js";
 import { Legend, Stack } from "../parts/bars.js";
 import { Chips } from "../parts/filters.js";
-import { Card, Empty, Heading, link, Warnings, when } from "../parts/layout.js";
+import { badge, Card, Empty, Heading, link, seeSetUp, Warnings, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 
 const limit = 100;
 const sizes = ["1", "2-4", "5-8", "9-32", "33+"];
 
 export function Queues() {
+  const applying = filters().filter((filter) => /^(account|cluster|queue)=/.test(filter));
+  const note = applying.length < filters().length && "Only the filters by account, cluster and queue apply here.";
   /** @type {Answer<{queues: Queue[], warnings: string[]}>} */
-  const answer = useAnswer("queues", { ...selection(), ...page(limit + 1) }); // the one more shows that there is a next page
-  return html`<${Heading} question="Who is waiting, and for how long?" answer=${answer.data && summary(answer.data.queues)}><div class="actions"><${Chips} /></div><//>
+  const answer = useAnswer("queues", { ...selection(), where: applying, ...page(limit + 1) }); // the one more shows that there is a next page
+  return html`<${Heading} question="Who is waiting, and for how long?" answer=${answer.data && summary(answer.data.queues)} note=${note}><div class="actions"><${Chips} /></div><//>
     ${when(answer, ({ queues, warnings }) => {
       if (queues.length === 0)
-        return html`<${Empty} title="No queues yet">Import jobs, or follow a scheduler: ${link(to("setup"), "Set-up")} has the commands.<//>`;
+        return html`<${Empty} title="No queues yet">No job names one.${seeSetUp("To import jobs or follow a scheduler")}<//>`;
       const shown = queues.slice(0, limit);
       return html`<${Use} queues=${shown} /><${Waits} queues=${shown} /><${Pager} count=${Number(page(limit).offset) + queues.length} limit=${limit} /><${Warnings} warnings=${warnings} />`;
     })}`;
@@ -33,9 +35,9 @@ function summary(queues) {
 /** @param {Queue} queue */
 const nameOf = ({ kind, name }) => (kind === "qos" ? `QoS ${name}` : (name ?? "(no queue)"));
 
-/** @param {Queue} queue @param {string} [state] */
-function jobsOf({ kind, name, cluster }, state) {
-  return toJobs({ [kind === "qos" ? "qos" : "queue"]: name, ...(cluster && { cluster }), ...(state && { state }) });
+/** @param {Queue} queue @param {string} [outcome] */
+function jobsOf({ kind, name, cluster }, outcome) {
+  return toJobs({ [kind === "qos" ? "qos" : "queue"]: name, ...(cluster && { cluster }), ...(outcome && { outcome }) });
 }
 
 /** @param {Queue[]} queues @returns {(import("../parts/table.js").Column<Queue> | false)[]} */
@@ -52,7 +54,7 @@ function Use({ queues }) {
   /** @param {Queue} [queue] */
   const parts = (queue) => [
     { name: "Used", tone: "active", size: Number(queue?.used_gpus) },
-    { name: "Quota left", tone: "unallocated", size: Number(queue?.quota_gpus) - Number(queue?.used_gpus) },
+    { name: "Quota left", tone: "unallocated", size: Math.max(0, Number(queue?.quota_gpus) - Number(queue?.used_gpus)) },
     { name: "Asked for by waiting jobs", tone: "idle", size: Number(queue?.waiting_gpus) },
   ];
   /** @param {Queue} queue */
@@ -62,7 +64,7 @@ function Use({ queues }) {
       ...naming(queues),
       ["Use", (queue) => html`<${Stack} parts=${parts(queue)} whole=${whole} />`, "bar wide"],
       ["Used", (queue) => link(jobsOf(queue, "running"), grouped(queue.used_gpus)), "figure"],
-      ["Quota", (queue) => grouped(queue.quota_gpus ?? "–"), "figure"],
+      ["Quota", (queue) => html`${queue.over_quota && badge("over quota", "bad")} ${grouped(queue.quota_gpus ?? "–")}`, "figure"],
       ["Guaranteed", (queue) => grouped(queue.guaranteed_gpus ?? "–"), "figure minor"],
       ["Asked for", (queue) => link(jobsOf(queue, "pending"), grouped(queue.waiting_gpus)), "figure"],
       ["Jobs running", (queue) => link(jobsOf(queue, "running"), grouped(queue.running_jobs)), "figure"],

@@ -1,6 +1,6 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { go, here, keyOfRun, param, paramsNamed, runKeys, to, toJob, toRun } from "../lib/route.js";
+import { go, here, keyOfRun, param, paramsNamed, runKeys, terms, to, toJob, toRun } from "../lib/route.js";
 import { seesAll } from "../lib/session.js";
 import { count, grouped, hours, instant, money, percent, ranges, reading, title } from "../lib/spell.js";
 import { Legend, meter, Stack } from "../parts/bars.js";
@@ -31,6 +31,12 @@ export function verdictBadge(run) {
   );
 }
 
+/** When a run ended by its own clock, since its steps may have come much later, or else when it was last heard. @param {Run} run */
+export function lastSign({ state, heard, last_line: last }) {
+  if (state === "finished") return last ? `at ${instant(last)}` : "at an unknown time";
+  return last ? `last line at ${instant(last)}` : `last heard ${instant(heard)}`;
+}
+
 /** A slowness that began late would drown in the mean of all steps. @param {Run | null} run @returns {Params} */
 function focusOf(run) {
   if (!run || !isTroubled(run) || run.verdict === "hang" || run.attempts > 1) return {};
@@ -43,7 +49,7 @@ function focusOf(run) {
 function useRun({ run: name, ...owner }, zoom) {
   const path = name ? `runs/${encodeURIComponent(name)}` : null;
   /** @type {Answer<Run>} */
-  const report = useAnswer(path, { ...owner, ...paramsNamed(["tz", "rate"]) }, fresh.history);
+  const report = useAnswer(path, { ...owner, ...terms() }, fresh.history);
   const freshness = report.data?.state === "running" ? fresh.history : fresh.never;
   return {
     report,
@@ -60,7 +66,7 @@ const ownerOf = ({ account, cluster }) => `account ${account ?? "unknown"}, clus
 /** @param {{name: string}} props */
 function Namesakes({ name }) {
   /** @type {Answer<{runs: Run[]}>} */
-  const answer = useAnswer("runs", { run: name }, fresh.history);
+  const answer = useAnswer("runs", { ...terms(), run: name }, fresh.history);
   return html`<${Heading} question="Which ${name}?" answer="Several runs have that name." />
     ${when(
       answer,
@@ -120,7 +126,7 @@ export function RunPage({ name }) {
 
 /** @param {{run: Run}} props */
 function About({ run }) {
-  return html`${verdictBadge(run)} ${title(run.state)}, last heard ${instant(run.heard)}
+  return html`${verdictBadge(run)} ${title(run.state)}, ${lastSign(run)}
     ${run.job && html` · job ${link(toJob(run.job), run.job)}`}${run.account && ` · account ${run.account}`}`;
 }
 
@@ -149,7 +155,7 @@ function figures(run) {
       name: "Step",
       value: reading(run.step_ms && run.step_ms / ms, "", 1),
       unit,
-      note: run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s`,
+      note: run.verdict === "hang" ? "before it stopped" : run.tokens_per_second !== null && `${reading(run.tokens_per_second)} tokens/s`,
     },
     { name: "Ranks", value: grouped(run.ranks), href, note: `${count(run.steps, "step")}, ${count(run.attempts, "attempt")}` },
   ];
@@ -195,11 +201,10 @@ function Causes({ run }) {
 
 /** @param {{run: Run}} props */
 function Stacks({ run }) {
-  const culprits = new Set(run.culprits);
   return html`<${Card} title="Where the ranks are" note="Grouped by stack, innermost frame last"><div class="columns">${run.stacks.map(
-    ({ ranks, frames }) => {
-      const role = ranks.some((rank) => culprits.has(rank)) ? badge("holds the others up", "bad") : badge("waiting");
-      return html`<div class="rows tight"><h3>${ranks.length === 1 ? "Rank" : `${grouped(ranks.length)} ranks:`} ${ranges(ranks)} ${role}</h3><pre>${frames.join("\n")}</pre></div>`;
+    ({ ranks, frames, role }) => {
+      const label = role === "culprit" ? badge("holds the others up", "bad") : role && badge(role);
+      return html`<div class="rows tight"><h3>${ranks.length === 1 ? "Rank" : `${grouped(ranks.length)} ranks:`} ${ranges(ranks)} ${label}</h3><pre>${frames.join("\n")}</pre></div>`;
     },
   )}</div><//>`;
 }
@@ -233,9 +238,12 @@ function Goodput({ run: { goodput } }) {
 }
 
 /** @param {{run: Run}} props */
-function Communication({ run: { communication: c } }) {
-  if (!c)
-    return html`<${Card} title="Communication"><p class="quiet">Unknown: its steps count no collectives. The hook of gputally run does.</p><//>`;
+function Communication({ run: { communication: c, verdict } }) {
+  if (!c) {
+    const why =
+      verdict === "hang" ? "None: the run has stopped." : "Unknown: its steps count no collectives. The hook of gputally run does.";
+    return html`<${Card} title="Communication"><p class="quiet">${why}</p><//>`;
+  }
   const rates = {
     "All-reduce": c.allreduce_ops_per_sec,
     "All-gather": c.allgather_ops_per_sec,

@@ -1,11 +1,11 @@
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
-import { param, toJob, toRun } from "../lib/route.js";
-import { count, grouped, instant, money, percent, reading } from "../lib/spell.js";
+import { param, terms, toJob, toRun } from "../lib/route.js";
+import { count, grouped, money, percent, reading } from "../lib/spell.js";
 import { commands } from "../parts/commands.js";
 import { Card, Command, Empty, Heading, known, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
-import { isTroubled, RunPage, verdictBadge } from "./run.js";
+import { isTroubled, lastSign, RunPage, verdictBadge } from "./run.js";
 
 const limit = 25;
 
@@ -18,14 +18,14 @@ const figureLink = (run, figure) => link(toRun(run), known(figure));
 
 function Runs() {
   /** @type {Answer<{runs: Run[], run_count: number}>} */
-  const answer = useAnswer("runs", page(limit), fresh.history);
+  const answer = useAnswer("runs", { ...terms(), ...page(limit) }, fresh.history);
   return html`<${Heading} question="Which training runs are slow or stuck?" answer=${answer.data && summary(answer.data.runs)} />
     ${when(answer, ({ runs, run_count: all }) => {
       if (all === 0)
         return html`<${Empty} title="No runs yet">Start one like this, with no change to its code.<//><${Command} text=${commands().run} />`;
       return html`<${Card} title="Runs, latest first">
         ${table("Runs", runs, [
-          ["Run", (run) => html`${link(toRun(run), run.run)}<div class="quiet">${run.state}, ${instant(run.heard).slice(5, 16)}</div>`],
+          ["Run", (run) => html`${link(toRun(run), run.run)}<div class="quiet">${run.state}, ${lastSign(run)}</div>`],
           ["Verdict", verdictBadge],
           ["Why", (run) => run.summary, "prose"],
           ["Job", (run) => (run.job ? html`${link(toJob(run.job), run.job)}<div class="quiet">${run.account}</div>` : "–")],

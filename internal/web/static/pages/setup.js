@@ -5,6 +5,7 @@ import { param, to, toJobs } from "../lib/route.js";
 import { isEmpty, mayWrite, session } from "../lib/session.js";
 import { ago, count, grouped, reading } from "../lib/spell.js";
 import { commands, needsTokens, tokenCommands } from "../parts/commands.js";
+import { Imports } from "../parts/imports.js";
 import { badge, Card, Command, Heading, link, when } from "../parts/layout.js";
 import { Pager, page, table } from "../parts/table.js";
 import { hasUploads, Upload } from "../parts/upload.js";
@@ -25,6 +26,7 @@ export function SetupPage() {
     <//>
     ${!joiningFirst && health}
     <div class="columns"><${Files} /><${Join} /></div>
+    <${Imports} />
     ${joiningFirst && health}`;
 }
 

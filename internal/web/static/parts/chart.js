@@ -3,7 +3,7 @@ import uPlot from "uplot";
 import { colour, stripes, theme } from "../lib/colours.js";
 import { html } from "../lib/html.js";
 import { go } from "../lib/route.js";
-import { instant, zone } from "../lib/spell.js";
+import { instant, shownZone } from "../lib/spell.js";
 import { Legend, swatch } from "./bars.js";
 import { font, Tip, useWidth } from "./surface.js";
 
@@ -56,7 +56,7 @@ export function Chart(props) {
     const drawn = new uPlot(options, [xs, ...(names && !props.lines ? stacked(series) : series.map((s) => s.values))], holder.current);
     plot.current = drawn;
     return () => drawn.destroy();
-  }, [width, theme(), zone(), JSON.stringify([xs, names, series, props.window])]);
+  }, [width, theme(), shownZone(), JSON.stringify([xs, names, series, props.window])]);
 
   const open = () => index !== null && address && go(address(index));
   /** @param {KeyboardEvent} event */
@@ -102,25 +102,33 @@ function optionsOf({ series, names, lines, window, top = 0 }) {
       }
     : {
         space: 80,
-        values: (_, ticks, _axis, _space, step) =>
-          ticks.map((t) => instant(1000 * t).slice(...(step >= 86400 ? [5, 10] : [11, step >= 60 ? 16 : 19]))),
+        values: (_, ticks, _axis, _space, step) => timeLabels(ticks, step),
       };
   const range = names ? [-0.5, names.length - 0.5] : window;
   return {
     legend: { show: false },
     padding: [8, 12, 0, 0],
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
-    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), zone()),
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), shownZone()),
     scales: {
       x: { time: !names, ...(range && { range: /** @type {[number, number]} */ (range) }) },
       y: { range: (_, least, most) => [Math.min(least ?? 0, 0), top >= most ? top || 1 : 1.05 * most] },
     },
     axes: [
-      { ...axis, ...across, size: 28, grid: { show: false } },
+      { ...axis, ...across, size: names ? 28 : 42, grid: { show: false } },
       { ...axis, size: axisWidth, space: 36, values: (_, ticks) => ticks.map((value) => short.format(value)) },
     ],
     series: [{}, ...(names && !lines ? series.map(columnsOf).reverse() : series.map(lineOf))],
   };
+}
+
+/** The first tick of each day has its date on a second line, or of each year its year. @param {number[]} ticks @param {number} step in seconds */
+function timeLabels(ticks, step) {
+  const labels = ticks.map((tick) => {
+    const [date, time] = instant(1000 * tick).split(" ");
+    return step >= 86400 ? [date.slice(5), date.slice(0, 4)] : [time.slice(0, step >= 60 ? 5 : 8), date];
+  });
+  return labels.map(([near, far], i) => (far === labels[i - 1]?.[1] ? near : `${near}\n${far}`));
 }
 
 /** @param {Series} series @returns {uPlot.Series} */

@@ -15,6 +15,7 @@ export const groupings = [
   "node",
   "job",
   "state",
+  "outcome",
   "cluster",
   "day",
   "month",

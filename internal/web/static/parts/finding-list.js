@@ -3,7 +3,7 @@ import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { param, to, toJob, toJobs } from "../lib/route.js";
 import { mayWrite, seesAll, session } from "../lib/session.js";
-import { clock, hours, money, title } from "../lib/spell.js";
+import { clock, hours, instant, money, title } from "../lib/spell.js";
 import { badge, Form, known } from "./layout.js";
 
 /** @type {Record<string, string>} */
@@ -70,8 +70,8 @@ function Evidence({ finding }) {
     <p class="notice plain"><b>Next step:</b> ${finding.next_step}</p>
     <ul><li>From ${clock(finding.from)} to ${clock(finding.to)}. Cause: ${finding.cause}.</li>${finding.evidence.map((text) => html`<li>${text}</li>`)}</ul>
     <div class="toolbar">${leads.map((lead) => lead && html`<a class="chip" href=${lead[1]}>${lead[0]}</a>`)}</div>
-    ${reviewed(finding)}
     ${mayWrite() && html`<${Reviewer} key=${finding.status} finding=${finding} />`}
+    ${reviewed(finding)}
   </div>`;
 }
 
@@ -79,12 +79,12 @@ function Evidence({ finding }) {
 export function reviewed({ review }) {
   if (!review) return null;
   const [done, by] = [review.status === "open" ? "Reopened" : title(review.status), review.by === "unknown" ? "" : ` by ${review.by}`];
-  return html`<p class="quiet">${done} ${clock(review.at)}${by}${review.reason && `: ${review.reason}`}</p>`;
+  return html`<p class="quiet">${done} ${instant(review.at)}${by}${review.reason && `: ${review.reason}`}</p>`;
 }
 
 const verbs = { acknowledged: "Acknowledge", muted: "Mute", open: "Reopen" };
 
-/** @param {{finding: Finding}} props */
+/** Its buttons keep their places, so that a second click cannot undo the first. @param {{finding: Finding}} props */
 export function Reviewer({ finding: { id, status: present } }) {
   /** @param {Record<string, string>} fields */
   async function review(fields) {
@@ -94,6 +94,6 @@ export function Reviewer({ finding: { id, status: present } }) {
   return html`<${Form} send=${review}>
     <input class="grow" name="reason" aria-label="Reason" placeholder="Why, for whoever reads this next" maxlength="1000" required autocomplete="off" />
     ${!session.user && html`<input name="by" aria-label="Your name" placeholder="Your name" size="12" maxlength="200" />`}
-    ${Object.entries(verbs).map(([status, verb]) => status !== present && html`<button name="status" value=${status} formnovalidate=${status === "open"}>${verb}</button>`)}
+    ${Object.entries(verbs).map(([status, verb]) => html`<button name="status" value=${status} disabled=${status === present} formnovalidate=${status === "open"}>${verb}</button>`)}
   <//>`;
 }

@@ -3,10 +3,10 @@
 import { setToken, token } from "../lib/api.js";
 import { switchTheme, theme } from "../lib/colours.js";
 import { html } from "../lib/html.js";
-import { go, pageName, param, to, toJob } from "../lib/route.js";
+import { go, here, pageName, param, to, toJob } from "../lib/route.js";
 import { seesAll, session } from "../lib/session.js";
 import { pages } from "../pages/index.js";
-import { submitted } from "./layout.js";
+import { Action, link, submitted } from "./layout.js";
 import { WindowPicker } from "./window.js";
 
 const connections = {
@@ -34,8 +34,11 @@ export function Frame({ children }) {
   /** @param {Record<string, string>} fields */
   const search = ({ q }) => go(seesAll() || !q ? to("jobs", { q }) : toJob(q));
   async function signOut() {
+    if (session.user) {
+      const response = await fetch("auth/logout", { method: "POST" }).catch(() => null);
+      if (!response?.ok) throw new Error("You are still signed in, because the server could not end the session. Try again.");
+    }
     setToken("");
-    if (session.user) await fetch("auth/logout", { method: "POST" });
     location.reload();
   }
   return html`<a class="skip" href="#content">Skip to the page</a>
@@ -47,7 +50,7 @@ export function Frame({ children }) {
       )}</div>
       <div class="tools">
         <button type="button" onClick=${switchTheme}>${theme() === "dark" ? "Light" : "Dark"} theme</button>
-        ${(token() || session.user) && html`<button type="button" title=${session.user} onClick=${signOut}>Sign out</button>`}
+        ${(token() || session.user) && html`<${Action} run=${signOut}>Sign out<//>`}
         <button type="button" class="keys" popovertarget="keys">Keys</button>
         <a href="api/openapi.json">API</a>
       </div>
@@ -68,9 +71,19 @@ export function Frame({ children }) {
           session.connection === "offline" &&
           html`<p class="notice warn" role="status">The live connection is lost, so figures may be stale. This page catches up by itself once the server is back.</p>`
         }
+        ${param("rate") && html`<${WhatIf} />`}
         ${children}
       </main>
     </div>`;
+}
+
+function WhatIf() {
+  const rate = `${param("rate")} ${param("currency") || "USD"}`;
+  const isOfRealPrices = pageName() === "costs" && ["budgets", "periods"].includes(param("tab"));
+  const text = isOfRealPrices
+    ? `other pages price every GPU-hour at ${rate}. Budgets and invoices always have the real prices.`
+    : `every GPU-hour is priced at ${rate} here. This is not what anyone owes.`;
+  return html`<p class="notice warn" role="status"><b>What-if:</b> ${text} ${link(here({ rate: "", currency: "" }), "Use the real prices")}</p>`;
 }
 
 function Keys() {

@@ -4,24 +4,21 @@ import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { during, go, here, param, to } from "../lib/route.js";
 import { hasSamples, seesAll } from "../lib/session.js";
+import { count } from "../lib/spell.js";
 import { Legend, Stack } from "./bars.js";
 import { allReadings, HistoryCharts } from "./history.js";
 import { Card, changed, when } from "./layout.js";
 import { LogLines } from "./logs.js";
 
-const [maxPlaces, maxLines] = [200, 50];
+const [maxPlaces, maxLines] = [256, 60];
 
 /** Where and when it held GPUs, with their indexes if the scheduler gave them. @param {Attempt[]} attempts */
 function placesOf(attempts) {
-  return attempts.flatMap(({ gpu_indexes: indexes, nodes, start, end }, i) => {
-    const given = indexes?.length ? indexes : [{ nodes, ids: null }];
-    const attempt = attempts.length > 1 ? `, attempt ${i + 1}` : "";
-    return given.flatMap(({ nodes: list, ids }) => {
-      const hosts = list ?? nodes;
-      return start && start !== end && hosts && !hosts.includes("[")
-        ? hosts.split(",").map((node) => ({ name: node + attempt, node, ids, start, end }))
-        : [];
-    });
+  return attempts.flatMap(({ id, hosts = [], start, end }, i) => {
+    if (!start || start === end) return [];
+    const isPod = attempts.some((other) => other.id !== id);
+    const which = isPod ? `, ${id}` : attempts.length > 1 ? `, attempt ${i + 1}` : "";
+    return hosts.map(({ node, gpu_indexes: ids }) => ({ name: node + which, node, ids, start, end }));
   });
 }
 
@@ -37,7 +34,7 @@ export function JobGPUs({ attempts, parts }) {
   );
   /** @type {Answer<Board>} */
   const { data: board } = useAnswer(place ? "gpus" : null, { node: place?.node }, fresh.never);
-  const own = board?.gpus.filter(({ index }) => index !== null && place?.ids?.includes(index)) ?? [];
+  const own = board?.gpus.filter(({ index }) => index !== null && place?.ids.includes(index)) ?? [];
   const gpus = history?.gpus.filter(({ uuid }) => own.length === 0 || own.some((gpu) => gpu.uuid === uuid)) ?? [];
   const picker = html`<select aria-label="Node" value=${place?.name} onChange=${changed((on) => go(here({ on, offset: param("offset") })))}>
     ${places.map(({ name }) => html`<option>${name}</option>`)}
@@ -53,20 +50,16 @@ export function JobGPUs({ attempts, parts }) {
   <//>`;
 }
 
-/** @param {{job: Timeline, life: Params}} props */
-export function JobLogs({ job, life }) {
-  // A pod's lines carry its name. Those of any other job carry its id in that place, or else mention it.
-  const pod = job.attempts.findLast((attempt) => !attempt.ticket && attempt.id.includes("/"))?.id.split("/");
-  const own = pod ? { namespace: pod[0], pod: pod[1] } : { pod: job.id };
+/** @param {{job: Timeline}} props */
+export function JobLogs({ job }) {
+  const own = { job: job.raw_id, cluster: job.cluster, job_offset: job.raw_id === param("job") ? param("offset") : "" };
   /** @type {Answer<store_LogPage>} */
-  const tagged = useAnswer("logs", { ...own, ...life, limit: maxLines }, fresh.history);
-  const byText = !pod && tagged.data?.lines.length === 0;
-  /** @type {Answer<store_LogPage>} */
-  const mentions = useAnswer(byText ? "logs" : null, { q: job.id, ...life, limit: maxLines }, fresh.history);
-  const search = to("explore", { tab: "logs", ...(byText ? { q: job.id } : own), ...during(life) });
+  const answer = useAnswer("logs", { ...own, tails: "true", limit: maxLines }, fresh.history);
+  const search = to("explore", { tab: "logs", ...own, ...during({ range: "all" }) });
   const none = html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`;
-  return html`<${Card} title="Logs" note=${byText ? `The latest lines that mention ${job.id}` : `The latest lines of ${own.pod}`}
-    actions=${seesAll() && html`<a class="button" href=${search}>Search them</a>`}>
-    ${when(byText ? mentions : tagged, ({ lines }) => (lines.length > 0 ? html`<${LogLines} lines=${lines} />` : none))}
+  const leftOut = answer.data?.pods_left_out;
+  const note = `Its last lines, up to 15 minutes after its end.${leftOut ? ` ${count(leftOut, "more pod")} can be searched.` : ""}`;
+  return html`<${Card} title="Logs" note=${note} actions=${seesAll() && html`<a class="button" href=${search}>Search them</a>`}>
+    ${when(answer, ({ lines }) => (lines.length > 0 ? html`<${LogLines} lines=${lines} />` : none))}
   <//>`;
 }

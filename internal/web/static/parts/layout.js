@@ -1,11 +1,11 @@
 // What pages are built of.
 
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { messageOf } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { filters, here, pageName, param, to } from "../lib/route.js";
-import { session } from "../lib/session.js";
+import { seesAll, session } from "../lib/session.js";
 import { instant } from "../lib/spell.js";
 
 /** The question that a page answers, and the answer. @param {{question: string, answer?: Children, note?: Children, children?: Children}} props */
@@ -138,16 +138,36 @@ export function Action({ run, done, look, children }) {
     </button>${state.failed && html`<span class="failed" role="alert">${state.said}</span>`}`;
 }
 
-/** A row of fields to send, which says why if that fails. @param {{send: (fields: Record<string, string>) => Promise<unknown>, children: Children}} props */
-export function Form({ send, children }) {
+/**
+ * Fields to send, which say why if that fails. They are not sent twice at once.
+ * @param {{send: (fields: Record<string, string>) => Promise<unknown>, look?: string, children: Children}} props
+ */
+export function Form({ send, look = "toolbar", children }) {
   const [failure, setFailure] = useState("");
+  const isSending = useRef(false);
   /** @param {Record<string, string>} fields */
-  function take(fields) {
+  async function take(fields) {
+    if (isSending.current) return;
+    isSending.current = true;
     setFailure("");
-    send(fields).catch((error) => setFailure(messageOf(error)));
+    await send(fields).catch((error) => setFailure(messageOf(error)));
+    isSending.current = false;
   }
-  return html`<form class="toolbar" onSubmit=${submitted(take)}>${children}${failure && html`<span class="failed" role="alert">${failure}</span>`}</form>`;
+  /** The second click of two may land on a button that the first put there. @param {MouseEvent} event */
+  function ignoreDoubleClick(event) {
+    if (event.detail > 1 && event.target instanceof HTMLButtonElement) event.preventDefault();
+  }
+  return html`<form class=${look} onSubmit=${submitted(take)} onClick=${ignoreDoubleClick}>
+    ${children}${failure && html`<span class="failed" role="alert">${failure}</span>`}
+  </form>`;
 }
+
+/** Asks for the name to sign with, unless the reader has signed in. */
+export const NameField = () =>
+  !session.user && html`<input name="by" aria-label="Your name" placeholder="Your name" size="12" maxlength="200" required />`;
+
+/** A sentence that ends with a link to Set-up, for readers who can open that. @param {string} start */
+export const seeSetUp = (start) => seesAll() && html` ${start}, see ${link(to("setup"), "Set-up")}.`;
 
 /** A command to copy. It is never run. @param {{text: string}} props */
 export function Command({ text }) {

@@ -6,6 +6,7 @@ import { announce } from "../lib/live.js";
 import { go, pageName, param, to } from "../lib/route.js";
 import { update } from "../lib/session.js";
 import { grouped } from "../lib/spell.js";
+import { propose } from "./price-editor.js";
 
 const maxShownProblems = 10;
 
@@ -27,8 +28,16 @@ async function send(files) {
     uploads.unshift(upload);
     update();
     try {
-      const response = await call("import", { ...options, name: file.name }, { method: "POST", body: file });
-      Object.assign(upload, outcomeOf(file.name, await response.json()));
+      const response = await call("import", { ...options, name: file.name, propose_prices: "true" }, { method: "POST", body: file });
+      /** @type {Imported} */
+      const imported = await response.json();
+      Object.assign(upload, outcomeOf(file.name, imported));
+      if (imported.proposed_prices) {
+        upload.text = `${file.name}: a price book, which waits for its preview under Costs, Prices`;
+        propose({ name: file.name, file: file.name, asked: { yaml: imported.proposed_prices } });
+        // With other files, the reader stays to see what became of those.
+        if (chosen.length === 1) go(to("costs", { tab: "prices" }));
+      }
       announce("resync");
     } catch (error) {
       const message = messageOf(error);

@@ -1,8 +1,7 @@
 import { useState } from "preact/hooks";
 import { html } from "../lib/html.js";
 import { chosenWindow, during, encode, go, here, param } from "../lib/route.js";
-import { session } from "../lib/session.js";
-import { zone } from "../lib/spell.js";
+import { shownZone } from "../lib/spell.js";
 import { changed, submitted } from "./layout.js";
 
 const presets = {
@@ -34,7 +33,7 @@ export function WindowPicker() {
     <select name="window" aria-label="Time range" value=${chosen} onChange=${changed(pick)}>
       ${Object.entries({ [chosen]: custom.replaceAll("T", " "), ...presets }).map(([value, text]) => html`<option key=${value} value=${value}>${text}</option>`)}
     </select>
-    <button type="button" aria-expanded=${open} title="Another range or zone" onClick=${() => setOpen(!open)}>${param("tz") || (session.sources ? zone() : "Zone")} ▾</button>
+    <button type="button" aria-expanded=${open} title="Another range or zone" onClick=${() => setOpen(!open)}>${shownZone()} ▾</button>
     ${
       open &&
       html`<form class="popup" onSubmit=${submitted(take)}>
