@@ -71,12 +71,16 @@ oidc: {issuer: "http://localhost:%s", client_id: gputally, client_secret_file: s
 	}
 	signIn("guests")
 	b.lands("guests@example.org, you are in none of the groups")
+	b.do(chromedp.Click("a.button"))
+	b.lands("Or give a token")
 	signIn("speech+robots")
 	if b.lands("robotics"); !strings.Contains(b.text(), "speech") || hasAny(b.text(), "vision") || b.param("page") != "costs" || b.eval("document.cookie") != "" {
 		t.Error(b.text())
 	}
 	b.shows("Live")
 	stop(t, server)
+	b.click("button", "Sign out")
+	b.shows("You are still signed in")
 	_, later := serveAt(t, port, "--config", config)
 	b.do(chromedp.Reload())
 	b.lands("robotics")

@@ -30,26 +30,34 @@ func printed[T any](b *browser, args ...string) (answer T) {
 
 func usd(amount *string) string { return words.Group(*amount) + " USD" }
 
+// demoBrowser knows its months by name, since "last" changes if one ends during the test.
+type demoBrowser struct {
+	*browser
+	closed, next string
+}
+
 // The fleet goes on as it is looked at, so figures are compared in last month, which is closed.
 func TestDashboardOnTheDemoFleet(t *testing.T) {
 	t.Parallel()
 	_, url := serve(t, "--demo")
 	b := openBrowser(t, url)
 	b.shows("Where did the GPU money go?", "Simulated data", "Live")
+	books := printed[server.PeriodList](b, "periods")
+	demo := demoBrowser{b, books.Periods[0].Period, *books.Next}
 	for _, query := range everyPage {
 		b.open(query)
 		b.inspect()
 	}
-	for _, visit := range []func(*browser){
+	for _, visit := range []func(demoBrowser){
 		visitOverview, visitFleet, visitJobs, visitStraggler, visitHang, visitBudgets, visitPeriods, visitFindings, visitAlerts, visitExplore,
 	} {
-		visit(b)
+		visit(demo)
 	}
 }
 
-func visitOverview(b *browser) {
-	total, found := statement(b.t, "--server", b.url, "--month", "last").Total, printed[ledger.FindingList](b, "findings", "--month", "last")
-	b.open("page=overview&month=last")
+func visitOverview(b demoBrowser) {
+	total, found := statement(b.t, "--server", b.url, "--month", b.closed).Total, printed[ledger.FindingList](b.browser, "findings", "--month", b.closed)
+	b.open("page=overview&month=" + b.closed)
 	b.shows("Jobs cost "+usd(total.Cost)+", and "+usd(found.Total.Cost)+" of that was lost", words.Group(total.SplitCost.Idle), words.Group(*total.UnallocatedCost))
 	for _, finding := range found.Findings[:5] {
 		b.shows(finding.Summary + " " + usd(finding.Cost))
@@ -59,22 +67,22 @@ func visitOverview(b *browser) {
 		const hours = Number(row.children[3].innerText.replace("−", "-").replace(/[,<]/g, ""));
 		return row.matches(".level") ? [hours, Math.max(worst, Math.abs(hours - (left ?? hours)))] : [left + hours, worst];
 	}, [null, 0])[1]`
-	if b.shows("Capacity 100.0%", "Useful work"); b.eval(worstLevel+" < 0.05") != "true" {
+	if b.shows("Capacity 100.0%", "however lightly used"); b.eval(worstLevel+" < 0.05") != "true" {
 		b.t.Error("the picture is off by", b.eval(worstLevel))
 	}
 	b.click(".waterfall a", "Held by jobs")
 	b.shows(words.Count(total.Jobs, "job")+" held", "which cost "+usd(total.Cost))
 
-	b.open("page=overview&month=last")
+	b.open("page=overview&month=" + b.closed)
 	b.do(chromedp.Focus(".leads"))
 	b.press(kb.ArrowLeft + kb.Enter) // the last day
 	day := statement(b.t, "--server", b.url, "--from", b.param("from"), "--to", b.param("to"))
 	b.shows("Which jobs held the GPUs?", "which cost "+usd(day.Total.Cost))
 }
 
-func visitFleet(b *browser) {
+func visitFleet(b demoBrowser) {
 	b.open("page=fleet")
-	b.shows("of 96 GPUs are working", "hung sim-", "fault sim-")
+	b.shows("of 108 GPUs are working", "hung sim-", "fault sim-")
 	pictures := map[string]bool{}
 	colourings := []string{"State", "Memory", "Temperature", "Power", "Holder", "Activity"}
 	for _, colouring := range colourings {
@@ -85,7 +93,7 @@ func visitFleet(b *browser) {
 		b.t.Errorf("the heat map has %d looks", len(pictures))
 	}
 	until := time.Now().UTC().AddDate(0, 0, -3).Format(time.DateOnly) // the demo may have only four days of last month
-	worst := printed[ledger.NodeList](b, "nodes", "--to", until).Nodes[0]
+	worst := printed[ledger.NodeList](b.browser, "nodes", "--to", until).Nodes[0]
 	b.open("page=fleet&tab=damage&to=" + until)
 	b.shows(worst.Node + " cost jobs " + usd(worst.Cost))
 	b.click("tbody a", worst.Node)
@@ -95,8 +103,8 @@ func visitFleet(b *browser) {
 	b.inspect()
 }
 
-func visitJobs(b *browser) {
-	jobs := printed[ledger.JobList](b, "jobs", "--limit", "0").Jobs
+func visitJobs(b demoBrowser) {
+	jobs := printed[ledger.JobList](b.browser, "jobs", "--limit", "0").Jobs
 	requeued := jobs[slices.IndexFunc(jobs, func(job ledger.JobDetail) bool { return len(job.Attempts) > 1 && *job.State == "COMPLETED" })]
 	b.do(chromedp.SendKeys("#search", requeued.ID+kb.Enter))
 	b.click("tbody a", requeued.ID)
@@ -104,11 +112,11 @@ func visitJobs(b *browser) {
 	b.inspect()
 	b.fault("a bar leaves its lane", b.eval(`[...document.querySelectorAll(".lane span")].find((bar) => bar.offsetLeft < 0)?.title ?? ""`))
 
-	b.open("page=jobs&month=last")
+	b.open("page=jobs&month=" + b.closed)
 	b.click(".segments a", "Failed")
-	b.shows("which cost " + usd(statement(b.t, "--server", b.url, "--month", "last", "--where", "state=failed").Total.Cost))
-	b.open("page=jobs&tab=queues&month=last")
-	for _, queue := range printed[ledger.QueueList](b, "queues", "--month", "last").Queues {
+	b.shows("which cost " + usd(statement(b.t, "--server", b.url, "--month", b.closed, "--where", "outcome=failed").Total.Cost))
+	b.open("page=jobs&tab=queues&month=" + b.closed)
+	for _, queue := range printed[ledger.QueueList](b.browser, "queues", "--month", b.closed).Queues {
 		b.shows(fmt.Sprint(*queue.Name, " ", words.Group(fmt.Sprint(queue.Wait.Attempts)), " "))
 	}
 }
@@ -125,8 +133,8 @@ func finishedRun(b *browser, verdict string) diagnose.Standing {
 	return printed[diagnose.Standing](b, "diagnose", runs[i].Run)
 }
 
-func visitStraggler(b *browser) {
-	run := finishedRun(b, diagnose.Rank)
+func visitStraggler(b demoBrowser) {
+	run := finishedRun(b.browser, diagnose.Rank)
 	b.open("page=runs&run=" + run.Run)
 	b.shows(run.Summary, fmt.Sprintf("Own work Rank %d ", run.Culprits[0]), "Bandwidth", "Productive")
 	b.inspect()
@@ -143,8 +151,8 @@ func visitStraggler(b *browser) {
 	}
 }
 
-func visitHang(b *browser) {
-	run, other := finishedRun(b, diagnose.Hang), finishedRun(b, diagnose.Rank)
+func visitHang(b demoBrowser) {
+	run, other := finishedRun(b.browser, diagnose.Hang), finishedRun(b.browser, diagnose.Rank)
 	b.open("page=runs&run=" + run.Run)
 	b.shows(run.Summary, fmt.Sprintf("Rank %d holds the others up %s", run.Culprits[0], strings.Join(run.Stacks[0].Frames, " ")))
 	b.inspect()
@@ -154,18 +162,18 @@ func visitHang(b *browser) {
 	b.inspect()
 }
 
-func visitBudgets(b *browser) {
-	b.open("page=costs&month=last")
-	b.showsStatement("--server", b.url, "--month", "last")
+func visitBudgets(b demoBrowser) {
+	b.open("page=costs&month=" + b.closed)
+	b.showsStatement("--server", b.url, "--month", b.closed)
 	b.click(".tabs a", "Budgets")
-	for _, budget := range printed[billing.BudgetList](b, "budgets", "last").Budgets {
+	for _, budget := range printed[billing.BudgetList](b.browser, "budgets", b.closed).Budgets {
 		b.shows(budget.Account+" "+usd(&budget.Budget)+" a month", "Spent "+words.Group(*budget.Spent)+" "+*budget.Percent+"%")
 	}
 }
 
-func visitPeriods(b *browser) {
+func visitPeriods(b demoBrowser) {
 	b.open("page=costs&tab=periods")
-	for _, invoice := range printed[billing.InvoiceList](b, "invoice", "last").Invoices {
+	for _, invoice := range printed[billing.InvoiceList](b.browser, "invoice", b.closed).Invoices {
 		b.shows(words.Group(*invoice.Usage), words.Group(*invoice.Due)+" HTML")
 	}
 	b.click("button", "Verify")
@@ -178,21 +186,21 @@ func visitPeriods(b *browser) {
 	b.fill("account", "vision"+kb.Enter)
 	b.shows("A test by ann – −12.34")
 	b.inspect()
-	wantText(b.t, output(b.t, "", binary, "invoice", "this", "--account", "vision", "--server", b.url), "-12.34")
+	wantText(b.t, output(b.t, "", binary, "invoice", b.next, "--account", "vision", "--server", b.url), "-12.34")
 }
 
-func visitFindings(b *browser) {
-	found := printed[ledger.FindingList](b, "findings", "--month", "last")
-	b.open("page=findings&month=last")
+func visitFindings(b demoBrowser) {
+	found := printed[ledger.FindingList](b.browser, "findings", "--month", b.closed)
+	b.open("page=findings&month=" + b.closed)
 	b.shows("Jobs lost "+usd(found.Total.Cost), words.Count(found.FindingCount, "finding"))
 	first := found.Findings[0]
 	for _, step := range [][2]string{{"Acknowledge", ledger.Acknowledged}, {"Mute", ledger.Muted}} {
-		b.open("page=findings&month=last&id=" + first.ID)
+		b.open("page=findings&month=" + b.closed + "&id=" + first.ID)
 		b.shows(first.NextStep)
 		b.fill("reason", "Seen")
 		b.click("button", step[0])
 		b.shows(step[1] + " " + first.Summary)
-		if now := printed[ledger.FindingList](b, "findings", "--month", "last", "--id", first.ID).Findings[0]; now.Status != step[1] || now.Review.Reason != "Seen" {
+		if now := printed[ledger.FindingList](b.browser, "findings", "--month", b.closed, "--id", first.ID).Findings[0]; now.Status != step[1] || now.Review.Reason != "Seen" {
 			b.t.Errorf("%+v", now)
 		}
 	}
@@ -201,23 +209,28 @@ func visitFindings(b *browser) {
 	b.shows(words.Count(found.FindingCount-1, "finding"), "1 more is muted")
 }
 
-func visitAlerts(b *browser) {
+func visitAlerts(b demoBrowser) {
 	isHang := func(a alert.Alert) bool { return a.Rule == "hang" && a.State == "firing" }
 	var alerts []alert.Alert
 	eventually(b.t, "the alert of a hang", func() bool {
-		alerts = printed[server.AlertList](b, "alerts").Alerts
+		alerts = printed[server.AlertList](b.browser, "alerts").Alerts
 		return slices.ContainsFunc(alerts, isHang)
 	})
 	b.open("page=findings&tab=alerts&state=firing")
 	b.click("summary", "Hang")
 	b.shows(alerts[slices.IndexFunc(alerts, isHang)].Description, "the finding")
 	b.inspect()
-	b.fill("reason", "Restarting it")
+	b.eval(`named("button", "Acknowledge").form.reason.value = "Restarting it"`)
 	b.click("button", "Acknowledge")
 	b.shows("Acknowledged", ": Restarting it")
+	b.fill("reason", "Until it is back")
+	b.click("button", "Silence")
+	b.open("page=findings&tab=alerts&state=silenced")
+	b.click("summary", "Hang")
+	b.shows(": Until it is back")
 }
 
-func visitExplore(b *browser) {
+func visitExplore(b demoBrowser) {
 	const sql = "SELECT account, count(*) AS jobs FROM jobs WHERE started < date_trunc('month', now()) GROUP BY 1"
 	b.open("page=explore")
 	b.fill("sql", sql)

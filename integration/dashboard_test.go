@@ -120,9 +120,9 @@ func TestDashboardOnPublicData(t *testing.T) {
 	output(t, "", binary, "import", "--server", url, "--tz", "UTC", pods, publicdata.Path(t, "pods-openb", "openb_node_list_all_node.csv"))
 	output(t, "", binary, "import", "--server", url, publicdata.Path(t, "dcgm", "h100x8-pods-a.prom"))
 	b := openBrowser(t, url)
-	// With no telemetry for that time, none of it may pass for idle or useful.
+	// With no telemetry for that time, none of it may pass for idle or active.
 	total := statement(t, pods, "--rate", "2.5").Total
-	b.shows("Jobs cost "+words.Group(*total.Cost)+" USD", "Useful work unknown", "What held GPUs did is unknown")
+	b.shows("Jobs cost "+words.Group(*total.Cost)+" USD", "Active unknown", "What held GPUs did is unknown")
 	for _, query := range everyPage {
 		b.open(query)
 		b.inspectAsItIs()
@@ -231,7 +231,7 @@ func TestDashboardKeepsToATokensAccounts(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	admin, lead := writeFile(t, dir, "admin.token", "first"), writeFile(t, dir, "lead.token", "second")
-	_, url := serve(t, "--rate", "2", "--config", writeFile(t, dir, "gputally.yaml", "data: books\ntokens: [{file: admin.token}, {file: lead.token, accounts: [speech]}]"))
+	_, url := serve(t, "--rate", "2", "--tz", "Asia/Tokyo", "--config", writeFile(t, dir, "gputally.yaml", "data: books\ntokens: [{file: admin.token}, {file: lead.token, accounts: [speech]}]"))
 	output(t, "", binary, "import", "../examples/jobs.txt", "--server", url, "--token-file", admin)
 	b := openBrowser(t, url)
 	b.eval(`sessionStorage.setItem("gputally-token", "second")`)
@@ -242,8 +242,17 @@ func TestDashboardKeepsToATokensAccounts(t *testing.T) {
 		if b.open(query + "&month=2026-11"); hasAny(b.text(), "vision", "could not be drawn") || b.eval(`!!document.querySelector("[role=alert]")`) == "true" {
 			t.Errorf("%s: %s", query, b.text())
 		}
+		b.shows("Asia/Tokyo ▾")
 	}
-	b.open("page=costs&month=2026-11")
+	// A page with nothing on it says what to do, but leads nowhere that is shut.
+	for _, query := range everyPage {
+		for _, month := range []string{"2026-11", "2020-01"} {
+			b.open(query + "&month=" + month)
+			b.fault("a link that it cannot open", b.eval(`[...document.querySelectorAll("main a")].find(({search}) =>
+				/page=(fleet|explore|setup)/.test(search) && !/page=(fleet|explore|setup)/.test(location.search))?.href ?? ""`))
+		}
+	}
+	b.open("page=costs&month=2026-11&tz=UTC")
 	b.showsStatement("--server", url, "--token-file", lead, "--month", "2026-11")
 }
 

@@ -70,6 +70,17 @@ accounts: [{from_label: example.org/team}], clusters: [{name: prod, scheduler: k
 			part.test(&followedCluster{&own, url, time.Now().UTC().Add(4 * time.Minute).Truncate(time.Second)})
 		})
 	}
+
+	// The pods' times are some minutes ahead, and each of a job's has its own lines.
+	ended, err := time.Parse(time.RFC3339, *timelineOf(t, url, "default/torch").Attempts[0].End)
+	check(t, err)
+	for i := range 2 {
+		write(t, url, fmt.Sprintf(`tf_system_log,namespace=default,pod=torch-pod%d message="last words of %[1]d" %d`, i, ended.Add(time.Second).UnixMilli()))
+	}
+	b := openBrowser(t, url)
+	b.open("page=jobs&job=default%2Ftorch")
+	b.shows("last words of 0", "last words of 1", "Attempts or pods 2", "Cost 0.02 USD")
+	b.walk("--from", stamp(time.Now().Add(-time.Hour)), "--to", stamp(time.Now()))
 }
 
 const onN1 = `"nodeName": "n1"`

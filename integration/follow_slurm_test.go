@@ -107,6 +107,12 @@ func TestFollowSlurm(t *testing.T) {
 	c.idle()
 	caughtUp(t, c.url, "test")
 	c.checkReport(began, suspended)
+
+	b := openBrowser(t, c.url)
+	b.walk("--from", stamp(began.Add(-time.Minute)), "--to", stamp(time.Now()))
+	b.open("page=jobs&job=" + long)
+	b.click("td a", "a1")
+	b.shows("What is a1 doing")
 }
 
 func TestFollowSlurmAsAUserWithFewRights(t *testing.T) {

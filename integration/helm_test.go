@@ -44,8 +44,8 @@ server: {follow: false, replicas: 2, storesSecret: stores, tlsSecret: tls, files
 	if got := runtimeClass(); got != "" {
 		t.Errorf("the agents ask for the runtime class %q, which the cluster does not have", got)
 	}
-	k.kubectl("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}", "apply", "-f", "-")
-	k.kubectl(`{apiVersion: v1, kind: Node, metadata: {name: operated, labels: {nvidia.com/gpu.deploy.client: "true"}}}`, "apply", "-f", "-")
+	k.kubectl("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}", "apply", "-f", "-")
+	k.kubectl("---\n"+`{apiVersion: v1, kind: Node, metadata: {name: operated, labels: {nvidia.com/gpu.deploy.client: "true"}}}`, "apply", "-f", "-")
 	before := get("secret/tally-gputally-tokens", ".data")
 	if helm("upgrade", values); get("secret/tally-gputally-tokens", ".data") != before {
 		t.Error("an upgrade changed the tokens")
