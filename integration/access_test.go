@@ -53,7 +53,7 @@ oidc: {issuer: "http://localhost:%s", client_id: gputally, client_secret_file: s
 	server, log := serveAt(t, port, "--config", config, "--rate", "2")
 	output(t, "", binary, "import", "../examples/jobs.txt", "--server", url, "--token-file", admin)
 	_, whileDown := request(t, url+"/auth/login", "")
-	wantText(t, whileDown, "the server's log says why")
+	wantText(t, whileDown, "log says why")
 	start(t, nil, "node", "testdata/provider.js", providerPort, url+"/auth/callback")
 	waitForAnswer(t, "http://localhost:"+providerPort+"/.well-known/openid-configuration", "issuer")
 

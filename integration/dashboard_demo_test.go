@@ -28,7 +28,12 @@ func printed[T any](b *browser, args ...string) (answer T) {
 	return answer
 }
 
-func usd(amount *string) string { return words.Group(*amount) + " USD" }
+func usd(amount *string) string {
+	if amount == nil {
+		return "unpriced"
+	}
+	return words.Group(*amount) + " USD"
+}
 
 // demoBrowser knows its months by name, since "last" changes if one ends during the test.
 type demoBrowser struct {
@@ -184,7 +189,7 @@ func visitPeriods(b demoBrowser) {
 	b.shows(`no job is of "visoin"`)
 	b.excuse("status of 422")
 	b.fill("account", "vision"+kb.Enter)
-	b.shows("A test by ann – −12.34")
+	b.shows("A test by ann", "– −12.34")
 	b.inspect()
 	wantText(b.t, output(b.t, "", binary, "invoice", b.next, "--account", "vision", "--server", b.url), "-12.34")
 }

@@ -60,6 +60,8 @@ func TestAMonthIsBilledInTheBrowser(t *testing.T) {
 	b.inspect()
 	b.do(chromedp.EmulateViewport(phoneWidth, 800))
 	b.fault("the amounts are off a phone's screen", b.eval(`(table => table.scrollWidth > table.clientWidth ? table.scrollWidth : "")(document.querySelector("[aria-label=Invoices]"))`))
+	b.open("page=costs&month=" + month)
+	b.fault("the cost is off a phone's screen", b.eval(`(({right}) => right > innerWidth ? right : "")(named("th", "Cost").getBoundingClientRect())`))
 	b.do(chromedp.EmulateViewport(desktopWidth, 900))
 
 	// A dropped book is only previewed. This one mends the doubt.
@@ -68,6 +70,10 @@ func TestAMonthIsBilledInTheBrowser(t *testing.T) {
 	wantText(t, output(t, "", binary, "prices", "versions", "--server", url), "1 version")
 	b.click("button", "Put them in force")
 	b.shows("Version 2 in force", "from new.yaml")
+	b.click("summary", "Version 1")
+	b.click("button", "Preview going back")
+	b.shows("What version 1 would do", long+" 2.00 unpriced")
+	b.click("button", "Leave the prices")
 
 	b.open("page=costs&tab=periods&month=" + month)
 	b.shows("Nothing is in doubt", "12.00 USD is due")
@@ -102,6 +108,41 @@ func TestAMonthIsBilledInTheBrowser(t *testing.T) {
 	b.shows("Cost 4.00 USD")
 
 	wantText(t, output(t, "", binary, "audit", "--server", url), "/withdraw", "POST /api/v1/prices", "POST /api/v1/periods", "POST /api/v1/budgets", "POST /api/v1/adjustments")
+}
+
+func TestAMonthThatIsClosedWithSpreadSaysSoEverywhere(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, "--data", t.TempDir())
+	output(t, "", binary, "import", "--server", url, "--tz", "UTC", "../examples/jobs.txt", "../examples/nodes.txt", "../examples/prices.yaml")
+	b := openBrowser(t, url)
+	b.open("page=costs&tab=periods&month=2026-11")
+	b.choose("[name=spread]", "true")
+	b.shows("They include the cost of unallocated GPUs")
+	confirm := func() {
+		b.eval(`(form => (form.querySelector("[type=checkbox]").checked = true, form.by.value = "ann"))(named("button", "Close 2026-11").form)`)
+	}
+
+	// What came in after the drafts were drawn is not closed unseen.
+	b.eval(`import("/static/lib/answer.js").then(({fresh}) => Object.assign(fresh.books, {on: [], most: Infinity}))`)
+	b.open("page=jobs")
+	b.open("page=costs&tab=periods&month=2026-11&spread=true")
+	output(t, "prices: [{rate: 1}]", binary, "import", "-", "--server", url)
+	confirm()
+	b.click("button", "Close 2026-11")
+	b.excuse("status of 409")
+	b.shows("no month is closed", "its invoices are no longer those of that draft")
+	confirm()
+	b.click("button", "Close 2026-11")
+
+	total := statement(t, "--server", url, "--month", "2026-11").Total
+	b.shows("2026-11 is closed, with " + usd(total.Cost))
+	b.open("page=costs&month=2026-11")
+	b.shows("with unallocated GPUs", "spread, as billed")
+	if !total.Spread || strings.Contains(b.text(), "not charged") {
+		t.Error(b.text())
+	}
+	b.open("page=overview&month=2026-11")
+	b.shows("worth " + usd(total.UnallocatedCost) + ", spread over the jobs")
 }
 
 func editPrices(b *browser, month string) {

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	neturl "net/url"
 	"strings"
 	"testing"
@@ -29,6 +30,13 @@ func (u *untidy) ago(minutes int) time.Time { return u.now.Add(-time.Duration(mi
 func (u *untidy) load(text string) {
 	u.t.Helper()
 	output(u.t, text, binary, "import", "-", "--server", u.url, "--tz", "UTC")
+}
+
+func (u *untidy) send(events ...string) {
+	u.t.Helper()
+	if status, answer := request(u.t, u.url+"/api/v1/events", `{"events": [`+strings.Join(events, ",")+`]}`); status != http.StatusOK {
+		u.t.Fatal(answer)
+	}
 }
 
 func (u *untidy) loadSlurm() {
@@ -79,7 +87,7 @@ func TestDashboardOnUntidyRecords(t *testing.T) {
 	u := &untidy{browser: openBrowser(t, url), now: time.Now().UTC().Truncate(time.Second)}
 	u.window = "&from=" + stamp(u.ago(300)) + "&to=" + stamp(u.now)
 	u.loadSlurm()
-	for _, visit := range []func(){u.heldButIdle, u.lightUse, u.hostRange, u.podLogs, u.manyLinesAtOnce, u.filters, u.chart, u.muteTwice, u.stuckRun} {
+	for _, visit := range []func(){u.heldButIdle, u.lightUse, u.hostRange, u.podLogs, u.manyLinesAtOnce, u.filters, u.chart, u.muteTwice, u.stuckRun, u.hungNode, u.faultyNode} {
 		visit()
 	}
 	u.walk("--from", stamp(u.ago(300)), "--to", stamp(u.now))
@@ -131,7 +139,7 @@ func (u *untidy) podLogs() {
 	for i := range 200 {
 		lines += u.log("namespace=ml,pod=fit-2", fmt.Sprint("retry ", i), u.ago(40).Add(time.Second))
 	}
-	request(u.t, u.url+"/api/v1/events", `{"events": [`+strings.Join(events, ",")+`]}`)
+	u.send(events...)
 	write(u.t, u.url, lines)
 	u.open("page=jobs&job=ml%2Ffit")
 	u.shows("last words of 0", "last words of 1", "last words of 2")
@@ -169,7 +177,7 @@ func (u *untidy) filters() {
 			u.t.Errorf("%s: %s, want %s", choice, got, want)
 		}
 	}
-	request(u.t, u.url+"/api/v1/events", `{"events": [{"kind": "queue", "id": "gpu", "queue": {"kind": "partition", "quota_gpus": "2"}}]}`)
+	u.send(`{"kind": "queue", "id": "gpu", "observed": "` + stamp(u.now) + `", "queue": {"kind": "partition", "quota_gpus": "2"}}`)
 	u.click(".tabs a", "Queues")
 	u.shows("over quota 2", "Only the filters by account, cluster and queue apply")
 	u.inspect()
@@ -186,6 +194,7 @@ func (u *untidy) chart() {
 	write(u.t, u.url, lines)
 	query("SELECT ts, node, uuid, power_watts FROM readings")
 	u.shows("n1 GPU-0 n1 GPU-1 n1 GPU-2 n1 GPU-3 n1 GPU-4 n1 GPU-5 n1 GPU-6 n1 GPU-7 ts")
+	u.inspect()
 	query("SELECT ts, power_watts FROM readings")
 	u.shows("There is no chart")
 	query("SELECT 9007199254740993 AS large")
@@ -215,22 +224,58 @@ func (u *untidy) stuckRun() {
 	began := u.ago(240)
 	for rank := range 4 {
 		for step := range 30 {
-			lines += fmt.Sprintf(`{"run": "stuck", "rank": %d, "world": 4, "step": %d, "step_ms": 1000, "wait_ms": 10, "tokens": %d, "time": %q}`+"\n",
-				rank, step, 1000*step, stamp(began.Add(time.Duration(step)*time.Second)))
+			lines += fmt.Sprintf(`{"run": "stuck", "rank": %d, "world": 4, "step": %d, "step_ms": 1000, "wait_ms": 10, "tokens": %d, "ts_ms": %d}`+"\n",
+				rank, step, 1000*step, began.Add(time.Duration(step)*time.Second).UnixMilli())
 		}
 		phase := "wait"
 		if rank == 2 {
 			phase = "backward"
 		}
-		lines += fmt.Sprintf(`{"run": "stuck", "kind": "beat", "rank": %d, "world": 4, "step": 30, "phase": %q, "stack": "train.py:9", "time": %q}`+"\n",
-			rank, phase, stamp(began.Add(20*time.Minute)))
+		lines += fmt.Sprintf(`{"run": "stuck", "kind": "beat", "rank": %d, "world": 4, "step": 30, "phase": %q, "stack": "train.py:9", "ts_ms": %d}`+"\n",
+			rank, phase, began.Add(20*time.Minute).UnixMilli())
 	}
 	u.load(lines)
 	u.open("page=runs&run=stuck")
 	u.shows("Rank 2 holds the others up", "3 ranks: 0-1, 3 waiting", "last line at "+began.Add(20*time.Minute).Format(time.DateTime))
+	u.inspect()
 	if strings.Contains(u.text(), "tokens/s") {
 		u.t.Error(u.text())
 	}
+}
+
+func (u *untidy) hungNode() {
+	u.send(fmt.Sprintf(`{"kind": "job", "id": "200", "job": {"account": "nlp", "nodes": "gpu03", "gpus": [{"count": "2"}], "start": %q}}`, stamp(u.ago(30))))
+	u.open("page=jobs&job=200")
+	var steps, readings string
+	for rank := range 2 {
+		const line = `{"run": "spins", "job": "200", "world": 2, "rank": %d, "step": %d, "ts_ms": %d, %s}` + "\n"
+		for step := range 30 {
+			steps += fmt.Sprintf(line, rank, step, u.ago(20).UnixMilli()+1000*int64(step), `"step_ms": 1000, "wait_ms": 10`)
+		}
+		steps += fmt.Sprintf(line, rank, 30, u.now.UnixMilli(), `"kind": "beat", "phase": "wait"`)
+		readings += fmt.Sprintf("gpu_readings,node=gpu03,uuid=GPU-3%d index=%[1]d,utilization_percent=100,period_seconds=300\n", rank)
+	}
+	write(u.t, u.url, readings)
+	request(u.t, u.url+"/api/v1/steps", steps)
+	u.open("page=fleet")
+	u.shows("hung gpu03 GPUs 0-1 job 200 (nlp)")
+	u.click("tbody a", "gpu03")
+	u.shows("0 of 2 GPUs are working. 2 are hung.", "GPU 0 hung job 200")
+}
+
+// faultyNode has never sent a reading. Its kernel log names no holder.
+func (u *untidy) faultyNode() {
+	u.send(
+		fmt.Sprintf(`{"kind": "job", "id": "201", "job": {"account": "nlp", "state": "FAILED", "nodes": "gpu04", "gpus": [{"count": "1"}], "start": %q, "end": %q}}`,
+			stamp(u.ago(30)), stamp(u.ago(19))),
+		fmt.Sprintf(`{"kind": "fault", "id": "f", "fault": {"node": "gpu04", "kind": "xid", "xid": 79, "pci": "0000:3b:00", "class": "hardware",
+			"meaning": "The GPU has fallen off the bus", "start": %q}}`, stamp(u.ago(20))))
+	u.open("page=fleet" + u.window)
+	u.shows("1 has a fault", "fault gpu04 The GPU has fallen off the bus")
+	u.inspect()
+	u.click("tbody a", "gpu04")
+	u.shows("1 open fault: The GPU has fallen off the bus.", "Jobs killed 1", "hardware job 201 (nlp)")
+	u.inspect()
 }
 
 // walk holds the figures of each page against the commands', in a window that is over. The flags are from and to.

@@ -56,7 +56,8 @@ func allocate(seats []*seat, allocations []Allocation) {
 			}
 		}
 		for _, s := range seats {
-			if missing > 0 && len(s.Holders) == 0 && s.index != nil && slices.Contains(allocation.Indexes, *s.index) {
+			isOpen := len(s.Holders) == 0 || allocation.Devices < fleet.OneGPU
+			if missing > 0 && isOpen && s.index != nil && slices.Contains(allocation.Indexes, *s.index) {
 				s.give(allocation.Attempt)
 				missing -= fleet.OneGPU
 			}

@@ -67,6 +67,9 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	month, only := q.Window, q.Where[ledger.Account]
 	asOf := min(max(q.Now, month.From), month.To)
 	list := &BudgetList{Period: month.From.In(q.Zone).Format(MonthLayout), AsOf: asOf.Format(q.Zone), Zone: q.Zone.String(), Spread: q.Spread, Budgets: []BudgetStatus{}}
+	if q.Prices != nil {
+		list.Currency = &q.Prices.Currency.Code
+	}
 	list.Warnings = ledger.FeedWarnings(f, month, q.Zone, q.Scope)
 	if budgets = slices.DeleteFunc(slices.Clone(budgets), func(b Budget) bool { return !Kept(&b.Account, q.Scope, only) }); len(budgets) == 0 {
 		return list, nil
@@ -99,7 +102,6 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 		for k := range s.Lines {
 			spent[i][fleet.Fold(textOf(s.Lines[k].Key[ledger.Account]))] = &s.Lines[k]
 		}
-		list.Currency = s.Currency
 	}
 	nothing := &ledger.Line{Figures: ledger.Figures{Cost: new("0"), CostPrecise: new("0"), UnpricedGPUSeconds: "0"}}
 	for _, b := range budgets {

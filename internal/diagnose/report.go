@@ -57,7 +57,7 @@ type Report struct {
 	Tokens          *float64            `json:"tokens" doc:"How far the counter rose while it was seen. What was redone counts once."`
 	TokensPerSecond *float64            `json:"tokens_per_second" doc:"Null if the run is stuck, as is communication."`
 	Communication   *step.Communication `json:"communication"`
-	LastLine        *string             `json:"last_line" doc:"When its latest line was written, by the ranks' own clocks. Null if lines have no times."`
+	LastLine        *string             `json:"last_line" doc:"When its latest line was written, by the ranks' own clocks. A server dates a line that has no time as it comes."`
 	Warnings        []string            `json:"warnings"`
 	Problems        []fleet.Problem     `json:"problems"`
 

@@ -76,7 +76,7 @@ function Month({ list, books }) {
   return html`${list.invoice_count === 0 ? nothing : html`<${Invoices} list=${list} />`}
     <${Adjustments} period=${period} currency=${currency} adjustments=${list.adjustments} />
     ${adjustable && html`<${Adjuster} period=${period} currency=${currency} closedMonths=${closedMonths} />`}
-    <${Warnings} warnings=${[...new Set([...list.warnings, ...list.remarks])]} />
+    <${Warnings} open=${!closed} warnings=${[...new Set([...list.warnings, ...list.remarks])]} />
     <${Closing} list=${list} next=${next} />`;
 }
 

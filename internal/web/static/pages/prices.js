@@ -48,7 +48,7 @@ function Versions() {
 function Version({ version: { version, by, at, from, text }, isInForce }) {
   const origin = [at && instant(at), by && `by ${by}`, from && `from ${from}`].filter(Boolean).join(", ");
   function restore() {
-    propose({ name: `version ${version}`, asked: { yaml: text } });
+    propose({ name: `version ${version}`, yaml: text });
     scrollTo(0, 0);
   }
   return html`<details open=${isInForce}>

@@ -29,7 +29,7 @@ function summary(queues) {
   const [worst] = queues.filter((queue) => queue.waiting_jobs > 0).sort((a, b) => Number(b.waiting_gpus) - Number(a.waiting_gpus));
   if (!worst) return "No job is waiting.";
   const verb = worst.waiting_jobs === 1 ? "waits" : "wait";
-  return `The longest line is ${nameOf(worst)}: ${count(worst.waiting_jobs, "job")} ${verb} for ${grouped(worst.waiting_gpus)} GPUs, the oldest for ${span(worst.longest_waiting_seconds)}.`;
+  return `The longest line is ${nameOf(worst)}: ${count(worst.waiting_jobs, "job")} ${verb} for ${grouped(worst.waiting_gpus)} GPU${worst.waiting_gpus === "1" ? "" : "s"}, the oldest for ${span(worst.longest_waiting_seconds)}.`;
 }
 
 /** @param {Queue} queue */

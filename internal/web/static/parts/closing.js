@@ -29,14 +29,16 @@ export function Closing({ list, next }) {
       announce("resync"); // after a refusal too, since the drafts may have changed
     }
   }
+  // A tick is for these very drafts and doubts.
+  const shown = list.draft + doubts.join();
   const note = `${money(list.due, list.currency)} is due on ${count(list.invoice_count, "invoice")}. They never change once it is closed.`;
   return html`<${Card} title="Close ${period}" note=${note}>
     ${notices || html`<p class="quiet">Nothing is in doubt.</p>`}
-    <${Form} key=${list.draft + doubts.join()} send=${close}>
+    <${Form} send=${close}>
       ${
         doubts.length > 0
-          ? html`<label class="inline"><input type="checkbox" name="force" required /> Close it in spite of these</label>`
-          : html`<label class="inline"><input type="checkbox" name="sure" required /> I have checked the drafts</label>`
+          ? html`<label class="inline"><input key=${shown} type="checkbox" name="force" required /> Close it in spite of these</label>`
+          : html`<label class="inline"><input key=${shown} type="checkbox" name="sure" required /> I have checked the drafts</label>`
       }
       <input class="grow" name="reason" aria-label="Note" placeholder="A note for the books" maxlength="1000" autocomplete="off" />
       <${NameField} />

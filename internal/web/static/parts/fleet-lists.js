@@ -65,7 +65,7 @@ export function Troubles({ fleet }) {
     ${table("Needs a look", pageOf(rows, limit, "troubles"), [
       ["What", ({ trouble }) => badge(...troubles[trouble])],
       ["Node", ({ node }) => link(to("fleet", { node: node.name }), node.name)],
-      ["Which", which, "minor wraps"],
+      ["Which", which, rows.some(({ gpus }) => gpus.length === 0) ? "minor wraps" : "minor"],
       ["Held by", heldBy, "wraps"],
     ])}
     <${Pager} count=${rows.length} limit=${limit} name="troubles" />

@@ -90,12 +90,12 @@ export function Empty({ title, children }) {
   return html`<div class="empty"><b>${title}</b>${children && html`<p>${children}</p>`}</div>`;
 }
 
-/** @param {{warnings: string[]}} props */
-export function Warnings({ warnings: all }) {
+/** @param {{warnings: string[], open?: boolean}} props */
+export function Warnings({ warnings: all, open }) {
   const warnings = all.filter((text) => !(session.simulated && text.includes("is simulated"))); // the top of every page says so
   return (
     warnings.length > 0 &&
-    html`<details class="notice remarks" open=${warnings.length < 3}>
+    html`<details class="notice remarks" open=${open || warnings.length < 3}>
       <summary>Before you rely on this (${warnings.length})</summary>
       <ul>${warnings.map((text) => html`<li>${text}</li>`)}</ul>
     </details>`

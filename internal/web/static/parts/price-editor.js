@@ -13,7 +13,7 @@ import { Pager, pageOf, table } from "./table.js";
 
 const accountsPerPage = 15;
 
-/** @typedef {{name: string, file?: string, asked: {yaml: string} | {form: pricing_Form, replaces: number}}} Proposal */
+/** A book, and the version that it was made of, if any. @typedef {{name: string, file?: string, yaml: string, replaces?: number}} Proposal */
 
 /** @type {Proposal | null} */
 let proposal = null;
@@ -37,15 +37,15 @@ export function PriceEditor({ book }) {
     ${proposal && html`<${Preview} key=${JSON.stringify(proposal)} proposed=${proposal} finish=${finish} />`}`;
 }
 
-/** @type {[key: "model" | "slice" | "pool" | "qos" | "from" | "rate" | "cost", name: string, hint: string, size: number][]} */
+/** @type {[key: "model" | "slice" | "pool" | "qos" | "from" | "rate" | "cost", name: string, hint: string][]} */
 const columns = [
-  ["model", "Model", "any", 20],
-  ["slice", "Slice", "whole", 7],
-  ["pool", "Pool", "any", 9],
-  ["qos", "QoS", "any", 7],
-  ["from", "From", "always", 10],
-  ["rate", "Rate an hour", "", 7],
-  ["cost", "Own cost", "", 7],
+  ["model", "Model", "any"],
+  ["slice", "Slice", "whole"],
+  ["pool", "Pool", "any"],
+  ["qos", "QoS", "any"],
+  ["from", "From", "always"],
+  ["rate", "Rate", ""],
+  ["cost", "Own cost", ""],
 ];
 
 /** @type {pricing_FormEntry} */
@@ -62,8 +62,8 @@ function PriceForm({ book, cancel }) {
   }
   async function preview() {
     const asked = { form: { currency, entries }, replaces: book.version };
-    await call("prices/preview", {}, posting(asked)); // so that a mistake is shown beside the form
-    propose({ name: "these prices", asked });
+    const { yaml } = await (await call("prices/preview", {}, posting(asked))).json();
+    propose({ name: "these prices", yaml, replaces: book.version });
   }
   /** @param {Event} event */
   const typed = (event) => /** @type {HTMLInputElement} */ (event.currentTarget).value;
@@ -73,10 +73,10 @@ function PriceForm({ book, cancel }) {
     edit(entries);
   }
   /** @type {import("./table.js").Column<number>[]} */
-  const fields = columns.map(([key, name, hint, size]) => [
+  const fields = columns.map(([key, name, hint]) => [
     name,
     (row) =>
-      html`<input name="${key}${row + 1}" aria-label="${name}, row ${row + 1}" placeholder=${hint} size=${size} value=${entries[row][key]} autocomplete="off"
+      html`<input name="${key}${row + 1}" aria-label="${name}, row ${row + 1}" placeholder=${hint} value=${entries[row][key]} autocomplete="off"
         onInput=${(/** @type {Event} */ event) => edit(entries.with(row, { ...entries[row], [key]: typed(event) }))} />`,
   ]);
   /** @param {number} row */
@@ -87,7 +87,7 @@ function PriceForm({ book, cancel }) {
       ${" "}<button type="button" class="small" aria-label="Remove row ${row + 1}" onClick=${() => edit(entries.toSpliced(row, 1))}>Remove</button>`;
   }
   const note =
-    "An entry with no date prices all the time that is not closed. To change a price from a day on, keep its entry and add a dated one.";
+    "Amounts are for a GPU-hour. An entry with no date prices all the time that is not closed. To change a price from a day on, keep its entry and add a dated one.";
   return html`<${Card} title="Edit the prices" note=${note}>
     <${Form} look="rows" send=${preview}>
       ${table(
@@ -116,12 +116,12 @@ function firstOfNextMonth() {
 }
 
 /** @param {{proposed: Proposal, finish: () => void}} props */
-function Preview({ proposed: { name, file, asked }, finish }) {
+function Preview({ proposed: { name, file, yaml, replaces }, finish }) {
   /** @type {Answer<server_PricePreview>} */
-  const answer = useAnswer("prices/preview", {}, fresh.never, asked);
+  const answer = useAnswer("prices/preview", {}, fresh.never, { yaml });
   const preview = answer.error ? null : answer.data;
   async function apply() {
-    await call("prices", {}, posting({ yaml: preview?.yaml, replaces: preview?.replaces, file }));
+    await call("prices", {}, posting({ yaml, replaces: replaces ?? preview?.replaces, file }));
     finish();
     announce("resync");
   }

@@ -34,7 +34,7 @@ async function send(files) {
       Object.assign(upload, outcomeOf(file.name, imported));
       if (imported.proposed_prices) {
         upload.text = `${file.name}: a price book, which waits for its preview under Costs, Prices`;
-        propose({ name: file.name, file: file.name, asked: { yaml: imported.proposed_prices } });
+        propose({ name: file.name, file: file.name, yaml: imported.proposed_prices });
         // With other files, the reader stays to see what became of those.
         if (chosen.length === 1) go(to("costs", { tab: "prices" }));
       }
