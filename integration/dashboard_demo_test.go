@@ -110,7 +110,9 @@ func visitFleet(b demoBrowser) {
 
 func visitJobs(b demoBrowser) {
 	jobs := printed[ledger.JobList](b.browser, "jobs", "--limit", "0").Jobs
-	requeued := jobs[slices.IndexFunc(jobs, func(job ledger.JobDetail) bool { return len(job.Attempts) > 1 && *job.State == "COMPLETED" })]
+	requeued := jobs[slices.IndexFunc(jobs, func(job ledger.JobDetail) bool {
+		return job.Kind == nil && len(job.Attempts) > 1 && *job.State == "COMPLETED"
+	})]
 	b.do(chromedp.SendKeys("#search", requeued.ID+kb.Enter))
 	b.click("tbody a", requeued.ID)
 	b.shows("Cost "+usd(requeued.Cost), fmt.Sprint("Attempt ", len(requeued.Attempts)), "What its GPUs did", "[simulated]")

@@ -41,7 +41,7 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			now := at("2026-02-02 12:00")
 			s := newSite(t, now, server.Options{})
-			needSamples(s)
+			s.needSamples()
 			s.events(c.jobs...)
 			s.post(write, exported(now, 0, 0, 90, 0))
 			var got []string
@@ -62,16 +62,10 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 	}
 }
 
-func needSamples(s *site) {
-	if s.Samples == nil {
-		s.t.Skip("this build has no sample store")
-	}
-}
-
 func TestASilentNodeKeepsItsFaultThroughARestart(t *testing.T) {
 	now := at("2026-02-02 12:00")
 	s := newSite(t, now, server.Options{})
-	needSamples(s)
+	s.needSamples()
 	s.post(write, exported(now, 90, 90))
 	s.events(held("1", "red", 2, "2026-02-02 10:00", "2026-02-02 12:00", `, "state": "FAILED"`),
 		`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "uuid": "GPU-1", "class": "hardware", "action": "Drain the node.", "start": "2026-02-02T11:59:50Z"}}`)

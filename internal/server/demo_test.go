@@ -39,6 +39,9 @@ func TestDemo(t *testing.T) {
 	if kinds := get[ledger.FindingList](s, "/api/v1/findings?month=this").Kinds; len(kinds) != len(ledger.Kinds)-2 { // no imbalance, and no slow network
 		t.Errorf("%+v", kinds)
 	}
+	s.wantText("/api/v1/queues", `"over_quota":true`)
+	s.wantText("/api/v1/jobs?limit=0", `"nodes":"sim-h100-[`, `"kind":"Job"`)
+	s.wantText("/api/v1/jobs/1001", `"5-Pending":"`)
 	var firing []alert.Alert
 	for _, later := range []fleet.Millis{0, 10 * fleet.Minute} { // agents get some minutes to call
 		s.setClock(now.Add(later))

@@ -202,7 +202,7 @@ func testCopy(t *testing.T, server *pgtest.Server, database string) {
 	books := lead(t, d)
 	bodies, errStates := books.States(ctx, "")
 	appended, err := books.Append(ctx, slices.Values(jobs(all-1, all+1)), store.Source{}, nil)
-	if check(t, errors.Join(err, errStates)); fmt.Sprintf("%q", bodies) != `["" "new"]` || appended != (store.Appended{Added: 1, Known: 1}) || count(t, books) != all+1 {
+	if check(t, errors.Join(err, errStates)); fmt.Sprintf("%q", bodies) != `["" "new"]` || appended != (store.Appended{Added: 1, Known: 1, Source: 2}) || count(t, books) != all+1 {
 		t.Errorf("%q, %+v", bodies, appended)
 	}
 	check(t, books.Close())
