@@ -14,8 +14,6 @@ type Allocation struct {
 	// Devices are GPUs or, with IsMIG, instances.
 	Devices fleet.Share
 	IsMIG   bool
-	// Indexes is nil if the scheduler does not say which GPUs they are.
-	Indexes []int
 }
 
 // TenantOf describes a holder that only the scheduler's records name.
@@ -30,7 +28,6 @@ func TenantOf(a *fleet.Attempt) Tenant {
 // seat is a GPU or a MIG instance, while its holders are worked out.
 type seat struct {
 	*LiveUse
-	index *int
 	// attempt is that of one of its holders, if any is known.
 	attempt *fleet.Attempt
 }
@@ -45,6 +42,7 @@ func (s *seat) isHeldBy(a *fleet.Attempt) bool {
 }
 
 // allocate gives holders to the devices of one node whose readings name none, as dcgm-exporter's often do not.
+// It ignores the scheduler's GPU indexes, because Slurm may number a node's GPUs differently than the readings do.
 func allocate(seats []*seat, allocations []Allocation) {
 	var unplaced []*fleet.Attempt
 	var wanted fleet.Share
@@ -55,14 +53,7 @@ func allocate(seats []*seat, allocations []Allocation) {
 				missing -= fleet.OneGPU
 			}
 		}
-		for _, s := range seats {
-			isOpen := len(s.Holders) == 0 || allocation.Devices < fleet.OneGPU
-			if missing > 0 && isOpen && s.index != nil && slices.Contains(allocation.Indexes, *s.index) {
-				s.give(allocation.Attempt)
-				missing -= fleet.OneGPU
-			}
-		}
-		if missing > 0 && len(allocation.Indexes) == 0 {
+		if missing > 0 {
 			wanted += missing
 			if !slices.Contains(unplaced, allocation.Attempt) {
 				unplaced = append(unplaced, allocation.Attempt)

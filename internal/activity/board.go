@@ -66,7 +66,7 @@ type LiveUse struct {
 	MemoryTotal *float64   `json:"memory_total_bytes"`
 	QuietSince  *time.Time `json:"quiet_since" doc:"Since when it is under the idle threshold. It is idle once that has lasted long enough."`
 	Holders     []Tenant   `json:"holders"`
-	IsCounted   bool       `json:"holders_by_count" doc:"The scheduler says how many of the node's devices are held but not which, so the holders may be those of another."`
+	IsCounted   bool       `json:"holders_by_count" doc:"The holders were worked out from how many of the node's devices the scheduler says are held, so they may belong to another device."`
 	IsHung      bool       `json:"hung" doc:"It looks active, but its holder's training run is stuck."`
 }
 
@@ -213,7 +213,7 @@ func (v *boardView) gpusOf(node string, devices map[Key]liveDevice) []LiveGPU {
 	var cards, instances []*seat
 	for i := range gpus {
 		gpu := &gpus[i]
-		seats[i] = &seat{LiveUse: &gpu.LiveUse, index: gpu.Index, attempt: attempts[i]}
+		seats[i] = &seat{LiveUse: &gpu.LiveUse, attempt: attempts[i]}
 		if len(gpu.Instances) == 0 {
 			cards = append(cards, seats[i])
 		}
@@ -224,7 +224,6 @@ func (v *boardView) gpusOf(node string, devices map[Key]liveDevice) []LiveGPU {
 	var ofCards, ofInstances []Allocation
 	for _, allocation := range v.Allocations[fleet.HostKey(node)] {
 		if allocation.IsMIG {
-			allocation.Indexes = nil // they are not those of the cards
 			ofInstances = append(ofInstances, allocation)
 		} else {
 			ofCards = append(ofCards, allocation)

@@ -47,9 +47,8 @@ func Allocations(f *fleet.Fleet, book *pricing.Book, at fleet.Time) map[string][
 			if a.Status != fleet.Open && !a.Held().Contains(at) {
 				continue
 			}
-			indexes := indexesByHost(a)
 			for _, h := range p.holds(a, f.ClusterOf(a.Cluster)) {
-				allocation := activity.Allocation{Attempt: a, Devices: h.share, Indexes: indexes.on(h.node)}
+				allocation := activity.Allocation{Attempt: a, Devices: h.share}
 				_, profile := fleet.SplitMIG(h.model)
 				if profile != "" || fleet.MIGSlicesPerCard(h.model, h.slice) > 0 {
 					allocation.Devices, allocation.IsMIG = h.units, true

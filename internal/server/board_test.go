@@ -33,7 +33,7 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 		heldIdle int
 	}{
 		"the whole node":   {[]string{running("1", 4, "")}, "job 1|job 1|job 1|job 1", 3},
-		"by index":         {[]string{running("1", 2, `, "course": {"gpu_indexes": [{"nodes": "n1", "ids": [2, 3]}]}`)}, "||job 1|job 1", 1},
+		"other numbering":  {[]string{running("1", 2, `, "course": {"gpu_indexes": [{"nodes": "n1", "ids": [2, 3]}]}`)}, "job 1?|?|job 1?|?", 1},
 		"by count":         {[]string{running("1", 2, "")}, "job 1?|?|job 1?|?", 1},
 		"two jobs":         {[]string{running("1", 1, ""), running("2", 1, "")}, "one of job 1 and job 2?|?|one of job 1 and job 2?|?", 1},
 		"a job that ended": {[]string{held("1", "red", 4, "2026-02-02 10:00", "2026-02-02 11:00", "")}, "|||", 0},

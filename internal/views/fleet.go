@@ -59,7 +59,7 @@ type FleetNode struct {
 	Holder      []*int   `json:"holder" doc:"The place of its first holder in holders."`
 	Faults      []int    `json:"faults" doc:"How many still last."`
 	NodeFaults  []string `json:"node_faults" doc:"What each fault means that still lasts, and is of none of these cells."`
-	IsCounted   bool     `json:"holders_by_count" doc:"The scheduler says how many of its GPUs are held, but not which."`
+	IsCounted   bool     `json:"holders_by_count" doc:"Its readings name no holders, so they were worked out from how many GPUs the scheduler says are held."`
 }
 
 // Page chooses a part of a list.

@@ -77,7 +77,7 @@ function Readings({ board, chosen }) {
   const agent = board.agents[0];
   return html`<${Card} title="Now" note=${chosen ? `${nameOf(chosen)} is ${chosen.uuid}` : "Choose a GPU to single out its history and faults."}>
     ${agent?.trouble && html`<p class="notice warn">Its agent says: ${agent.trouble}. Run gputally doctor on the node.</p>`}
-    ${rows.some((row) => row.holders_by_count) && html`<p class="quiet">The scheduler says how many of these are held, but not which. The busy ones are taken to be.</p>`}
+    ${rows.some((row) => row.holders_by_count) && html`<p class="quiet">The readings name no holders. The scheduler says how many of these GPUs are held, and the busy ones are taken to be those.</p>`}
     ${table("GPUs", rows, [
       ["GPU", (row) => row.label],
       ["State", state],
