@@ -63,7 +63,8 @@ type BudgetStatus struct {
 const burnWindow = 7 * fleet.Day
 
 // Budgets says how accounts stand in the month that is the window of q, as of q.Now.
-func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, error) {
+// Nothing more can be spent in a closed month, so its forecast is what was spent.
+func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget, isClosed bool) (*BudgetList, error) {
 	month, only := q.Window, q.Where[ledger.Account]
 	asOf := min(max(q.Now, month.From), month.To)
 	list := &BudgetList{Period: month.From.In(q.Zone).Format(MonthLayout), AsOf: asOf.Format(q.Zone), Zone: q.Zone.String(), Spread: q.Spread, Budgets: []BudgetStatus{}}
@@ -86,7 +87,11 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 	if month.To.Sub(known) <= fleet.QuietSpell && asOf == month.To {
 		known = asOf
 	}
-	if asOf.Sub(known) > fleet.QuietSpell {
+	left := month.To.Sub(known)
+	if isClosed {
+		left = 0
+	}
+	if !isClosed && asOf.Sub(known) > fleet.QuietSpell {
 		list.Warnings = append(list.Warnings, fmt.Sprintf("The records of %s go only up to %s, so the forecast starts there.", list.Period, known.Format(q.Zone)))
 	}
 	accounts := accountsOf(f)
@@ -117,7 +122,7 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget) (*BudgetList, err
 			status.State = NoAccount
 		case q.Prices != nil && sofar.Cost != nil:
 			perMilli := new(big.Rat).Quo(exact(lately.CostPrecise), big.NewRat(int64(max(recent.Length(), 1)), 1))
-			if runsOut := status.forecast(q.Prices.Currency, b.Monthly, exact(sofar.Cost), perMilli, month.To.Sub(known)); runsOut != fleet.NoMillis {
+			if runsOut := status.forecast(q.Prices.Currency, b.Monthly, exact(sofar.Cost), perMilli, left); runsOut != fleet.NoMillis {
 				status.RunsOut = new(known.Add(runsOut).Format(q.Zone))
 			}
 		}

@@ -45,9 +45,11 @@ func (changes BudgetChanges) In(month string) []Budget {
 	return budgets
 }
 
-// Has reports whether a change would change nothing.
+// Has reports whether a change was made already. The same amount from another month is a change of
+// its own, because it must outlast a later change to an earlier month.
 func (changes BudgetChanges) Has(change BudgetChange) bool {
-	return changes.inForce(change.From)[fleet.Fold(change.Account)].Amount == change.Amount
+	current := changes.inForce(change.From)[fleet.Fold(change.Account)]
+	return current.Amount == change.Amount && current.From == change.From
 }
 
 // Mention reports whether an account has ever had a budget.

@@ -141,7 +141,7 @@ func (s *Server) budgetsAt(ctx context.Context, w *work, now fleet.Time) (*billi
 	if q.Window, q.Now = month.Window, now; err != nil {
 		return nil, err
 	}
-	return s.budgetsOf(ctx, w.fleet, q)
+	return s.budgetsOf(ctx, w.fleet, q, false)
 }
 
 var agentSource = map[string][]string{device.AgentTable: {"clock_skew_seconds", "dropped_rows", "trouble"}}

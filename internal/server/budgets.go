@@ -62,7 +62,7 @@ func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*viewOutput[bil
 	if err != nil {
 		return nil, err
 	}
-	list, err := s.budgetsOf(ctx, work.fleet, work.query)
+	list, err := s.budgetsOf(ctx, work.fleet, work.query, work.closing != nil)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
@@ -72,12 +72,13 @@ func (s *Server) budgets(ctx context.Context, in *budgetsInput) (*viewOutput[bil
 }
 
 // budgetsOf takes a query whose window is a month.
-func (s *Server) budgetsOf(ctx context.Context, f *fleet.Fleet, q ledger.Query) (*billing.BudgetList, error) {
+func (s *Server) budgetsOf(ctx context.Context, f *fleet.Fleet, q ledger.Query, isClosed bool) (*billing.BudgetList, error) {
 	changes, err := s.budgetChanges(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return billing.Budgets(f, q, changes.In(q.Window.From.In(q.Zone).Format(billing.MonthLayout)))
+	month := q.Window.From.In(q.Zone).Format(billing.MonthLayout)
+	return billing.Budgets(f, q, changes.In(month), isClosed)
 }
 
 func (s *Server) budgetChanges(ctx context.Context) (changes billing.BudgetChanges, _ error) {

@@ -120,3 +120,22 @@ func TestDownloadsAreNamedForWhatTheyHold(t *testing.T) {
 		}
 	}
 }
+
+func TestABudgetSetForALaterMonthOutlastsAChangeToAnEarlierOne(t *testing.T) {
+	s := closedJanuary(t, server.Options{})
+	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-02"}`)
+	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-03"}`)
+	s.post("/api/v1/budgets", `{"account": "red", "amount": "500", "from": "2026-02"}`)
+	s.wantText("/api/v1/budgets?month=2026-02", `"budget":"500.00"`)
+	s.wantText("/api/v1/budgets?month=2026-03", `"budget":"100.00"`)
+}
+
+func TestAClosedMonthHasNoSpendingStillToCome(t *testing.T) {
+	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s.prices(twoDollars)
+	s.events(held("1", "red", 1, "2026-01-01 00:00", "2026-01-03 00:00", ""))
+	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-01"}`)
+	s.post("/api/v1/import", "JobID|Account|AllocTRES|Start|End|State\n2|red|gres/gpu:h100=1|2026-01-03T00:00:00|2026-01-03T01:00:00|COMPLETED\n")
+	s.post(periods, `{"month": "last", "by": "finance", "reason": "month end", "force": true}`)
+	s.wantText("/api/v1/budgets?month=2026-01", `"state":"within"`, `"spent":"98.00"`, `"forecast":"98.00"`)
+}
