@@ -132,7 +132,7 @@ func TestABudgetSetForALaterMonthOutlastsAChangeToAnEarlierOne(t *testing.T) {
 
 func TestAClosedMonthHasNoSpendingStillToCome(t *testing.T) {
 	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
-	s.prices(twoDollars)
+	s.prices("prices: [{rate: 2}]")
 	s.events(held("1", "red", 1, "2026-01-01 00:00", "2026-01-03 00:00", ""))
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-01"}`)
 	s.post("/api/v1/import", "JobID|Account|AllocTRES|Start|End|State\n2|red|gres/gpu:h100=1|2026-01-03T00:00:00|2026-01-03T01:00:00|COMPLETED\n")
