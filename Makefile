@@ -34,7 +34,7 @@ test-packages:
 test:
 	go test ./...
 
-RACE ?= ./internal/server/... ./internal/store/... ./internal/source/... ./internal/forward ./internal/agent ./internal/reducer ./internal/bus ./internal/access ./internal/backup ./lifecycle ./probe ./train
+RACE ?= ./internal/api/server/... ./internal/store/... ./internal/source/... ./internal/delivery/forward ./internal/agent ./internal/service/reducer ./internal/service/bus ./internal/service/access ./internal/service/backup ./lifecycle ./probe ./train
 race:
 	go test -race $(RACE)
 
@@ -71,8 +71,8 @@ test-gpu: build ## The agent and the hook on this machine's NVIDIA GPU, which mu
 	GPUTALLY_TEST_PYTHON=$(GPU_PYTHON) go test -tags integration -count=1 -v ./integration -run OnAGPU -gpu
 
 simulate:
-	go test ./internal/server -count=1 -timeout 30m -run SimulatedFleets -seeds 200
-	go test ./internal/server -count=1 -timeout 30m -run SimulatedLists -seeds 40
+	go test ./internal/api/server -count=1 -timeout 30m -run SimulatedFleets -seeds 200
+	go test ./internal/api/server -count=1 -timeout 30m -run SimulatedLists -seeds 40
 
 soak: build
 	go test -tags integration -count=1 -timeout 30m -v ./integration -run Soak -soak 20m
@@ -113,11 +113,11 @@ bench-dashboard: build node_modules
 
 bench-training:
 	go run ./bench/verdicts -slowed 300
-	go test ./internal/diagnose ./train -run '^$$' -bench . -benchtime 3s
+	go test ./internal/training/diagnose ./train -run '^$$' -bench . -benchtime 3s
 	$(GPUTALLY_TEST_PYTHON)/python bench/hook/overhead.py
 
 bench-calls:
-	go test ./internal/server -run '^$$' -bench Metrics -benchtime 20x
+	go test ./internal/api/server -run '^$$' -bench Metrics -benchtime 20x
 	go test ./encode -run '^$$' -bench Line/influx -count 5
 	go test ./probe -run '^$$' -bench Call -count 5
 

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/accounting/activity"
 )
 
 func waitForRows(t *testing.T, url, sql, want string) {

@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/server"
 )
 
 // ask returns the zero answer while there is none.

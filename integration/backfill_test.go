@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/accounting/activity"
 )
 
 // Half a simulated day of eight GPUs, in a Prometheus that gives 1,500 samples to a query.

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/damagetest"
+	"github.com/gputally/gputally/internal/testkit/damagetest"
 )
 
 // questions are asked of a server with damaged files, each with what it then answers.

@@ -13,12 +13,12 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/gputally/gputally/internal/alert"
-	"github.com/gputally/gputally/internal/billing"
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // printed returns what a command says of the browser's server.

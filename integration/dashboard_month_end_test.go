@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/gputally/gputally/internal/billing"
+	"github.com/gputally/gputally/internal/accounting/billing"
 )
 
 // saves clicks a button, and returns the name of the file that it saves.

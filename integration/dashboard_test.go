@@ -17,9 +17,9 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/coder/websocket"
 
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/publicdata"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
+	"github.com/gputally/gputally/internal/text/words"
 	"github.com/gputally/gputally/probe"
 )
 
@@ -307,7 +307,7 @@ func TestDashboardEmbedsThePinnedPackagesUnchanged(t *testing.T) {
 		"uplot/uPlot.esm.js": "uplot/dist/uPlot.esm.js", "uplot/uPlot.min.css": "uplot/dist/uPlot.min.css",
 		"htm/LICENSE": "htm/LICENSE", "preact/LICENSE": "preact/LICENSE", "uplot/LICENSE": "uplot/LICENSE",
 	}
-	embedded := os.DirFS("../internal/web/static/third_party")
+	embedded := os.DirFS("../internal/api/web/static/third_party")
 	names, err := fs.Glob(embedded, "*/*")
 	if err != nil || len(names) != len(sources) {
 		t.Fatal(names, err)
@@ -316,7 +316,7 @@ func TestDashboardEmbedsThePinnedPackagesUnchanged(t *testing.T) {
 		ours, _ := fs.ReadFile(embedded, name) // if it fails, they differ
 		theirs, err := os.ReadFile(filepath.Join("../node_modules", sources[name]))
 		if check(t, err); string(ours) != string(theirs) {
-			t.Errorf("copy node_modules/%s to internal/web/static/third_party/%s", sources[name], name)
+			t.Errorf("copy node_modules/%s to internal/api/web/static/third_party/%s", sources[name], name)
 		}
 	}
 }

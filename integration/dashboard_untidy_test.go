@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // untidy is a server with the last hours of a small cluster, as its own programs write them.

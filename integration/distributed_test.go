@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/sim"
 	"github.com/gputally/gputally/internal/store/clickhouse/chtest"
 	"github.com/gputally/gputally/internal/store/postgres/pgtest"

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 // relay is a network that can be cut.

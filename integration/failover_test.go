@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/store/clickhouse/chtest"
 	"github.com/gputally/gputally/internal/store/postgres/pgtest"
 )

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 // managedAlert is an alert as Alertmanager lists it.

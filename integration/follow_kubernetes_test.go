@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 const (

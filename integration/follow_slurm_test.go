@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 // slurmCluster is a real one, with a follower that reports to a server.

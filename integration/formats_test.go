@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/billing"
+	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/store/clickhouse/chtest"
 	"github.com/gputally/gputally/internal/store/postgres/pgtest"
 )

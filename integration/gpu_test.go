@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source/cgroup"
-	"github.com/gputally/gputally/internal/step"
 )
 
 var hasGPU = flag.Bool("gpu", false, "run the tests that need an NVIDIA GPU, and a PyTorch that was built for it")

@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 var binary string

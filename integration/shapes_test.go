@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 var frameworks = flag.Bool("frameworks", false, "add the slower tests of training, which need transformers and Lightning")

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/accounting/activity"
 )
 
 // Scenario S5: the fake driver's /dev/nvidia0 is its GPU 6.

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // These tests time real PyTorch, so none is parallel.

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/api/server/servertest"
 	"github.com/gputally/gputally/lifecycle"
 )
 

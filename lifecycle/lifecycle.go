@@ -17,7 +17,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // Point is a moment in a job's life.

@@ -21,8 +21,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/expfmt"
 
-	"github.com/gputally/gputally/internal/monitor"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/step"
+	"github.com/gputally/gputally/internal/training/monitor"
 )
 
 // Options configure a Monitor. The zero value has the defaults.

@@ -23,7 +23,7 @@ package train
 import (
 	"time"
 
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/step"
 )
 
 // Metric is a number that a step may have. Phases are a rank's own work: they leave out WaitMS.

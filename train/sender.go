@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/step"
 )
 
 // SenderOptions say whose steps a Sender has, and where they go. Only Run is needed.

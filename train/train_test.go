@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/gputally/gputally/internal/publicdata"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 	"github.com/gputally/gputally/train"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )

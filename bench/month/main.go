@@ -23,7 +23,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 func main() {

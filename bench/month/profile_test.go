@@ -6,8 +6,8 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/server/servertest"
 )
 
 var kept = flag.String("kept", "", "the folder that -keep left")

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/api/server/servertest"
 )
 
 // BenchmarkActivity has agents send a simulated day of 1,024 GPUs, each of which changes

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/api/server/servertest"
 )
 
 // BenchmarkIngest runs the server in this process, for -cpuprofile.

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"text/tabwriter"
 
-	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/sim"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 func main() {

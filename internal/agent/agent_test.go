@@ -14,10 +14,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/publicdata"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source/nvml"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
 // node is an agent on a simulated machine, whose tools are shell scripts.

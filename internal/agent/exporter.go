@@ -7,10 +7,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/promfamily"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/source/dcgm"
+	"github.com/gputally/gputally/internal/delivery/promfamily"
+	"github.com/gputally/gputally/internal/model/dcgm"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source/infiniband"
 )
 

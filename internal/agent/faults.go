@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/health"
+	"github.com/gputally/gputally/internal/agent/health"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source/kernellog"
 )
 

@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/health"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/agent/health"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // vendor is the sources of one maker's GPUs, best first. One of them is read.

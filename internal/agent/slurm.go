@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source/slurmstep"
 )
 

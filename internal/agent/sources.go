@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/health"
+	"github.com/gputally/gputally/internal/agent/health"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/nvml"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Statuses returns those of the sources that were tried.

@@ -19,9 +19,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/agent"
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/forward"
-	"github.com/gputally/gputally/internal/outbox"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/delivery/forward"
+	"github.com/gputally/gputally/internal/delivery/outbox"
 )
 
 // nodeFlags say how to look at this machine.

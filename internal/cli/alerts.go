@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/alert"
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 func newAlerts() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/api/export"
 )
 
 // asking is the flags of a command that has a server answer, as JSON or as a table.

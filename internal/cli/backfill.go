@@ -20,14 +20,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/encode"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/promhistory"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // backfill is the part of import that reads a Prometheus.

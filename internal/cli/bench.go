@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/load"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/sim/load"
 )
 
 func newBench() *cobra.Command {

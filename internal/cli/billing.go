@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/billing"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // monthArgument lets a month be given with or without --month.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
 )
 
 func newClusters() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/alert"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 func newConfig() *cobra.Command {

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gputally/gputally/internal/billing"
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/sim"
 )
 

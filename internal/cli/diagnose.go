@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 func newDiagnose() *cobra.Command {

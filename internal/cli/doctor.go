@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/agent"
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/forward"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/delivery/forward"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // finding is one thing that doctor looked at. Its JSON is public.

@@ -14,12 +14,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/step"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // judgeFlags are those of any command that gives a verdict itself.

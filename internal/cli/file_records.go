@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/pricing"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	gpuusage "github.com/gputally/gputally/internal/accounting/usage"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/kernellog"
 	stepfile "github.com/gputally/gputally/internal/source/steps"
-	gpuusage "github.com/gputally/gputally/internal/usage"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // fileRecords answers from files alone.

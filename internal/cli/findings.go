@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 func newFindings() *cobra.Command {

@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
-	"github.com/gputally/gputally/internal/outbox"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/delivery/outbox"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/kubeapi"
 	"github.com/gputally/gputally/internal/source/slurm"

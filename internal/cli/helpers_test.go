@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/cli"
-	"github.com/gputally/gputally/internal/ledger"
 )
 
 // run runs the command in this process, in UTC, and returns its standard output.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/kernellog"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 type importCommand struct {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 func newInspect() *cobra.Command {

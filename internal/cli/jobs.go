@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
+	"github.com/gputally/gputally/internal/api/export"
 )
 
 // answer prints one as JSON or with table, and then its remarks.

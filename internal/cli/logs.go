@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 type logsCommand struct {

@@ -11,16 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/reducer"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/service/reducer"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/clickhouse"
 	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/postgres"
 	"github.com/gputally/gputally/internal/store/sqlite"
 	"github.com/gputally/gputally/internal/store/stored"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 func newMigrate() *cobra.Command {

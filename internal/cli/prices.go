@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/pricing"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/strictyaml"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/text/strictyaml"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // priceFlags give a price book, or one rate for everything.

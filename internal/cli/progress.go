@@ -7,7 +7,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // progress draws a bar once reading has taken longer than progressDelay.

@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/server/servertest"
 )
 
 const dumpHeader = "JobID|JobName|Account|State|Submit|Start|End|ElapsedRaw|NodeList|AllocTRES\n"

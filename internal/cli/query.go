@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 var resultFormats = []string{"table", "csv", "json", "parquet"}

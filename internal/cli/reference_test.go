@@ -13,11 +13,11 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/ledger"
-	"github.com/gputally/gputally/internal/publicdata"
-	"github.com/gputally/gputally/internal/server/servertest"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
 // references returns the expected answers of a folder, by path.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
 )
 
 // reloader implements server.Source. It outlasts a term as the leader.

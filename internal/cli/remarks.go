@@ -5,10 +5,10 @@ import (
 	"io"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // remarks are what a command has to say beside its result.

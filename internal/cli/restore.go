@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/backup"
+	"github.com/gputally/gputally/internal/service/backup"
 )
 
 func newRestore() *cobra.Command {

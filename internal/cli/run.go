@@ -19,14 +19,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/access"
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/follow"
-	"github.com/gputally/gputally/internal/launch"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/step"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/agent/launch"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/model/step"
+	"github.com/gputally/gputally/internal/service/access"
+	"github.com/gputally/gputally/internal/source/follow"
+	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // exitStatus ends the program as the command that it ran ended.

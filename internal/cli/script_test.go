@@ -13,8 +13,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/gputally/gputally/internal/api/server/servertest"
 	"github.com/gputally/gputally/internal/cli"
-	"github.com/gputally/gputally/internal/server/servertest"
 	"github.com/gputally/gputally/internal/store/columnar/sandbox"
 )
 

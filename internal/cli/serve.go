@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/access"
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/follow"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/service/access"
+	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )

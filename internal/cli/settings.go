@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gputally/gputally/internal/access"
-	"github.com/gputally/gputally/internal/config"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/pricing"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app/config"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/slurm"
 )

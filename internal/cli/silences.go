@@ -6,10 +6,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/gputally/gputally/internal/alert"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/text/words"
 	"github.com/spf13/cobra"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 func listOf(items ...string) string {

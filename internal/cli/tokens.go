@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/access"
-	"github.com/gputally/gputally/internal/audit"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/service/access"
+	"github.com/gputally/gputally/internal/service/audit"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
 

@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/gputally/gputally/internal/activity"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/agent"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/pricing"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 type topCommand struct {

@@ -13,9 +13,9 @@ import (
 	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/export"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // screen is top on a terminal.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/diagnose"
-	"github.com/gputally/gputally/internal/publicdata"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 func verdict(t *testing.T, paths ...string) diagnose.Report {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/server"
+	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/sqlite"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 func newVerify() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // zoneNamed returns the local zone for "". It looks for that zone's IANA name,

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // stamp is "" for what has not happened by now.

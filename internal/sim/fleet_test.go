@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 var start = fleet.StartOfDay(2026, 11, 1, time.UTC)

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/step"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/step"
 )
 
 // Run is a synchronous job whose ranks work for about 100 ms a step. Its work has 1.5% of noise

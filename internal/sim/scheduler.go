@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // attempt is one turn of a job. All of its future is drawn when it starts.

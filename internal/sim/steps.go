@@ -5,8 +5,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/step"
 )
 
 // course is the steps of an attempt that reports them. They are long, so that a month has few.

@@ -3,7 +3,7 @@ package sim
 import (
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // trouble is what goes wrong with an attempt.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // Contents are the things that a list names. The zero value has none.

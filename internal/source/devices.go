@@ -1,8 +1,8 @@
 package source
 
 import (
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // MaxListed is how many GPU records, and how many faults, a Report lists.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/step"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/step"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // Options say what a file does not say about itself.

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/step"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/model/step"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // Report says what a file is, what was read and what was not. Its JSON is public.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // SampleOptions say how to read telemetry, and where it goes.

@@ -6,8 +6,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // Books keeps the records that money is worked out from. A write that returns

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Fenced returns samples that change only while the books are this server's to write.

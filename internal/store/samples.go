@@ -10,8 +10,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Samples keeps telemetry and logs. Rows of one table with the same tags and time

@@ -1,6 +1,6 @@
 package store
 
-import "github.com/gputally/gputally/internal/sample"
+import "github.com/gputally/gputally/internal/model/sample"
 
 // Outgoing is all that a sample store holds, on its way to another engine.
 type Outgoing struct {

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 	"github.com/gputally/gputally/internal/source/stream"

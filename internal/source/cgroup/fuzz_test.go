@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source/cgroup"
 )
 

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/pricing"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/flightrecorder"
 	"github.com/gputally/gputally/internal/source/jsonlines"
@@ -18,7 +18,7 @@ import (
 	"github.com/gputally/gputally/internal/source/pbs"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/stream"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // The kinds of file that no source package reads.

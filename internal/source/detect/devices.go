@@ -3,9 +3,9 @@ package detect
 import (
 	"bytes"
 
+	"github.com/gputally/gputally/internal/model/dcgm"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/amdsmi"
-	"github.com/gputally/gputally/internal/source/dcgm"
 	"github.com/gputally/gputally/internal/source/kernellog"
 	"github.com/gputally/gputally/internal/source/nvidiasmi"
 	"github.com/gputally/gputally/internal/source/promtext"

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/publicdata"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
 // eachCapture reads every file that a folder has references for.

@@ -10,8 +10,8 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/ledger"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/table"

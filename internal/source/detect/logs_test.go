@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 )
 

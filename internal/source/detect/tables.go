@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/sheet"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 func findHeader(text *stream.Text, options *source.Options) (*table.Layout, int) {

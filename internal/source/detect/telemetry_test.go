@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/publicdata"
-	"github.com/gputally/gputally/internal/sample/sampletest"
+	"github.com/gputally/gputally/internal/model/sample/sampletest"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
 type collector struct{ sampletest.Sink }

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/diagnose"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // readSteps also returns the lines, as they would be written.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/source/workbook"

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Item is one entry of a list, or a whole document.

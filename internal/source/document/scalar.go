@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Scalar is a value as text, whether it was written as a string, a number or a

@@ -11,10 +11,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
-	"github.com/gputally/gputally/internal/strictyaml"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 
 	pickle "github.com/kisielk/og-rek"
 
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/step"
 )
 
 // The kinds of file.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/influxdata/line-protocol/v2/lineprotocol"
 
-	"github.com/gputally/gputally/internal/publicdata"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sample/sampletest"
+	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/model/sample/sampletest"
 	"github.com/gputally/gputally/internal/source/influx"
+	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
 func parse(t testing.TB, text string, unit, defaultTime int64) *sampletest.Sink {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 type timeError struct{ error }

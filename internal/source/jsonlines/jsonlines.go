@@ -13,11 +13,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Kind names a file of them.

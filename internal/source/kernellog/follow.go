@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 )
 
 // Follower reads /dev/kmsg, from the oldest message that the kernel still has. It is

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Kind names such a file.

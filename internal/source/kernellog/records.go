@@ -3,7 +3,7 @@ package kernellog
 import (
 	"fmt"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 )
 

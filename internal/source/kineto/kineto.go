@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
-	"github.com/gputally/gputally/internal/step"
 )
 
 // Kind is that of such a file.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // isGPUDriver knows the DRA drivers of GPUs by their names, such as gpu.nvidia.com and

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/source/kubeapi"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/promhistory"
 )

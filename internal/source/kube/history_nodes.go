@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // pastNode is one that had GPUs.

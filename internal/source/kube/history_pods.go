@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // pastPod is one that had GPUs.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 )

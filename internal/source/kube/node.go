@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 func (r *Reader) nodeOf(o *object) (fleet.Node, error) {

@@ -3,7 +3,7 @@ package kube
 import (
 	"cmp"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // describeRegistered gives a node the cards that HAMi or Volcano has found. Its resources count replicas of them.

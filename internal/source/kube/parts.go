@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // HAMi, Volcano, KAI and Run:ai each give a pod a part of a card's cores and memory.

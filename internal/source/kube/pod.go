@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 func namedAttempt(o *object) fleet.Attempt {

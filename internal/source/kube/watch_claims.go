@@ -3,7 +3,7 @@ package kube
 import (
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // indexSlices works out each node's GPUs anew, and notes the nodes whose have changed.

@@ -3,7 +3,7 @@ package kube
 import (
 	"maps"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // node is what is kept of one; From is when it was made.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 )
 
 // pod is what is kept of one that has, or may have, GPUs.

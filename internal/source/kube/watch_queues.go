@@ -5,7 +5,7 @@ import (
 	"maps"
 	"math"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 type (

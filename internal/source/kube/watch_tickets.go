@@ -5,8 +5,8 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 )
 
 // ticket is a job's place in a queue: a Kueue Workload or a Volcano PodGroup.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 )
 
 // turn follows a claim that pods may share. Its GPUs count once: the pod that was bound

@@ -6,11 +6,11 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/literal"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // pmon's header starts in the same way, and goes on with pid.

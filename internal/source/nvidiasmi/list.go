@@ -3,10 +3,10 @@ package nvidiasmi
 import (
 	"regexp"
 
-	"github.com/gputally/gputally/internal/device"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 )
 

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 )
 
 // Library stands in for the one that this build lacks.

@@ -5,7 +5,7 @@ package nvml
 import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 )
 
 // listen asks for a GPU's Xids. Where the driver will not tell, the kernel's log does.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 )
 
 // Library is not safe for concurrent use. The zero Library is ready.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/gputally/gputally/internal/sample/sampletest"
+	"github.com/gputally/gputally/internal/model/sample/sampletest"
 	"github.com/gputally/gputally/internal/source/otlp"
 )
 

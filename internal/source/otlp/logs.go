@@ -10,7 +10,7 @@ import (
 
 	logs "go.opentelemetry.io/proto/otlp/logs/v1"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // logColumns are the attributes that each column of the log table is filled

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Kind is that of the files which this package reads.

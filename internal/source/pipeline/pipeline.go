@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 	"github.com/gputally/gputally/internal/source/stream"
 	"github.com/gputally/gputally/internal/source/table"
-	"github.com/gputally/gputally/internal/step"
 )
 
 // The kinds of file.

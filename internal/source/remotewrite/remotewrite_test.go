@@ -3,7 +3,7 @@ package remotewrite_test
 import (
 	"testing"
 
-	"github.com/gputally/gputally/internal/sample/sampletest"
+	"github.com/gputally/gputally/internal/model/sample/sampletest"
 	"github.com/gputally/gputally/internal/source/remotewrite"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // The kinds of file that this package reads.

@@ -7,12 +7,12 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/table"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // ReadNodes reads a table with a node in each row. With from and to columns, a

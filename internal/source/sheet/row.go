@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 type jobParser struct {

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Runner runs one of Slurm's commands, and returns what it prints.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // KindEvents is the output of `sacctmgr show event`.

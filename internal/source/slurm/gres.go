@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // resource is a count of one generic resource, such as gpu:a100.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // ids tells jobs from their steps. A step's id has a dot, unless a spreadsheet

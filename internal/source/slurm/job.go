@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 )
 

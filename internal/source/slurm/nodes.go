@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 )
 
 // Scheduler is the kind of cluster that Follow reports.

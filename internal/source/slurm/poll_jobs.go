@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/follow"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 var (

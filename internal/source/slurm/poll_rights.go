@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 const becomeOperator = "Make the follower's user an operator: sacctmgr modify user NAME set adminlevel=operator"

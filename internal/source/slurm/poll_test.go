@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/follow"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source/follow"
 )
 
 const details = `JobId=12 JobName=train

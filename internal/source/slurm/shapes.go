@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/literal"
 	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // columnKinds sorts sacct's columns, by key, into the shapes of their cells.

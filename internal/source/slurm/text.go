@@ -8,7 +8,7 @@ import (
 
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/table"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // HasResources reports whether a table has one of sacct's resource lists.

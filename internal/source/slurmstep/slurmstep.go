@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/device"
+	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source/cgroup"
 )
 

@@ -6,10 +6,10 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 	"github.com/gputally/gputally/internal/source/stream"
-	"github.com/gputally/gputally/internal/step"
 )
 
 // The kinds of file.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/table"
-	"github.com/gputally/gputally/internal/step"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 var (

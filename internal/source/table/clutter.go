@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // isDecoration reports whether a line is blank, a rule, a row of bare

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/words"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/words"
 )
 
 // Columns assigns the columns of a table to fields: as --map says, or else by

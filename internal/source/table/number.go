@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Number reads a measurement of zero or more, or with whole a count. It is -1 if the cell

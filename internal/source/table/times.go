@@ -1,9 +1,9 @@
 package table
 
 import (
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
 // Times reads the submit, start and end of rows. A column of -1 is not there.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/storetest"

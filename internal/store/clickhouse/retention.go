@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 )
 

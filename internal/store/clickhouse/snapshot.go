@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // snapshot is a table at one moment. While it is held, nothing that it reads is deleted.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // span is the times from one up to, but not at, another. Its JSON is stored.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // shown is a column that users see.

@@ -12,9 +12,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gputally/gputally/internal/migration"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/store/migration"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // Never edit a migration that was released: add another.

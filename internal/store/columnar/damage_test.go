@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/damagetest"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/storetest"
+	"github.com/gputally/gputally/internal/testkit/damagetest"
 )
 
 const day = 86400

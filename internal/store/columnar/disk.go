@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // maxReserve is the space that samples leave free, on all but small disks. The

@@ -3,7 +3,7 @@ package columnar
 import (
 	"iter"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
 

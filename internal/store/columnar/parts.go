@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store/columnar/part"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // stored is a part of a table: a file of raw rows, its roll-up, or both. One with

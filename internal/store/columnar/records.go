@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 	"github.com/gputally/gputally/internal/store/columnar/sandbox"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )

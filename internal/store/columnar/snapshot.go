@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // Snapshot makes a new folder hold the store in dir as it is at one instant, whether or not a

@@ -14,11 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar/sandbox"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // Store implements store.Samples.

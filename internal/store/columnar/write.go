@@ -11,9 +11,9 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/gputally/gputally/internal/migration"
+	"github.com/gputally/gputally/internal/store/migration"
 )
 
 // Each file takes the books from one format version to the next. Never edit

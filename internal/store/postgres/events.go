@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/stored"
 )

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 	"github.com/gputally/gputally/internal/store/stored"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sqlitefile"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 	"github.com/gputally/gputally/internal/store/stored"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/gputally/gputally/internal/migration"
-	"github.com/gputally/gputally/internal/sqlitefile"
 	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/store/migration"
+	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 // Each file takes the books from one format version to the next. Never edit

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/storetest"
 )

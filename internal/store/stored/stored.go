@@ -12,8 +12,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/gputally/gputally/internal/activity"
-	"github.com/gputally/gputally/internal/fleet"
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 )
 

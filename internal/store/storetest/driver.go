@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/fleet"
-	"github.com/gputally/gputally/internal/sample"
-	"github.com/gputally/gputally/internal/sample/sampletest"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/model/sample/sampletest"
 	"github.com/gputally/gputally/internal/source/influx"
 	"github.com/gputally/gputally/internal/store"
 )

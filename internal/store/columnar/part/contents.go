@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Contents lists the series of each row group of a file, so that a reader of a few can leave most groups out.

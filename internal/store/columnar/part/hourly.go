@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // HourlyShape returns the shape of a table's roll-ups. It starts with the count

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // The places of the values that every roll-up starts with.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Merge reads files, oldest first, as one. Of rows with one key it makes one,

@@ -5,7 +5,7 @@ package part
 import (
 	"slices"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // Shape is the columns that rows have. A file holds those that have any value.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/sample"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
 // A query is given only the files that its conditions on time leave. This file finds those

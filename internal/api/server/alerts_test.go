@@ -1,0 +1,468 @@
+package server_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/service/alert"
+)
+
+var ten = at("2026-01-10 10:00")
+
+func minute(n int) fleet.Time { return ten.Add(fleet.Millis(n) * fleet.Minute) }
+
+// alertsAt checks the rules at a minute after ten, and returns the alerts of one.
+func (s *site) alertsAt(n int, rule string) []alert.Alert {
+	s.t.Helper()
+	s.setClock(minute(n))
+	if err := s.CheckAlerts(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	list := get[server.AlertList](s, "/api/v1/alerts?rule=%s", rule)
+	for _, r := range list.Rules {
+		if r.Error != nil && r.Builtin {
+			s.t.Errorf("%s: %s", r.Name, *r.Error)
+		}
+	}
+	return list.Alerts
+}
+
+func statesOf(alerts []alert.Alert) (states string) {
+	for _, a := range alerts {
+		states += " " + a.State
+	}
+	return strings.TrimSpace(states)
+}
+
+func (s *site) running(gpus, upTo int) {
+	s.setClock(minute(upTo))
+	s.events(nodeN1, strings.Replace(held("1", "red", gpus, "2026-01-10 10:00", "", `, "user": "u"`), `"job": {`, `"observed": "`+rfc(minute(upTo))+`", "job": {`, 1))
+}
+
+func (s *site) sampled(from, to int, fields string) {
+	s.needSamples()
+	s.setClock(minute(to))
+	s.post(write, readings(2, 0, minute(from), minute(to)+1, fields))
+}
+
+// steps are of four ranks, 2 s each, from one second after ten up to another. Rank 1 works for more.
+func steps(from, to, slowMS int) (lines string) {
+	var text strings.Builder
+	for end := from + 2; end <= to; end += 2 {
+		for rank := range 4 {
+			own := 1000 + map[int]int{1: slowMS}[rank]
+			fmt.Fprintf(&text, `{"run": "r", "job": "1", "host": "n1", "world": 4, "rank": %d, "step": %d, "ts_ms": %d, "step_ms": 2000, "wait_ms": %d}`+"\n", rank, end/2, ten.Add(fleet.Millis(end)*fleet.Second), 2000-own)
+		}
+	}
+	return text.String()
+}
+
+// stuck has all but rank 2 wait in the step after that which ended at a minute.
+func stuck(since, now int) (lines string) {
+	for n := since; n <= now; n++ {
+		for rank, phase := range []string{"wait", "wait", "data", "wait"} {
+			lines += fmt.Sprintf(`{"run": "r", "job": "1", "kind": "beat", "rank": %d, "step": %d, "phase": %q, "ts_ms": %d}`+"\n", rank, since*30+1, phase, minute(n))
+		}
+	}
+	return lines
+}
+
+// Each story leads to a moment at which its rule must be quiet, then fire, and then resolve.
+var stories = map[string]struct {
+	quiet, fires, resolves func(*site) (minute int)
+	want                   string
+}{
+	"hang": { // scenario T1
+		func(s *site) int { s.running(4, 2); s.post("/api/v1/steps", steps(0, 120, 0)); return 2 },
+		func(s *site) int {
+			s.running(4, 22)
+			s.post("/api/v1/steps", stuck(2, 22))
+			s.sampled(0, 22, `utilization_percent=100,holders="job 1"`)
+			s.wantText("/api/v1/statement", `"hung":"4800"`)
+			return 22
+		},
+		func(s *site) int {
+			s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:23", `, "user": "u"`))
+			return 24
+		},
+		"red: Rank 2 on n1 never arrived, and the run is stuck at step 61, for 20 minutes. That has lost 2.67 USD (1.33 GPU-hours)",
+	},
+	"straggler": {
+		func(s *site) int { s.running(4, 2); s.post("/api/v1/steps", steps(0, 120, 0)); return 2 },
+		func(s *site) int { s.running(4, 8); s.post("/api/v1/steps", steps(120, 480, 500)); return 8 },
+		func(s *site) int { s.running(4, 10); s.post("/api/v1/steps", steps(480, 600, 0)); return 10 },
+		"red: Rank 1 on n1 is 50% slower than its peers, in 100% of steps since step 61. That has lost 0.20 USD",
+	},
+	"hardware_fault": {
+		func(s *site) int { s.events(fault("own", 31, "application", "2026-01-10 10:00")); return 1 },
+		func(s *site) int {
+			s.running(8, 60)
+			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "class": "hardware", "holders": ["job 1"], "start": "2026-01-10T10:02:00Z"}}`)
+			return 60
+		},
+		func(s *site) int {
+			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "class": "hardware", "start": "2026-01-10T10:02:00Z", "end": "2026-01-10T11:00:00Z"}}`)
+			return 61
+		},
+		"red: Xid 79 on n1",
+	},
+	"overheating": {
+		func(s *site) int { s.sampled(0, 1, "temperature_celsius=118000"); return 1 }, // scenario D1
+		func(s *site) int {
+			s.post(write, readings(1, 7, minute(2), minute(3), "temperature_celsius=91"))
+			s.alertsAt(2, "")
+			s.post(write, readings(1, 7, minute(3), minute(8), "temperature_celsius=92"))
+			return 7
+		},
+		func(s *site) int {
+			s.post(write, readings(1, 7, minute(8), minute(9), "temperature_celsius=70"))
+			return 8
+		},
+		": GPU-7 on n1 is at 92 °C.",
+	},
+	"idle_holder": {
+		func(s *site) int { // scenario D5: what is unknown is not idle
+			s.sampled(0, 1, `utilization_percent=95,holders="job 1"`)
+			s.running(2, 60)
+			return 60
+		},
+		func(s *site) int {
+			s.sampled(60, 90, `utilization_percent=0,holders="job 1"`)
+			s.running(2, 90)
+			return 90
+		},
+		func(s *site) int {
+			s.sampled(91, 93, `utilization_percent=80,holders="job 1"`)
+			s.running(2, 93)
+			return 93
+		},
+		"red: Job 1 held GPUs that did nothing. That has lost 2.00 USD (1.00 GPU-hours)",
+	},
+	"long_queue_wait": {
+		func(s *site) int { return s.stillQueued(230) },
+		func(s *site) int { return s.stillQueued(250) },
+		func(s *site) int {
+			s.events(held("1", "red", 1, "2026-01-10 14:11", "", `, "submit": "2026-01-10T10:00:00Z"`))
+			return 252
+		},
+		"red: Job 1 of red has waited 4.2 hours for GPUs.",
+	},
+	"scheduling_failures": {
+		func(s *site) int {
+			for i := range 5 {
+				s.events(queued(fmt.Sprint(i), 1, "Unschedulable"))
+			}
+			return 1
+		},
+		func(s *site) int {
+			s.events(`{"kind": "pool", "id": "e", "pool": {"pool": "main", "change": "allocation_failure", "time": "2026-01-10T10:02:00Z"}}`)
+			return 2
+		},
+		func(*site) int { return 16 },
+		": In the last 15 minutes, 6 requests found no place in pool main.",
+	},
+	"pool_nearly_full": {
+		func(s *site) int { s.running(7, 60); return 60 },
+		func(s *site) int {
+			s.running(7, 70)
+			s.events(observedAt(minute(70), held("2", "red", 1, "2026-01-10 11:00", "", "")))
+			s.alertsAt(70, "")
+			s.running(7, 100)
+			s.events(held("2", "red", 1, "2026-01-10 11:00", "2026-01-10 11:40", ""))
+			return 100
+		},
+		func(s *site) int { s.running(7, 110); return 110 },
+		": 100% of the available GPUs of pool main are held.",
+	},
+	"budget": {
+		func(s *site) int { s.events(held("0", "red", 1, "2026-01-01 00:00", "2026-01-01 01:00", "")); return 0 },
+		func(s *site) int {
+			s.events(held("1", "red", 8, "2026-01-02 00:00", "2026-01-02 10:00", ""))
+			s.alertsAt(1, "")
+			return 16
+		},
+		func(*site) int { return 22 * 24 * 60 }, // February
+		"red: red has spent 162.00 of its 100.00 USD for 2026-01",
+	},
+	"silent_agent": {
+		func(s *site) int {
+			s.needSamples()
+			s.post(write, fmt.Sprint("agent_status,node=n1 dropped_rows=0 ", minute(2)))
+			return 6
+		},
+		func(*site) int { return 8 },
+		func(s *site) int {
+			s.post(write, fmt.Sprint("agent_status,node=n1 dropped_rows=0 ", minute(9)))
+			return 9
+		},
+		": The agent on n1 has not been heard for 6 minutes.",
+	},
+	"samples_refused": {
+		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
+		func(s *site) int { s.writeTooManyColumns(); return 2 },
+		func(*site) int { return 17 },
+		": Samples are being refused, and are lost.",
+	},
+	"damaged_file": {
+		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
+		func(s *site) int { s.damageSamples(); return 2 },
+		func(s *site) int { s.post("/api/v1/tables/set-aside", ""); return 3 },
+		": samples/tables/",
+	},
+	"unpriced_time": {
+		func(s *site) int { s.running(1, 60); return 60 },
+		func(s *site) int {
+			s.events(strings.NewReplacer("a100", "b200", "n1", "n2").Replace(held("2", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00", "")))
+			return 61
+		},
+		func(s *site) int { s.prices("prices: [{rate: 2}]"); return 62 },
+		": 2.00 GPU-hours of b200 in the cluster had no price",
+	},
+}
+
+func (s *site) stillQueued(upTo int) int {
+	s.setClock(minute(upTo))
+	s.events(queued("1", upTo, "Resources"), queued("2", upTo, "Dependency"))
+	return upTo
+}
+
+func queued(id string, seen int, reason string) string {
+	return fmt.Sprintf(`{"kind": "job", "id": %q, "observed": %q, "job": {"account": "red", "pool": "main", "gpus": [{"count": "1"}], "submit": %[3]q,
+		"course": {"reasons": [{"since": %[3]q, "code": %[4]q}]}}}`, id, rfc(minute(seen)), rfc(ten), reason)
+}
+
+func TestEveryBuiltinRuleFiresAndResolves(t *testing.T) {
+	for _, rule := range alert.Names(alert.Builtin()) {
+		t.Run(rule, func(t *testing.T) {
+			t.Parallel()
+			story, s := stories[rule], newSite(t, ten, server.Options{Settings: server.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("100"))}}}})
+			s.prices(twoDollars)
+			if alerts := s.alertsAt(story.quiet(s), rule); len(alerts) > 0 {
+				t.Fatalf("too early: %+v", alerts)
+			}
+			fired := s.alertsAt(story.fires(s), rule)
+			if statesOf(fired) != alert.Firing || !strings.HasPrefix(fired[0].Labels["account"]+": "+fired[0].Summary, story.want) {
+				t.Fatalf("%+v\nwant %s", fired, story.want)
+			}
+			s.wantText("/metrics", `gputally_alerts_firing{rule="`+rule+`"} 1`)
+			if over := s.alertsAt(story.resolves(s), rule); statesOf(over) != alert.Resolved || over[0].ID != fired[0].ID {
+				t.Fatalf("%+v", over)
+			}
+		})
+	}
+}
+
+func TestMutedFindingDoesNotAlert(t *testing.T) {
+	s := newSite(t, ten, server.Options{})
+	s.sampled(0, 40, `utilization_percent=0,holders="job 1"`)
+	s.running(2, 40)
+	fired := s.alertsAt(40, "idle_holder")[0]
+	s.post("/api/v1/findings/reviews", fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, ledger.Muted))
+	if after := s.alertsAt(41, "idle_holder"); fired.State != alert.Firing || statesOf(after) != alert.Silenced || after[0].Silence.Reason != "a demo" {
+		t.Error(fired, after)
+	}
+}
+
+// inbox is a receiver that fails as often as it is told to.
+type inbox struct {
+	alert.Receiver
+	messages chan string
+	failures atomic.Int32
+}
+
+func newInbox(t *testing.T, name, kind string, accounts ...string) *inbox {
+	in := &inbox{messages: make(chan string, 100)}
+	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); in.failures.Add(-1) >= 0 || r.Header.Get("Authorization") != "Bearer secret" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			in.messages <- r.URL.Path + " " + string(body)
+		}
+	}))
+	t.Cleanup(listener.Close)
+	address, _ := url.Parse(listener.URL + "/hook")
+	in.Receiver = alert.Receiver{Name: name, Type: kind, URL: address, Token: "secret", Accounts: accounts}
+	return in
+}
+
+// want takes the next message, so a test that goes on to want another also shows that none came between.
+func (in *inbox) want(t *testing.T, texts ...string) string {
+	t.Helper()
+	select {
+	case message := <-in.messages:
+		for _, text := range texts {
+			if absent, isAbsent := strings.CutPrefix(text, "!"); strings.Contains(message, absent) == isAbsent {
+				t.Errorf("%s got %s\nwant %s", in.Name, message, text)
+			}
+		}
+		return message
+	case <-time.After(time.Minute):
+		t.Fatalf("%s got nothing, and wants %s", in.Name, texts)
+		return ""
+	}
+}
+
+func compile(t *testing.T, d alert.Definition) []*alert.Rule {
+	t.Helper()
+	rule, err := alert.Compile(d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rule.Origin = "gputally.yaml:7"
+	return []*alert.Rule{rule}
+}
+
+var depthRule = alert.Definition{
+	Name: "deep", For: "2m", Labels: map[string]string{"team": "of-{{.account}}", "severity": "page"}, Summary: `{{.name}} is {{printf "%.1f" .depth}} deep`,
+	SQL: "SELECT account, name, max(depth) AS depth FROM backlog WHERE ts > now() - INTERVAL 90 SECOND AND name != 'now()' GROUP BY ALL HAVING max(depth) > 10",
+}
+
+func (s *site) backlog(from, to int, tags string, depth int) {
+	for n := from; n <= to; n++ {
+		s.post(write, fmt.Sprintf("backlog,%s depth=%d %d", tags, depth, minute(n)))
+	}
+}
+
+func TestAlertsAreRoutedRetriedAndNotRepeated(t *testing.T) {
+	all, red, manager := newInbox(t, "all", alert.Webhook), newInbox(t, "red", alert.Slack, "RED"), newInbox(t, "manager", alert.Alertmanager, "blue")
+	s := newSite(t, ten, server.Options{})
+	s.needSamples()
+	s.backlog(0, 20, "account=red,name=<!channel>@all", 12)
+	s.backlog(0, 2, "account=blue,name=b", 30)
+	s.options.Alerts = alert.Config{Every: time.Hour, Rules: compile(t, depthRule), Receivers: []alert.Receiver{all.Receiver, red.Receiver, manager.Receiver}}
+	s.restart()
+	if states := statesOf(s.alertsAt(0, "deep")); states != "pending pending" {
+		t.Fatal(states)
+	}
+	red.failures.Store(1)
+	s.restart() // what is pending keeps its time
+	s.alertsAt(2, "deep")
+	all.want(t, `/hook {"alerts":[`, `"summary":"b is 30.0 deep"`, `"team":"of-red"`, `"severity":"page"`, "!pending")
+	red.want(t, `FIRING deep for red: \u0026lt;!channel\u0026gt;@`+"\u2060all is 12.0 deep", "!blue")
+	var posted []struct {
+		Labels map[string]string
+		EndsAt time.Time
+	}
+	_, body, _ := strings.Cut(manager.want(t, "/hook/api/v2/alerts "), " ")
+	if err := json.Unmarshal([]byte(body), &posted); err != nil || len(posted) != 1 || posted[0].Labels["alertname"] != "deep" || fleet.At(posted[0].EndsAt) <= minute(2) {
+		t.Error(body, err)
+	}
+
+	// After a restart, blue's is over, and is given time to come back before anyone is told so.
+	s.setClock(minute(5))
+	s.restart()
+	if states := statesOf(s.alertsAt(5, "deep")); states != "firing firing" {
+		t.Error(states)
+	}
+	s.alertsAt(8, "deep")
+	all.want(t, `"state":"resolved"`, "!firing", "!of-red")
+	for !strings.Contains(manager.want(t, "of-blue"), `"endsAt":"2026-01-10T10:08:00Z"`) {
+		t.Log("Alertmanager's lease was renewed")
+	}
+
+	// One that is down hears of all that it missed, in order.
+	all.failures.Store(1 << 20)
+	s.backlog(9, 11, "account=blue,name=again", 11)
+	for _, n := range []int{9, 11, 14} {
+		s.alertsAt(n, "deep")
+	}
+	s.wantText("/api/v1/alerts", `"name":"all","type":"webhook","waiting":1`)
+	s.Stop()
+	all.failures.Store(0)
+	s.restart()
+	all.want(t, `"state":"firing"`, "again", "!of-red")
+	all.want(t, `"state":"resolved"`, "again", "!of-red")
+	s.alertsAt(30, "deep")
+	red.want(t, "RESOLVED deep for red", "!FIRING")
+}
+
+func TestRuleThatFailsKeepsItsAlerts(t *testing.T) {
+	s := newSite(t, ten, server.Options{})
+	s.needSamples()
+	s.backlog(0, 2, "account=red,name=a", 12)
+	s.options.Alerts.Rules = compile(t, depthRule)
+	s.restart()
+	s.alertsAt(0, "deep")
+	s.alertsAt(2, "deep")
+	s.post("/api/v1/tables/drop?table=backlog", "")
+	if states := statesOf(s.alertsAt(30, "deep")); states != alert.Firing {
+		t.Error(states)
+	}
+	s.wantText("/api/v1/alerts", `"error":"there is no table`)
+	s.wantText("/metrics", `gputally_alert_rule_failing{rule="deep"} 1`)
+
+	// One that leaves the config resolves.
+	s.options.Alerts.Rules = []*alert.Rule{}
+	s.restart()
+	if states := statesOf(s.alertsAt(31, "deep")); states != alert.Resolved {
+		t.Error(states)
+	}
+}
+
+func TestRuleThatCannotRunIsRefused(t *testing.T) {
+	s := newSite(t, ten, server.Options{})
+	s.needSamples()
+	for want, d := range map[string]alert.Definition{
+		"syntax error":              {SQL: "SELEC 1"},
+		`"temprature" not found`:    {SQL: "SELECT temprature FROM tf_gpu_usage"},
+		"awaits_tables":             {SQL: "SELECT * FROM gpu_reading"},
+		"SELECT":                    {SQL: "DROP TABLE jobs"},
+		"name it with AS":           {SQL: "SELECT upper(node) FROM tf_gpu_usage"},
+		"the columns are node, hot": {SQL: "SELECT node, temperature AS hot FROM tf_gpu_usage", Summary: "{{.heat}}"},
+		"":                          {SQL: "SELECT node FROM gpu_readings"}, // no agent has reported yet
+	} {
+		d.Name = "mine"
+		options := s.Options
+		options.Alerts.Rules, options.Log = compile(t, d), slog.New(slog.DiscardHandler)
+		_, err := server.New(t.Context(), options)
+		if want == "" && err != nil || want != "" && (err == nil || !strings.HasPrefix(err.Error(), "gputally.yaml:7: the alert rule mine cannot run") || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: %v, want %s", d.SQL, err, want)
+		}
+	}
+}
+
+func TestRulesAreReplayed(t *testing.T) {
+	s := newSite(t, minute(120), server.Options{})
+	s.needSamples()
+	s.backlog(10, 20, "account=red,name=a", 12)
+	s.backlog(40, 40, "account=red,name=brief", 12)
+	s.events(nodeN1, held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 11:30", ""))
+	s.post(write, readings(2, 0, ten, minute(20), `utilization_percent=90,temperature_celsius=60,holders="job 1"`)+
+		readings(2, 0, minute(20), minute(90), `utilization_percent=0,temperature_celsius=40,holders="job 1"`)+readings(1, 5, minute(30), minute(50), "temperature_celsius=80"))
+	for want, d := range map[string]alert.Definition{
+		"10:12-10:22": depthRule, "10:50-11:30": {Name: "idle_holder"}, "11:20-11:30": {Name: "idle_holder", For: "1h"},
+		"": {Name: "overheating"}, "10:35-10:53": {Name: "overheating", Above: new(75.0)},
+	} {
+		body, _ := json.Marshal(server.AlertTest{Rule: d, Every: "1m"})
+		var replay server.AlertReplay
+		if err := json.Unmarshal([]byte(s.post("/api/v1/alerts/test?from=2026-01-10T10:05:00Z&to=2026-01-10T11:35:00Z", string(body))), &replay); err != nil {
+			t.Fatal(err)
+		}
+		var spans []string
+		for _, a := range replay.Alerts {
+			spans = append(spans, a.FiredAt.Format("15:04-")+a.ResolvedAt.Format("15:04"))
+		}
+		if strings.Join(spans, " ") != want || replay.Checks != 91 {
+			t.Errorf("%s: %v in %d checks, want %s", d.Name, spans, replay.Checks, want)
+		}
+	}
+	if slices.ContainsFunc(get[server.AlertList](s, "/api/v1/alerts").Alerts, func(a alert.Alert) bool { return a.State != alert.Pending }) {
+		t.Error("a replay fired an alert")
+	}
+	s.refuses("/api/v1/alerts/test?since=30d", `{"rule": {"name": "hang"}, "every": "1m"}`, 422, "2,000 checks")
+	s.refuses("/api/v1/alerts/test", `{"rule": {"name": "hnag"}}`, 422, "hang")
+}

@@ -1,0 +1,31 @@
+package server_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/server/servertest"
+)
+
+// FuzzParameters reaches the parsers of windows, groupings, filters, lengths of time and the like.
+func FuzzParameters(f *testing.F) {
+	s := servertest.Open(f, f.TempDir(), server.Options{NoRecorder: true})
+	expect(f, "POST "+s.URL+"/api/v1/events", batch(job("1", "11:00", "01:00")), 200, "")
+	routes, handler := []string{"statement", "jobs", "queues", "findings", "nodes", "invoices", "budgets", "alerts", "faults", "activity", "runs", "audit", "events"}, s.Unguarded()
+	for i := range routes {
+		for _, query := range []string{"month=2026-11&tz=Asia/Tokyo", "since=2d&limit=1", "from=2026-11-01&to=13+Nov+2026&by=label:a,day&where=model=a&rate=1,5", "kind=idle&status=all", "idle_after=9m&by=gpu"} {
+			f.Add(uint8(i), query)
+		}
+	}
+	f.Fuzz(func(t *testing.T, route uint8, query string) {
+		request, answer := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/api/v1/"+routes[int(route)%len(routes)], nil), httptest.NewRecorder()
+		request.URL.RawQuery = query
+		if handler.ServeHTTP(answer, request); !slices.Contains([]int{200, 400, 404, 422, 501}, answer.Code) || strings.Contains(answer.Body.String(), "%!") && !strings.Contains(query, "%") {
+			t.Fatal(answer.Code, answer.Body)
+		}
+	})
+}

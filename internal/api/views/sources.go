@@ -1,0 +1,98 @@
+package views
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/delivery/forward"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// Sources says what a server has been given, and how lately. Its JSON is public.
+type Sources struct {
+	Time         time.Time     `json:"time"`
+	Zone         string        `json:"zone" doc:"For requests that name none."`
+	Version      string        `json:"version"`
+	HasSamples   bool          `json:"has_sample_store"`
+	Dialect      store.Dialect `json:"sql_dialect,omitempty" enum:"duckdb,clickhouse"`
+	HasPrices    bool          `json:"has_prices"`
+	Attempts     int           `json:"attempts" doc:"Of jobs."`
+	LatestHold   *time.Time    `json:"latest_hold" doc:"The last instant at which a job is known to have held a GPU."`
+	Nodes        int           `json:"nodes" doc:"In node lists."`
+	GPUs         int           `json:"gpus" doc:"That were heard of in the last day."`
+	LatestGPU    *time.Time    `json:"latest_gpu_reading"`
+	Runs         int           `json:"runs"`
+	LatestRun    *string       `json:"latest_run_line"`
+	SampleTables int           `json:"sample_tables" doc:"That have rows."`
+	Agents       []AgentHealth `json:"agents" doc:"Those that need a look first."`
+	AgentCount   int           `json:"agent_count" doc:"Before offset and limit."`
+	Troubled     int           `json:"troubled_agents"`
+}
+
+// AgentHealth is an agent's status, judged.
+type AgentHealth struct {
+	activity.AgentStatus
+	Health string `json:"health" enum:"silent,failing,dropping,skewed,healthy"`
+}
+
+const healthy = "healthy"
+
+func healthOf(agent activity.AgentStatus, now time.Time) string {
+	skew := *cmp.Or(agent.Skew, new(0.0))
+	switch {
+	case now.Sub(agent.Seen).Seconds()+skew > float64(activity.Reach/fleet.Second):
+		return "silent"
+	case agent.Trouble != nil:
+		return "failing"
+	case agent.Dropped > 0:
+		return "dropping"
+	case math.Abs(skew) > forward.MaxSkew.Seconds():
+		return "skewed"
+	}
+	return healthy
+}
+
+// ListSources fills in what the records and the board know.
+func ListSources(records *fleet.Fleet, board *activity.Board, page Page) *Sources {
+	s := &Sources{Time: board.Time, Attempts: records.Attempts(), Nodes: len(records.Machines), GPUs: len(board.GPUs), AgentCount: len(board.Agents)}
+	if !records.Extent.Empty() {
+		s.LatestHold = new(min(records.Extent.To, fleet.MaxTime).In(time.UTC))
+	}
+	for _, gpu := range board.GPUs {
+		if s.LatestGPU == nil || gpu.Seen.After(*s.LatestGPU) {
+			s.LatestGPU = &gpu.Seen
+		}
+	}
+	var troubled, fine []AgentHealth
+	for _, agent := range board.Agents {
+		if health := healthOf(agent, board.Time); health == healthy {
+			fine = append(fine, AgentHealth{agent, health})
+		} else {
+			troubled = append(troubled, AgentHealth{agent, health})
+		}
+	}
+	s.Agents, s.Troubled = pageOf(append(troubled, fine...), page), len(troubled)
+	return s
+}
+
+// ProbeList is the latest report of each process and device that has in-process probes. Its JSON is public.
+type ProbeList struct {
+	Probes []json.RawMessage `json:"probes" doc:"Rows of gpu_probes, as in the snapshot."`
+	Count  int               `json:"probe_count" doc:"Before offset and limit."`
+}
+
+// ListProbes keeps those of a node, or with "" all.
+func ListProbes(rows []json.RawMessage, node string, page Page) *ProbeList {
+	if node != "" {
+		rows = slices.DeleteFunc(rows, func(text json.RawMessage) bool {
+			var row struct{ Tag struct{ Node string } }
+			return json.Unmarshal(text, &row) != nil || fleet.HostKey(row.Tag.Node) != fleet.HostKey(node)
+		})
+	}
+	return &ProbeList{pageOf(rows, page), len(rows)}
+}

@@ -1,0 +1,181 @@
+// Package access says who is asking, and what they may do.
+package access
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/text/words"
+)
+
+// Role is a kind of caller.
+type Role string
+
+// The roles.
+const (
+	// Steps sends the steps of training runs.
+	Steps Role = "steps"
+	// Agent sends what a node's agent reads: its samples and its faults.
+	Agent Role = "agent"
+	// Ingest sends any record, and reads only what a follower needs to go on.
+	Ingest Role = "ingest"
+	// Viewer reads.
+	Viewer Role = "viewer"
+	// Admin does everything.
+	Admin Role = "admin"
+)
+
+// Roles lists them.
+var Roles = []string{string(Steps), string(Agent), string(Ingest), string(Viewer), string(Admin)}
+
+// OnlySends reports whether the role is for programs that send, and not for people.
+func (r Role) OnlySends() bool { return r == Steps || r == Agent || r == Ingest }
+
+// Limits narrow a role. Each is for one role only, and what is empty does not narrow it.
+type Limits struct {
+	// Accounts are those that a viewer sees.
+	Accounts []string
+	// Cluster is the one whose records an ingest token sends.
+	Cluster string
+	// Nodes is a host list of those for which an agent's token speaks.
+	Nodes string
+}
+
+// Rights are what a caller may do. The zero Rights allow nothing.
+type Rights struct {
+	Role  Role
+	Scope fleet.Scope
+	// Cluster and Nodes are as in Limits.
+	Cluster, Nodes string
+}
+
+// NewRights checks that the limits suit the role.
+func NewRights(name string, limits Limits) (Rights, error) {
+	role := Role(fleet.Fold(name))
+	_, errNodes := fleet.ExpandHosts(limits.Nodes)
+	switch {
+	case !slices.Contains(Roles, string(role)):
+		return Rights{}, fmt.Errorf("there is no role %.40q; %s", role, words.Suggest(string(role), Roles))
+	case len(limits.Accounts) > 0 && role != Viewer:
+		return Rights{}, errors.New("only a viewer can be limited to accounts")
+	case slices.Contains(limits.Accounts, ""):
+		return Rights{}, errors.New("an account's name is empty")
+	case limits.Cluster != "" && role != Ingest:
+		return Rights{}, errors.New("only the role ingest can be bound to a cluster")
+	case limits.Nodes != "" && role != Agent:
+		return Rights{}, errors.New("only the role agent can be bound to nodes")
+	case errNodes != nil:
+		return Rights{}, errNodes
+	}
+
+	rights := Rights{Role: role, Scope: fleet.AllAccounts(), Cluster: limits.Cluster, Nodes: limits.Nodes}
+	if len(limits.Accounts) > 0 {
+		rights.Scope = fleet.Accounts(limits.Accounts...)
+	}
+	return rights, nil
+}
+
+// with returns what someone may do who has both. Each is a viewer's or an admin's.
+func (r Rights) with(other Rights) Rights {
+	switch {
+	case r.Role == Admin || r.Scope.All() && other.Role != Admin:
+		return r
+	case other.Scope.All():
+		return other
+	}
+	return Rights{Role: Viewer, Scope: fleet.Accounts(slices.Concat(r.Scope.List(), other.Scope.List())...)}
+}
+
+// Need is what a route asks of its caller.
+type Need int
+
+// The needs. The zero Need is the strictest, so that forgetting one opens nothing.
+const (
+	Administering Need = iota
+	Importing
+	// SendingEvents and SendingSamples only let a caller in. See CheckEvent and RowCheck for what it may send.
+	SendingEvents
+	SendingSamples
+	SendingSteps
+	// Following is reading what a follower goes on from.
+	Following
+	// ReadingAll is reading what belongs to no account, or to all.
+	ReadingAll
+	// ReadingOwn is reading what the route narrows to the caller's accounts.
+	ReadingOwn
+	// Nothing is for routes that hold no data.
+	Nothing
+)
+
+// Refusal returns why r does not meet a need, or "" if it does.
+func (r Rights) Refusal(need Need) string {
+	if need == Nothing || r.Role == Admin {
+		return ""
+	}
+	met, otherwise := r.abilities()
+	switch {
+	case slices.Contains(met, need):
+		return ""
+	case r.Role == Viewer && (need == ReadingAll || need == Following):
+		return "this is of all accounts, and the token is limited to accounts"
+	}
+	return otherwise
+}
+
+// abilities returns the needs that r meets, and what to say of any other.
+func (r Rights) abilities() (met []Need, otherwise string) {
+	switch {
+	case r.Role == Steps:
+		return []Need{SendingSteps}, "this token may only send the steps of training runs"
+	case r.Role == Agent:
+		return []Need{SendingSamples, SendingEvents}, "this token may only send a node's samples and faults"
+	case r.Role == Ingest && r.Cluster != "":
+		return []Need{SendingEvents, Importing, Following}, "this token may only send the records of the cluster " + r.Cluster
+	case r.Role == Ingest:
+		return []Need{SendingEvents, SendingSamples, SendingSteps, Importing, Following}, "this token may only send records"
+	case r.Role == Viewer && r.Scope.All():
+		return []Need{ReadingOwn, ReadingAll, Following}, "this token may only read"
+	case r.Role == Viewer:
+		return []Need{ReadingOwn}, "this token may only read"
+	}
+	return nil, "this needs a role"
+}
+
+// Identity is a caller.
+type Identity struct {
+	Name string
+	Rights
+	Proof Proof
+}
+
+// Proof is how a caller showed who they are.
+type Proof string
+
+// The proofs.
+const (
+	// ByLoopback is for the user who started a server that has no tokens.
+	ByLoopback    Proof = "loopback"
+	ByFixedToken  Proof = "token file"
+	ByIssuedToken Proof = "token"
+	BySignIn      Proof = "sign-in"
+	// ByMachine is for those who have the data directory or the process itself.
+	ByMachine Proof = "machine"
+)
+
+// Local returns someone who needs no token, and may do everything.
+func Local(name string, proof Proof) Identity {
+	return Identity{name, Rights{Role: Admin, Scope: fleet.AllAccounts()}, proof}
+}
+
+// String names the caller in a record, such as "token nodes" or "user alice".
+func (i Identity) String() string {
+	switch i.Proof {
+	case ByFixedToken, ByIssuedToken:
+		return string(i.Proof) + " " + i.Name
+	case ByLoopback, BySignIn:
+		return "user " + i.Name
+	}
+	return i.Name
+}
