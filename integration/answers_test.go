@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server"
 )
@@ -44,8 +45,8 @@ func shown(text *string) string {
 	return *text
 }
 
-func timelineOf(t testing.TB, server, id string) (line ledger.Timeline) {
-	if jobs := ask[ledger.Timelines](t, server+"/api/v1/jobs/"+url.PathEscape(id)).Jobs; len(jobs) > 0 {
+func timelineOf(t testing.TB, server, id string) (line jobs.Timeline) {
+	if jobs := ask[jobs.Timelines](t, server+"/api/v1/jobs/"+url.PathEscape(id)).Jobs; len(jobs) > 0 {
 		return jobs[0]
 	}
 	return line
@@ -61,7 +62,7 @@ func phasesOf(t testing.TB, server, id string) string {
 }
 
 func queueOf(t testing.TB, server, name string) string {
-	for _, q := range ask[ledger.QueueList](t, server+"/api/v1/queues").Queues {
+	for _, q := range ask[jobs.QueueList](t, server+"/api/v1/queues").Queues {
 		if shown(q.Name) == name {
 			return fmt.Sprintf("%s of %s-%s, %d waiting for %s, %d started", q.Used, shown(q.Guaranteed), shown(q.Quota), q.Waiting, q.Backlog, q.Wait.Attempts)
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/text/words"
@@ -61,7 +62,7 @@ func TestDashboardOnTheDemoFleet(t *testing.T) {
 }
 
 func visitOverview(b demoBrowser) {
-	total, found := statement(b.t, "--server", b.url, "--month", b.closed).Total, printed[ledger.FindingList](b.browser, "findings", "--month", b.closed)
+	total, found := statement(b.t, "--server", b.url, "--month", b.closed).Total, printed[findings.FindingList](b.browser, "findings", "--month", b.closed)
 	b.open("page=overview&month=" + b.closed)
 	b.shows("Jobs cost "+usd(total.Cost)+", and "+usd(found.Total.Cost)+" of that was lost", words.Group(total.SplitCost.Idle), words.Group(*total.UnallocatedCost))
 	for _, finding := range found.Findings[:5] {
@@ -98,7 +99,7 @@ func visitFleet(b demoBrowser) {
 		b.t.Errorf("the heat map has %d looks", len(pictures))
 	}
 	until := time.Now().UTC().AddDate(0, 0, -3).Format(time.DateOnly) // the demo may have only four days of last month
-	worst := printed[ledger.NodeList](b.browser, "nodes", "--to", until).Nodes[0]
+	worst := printed[findings.NodeList](b.browser, "nodes", "--to", until).Nodes[0]
 	b.open("page=fleet&tab=damage&to=" + until)
 	b.shows(worst.Node + " cost jobs " + usd(worst.Cost))
 	b.click("tbody a", worst.Node)
@@ -109,8 +110,8 @@ func visitFleet(b demoBrowser) {
 }
 
 func visitJobs(b demoBrowser) {
-	jobs := printed[ledger.JobList](b.browser, "jobs", "--limit", "0").Jobs
-	requeued := jobs[slices.IndexFunc(jobs, func(job ledger.JobDetail) bool {
+	listed := printed[jobs.JobList](b.browser, "jobs", "--limit", "0").Jobs
+	requeued := listed[slices.IndexFunc(listed, func(job jobs.JobDetail) bool {
 		return job.Kind == nil && len(job.Attempts) > 1 && *job.State == "COMPLETED"
 	})]
 	b.do(chromedp.SendKeys("#search", requeued.ID+kb.Enter))
@@ -123,7 +124,7 @@ func visitJobs(b demoBrowser) {
 	b.click(".segments a", "Failed")
 	b.shows("which cost " + usd(statement(b.t, "--server", b.url, "--month", b.closed, "--where", "outcome=failed").Total.Cost))
 	b.open("page=jobs&tab=queues&month=" + b.closed)
-	for _, queue := range printed[ledger.QueueList](b.browser, "queues", "--month", b.closed).Queues {
+	for _, queue := range printed[jobs.QueueList](b.browser, "queues", "--month", b.closed).Queues {
 		b.shows(fmt.Sprint(*queue.Name, " ", words.Group(fmt.Sprint(queue.Wait.Attempts)), " "))
 	}
 }
@@ -197,17 +198,17 @@ func visitPeriods(b demoBrowser) {
 }
 
 func visitFindings(b demoBrowser) {
-	found := printed[ledger.FindingList](b.browser, "findings", "--month", b.closed)
+	found := printed[findings.FindingList](b.browser, "findings", "--month", b.closed)
 	b.open("page=findings&month=" + b.closed)
 	b.shows("Jobs lost "+usd(found.Total.Cost), words.Count(found.FindingCount, "finding"))
 	first := found.Findings[0]
-	for _, step := range [][2]string{{"Acknowledge", ledger.Acknowledged}, {"Mute", ledger.Muted}} {
+	for _, step := range [][2]string{{"Acknowledge", findings.Acknowledged}, {"Mute", findings.Muted}} {
 		b.open("page=findings&month=" + b.closed + "&id=" + first.ID)
 		b.shows(first.NextStep)
 		b.fill("reason", "Seen")
 		b.click("button", step[0])
 		b.shows(step[1] + " " + first.Summary)
-		if now := printed[ledger.FindingList](b.browser, "findings", "--month", b.closed, "--id", first.ID).Findings[0]; now.Status != step[1] || now.Review.Reason != "Seen" {
+		if now := printed[findings.FindingList](b.browser, "findings", "--month", b.closed, "--id", first.ID).Findings[0]; now.Status != step[1] || now.Review.Reason != "Seen" {
 			b.t.Errorf("%+v", now)
 		}
 	}

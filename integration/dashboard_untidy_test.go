@@ -13,6 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/text/words"
 )
@@ -202,7 +204,7 @@ func (u *untidy) chart() {
 }
 
 func (u *untidy) muteTwice() {
-	finding := printed[ledger.FindingList](u.browser, "findings").Findings[0]
+	finding := printed[findings.FindingList](u.browser, "findings").Findings[0]
 	u.open("page=findings&range=all&id=" + finding.ID)
 	u.fill("reason", "Known")
 	var x, y float64
@@ -213,7 +215,7 @@ func (u *untidy) muteTwice() {
 		u.shows("Muted", ": Known")
 		u.eval("settled()")
 	}
-	if now := printed[ledger.FindingList](u.browser, "findings", "--id", finding.ID).Findings[0]; now.Status != ledger.Muted || now.Review.Reason != "Known" {
+	if now := printed[findings.FindingList](u.browser, "findings", "--id", finding.ID).Findings[0]; now.Status != findings.Muted || now.Review.Reason != "Known" {
 		u.t.Errorf("%+v", now.Review)
 	}
 }
@@ -284,7 +286,7 @@ func (b *browser) walk(flags ...string) {
 	window := "&from=" + flags[1] + "&to=" + flags[3]
 	ask := append([]string{"--tz", "UTC"}, flags...)
 	total := printed[ledger.Statement](b, append([]string{"statement"}, ask...)...).Total
-	found := printed[ledger.FindingList](b, append([]string{"findings"}, ask...)...)
+	found := printed[findings.FindingList](b, append([]string{"findings"}, ask...)...)
 
 	b.open("page=overview" + window)
 	b.shows("Charged "+usd(total.Cost), "Lost "+usd(found.Total.Cost), words.Count(total.Jobs, "job"))
@@ -297,25 +299,25 @@ func (b *browser) walk(flags ...string) {
 		b.shows(finding.Summary + " " + usd(finding.Cost))
 	}
 	b.open("page=jobs&tab=queues" + window)
-	for _, queue := range printed[ledger.QueueList](b, append([]string{"queues"}, ask...)...).Queues {
+	for _, queue := range printed[jobs.QueueList](b, append([]string{"queues"}, ask...)...).Queues {
 		if queue.Name != nil {
 			b.shows(fmt.Sprint(*queue.Name, " ", queue.Wait.Attempts, " "))
 		}
 	}
-	jobs := printed[ledger.JobList](b, append([]string{"jobs", "--limit", "12"}, ask...)...).Jobs
-	if len(jobs) == 0 {
+	listed := printed[jobs.JobList](b, append([]string{"jobs", "--limit", "12"}, ask...)...).Jobs
+	if len(listed) == 0 {
 		b.t.Fatal("there is no job to compare")
 	}
 	b.open("page=jobs" + window)
 	b.shows(words.Count(total.Jobs, "job")+" held", "which cost "+usd(total.Cost))
-	for _, job := range jobs {
+	for _, job := range listed {
 		if job.Cost != nil {
 			row := b.eval(`[...document.querySelectorAll("tbody tr")].filter((row) => row.cells[0].innerText === %q).map((row) => row.lastChild.innerText)`, job.ID)
 			wantText(b.t, row, words.Group(*job.Cost))
 		}
 	}
-	for _, job := range jobs[:min(len(jobs), 4)] {
-		whole := printed[ledger.Timelines](b, "jobs", job.ID).Jobs[0]
+	for _, job := range listed[:min(len(listed), 4)] {
+		whole := printed[jobs.Timelines](b, "jobs", job.ID).Jobs[0]
 		if whole.Cost != nil && whole.Attempts[len(whole.Attempts)-1].End != nil {
 			b.open("page=jobs&job=" + neturl.QueryEscape(job.ID))
 			b.shows("Cost " + usd(whole.Cost))

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 )
 
 // managedAlert is an alert as Alertmanager lists it.
@@ -78,7 +78,7 @@ alerts:
 	c.do("scancel", id)
 	c.reaches(id, "CANCELLED")
 	eventually(t, "the alert to resolve", func() bool { return len(active()) == 0 })
-	var list ledger.FindingList
+	var list findings.FindingList
 	check(t, json.Unmarshal([]byte(output(t, "", binary, "findings", "--kind", "straggler", "--format", "json", "--server", c.url)), &list))
 	if len(list.Findings) != 1 {
 		t.Fatalf("%+v", list)

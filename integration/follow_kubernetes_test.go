@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 )
 
 const (
@@ -89,7 +89,7 @@ const onN1 = `"nodeName": "n1"`
 func testScheduler(c *followedCluster) {
 	state := func(name string) func() string {
 		return func() string {
-			a := append(timelineOf(c.t, c.url, "default/"+name).Attempts, ledger.AttemptCourse{})[0]
+			a := append(timelineOf(c.t, c.url, "default/"+name).Attempts, jobs.AttemptCourse{})[0]
 			return fmt.Sprint(shown(a.Nodes), " T6=", a.Points["T6"] != nil, " T2=", a.Points["T2"] != nil, " reasons=", len(a.Reasons))
 		}
 	}
@@ -308,7 +308,7 @@ func testDRA(c *followedCluster) {
 
 	ended := c.remove("sharer-a").DeletionTimestamp
 	settles(c.t, stamp(ended), func() string {
-		return shown(append(timelineOf(c.t, c.url, "default/sharer-b").Attempts, ledger.AttemptCourse{})[0].Start)
+		return shown(append(timelineOf(c.t, c.url, "default/sharer-b").Attempts, jobs.AttemptCourse{})[0].Start)
 	})
 	c.remove("own")
 	c.remove("sharer-b")

@@ -23,6 +23,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
@@ -156,7 +157,7 @@ func (t *trial) measure(began time.Time) error {
 		}
 	}
 	fmt.Printf("peak memory %d MiB\n", t.peakMiB())
-	var findings ledger.FindingList
+	var findings findings.FindingList
 	took := seconds(func() { t.ask(http.MethodGet, "/api/v1/findings?month=2026-09", "", &findings) })
 	fmt.Printf("%d findings in %.1f s; peak memory %d MiB\n", findings.FindingCount, took, t.peakMiB())
 	fmt.Printf("the table of holds is made in %.0f s\n", seconds(t.groupInDuckDB))

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	gpuusage "github.com/gputally/gputally/internal/accounting/usage"
@@ -112,9 +114,14 @@ func (f *fileRecords) reduce(samples *activity.Collector, paths []string, all *f
 
 func (f *fileRecords) query(request ledger.Request) (ledger.Query, error) {
 	query, err := request.Query(f.options.Zone, f.options.OriginOrEpoch(), f.now)
-	query.Prices, query.Usage, query.Rules = f.book, f.usage, ledger.DefaultRules
-	query.Rules.IdleAfter = f.idle.After
+	query.Prices, query.Usage = f.book, f.usage
 	return query, err
+}
+
+func (f *fileRecords) rules() findings.Rules {
+	rules := findings.DefaultRules
+	rules.IdleAfter = f.idle.After
+	return rules
 }
 
 // fromFiles has the ledger answer a request, and adds what there is to say of the files.
@@ -134,29 +141,32 @@ func (f *fileRecords) statement(r ledger.Request) (*ledger.Statement, error) {
 	return fromFiles(f, r, ledger.Draw, func(s *ledger.Statement) (*[]string, *[]fleet.Problem) { return &s.Warnings, &s.Problems })
 }
 
-func (f *fileRecords) jobs(r ledger.Request) (*ledger.JobList, error) {
-	return fromFiles(f, r, ledger.ListJobs, func(l *ledger.JobList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
+func (f *fileRecords) jobs(r ledger.Request) (*jobs.JobList, error) {
+	return fromFiles(f, r, jobs.List, func(l *jobs.JobList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
 }
 
-func (f *fileRecords) timelines(r ledger.Request, id string) (*ledger.Timelines, error) {
-	list := func(f *fleet.Fleet, q ledger.Query) (*ledger.Timelines, error) { return ledger.ListTimelines(f, q, id) }
-	return fromFiles(f, r, list, func(l *ledger.Timelines) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
+func (f *fileRecords) timelines(r ledger.Request, id string) (*jobs.Timelines, error) {
+	list := func(f *fleet.Fleet, q ledger.Query) (*jobs.Timelines, error) { return jobs.ListTimelines(f, q, id) }
+	return fromFiles(f, r, list, func(l *jobs.Timelines) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
 }
 
-func (f *fileRecords) queues(r ledger.Request) (*ledger.QueueList, error) {
-	list, err := fromFiles(f, r, ledger.ListQueues, func(l *ledger.QueueList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
+func (f *fileRecords) queues(r ledger.Request) (*jobs.QueueList, error) {
+	list, err := fromFiles(f, r, jobs.ListQueues, func(l *jobs.QueueList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
 	return list, usage(err)
 }
 
-func (f *fileRecords) findings(r ledger.Request, choice ledger.Choice) (*ledger.FindingList, error) {
-	list := func(f *fleet.Fleet, q ledger.Query) (*ledger.FindingList, error) {
-		return ledger.ListFindings(f, q, choice)
+func (f *fileRecords) findings(r ledger.Request, choice findings.Choice) (*findings.FindingList, error) {
+	list := func(all *fleet.Fleet, q ledger.Query) (*findings.FindingList, error) {
+		return findings.List(all, q, f.rules(), choice)
 	}
-	return fromFiles(f, r, list, func(l *ledger.FindingList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
+	return fromFiles(f, r, list, func(l *findings.FindingList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
 }
 
-func (f *fileRecords) nodes(r ledger.Request) (*ledger.NodeList, error) {
-	return fromFiles(f, r, ledger.ListNodes, func(l *ledger.NodeList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
+func (f *fileRecords) nodes(r ledger.Request) (*findings.NodeList, error) {
+	list := func(all *fleet.Fleet, q ledger.Query) (*findings.NodeList, error) {
+		return findings.ListNodes(all, q, f.rules())
+	}
+	return fromFiles(f, r, list, func(l *findings.NodeList) (*[]string, *[]fleet.Problem) { return &l.Warnings, &l.Problems })
 }
 
 func (f *fileRecords) unreadables() int { return f.remarks.unreadables }

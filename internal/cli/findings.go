@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/export"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/text/words"
@@ -32,7 +32,7 @@ adds idle and oversized jobs, kernel logs add faults, and step files add hangs a
   gputally findings mute 3f2a9c41d07b --reason "it serves the demo"`,
 		Args: cobra.ArbitraryArgs,
 		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			choice, err := ledger.ParseChoice(kinds, statuses)
+			choice, err := findings.ParseChoice(kinds, statuses)
 			if choice.ID = id; err != nil {
 				return usage(err)
 			}
@@ -50,7 +50,7 @@ adds idle and oversized jobs, kernel logs add faults, and step files add hangs a
 		}),
 	}
 	format.register(cmd)
-	cmd.Flags().StringVar(&kinds, "kind", "", "only these `KINDS`: "+strings.Join(ledger.Kinds, ", "))
+	cmd.Flags().StringVar(&kinds, "kind", "", "only these `KINDS`: "+strings.Join(findings.Kinds, ", "))
 	cmd.Flags().StringVar(&statuses, "status", "", "only these `STATUSES`: open, acknowledged, muted; or all (default: all but muted)")
 	cmd.Flags().StringVar(&id, "id", "", "only the finding with this `ID`, with all its evidence")
 	s.register(cmd, 0)
@@ -62,12 +62,12 @@ adds idle and oversized jobs, kernel logs add faults, and step files add hangs a
 		}
 	}
 	cmd.Flags().Lookup("limit").Usage = "show at most `N` findings; 0 is all (default: 20 in a table, all in JSON)"
-	complete(cmd, "kind", ledger.Kinds...)
-	complete(cmd, "status", ledger.Open, ledger.Acknowledged, ledger.Muted, "all")
+	complete(cmd, "kind", findings.Kinds...)
+	complete(cmd, "status", findings.Open, findings.Acknowledged, findings.Muted, "all")
 	cmd.AddCommand(
-		newReview("ack", ledger.Acknowledged, "Say that a finding is known; it stays on the list", "acknowledge"),
-		newReview("mute", ledger.Muted, "Take a finding off the list, and out of alerts; it stays in the totals"),
-		newReview("reopen", ledger.Open, "Undo ack or mute", "unmute"),
+		newReview("ack", findings.Acknowledged, "Say that a finding is known; it stays on the list", "acknowledge"),
+		newReview("mute", findings.Muted, "Take a finding off the list, and out of alerts; it stays in the totals"),
+		newReview("reopen", findings.Open, "Undo ack or mute", "unmute"),
 	)
 	return cmd
 }
@@ -95,7 +95,7 @@ func newReview(name, status, short string, aliases ...string) *cobra.Command {
 		RunE: action(func(cmd *cobra.Command, ids []string) error {
 			client, err := to.client()
 			for i := 0; i < len(ids) && err == nil; i++ {
-				var review ledger.Review
+				var review findings.Review
 				if err = client.post(cmd.Context(), "/api/v1/findings/reviews", nil, server.NewReview{ID: ids[i], Status: status, Signature: signed.Signature}, &review); err == nil {
 					fmt.Fprintln(cmd.OutOrStdout(), words.Printable(review.ID+" is "+review.Status))
 				}
@@ -103,7 +103,7 @@ func newReview(name, status, short string, aliases ...string) *cobra.Command {
 			return err
 		}),
 	}
-	signed.register(cmd, status != ledger.Open)
+	signed.register(cmd, status != findings.Open)
 	to.register(cmd)
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server/servertest"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -220,13 +221,13 @@ func TestPublicPodList(t *testing.T) {
 	}
 	for path, pods := range references[[]pod](t, "pods-kubernetes") {
 		bothWays(t, path)("--by", "job")
-		jobs := decode[ledger.JobList](t, run(t, 0, "jobs", path, "--format", "json")).Jobs
+		listed := decode[jobs.JobList](t, run(t, 0, "jobs", path, "--format", "json")).Jobs
 		for _, want := range pods {
-			at := slices.IndexFunc(jobs, func(job ledger.JobDetail) bool { return job.ID == want.Namespace+"/"+want.Name })
+			at := slices.IndexFunc(listed, func(job jobs.JobDetail) bool { return job.ID == want.Namespace+"/"+want.Name })
 			if at < 0 {
 				t.Fatalf("%s is missing", want.Name)
 			}
-			attempt, devices := jobs[at].Attempts[0], map[string]int{}
+			attempt, devices := listed[at].Attempts[0], map[string]int{}
 			for _, device := range attempt.GPUs {
 				name := "nvidia.com/gpu"
 				if device.Slice != "" {

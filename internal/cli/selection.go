@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
@@ -57,11 +59,11 @@ func (s *selection) registerTelemetry(cmd *cobra.Command) {
 // records answers requests, from files or from a server.
 type records interface {
 	statement(ledger.Request) (*ledger.Statement, error)
-	jobs(ledger.Request) (*ledger.JobList, error)
-	timelines(r ledger.Request, id string) (*ledger.Timelines, error)
-	queues(ledger.Request) (*ledger.QueueList, error)
-	findings(ledger.Request, ledger.Choice) (*ledger.FindingList, error)
-	nodes(ledger.Request) (*ledger.NodeList, error)
+	jobs(ledger.Request) (*jobs.JobList, error)
+	timelines(r ledger.Request, id string) (*jobs.Timelines, error)
+	queues(ledger.Request) (*jobs.QueueList, error)
+	findings(ledger.Request, findings.Choice) (*findings.FindingList, error)
+	nodes(ledger.Request) (*findings.NodeList, error)
 	unreadables() int
 }
 
@@ -137,29 +139,29 @@ func (s *serverRecords) statement(request ledger.Request) (*ledger.Statement, er
 	return statement, s.get("/api/v1/statement", request, statement)
 }
 
-func (s *serverRecords) jobs(request ledger.Request) (*ledger.JobList, error) {
-	list := new(ledger.JobList)
+func (s *serverRecords) jobs(request ledger.Request) (*jobs.JobList, error) {
+	list := new(jobs.JobList)
 	return list, s.get("/api/v1/jobs", request, list)
 }
 
-func (s *serverRecords) timelines(request ledger.Request, id string) (*ledger.Timelines, error) {
-	list := new(ledger.Timelines)
+func (s *serverRecords) timelines(request ledger.Request, id string) (*jobs.Timelines, error) {
+	list := new(jobs.Timelines)
 	// Dots are escaped too, or an id of two would climb out of the path.
 	return list, s.get("/api/v1/jobs/"+strings.ReplaceAll(url.PathEscape(id), ".", "%2E"), request, list)
 }
 
-func (s *serverRecords) queues(request ledger.Request) (*ledger.QueueList, error) {
-	list := new(ledger.QueueList)
+func (s *serverRecords) queues(request ledger.Request) (*jobs.QueueList, error) {
+	list := new(jobs.QueueList)
 	return list, s.get("/api/v1/queues", request, list)
 }
 
-func (s *serverRecords) findings(request ledger.Request, c ledger.Choice) (*ledger.FindingList, error) {
-	list := new(ledger.FindingList)
+func (s *serverRecords) findings(request ledger.Request, c findings.Choice) (*findings.FindingList, error) {
+	list := new(findings.FindingList)
 	return list, s.get("/api/v1/findings", request, list, url.Values{"kind": {strings.Join(c.Kinds, ",")}, "status": {strings.Join(c.Statuses, ",")}, "id": {c.ID}})
 }
 
-func (s *serverRecords) nodes(request ledger.Request) (*ledger.NodeList, error) {
-	list := new(ledger.NodeList)
+func (s *serverRecords) nodes(request ledger.Request) (*findings.NodeList, error) {
+	list := new(findings.NodeList)
 	return list, s.get("/api/v1/nodes", request, list)
 }
 

@@ -128,7 +128,7 @@ func (p *serving) hasTokens(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	found := false
-	err := sqlite.Peek(ctx, p.Data, func(books store.Log) (err error) {
+	err := sqlite.Peek(ctx, p.Data, func(books store.ReadOnlyBooks) (err error) {
 		found, err = access.AnyIssued(ctx, books)
 		return err
 	})

@@ -10,63 +10,116 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Books keeps the records that money is worked out from. A write that returns
-// without error survives a crash. It is safe for concurrent use.
+// Books is everything that a server stores apart from the samples. Only engines and the wiring
+// name it; other code takes the parts that it needs.
+//
+// Every part is safe for concurrent use, and a write that returns without error survives a crash.
 type Books interface {
-	Log
-	// Append adds events, and the note if there is one, all or nothing. A note
-	// replaces those of the same file name whose time it covers. An event that the log has already
-	// is logged again if it was observed later, or if either is of an import, which may be withdrawn.
+	EventLog
+	Notes
+	PriceBooks
+	States
+	Archive
+	DirtyHours
+	Activity
+	Lease
+	Close() error
+}
+
+// ReadOnlyBooks is as much of the books as a standby reads.
+type ReadOnlyBooks interface {
+	EventReader
+	StateReader
+}
+
+// EventReader reads the log of events.
+type EventReader interface {
+	// Events visits, in order, the entries after a position that scope may see.
+	// Only the scope of all accounts sees what is not a job.
+	Events(ctx context.Context, scope fleet.Scope, after int64, visit func(Entry) error) error
+}
+
+// EventLog is the log of events about jobs, nodes, faults and queues. It only grows.
+type EventLog interface {
+	EventReader
+	// Append adds events, and the note if there is one, all or nothing. A note replaces those of
+	// the same file name whose time it covers. An event that the log already has is logged again
+	// if it was observed later, or if either copy came from an import, which may be withdrawn.
 	Append(ctx context.Context, events iter.Seq[fleet.Event], from Source, note *Note) (Appended, error)
 	// Versions returns, in no order, each distinct event that has one of the ids, without its observed time.
 	Versions(ctx context.Context, ids []string) ([]fleet.Event, error)
-	// Notes returns the notes that have warnings. They speak of whole
-	// files, so only the scope of all accounts sees them.
-	Notes(ctx context.Context, scope fleet.Scope) ([]Note, error)
+}
 
-	// SetPrices makes text the current price book. Earlier ones are kept.
+// Notes reads the warnings about imported files, which EventLog.Append stores.
+type Notes interface {
+	// Notes returns the notes that have warnings. They are about whole files, so only the scope of
+	// all accounts sees them.
+	Notes(ctx context.Context, scope fleet.Scope) ([]Note, error)
+}
+
+// PriceBooks keeps every price book that was ever in force.
+type PriceBooks interface {
+	// SetPrices makes text the current price book.
 	SetPrices(ctx context.Context, text []byte) error
 	// Prices returns the current price book, or nil.
 	Prices(ctx context.Context) ([]byte, error)
-	// PriceBooks returns every one that was in force, earliest first.
+	// PriceBooks returns all of them, earliest first.
 	PriceBooks(ctx context.Context) ([][]byte, error)
+}
 
-	// SetState replaces what is kept under a name, such as a cursor; nil deletes it.
+// StateReader reads States.
+type StateReader interface {
+	// States returns, in order of name, the bodies whose names start with prefix.
+	States(ctx context.Context, prefix string) ([][]byte, error)
+}
+
+// States keeps small records that can be replaced. Use it through Single and Collection.
+type States interface {
+	StateReader
+	// SetState replaces the body of a name. A nil body deletes it.
 	SetState(ctx context.Context, name string, body []byte) error
+}
 
-	// File keeps body under a name for good. If the name is taken, it changes nothing.
+// Archive keeps records that never change. Use it through Permanent.
+type Archive interface {
+	// File stores a body under a name. If the name is taken, it changes nothing.
 	File(ctx context.Context, name string, body []byte) (added bool, _ error)
-	// Filed visits, in order of name, what is filed under those that start with prefix.
+	// Filed visits, in order of name, the bodies whose names start with prefix.
 	Filed(ctx context.Context, prefix string, visit func(name string, body []byte) error) error
+}
 
+// DirtyHours remembers the hours whose activity has to be worked out again from the samples.
+type DirtyHours interface {
 	// MarkDirty notes that samples of some hours are about to be written.
 	MarkDirty(ctx context.Context, hours []activity.NodeHour) error
 	// Dirty returns the marks.
 	Dirty(ctx context.Context) ([]activity.NodeHour, error)
-	// SaveActivity replaces that of some hours, and clears some marks, all or nothing.
-	// An hour with no devices is deleted. One that was sealed stays so.
-	SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error
-	// SealActivity notes that samples of the hours that span overlaps may be gone.
-	SealActivity(ctx context.Context, span fleet.Span) error
-	// Activity visits hours by node and then by time. Like samples, they belong to no account.
+}
+
+// ActivityReader reads what GPUs did. Like samples, activity belongs to no account.
+type ActivityReader interface {
+	// Activity visits hours by node and then by time.
 	Activity(ctx context.Context, scope fleet.Scope, query ActivityQuery, visit func(activity.Hour) error) error
 	// ActivityExtents returns the time from each node's first hour to the end of its last.
 	ActivityExtents(ctx context.Context, scope fleet.Scope) (map[string]fleet.Span, error)
-	// WatchedNodes returns those that have an hour which an agent saw.
+	// WatchedNodes returns the nodes that have an hour which an agent saw.
 	WatchedNodes(ctx context.Context, scope fleet.Scope) ([]string, error)
-
-	// Ping succeeds only while this process may write.
-	Ping(ctx context.Context) error
-	Close() error
 }
 
-// Log is as much of the books as a standby reads.
-type Log interface {
-	// Events visits, in order, the entries after a position that scope may see.
-	// Only the scope of all accounts sees what is not a job.
-	Events(ctx context.Context, scope fleet.Scope, after int64, visit func(Entry) error) error
-	// States returns, in order of name, what is kept under those that start with prefix.
-	States(ctx context.Context, prefix string) ([][]byte, error)
+// Activity keeps what GPUs did, by node and hour.
+type Activity interface {
+	ActivityReader
+	// SaveActivity replaces some hours and clears some dirty marks, all or nothing.
+	// An hour with no devices is deleted. An hour that was sealed stays sealed.
+	SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error
+	// SealActivity notes that samples of the hours that span overlaps may be gone.
+	SealActivity(ctx context.Context, span fleet.Span) error
+}
+
+// Lease says whether this process is still the one that may write.
+type Lease interface {
+	// Ping succeeds only while it is.
+	Ping(ctx context.Context) error
 }
 
 // ActivityQuery chooses the hours that a span overlaps.

@@ -8,11 +8,11 @@ import (
 )
 
 // Fenced returns samples that change only while the books are this server's to write.
-func Fenced(samples Samples, books Books) Samples { return fenced{samples, books} }
+func Fenced(samples Samples, books Lease) Samples { return fenced{samples, books} }
 
 type fenced struct {
 	Samples
-	books Books
+	books Lease
 }
 
 func (f fenced) Write(ctx context.Context, rows []sample.Row) ([]sample.Row, []sample.Rejection, error) {

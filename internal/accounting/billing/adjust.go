@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/device"
@@ -77,12 +78,12 @@ func (a *adjuster) addManual(p *Period) {
 }
 
 // creditable returns the findings whose time is given back.
-func creditable(f *fleet.Fleet, q ledger.Query) ([]ledger.Finding, error) {
-	list, err := ledger.ListFindings(f, q, ledger.Choice{Kinds: []string{ledger.KindFault}})
+func creditable(f *fleet.Fleet, q ledger.Query, rules findings.Rules) ([]findings.Finding, error) {
+	list, err := findings.List(f, q, rules, findings.Choice{Kinds: []string{findings.KindFault}})
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(list.Findings, func(f ledger.Finding) bool {
+	return slices.DeleteFunc(list.Findings, func(f findings.Finding) bool {
 		return f.Cause != device.Hardware && f.Cause != device.Driver || f.CostPrecise == nil
 	}), nil
 }
@@ -92,7 +93,7 @@ func (a *adjuster) credit(p *Period, q ledger.Query) error {
 	if err != nil {
 		return err
 	}
-	findings, err := creditable(f, q)
+	findings, err := creditable(f, q, p.Terms.Findings)
 	for _, f := range findings {
 		credit := ledger.Adjustment{
 			Kind: ledger.FaultCredit, Account: f.Account, GPUSeconds: new("-" + f.GPUSeconds), By: automatic, Reason: f.Summary + " It is finding " + f.ID + ".",

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -22,7 +23,7 @@ type Terms struct {
 	Prices   string         `json:"prices"`
 	Spread   bool           `json:"spread"`
 	Accounts accounts.Rules `json:"accounts"`
-	Findings ledger.Rules   `json:"findings"`
+	Findings findings.Rules `json:"findings"`
 	// CreditFaults gives back the time that faults of hardware and drivers cost a job.
 	CreditFaults bool `json:"credit_faults"`
 	// Edition is that of the defaults which were in force.
@@ -46,7 +47,7 @@ func (p *Period) Span() fleet.Span { return fleet.Span{From: p.From, To: p.To} }
 // Query asks for the period's statement by account, as it stands at now.
 func (p *Period) Query(now fleet.Time) (q ledger.Query, err error) {
 	q = ledger.NewQuery()
-	q.Window, q.OpenUntil, q.Now, q.Spread, q.Rules = p.Span(), min(p.To, now), now, p.Terms.Spread, p.Terms.Findings
+	q.Window, q.OpenUntil, q.Now, q.Spread = p.Span(), min(p.To, now), now, p.Terms.Spread
 	q.SoFar = true
 	if q.Zone, err = literal.Zone(p.Terms.Zone); err == nil && p.Terms.Prices != "" {
 		q.Prices, err = pricing.ParseStored("the prices of "+p.Month, []byte(p.Terms.Prices), q.Zone)

@@ -75,7 +75,7 @@ func due(f *fleet.Fleet, p Period, now fleet.Time) (tab, error) {
 	if !p.Terms.CreditFaults {
 		return t, nil
 	}
-	findings, err := creditable(f, q)
+	findings, err := creditable(f, q, p.Terms.Findings)
 	for _, f := range findings {
 		t.add(f.Account, nil, true, new(big.Rat).Neg(exact(f.CostPrecise)), exact(new("-"+f.GPUSeconds)))
 	}

@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // answersTo returns the job's timeline, and that with the statement and the queues as JSON.
-func answersTo(t *testing.T, events []fleet.Event) (ledger.Timeline, string) {
+func answersTo(t *testing.T, events []fleet.Event) (jobs.Timeline, string) {
 	t.Helper()
 	var records fleet.Records
 	for _, event := range events {
@@ -23,9 +24,9 @@ func answersTo(t *testing.T, events []fleet.Event) (ledger.Timeline, string) {
 	}
 	f, query := fleet.Settle(records), ledger.NewQuery()
 	query.Zone = time.UTC
-	timelines, errTimelines := ledger.ListTimelines(f, query, "j")
+	timelines, errTimelines := jobs.ListTimelines(f, query, "j")
 	statement, errStatement := ledger.Draw(f, query)
-	queues, errQueues := ledger.ListQueues(f, query)
+	queues, errQueues := jobs.ListQueues(f, query)
 	text, err := json.Marshal([]any{timelines, statement, queues})
 	if err != nil || errTimelines != nil || errStatement != nil || errQueues != nil || len(timelines.Jobs) != 1 {
 		t.Fatal(err, errTimelines, errStatement, errQueues, string(text))

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-func spellLoss(loss ledger.Loss, currency *string) string {
+func spellLoss(loss findings.Loss, currency *string) string {
 	text := hours(loss.GPUSeconds) + " GPU-hours"
 	switch {
 	case loss.Cost == nil:
@@ -25,14 +25,14 @@ func spellLoss(loss ledger.Loss, currency *string) string {
 func kindName(kind string) string { return strings.ReplaceAll(kind, "_", " ") }
 
 // Findings writes them for a terminal. A single one gets all its evidence.
-func Findings(w io.Writer, list *ledger.FindingList) error {
+func Findings(w io.Writer, list *findings.FindingList) error {
 	out := bufio.NewWriter(w)
 	say := func(format string, args ...any) { fmt.Fprintln(out, words.Printable(fmt.Sprintf(format, args...))) }
 	fmt.Fprintf(out, "Lost GPU time\n%s\n\n", window(list.From, list.To, list.Zone))
 	var rows []row
 	for _, kind := range list.Kinds {
 		name := kindName(kind.Kind)
-		if kind.Kind == ledger.KindStranded {
+		if kind.Kind == findings.KindStranded {
 			name += " (not in the total)"
 		}
 		rows = append(rows, row{Cells: []string{name, words.Group(strconv.Itoa(kind.Findings)), hours(kind.GPUSeconds), money(kind.Cost, "unpriced")}})
@@ -56,7 +56,7 @@ func Findings(w io.Writer, list *ledger.FindingList) error {
 				say("  - %s", evidence)
 			}
 		}
-		if say("  Next: %s", f.NextStep); f.Review != nil && f.Status != ledger.Open {
+		if say("  Next: %s", f.NextStep); f.Review != nil && f.Status != findings.Open {
 			say("  It was %s by %s at %s: %s", f.Status, f.Review.By, clock(f.Review.At), f.Review.Reason)
 		}
 	}
@@ -69,11 +69,11 @@ func Findings(w io.Writer, list *ledger.FindingList) error {
 }
 
 // Nodes writes those that did damage for a terminal, or with all every one.
-func Nodes(w io.Writer, list *ledger.NodeList, all bool) error {
+func Nodes(w io.Writer, list *findings.NodeList, all bool) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "Hardware by damage\n%s\n\n", window(list.From, list.To, list.Zone))
 	var rows []row
-	add := func(name, model string, d *ledger.Damage) {
+	add := func(name, model string, d *findings.Damage) {
 		repeats := map[bool]string{true: "several workloads"}[d.Repeats]
 		rows = append(rows, row{Cells: []string{
 			name, model, strconv.Itoa(d.Faults), strconv.Itoa(len(d.Killed)), strconv.Itoa(len(d.Slowed)), hours(d.GPUSeconds), money(d.Cost, "unpriced"),

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/text/words"
@@ -24,7 +25,7 @@ func second(text *string) string {
 }
 
 // Timelines writes where each job's time went, for a terminal.
-func Timelines(w io.Writer, list *ledger.Timelines) error {
+func Timelines(w io.Writer, list *jobs.Timelines) error {
 	out := bufio.NewWriter(w)
 	for i := range list.Jobs {
 		if i > 0 {
@@ -38,7 +39,7 @@ func Timelines(w io.Writer, list *ledger.Timelines) error {
 	return out.Flush()
 }
 
-func writeTimeline(out io.Writer, job *ledger.Timeline, list *ledger.Timelines) {
+func writeTimeline(out io.Writer, job *jobs.Timeline, list *jobs.Timelines) {
 	title := orElse(job.Kind, "Job") + " " + job.ID
 	if job.Kind == nil && job.Name != nil {
 		title += " (" + *job.Name + ")"
@@ -91,10 +92,10 @@ func writeTimeline(out io.Writer, job *ledger.Timeline, list *ledger.Timelines) 
 	}
 }
 
-func writeAttempts(out io.Writer, attempts []ledger.AttemptCourse) {
+func writeAttempts(out io.Writer, attempts []jobs.AttemptCourse) {
 	const most = 50
 	var rows []row
-	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a ledger.AttemptCourse) bool { return a.Ticket && orElse(a.State, "") == fleet.Admitted })
+	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a jobs.AttemptCourse) bool { return a.Ticket && orElse(a.State, "") == fleet.Admitted })
 	for _, a := range attempts[:min(len(attempts), most)] {
 		state := orElse(a.State, "-")
 		if a.Status == "estimated" {
@@ -119,7 +120,7 @@ func writeAttempts(out io.Writer, attempts []ledger.AttemptCourse) {
 }
 
 // Queues writes each queue as it is now, and then its waits by size of job.
-func Queues(w io.Writer, list *ledger.QueueList) error {
+func Queues(w io.Writer, list *jobs.QueueList) error {
 	var now, waits []row
 	for _, q := range list.Queues {
 		name := orElse(q.Name, "(none)")
@@ -141,7 +142,7 @@ func Queues(w io.Writer, list *ledger.QueueList) error {
 		}})
 		sizes := q.Sizes
 		if len(sizes) > 1 {
-			sizes = append([]ledger.SizeWait{{GPUs: "all", Wait: q.Wait}}, sizes...)
+			sizes = append([]jobs.SizeWait{{GPUs: "all", Wait: q.Wait}}, sizes...)
 		}
 		for _, size := range sizes {
 			waits = append(waits, row{Cells: []string{cluster, name, size.GPUs, words.Group(strconv.Itoa(size.Attempts)), span(size.Median), span(size.P95)}})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/text/words"
 )
@@ -37,7 +38,7 @@ func (v *view) write(out io.Writer) {
 }
 
 // JobTable writes a list of jobs for a terminal, one attempt to a row.
-func JobTable(w io.Writer, list *ledger.JobList) error {
+func JobTable(w io.Writer, list *jobs.JobList) error {
 	columns := []column{
 		{"job", false}, {"name", false}, {"account", false}, {"user", false}, {"state", false}, {"nodes", false}, {"start", false},
 		{"held", true}, {"GPU-hours", true}, {strings.TrimSpace("cost " + orElse(list.Currency, "")), true},

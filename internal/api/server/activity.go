@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -193,7 +194,7 @@ func (s *Server) boardContext(ctx context.Context, records *fleet.Fleet, prices 
 			hung[*run.Job] = true
 		}
 	}
-	return activity.Context{Records: records, Prices: prices, Allocations: ledger.Allocations(records, prices, s.now()), HungJobs: hung}
+	return activity.Context{Records: records, Prices: prices, Allocations: jobs.Allocations(records, prices, s.now()), HungJobs: hung}
 }
 
 // rememberGPUs puts those that fell silent before the server started on the board, once.

@@ -125,7 +125,7 @@ func (s *Server) worlds(ctx context.Context, span fleet.Span) (func(fleet.Time) 
 	}
 	return func(now fleet.Time) *alert.World {
 		return &alert.World{
-			Now: now, Listening: fleet.MinTime, Fleet: all.fleet, Query: all.query, Reviews: reviews, SQL: s.sqlAsOf(ctx, now),
+			Now: now, Listening: fleet.MinTime, Fleet: all.fleet, Query: all.query, FindingRules: all.rules, Reviews: reviews, SQL: s.sqlAsOf(ctx, now),
 			Budgets: func() (*billing.BudgetList, error) { return s.budgetsAt(ctx, all, now) },
 		}
 	}, nil

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/alert"
@@ -271,7 +271,7 @@ func TestMutedFindingDoesNotAlert(t *testing.T) {
 	s.sampled(0, 40, `utilization_percent=0,holders="job 1"`)
 	s.running(2, 40)
 	fired := s.alertsAt(40, "idle_holder")[0]
-	s.post("/api/v1/findings/reviews", fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, ledger.Muted))
+	s.post("/api/v1/findings/reviews", fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, findings.Muted))
 	if after := s.alertsAt(41, "idle_holder"); fired.State != alert.Firing || statesOf(after) != alert.Silenced || after[0].Silence.Reason != "a demo" {
 		t.Error(fired, after)
 	}

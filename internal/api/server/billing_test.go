@@ -9,6 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/server/servertest"
@@ -209,7 +210,7 @@ func TestOnlyHardwareFaultsAreCredited(t *testing.T) {
 		held("3", "green", 8, "2026-01-12 10:00", "2026-01-12 11:00", failed))
 	s.post(periods, `{"month": "last"}`)
 	s.wantBills("2026-01", "red 32.00 fault_credit:-32.00 =0.00; blue 16.00 =16.00; green 16.00 =16.00")
-	node := get[ledger.NodeList](s, "/api/v1/nodes?month=last").Nodes[0]
+	node := get[findings.NodeList](s, "/api/v1/nodes?month=last").Nodes[0]
 	if got := fmt.Sprint(node.Faults, node.JobFaults, node.Killed, *node.Cost, " ", node.GPUs[0].GPU); got != "1 1 [1]32.00 GPU-a" || !strings.Contains(*node.Command, "NodeName=n1 State=DRAIN") {
 		t.Error(got, *node.Command)
 	}
@@ -306,7 +307,7 @@ func TestFindingsAreReviewed(t *testing.T) {
 	s := newSite(t, at("2026-01-11 00:00"), server.Options{})
 	s.prices(twoDollars)
 	s.events(held("1", "red", 8, "2026-01-10 10:00", "2026-01-10 11:00", `, "running": "2026-01-10T10:30:00Z"`))
-	id := get[ledger.FindingList](s, "/api/v1/findings").Findings[0].ID
+	id := get[findings.FindingList](s, "/api/v1/findings").Findings[0].ID
 	review := func(status, reason string) string {
 		return fmt.Sprintf(`{"id": %q, "status": %q, "reason": %q, "by": "ops"}`, id, status, reason)
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/views"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -77,7 +77,7 @@ func TestASilentNodeKeepsItsFaultThroughARestart(t *testing.T) {
 	s.wantText("/api/v1/faults", `"hit":[{"name":"job 1"`)
 	s.wantText("/api/v1/nodes", "Drain the node.")
 	s.events(`{"kind": "node", "id": "n1", "node": {"gpus": [{"count": "2"}], "unavailable_gpus": "2", "from": "2026-02-02T10:00:00Z"}}`)
-	if node := get[ledger.NodeList](s, "/api/v1/nodes").Nodes[0]; !node.Drained || strings.Contains(*node.Advice, "Drain") || node.Command != nil {
+	if node := get[findings.NodeList](s, "/api/v1/nodes").Nodes[0]; !node.Drained || strings.Contains(*node.Advice, "Drain") || node.Command != nil {
 		t.Error(jsonOf(node))
 	}
 

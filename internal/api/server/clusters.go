@@ -117,7 +117,7 @@ func (s *Server) keep(ctx context.Context, records fleet.Records) (store.Appende
 	return appended, err
 }
 
-func readFeeds(ctx context.Context, books store.Log, now fleet.Time) ([]fleet.Feed, error) {
+func readFeeds(ctx context.Context, books store.ReadOnlyBooks, now fleet.Time) ([]fleet.Feed, error) {
 	bodies, err := books.States(ctx, feedPrefix)
 	var records fleet.Records
 	for _, body := range bodies {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -36,7 +37,7 @@ func TestDemo(t *testing.T) {
 	if truth := demo.Truth(fleet.Span{From: at("2027-03-01 00:00"), To: now}); sum(statement.Total.Split.Capacity).Cmp(truth.Capacity) != 0 || statement.Warnings[0] != server.SimulatedNotice {
 		t.Error("the capacity so far is not", *statement.Total.Split.Capacity, statement.Warnings)
 	}
-	if kinds := get[ledger.FindingList](s, "/api/v1/findings?month=this").Kinds; len(kinds) != len(ledger.Kinds)-2 { // no imbalance, and no slow network
+	if kinds := get[findings.FindingList](s, "/api/v1/findings?month=this").Kinds; len(kinds) != len(findings.Kinds)-2 { // no imbalance, and no slow network
 		t.Errorf("%+v", kinds)
 	}
 	s.wantText("/api/v1/queues", `"over_quota":true`)

@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
@@ -45,9 +46,8 @@ func (s *Server) faults(ctx context.Context, in *faultsInput) (*faultsOutput, er
 	list := activity.ListFaults(chosen, in.Limit, records, zone)
 	if len(list.Faults) > 0 {
 		q := ledger.NewQuery()
-		q.Rules = s.Findings
 		q.Window.From = chosen[len(chosen)-len(list.Faults)].Start.Add(-fleet.Hour)
-		if err := ledger.AddVictims(list, records, q); err != nil {
+		if err := findings.AddVictims(list, records, q, s.Findings); err != nil {
 			return nil, s.ledgerFailure(ctx, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 )
 
 // NewReview is what someone says of a finding.
@@ -27,15 +27,15 @@ type (
 		ID       string `query:"id"`
 		Limit    int    `query:"limit" minimum:"0" default:"100" doc:"The most findings to return; 0 is all."`
 	}
-	findingsOutput struct{ Body *ledger.FindingList }
+	findingsOutput struct{ Body *findings.FindingList }
 	reviewInput    struct{ Body NewReview }
-	reviewOutput   struct{ Body ledger.Review }
+	reviewOutput   struct{ Body findings.Review }
 
 	nodesInput struct {
 		Selection
 		Limit int `query:"limit" minimum:"0" default:"100" doc:"The most nodes to return; 0 is all."`
 	}
-	nodesOutput struct{ Body *ledger.NodeList }
+	nodesOutput struct{ Body *findings.NodeList }
 )
 
 func (s *Server) addFindings(api huma.API) {
@@ -54,7 +54,7 @@ func (s *Server) addFindings(api huma.API) {
 }
 
 func (s *Server) findings(ctx context.Context, in *findingsInput) (*findingsOutput, error) {
-	choice, err := ledger.ParseChoice(in.Kinds, in.Statuses)
+	choice, err := findings.ParseChoice(in.Kinds, in.Statuses)
 	if choice.ID = in.ID; err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
 	}
@@ -65,7 +65,7 @@ func (s *Server) findings(ctx context.Context, in *findingsInput) (*findingsOutp
 	if choice.Reviews, err = s.reviews(ctx); err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
-	list, err := ledger.ListFindings(work.fleet, work.query, choice)
+	list, err := findings.List(work.fleet, work.query, work.rules, choice)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
@@ -75,11 +75,11 @@ func (s *Server) findings(ctx context.Context, in *findingsInput) (*findingsOutp
 
 const reviewPrefix = "review/"
 
-func (s *Server) reviews(ctx context.Context) (map[string]ledger.Review, error) {
+func (s *Server) reviews(ctx context.Context) (map[string]findings.Review, error) {
 	bodies, err := s.Books.States(ctx, reviewPrefix)
-	reviews := make(map[string]ledger.Review, len(bodies))
+	reviews := make(map[string]findings.Review, len(bodies))
 	for i := 0; i < len(bodies) && err == nil; i++ {
-		var review ledger.Review
+		var review findings.Review
 		err = json.Unmarshal(bodies[i], &review)
 		reviews[review.ID] = review
 	}
@@ -88,7 +88,7 @@ func (s *Server) reviews(ctx context.Context) (map[string]ledger.Review, error) 
 
 func (s *Server) review(ctx context.Context, in *reviewInput) (*reviewOutput, error) {
 	signed := in.Body.of(ctx)
-	if signed.Reason == "" && in.Body.Status != ledger.Open {
+	if signed.Reason == "" && in.Body.Status != findings.Open {
 		return nil, huma.Error422UnprocessableEntity("say why, in a reason")
 	}
 	// Most are recent. Some are only in a short window, such as a job that was small for a month.
@@ -98,10 +98,10 @@ func (s *Server) review(ctx context.Context, in *reviewInput) (*reviewOutput, er
 		if err != nil {
 			return nil, err
 		}
-		if findings := found.Body.Findings; len(findings) > 0 {
+		if listed := found.Body.Findings; len(listed) > 0 {
 			// It may have been asked for by an id that it had before.
-			id = findings[0].ID
-			if slices.ContainsFunc(findings, func(f ledger.Finding) bool { return f.ID == in.Body.ID }) {
+			id = listed[0].ID
+			if slices.ContainsFunc(listed, func(f findings.Finding) bool { return f.ID == in.Body.ID }) {
 				id = in.Body.ID
 			}
 			break
@@ -110,7 +110,7 @@ func (s *Server) review(ctx context.Context, in *reviewInput) (*reviewOutput, er
 	if id == "" {
 		return nil, huma.Error404NotFound(fmt.Sprintf("no finding has the id %s", in.Body.ID))
 	}
-	review := ledger.Review{ID: id, Status: in.Body.Status, Reason: signed.Reason, By: signed.By, At: s.now().Format(s.Zone)}
+	review := findings.Review{ID: id, Status: in.Body.Status, Reason: signed.Reason, By: signed.By, At: s.now().Format(s.Zone)}
 	body, _ := json.Marshal(review) // plain values
 	if err := s.Books.SetState(ctx, reviewPrefix+review.ID, body); err != nil {
 		return nil, s.failure(ctx, "keeping the review", err)
@@ -123,7 +123,7 @@ func (s *Server) nodes(ctx context.Context, in *nodesInput) (*nodesOutput, error
 	if err != nil {
 		return nil, err
 	}
-	list, err := ledger.ListNodes(work.fleet, work.query)
+	list, err := findings.ListNodes(work.fleet, work.query, work.rules)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}

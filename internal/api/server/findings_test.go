@@ -5,15 +5,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/server"
 )
 
 // wantFindings takes them as KIND OWNER GPU-SECONDS COST, and returns them.
-func (s *site) wantFindings(want string) []ledger.Finding {
+func (s *site) wantFindings(want string) []findings.Finding {
 	s.t.Helper()
 	var got []string
-	list := get[ledger.FindingList](s, "/api/v1/findings?from=2026-01-10&to=2026-01-11")
+	list := get[findings.FindingList](s, "/api/v1/findings?from=2026-01-10&to=2026-01-11")
 	for _, f := range list.Findings {
 		got = append(got, fmt.Sprint(f.Kind, " ", f.Owner, " ", f.GPUSeconds, " ", *f.Cost))
 	}
@@ -110,7 +110,7 @@ func TestNodeThatSlowsDifferentJobsStandsOut(t *testing.T) {
 		s.events(on(c.node, held(id, "red", 8, start+":00", start+":30", `, "source": "kubernetes", "name": "`+c.name+`"`)), straggler(id, c.node, c.phase, 10+i))
 	}
 	var got []string
-	for _, n := range get[ledger.NodeList](s, "/api/v1/nodes").Nodes {
+	for _, n := range get[findings.NodeList](s, "/api/v1/nodes").Nodes {
 		if got = append(got, fmt.Sprint(n.Node, " ", *n.Cost, n.Slowed, n.Repeats)); n.Command != nil {
 			got = append(got, *n.Command)
 		}
@@ -121,7 +121,7 @@ func TestNodeThatSlowsDifferentJobsStandsOut(t *testing.T) {
 }
 
 func TestNodeFailureCostsTheWorkSinceACheckpoint(t *testing.T) {
-	rules := ledger.DefaultRules
+	rules := findings.DefaultRules
 	rules.CheckpointEvery = minute(30).Sub(ten)
 	s := newSite(t, at("2026-01-11 12:00"), server.Options{Findings: rules})
 	s.prices(twoDollars)
@@ -136,7 +136,7 @@ func TestAWaitForADependencyStrandsNothing(t *testing.T) {
 1|red|COMPLETED|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T12:00:00|n1|gres/gpu=4|gres/gpu=4
 2|red|COMPLETED|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T09:00:00|2026-01-10T12:00:00|n2|gres/gpu=4|gres/gpu=4
 `
-	for job, findings := range map[string]int{
+	for job, want := range map[string]int{
 		"COMPLETED|2026-01-10T10:00:00|2026-01-10T10:00:00|2026-01-10T12:00:00|2026-01-10T13:00:00|n1|gres/gpu=8": 1,
 		"COMPLETED|2026-01-10T10:00:00|2026-01-10T12:00:00|2026-01-10T12:00:00|2026-01-10T13:00:00|n1|gres/gpu=8": 0,
 		"CANCELLED|2026-01-10T10:00:00|2026-01-10T10:00:00|None|2026-01-10T11:00:00|None assigned|":               1,
@@ -147,7 +147,7 @@ func TestAWaitForADependencyStrandsNothing(t *testing.T) {
 		s := afterTheDay(t, twoDollars)
 		s.events(nodeN1, on("n2", nodeN1))
 		s.post("/api/v1/import?name=jobs.txt", dump+"3|blue|"+job+"|gres/gpu=8\n")
-		if got := get[ledger.FindingList](s, "/api/v1/findings?kind=stranded").FindingCount; got != findings {
+		if got := get[findings.FindingList](s, "/api/v1/findings?kind=stranded").FindingCount; got != want {
 			t.Errorf("%s: %d findings", job, got)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 )
 
 type (
@@ -15,20 +15,20 @@ type (
 		Selection
 		Limit int `query:"limit" minimum:"0" default:"1000" doc:"The most jobs to return; 0 is all."`
 	}
-	jobsOutput struct{ Body *ledger.JobList }
+	jobsOutput struct{ Body *jobs.JobList }
 
 	timelineInput struct {
 		Selection
 		ID    string `path:"id" doc:"A job's or a pod's id, as people or the scheduler write it. Write a slash as %2F."`
 		Limit int    `query:"limit" minimum:"0" maximum:"1000" default:"20" doc:"The most jobs to return, if several have that id."`
 	}
-	timelineOutput struct{ Body *ledger.Timelines }
+	timelineOutput struct{ Body *jobs.Timelines }
 
 	queuesInput struct {
 		Selection
 		Limit int `query:"limit" minimum:"0" doc:"The most queues to return. Default: all."`
 	}
-	queuesOutput struct{ Body *ledger.QueueList }
+	queuesOutput struct{ Body *jobs.QueueList }
 )
 
 func (s *Server) addJobs(api huma.API) {
@@ -53,7 +53,7 @@ func (s *Server) jobs(ctx context.Context, in *jobsInput) (*jobsOutput, error) {
 	if err != nil {
 		return nil, err
 	}
-	list, err := ledger.ListJobs(work.fleet, work.query)
+	list, err := jobs.List(work.fleet, work.query)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	}
@@ -67,7 +67,7 @@ func (s *Server) timeline(ctx context.Context, in *timelineInput) (*timelineOutp
 	if err != nil {
 		return nil, err
 	}
-	list, err := ledger.ListTimelines(work.fleet, work.query, in.ID)
+	list, err := jobs.ListTimelines(work.fleet, work.query, in.ID)
 	if err != nil {
 		return nil, s.ledgerFailure(ctx, err)
 	} else if list.JobCount == 0 {
@@ -82,7 +82,7 @@ func (s *Server) queues(ctx context.Context, in *queuesInput) (*queuesOutput, er
 	if err != nil {
 		return nil, err
 	}
-	list, err := ledger.ListQueues(work.fleet, work.query)
+	list, err := jobs.ListQueues(work.fleet, work.query)
 	if err != nil {
 		return nil, huma.Error400BadRequest(err.Error())
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
@@ -29,7 +30,7 @@ func (s *Server) logJob(ctx context.Context, in *logsInput) (*store.LogJob, flee
 	if in.Cluster != "" {
 		q.Where = map[ledger.Key][]string{ledger.Cluster: {in.Cluster}}
 	}
-	jobs := ledger.FindJobs(f, q, in.Job)
+	jobs := jobs.Find(f, q, in.Job)
 	if in.JobOffset >= len(jobs) {
 		return nil, fleet.Span{}, huma.Error404NotFound(fmt.Sprintf("no job with GPUs has the id %.100q", in.Job))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/delivery/promfamily"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -98,7 +99,7 @@ func (s *Server) collectTotals(p promfamily.Page, now *snapshot, scope fleet.Sco
 
 func (t *totals) drawWaits(f *fleet.Fleet) {
 	waits := map[[3]string][]float64{}
-	for admission := range ledger.Admissions(f) {
+	for admission := range jobs.Admissions(f) {
 		cluster, queue := bounded(t.queues, maxQueueSeries, f.ClusterOf(admission.Attempt.Cluster), admission.Attempt.Queue)
 		key := [3]string{cluster, queue, admission.Size}
 		waits[key] = append(waits[key], float64(admission.Wait)/float64(fleet.Second))

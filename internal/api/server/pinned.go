@@ -171,7 +171,7 @@ func (s *Server) fillClosed(ctx context.Context, w *work, in *Selection, request
 	if in.Rate+in.Prices == "" {
 		q.Prices = closed.Prices
 	}
-	q.Now, q.Rules, q.Spread, q.Usage = c.At, closed.Rules, q.Spread || closed.Spread && !q.Unallocated, pinnedUsage(ctx, s.Books, c)
+	q.Now, w.rules, q.Spread, q.Usage = c.At, c.Terms.Findings, q.Spread || closed.Spread && !q.Unallocated, pinnedUsage(ctx, s.Books, c)
 	if q.Scope.All() {
 		w.warnings = append(w.warnings, c.Notes...)
 	}

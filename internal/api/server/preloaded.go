@@ -17,7 +17,7 @@ import (
 type Preloaded struct{ replica replica }
 
 // NewPreloaded has read nothing yet.
-func NewPreloaded(log store.Log, rules accounts.Rules) *Preloaded {
+func NewPreloaded(log store.ReadOnlyBooks, rules accounts.Rules) *Preloaded {
 	return &Preloaded{replica{books: log, rules: rules}}
 }
 

@@ -32,7 +32,7 @@ type recordingPass struct {
 	view *recorder.View
 }
 
-func loadRecording(ctx context.Context, books store.Log) (r recording, _ error) {
+func loadRecording(ctx context.Context, books store.ReadOnlyBooks) (r recording, _ error) {
 	bodies, err := books.States(ctx, recorderState)
 	if err == nil && len(bodies) > 0 {
 		err = json.Unmarshal(bodies[0], &r)

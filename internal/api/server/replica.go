@@ -13,7 +13,7 @@ import (
 
 // replica is the log of events up to a position, as records. It is not safe for concurrent use.
 type replica struct {
-	books store.Log
+	books store.ReadOnlyBooks
 	rules accounts.Rules
 
 	position int64

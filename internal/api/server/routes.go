@@ -9,7 +9,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/service/audit"
 )
@@ -115,7 +115,7 @@ func (s *Server) routes() *router {
 // schemaName leaves the name Finding to those of training runs, under which clients know them.
 func schemaName(t reflect.Type, hint string) string {
 	switch t {
-	case reflect.TypeFor[ledger.Finding]():
+	case reflect.TypeFor[findings.Finding]():
 		return "LossFinding"
 	case reflect.TypeFor[audit.Entry](), reflect.TypeFor[audit.Outcome]():
 		return "Audit" + t.Name()

@@ -18,7 +18,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/accounting/activity"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/recorder"
 	"github.com/gputally/gputally/internal/delivery/forward"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -50,7 +50,7 @@ type Options struct {
 	Accounts accounts.Rules
 	Training diagnose.Rules
 	// Findings is zero for the default rules.
-	Findings ledger.Rules
+	Findings findings.Rules
 	// CreditFaults gives accounts back what faults of hardware and drivers cost their jobs.
 	CreditFaults bool
 	// Settings are those of the start. Their prices and budgets are not put in force: see SetPrices and SetBudgets.
@@ -113,7 +113,7 @@ type Server struct {
 
 // New returns a server that is not yet listening.
 func New(ctx context.Context, options Options) (_ *Server, err error) {
-	options.Idle, options.Findings = cmp.Or(options.Idle, activity.DefaultRules), cmp.Or(options.Findings, ledger.DefaultRules)
+	options.Idle, options.Findings = cmp.Or(options.Idle, activity.DefaultRules), cmp.Or(options.Findings, findings.DefaultRules)
 	s := &Server{
 		Options: options, imports: make(chan struct{}, maxImports), reads: make(chan struct{}, maxReads),
 		bus: new(bus.Bus), ownBus: new(bus.Bus), registry: prometheus.NewRegistry(), audit: &audit.Log{Books: options.Books, Now: options.Now, Copy: options.Log},

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/training/diagnose"
@@ -104,7 +104,7 @@ func TestASecondClusterChangesNoFinding(t *testing.T) {
 	}
 	slowStart := held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00", `, "user": "u", "running": "2026-01-10T10:30:00Z"`)
 	list := func(s *site) (texts []string) {
-		for _, f := range get[ledger.FindingList](s, "/api/v1/findings?status=all").Findings {
+		for _, f := range get[findings.FindingList](s, "/api/v1/findings?status=all").Findings {
 			texts = append(texts, *f.Job.Cluster+" "+f.ID+" "+f.Status)
 		}
 		slices.Sort(texts)
@@ -156,7 +156,7 @@ func TestResumingInANewJobKeepsTheFirstJobsLoss(t *testing.T) {
 	s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:08", ""), held("2", "red", 4, "2026-01-10 10:10", "2026-01-10 10:20", ""))
 	s.post("/api/v1/steps", steps(0, 480, 500))
 	s.post("/api/v1/steps", strings.ReplaceAll(steps(600, 1200, 0), `"job": "1"`, `"job": "2", "attempt": 1`))
-	findings := get[ledger.FindingList](s, "/api/v1/findings").Findings
+	findings := get[findings.FindingList](s, "/api/v1/findings").Findings
 	if len(findings) != 1 || findings[0].Kind != "straggler" || findings[0].Job.ID != "1" {
 		t.Errorf("%+v", findings)
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -205,9 +206,9 @@ func (r *trial) statement(window fleet.Span, by string) ledger.Statement {
 	return get[ledger.Statement](r.site, "/api/v1/statement?live=true&by=%s&from=%s&to=%s", by, rfc(window.From), rfc(window.To))
 }
 
-func (r *trial) findings(window fleet.Span) []ledger.Finding {
-	list := get[ledger.FindingList](r.site, "/api/v1/findings?live=true&limit=0&from=%s&to=%s", rfc(window.From), rfc(window.To))
-	return slices.DeleteFunc(list.Findings, func(f ledger.Finding) bool { return f.Kind == ledger.KindStranded })
+func (r *trial) findings(window fleet.Span) []findings.Finding {
+	list := get[findings.FindingList](r.site, "/api/v1/findings?live=true&limit=0&from=%s&to=%s", rfc(window.From), rfc(window.To))
+	return slices.DeleteFunc(list.Findings, func(f findings.Finding) bool { return f.Kind == findings.KindStranded })
 }
 
 func (r *trial) equal(what string, got, want *big.Rat) {
@@ -348,7 +349,7 @@ func (r *trial) score() map[string]*score {
 		blame := sim.Blame{Job: cmp.Or(f.Job, new(ledger.JobName)).ID, Kind: f.Kind}
 		seconds, _ := sum(&f.GPUSeconds).Float64()
 		loss, right := left[blame], 0.0
-		if (loss.Node == "" || slices.Equal(f.Nodes, []string{loss.Node})) && (f.Kind != ledger.KindFault || (f.Cause == "hardware") == (loss.Node != "")) {
+		if (loss.Node == "" || slices.Equal(f.Nodes, []string{loss.Node})) && (f.Kind != findings.KindFault || (f.Cause == "hardware") == (loss.Node != "")) {
 			right = min(seconds, loss.GPUSeconds)
 		}
 		if seconds-right > 1800 {

@@ -15,7 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/api/export"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -150,9 +150,9 @@ func (s *Server) relation(ctx context.Context, name string) (*store.Relation, er
 	if err != nil {
 		return nil, err
 	}
-	table := ledger.HoldTable(now.fleet, book)
+	table := jobs.HoldTable(now.fleet, book)
 	if name == "jobs" {
-		table = ledger.JobTable(now.fleet, book)
+		table = jobs.JobTable(now.fleet, book)
 	}
 	version := fnv.New64a()
 	_, _ = version.Write(strconv.AppendInt(append(text, 0), now.version, 10)) // a hash does not fail

@@ -67,7 +67,7 @@ type oldListKey struct {
 }
 
 // coverageOfOldLists puts the lists of pods together again: the records of one have the same observed time.
-func coverageOfOldLists(ctx context.Context, log store.Log) (coverage []fleet.Coverage, _ error) {
+func coverageOfOldLists(ctx context.Context, log store.ReadOnlyBooks) (coverage []fleet.Coverage, _ error) {
 	lists := map[oldListKey]*oldList{}
 	var shared fleet.Interner
 	err := log.Events(ctx, fleet.AllAccounts(), 0, func(entry store.Entry) error {

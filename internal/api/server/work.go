@@ -9,6 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -48,6 +49,7 @@ func (in *Selection) request(by string, limit int) ledger.Request {
 type work struct {
 	fleet    *fleet.Fleet
 	query    ledger.Query
+	rules    findings.Rules
 	warnings []string         // of the imported files that cover the window
 	closing  *billing.Closing // that the window is in, unless it is to be live
 	// overlapped are the closed months that a wider window has some of.
@@ -84,7 +86,7 @@ func (s *Server) prepare(ctx context.Context, in *Selection, request ledger.Requ
 
 // fillLive gives w, which has its query, what is known now.
 func (s *Server) fillLive(ctx context.Context, w *work, needed needs) (err error) {
-	if w.query.Rules = s.Findings; needed == withUsage {
+	if w.rules = s.Findings; needed == withUsage {
 		w.warnings, w.query.Usage = append(w.warnings, s.catchUpAll(ctx, w.query.Window)...), s.usage.Source(ctx)
 	} else {
 		w.warnings = append(w.warnings, s.catchUp(ctx, widened(w.query.Window, activity.MaxGap), s.records.unscheduled.concerns)...)

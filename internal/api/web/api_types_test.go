@@ -15,6 +15,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/views"
@@ -25,7 +27,7 @@ var update = flag.Bool("update", false, "write api.d.ts again")
 
 // answers are the bodies that pages read.
 var answers = []any{
-	ledger.Statement{}, ledger.JobList{}, ledger.Timelines{}, ledger.QueueList{}, ledger.FindingList{}, ledger.NodeList{},
+	ledger.Statement{}, jobs.JobList{}, jobs.Timelines{}, jobs.QueueList{}, findings.FindingList{}, findings.NodeList{},
 	billing.BudgetList{}, billing.InvoiceList{}, activity.Board{}, activity.FaultList{}, store.Result{}, store.LogPage{},
 	server.AlertList{}, server.ClusterList{}, server.Imported{}, server.RunList{}, server.PeriodList{}, server.Verifications{}, server.PriceBookText{},
 	server.PricePreview{}, server.PriceVersions{}, server.ImportList{},

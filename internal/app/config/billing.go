@@ -2,15 +2,15 @@ package config
 
 import (
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
 // parseFindings takes how long a GPU must be quiet to be idle.
-func parseFindings(value strictyaml.Value, idle fleet.Millis) (rules ledger.Rules, creditFaults bool) {
-	rules = ledger.DefaultRules
+func parseFindings(value strictyaml.Value, idle fleet.Millis) (rules findings.Rules, creditFaults bool) {
+	rules = findings.DefaultRules
 	rules.IdleAfter = idle
 	fields := value.Fields(keysUnder("findings"), map[string]string{"credit": "credit_faults"})
 	for name, into := range map[string]*fleet.Millis{"idle_after": &rules.IdleAfter, "slow_start": &rules.SlowStart, "checkpoint_every": &rules.CheckpointEvery} {

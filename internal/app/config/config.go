@@ -11,7 +11,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/recorder"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/text/literal"
@@ -28,7 +28,7 @@ type File struct {
 	Samples      Samples
 	Idle         activity.Rules
 	Training     diagnose.Rules
-	Findings     ledger.Rules
+	Findings     findings.Rules
 	CreditFaults bool
 	Budgets      []billing.Budget
 	Alerts       Alerts

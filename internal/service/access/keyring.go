@@ -61,7 +61,7 @@ func Open(ctx context.Context, books store.Books, now func() time.Time) (*Keyrin
 		readEach(ctx, books, sessionPrefix, func(s session) { k.sessions[s.Digest] = s }))
 }
 
-func readEach[T any](ctx context.Context, books store.Log, prefix string, visit func(T)) error {
+func readEach[T any](ctx context.Context, books store.ReadOnlyBooks, prefix string, visit func(T)) error {
 	bodies, err := books.States(ctx, prefix)
 	for _, body := range bodies {
 		var one T

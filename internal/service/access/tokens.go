@@ -156,7 +156,7 @@ func (k *Keyring) Tokens() []Token {
 }
 
 // AnyIssued reports whether the books have a token.
-func AnyIssued(ctx context.Context, books store.Log) (bool, error) {
+func AnyIssued(ctx context.Context, books store.ReadOnlyBooks) (bool, error) {
 	bodies, err := books.States(ctx, tokenPrefix)
 	return len(bodies) > 0, err
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -23,7 +25,7 @@ func Builtin() []*Rule {
 		{Name: "straggler", Severity: warning, For: 5 * fleet.Minute, check: findingsOf(fleet.CauseStraggler)},
 		{Name: "hardware_fault", Severity: critical, check: checkFaults},
 		{Name: "overheating", Severity: warning, For: 5 * fleet.Minute, Above: 85, check: checkHeat},
-		{Name: "idle_holder", Severity: warning, For: 30 * fleet.Minute, check: findingsOf(ledger.KindIdle, ledger.KindPartial)},
+		{Name: "idle_holder", Severity: warning, For: 30 * fleet.Minute, check: findingsOf(findings.KindIdle, findings.KindPartial)},
 		{Name: "long_queue_wait", Severity: info, For: 4 * fleet.Hour, check: checkWaits},
 		{Name: "scheduling_failures", Severity: warning, Above: 5, check: checkScheduling},
 		{Name: "pool_nearly_full", Severity: info, For: 30 * fleet.Minute, Above: 90, check: checkPools},
@@ -97,7 +99,7 @@ func checkHeat(r *Rule, w *World) (matches []match, _ error) {
 func checkWaits(r *Rule, w *World) ([]match, error) {
 	byKey, counts := map[string]*match{}, map[string]int{}
 	var matches []match
-	for wait := range ledger.Waits(w.Fleet, w.Now) {
+	for wait := range jobs.Waits(w.Fleet, w.Now) {
 		if w.Now.Sub(wait.Since) < r.For {
 			continue
 		}

@@ -5,35 +5,35 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
 // ongoingFindings returns those of runs, or else those of idle GPUs, muted or not.
-func (w *World) ongoingFindings(ofRuns bool) (*ledger.FindingList, error) {
+func (w *World) ongoingFindings(ofRuns bool) (*findings.FindingList, error) {
 	if list := w.findings[ofRuns]; list != nil {
 		return list, nil
 	}
 	q := w.over(Lookback, 0)
-	choice := ledger.Choice{
-		Kinds:    []string{ledger.KindIdle, ledger.KindPartial},
-		Statuses: []string{ledger.Open, ledger.Acknowledged, ledger.Muted},
+	choice := findings.Choice{
+		Kinds:    []string{findings.KindIdle, findings.KindPartial},
+		Statuses: []string{findings.Open, findings.Acknowledged, findings.Muted},
 		Reviews:  w.Reviews,
 		Ongoing:  true,
 	}
 	if ofRuns {
 		if !w.anyRunLosesTime() {
-			return new(ledger.FindingList), nil
+			return new(findings.FindingList), nil
 		}
 		// A run that is heard shows that its job goes on, however long ago the job was posted.
 		q.OpenUntil = w.Now
 		q.Usage = nil
 		choice.Kinds = []string{fleet.CauseHang, fleet.CauseStraggler}
 	}
-	list, err := ledger.ListFindings(w.Fleet, q, choice)
+	list, err := findings.List(w.Fleet, q, w.FindingRules, choice)
 	if w.findings == nil {
-		w.findings = map[bool]*ledger.FindingList{}
+		w.findings = map[bool]*findings.FindingList{}
 	}
 	w.findings[ofRuns] = list
 	return list, err
@@ -47,7 +47,7 @@ func (w *World) anyRunLosesTime() bool {
 
 func findingsOf(kinds ...string) func(*Rule, *World) ([]match, error) {
 	return func(_ *Rule, w *World) (matches []match, _ error) {
-		list, err := w.ongoingFindings(!slices.Contains(kinds, ledger.KindIdle))
+		list, err := w.ongoingFindings(!slices.Contains(kinds, findings.KindIdle))
 		if err != nil {
 			return nil, err
 		}
@@ -60,11 +60,11 @@ func findingsOf(kinds ...string) func(*Rule, *World) ([]match, error) {
 	}
 }
 
-func matchOf(f *ledger.Finding, currency *string) match {
+func matchOf(f *findings.Finding, currency *string) match {
 	since, _ := time.Parse(time.RFC3339, *f.Ongoing) // it is our own
 	m := match{key: f.ID, finding: f.ID, since: fleet.At(since), summary: f.Summary, description: f.NextStep}
 	m.labels = map[string]string{"account": textOf(f.Account), "user": textOf(f.User), "run": textOf(f.Run), "node": strings.Join(f.Nodes, ",")}
-	if f.Status == ledger.Muted {
+	if f.Status == findings.Muted {
 		m.mute = &Silence{Reason: f.Review.Reason, By: f.Review.By}
 	}
 	if f.Job != nil {

@@ -3,6 +3,7 @@ package alert
 import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/billing"
+	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
@@ -14,10 +15,11 @@ type World struct {
 	// Listening is since when agents could have been heard.
 	Listening fleet.Time
 	Fleet     *fleet.Fleet
-	// Query has the prices, the zone, the activity and the rules for findings.
-	Query   ledger.Query
-	Reviews map[string]ledger.Review
-	Budgets func() (*billing.BudgetList, error)
+	// Query has the prices, the zone and the activity.
+	Query        ledger.Query
+	FindingRules findings.Rules
+	Reviews      map[string]findings.Review
+	Budgets      func() (*billing.BudgetList, error)
 	// Sensors and SQL are nil with no sample store.
 	Sensors *activity.Live
 	SQL     func(query string) (*store.Result, error)
@@ -25,7 +27,7 @@ type World struct {
 	Damaged  []store.Damage
 	Refusals []Refusal
 
-	findings map[bool]*ledger.FindingList // by whether they are of runs
+	findings map[bool]*findings.FindingList // by whether they are of runs
 }
 
 // over returns the query for a window that ends a while before now. A job counts only as far as it

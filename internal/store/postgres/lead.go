@@ -97,7 +97,7 @@ func unreachable(err error) error {
 }
 
 // Follow returns the log for a standby to read, and how to hang up.
-func (d *Database) Follow(ctx context.Context) (_ store.Log, hangUp func(), _ error) {
+func (d *Database) Follow(ctx context.Context) (_ store.ReadOnlyBooks, hangUp func(), _ error) {
 	pool, err := pgxpool.NewWithConfig(ctx, d.config.Copy())
 	return &Books{pool: pool, leading: context.WithoutCancel(ctx)}, func() { go pool.Close() }, err
 }

@@ -72,7 +72,7 @@ func OpenExisting(ctx context.Context, dir string) (*Books, error) {
 
 // Peek reads books without changing or locking them. It skips those that are not there, or are
 // of a format with no states.
-func Peek(ctx context.Context, dir string, read func(store.Log) error) error {
+func Peek(ctx context.Context, dir string, read func(store.ReadOnlyBooks) error) error {
 	if Exists(dir) != nil {
 		return nil //nolint:nilerr // as it says
 	}

@@ -1,0 +1,33 @@
+package store
+
+// Kind is the name under which one kind of record is stored. The names are part of the stored
+// format, so none may change, and none may start with another.
+type Kind string
+
+// These are kept in States, and can be replaced.
+const (
+	KindAlerts         Kind = "alerts"
+	KindAppliedBudgets Kind = "setting/budgets"
+	KindAppliedPrices  Kind = "setting/prices"
+	KindCounterOffsets Kind = "metrics/offsets"
+	KindFeeds          Kind = "feed/"
+	KindListsUpgraded  Kind = "upgraded/lists"
+	KindPairedSamples  Kind = "paired-samples"
+	KindPriceAuthors   Kind = "prices/"
+	KindRecorder       Kind = "recorder"
+	KindReviews        Kind = "review/"
+	KindRunReports     Kind = "run-report/"
+	KindRunStates      Kind = "run-state/"
+	KindSessions       Kind = "session/"
+	KindSilences       Kind = "silences"
+	KindTokens         Kind = "token/"
+)
+
+// These are kept in the Archive, and never change.
+const (
+	KindAdjustments   Kind = "entry/"
+	KindAuditEntries  Kind = "audit/"
+	KindBudgetChanges Kind = "budget/"
+	KindClosings      Kind = "period/"
+	KindPinnedUsage   Kind = "usage/"
+)
