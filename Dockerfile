@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG COMMIT=""
-RUN go build -ldflags "-s -w -X github.com/gputally/gputally/internal/cli.linkedCommit=${COMMIT}" -o /gputally ./cmd/gputally \
+RUN go build -ldflags "-s -w -X github.com/gputally/gputally/internal/app/process.linkedCommit=${COMMIT}" -o /gputally ./cmd/gputally \
     && deploy/package/licences.sh > /THIRD_PARTY_LICENCES
 
 # DuckDB needs libstdc++, and NVIDIA's runtime adds NVML only beside glibc.

@@ -6,7 +6,7 @@ export GPUTALLY_TEST_PYTHON ?= $(TOOLS)/python/bin
 # A current ClickHouse, as a library.
 export GPUTALLY_TEST_CHDB ?= $(TOOLS)/chdb/libchdb.so
 # Go stamps the commit itself only in a plain clone, and unless it is told not to.
-STAMP = -ldflags '-X github.com/gputally/gputally/internal/cli.linkedCommit=$(shell git rev-parse HEAD 2>/dev/null)'
+STAMP = -ldflags '-X github.com/gputally/gputally/internal/app/process.linkedCommit=$(shell git rev-parse HEAD 2>/dev/null)'
 FUZZTIME ?= 30s
 # Unbounded, shrinking each new input takes most of the time.
 FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x

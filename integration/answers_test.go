@@ -15,7 +15,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
 )
 
 // ask returns the zero answer while there is none.
@@ -71,7 +71,7 @@ func queueOf(t testing.TB, server, name string) string {
 }
 
 func clusterOf(t testing.TB, url, name string) (status ledger.ClusterStatus) {
-	for _, c := range ask[server.ClusterList](t, url+"/api/v1/clusters").Clusters {
+	for _, c := range ask[wire.ClusterList](t, url+"/api/v1/clusters").Clusters {
 		if c.Name == name {
 			return c
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/jobs"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/text/words"
 	"github.com/gputally/gputally/internal/training/diagnose"
@@ -48,7 +48,7 @@ func TestDashboardOnTheDemoFleet(t *testing.T) {
 	_, url := serve(t, "--demo")
 	b := openBrowser(t, url)
 	b.shows("Where did the GPU money go?", "Simulated data", "Live")
-	books := printed[server.PeriodList](b, "periods")
+	books := printed[wire.PeriodList](b, "periods")
 	demo := demoBrowser{b, books.Periods[0].Period, *books.Next}
 	for _, query := range everyPage {
 		b.open(query)
@@ -131,7 +131,7 @@ func visitJobs(b demoBrowser) {
 
 // finishedRun returns what the command says of a run that is over, and whose culprit is one rank.
 func finishedRun(b *browser, verdict string) diagnose.Standing {
-	runs := ask[server.RunList](b.t, b.url+"/api/v1/runs?limit=1000").Runs
+	runs := ask[wire.RunList](b.t, b.url+"/api/v1/runs?limit=1000").Runs
 	i := slices.IndexFunc(runs, func(run diagnose.Standing) bool {
 		return run.State == "finished" && run.Verdict == verdict && len(run.Culprits) == 1 && run.Attempts == 1 && (verdict != diagnose.Hang || len(run.Stacks) > 1)
 	})
@@ -221,7 +221,7 @@ func visitAlerts(b demoBrowser) {
 	isHang := func(a alert.Alert) bool { return a.Rule == "hang" && a.State == "firing" }
 	var alerts []alert.Alert
 	eventually(b.t, "the alert of a hang", func() bool {
-		alerts = printed[server.AlertList](b.browser, "alerts").Alerts
+		alerts = printed[wire.AlertList](b.browser, "alerts").Alerts
 		return slices.ContainsFunc(alerts, isHang)
 	})
 	b.open("page=findings&tab=alerts&state=firing")

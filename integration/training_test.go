@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
@@ -180,7 +180,7 @@ func TestARankThatIsKilled(t *testing.T) {
 	r := startTraining(t, "--server "+url, torchrun(t, 4, "--fault kill")...)
 	r.ends("exit status 1")
 	wantText(t, wantVerdict(t, "hang [2] null", r.out).Summary, "died")
-	if runs := ask[server.RunList](t, url+"/api/v1/runs").Runs; len(runs) != 1 || fmt.Sprint(runs[0].State, runs[0].Culprits) != "finished[2]" {
+	if runs := ask[wire.RunList](t, url+"/api/v1/runs").Runs; len(runs) != 1 || fmt.Sprint(runs[0].State, runs[0].Culprits) != "finished[2]" {
 		t.Errorf("%+v", runs)
 	}
 }

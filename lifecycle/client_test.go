@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/lifecycle"
 )
 
@@ -28,7 +28,7 @@ func get(t *testing.T, url string) string {
 }
 
 func TestReportsBecomeABill(t *testing.T) {
-	server := servertest.Start(t)
+	server := apptest.Start(t)
 	target, _ := url.Parse(server)
 	var tries atomic.Int32
 	busyAtFirst := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

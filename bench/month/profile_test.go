@@ -6,8 +6,8 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 var kept = flag.String("kept", "", "the folder that -keep left")
@@ -17,7 +17,7 @@ func BenchmarkMonth(b *testing.B) {
 	if *kept == "" {
 		b.Skip("it needs -kept")
 	}
-	routes := servertest.Open(b, *kept, server.Options{NoRecorder: true}).Unguarded()
+	routes := apptest.Open(b, *kept, app.Options{NoRecorder: true}).API.Unguarded()
 	ask := func(b *testing.B, route string) {
 		answer := httptest.NewRecorder()
 		if routes.ServeHTTP(answer, httptest.NewRequestWithContext(b.Context(), http.MethodGet, "/api/v1/"+route+"?month=2026-09", nil)); answer.Code != http.StatusOK {

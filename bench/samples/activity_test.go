@@ -10,14 +10,14 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 // BenchmarkActivity has agents send a simulated day of 1,024 GPUs, each of which changes
 // between busy and quiet every half hour on average.
 func BenchmarkActivity(b *testing.B) {
 	const gpus, steps = 1024, 8640
-	d, random := database{url: servertest.Start(b)}, rand.New(rand.NewPCG(1, 1))
+	d, random := database{url: apptest.Start(b)}, rand.New(rand.NewPCG(1, 1))
 	start, busy := time.Now().Truncate(24*time.Hour).Add(-48*time.Hour), make([]bool, gpus)
 	var lines bytes.Buffer
 	for step := range steps {

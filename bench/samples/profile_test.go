@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 // BenchmarkIngest runs the server in this process, for -cpuprofile.
@@ -17,7 +17,7 @@ func BenchmarkIngest(b *testing.B) {
 }
 
 func ingest(b *testing.B, s stream) {
-	d, simulated := database{url: servertest.Start(b)}, newFleet(1024, s)
+	d, simulated := database{url: apptest.Start(b)}, newFleet(1024, s)
 	start := time.Now().Truncate(24 * time.Hour).Add(-s.length)
 	for step := 0; b.Loop(); step += s.scrapesEach {
 		if _, err := d.call("/write?precision=ms", simulated.scrape(start, step)); err != nil {

@@ -6,8 +6,9 @@ import (
 	"os"
 
 	"github.com/gputally/gputally/internal/cli"
+	"github.com/gputally/gputally/internal/cli/command"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), cli.Arguments(), os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cli.Run(context.Background(), command.Arguments(), os.Stdin, os.Stdout, os.Stderr))
 }

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"fmt"
+	"io"
 	"net/url"
 	"strconv"
 	"strings"
@@ -11,75 +11,59 @@ import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/export"
-	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/app/process"
+	"github.com/gputally/gputally/internal/cli/command"
 )
 
-// windowQuery is the flags of a command that asks a server about a time and a node.
-type windowQuery struct {
-	server            serverFlags
-	format            textOrJSON
-	window            ledger.Request
-	since, zone, node string
-	limit             int
+// nodeWindowFlags are those of a command that asks a server about a span of time, and optionally one node.
+type nodeWindowFlags struct {
+	apiFlags
+	window ledger.Request
+	zone   string
+	node   string
 }
 
-func (q *windowQuery) register(cmd *cobra.Command) {
+func (f *nodeWindowFlags) register(cmd *cobra.Command) {
+	registerWindow(cmd, &f.window, "all that is known")
 	flags := cmd.Flags()
-	flags.StringVar(&q.window.Month, "month", "", "`YYYY-MM`, this or last (default: all that is known)")
-	flags.StringVar(&q.window.From, "from", "", "`TIME` at which the window starts")
-	flags.StringVar(&q.window.To, "to", "", "first `TIME` after the window")
-	flags.StringVar(&q.since, "since", "", "only the last `DURATION`, such as 15m or 2d")
-	flags.StringVar(&q.zone, "tz", "", "`ZONE` of those times, and of the output (default: the local zone)")
-	flags.StringVar(&q.node, "node", "", "only the node `NAME`")
-	flags.IntVar(&q.limit, "limit", 100, "show at most `N` lines; 0 is all")
+	flags.StringVar(&f.zone, "tz", "", "`ZONE` of those times, and of the output (default: the local zone)")
+	flags.StringVar(&f.node, "node", "", "only the node `NAME`")
+	flags.IntVar(&f.window.Limit, "limit", 100, "show at most `N` lines; 0 is all")
 	cmd.MarkFlagsMutuallyExclusive("since", "from", "month")
-	complete(cmd, "month", "last", "this")
-	q.server.register(cmd)
-	q.format.register(cmd)
+	f.apiFlags.register(cmd)
 }
 
-// ask fills answer, and prints it as JSON or with table.
-func (q *windowQuery) ask(cmd *cobra.Command, path string, query url.Values, answer any, table func() ([]string, error)) error {
-	zone, err := zoneNamed(q.zone)
-	if err == nil {
-		q.window.Limit = q.limit
-		_, err = q.window.Query(zone, 0, 0)
-	}
+// query checks the flags, and returns them as parameters.
+func (f *nodeWindowFlags) query() (url.Values, error) {
+	zone, err := process.Zone(f.zone)
 	if err != nil {
-		return usage(err)
+		return nil, err
 	}
-	name, err := zoneForServer(zone)
+	// The server reads --since, by its own clock.
+	fixed := f.window
+	fixed.Since = ""
+	if _, err := fixed.Query(zone, 0, 0); err != nil {
+		return nil, command.Usage(err)
+	}
+	zoneName, err := process.ZoneName(zone)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for key, value := range map[string]string{
-		"month": q.window.Month, "from": q.window.From, "to": q.window.To, "since": q.since, "tz": name, "node": q.node, "limit": strconv.Itoa(q.limit),
-	} {
-		query.Set(key, value)
-	}
-	client, err := q.server.client()
-	if err == nil {
-		err = client.call(cmd.Context(), path, query, nil, answer)
-	}
-	if err != nil {
-		return err
-	} else if q.format.json {
-		return export.JSON(cmd.OutOrStdout(), answer)
-	}
-	warnings, err := table()
-	warn(cmd, warnings)
-	return err
+	query := windowQuery(f.window)
+	query.Set("tz", zoneName)
+	query.Set("node", f.node)
+	query.Set("limit", strconv.Itoa(f.window.Limit))
+	return query, nil
 }
 
-func warn(cmd *cobra.Command, warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", words.Printable(warning))
-	}
+type activityCommand struct {
+	nodeWindowFlags
+	by        string
+	idleAfter string
 }
 
 func newActivity() *cobra.Command {
-	var q windowQuery
-	var by, after string
+	var c activityCommand
 	cmd := &cobra.Command{
 		Use:   "activity",
 		Short: "Say how long GPUs were active and idle, and for whom",
@@ -88,43 +72,72 @@ stays the same after the samples have expired.`,
 		Example: `  gputally activity --month last
   gputally activity --since 2d --by account,job --idle-after 30m`,
 		Args: cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			if _, err := activity.ParseKeys(by); err != nil {
-				return usage(err)
-			}
-			var report activity.Summary
-			return q.ask(cmd, "/api/v1/activity", url.Values{"by": {by}, "idle_after": {after}}, &report, func() ([]string, error) {
-				return report.Warnings, export.Activity(cmd.OutOrStdout(), &report)
-			})
-		}),
+		RunE: command.Action(c.run),
 	}
-	cmd.Flags().StringVar(&by, "by", "node", "`KEYS` to group by: "+strings.Join(activity.Keys, ", "))
-	cmd.Flags().StringVar(&after, "idle-after", "", "`TIME` for which a GPU must be quiet to be idle (default: the server's, or 5m)")
-	complete(cmd, "by", activity.Keys...)
-	q.register(cmd)
+	cmd.Flags().StringVar(&c.by, "by", "node", "`KEYS` to group by: "+strings.Join(activity.Keys, ", "))
+	cmd.Flags().StringVar(&c.idleAfter, "idle-after", "",
+		"`TIME` for which a GPU must be quiet to be idle (default: the server's, or 5m)")
+	command.Complete(cmd, "by", activity.Keys...)
+	c.register(cmd)
 	return cmd
 }
 
+func (c *activityCommand) run(cmd *cobra.Command, _ []string) error {
+	if _, err := activity.ParseKeys(c.by); err != nil {
+		return command.Usage(err)
+	}
+	query, err := c.query()
+	if err != nil {
+		return err
+	}
+	query.Set("by", c.by)
+	query.Set("idle_after", c.idleAfter)
+	var summary activity.Summary
+	if err := c.server.Get(cmd, "/api/v1/activity", query, &summary); err != nil {
+		return err
+	}
+	return c.format.print(cmd, &summary, func(out io.Writer) error {
+		defer warn(cmd, summary.Warnings...)
+		return export.Activity(out, &summary)
+	})
+}
+
+type faultsCommand struct {
+	nodeWindowFlags
+	class    string
+	onlyOpen bool
+}
+
 func newFaults() *cobra.Command {
-	var q windowQuery
-	var class string
-	var open bool
+	var c faultsCommand
 	cmd := &cobra.Command{
 		Use:   "faults",
 		Short: "List the faults of GPUs and network links, and what to do about them",
 		Example: `  gputally faults --open
   gputally faults --since 7d --class hardware --node gpu17`,
 		Args: cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			var list activity.FaultList
-			return q.ask(cmd, "/api/v1/faults", url.Values{"class": {class}, "open": {strconv.FormatBool(open)}}, &list, func() ([]string, error) {
-				return list.Warnings, export.FaultList(cmd.OutOrStdout(), &list)
-			})
-		}),
+		RunE: command.Action(c.run),
 	}
-	cmd.Flags().StringVar(&class, "class", "", "only the `CLASS` application, driver, hardware or unknown")
-	cmd.Flags().BoolVar(&open, "open", false, "only those that still last")
-	complete(cmd, "class", "application", "driver", "hardware", "unknown")
-	q.register(cmd)
+	cmd.Flags().StringVar(&c.class, "class", "", "only the `CLASS` application, driver, hardware or unknown")
+	cmd.Flags().BoolVar(&c.onlyOpen, "open", false, "only those that still last")
+	command.Complete(cmd, "class", "application", "driver", "hardware", "unknown")
+	c.register(cmd)
 	return cmd
+}
+
+func (c *faultsCommand) run(cmd *cobra.Command, _ []string) error {
+	query, err := c.query()
+	if err != nil {
+		return err
+	}
+	query.Set("class", c.class)
+	query.Set("open", strconv.FormatBool(c.onlyOpen))
+	var list activity.FaultList
+	if err := c.server.Get(cmd, "/api/v1/faults", query, &list); err != nil {
+		return err
+	}
+	return c.format.print(cmd, &list, func(out io.Writer) error {
+		defer warn(cmd, list.Warnings...)
+		return export.FaultList(out, &list)
+	})
 }

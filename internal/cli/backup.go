@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,12 +9,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/offline"
+	"github.com/gputally/gputally/internal/app/process"
+	"github.com/gputally/gputally/internal/cli/command"
 	"github.com/gputally/gputally/internal/service/backup"
 )
 
+type backupCommand struct {
+	server  command.ServerFlags
+	dataDir string
+}
+
 func newBackup() *cobra.Command {
-	var from serverFlags
-	var data string
+	var c backupCommand
 	cmd := &cobra.Command{
 		Use:   "backup [FILE]",
 		Short: "Save a server's books and samples in one file, while it runs",
@@ -25,72 +32,115 @@ once it is whole. With - it goes to standard output, and with no name to gputall
   gputally verify --backup nightly.tar.gz
   gputally backup --data /var/lib/gputally - | gpg --symmetric > nightly.gpg`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: action(func(cmd *cobra.Command, args []string) error {
-			ctx, stop := untilSignal(cmd)
-			defer stop()
-			name := append(args, "gputally-"+time.Now().UTC().Format("20060102-150405")+".tar.gz")[0]
-			var manifest *backup.Manifest
-			err := writeWhole(name, cmd.OutOrStdout(), func(out io.Writer) (err error) {
-				manifest, err = checkedBackup(out, func(w io.Writer) error { return fetchBackup(ctx, from, data, w) })
-				return err
-			})
-			if err == nil {
-				fmt.Fprintf(cmd.ErrOrStderr(), "%s has %s.\n", name, describeBackup(manifest))
-			}
-			return err
-		}),
+		RunE: command.Action(c.run),
 	}
-	from.register(cmd)
-	cmd.Flags().StringVar(&data, "data", "", "read this data `DIR` in place of asking a server, which may be running")
+	c.server.Register(cmd)
+	cmd.Flags().StringVar(&c.dataDir, "data", "", "read this data `DIR` in place of asking a server, which may be running")
 	cmd.MarkFlagsMutuallyExclusive("data", "server")
 	return cmd
 }
 
-func describeBackup(m *backup.Manifest) string {
-	what := map[bool]string{true: "the books and the samples", false: "the books, and no samples,"}[m.Samples]
-	return what + " as of " + m.Time.Format(time.RFC3339)
-}
+func (c *backupCommand) run(cmd *cobra.Command, args []string) error {
+	ctx, stop := command.UntilSignal(cmd)
+	defer stop()
+	name := firstOr(args, "gputally-"+time.Now().UTC().Format("20060102-150405")+".tar.gz")
 
-func fetchBackup(ctx context.Context, from serverFlags, data string, out io.Writer) error {
-	if data == "" {
-		client, err := from.client()
-		if err != nil {
-			return err
-		}
-		return client.call(ctx, "/api/v1/backup", nil, nil, out)
-	}
-	snapshot, err := backup.Take(ctx, data, version(), true)
+	var manifest *backup.Manifest
+	err := writeWhole(name, cmd.OutOrStdout(), func(out io.Writer) (err error) {
+		manifest, err = offline.CopyChecked(out, func(w io.Writer) error { return c.fetch(ctx, w) })
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(snapshot.Write(out), snapshot.Close())
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s has %s.\n", name, describeBackup(manifest))
+	return nil
 }
 
-// checkedBackup reads what fetch writes on its way to out.
-func checkedBackup(out io.Writer, fetch func(io.Writer) error) (*backup.Manifest, error) {
-	in, pipe := io.Pipe()
-	fetched := make(chan error, 1)
-	go func() {
-		err := fetch(io.MultiWriter(out, pipe))
-		fetched <- errors.Join(err, pipe.CloseWithError(err))
-	}()
-	manifest, err := backup.Read(in, func(string, io.Reader) error { return nil })
-	_ = in.Close() // a pipe's does not fail
-	if errFetch := <-fetched; errFetch != nil && !errors.Is(errFetch, io.ErrClosedPipe) {
-		return nil, errFetch
-	} else if err != nil {
-		return nil, fmt.Errorf("the backup as it came: %w", err)
+func (c *backupCommand) fetch(ctx context.Context, out io.Writer) error {
+	if c.dataDir != "" {
+		return offline.WriteBackup(ctx, c.dataDir, out)
 	}
-	return manifest, nil
+	connection, err := c.server.Connect()
+	if err != nil {
+		return err
+	}
+	return connection.Get(ctx, "/api/v1/backup", nil, out)
 }
 
-// writeWhole leaves a file of that name as it is unless write succeeds.
+// writeWhole leaves an existing file of that name as it is, unless write succeeds.
 func writeWhole(name string, stdout io.Writer, write func(io.Writer) error) error {
 	if name == "-" {
 		return write(stdout)
 	}
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return usage(fmt.Errorf("%s is not a plain file; name one, or - for standard output", name))
+		return command.Usagef("%s is not a plain file; name one, or - for standard output", name)
 	}
 	return backup.WriteFile(name, write)
+}
+
+func describeBackup(manifest *backup.Manifest) string {
+	contents := "the books, and no samples,"
+	if manifest.Samples {
+		contents = "the books and the samples"
+	}
+	return contents + " as of " + manifest.Time.Format(time.RFC3339)
+}
+
+// openBackup opens a file, or standard input for "-".
+func openBackup(cmd *cobra.Command, name string) (io.ReadCloser, error) {
+	if name == "-" {
+		return io.NopCloser(cmd.InOrStdin()), nil
+	}
+	return os.Open(name)
+}
+
+type restoreCommand struct {
+	dataDir string
+	force   bool
+}
+
+func newRestore() *cobra.Command {
+	var c restoreCommand
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a data directory from a backup",
+		Long: `Unpacks a backup into a directory that is empty or not there. It reads every file back and works
+each closed month out again, and puts nothing in place unless all is well.`,
+		Example: `  gputally restore nightly.tar.gz --data /var/lib/gputally`,
+		Args:    cobra.ExactArgs(1),
+		RunE:    command.Action(c.run),
+	}
+	cmd.Flags().StringVar(&c.dataDir, "data", "", "data `DIR` to make (default: $GPUTALLY_DATA, or ~/.local/share/gputally)")
+	cmd.Flags().BoolVar(&c.force, "force", false, "restore it although a closed month differs, or a file of samples is damaged")
+	return cmd
+}
+
+func (c *restoreCommand) run(cmd *cobra.Command, args []string) error {
+	ctx, stop := command.UntilSignal(cmd)
+	defer stop()
+	name := args[0]
+	dir, err := process.DataDir(c.dataDir)
+	if err != nil {
+		return err
+	}
+	in, err := openBackup(cmd, name)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+
+	restoration := offline.Restoration{
+		Name:       name,
+		Dir:        dir,
+		Force:      c.force,
+		OnVerified: func(months *wire.Verifications) { printVerifications(cmd.OutOrStdout(), months) },
+		Stderr:     cmd.ErrOrStderr(),
+	}
+	manifest, err := restoration.Run(ctx, in)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "%s has %s.\n", dir, describeBackup(manifest))
+	return nil
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/serve"
+	"github.com/gputally/gputally/internal/cli/command"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
@@ -21,7 +22,7 @@ func newConfig() *cobra.Command {
 }
 
 func newConfigCheck() *cobra.Command {
-	var f serveFlags
+	var flags serve.Flags
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Check a config file as serve would, and show what it comes to",
@@ -29,62 +30,56 @@ func newConfigCheck() *cobra.Command {
 no port, so the SQL of alert rules is checked only by a start or a reload. It prints no secret.`,
 		Example: `  gputally config check /etc/gputally/gputally.yaml`,
 		Args:    cobra.MaximumNArgs(1),
-		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if err := readEnvironment(cmd, ""); err != nil {
-				return err
-			}
-			f.configFile = append(args, f.configFile)[0]
-			p, err := f.prepare(cmd.ErrOrStderr(), false)
-			if err == nil {
-				_, err = net.ResolveTCPAddr("tcp", p.Listen)
-			}
-			if err == nil {
-				p.describe(cmd.OutOrStdout(), cmp.Or(f.configFile, "none"))
-			}
-			return err
-		}),
+		RunE:    command.Action(func(cmd *cobra.Command, args []string) error { return checkConfig(cmd, &flags, args) }),
 	}
-	f.register(cmd)
+	registerServer(cmd, &flags)
 	return cmd
 }
 
-func (p *serving) describe(out io.Writer, file string) {
-	books, rules := "in the data directory", p.Alerts.Rules
-	if p.database != nil {
-		books = p.database.String()
+func checkConfig(cmd *cobra.Command, flags *serve.Flags, args []string) error {
+	if err := command.ReadEnvironment(cmd, ""); err != nil {
+		return err
 	}
-	if rules == nil {
-		rules = alert.Builtin()
+	flags.ConfigFile = firstOr(args, flags.ConfigFile)
+	prepared, err := serve.Prepare(*flags, cmd.ErrOrStderr())
+	if err != nil {
+		return err
 	}
-	for _, line := range [][2]string{
-		{"File", file}, {"Address", p.scheme() + p.Listen}, {"Data", p.Data}, {"Books", books},
-		{"Samples", map[bool]string{true: "in the data directory", false: "in ClickHouse"}[p.SamplesURL == ""]}, {"Zone", p.zone.String()},
-		{"Prices", map[bool]string{true: "those that the books have", false: "set at the start"}[p.priceBook == nil]},
-		{"Access", words.Count(len(p.Access.Tokens), "token") + " beside those issued, and " + words.Count(len(p.Access.Groups), "group")},
-		{"Follows", words.Count(len(p.Clusters), "cluster")}, {"Alerts", words.Count(len(rules), "rule") + ", to " + words.Count(len(p.Alerts.Receivers), "receiver")},
-		{"Budgets", fmt.Sprint(len(p.Budgets))}, {"Forwards", "to " + words.Count(len(p.Samples.Targets), "target")},
-	} {
-		fmt.Fprintf(out, "%-9s %s\n", line[0], words.Printable(line[1]))
+	settings, err := prepared.Describe()
+	if err != nil {
+		return err
 	}
-	fmt.Fprintln(out, "The settings are valid.")
+	out := cmd.OutOrStdout()
+	for _, setting := range slices.Insert(settings, 0, serve.Setting{Name: "File", Value: cmp.Or(flags.ConfigFile, "none")}) {
+		fmt.Fprintf(out, "%-9s %s\n", setting.Name, words.Printable(setting.Value))
+	}
+	return printLine(out, "The settings are valid.")
 }
 
 func newConfigReload() *cobra.Command {
-	var a asking
+	var api apiFlags
 	cmd := &cobra.Command{
-		Use: "reload", Short: "Have a server read its prices, budgets, alerts, token files and groups again", Args: cobra.NoArgs,
-		Long: "If anything is wrong with them, the server says what, and keeps all the old ones.",
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			var done server.Reloaded
-			return a.ask(cmd, "/api/v1/reload", nil, struct{}{}, &done, func() error {
-				if len(done.AwaitRestart) > 0 {
-					warn(cmd, []string{"These have changed, and apply only after a restart: " + strings.Join(done.AwaitRestart, ", ") + "."})
-				}
-				_, err := fmt.Fprintf(cmd.OutOrStdout(), "Reloaded: %s prices, and %s.\n", map[bool]string{true: "new", false: "the same"}[done.PricesChanged], words.Count(done.Rules, "alert rule"))
-				return err
-			})
-		}),
+		Use:   "reload",
+		Short: "Have a server read its prices, budgets, alerts, token files and groups again",
+		Long:  "If anything is wrong with them, the server says what, and keeps all the old ones.",
+		Args:  cobra.NoArgs,
 	}
-	a.register(cmd)
+	cmd.RunE = command.Action(func(cmd *cobra.Command, _ []string) error {
+		var reloaded wire.Reloaded
+		if err := api.server.Post(cmd, "/api/v1/reload", nil, noBody, &reloaded); err != nil {
+			return err
+		}
+		return api.format.print(cmd, reloaded, func(out io.Writer) error {
+			if len(reloaded.AwaitRestart) > 0 {
+				warn(cmd, "These have changed, and apply only after a restart: "+strings.Join(reloaded.AwaitRestart, ", ")+".")
+			}
+			which := "the same"
+			if reloaded.PricesChanged {
+				which = "new"
+			}
+			return printLine(out, "Reloaded: %s prices, and %s.", which, words.Count(reloaded.Rules, "alert rule"))
+		})
+	})
+	api.register(cmd)
 	return cmd
 }

@@ -4,27 +4,38 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/api/export"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/client"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/backfill"
+	"github.com/gputally/gputally/internal/app/process"
+	"github.com/gputally/gputally/internal/app/remote"
+	"github.com/gputally/gputally/internal/cli/command"
+	"github.com/gputally/gputally/internal/service/reports/files"
+	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/kernellog"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
+// backfillFlags are those that go only with --prometheus.
+var backfillFlags = []string{"from", "to", "month", "metrics", "match", "prometheus-token-file"}
+
 type importCommand struct {
-	read     readFlags
-	server   serverFlags
-	format   textOrJSON
-	nodes    []string
-	replace  bool
-	backfill backfill
+	read      readFlags
+	server    command.ServerFlags
+	format    outputFormat
+	nodeLists []string
+	replace   bool
+	backfill  backfill.Flags
 }
 
 func newImport() *cobra.Command {
@@ -34,96 +45,154 @@ func newImport() *cobra.Command {
 		Short: "Load job records, node lists, price books and telemetry into a server",
 		Long: `Loads files into a server. Importing a file again, or one that overlaps it, counts
 nothing twice. A file of jobs or nodes is recorded whole or not at all, and "gputally imports"
-can withdraw it. A price book replaces the current one. Telemetry is stored as it is read: Influx line protocol, JSON
-lines, OTLP/JSON, Prometheus or OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output.
-The faults of a kernel log are kept too. With --prometheus, the history of dcgm-exporter and
-of kube-state-metrics is read from there.`,
+can withdraw it. A price book replaces the current one.
+
+Telemetry is stored as it is read: Influx line protocol, JSON lines, OTLP/JSON, Prometheus or
+OpenMetrics text, and nvidia-smi, rocm-smi or amd-smi output. The faults of a kernel log are kept
+too. With --prometheus, the history of dcgm-exporter and of kube-state-metrics is read from there.`,
 		Example: `  gputally import jobs.txt nodes.txt prices.yaml
   sacct -a -X -D -P -S now-2days -o ALL | gputally import - --server https://gpus.example.org
   gputally import --prometheus http://prometheus:9090 --month last`,
-		RunE: action(c.run),
+		RunE: command.Action(c.run),
 	}
-	c.server.register(cmd)
+	c.server.Register(cmd)
 	c.read.register(cmd)
 	c.read.registerSamples(cmd)
 	c.format.register(cmd)
-	c.backfill.register(cmd)
-	cmd.Flags().StringArrayVar(&c.nodes, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
-	cmd.Flags().BoolVar(&c.replace, "replace", false, "take off the bill any earlier reading of these jobs at other times, as in another zone")
+	c.registerBackfill(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&c.nodeLists, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
+	flags.BoolVar(&c.replace, "replace", false,
+		"take off the bill any earlier reading of these jobs at other times, as in another zone")
 	return cmd
 }
 
+func (c *importCommand) registerBackfill(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&c.backfill.Address, "prometheus", "",
+		"`URL` of a Prometheus with the history of dcgm-exporter or kube-state-metrics, to read in place of files")
+	flags.StringVar(&c.backfill.Window.From, "from", "", "`TIME` at which that history starts")
+	flags.StringVar(&c.backfill.Window.To, "to", "", "first `TIME` after it (default: now)")
+	flags.StringVar(&c.backfill.Window.Month, "month", "", "`YYYY-MM`, this or last, in place of --from and --to")
+	flags.StringSliceVar(&c.backfill.Metrics, "metrics", nil,
+		"`NAMES` of the metrics to read (default: utilisation, memory, power, temperature and Xids, and pods and nodes)")
+	flags.StringVar(&c.backfill.Match, "match", "", "only series with these `LABELS`, such as 'cluster=\"prod\"'")
+	flags.StringVar(&c.backfill.TokenFile, "prometheus-token-file", "", "`FILE` that holds a bearer token for it")
+}
+
 func (c *importCommand) run(cmd *cobra.Command, paths []string) error {
-	switch files := len(paths) + len(c.nodes); {
-	case c.backfill.address != "" && files > 0:
-		return usage(errors.New("give either files or --prometheus"))
-	case c.backfill.address == "" && slices.ContainsFunc(backfillFlags, cmd.Flags().Changed):
-		return usage(errors.New("--" + strings.Join(backfillFlags, ", --") + " go with --prometheus"))
-	case c.backfill.address == "" && files == 0:
-		return usage(errors.New("name the files to import, or - for standard input"))
+	hasFiles := len(paths)+len(c.nodeLists) > 0
+	isBackfill := c.backfill.Address != ""
+	switch {
+	case isBackfill && hasFiles:
+		return command.Usagef("give either files or --prometheus")
+	case !isBackfill && slices.ContainsFunc(backfillFlags, cmd.Flags().Changed):
+		return command.Usagef("--%s go with --prometheus", strings.Join(backfillFlags, ", --"))
+	case !isBackfill && !hasFiles:
+		return command.Usagef("name the files to import, or - for standard input")
 	}
 	options, err := c.read.options()
 	if err != nil {
 		return err
 	}
-	client, err := c.server.client()
-	if err != nil {
-		return err
-	} else if c.backfill.address != "" {
-		return c.backfill.run(cmd, client, &options, c.format.json)
-	}
-	zone, err := zoneForServer(options.Zone)
+	connection, err := c.server.Connect()
 	if err != nil {
 		return err
 	}
-	var said remarks
-	var failed error
-	for i, path := range slices.Concat(paths, c.nodes) {
-		imported, err := c.send(cmd, client, path, zone, i >= len(paths))
+	if isBackfill {
+		return c.runBackfill(cmd, connection, &options)
+	}
+	return c.uploadAll(cmd, connection, paths, options.Zone)
+}
+
+// uploadAll goes on after a file that is refused, and fails at the end.
+func (c *importCommand) uploadAll(cmd *cobra.Command, to *remote.Server, paths []string, zone *time.Location) error {
+	zoneName, err := process.ZoneName(zone)
+	if err != nil {
+		return err
+	}
+	var remarks files.Remarks
+	var errUploading error
+	for i, path := range slices.Concat(paths, c.nodeLists) {
+		isNodeList := i >= len(paths)
+		imported, err := c.upload(cmd, to, path, zoneName, isNodeList)
 		if err == nil {
-			said.add(&imported.Report)
-			err = c.show(cmd, imported)
+			remarks.Add(&imported.Report)
+			err = c.format.print(cmd, imported, func(out io.Writer) error {
+				return printLine(out, "%s: %s, %s", imported.File, imported.Kind, describeImported(imported))
+			})
 		}
 		if err != nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "gputally:", words.Printable(err.Error()))
-			failed = errReported
+			errUploading = command.ErrReported
 		}
 	}
-	return errors.Join(said.report(cmd.ErrOrStderr(), c.read.skipBad), failed)
+	return errors.Join(printRemarks(cmd, remarks, c.read.skipBad), errUploading)
 }
 
-func (c *importCommand) send(cmd *cobra.Command, client *client, path, zone string, isNodeList bool) (*server.Imported, error) {
-	in, err := open(cmd, path)
+func (c *importCommand) upload(cmd *cobra.Command, to *remote.Server, path, zone string, isNodeList bool) (*wire.Imported, error) {
+	in, err := openInput(cmd, path)
 	if err != nil {
 		return nil, err
 	}
 	defer in.close()
-	flags := c.read.Flags
-	imported := new(server.Imported)
-	return imported, client.call(cmd.Context(), "/api/v1/import", url.Values{
-		"name": {in.name}, "tz": {zone}, "origin": {flags.Origin}, "cluster": {flags.Cluster}, "columns": {flags.Columns},
-		"map": flags.Map, "dates": {flags.Dates}, "decimal": {flags.Decimal}, "nodes": {strconv.FormatBool(isNodeList)},
-		"replace":   {strconv.FormatBool(c.replace)},
-		"precision": {flags.Precision}, "node": {flags.Node}, "time": {cmp.Or(flags.Time, in.changed.UTC().Format("2006-01-02T15:04:05.000Z"))},
-	}, in, imported)
+	request := client.Request{
+		Path: "/api/v1/import",
+		Query: url.Values{
+			"name":      {in.name},
+			"tz":        {zone},
+			"origin":    {c.read.Origin},
+			"cluster":   {c.read.Cluster},
+			"columns":   {c.read.Columns},
+			"map":       c.read.Map,
+			"dates":     {c.read.Dates},
+			"decimal":   {c.read.Decimal},
+			"nodes":     {strconv.FormatBool(isNodeList)},
+			"replace":   {strconv.FormatBool(c.replace)},
+			"precision": {c.read.Precision},
+			"node":      {c.read.Node},
+			"time":      {cmp.Or(c.read.Time, in.modified.UTC().Format("2006-01-02T15:04:05.000Z"))},
+		},
+		Body:        in,
+		ContentType: "application/octet-stream",
+		Size:        in.size,
+	}
+	imported := new(wire.Imported)
+	return imported, to.Do(cmd.Context(), request, imported)
 }
 
-func (c *importCommand) show(cmd *cobra.Command, imported *server.Imported) error {
-	if c.format.json {
-		return export.JSON(cmd.OutOrStdout(), imported)
-	}
-	outcome := fmt.Sprintf("%s read, %s new, %s known already", words.Count(imported.Records, "record"),
-		words.Group(strconv.Itoa(imported.Added)), words.Group(strconv.Itoa(imported.Known)))
+func describeImported(imported *wire.Imported) string {
 	switch {
 	case imported.Kind == detect.KindPriceBook:
-		outcome = strings.Join(imported.Layout, ", ") + ", now in force"
+		return strings.Join(imported.Layout, ", ") + ", now in force"
 	case imported.Kind == kernellog.Kind:
-		outcome = words.Count(len(imported.Faults), "report") + " of faults, " + words.Group(strconv.Itoa(imported.Added)) + " new"
+		return words.Count(len(imported.Faults), "report") + " of faults, " + grouped(imported.Added) + " new"
 	case imported.Steps > 0:
-		outcome = words.Count(imported.Steps, "step") + " read; `gputally runs` has the verdict"
+		return words.Count(imported.Steps, "step") + " read; `gputally runs` has the verdict"
 	case len(imported.Tables) > 0:
-		outcome = words.Count(imported.Stored, "sample") + " stored in " + words.Printable(words.List(imported.Tables, 5))
+		return words.Count(imported.Stored, "sample") + " stored in " + words.List(imported.Tables, 5)
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s\n", words.Printable(imported.File), imported.Kind, outcome)
-	return err
+	return fmt.Sprintf("%s read, %s new, %s known already",
+		words.Count(imported.Records, "record"), grouped(imported.Added), grouped(imported.Known))
+}
+
+func (c *importCommand) runBackfill(cmd *cobra.Command, to *remote.Server, options *source.Options) error {
+	result, err := backfill.Run(cmd.Context(), c.backfill, options, to, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	return c.format.print(cmd, result, func(out io.Writer) error {
+		warn(cmd, result.Warnings...)
+		var summary strings.Builder
+		if result.Stored > 0 {
+			fmt.Fprintf(&summary, "%s stored in %s. `gputally activity` shows the idle time.\n",
+				words.Count(result.Stored, "sample"), words.List(result.Tables, 5))
+		}
+		if result.Pods+result.Nodes > 0 {
+			fmt.Fprintf(&summary, "%s and %s rebuilt from kube-state-metrics, as estimates. `gputally statement` shows their cost.\n",
+				words.Count(result.Pods, "pod"), words.Count(result.Nodes, "node"))
+		}
+		_, err := io.WriteString(out, summary.String())
+		return err
+	})
 }

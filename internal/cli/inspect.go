@@ -11,14 +11,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/cli/command"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
+type inspectCommand struct {
+	read   readFlags
+	format outputFormat
+}
+
 func newInspect() *cobra.Command {
-	var read readFlags
-	var format textOrJSON
+	var c inspectCommand
 	cmd := &cobra.Command{
 		Use:   "inspect FILE",
 		Short: "Say what a file is, what was read and what was not",
@@ -27,77 +32,106 @@ func newInspect() *cobra.Command {
   dmesg -T | gputally inspect -
   gputally inspect export.csv --map gpus=cards --format json`,
 		Args: cobra.ExactArgs(1),
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			options, err := read.options()
-			if err != nil {
-				return err
-			}
-			file, unusable := readFile(cmd, paths[0], options)
-			if file == nil {
-				return unusable
-			}
-			if problem := (fleet.Problem{}); errors.As(unusable, &problem) {
-				file.Problems, file.Unreadables = slices.Insert(file.Problems, 0, problem), file.Unreadables+1
-			}
-			if format.json {
-				err = export.JSON(cmd.OutOrStdout(), file.Report)
-			} else {
-				err = describe(cmd.OutOrStdout(), &file.Report)
-			}
-			switch {
-			case err != nil || unusable != nil:
-				return errors.Join(err, unusable)
-			case file.Unreadables > 0 && !read.skipBad:
-				return errors.New(words.Count(file.Unreadables, "record") + " could not be read")
-			}
-			return nil
-		}),
+		RunE: command.Action(c.run),
 	}
-	format.register(cmd)
-	read.register(cmd)
-	read.registerSamples(cmd)
+	c.format.register(cmd)
+	c.read.register(cmd)
+	c.read.registerSamples(cmd)
 	return cmd
 }
 
-func describe(w io.Writer, r *source.Report) error {
-	var out strings.Builder
-	say := func(applies bool, name, value string) {
-		if applies {
-			fmt.Fprintf(&out, "%-10s %s\n", name, words.Printable(value))
-		}
+// run describes even a file that cannot be used, as far as it was understood.
+func (c *inspectCommand) run(cmd *cobra.Command, paths []string) error {
+	options, err := c.read.options()
+	if err != nil {
+		return err
 	}
-	say(true, "File", r.File)
-	say(true, "Kind", strings.Join(append([]string{r.Kind}, r.Layout...), ", "))
-	say(true, "Read", words.Count(r.Records, "record"))
-	say(r.Attempts > 0, "Jobs", words.Count(r.Attempts, "attempt")+" that held or asked for GPUs")
-	say(r.Nodes > 0, "Nodes", words.Count(r.Nodes, "node")+" with "+words.Group(r.GPUs)+" GPUs")
-	say(r.Samples > 0, "Samples", words.Count(r.Samples, "row")+" for "+words.List(r.Tables, 12))
-	say(r.Steps > 0, "Steps", words.Group(fmt.Sprint(r.Steps))+", of all ranks; `gputally diagnose` judges them")
-	if l := r.Link; l != nil {
-		say(true, "Link", fmt.Sprintf("%s on %s: bus bandwidth up to %.2f GB/s, and %.2f on average", l.Collective, words.Count(l.Ranks, "rank"), l.Peak, l.Average))
+	file, errReading := fileReader(cmd)(paths[0], options)
+	if file == nil {
+		return errReading
 	}
-	if p := r.Profile; p != nil {
-		say(p.Kernels > 0, "Kernels", fmt.Sprintf("%s, busy for %.1f ms; NCCL for %.1f ms, of which compute hides all but %.1f", words.Group(fmt.Sprint(p.Kernels)), float64(p.Busy)/1e6, float64(p.NCCL)/1e6, float64(p.Exposed)/1e6))
+	if problem, ok := errors.AsType[fleet.Problem](errReading); ok {
+		file.Problems = slices.Insert(file.Problems, 0, problem)
+		file.Unreadables++
 	}
-	for _, reason := range slices.Sorted(maps.Keys(r.Skipped)) {
-		say(true, "Skipped", reason+": "+words.Group(fmt.Sprint(r.Skipped[reason])))
+
+	errPrinting := c.format.print(cmd, file.Report, func(out io.Writer) error { return describeFile(out, &file.Report) })
+	if err := errors.Join(errPrinting, errReading); err != nil {
+		return err
 	}
-	if r.From != nil {
-		say(true, "Times", *r.From+" to "+*r.To)
+	if file.Unreadables > 0 && !c.read.skipBad {
+		return errors.New(words.Count(file.Unreadables, "record") + " could not be read")
+	}
+	return nil
+}
+
+// description is lines of a name and a value.
+type description struct{ strings.Builder }
+
+func (d *description) add(name, format string, args ...any) {
+	fmt.Fprintf(d, "%-10s %s\n", name, words.Printable(fmt.Sprintf(format, args...)))
+}
+
+func describeFile(out io.Writer, report *source.Report) error {
+	var d description
+	d.add("File", "%s", report.File)
+	d.add("Kind", "%s", strings.Join(append([]string{report.Kind}, report.Layout...), ", "))
+	d.add("Read", "%s", words.Count(report.Records, "record"))
+	d.addContents(report)
+	d.addHowItWasRead(report)
+	_, err := io.WriteString(out, d.String())
+	return errors.Join(err, export.Devices(out, report.Devices), export.Faults(out, report.Faults))
+}
+
+func (d *description) addContents(report *source.Report) {
+	if report.Attempts > 0 {
+		d.add("Jobs", "%s that held or asked for GPUs", words.Count(report.Attempts, "attempt"))
+	}
+	if report.Nodes > 0 {
+		d.add("Nodes", "%s with %s GPUs", words.Count(report.Nodes, "node"), words.Group(report.GPUs))
+	}
+	if report.Samples > 0 {
+		d.add("Samples", "%s for %s", words.Count(report.Samples, "row"), words.List(report.Tables, 12))
+	}
+	if report.Steps > 0 {
+		d.add("Steps", "%s, of all ranks; `gputally diagnose` judges them", grouped(report.Steps))
+	}
+	if link := report.Link; link != nil {
+		d.add("Link", "%s on %s: bus bandwidth up to %.2f GB/s, and %.2f on average",
+			link.Collective, words.Count(link.Ranks, "rank"), link.Peak, link.Average)
+	}
+	if profile := report.Profile; profile != nil && profile.Kernels > 0 {
+		const nanosPerMilli = 1e6
+		d.add("Kernels", "%s, busy for %.1f ms; NCCL for %.1f ms, of which compute hides all but %.1f",
+			grouped(profile.Kernels), float64(profile.Busy)/nanosPerMilli,
+			float64(profile.NCCL)/nanosPerMilli, float64(profile.Exposed)/nanosPerMilli)
+	}
+}
+
+func (d *description) addHowItWasRead(report *source.Report) {
+	for _, reason := range slices.Sorted(maps.Keys(report.Skipped)) {
+		d.add("Skipped", "%s: %s", reason, grouped(report.Skipped[reason]))
+	}
+	if report.From != nil {
+		d.add("Times", "%s to %s", *report.From, *report.To)
 	}
 	var used []string
-	for _, field := range slices.Sorted(maps.Keys(r.Columns)) {
-		used = append(used, field+"="+r.Columns[field])
+	for _, field := range slices.Sorted(maps.Keys(report.Columns)) {
+		used = append(used, field+"="+report.Columns[field])
 	}
-	say(len(used) > 0, "Columns", strings.Join(used, ", "))
-	say(len(r.Unused) > 0, "Not used", words.List(r.Unused, 12))
-	for _, warning := range r.Warnings {
-		say(true, "Warning", strings.TrimPrefix(warning, r.File+": "))
+	if len(used) > 0 {
+		d.add("Columns", "%s", strings.Join(used, ", "))
 	}
-	for _, problem := range r.Problems {
-		say(true, "Not read", problem.Error())
+	if len(report.Unused) > 0 {
+		d.add("Not used", "%s", words.List(report.Unused, 12))
 	}
-	say(r.Unreadables > len(r.Problems), "Not read", "and "+words.Count(r.Unreadables-len(r.Problems), "more record"))
-	_, err := io.WriteString(w, out.String())
-	return errors.Join(err, export.Devices(w, r.Devices), export.Faults(w, r.Faults))
+	for _, warning := range report.Warnings {
+		d.add("Warning", "%s", strings.TrimPrefix(warning, report.File+": "))
+	}
+	for _, problem := range report.Problems {
+		d.add("Not read", "%v", problem)
+	}
+	if unlisted := report.Unreadables - len(report.Problems); unlisted > 0 {
+		d.add("Not read", "and %s", words.Count(unlisted, "more record"))
+	}
 }

@@ -1,34 +1,29 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"io"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/cli/command"
 )
 
-// answer prints one as JSON or with table, and then its remarks.
-func (s *selection) answer(cmd *cobra.Command, format textOrJSON, answer any, table func() error, said remarks) (err error) {
-	if format.json {
-		err = export.JSON(cmd.OutOrStdout(), answer)
-	} else {
-		err = table()
-	}
-	if err != nil {
-		return err
-	}
-	return said.report(cmd.ErrOrStderr(), s.read.skipBad)
+const (
+	defaultJobLimit      = 1000
+	defaultTimelineLimit = 20
+)
+
+type jobsCommand struct {
+	selection
+	format outputFormat
+	id     string
 }
 
 func newJobs() *cobra.Command {
-	var s selection
-	var format textOrJSON
-	var id string
+	var c jobsCommand
 	cmd := &cobra.Command{
 		Use:   "jobs [ID] [FILE...]",
 		Short: "List the jobs behind a statement, or show where one job's time went",
@@ -41,58 +36,70 @@ phase across its attempts, and why it waited.`,
   gputally jobs --where outcome=pending --limit 20 --offset 20
   gputally jobs 4711
   gputally jobs vision/train --format json`,
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			if id != "" {
-				return s.showTimeline(cmd, format, id, paths)
-			} else if len(paths) > 0 && isNoFile(paths[0]) {
-				err := s.showTimeline(cmd, format, paths[0], paths[1:])
-				if err != nil && filepath.Ext(paths[0]) != "" {
-					err = fmt.Errorf("%s: there is no such file, so it was taken for a job's id: %w", paths[0], err)
-				}
-				return err
-			}
-			records, err := s.open(cmd, paths)
-			if err != nil {
-				return err
-			}
-			list, err := records.jobs(s.request)
-			if err != nil {
-				return err
-			}
-			return s.answer(cmd, format, list, func() error { return export.JobTable(cmd.OutOrStdout(), list) }, remarks{list.Warnings, list.Problems, records.unreadables()})
-		}),
+		RunE: command.Action(c.run),
 	}
-	format.register(cmd)
-	cmd.Flags().StringVar(&id, "id", "", "the `ID` of a job to show, where a file has that name too")
-	s.register(cmd, 1000)
+	c.format.register(cmd)
+	cmd.Flags().StringVar(&c.id, "id", "", "the `ID` of a job to show, where a file has that name too")
+	c.registerCost(cmd)
+	c.registerSpread(cmd)
+	c.register(cmd, defaultJobLimit)
 	return cmd
 }
 
-func isNoFile(path string) bool {
-	_, err := os.Stat(path)
-	return path != "-" && err != nil && !errors.Is(err, fs.ErrPermission)
+func (c *jobsCommand) run(cmd *cobra.Command, args []string) error {
+	if c.id != "" {
+		return c.showTimelines(cmd, c.id, args)
+	}
+	if len(args) == 0 || !isNoFile(args[0]) {
+		return c.list(cmd, args)
+	}
+	err := c.showTimelines(cmd, args[0], args[1:])
+	if looksLikeFile := filepath.Ext(args[0]) != ""; err != nil && looksLikeFile {
+		return fmt.Errorf("%s: there is no such file, so it was taken for a job's id: %w", args[0], err)
+	}
+	return err
 }
 
-func (s *selection) showTimeline(cmd *cobra.Command, format textOrJSON, id string, paths []string) error {
+func (c *jobsCommand) list(cmd *cobra.Command, paths []string) error {
+	from, err := c.open(cmd, paths)
+	if err != nil {
+		return err
+	}
+	list, err := from.Jobs(cmd.Context(), c.request)
+	if err != nil {
+		return err
+	}
+	if err := c.format.print(cmd, list, func(out io.Writer) error { return export.JobTable(out, list) }); err != nil {
+		return err
+	}
+	return c.printRemarks(cmd, list.Warnings, list.Problems)
+}
+
+func (c *jobsCommand) showTimelines(cmd *cobra.Command, id string, paths []string) error {
 	if !cmd.Flags().Changed("limit") {
-		s.request.Limit = 20
+		c.request.Limit = defaultTimelineLimit
 	}
-	records, err := s.open(cmd, paths)
+	from, err := c.open(cmd, paths)
 	if err != nil {
 		return err
 	}
-	list, err := records.timelines(s.request, id)
+	list, err := from.Timelines(cmd.Context(), c.request, id)
 	if err != nil {
 		return err
-	} else if list.JobCount == 0 {
-		return fmt.Errorf("no job with GPUs has the id %.100q", id)
 	}
-	return s.answer(cmd, format, list, func() error { return export.Timelines(cmd.OutOrStdout(), list) }, remarks{list.Warnings, list.Problems, records.unreadables()})
+	if err := c.format.print(cmd, list, func(out io.Writer) error { return export.Timelines(out, list) }); err != nil {
+		return err
+	}
+	return c.printRemarks(cmd, list.Warnings, list.Problems)
+}
+
+type queuesCommand struct {
+	selection
+	format outputFormat
 }
 
 func newQueues() *cobra.Command {
-	var s selection
-	var format textOrJSON
+	var c queuesCommand
 	cmd := &cobra.Command{
 		Use:   "queues [FILE...]",
 		Short: "Show each queue's quota, use and backlog, and how long jobs wait",
@@ -100,22 +107,26 @@ func newQueues() *cobra.Command {
 that started in the window, by queue and by size of job. With no files, it asks the server.`,
 		Example: `  gputally queues --since 7d
   gputally queues jobs.txt --month 2026-11 --where queue=train`,
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			records, err := s.open(cmd, paths)
-			if err != nil {
-				return err
-			}
-			list, err := records.queues(s.request)
-			if err != nil {
-				return err
-			}
-			return s.answer(cmd, format, list, func() error { return export.Queues(cmd.OutOrStdout(), list) }, remarks{list.Warnings, list.Problems, records.unreadables()})
-		}),
+		RunE: command.Action(c.run),
 	}
-	format.register(cmd)
-	s.register(cmd, 0)
-	for _, name := range [...]string{"spread", "until-seen", "rate", "currency"} {
-		cmd.Flags().Lookup(name).Hidden = true // they change nothing here
-	}
+	c.format.register(cmd)
+	// Queues have no cost, but a price book says how much of a card a slice is.
+	registerPriceBook(cmd, &c.prices)
+	c.register(cmd, 0)
 	return cmd
+}
+
+func (c *queuesCommand) run(cmd *cobra.Command, paths []string) error {
+	from, err := c.open(cmd, paths)
+	if err != nil {
+		return err
+	}
+	list, err := from.Queues(cmd.Context(), c.request)
+	if err != nil {
+		return err
+	}
+	if err := c.format.print(cmd, list, func(out io.Writer) error { return export.Queues(out, list) }); err != nil {
+		return err
+	}
+	return c.printRemarks(cmd, list.Warnings, list.Problems)
 }

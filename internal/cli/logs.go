@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/url"
 	"strconv"
@@ -13,13 +11,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gputally/gputally/internal/api/client"
+	"github.com/gputally/gputally/internal/app/process"
+	"github.com/gputally/gputally/internal/app/remote"
+	"github.com/gputally/gputally/internal/cli/command"
+	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/text/words"
+)
+
+const (
+	logPollPeriod = 500 * time.Millisecond
+	// logsPerPoll is how many lines one request gets while following.
+	logsPerPoll = 1000
 )
 
 type logsCommand struct {
-	server  serverFlags
-	format  textOrJSON
+	server command.ServerFlags
+	format outputFormat
+	// filters are the flags that go to the server as parameters of the same name.
 	filters map[string]*string
 	zone    string
 	limit   int
@@ -35,9 +44,9 @@ func newLogs() *cobra.Command {
 and in any letter case; one that ends with * is the start of a word.`,
 		Example: `  gputally logs nccl timeout --since 2h
   gputally logs 'err*' --namespace vision --follow`,
-		RunE: action(c.run),
+		RunE: command.Action(c.run),
 	}
-	c.server.register(cmd)
+	c.server.Register(cmd)
 	c.format.register(cmd)
 	flags := cmd.Flags()
 	for _, column := range []string{"component", "container", "namespace", "pod", "stream"} {
@@ -52,73 +61,94 @@ and in any letter case; one that ends with * is the start of a word.`,
 	return cmd
 }
 
-const (
-	followPeriod = 500 * time.Millisecond
-	followLimit  = 1000
-)
-
-func (c *logsCommand) run(cmd *cobra.Command, search []string) error {
-	zone, err := zoneNamed(c.zone)
-	if err != nil {
-		return usage(err)
-	}
-	query := url.Values{"q": {strings.Join(search, " ")}, "limit": {strconv.Itoa(c.limit)}}
-	for name, value := range c.filters {
-		query.Set(name, *value)
-	}
-	if query.Get("from")+query.Get("to") != "" {
-		name, err := zoneForServer(zone)
-		if query.Set("tz", name); err != nil {
-			return err
-		}
-	}
-	client, err := c.server.client()
+func (c *logsCommand) run(cmd *cobra.Command, searchWords []string) error {
+	zone, err := process.Zone(c.zone)
 	if err != nil {
 		return err
 	}
-	for lost := false; ; {
-		var page store.LogPage
-		err := client.call(cmd.Context(), "/api/v1/logs", query, nil, &page)
-		switch passing := errors.As(err, new(passingError)) && query.Has("after"); {
-		case passing && !lost:
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", words.Printable(err.Error())+". Still following.")
-		case err != nil && !passing:
-			return err
-		case err == nil:
-			if err := c.print(cmd.OutOrStdout(), page.Lines, zone); err != nil || !c.follow {
-				return err
-			}
-			query.Set("after", strconv.FormatInt(page.Next, 10))
-			query.Set("limit", strconv.Itoa(followLimit))
-		}
-		if lost = err != nil; len(page.Lines) < followLimit {
-			select {
-			case <-time.After(followPeriod):
-			case <-cmd.Context().Done():
-				return nil
-			}
-		}
+	query, err := c.query(searchWords, zone)
+	if err != nil {
+		return err
 	}
+	connection, err := c.server.Connect()
+	if err != nil {
+		return err
+	}
+	var page store.LogPage
+	if err := connection.Get(cmd.Context(), "/api/v1/logs", query, &page); err != nil {
+		return err
+	}
+	if err := c.print(cmd.OutOrStdout(), page.Lines, zone); err != nil || !c.follow {
+		return err
+	}
+	query.Set("after", strconv.FormatInt(page.Next, 10))
+	query.Set("limit", strconv.Itoa(logsPerPoll))
+	return c.followOn(cmd, connection, query, zone)
 }
 
-func (c *logsCommand) print(w io.Writer, lines []store.LogLine, zone *time.Location) error {
-	for _, line := range lines {
-		var err error
-		if c.format.json {
-			err = json.NewEncoder(w).Encode(line)
-		} else {
-			var origin []string
-			for _, part := range []*string{line.Namespace, line.Pod, cmp.Or(line.Container, line.Component)} {
-				if part != nil {
-					origin = append(origin, *part)
-				}
+func (c *logsCommand) query(searchWords []string, zone *time.Location) (url.Values, error) {
+	query := url.Values{"q": {strings.Join(searchWords, " ")}, "limit": {strconv.Itoa(c.limit)}}
+	for name, value := range c.filters {
+		query.Set(name, *value)
+	}
+	if query.Get("from") == "" && query.Get("to") == "" {
+		return query, nil
+	}
+	zoneName, err := process.ZoneName(zone)
+	query.Set("tz", zoneName)
+	return query, err
+}
+
+// followOn prints lines as they are stored. It outlasts a restart of the server, and warns once of each.
+func (c *logsCommand) followOn(cmd *cobra.Command, connection *remote.Server, query url.Values, zone *time.Location) error {
+	isAway := false
+	pause := logPollPeriod
+	for follow.Sleep(cmd.Context(), pause) {
+		pause = logPollPeriod
+		var page store.LogPage
+		err := connection.Get(cmd.Context(), "/api/v1/logs", query, &page)
+		if client.IsTemporary(err) {
+			if !isAway {
+				warn(cmd, err.Error()+". Still following.")
 			}
-			text := cmp.Or(strings.Join(origin, "/"), "-") + " " + strings.TrimRight(*cmp.Or(line.Message, new("")), "\r\n")
-			_, err = fmt.Fprintln(w, line.Time.In(zone).Format("2006-01-02T15:04:05.000Z07:00"), words.Printable(text))
+			isAway = true
+			continue
 		}
 		if err != nil {
 			return err
 		}
+		isAway = false
+		if err := c.print(cmd.OutOrStdout(), page.Lines, zone); err != nil {
+			return err
+		}
+		query.Set("after", strconv.FormatInt(page.Next, 10))
+		if isFull := len(page.Lines) >= logsPerPoll; isFull {
+			pause = 0
+		}
 	}
 	return nil
+}
+
+func (c *logsCommand) print(out io.Writer, lines []store.LogLine, zone *time.Location) error {
+	for _, line := range lines {
+		if err := c.printLogLine(out, line, zone); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *logsCommand) printLogLine(out io.Writer, line store.LogLine, zone *time.Location) error {
+	if c.format.isJSON {
+		return json.NewEncoder(out).Encode(line)
+	}
+	var origin []string
+	for _, part := range []*string{line.Namespace, line.Pod, cmp.Or(line.Container, line.Component)} {
+		if part != nil {
+			origin = append(origin, *part)
+		}
+	}
+	timestamp := line.Time.In(zone).Format("2006-01-02T15:04:05.000Z07:00")
+	message := strings.TrimRight(textOr(line.Message, ""), "\r\n")
+	return printLine(out, "%s %s %s", timestamp, cmp.Or(strings.Join(origin, "/"), "-"), message)
 }

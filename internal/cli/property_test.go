@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 const dumpHeader = "JobID|JobName|Account|State|Submit|Start|End|ElapsedRaw|NodeList|AllocTRES\n"
@@ -72,7 +72,7 @@ func TestArrivalChangesNothing(t *testing.T) {
 				files = append(files, writeFile(t, dumpHeader+strings.Join(part, "")))
 			}
 			random.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
-			server := "--server=" + servertest.Start(t)
+			server := "--server=" + apptest.Start(t)
 			run(t, 0, slices.Concat([]string{"import", server}, files, files[:1])...)
 
 			for name, from := range map[string][]string{"files": append(files, files[0]), "server": {server}} {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/testkit/publicdata"
@@ -40,7 +40,7 @@ func references[T any](t *testing.T, folder string) map[string]T {
 func bothWays(t *testing.T, file ...string) func(args ...string) ledger.Statement {
 	t.Helper()
 	file = append(file, "--skip-bad")
-	server := "--server=" + servertest.Start(t)
+	server := "--server=" + apptest.Start(t)
 	for range 2 {
 		run(t, 0, slices.Concat([]string{"import", server}, file)...)
 	}

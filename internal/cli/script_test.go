@@ -13,7 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/cli"
 	"github.com/gputally/gputally/internal/store/columnar/sandbox"
 )
@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TZ", "UTC")
 			env.Setenv("EXAMPLES", examples)
-			env.Setenv("GPUTALLY_SERVER", servertest.Start(t))
+			env.Setenv("GPUTALLY_SERVER", apptest.Start(t))
 			return nil
 		},
 		Condition: func(name string) (bool, error) { return name == "samples" && sandbox.Available, nil },

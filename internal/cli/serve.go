@@ -2,28 +2,20 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"io"
-	"log/slog"
-	"net"
-	"os"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/app/config"
-	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/source/follow"
-	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/store/sqlite"
+	"github.com/gputally/gputally/internal/api/client"
+	"github.com/gputally/gputally/internal/app/serve"
+	"github.com/gputally/gputally/internal/cli/agentcmd"
+	"github.com/gputally/gputally/internal/cli/command"
 )
 
+// ignoredInDemo are the flags whose variables a demo ignores, so that it never touches a real installation.
+var ignoredInDemo = []string{"config", "data", "books", "samples", "prices", "rate", "currency", "kubernetes", "slurm"}
+
 func newServe() *cobra.Command {
-	var f serveFlags
-	var demo bool
+	var flags serve.Flags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Keep job records and telemetry, and serve them to browsers and scripts",
@@ -45,118 +37,55 @@ Of the servers that share a PostgreSQL database one leads, and the others stand 
   gputally serve --config gputally.yaml
   gputally serve --books postgres://gputally@db/gputally --samples 'clickhouse://ch1,ch2/gputally?cluster=gpus'`,
 		Args: cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) (err error) {
-			ignored := []string{"demo"}
-			if demo {
-				ignored = append(ignored, "config", "data", "books", "samples", "prices", "rate", "currency", "kubernetes", "slurm")
-			}
-			if err := readEnvironment(cmd, "", ignored...); err != nil {
-				return err
-			}
-			ctx, stop := untilSignal(cmd)
-			defer stop()
-			context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
-			p, err := f.prepare(cmd.ErrOrStderr(), demo)
-			if err != nil {
-				return err
-			} else if demo {
-				defer func() { err = errors.Join(err, os.RemoveAll(p.Data)) }()
-			}
-			if p.listener, err = server.Listen(ctx, p.Listen, func() (bool, error) { return p.hasTokens(ctx) }, p.tls); err != nil {
-				return err
-			}
-			defer p.listener.Close()
-			if address, isTCP := p.listener.Addr().(*net.TCPAddr); isTCP && !address.IP.IsLoopback() && p.tls == nil {
-				p.options.Log.Warn("tokens cross the network as plain text, unless a proxy adds TLS; see --tls-cert")
-			}
-			return p.run(ctx)
-		}),
+		RunE: command.Action(func(cmd *cobra.Command, _ []string) error { return runServer(cmd, &flags) }),
 	}
-	f.register(cmd)
-	cmd.Flags().BoolVar(&demo, "demo", false, "show a simulated fleet, whose data is removed at the end")
+	registerServer(cmd, &flags)
+	cmd.Flags().BoolVar(&flags.Demo, "demo", false, "show a simulated fleet, whose data is removed at the end")
 	return cmd
 }
 
-// prepare checks all that can be checked without opening a store or a port.
-func (f *serveFlags) prepare(stderr io.Writer, demo bool) (_ *serving, err error) {
-	p := &serving{stderr: stderr, noAgent: f.noAgent || demo}
-	if p.settings, err = f.resolve(); err != nil {
-		return nil, err
+func runServer(cmd *cobra.Command, flags *serve.Flags) error {
+	ignored := []string{"demo"}
+	if flags.Demo {
+		ignored = append(ignored, ignoredInDemo...)
 	}
-	if demo && p.LogLevel == "" {
-		p.LogLevel = "error" // a month of verdicts would bury the address
-	}
-	log, err := config.NewLogger(stderr, p.LogFormat, p.LogLevel)
-	if err != nil {
-		return nil, usage(err)
-	}
-	if p.database, err = checkStores(p.Basics); err != nil {
-		return nil, err
-	} else if p.ownGPUs, err = f.node.options(log); err != nil {
-		return nil, err
-	} else if p.tls, err = p.certificate(log); err != nil {
-		return nil, err
-	}
-	if demo {
-		err = p.becomeDemo()
-	} else if p.Data, err = dataOrDefault(p.Data); err == nil {
-		p.reloader = &reloader{flags: f, atStart: p.settings, latest: p.settings}
-	}
-	if err == nil {
-		p.startFollowing, err = prepareFollowers(p.Clusters, log)
-	}
-	p.options = server.Options{
-		Zone: p.zone, Idle: p.Idle, Training: p.Training, Hosts: p.Hosts, Version: version(), Now: time.Now, Log: log, Accounts: p.Accounts,
-		NoRecorder: p.NoRecorder, Hardware: p.Hardware, Findings: p.Findings, CreditFaults: p.CreditFaults, Simulated: demo,
-	}
-	if p.Provider.Issuer != "" {
-		p.options.Provider = &access.Provider{ProviderSettings: p.Provider}
-	}
-	return p, err
-}
-
-func (s *settings) certificate(log *slog.Logger) (*tls.Config, error) {
-	if s.CertFile == "" {
-		return nil, nil
-	}
-	return access.TLS(s.CertFile, s.KeyFile, log)
-}
-
-// hasTokens takes PostgreSQL to have some: it may be out of reach, and a server that has none refuses everyone.
-func (p *serving) hasTokens(ctx context.Context) (bool, error) {
-	if !p.Access.IsEmpty() || p.database != nil {
-		return true, nil
-	}
-	found := false
-	err := sqlite.Peek(ctx, p.Data, func(books store.ReadOnlyBooks) (err error) {
-		found, err = access.AnyIssued(ctx, books)
+	if err := command.ReadEnvironment(cmd, "", ignored...); err != nil {
 		return err
-	})
-	return found, err
+	}
+	ctx, stop := command.UntilSignal(cmd)
+	defer stop()
+	// After the first signal they are no longer caught, so a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	prepared, err := serve.Prepare(*flags, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	return prepared.Run(ctx)
 }
 
-// prepareFollowers returns how to start those of all clusters, which returns how to stop them.
-func prepareFollowers(clusters []config.Cluster, log *slog.Logger) (func(context.Context, follow.Link) (stop func()), error) {
-	runs := make([]func(context.Context, follow.Link) error, len(clusters))
-	for i, cluster := range clusters {
-		var err error
-		if runs[i], err = prepareFollower(cluster, log); err != nil {
-			return nil, err
-		}
-	}
-	return func(ctx context.Context, link follow.Link) func() {
-		ctx, stop := context.WithCancel(ctx)
-		var running sync.WaitGroup
-		for _, run := range runs {
-			running.Go(func() {
-				if err := run(ctx, link); err != nil && ctx.Err() == nil {
-					log.Error("a cluster is not followed", "error", err)
-				}
-			})
-		}
-		return func() {
-			stop()
-			running.Wait()
-		}
-	}, nil
+// registerServer adds the flags that configure a server.
+func registerServer(cmd *cobra.Command, into *serve.Flags) {
+	registerStores(cmd, into)
+	flags := cmd.Flags()
+	flags.StringVar(&into.Listen, "listen", "", "`ADDRESS` to listen on (default "+client.DefaultAddress+")")
+	flags.StringVar(&into.Zone, "tz", "", "`ZONE` for requests that name none (default: the local zone)")
+	flags.StringVar(&into.TokenFile, "token-file", "", "`FILE` that holds an admin's token (default: $GPUTALLY_TOKEN)")
+	flags.StringVar(&into.CertFile, "tls-cert", "",
+		"serve HTTPS with the certificate in this `FILE`, which is read again when it changes")
+	flags.StringVar(&into.KeyFile, "tls-key", "", "`FILE` of that certificate's key")
+	command.RegisterLog(cmd, &into.LogFormat, &into.LogLevel)
+	registerPrices(cmd, &into.PriceFlags)
+	flags.BoolVar(&into.NoAgent, "no-agent", false, "do not watch this machine's own GPUs")
+	flags.BoolVar(&into.Kubernetes, "kubernetes", false, "follow the cluster that kubectl would reach, or that this pod is in")
+	flags.BoolVar(&into.Slurm, "slurm", false, "follow the Slurm whose commands this machine has")
+	agentcmd.RegisterSampling(cmd, &into.Agent)
+}
+
+func registerStores(cmd *cobra.Command, into *serve.Flags) {
+	flags := cmd.Flags()
+	flags.StringVar(&into.ConfigFile, "config", "", "YAML `FILE` of settings; flags and variables win over it")
+	flags.StringVar(&into.Data, "data", "", "data `DIR` (default: ~/.local/share/gputally)")
+	flags.StringVar(&into.BooksURL, "books", "", "keep the books in PostgreSQL, at this `URL`")
+	flags.StringVar(&into.SamplesURL, "samples", "", "keep the samples in ClickHouse, at this `URL`")
 }

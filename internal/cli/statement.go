@@ -1,19 +1,23 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/api/export"
+	"github.com/gputally/gputally/internal/cli/command"
 )
 
+type statementCommand struct {
+	selection
+	format string
+	by     []string
+}
+
 func newStatement() *cobra.Command {
-	var s selection
-	var formatName string
-	var by []string
+	var c statementCommand
 	cmd := &cobra.Command{
 		Use:   "statement [FILE...]",
 		Short: "Say who held the GPUs, and what that cost",
@@ -31,55 +35,46 @@ The exit status is 1 if some records could not be read; the rest is still report
   gputally statement jobs.txt --month last --account vision --by job --limit 20
   kubectl get pods -A -o json | gputally statement - --by namespace,label:team
   gputally statement runs.csv --map id=run,start=began,duration=hours,gpus=cards`,
-		RunE: action(func(cmd *cobra.Command, paths []string) error {
-			format, err := export.FormatNamed(formatName)
-			if err != nil {
-				return usage(err)
-			} else if err := refuseParquetOnTerminal(cmd, formatName); err != nil {
-				return err
-			}
-			s.request.By = strings.Join(by, ",")
-			records, err := s.open(cmd, paths)
-			if err != nil {
-				return err
-			}
-			statement, err := format.Render(cmd.OutOrStdout(), s.request, records.statement)
-			if err != nil {
-				return err
-			}
-			return (&remarks{statement.Warnings, statement.Problems, records.unreadables()}).report(cmd.ErrOrStderr(), s.read.skipBad)
-		}),
+		RunE: command.Action(c.run),
 	}
-	cmd.Flags().StringSliceVar(&by, "by", []string{"account"}, "`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
-	cmd.Flags().StringVar(&formatName, "format", "table", "`FORMAT`: "+strings.Join(export.FormatNames(), ", "))
-	s.register(cmd, 0)
-	cmd.Flags().BoolVar(&s.request.Unallocated, "unallocated", false, "give the cost of unallocated GPUs a line of its own, and count it in the total")
-	s.registerTelemetry(cmd)
-	complete(cmd, "by", ledger.KeyNames()...)
-	complete(cmd, "format", export.FormatNames()...)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&c.by, "by", []string{"account"},
+		"`KEYS` to group by, comma-separated: "+strings.Join(ledger.KeyNames(), ", "))
+	flags.StringVar(&c.format, "format", "table", "`FORMAT`: "+strings.Join(export.FormatNames(), ", "))
+	c.registerCost(cmd)
+	c.registerSpread(cmd)
+	flags.BoolVar(&c.request.Unallocated, "unallocated", false,
+		"give the cost of unallocated GPUs a line of its own, and count it in the total")
+	c.register(cmd, 0)
+	c.registerTelemetry(cmd)
+	command.Complete(cmd, "by", ledger.KeyNames()...)
+	command.Complete(cmd, "format", export.FormatNames()...)
 	return cmd
 }
 
-// textOrJSON is the --format flag of commands that have two.
-type textOrJSON struct{ json bool }
-
-func (f *textOrJSON) register(cmd *cobra.Command) {
-	cmd.Flags().Var(f, "format", "table or json")
-	complete(cmd, "format", "table", "json")
-}
-
-func (f *textOrJSON) Type() string { return "FORMAT" }
-
-func (f *textOrJSON) String() string {
-	if f.json {
-		return "json"
+func (c *statementCommand) run(cmd *cobra.Command, paths []string) error {
+	format, err := export.FormatNamed(c.format)
+	if err != nil {
+		return command.Usage(err)
 	}
-	return "table"
-}
-
-func (f *textOrJSON) Set(name string) error {
-	if f.json = name == "json"; !f.json && name != "table" && name != "text" {
-		return fmt.Errorf("use table or json, not %q", name)
+	if err := refuseParquetOnTerminal(cmd, c.format); err != nil {
+		return err
 	}
-	return nil
+	c.request.By = strings.Join(c.by, ",")
+	from, err := c.open(cmd, paths)
+	if err != nil {
+		return err
+	}
+
+	// A format may change the request: FOCUS, for one, has its own grouping.
+	draw := func(changed ledger.Request) (*ledger.Statement, error) {
+		request := c.request
+		request.Request = changed
+		return from.Statement(cmd.Context(), request)
+	}
+	statement, err := format.Render(cmd.OutOrStdout(), c.request.Request, draw)
+	if err != nil {
+		return err
+	}
+	return c.printRemarks(cmd, statement.Warnings, statement.Problems)
 }

@@ -1,166 +1,157 @@
 package cli
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"log/slog"
+	"io"
 	"net/url"
-	"os"
-	"os/user"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/api/export"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/offline"
+	"github.com/gputally/gputally/internal/cli/command"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/audit"
-	"github.com/gputally/gputally/internal/store/sqlite"
 )
 
-// resting is the books of a server that is stopped, as the user of this machine may change them.
-type resting struct {
-	keys  *access.Keyring
-	audit *audit.Log
-	who   access.Identity
-}
+const tokensPath = "/api/v1/tokens"
 
-func login() string {
-	if current, err := user.Current(); err == nil {
-		return cmp.Or(os.Getenv("SUDO_USER"), current.Username)
-	}
-	return ""
-}
-
-func atRest(ctx context.Context, data string, cmd *cobra.Command, work func(resting) error) error {
-	books, err := sqlite.Open(ctx, data)
-	if err != nil {
-		return err
-	}
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	r := resting{audit: &audit.Log{Books: books, Now: time.Now, Copy: log}, who: access.Local(cmp.Or(login(), "unknown"), access.ByMachine)}
-	if r.keys, err = access.Open(ctx, books, time.Now); err == nil {
-		err = work(r)
-	}
-	return errors.Join(err, books.Close())
-}
-
-// tokenFlags choose between a server and the data directory of one that is stopped.
+// tokenFlags choose between a server, and the data directory of one that is stopped.
 type tokenFlags struct {
-	asking
-	data string
+	apiFlags
+	dataDir string
 }
 
 func (f *tokenFlags) register(cmd *cobra.Command) {
-	f.asking.register(cmd)
-	cmd.Flags().StringVar(&f.data, "data", "", "use this data `DIR` of a server that is stopped, which needs no token")
+	f.apiFlags.register(cmd)
+	cmd.Flags().StringVar(&f.dataDir, "data", "", "use this data `DIR` of a server that is stopped, which needs no token")
 	cmd.MarkFlagsMutuallyExclusive("data", "server")
 }
 
-// do has direct fill answer if there is a data directory, and else the server.
-func (f *tokenFlags) do(cmd *cobra.Command, path string, query url.Values, body, answer any, direct func(resting) error, table func() error) error {
-	if f.data == "" {
-		return f.ask(cmd, "/api/v1/tokens"+path, query, body, answer, table)
-	} else if err := atRest(cmd.Context(), f.data, cmd, direct); err != nil {
-		return err
+func (f *tokenFlags) create(cmd *cobra.Command, request access.NewToken) (issued *access.Issued, _ error) {
+	if f.dataDir == "" {
+		issued = new(access.Issued)
+		return issued, f.server.Post(cmd, tokensPath, nil, request, issued)
 	}
-	return f.print(cmd, answer, table)
+	err := offline.WithAdmin(cmd.Context(), f.dataDir, cmd.ErrOrStderr(), func(admin *offline.Admin) (err error) {
+		issued, err = admin.CreateToken(cmd.Context(), request)
+		return err
+	})
+	return issued, err
+}
+
+func (f *tokenFlags) list(cmd *cobra.Command) (*wire.TokenList, error) {
+	if f.dataDir == "" {
+		list := new(wire.TokenList)
+		return list, f.server.Get(cmd, tokensPath, nil, list)
+	}
+	tokens, err := offline.ListTokens(cmd.Context(), f.dataDir, cmd.ErrOrStderr())
+	return &wire.TokenList{Tokens: tokens}, err
+}
+
+func (f *tokenFlags) revoke(cmd *cobra.Command, name string) (revoked *access.Token, _ error) {
+	if f.dataDir == "" {
+		revoked = new(access.Token)
+		return revoked, f.server.Post(cmd, tokensPath+"/revoke", url.Values{"name": {name}}, noBody, revoked)
+	}
+	err := offline.WithAdmin(cmd.Context(), f.dataDir, cmd.ErrOrStderr(), func(admin *offline.Admin) (err error) {
+		revoked, err = admin.RevokeToken(cmd.Context(), name)
+		return err
+	})
+	return revoked, err
 }
 
 func newToken() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Aliases: []string{"tokens"}, Short: "Create, list and revoke tokens",
-		Long: `A steps token sends training steps, an agent's a node's samples and faults, and an ingest token
-any record. A viewer reads, and an admin does everything. A server keeps only a digest of each.
-Once it has one, every request needs one, on loopback too.`,
+		Use:     "token",
+		Aliases: []string{"tokens"},
+		Short:   "Create, list and revoke tokens",
+		Long: `A steps token sends training steps, an agent token sends a node's samples and faults, and an
+ingest token sends any record. A viewer reads, and an admin does everything. A server keeps only
+a digest of each token. Once it has one, every request needs one, on loopback too.`,
 	}
 	cmd.AddCommand(newTokenCreate(), newTokenList(), newTokenRevoke())
 	return cmd
 }
 
+type tokenCreateCommand struct {
+	tokenFlags
+	request access.NewToken
+}
+
 func newTokenCreate() *cobra.Command {
-	var f tokenFlags
-	var asked access.NewToken
+	var c tokenCreateCommand
 	cmd := &cobra.Command{
-		Use: "create NAME", Short: "Create a token, and print its secret this once", Args: cobra.ExactArgs(1),
+		Use:   "create NAME",
+		Short: "Create a token, and print its secret this once",
 		Example: `  gputally token create root --role admin --data /var/lib/gputally > admin.token
   gputally token create gpu01 --role agent --node gpu01 > agent.token
   gputally token create hpc --role ingest --cluster hpc > follower.token
   gputally token create jobs --role steps > steps.token
   gputally token create vision-lead --role viewer --account vision --expires 90d`,
-		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if _, err := asked.Rights(); err != nil {
-				return usage(err)
-			}
-			for flag, value := range map[string]string{"account": strings.Join(asked.Accounts, ""), "cluster": asked.Cluster, "node": asked.Nodes} {
-				if cmd.Flags().Changed(flag) && value == "" { // as from a variable that is not set
-					return usage(fmt.Errorf("--%s names none; leave it out for all", flag))
-				}
-			}
-			asked.Name = args[0]
-			issued := new(access.Issued)
-			return f.do(cmd, "", nil, asked, &issued, func(r resting) error {
-				return r.audit.Do(cmd.Context(), r.who, "create token", fmt.Sprintf("%+v", asked), func() (err error) {
-					issued, err = r.keys.Issue(cmd.Context(), asked, r.who)
-					return err
-				})
-			}, func() error {
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), issued.Secret)
-				return err
-			})
-		}),
+		Args: cobra.ExactArgs(1),
+		RunE: command.Action(c.run),
 	}
-	cmd.Flags().StringVar(&asked.Role, "role", string(access.Viewer), "steps, agent, ingest, viewer or admin")
-	cmd.Flags().StringVar(&asked.Nodes, "node", "", "bind an agent's token to these `NODES`, such as gpu01 or gpu[01-64]")
-	cmd.Flags().StringVar(&asked.Cluster, "cluster", "", "bind an ingest token to the records of this `CLUSTER`, for its follower")
-	cmd.Flags().StringSliceVar(&asked.Accounts, "account", nil, "limit a viewer to this `ACCOUNT`; repeat it for more")
-	cmd.Flags().StringVar(&asked.Expires, "expires", "", "end it after this `TIME`, such as 90d (default: never)")
-	complete(cmd, "role", access.Roles...)
-	f.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&c.request.Role, "role", string(access.Viewer), "steps, agent, ingest, viewer or admin")
+	flags.StringVar(&c.request.Nodes, "node", "", "bind an agent's token to these `NODES`, such as gpu01 or gpu[01-64]")
+	flags.StringVar(&c.request.Cluster, "cluster", "", "bind an ingest token to the records of this `CLUSTER`, for its follower")
+	flags.StringSliceVar(&c.request.Accounts, "account", nil, "limit a viewer to this `ACCOUNT`; repeat it for more")
+	flags.StringVar(&c.request.Expires, "expires", "", "end it after this `TIME`, such as 90d (default: never)")
+	command.Complete(cmd, "role", access.Roles...)
+	c.register(cmd)
 	return cmd
 }
 
-func newTokenList() *cobra.Command {
-	var f tokenFlags
-	cmd := &cobra.Command{
-		Use: "list", Short: "List the tokens that were created", Args: cobra.NoArgs,
-		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			var list server.TokenList
-			if f.data != "" {
-				if err := sqlite.Exists(f.data); err != nil {
-					return err
-				}
-			}
-			return f.do(cmd, "", nil, nil, &list, func(r resting) error {
-				list.Tokens = r.keys.Tokens()
-				return nil
-			}, func() error { return export.Tokens(cmd.OutOrStdout(), list.Tokens, time.Now()) })
-		}),
+func (c *tokenCreateCommand) run(cmd *cobra.Command, args []string) error {
+	if _, err := c.request.Rights(); err != nil {
+		return command.Usage(err)
 	}
-	f.register(cmd)
+	// An empty limit, as from a shell variable that is not set, must not make a token with no limit.
+	limits := map[string]string{
+		"account": strings.Join(c.request.Accounts, ""),
+		"cluster": c.request.Cluster,
+		"node":    c.request.Nodes,
+	}
+	for flag, value := range limits {
+		if cmd.Flags().Changed(flag) && value == "" {
+			return command.Usagef("--%s names none; leave it out for all", flag)
+		}
+	}
+
+	c.request.Name = args[0]
+	issued, err := c.create(cmd, c.request)
+	if err != nil {
+		return err
+	}
+	return c.format.print(cmd, issued, func(out io.Writer) error { return printLine(out, "%s", issued.Secret) })
+}
+
+func newTokenList() *cobra.Command {
+	var flags tokenFlags
+	cmd := &cobra.Command{Use: "list", Short: "List the tokens that were created", Args: cobra.NoArgs}
+	cmd.RunE = command.Action(func(cmd *cobra.Command, _ []string) error {
+		list, err := flags.list(cmd)
+		if err != nil {
+			return err
+		}
+		return flags.format.print(cmd, list, func(out io.Writer) error { return export.Tokens(out, list.Tokens, time.Now()) })
+	})
+	flags.register(cmd)
 	return cmd
 }
 
 func newTokenRevoke() *cobra.Command {
-	var f tokenFlags
-	cmd := &cobra.Command{
-		Use: "revoke NAME", Short: "End a token at once", Args: cobra.ExactArgs(1),
-		RunE: action(func(cmd *cobra.Command, args []string) error {
-			token := new(access.Token)
-			return f.do(cmd, "/revoke", url.Values{"name": args}, struct{}{}, &token, func(r resting) error {
-				return r.audit.Do(cmd.Context(), r.who, "revoke token", args[0], func() (err error) {
-					token, err = r.keys.Revoke(cmd.Context(), args[0])
-					return err
-				})
-			}, func() error {
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), token.Name, "is revoked.")
-				return err
-			})
-		}),
-	}
-	f.register(cmd)
+	var flags tokenFlags
+	cmd := &cobra.Command{Use: "revoke NAME", Short: "End a token at once", Args: cobra.ExactArgs(1)}
+	cmd.RunE = command.Action(func(cmd *cobra.Command, args []string) error {
+		revoked, err := flags.revoke(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		return flags.format.print(cmd, revoked, func(out io.Writer) error { return printLine(out, "%s is revoked.", revoked.Name) })
+	})
+	flags.register(cmd)
 	return cmd
 }

@@ -15,7 +15,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/service/alert"
@@ -30,7 +31,7 @@ func issue(t *testing.T, url, asked string, headers ...string) string {
 
 func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 	var log bytes.Buffer
-	s := newSite(t, at("2026-02-01 00:00"), server.Options{Log: slog.New(slog.NewJSONHandler(&log, nil))})
+	s := newSite(t, at("2026-02-01 00:00"), app.Options{Log: slog.New(slog.NewJSONHandler(&log, nil))})
 	s.refuses("/api/v1/tokens", `{"name": "n", "role": "ingest"}`, 422, "the first must have the role admin")
 	root := issue(t, s.URL, `{"name": "root", "role": "admin"}`)
 	admin, statement := bearer(root), func() string { return "GET " + s.URL + "/api/v1/statement" }
@@ -73,13 +74,13 @@ func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 }
 
 func TestAdminActionsAreAuditedAndSigned(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	admin := bearer(issue(t, s.URL, `{"name": "root", "role": "admin"}`))
 	expect(t, "POST "+s.URL+"/api/v1/adjustments", `{"account": "blue", "amount": "-5", "reason": "goodwill", "by": "ann"}`, 200, `"by":"ann (token root)"`, admin...)
 	expect(t, "POST "+s.URL+"/api/v1/periods", `{"month": "2027-01"}`, 409, "", admin...)
 	s.restart() // with the clock where it was, so that the names of entries are taken
 	expect(t, "GET "+s.URL+"/api/v1/backup", "", 200, "", admin...)
-	var page server.AuditPage
+	var page wire.AuditPage
 	must(t, json.Unmarshal([]byte(expect(t, "GET "+s.URL+"/api/v1/audit", "", 200, "", admin...)), &page))
 	var got []string
 	for _, e := range page.Entries {
@@ -154,10 +155,10 @@ func TestLimitedWebSocketHearsItsOwnUntilRevoked(t *testing.T) {
 	}
 }
 
-// rereading is a server.Source whose files the test changes.
-type rereading struct{ next server.Settings }
+// rereading is a app.Source whose files the test changes.
+type rereading struct{ next app.Settings }
 
-func (r *rereading) Reread(apply func(server.Settings, []string) error) error {
+func (r *rereading) Reread(apply func(app.Settings, []string) error) error {
 	return apply(r.next, nil)
 }
 
@@ -165,7 +166,7 @@ func TestReloadKeepsAlertsAndTellsNobodyTwice(t *testing.T) {
 	source, first, second := new(rereading), newInbox(t, "first", alert.Webhook), newInbox(t, "second", alert.Webhook)
 	source.next.Alerts = alert.Config{Every: time.Hour, Rules: compile(t, depthRule), Receivers: []alert.Receiver{first.Receiver}}
 	source.next.Alerts.Rules[0].AwaitsTables = true
-	s := newSite(t, ten, server.Options{Source: source, Settings: source.next})
+	s := newSite(t, ten, app.Options{Source: source, Settings: source.next})
 	s.needSamples()
 	s.backlog(0, 30, "account=red,name=a", 50)
 	s.alertsAt(1, "deep")

@@ -2,97 +2,104 @@ package server
 
 import (
 	"context"
-	"net/http"
-	"slices"
+	"fmt"
 
-	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/delivery/promfamily"
+	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting"
+	"github.com/gputally/gputally/internal/service/periods"
 )
 
-// AlertList is the alerts: firing, then pending, then silenced, then those that were resolved in the last week.
-type AlertList struct {
-	Alerts    []alert.Alert          `json:"alerts"`
-	Count     int                    `json:"alert_count" doc:"Before offset and limit."`
-	Rules     []alert.RuleStatus     `json:"rules" doc:"Empty for a token that is limited to accounts, as are the receivers."`
-	Receivers []alert.ReceiverStatus `json:"receivers"`
-	Silences  []alert.Silence        `json:"silences" doc:"Those in force. Empty for a token that is limited to accounts."`
-	Warnings  []string               `json:"warnings"`
+// alertHandlers serve alerts, their silences, and replays of a rule.
+type alertHandlers struct {
+	alerting *alerting.Service
+	periods  *periods.Service
 }
 
-// AlertTest asks what a rule would have done.
-type AlertTest struct {
-	Rule  alert.Definition `json:"rule" doc:"With only a name, it is the server's rule of that name."`
-	Every string           `json:"every,omitempty" doc:"How often it is checked. Default: so that there are about 200 checks."`
+func (h alertHandlers) register(r *router) {
+	addJSON(r, route{
+		pattern: "GET /api/v1/alerts",
+		id:      "list-alerts",
+		summary: "The alerts, their rules and their receivers",
+	}, h.list)
+	addJSON(r, route{
+		pattern:     alertTestPattern,
+		id:          "test-alert",
+		summary:     "Replay a rule over history, by default the last day",
+		description: "It sends nothing, and changes nothing.",
+	}, h.replay)
+	addJSON(r, route{
+		pattern: "POST /api/v1/alerts/silences",
+		id:      "silence-alerts",
+		summary: "Keep an alert, or those of a rule, from the receivers",
+	}, h.silence)
+	addJSON(r, route{
+		pattern: "POST /api/v1/alerts/silences/{id}/end",
+		id:      "end-silence",
+		summary: "End a silence, so that its alerts fire again",
+	}, h.endSilence)
 }
 
-// AlertReplay is what a rule would have fired. Nothing was sent.
-type AlertReplay struct {
-	Rule     string        `json:"rule"`
-	From     string        `json:"from"`
-	To       string        `json:"to"`
-	Every    string        `json:"every_seconds"`
-	Checks   int           `json:"checks"`
-	Alerts   []alert.Alert `json:"alerts"`
-	Warnings []string      `json:"warnings"`
+type alertsInput struct {
+	States   []string `query:"state" enum:"pending,firing,silenced,resolved" doc:"Comma-separated. Default: all."`
+	Rule     string   `query:"rule"`
+	Accounts []string `query:"account,explode"`
+	Offset   int      `query:"offset" minimum:"0"`
+	Limit    int      `query:"limit" minimum:"0" default:"100" doc:"0 is all."`
 }
 
-type (
-	alertsInput struct {
-		States   []string `query:"state" enum:"pending,firing,silenced,resolved" doc:"Comma-separated. Default: all."`
-		Rule     string   `query:"rule"`
-		Accounts []string `query:"account,explode"`
-		Offset   int      `query:"offset" minimum:"0"`
-		Limit    int      `query:"limit" minimum:"0" default:"100" doc:"0 is all."`
-	}
-	alertsOutput   struct{ Body AlertList }
-	alertTestInput struct {
-		Window
-		Body AlertTest
-	}
-	alertTestOutput struct{ Body AlertReplay }
-)
-
-const alertsTestPath = "/api/v1/alerts/test"
-
-func (s *Server) addAlerts(api huma.API) {
-	huma.Register(api, huma.Operation{
-		OperationID: "list-alerts", Method: http.MethodGet, Path: "/api/v1/alerts", Security: needsToken, Summary: "The alerts, their rules and their receivers",
-	}, s.listAlerts)
-	huma.Register(api, huma.Operation{
-		OperationID: "test-alert", Method: http.MethodPost, Path: alertsTestPath, Security: needsToken,
-		Summary: "Replay a rule over history, by default the last day", Description: "It sends nothing, and changes nothing.",
-	}, s.testAlert)
+func (h alertHandlers) list(ctx context.Context, in *alertsInput) (*wire.AlertList, error) {
+	status := h.alerting.Status(alerting.Filter{Scope: scopeOf(ctx), Accounts: in.Accounts, States: in.States, Rule: in.Rule})
+	page, count := pageOf(status.Alerts, in.Offset, in.Limit)
+	return &wire.AlertList{
+		Alerts:    page,
+		Count:     count,
+		Rules:     status.Rules,
+		Receivers: status.Receivers,
+		Silences:  status.Silences,
+		Warnings:  h.periods.Notices(),
+	}, nil
 }
 
-func (s *Server) listAlerts(ctx context.Context, in *alertsInput) (*alertsOutput, error) {
-	list := AlertList{Warnings: s.notices(), Silences: s.alerts.Silences()}
-	list.Alerts, list.Rules, list.Receivers = s.alerts.Status()
-	if !scopeOf(ctx).All() {
-		list.Rules = list.Rules[:0]
-		list.Receivers = list.Receivers[:0]
-		list.Silences = list.Silences[:0]
-	}
-	list.Alerts = slices.DeleteFunc(list.Alerts, func(a alert.Alert) bool {
-		hidden := a.Account == nil && !scopeOf(ctx).All() || !billing.Kept(a.Account, scopeOf(ctx), in.Accounts)
-		return hidden || len(in.States) > 0 && !slices.Contains(in.States, a.State) || in.Rule != "" && in.Rule != a.Rule
-	})
-	list.Alerts, list.Count = pageOf(list.Alerts, in.Offset, in.Limit)
-	return &alertsOutput{list}, nil
+type replayInput struct {
+	NodeWindow
+	Body wire.AlertTest
 }
 
-func (s *Server) collectAlerts(p promfamily.Page) {
-	firing := p.Family("gputally_alerts_firing", "Alerts that fire.", "rule")
-	failing := p.Family("gputally_alert_rule_failing", "1 if the rule's last check failed.", "rule")
-	waiting := p.Family("gputally_alerts_undelivered", "Alerts that a receiver has yet to be told of.", "receiver")
-	_, rules, receivers := s.alerts.Status()
-	for _, r := range rules {
-		firing(float64(r.Firing), r.Name)
-		failing(map[bool]float64{true: 1}[r.Error != nil], r.Name)
+func (h alertHandlers) replay(ctx context.Context, in *replayInput) (*wire.AlertReplay, error) {
+	request := alerting.ReplayRequest{Rule: in.Body.Rule, Selection: in.selection(), Every: in.Body.Every}
+	replay, err := h.alerting.Replay(ctx, request)
+	if err != nil {
+		return nil, err
 	}
-	for _, r := range receivers {
-		waiting(float64(r.Waiting), r.Name)
+	return &wire.AlertReplay{
+		Rule:     replay.Rule,
+		From:     replay.Checks[0].Format(replay.Zone),
+		To:       replay.Checks[len(replay.Checks)-1].Format(replay.Zone),
+		Every:    replay.Every.Seconds(),
+		Checks:   len(replay.Checks),
+		Alerts:   replay.Alerts,
+		Warnings: append(h.periods.Notices(), replay.Warnings...),
+	}, nil
+}
+
+func (h alertHandlers) silence(ctx context.Context, in *bodyInput[wire.NewSilence]) (*alert.Silence, error) {
+	signature := signatureOf(ctx, in.Body.Signature)
+	silence := alert.Silence{
+		Alert:  in.Body.Alert,
+		Rule:   in.Body.Rule,
+		Labels: in.Body.Labels,
+		Reason: signature.Reason,
+		By:     signature.By,
 	}
+	return h.alerting.Silence(ctx, silence, in.Body.For)
+}
+
+type endSilenceInput struct {
+	ID string `path:"id" doc:"The id of the silence, or of its alert."`
+}
+
+func (h alertHandlers) endSilence(ctx context.Context, in *endSilenceInput) (*alert.Silence, error) {
+	noteInAudit(ctx, fmt.Sprintf("silence %.64s", in.ID))
+	return h.alerting.EndSilence(ctx, in.ID)
 }

@@ -16,7 +16,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/alert"
 )
@@ -29,10 +30,10 @@ func minute(n int) fleet.Time { return ten.Add(fleet.Millis(n) * fleet.Minute) }
 func (s *site) alertsAt(n int, rule string) []alert.Alert {
 	s.t.Helper()
 	s.setClock(minute(n))
-	if err := s.CheckAlerts(s.t.Context()); err != nil {
+	if err := s.Alerting.Check(s.t.Context()); err != nil {
 		s.t.Fatal(err)
 	}
-	list := get[server.AlertList](s, "/api/v1/alerts?rule=%s", rule)
+	list := get[wire.AlertList](s, "/api/v1/alerts?rule=%s", rule)
 	for _, r := range list.Rules {
 		if r.Error != nil && r.Builtin {
 			s.t.Errorf("%s: %s", r.Name, *r.Error)
@@ -249,7 +250,7 @@ func TestEveryBuiltinRuleFiresAndResolves(t *testing.T) {
 	for _, rule := range alert.Names(alert.Builtin()) {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
-			story, s := stories[rule], newSite(t, ten, server.Options{Settings: server.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("100"))}}}})
+			story, s := stories[rule], newSite(t, ten, app.Options{Settings: app.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("100"))}}}})
 			s.prices(twoDollars)
 			if alerts := s.alertsAt(story.quiet(s), rule); len(alerts) > 0 {
 				t.Fatalf("too early: %+v", alerts)
@@ -267,7 +268,7 @@ func TestEveryBuiltinRuleFiresAndResolves(t *testing.T) {
 }
 
 func TestMutedFindingDoesNotAlert(t *testing.T) {
-	s := newSite(t, ten, server.Options{})
+	s := newSite(t, ten, app.Options{})
 	s.sampled(0, 40, `utilization_percent=0,holders="job 1"`)
 	s.running(2, 40)
 	fired := s.alertsAt(40, "idle_holder")[0]
@@ -339,7 +340,7 @@ func (s *site) backlog(from, to int, tags string, depth int) {
 
 func TestAlertsAreRoutedRetriedAndNotRepeated(t *testing.T) {
 	all, red, manager := newInbox(t, "all", alert.Webhook), newInbox(t, "red", alert.Slack, "RED"), newInbox(t, "manager", alert.Alertmanager, "blue")
-	s := newSite(t, ten, server.Options{})
+	s := newSite(t, ten, app.Options{})
 	s.needSamples()
 	s.backlog(0, 20, "account=red,name=<!channel>@all", 12)
 	s.backlog(0, 2, "account=blue,name=b", 30)
@@ -391,7 +392,7 @@ func TestAlertsAreRoutedRetriedAndNotRepeated(t *testing.T) {
 }
 
 func TestRuleThatFailsKeepsItsAlerts(t *testing.T) {
-	s := newSite(t, ten, server.Options{})
+	s := newSite(t, ten, app.Options{})
 	s.needSamples()
 	s.backlog(0, 2, "account=red,name=a", 12)
 	s.options.Alerts.Rules = compile(t, depthRule)
@@ -414,7 +415,7 @@ func TestRuleThatFailsKeepsItsAlerts(t *testing.T) {
 }
 
 func TestRuleThatCannotRunIsRefused(t *testing.T) {
-	s := newSite(t, ten, server.Options{})
+	s := newSite(t, ten, app.Options{})
 	s.needSamples()
 	for want, d := range map[string]alert.Definition{
 		"syntax error":              {SQL: "SELEC 1"},
@@ -428,7 +429,7 @@ func TestRuleThatCannotRunIsRefused(t *testing.T) {
 		d.Name = "mine"
 		options := s.Options
 		options.Alerts.Rules, options.Log = compile(t, d), slog.New(slog.DiscardHandler)
-		_, err := server.New(t.Context(), options)
+		_, err := app.New(t.Context(), options)
 		if want == "" && err != nil || want != "" && (err == nil || !strings.HasPrefix(err.Error(), "gputally.yaml:7: the alert rule mine cannot run") || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: %v, want %s", d.SQL, err, want)
 		}
@@ -436,7 +437,7 @@ func TestRuleThatCannotRunIsRefused(t *testing.T) {
 }
 
 func TestRulesAreReplayed(t *testing.T) {
-	s := newSite(t, minute(120), server.Options{})
+	s := newSite(t, minute(120), app.Options{})
 	s.needSamples()
 	s.backlog(10, 20, "account=red,name=a", 12)
 	s.backlog(40, 40, "account=red,name=brief", 12)
@@ -447,8 +448,8 @@ func TestRulesAreReplayed(t *testing.T) {
 		"10:12-10:22": depthRule, "10:50-11:30": {Name: "idle_holder"}, "11:20-11:30": {Name: "idle_holder", For: "1h"},
 		"": {Name: "overheating"}, "10:35-10:53": {Name: "overheating", Above: new(75.0)},
 	} {
-		body, _ := json.Marshal(server.AlertTest{Rule: d, Every: "1m"})
-		var replay server.AlertReplay
+		body, _ := json.Marshal(wire.AlertTest{Rule: d, Every: "1m"})
+		var replay wire.AlertReplay
 		if err := json.Unmarshal([]byte(s.post("/api/v1/alerts/test?from=2026-01-10T10:05:00Z&to=2026-01-10T11:35:00Z", string(body))), &replay); err != nil {
 			t.Fatal(err)
 		}
@@ -460,7 +461,7 @@ func TestRulesAreReplayed(t *testing.T) {
 			t.Errorf("%s: %v in %d checks, want %s", d.Name, spans, replay.Checks, want)
 		}
 	}
-	if slices.ContainsFunc(get[server.AlertList](s, "/api/v1/alerts").Alerts, func(a alert.Alert) bool { return a.State != alert.Pending }) {
+	if slices.ContainsFunc(get[wire.AlertList](s, "/api/v1/alerts").Alerts, func(a alert.Alert) bool { return a.State != alert.Pending }) {
 		t.Error("a replay fired an alert")
 	}
 	s.refuses("/api/v1/alerts/test?since=30d", `{"rule": {"name": "hang"}, "every": "1m"}`, 422, "2,000 checks")

@@ -11,8 +11,8 @@ import (
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/text/strictyaml"
@@ -35,7 +35,7 @@ const (
 )
 
 // closedJanuary is scenario M3, and an hour of another account.
-func closedJanuary(t *testing.T, options server.Options) *site {
+func closedJanuary(t *testing.T, options app.Options) *site {
 	s := newSite(t, at("2026-02-03 00:00"), options)
 	s.prices(twoDollars)
 	s.events(nodeN1, held("1", "red", 8, "2026-01-31 22:00", "2026-02-01 03:00", ""), held("2", "blue", 1, "2026-01-10 10:00", "2026-01-10 11:00", ""))
@@ -74,7 +74,7 @@ func shown(text *string) string { return *cmp.Or(text, new("null")) }
 const january = "red 32.00 =32.00; blue 2.00 =2.00"
 
 func TestLateRecordsAdjustTheNextMonth(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	s.wantBills("2026-01", january)
 	s.wantBills("2026-02", "red 48.00 =48.00")
 	closed := s.send("GET", "/api/v1/statement?month=2026-01", "")
@@ -105,7 +105,7 @@ func TestLateRecordsAdjustTheNextMonth(t *testing.T) {
 }
 
 func TestPriceCorrectionsAndCredits(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	s.post(adjust, `{"corrects": "2026-01", "prices": "prices: [{rate: 1.50}]", "by": "finance", "reason": "the new rate began in January"}`)
 	const credit = `{"account": "BLUE", "amount": "-0.75", "by": "ops", "reason": "=outage <b>", "key": "k"}`
 	s.post(adjust, credit)
@@ -144,7 +144,7 @@ func TestPriceCorrectionsAndCredits(t *testing.T) {
 }
 
 func TestWhatIsNotClosed(t *testing.T) {
-	s := newSite(t, at("2026-04-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-04-03 00:00"), app.Options{})
 	s.events(held("1", "red", 1, "2026-01-10 10:00", "2026-01-10 11:00", ""))
 	s.refuses(periods, `{"month": "2026-01"}`, 409, "no prices")
 	s.prices("prices: [{model: h100, rate: 2}]")
@@ -173,7 +173,7 @@ func TestClosingKeepsItsAccountRules(t *testing.T) {
 	pod := func(id, day string) string {
 		return held(id, "ns", 1, day+" 10:00", day+" 11:00", `, "namespace": "ns", "source": "`+string(fleet.SourceKubernetes)+`"`)
 	}
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{Accounts: rules("old")})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{Accounts: rules("old")})
 	s.prices(twoDollars)
 	s.events(pod("1", "2026-01-10"), pod("2", "2026-02-01"))
 	s.post(periods, `{"month": "last"}`)
@@ -190,7 +190,7 @@ func TestVerifyFindsTampering(t *testing.T) {
 		`UPDATE filings SET body = CAST(replace(CAST(body AS TEXT), '"32.00"', '"22.00"') AS BLOB)`: "what is stored has the digest",
 		`UPDATE versions SET body = replace(body, '"count":"8"', '"count":"7"')`:                    "it was closed as 61200, and is now 54000",
 	} {
-		s := closedJanuary(t, server.Options{})
+		s := closedJanuary(t, app.Options{})
 		s.wantText("/api/v1/periods/verify?month=2026-01", `{"ok":true`)
 		s.editBooks(change)
 		s.wantText("/api/v1/periods/verify", `{"ok":false`, want)
@@ -202,7 +202,7 @@ func fault(id string, xid int, class, start string) string {
 }
 
 func TestOnlyHardwareFaultsAreCredited(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{CreditFaults: true})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{CreditFaults: true})
 	s.prices(twoDollars)
 	const failed = `, "state": "FAILED"`
 	s.events(nodeN1, held("1", "red", 8, "2026-01-10 10:00", "2026-01-10 12:00", failed), fault("a", 79, "hardware", "2026-01-10 11:59"),
@@ -220,7 +220,7 @@ func TestOnlyHardwareFaultsAreCredited(t *testing.T) {
 
 // Scenario M2, as it is billed.
 func TestUnallocatedCostIsSpreadOrALine(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices("prices: [{rate: 3.75}]")
 	s.events(strings.Replace(nodeN1, `"pools"`, `"from": "2026-01-10T10:00:00Z", "to": "2026-01-10T14:00:00Z", "pools"`, 1),
 		held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 14:00", ""), held("2", "blue", 2, "2026-01-10 10:00", "2026-01-10 14:00", ""))
@@ -234,10 +234,10 @@ func TestUnallocatedCostIsSpreadOrALine(t *testing.T) {
 }
 
 func TestTokensSeeTheirOwnBills(t *testing.T) {
-	s := closedJanuary(t, server.Options{Settings: server.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("40"))}, {Account: "blue", Monthly: sum(new("40"))}}}})
+	s := closedJanuary(t, app.Options{Settings: app.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("40"))}, {Account: "blue", Monthly: sum(new("40"))}}}})
 	s.post(adjust, `{"account": "red", "amount": "5", "reason": "r"}`)
 	s.events(held("9", "red", 1, "2026-02-02 10:00", "2026-02-02 11:00", `, "running": "2026-02-02T10:30:00Z"`))
-	s.options.Access.Tokens = []access.FixedToken{servertest.Token("blue", access.Viewer, "blue")}
+	s.options.Access.Tokens = []access.FixedToken{apptest.Token("blue", access.Viewer, "blue")}
 	s.restart()
 	for _, route := range []string{"invoices", "invoices?month=this", "invoices?format=csv&account=red", "statement?month=last", "statement?month=this&format=focus", "budgets", "findings", "alerts"} {
 		if answer := expect(t, "GET "+s.URL+"/api/v1/"+route, "", 200, "", bearer("blue")...); strings.Contains(answer, `"red"`) || strings.Contains(answer, ",red,") {
@@ -252,7 +252,7 @@ func TestBudgetsForecastTheMonth(t *testing.T) {
 	for account, amount := range map[string]string{"red": "1000", "blue": "100", "green": "50.50"} {
 		budgets = append(budgets, billing.Budget{Account: account, Monthly: sum(&amount)})
 	}
-	s := newSite(t, at("2026-04-11 00:00"), server.Options{Settings: server.Settings{Budgets: budgets}})
+	s := newSite(t, at("2026-04-11 00:00"), app.Options{Settings: app.Settings{Budgets: budgets}})
 	s.prices(twoDollars)
 	s.events(held("1", "red", 1, "2026-03-20 00:00", "", ""), held("2", "blue", 8, "2026-04-01 00:00", "2026-04-01 10:00", ""))
 	var got []string
@@ -278,7 +278,7 @@ func readings(gpus, first int, from, to fleet.Time, fields string) string {
 const write = "/api/v2/write?precision=ms"
 
 func TestStatementOutlivesItsSamples(t *testing.T) {
-	s := newSite(t, at("2026-01-10 13:00"), server.Options{})
+	s := newSite(t, at("2026-01-10 13:00"), app.Options{})
 	s.needSamples()
 	s.prices(twoDollars)
 	s.events(nodeN1, held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 12:00", `, "running": "2026-01-10T10:10:00Z"`))
@@ -304,7 +304,7 @@ func TestStatementOutlivesItsSamples(t *testing.T) {
 }
 
 func TestFindingsAreReviewed(t *testing.T) {
-	s := newSite(t, at("2026-01-11 00:00"), server.Options{})
+	s := newSite(t, at("2026-01-11 00:00"), app.Options{})
 	s.prices(twoDollars)
 	s.events(held("1", "red", 8, "2026-01-10 10:00", "2026-01-10 11:00", `, "running": "2026-01-10T10:30:00Z"`))
 	id := get[findings.FindingList](s, "/api/v1/findings").Findings[0].ID

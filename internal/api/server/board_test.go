@@ -7,8 +7,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/findings"
-	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/views"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
@@ -40,7 +40,7 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			now := at("2026-02-02 12:00")
-			s := newSite(t, now, server.Options{})
+			s := newSite(t, now, app.Options{})
 			s.needSamples()
 			s.events(c.jobs...)
 			s.post(write, exported(now, 0, 0, 90, 0))
@@ -64,7 +64,7 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 
 func TestASilentNodeKeepsItsFaultThroughARestart(t *testing.T) {
 	now := at("2026-02-02 12:00")
-	s := newSite(t, now, server.Options{})
+	s := newSite(t, now, app.Options{})
 	s.needSamples()
 	s.post(write, exported(now, 90, 90))
 	s.events(held("1", "red", 2, "2026-02-02 10:00", "2026-02-02 12:00", `, "state": "FAILED"`),

@@ -9,11 +9,11 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 func TestAStaleClusterIsShownAndCanBeRetired(t *testing.T) {
-	url, now := servertest.Start(t), time.Now().UTC().Truncate(time.Second)
+	url, now := apptest.Start(t), time.Now().UTC().Truncate(time.Second)
 	get, post := "GET "+url+"/api/v1/", "POST "+url+"/api/v1/"
 	ago := func(minutes time.Duration) string { return now.Add(-minutes * time.Minute).Format(time.RFC3339) }
 	feed := func(seen string) string {
@@ -36,7 +36,7 @@ func TestAStaleClusterIsShownAndCanBeRetired(t *testing.T) {
 }
 
 func TestAQueuedJobWithNoPointsSaysWhyItWaits(t *testing.T) {
-	url, now := servertest.Start(t), time.Now().UTC().Truncate(time.Second)
+	url, now := apptest.Start(t), time.Now().UTC().Truncate(time.Second)
 	submit := now.Add(-time.Hour).Format(time.RFC3339)
 	expect(t, "POST "+url+"/api/v1/events", batch(
 		fmt.Sprintf(`{"kind": "feed", "id": "lab", "feed": {"scheduler": "slurm", "seen": %q, "period_seconds": "60"}}`, now.Format(time.RFC3339)),
@@ -47,7 +47,7 @@ func TestAQueuedJobWithNoPointsSaysWhyItWaits(t *testing.T) {
 
 // With scenario I4.
 func TestMetricsOfJobsAreBounded(t *testing.T) {
-	url, now := servertest.Start(t), time.Now().UTC()
+	url, now := apptest.Start(t), time.Now().UTC()
 	point := func(id, point string, ago time.Duration, rest string) string {
 		return fmt.Sprintf(`{"kind": "point", "id": "%s", "point": {"point": %q, "time": %q %s}}`, id, point, now.Add(-ago).Format(time.RFC3339), rest)
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
 	"github.com/gputally/gputally/internal/api/views"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 func viewAt[T any](t *testing.T, url string, headers ...string) (view T) {
@@ -25,7 +25,7 @@ func viewAt[T any](t *testing.T, url string, headers ...string) (view T) {
 }
 
 func TestFleetMapTellsSilentGPUsFromIdleOnes(t *testing.T) {
-	url, now := servertest.Start(t), time.Now().Unix()
+	url, now := apptest.Start(t), time.Now().Unix()
 	node := func(name, pool string) string {
 		return fmt.Sprintf(`{"kind": "node", "id": %q, "node": {"pools": [%q], "gpus": [{"model": "a100", "count": "2"}]}}`, name, pool)
 	}
@@ -48,7 +48,7 @@ func TestFleetMapTellsSilentGPUsFromIdleOnes(t *testing.T) {
 }
 
 func TestFleetMapKnowsThatAHungJobOnlyLooksBusy(t *testing.T) {
-	url, now := servertest.Start(t), time.Now()
+	url, now := apptest.Start(t), time.Now()
 	for id := range 2 {
 		expect(t, "POST "+url+"/api/v1/events", batch(fmt.Sprintf(`{"kind": "job", "id": "%d", "job": {"nodes": "n", "gpus": [{"count": "1"}], "start": %q}}`, id, now.Add(-time.Hour).Format(time.RFC3339))), 200, "")
 		expect(t, "POST "+url+"/write", fmt.Sprintf(`gpu_readings,node=n,uuid=GPU-%d index=%[1]d,utilization_percent=100,period_seconds=300,holders="job %[1]d"`, id), 204, "")
@@ -71,7 +71,7 @@ func TestFleetMapKnowsThatAHungJobOnlyLooksBusy(t *testing.T) {
 }
 
 func TestHistoryPrefersTheAgentAndLeavesGaps(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	hour := time.Now().UTC().Truncate(time.Hour).Add(-2 * time.Hour)
 	at := hour.Unix()
 	expect(t, "POST "+url+"/write?precision=s", fmt.Sprintf(`gpu_readings,node=n'1,uuid=GPU-a utilization_percent=10,power_watts=100 %[1]d
@@ -92,7 +92,7 @@ gpu_readings,node=other,uuid=GPU-b utilization_percent=50 %[1]d`, at, at+1, at+3
 }
 
 func TestStepMapIsBoundedAndKeepsTheStraggler(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	var lines strings.Builder
 	for step := range 240 {
 		for rank := range 256 {
@@ -130,7 +130,7 @@ func TestStepMapIsBoundedAndKeepsTheStraggler(t *testing.T) {
 }
 
 func TestStepMapKeepsToTheTokensAccounts(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	for id, account := range []string{"vision", "speech"} {
 		expect(t, "POST "+url+"/api/v1/events", batch(strings.Replace(job(fmt.Sprint(id), "11:00", "01:00"), `"gpus"`, `"account": "`+account+`", "gpus"`, 1)), 200, "", bearer("admin")...)
 		expect(t, "POST "+url+"/api/v1/steps", fmt.Sprintf(`{"run": %q, "job": "%d", "rank": 0, "step": 0, "step_ms": 9, "wait_ms": 1}`, account, id), 200, "", bearer("admin")...)
@@ -140,7 +140,7 @@ func TestStepMapKeepsToTheTokensAccounts(t *testing.T) {
 }
 
 func TestSearchPutsTheExactIDFirst(t *testing.T) {
-	url, jobs := servertest.Start(t), []string{job("7", "10:30", "01:00")}
+	url, jobs := apptest.Start(t), []string{job("7", "10:30", "01:00")}
 	for id := 700; id < 730; id++ {
 		jobs = append(jobs, job(fmt.Sprint(id), "11:00", "01:00"))
 	}
@@ -152,7 +152,7 @@ func TestSearchPutsTheExactIDFirst(t *testing.T) {
 }
 
 func TestSourcesListTroubledAgentsFirst(t *testing.T) {
-	url, now := servertest.Start(t), time.Now().Unix()
+	url, now := apptest.Start(t), time.Now().Unix()
 	expect(t, "POST "+url+"/write?precision=s", fmt.Sprintf(`agent_status,node=a dropped_rows=0 %[1]d
 agent_status,node=b dropped_rows=0 %[2]d
 agent_status,node=c trouble="no driver" %[1]d
@@ -168,17 +168,17 @@ agent_status,node=e clock_skew_seconds=-7200 %[3]d`, now, now-3600, now-7200), 2
 }
 
 func TestSnapshotPagesEachTablesRows(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	expect(t, "POST "+url+"/write", "tf_gpu_usage,uuid=a rx=1\ntf_gpu_usage,uuid=b rx=1\ntf_gpu_usage,uuid=c rx=1", 204, "")
-	all := viewAt[server.Snapshot](t, url+"/api/snapshot").Tables[0]
-	page := viewAt[server.Snapshot](t, url+"/api/snapshot?offset=1&limit=1").Tables[0]
+	all := viewAt[wire.Snapshot](t, url+"/api/snapshot").Tables[0]
+	page := viewAt[wire.Snapshot](t, url+"/api/snapshot?offset=1&limit=1").Tables[0]
 	if len(all.Latest) != 3 || page.LatestCount != 3 || len(page.Latest) != 1 || string(page.Latest[0]) != string(all.Latest[1]) {
 		t.Errorf("%s of %s", page.Latest, all.Latest)
 	}
 }
 
 func TestABrowserGivesItsTokenToTheWebSocketAsAProtocol(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	protocol := func(secret string) string { return "bearer." + hex.EncodeToString([]byte(secret)) }
 	expect(t, "GET "+url+"/ws", "", 401, "token", "Sec-WebSocket-Protocol", protocol("wrong"))
 	expect(t, "GET "+url+"/api/v1/jobs", "", 401, "token", "Sec-WebSocket-Protocol", protocol("admin"))

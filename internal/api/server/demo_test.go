@@ -7,7 +7,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/sim"
@@ -16,9 +17,9 @@ import (
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	now := at("2027-03-31 23:10")
-	s, demo := newSite(t, now, server.Options{Simulated: true}), sim.NewDemo(now)
+	s, demo := newSite(t, now, app.Options{Simulated: true}), sim.NewDemo(now)
 	s.needSamples()
-	demo.Routes = s.Unguarded()
+	demo.Routes = s.API.Unguarded()
 	if err := demo.Load(t.Context(), "UTC"); err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +35,7 @@ func TestDemo(t *testing.T) {
 			t.Fatal("telemetry covers only", before, statement.Warnings)
 		}
 	}
-	if truth := demo.Truth(fleet.Span{From: at("2027-03-01 00:00"), To: now}); sum(statement.Total.Split.Capacity).Cmp(truth.Capacity) != 0 || statement.Warnings[0] != server.SimulatedNotice {
+	if truth := demo.Truth(fleet.Span{From: at("2027-03-01 00:00"), To: now}); sum(statement.Total.Split.Capacity).Cmp(truth.Capacity) != 0 || statement.Warnings[0] != wire.SimulatedNotice {
 		t.Error("the capacity so far is not", *statement.Total.Split.Capacity, statement.Warnings)
 	}
 	if kinds := get[findings.FindingList](s, "/api/v1/findings?month=this").Kinds; len(kinds) != len(findings.Kinds)-2 { // no imbalance, and no slow network
@@ -46,10 +47,10 @@ func TestDemo(t *testing.T) {
 	var firing []alert.Alert
 	for _, later := range []fleet.Millis{0, 10 * fleet.Minute} { // agents get some minutes to call
 		s.setClock(now.Add(later))
-		if err := s.CheckAlerts(t.Context()); err != nil {
+		if err := s.Alerting.Check(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		firing = append(firing, get[server.AlertList](s, "/api/v1/alerts?state=firing&limit=0").Alerts...)
+		firing = append(firing, get[wire.AlertList](s, "/api/v1/alerts?state=firing&limit=0").Alerts...)
 	}
 	for _, rule := range []string{"hang", "straggler", "idle_holder", "hardware_fault", "silent_agent"} {
 		if !slices.ContainsFunc(firing, func(a alert.Alert) bool { return a.Rule == rule }) {

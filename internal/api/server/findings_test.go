@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gputally/gputally/internal/accounting/findings"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app"
 )
 
 // wantFindings takes them as KIND OWNER GPU-SECONDS COST, and returns them.
@@ -24,7 +24,7 @@ func (s *site) wantFindings(want string) []findings.Finding {
 }
 
 func afterTheDay(t *testing.T, book string) *site {
-	s := newSite(t, at("2026-01-11 12:00"), server.Options{})
+	s := newSite(t, at("2026-01-11 12:00"), app.Options{})
 	s.prices(book)
 	return s
 }
@@ -123,7 +123,7 @@ func TestNodeThatSlowsDifferentJobsStandsOut(t *testing.T) {
 func TestNodeFailureCostsTheWorkSinceACheckpoint(t *testing.T) {
 	rules := findings.DefaultRules
 	rules.CheckpointEvery = minute(30).Sub(ten)
-	s := newSite(t, at("2026-01-11 12:00"), server.Options{Findings: rules})
+	s := newSite(t, at("2026-01-11 12:00"), app.Options{Findings: rules})
 	s.prices(twoDollars)
 	s.events(held("1", "red", 8, "2026-01-10 10:00", "2026-01-10 14:00", `, "state": "NODE_FAIL"`))
 	if f := s.wantFindings("fault red 14400 8.00")[0]; f.Cause != "hardware" || f.Nodes[0] != "n1" {

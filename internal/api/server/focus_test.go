@@ -16,7 +16,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app"
 )
 
 // The columns of FOCUS 1.2, from the table of content constraints of each.
@@ -120,7 +120,7 @@ func parquetRows(t *testing.T, file []byte) (rows []map[string]string) {
 }
 
 func TestFocusKeepsTheRulesOfItsSpecification(t *testing.T) {
-	s := closedJanuary(t, server.Options{CreditFaults: true})
+	s := closedJanuary(t, app.Options{CreditFaults: true})
 	s.events(held("3", "green", 2, "2026-01-20 10:00", "2026-01-20 13:00", ""), held("4", "", 1, "2026-02-02 10:00", "2026-02-02 10:01", ""),
 		held("5", "blue", 8, "2026-02-02 11:00", "2026-02-02 12:00", `, "state": "FAILED"`), fault("a", 79, "hardware", "2026-02-02 11:59"))
 	s.setClock(at("2026-02-15 00:00"))

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/store"
 )
@@ -16,7 +16,7 @@ func observedAt(when fleet.Time, event string) string {
 }
 
 func TestEventsFromTheFutureAreRefused(t *testing.T) {
-	s := newSite(t, minute(60), server.Options{})
+	s := newSite(t, minute(60), app.Options{})
 	done := held("1", "red", 1, "2026-01-10 10:00", "2026-01-10 11:00", "")
 	for _, event := range []string{
 		observedAt(at("2199-01-01 00:00"), done),
@@ -38,7 +38,7 @@ func TestACorrectedDumpWins(t *testing.T) {
 	const sheet = "id,account,start,end,gpus\n1,%s,2026-01-05 10:00,2026-01-05 11:00,1\n2,red,2026-01-06 10:00,%d-01-06 11:00,1\n"
 	for _, dump := range []string{sacct, sheet} {
 		for _, accounts := range [][2]string{{"amber", "blue"}, {"blue", "amber"}} {
-			s := newSite(t, ten, server.Options{})
+			s := newSite(t, ten, app.Options{})
 			if answer := s.post("/api/v1/import", fmt.Sprintf(dump, accounts[0], 2036)); !strings.Contains(answer, `"line":3`) || !strings.Contains(answer, "in the future") {
 				t.Error(answer)
 			}
@@ -54,11 +54,11 @@ func TestACorrectedDumpWins(t *testing.T) {
 
 // The books of an earlier release may have such an event already.
 func TestAStoredEventFromTheFutureCanBeCorrected(t *testing.T) {
-	s := newSite(t, minute(120), server.Options{})
+	s := newSite(t, minute(120), app.Options{})
 	poison := fleet.Event{Kind: fleet.KindJob, ID: "1", Observed: "2199-01-01T00:00:00Z", Job: &fleet.JobEvent{
 		Account: "wrong", Nodes: "n1", GPUs: []fleet.DeviceEvent{{Model: "a100", Count: "1"}}, Start: rfc(ten), End: rfc(minute(60)),
 	}}
-	_, err := s.Books.Append(t.Context(), slices.Values([]fleet.Event{poison}), store.Source{}, nil)
+	_, err := s.Options.Books.Append(t.Context(), slices.Values([]fleet.Event{poison}), store.Source{}, nil)
 	must(t, err)
 	s.editBooks("UPDATE events SET source = NULL; DELETE FROM sources")
 	s.wantText("/api/v1/statement", `"account":"wrong"`)

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 )
 
 // FuzzParameters reaches the parsers of windows, groupings, filters, lengths of time and the like.
 func FuzzParameters(f *testing.F) {
-	s := servertest.Open(f, f.TempDir(), server.Options{NoRecorder: true})
+	s := apptest.Open(f, f.TempDir(), app.Options{NoRecorder: true})
 	expect(f, "POST "+s.URL+"/api/v1/events", batch(job("1", "11:00", "01:00")), 200, "")
-	routes, handler := []string{"statement", "jobs", "queues", "findings", "nodes", "invoices", "budgets", "alerts", "faults", "activity", "runs", "audit", "events"}, s.Unguarded()
+	routes, handler := []string{"statement", "jobs", "queues", "findings", "nodes", "invoices", "budgets", "alerts", "faults", "activity", "runs", "audit", "events"}, s.API.Unguarded()
 	for i := range routes {
 		for _, query := range []string{"month=2026-11&tz=Asia/Tokyo", "since=2d&limit=1", "from=2026-11-01&to=13+Nov+2026&by=label:a,day&where=model=a&rate=1,5", "kind=idle&status=all", "idle_after=9m&by=gpu"} {
 			f.Add(uint8(i), query)

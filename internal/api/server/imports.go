@@ -4,179 +4,190 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/store"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/service/clock"
+	"github.com/gputally/gputally/internal/service/imports"
+	"github.com/gputally/gputally/internal/service/records"
+	"github.com/gputally/gputally/internal/source"
 )
 
-// importedFile is one that has events in the log.
-type importedFile struct {
-	store.Source
-	fleet.ImportEvent
-	records int
+// maxUploadStall is how long an upload may send nothing. It holds one of few slots.
+const maxUploadStall = time.Minute
+
+// importHandlers take uploaded files, and list and withdraw them.
+type importHandlers struct {
+	imports *imports.Service
+	records *records.Service
+	clock   clock.Clock
 }
 
-// withdrawal is the undoing of an import.
-type withdrawal struct {
-	store.Source
-	reason string
+func (h importHandlers) register(r *router) {
+	addJSON(r, route{
+		pattern: importPattern,
+		id:      "import",
+		summary: "Load a file of jobs, nodes or samples, a kernel log, or a price book",
+		description: "The kind is told from the content, which may be gzipped. Records that cannot be read are listed, " +
+			"and the rest are kept. Importing a file again counts nothing twice.",
+		details: huma.Operation{RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{
+			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
+		}}},
+	}, h.upload)
+	addJSON(r, route{
+		pattern: "GET /api/v1/imports",
+		id:      "list-imports",
+		summary: "The files that records came from, and who sent them",
+	}, h.list)
+	addJSON(r, route{
+		pattern:     "POST /api/v1/imports/{id}/withdraw",
+		id:          "withdraw-import",
+		summary:     "Undo an import",
+		description: "Its records stay in the log, and no longer count. What that changes in a closed month becomes an adjustment.",
+	}, h.withdraw)
 }
 
-func (r *replica) noteImport(entry store.Entry) {
-	if event := entry.Event.Import; event != nil && event.Withdraws != 0 {
-		if _, isKnown := r.withdrawals[event.Withdraws]; !isKnown {
-			r.withdrawals = maps.Clone(r.withdrawals) // a snapshot may have the map
-			if r.withdrawals == nil {
-				r.withdrawals = map[int64]withdrawal{}
-			}
-			r.withdrawals[event.Withdraws] = withdrawal{entry.Source, event.Reason}
-			r.tainted = true
-		}
-		return
-	}
-	if entry.Source.File == "" {
-		return
-	}
-	if n := len(r.imports); n == 0 || r.imports[n-1].Number != entry.Source.Number {
-		r.imports = append(r.imports, importedFile{Source: entry.Source})
-	}
-	switch file := &r.imports[len(r.imports)-1]; {
-	case entry.Event.Import != nil:
-		file.ImportEvent = *entry.Event.Import
-	case entry.Event.Coverage == nil:
-		file.records++
-	}
+type importInput struct {
+	Name      string   `query:"name" default:"upload" maxLength:"1024" doc:"The file's name, for messages."`
+	Zone      string   `query:"tz" doc:"The zone of times that name none. Default: the server's."`
+	Origin    string   `query:"origin" doc:"What times that are plain offsets count from."`
+	Cluster   string   `query:"cluster" doc:"The cluster, for a file that names none."`
+	Columns   string   `query:"columns" doc:"The columns of a table that has no header, comma-separated."`
+	Map       []string `query:"map,explode" doc:"FIELD=COLUMN, comma-separated."`
+	Dates     string   `query:"dates" doc:"dmy, mdy or serial."`
+	Decimal   string   `query:"decimal" doc:"point or comma."`
+	Nodes     bool     `query:"nodes" doc:"The file is a node list."`
+	Replace   bool     `query:"replace" doc:"Where the books have the same jobs at other times, as read in another zone, take those off the bill."`
+	Propose   bool     `query:"propose_prices" doc:"Give a price book back, for a preview, if it would replace another."`
+	Precision string   `query:"precision" doc:"The unit of the timestamps of samples: ns, us, ms or s. Default: the format's, or told from their size."`
+	Node      string   `query:"node" doc:"The node, for a kernel log and for readings of GPUs that name none."`
+	Time      string   `query:"time" doc:"The time of samples that have no timestamp. Default: now."`
+
+	body          io.Reader
+	contentLength string
 }
 
-// activeImports returns those that are not withdrawn.
-func (now *snapshot) activeImports() []importedFile {
-	return slices.DeleteFunc(slices.Clone(now.imports), func(file importedFile) bool {
-		_, isWithdrawn := now.withdrawals[file.Number]
-		return isWithdrawn
+// Resolve takes the body as a stream, where huma would read it whole.
+func (in *importInput) Resolve(ctx huma.Context) []error {
+	in.body = uploadReader{ctx}
+	in.contentLength = ctx.Header("Content-Length")
+	return nil
+}
+
+// uploadReader gives up on a client that stalls.
+type uploadReader struct{ ctx huma.Context }
+
+func (u uploadReader) Read(p []byte) (int, error) {
+	_ = u.ctx.SetReadDeadline(time.Now().Add(maxUploadStall)) // Not every transport has deadlines.
+	n, err := u.ctx.BodyReader().Read(p)
+	if errors.Is(err, io.EOF) {
+		_ = u.ctx.SetReadDeadline(time.Time{})
+		return n, err
+	}
+	if err != nil {
+		// The cause is not wrapped, or the readers would take this for a cut-off file and keep its start.
+		return n, errors.New("the upload broke off: " + err.Error())
+	}
+	return n, nil
+}
+
+func (h importHandlers) upload(ctx context.Context, in *importInput) (*wire.Imported, error) {
+	if size, err := strconv.ParseInt(in.contentLength, 10, 64); err == nil && size > imports.MaxBytes {
+		return nil, badRequestf(http.StatusRequestEntityTooLarge, "%s: the file is larger than 16 GiB; split it", in.Name)
+	}
+	result, err := h.imports.Import(ctx, senderOf(ctx), imports.Upload{
+		Name: in.Name,
+		Body: in.body,
+		Zone: in.Zone,
+		Flags: source.Flags{
+			Origin:    in.Origin,
+			Cluster:   in.Cluster,
+			Columns:   in.Columns,
+			Map:       in.Map,
+			Dates:     in.Dates,
+			Decimal:   in.Decimal,
+			Precision: in.Precision,
+			Time:      in.Time,
+			Node:      in.Node,
+		},
+		IsNodeList:        in.Nodes,
+		Replace:           in.Replace,
+		OnlyProposePrices: in.Propose,
 	})
+	if err != nil {
+		return nil, err
+	}
+	noteInAudit(ctx, result.Describe())
+	imported := &wire.Imported{Report: result.Report, Appended: result.Appended, Stored: result.SamplesStored, ID: result.ID}
+	if result.PriceBook != nil && !result.IsInForce {
+		imported.Proposed = new(string(result.PriceBook))
+	}
+	return imported, nil
 }
 
-// ImportList is the imported files of jobs, nodes and faults, latest first.
-type ImportList struct {
-	Imports []Import `json:"imports"`
-	Count   int      `json:"import_count" doc:"Before offset and limit."`
-}
-
-// Import is one of them. Times are RFC 3339.
-type Import struct {
-	ID         int64       `json:"id"`
-	File       string      `json:"file"`
-	Kind       string      `json:"kind"`
-	By         string      `json:"by"`
-	Received   string      `json:"received"`
-	Zone       string      `json:"zone" doc:"That its times were read in, where they name none."`
-	From       *string     `json:"from" doc:"The earliest time in it."`
-	To         *string     `json:"to" doc:"The latest."`
-	Records    int         `json:"records"`
-	Unreadable int         `json:"unreadable"`
-	Withdrawn  *Withdrawal `json:"withdrawn"`
-}
-
-// Withdrawal says who undid an import.
-type Withdrawal struct {
-	By     string `json:"by"`
-	At     string `json:"at"`
-	Reason string `json:"reason"`
-}
-
-// NewWithdrawal asks for an import to be undone.
-type NewWithdrawal struct {
-	Reason string `json:"reason,omitempty" maxLength:"1000"`
+func (h importHandlers) list(ctx context.Context, in *Paging) (*wire.ImportList, error) {
+	latest, err := h.records.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	list := &wire.ImportList{Imports: []wire.Import{}}
+	for _, file := range slices.Backward(latest.Imports()) {
+		list.Imports = append(list.Imports, h.describe(file))
+	}
+	list.Imports, list.Count = pageOf(list.Imports, in.Offset, in.Limit)
+	return list, nil
 }
 
 type withdrawInput struct {
 	ID   int64 `path:"id" minimum:"1"`
-	Body *NewWithdrawal
+	Body *wire.NewWithdrawal
 }
 
-func (s *Server) addImports(api huma.API) {
-	huma.Register(api, huma.Operation{
-		OperationID: "list-imports", Method: http.MethodGet, Path: "/api/v1/imports", Security: needsToken,
-		Summary: "The files that records came from, and who sent them",
-	}, s.listImports)
-	huma.Register(api, huma.Operation{
-		OperationID: "withdraw-import", Method: http.MethodPost, Path: "/api/v1/imports/{id}/withdraw", Security: needsToken,
-		Summary:     "Undo an import",
-		Description: "Its records stay in the log, and no longer count. What that changes in a closed month becomes an adjustment.",
-	}, s.withdrawImport)
-}
-
-func (s *Server) listImports(ctx context.Context, in *Paging) (*viewOutput[ImportList], error) {
-	now, err := s.records.latest(ctx)
+func (h importHandlers) withdraw(ctx context.Context, in *withdrawInput) (*wire.Import, error) {
+	file, err := h.records.FindImport(ctx, in.ID)
 	if err != nil {
-		return nil, s.failure(ctx, "reading the books", err)
+		return nil, err
 	}
-	list := &ImportList{Imports: []Import{}}
-	for _, file := range slices.Backward(now.imports) {
-		list.Imports = append(list.Imports, describeImport(now, file, s.Zone))
+	noteInAudit(ctx, fmt.Sprintf("import %d, %s", file.Number, file.File))
+	reason := ""
+	if in.Body != nil {
+		reason = in.Body.Reason
 	}
-	list.Imports, list.Count = pageOf(list.Imports, in.Offset, in.Limit)
-	return &viewOutput[ImportList]{list}, nil
+	file, err = h.records.Withdraw(ctx, senderOf(ctx), in.ID, reason)
+	if err != nil {
+		return nil, err
+	}
+	return new(h.describe(file)), nil
 }
 
-func describeImport(now *snapshot, file importedFile, zone *time.Location) Import {
-	described := Import{
+func (h importHandlers) describe(file records.Import) wire.Import {
+	zone := h.clock.Zone
+	described := wire.Import{
 		ID:         file.Number,
 		File:       file.File,
 		Kind:       file.Kind,
 		By:         file.Sender,
 		Received:   file.Received.Format(zone),
 		Zone:       file.Zone,
-		Records:    file.records,
+		Records:    file.Records,
 		Unreadable: file.Unreadable,
 	}
 	if file.Mentions != nil {
 		described.From = new(file.Mentions.From.Format(zone))
 		described.To = new(file.Mentions.To.Format(zone))
 	}
-	if undone, isWithdrawn := now.withdrawals[file.Number]; isWithdrawn {
-		described.Withdrawn = &Withdrawal{By: undone.Sender, At: undone.Received.Format(zone), Reason: undone.reason}
+	if withdrawal := file.Withdrawal; withdrawal != nil {
+		described.Withdrawn = &wire.Withdrawal{
+			By:     withdrawal.Sender,
+			At:     withdrawal.Received.Format(zone),
+			Reason: withdrawal.Reason,
+		}
 	}
 	return described
-}
-
-func (s *Server) withdrawImport(ctx context.Context, in *withdrawInput) (*viewOutput[Import], error) {
-	s.recordingFile.Lock()
-	defer s.recordingFile.Unlock()
-	now, err := s.records.latest(ctx)
-	if err != nil {
-		return nil, s.failure(ctx, "reading the books", err)
-	}
-	at := slices.IndexFunc(now.imports, func(file importedFile) bool { return file.Number == in.ID })
-	if at < 0 {
-		return nil, huma.Error404NotFound(fmt.Sprintf("there is no import %d; `gputally imports` lists them", in.ID))
-	}
-	file := now.imports[at]
-	noteInAudit(ctx, fmt.Sprintf("import %d, %s", file.Number, file.File))
-
-	if _, isWithdrawn := now.withdrawals[in.ID]; !isWithdrawn {
-		undoing := &fleet.ImportEvent{Withdraws: in.ID}
-		if in.Body != nil {
-			undoing.Reason = in.Body.Reason
-		}
-		var clearing *store.Note
-		if file.Noted != nil {
-			clearing = &store.Note{File: file.File, Covers: *file.Noted}
-		}
-		events := slices.Values([]fleet.Event{{Kind: fleet.KindImport, ID: fmt.Sprint("withdrawal of ", in.ID), Import: undoing}})
-		appended, errAppend := s.Books.Append(ctx, events, s.sourceOf(ctx), clearing)
-		s.announce(appended, events)
-		var errRead error
-		now, errRead = s.records.latest(ctx)
-		if err := errors.Join(errAppend, errRead); err != nil {
-			return nil, s.failure(ctx, "withdrawing the import", err)
-		}
-	}
-	return &viewOutput[Import]{new(describeImport(now, file, s.Zone))}, nil
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
@@ -34,7 +35,7 @@ func (s *site) wantHours(query string, want int) {
 }
 
 func TestAJobReadInAnotherZoneCountsOnce(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	first := s.load(dump(1, 10), "name=a.txt", "tz=UTC")
 	for _, zone := range []string{"Europe/Paris", "Asia/Kathmandu", "America/Los_Angeles"} {
 		s.refuses("/api/v1/import?name=b.txt&tz="+zone, dump(5, 12), 409, "from import 1 (a.txt, in the zone UTC). Nothing was recorded, since 6 jobs would be billed twice")
@@ -54,7 +55,7 @@ func TestAJobReadInAnotherZoneCountsOnce(t *testing.T) {
 }
 
 func TestAWithdrawalLeavesWhatOtherImportsHave(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices(twoDollars)
 	whole := s.load(dump(1, 31), "name=whole.txt")
 	s.load(dump(1, 20), "name=part.txt")
@@ -72,13 +73,13 @@ func TestAWithdrawalLeavesWhatOtherImportsHave(t *testing.T) {
 	s.wantText("/api/v1/periods/verify", `{"ok":true`)
 	s.wantText("/api/v1/audit", "import 1, whole.txt")
 	s.wantText("/api/v1/imports", `"file":"part.txt","kind":"sacct"`, `"records":31`, `"reason":"a mistake"`)
-	if events := get[server.EventPage](s, "/api/v1/events").Events; len(events) != 20+1 {
+	if events := get[wire.EventPage](s, "/api/v1/events").Events; len(events) != 20+1 {
 		t.Errorf("%d events are listed, want the 20 jobs that count and their coverage", len(events))
 	}
 }
 
 func TestANewerNodeListNeverRewritesThePast(t *testing.T) {
-	s := newSite(t, at("2026-01-01 00:00"), server.Options{})
+	s := newSite(t, at("2026-01-01 00:00"), app.Options{})
 	for day, list := range []string{
 		"a|p|gpu:8|idle\nb|p|gpu:4|idle\n",
 		"a|p|gpu:8|drained\nb|p|gpu:2|idle\nc|p|gpu:1|idle\n",
@@ -110,7 +111,7 @@ func TestCloseRefusesOnDoubtsThatCouldChangeTheMoney(t *testing.T) {
 		"close 2025-12 first":                    whole + december,
 		"Slices of unknown size (shard) are not": whole + shard,
 	} {
-		s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+		s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 		s.prices(twoDollars)
 		s.load(text)
 		s.wantText("/api/v1/invoices?month=2026-01", doubt)
@@ -119,7 +120,7 @@ func TestCloseRefusesOnDoubtsThatCouldChangeTheMoney(t *testing.T) {
 		s.wantText(periods, doubt)
 	}
 
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices(twoDollars)
 	s.load(whole[:len(whole)-40], "name=cut.txt")
 	s.load(whole, "name=whole.txt")
@@ -127,7 +128,7 @@ func TestCloseRefusesOnDoubtsThatCouldChangeTheMoney(t *testing.T) {
 }
 
 func TestAClosingEqualsItsDraft(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices(twoDollars)
 	s.load(dump(1, 31))
 	draft := func() string { return *get[billing.InvoiceList](s, "/api/v1/invoices?month=2026-01").Draft }
@@ -141,7 +142,7 @@ func TestAClosingEqualsItsDraft(t *testing.T) {
 }
 
 func TestALateJobWithNoPriceIsUnpriced(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	s.events(strings.Replace(held("7", "green", 1, "2026-01-20 10:00", "2026-01-20 11:00", ""), "a100", "h100", 1))
 	s.wantText("/api/v1/invoices?month=2026-02&account=green", `"amount":null`, `"unpriced_gpu_seconds":"3600"`, `"due":null`)
 	s.setClock(at("2026-03-02 00:00"))
@@ -152,7 +153,7 @@ func TestALateJobWithNoPriceIsUnpriced(t *testing.T) {
 }
 
 func TestAClosedMonthIsTheSameInEveryWindow(t *testing.T) {
-	s := newSite(t, at("2026-03-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-03-03 00:00"), app.Options{})
 	s.prices("prices: [{rate: 2, cost: 1}]")
 	s.events(nodeN1, held("1", "red", 8, "2026-01-31 22:00", "2026-02-01 03:00", ""))
 	s.post(periods, `{"month": "2026-01", "spread": true}`)
@@ -177,10 +178,10 @@ func TestAClosedMonthIsTheSameInEveryWindow(t *testing.T) {
 }
 
 func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	startWith := func(rate int) {
 		s.restart()
-		must(t, s.SetPrices(t.Context(), fmt.Appendf(nil, "prices: [{rate: %d}]", rate)))
+		must(t, s.Prices.Configure(t.Context(), fmt.Appendf(nil, "prices: [{rate: %d}]", rate)))
 	}
 	startWith(1)
 	s.prices("prices: [{rate: 7}]")
@@ -188,7 +189,7 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 	s.wantText("/api/v1/prices", "rate: 7")
 	startWith(2)
 	var got []string
-	for _, v := range get[server.PriceVersions](s, "/api/v1/prices/versions").Versions {
+	for _, v := range get[wire.PriceVersions](s, "/api/v1/prices/versions").Versions {
 		got = append(got, fmt.Sprint(v.Version, " ", v.Text, " ", *v.By == "the configuration", " ", v.From))
 	}
 	if want := "3 prices: [{rate: 2}] true ; 2 prices: [{rate: 7}] false prices.yaml; 1 prices: [{rate: 1}] true "; strings.Join(got, "; ") != want {
@@ -196,14 +197,14 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 	}
 	const overlapping = "prices: [{model: h100, rate: 2}, {pool: condo, rate: 0}]"
 	s.refuses("/api/v1/import", overlapping, 422, "{model: h100, pool: condo, rate: PRICE}")
-	if err := s.SetPrices(t.Context(), []byte(overlapping)); err == nil {
+	if err := s.Prices.Configure(t.Context(), []byte(overlapping)); err == nil {
 		t.Error("a setting with overlapping entries was applied")
 	}
 }
 
 func TestBudgetsDoNotCountUncoveredDaysAsFree(t *testing.T) {
 	budgets := []billing.Budget{{Account: "red", Monthly: sum(new("50"))}}
-	s := newSite(t, at("2026-01-25 00:00"), server.Options{Settings: server.Settings{Budgets: budgets}})
+	s := newSite(t, at("2026-01-25 00:00"), app.Options{Settings: app.Settings{Budgets: budgets}})
 	s.prices(twoDollars)
 	s.load(dump(1, 10))
 	s.wantText("/api/v1/budgets", `"state":"at_risk","spent":"20.00"`, `"burn_per_day":"2.00","forecast":"62.92"`, "go only up to 2026-01-10")
@@ -212,7 +213,7 @@ func TestBudgetsDoNotCountUncoveredDaysAsFree(t *testing.T) {
 }
 
 func TestHistoryDoesNotRaiseTheCounters(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices(twoDollars)
 	wantCost := func(cost string) {
 		t.Helper()

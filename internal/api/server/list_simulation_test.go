@@ -13,7 +13,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/cli"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
@@ -129,7 +130,7 @@ func TestSimulatedLists(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(*firstSeed+seed), func(t *testing.T) {
 			t.Parallel()
-			r := &listTrial{site: newSite(t, at("2026-10-01 00:00"), server.Options{}), random: rand.New(rand.NewPCG(uint64(*firstSeed+seed), 17)), rate: 2}
+			r := &listTrial{site: newSite(t, at("2026-10-01 00:00"), app.Options{}), random: rand.New(rand.NewPCG(uint64(*firstSeed+seed), 17)), rate: 2}
 			r.start()
 			for i := range 60 {
 				r.addPod(i)
@@ -156,7 +157,7 @@ func TestSimulatedLists(t *testing.T) {
 
 // start gives the server its setting, as each start does.
 func (r *listTrial) start() {
-	must(r.t, r.SetPrices(r.t.Context(), []byte("prices: [{rate: 2}]")))
+	must(r.t, r.Prices.Configure(r.t.Context(), []byte("prices: [{rate: 2}]")))
 }
 
 func (r *listTrial) upTo(most fleet.Millis) fleet.Millis {
@@ -224,7 +225,7 @@ func (r *listTrial) takeList() string {
 
 func (s *site) load(text string, query ...string) (id int64) {
 	s.t.Helper()
-	var imported server.Imported
+	var imported wire.Imported
 	must(s.t, json.Unmarshal([]byte(s.post("/api/v1/import?"+strings.Join(query, "&"), text)), &imported))
 	return *imported.ID
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/lifecycle"
 )
 
@@ -33,7 +33,7 @@ func fetch(t testing.TB, url string) string {
 // BenchmarkMetrics scrapes 10,000 running jobs. The peer is client_golang, with gauges that
 // were set beforehand to the series of those jobs.
 func BenchmarkMetrics(b *testing.B) {
-	url := servertest.Start(b)
+	url := apptest.Start(b)
 	var reports []lifecycle.Report
 	for i := range 10_000 {
 		for point := lifecycle.T1; point <= lifecycle.T7; point++ {

@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/gputally/gputally/internal/accounting/billing"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 )
 
 func jsonOf(value any) string {
@@ -18,18 +19,18 @@ func jsonOf(value any) string {
 }
 
 func TestPricesArePreviewedAndReplaceOnlyWhatWasSeen(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
-	book := get[server.PriceBookText](s, "/api/v1/prices")
+	s := closedJanuary(t, app.Options{})
+	book := get[wire.PriceBookText](s, "/api/v1/prices")
 	book.Form.Entries[0].Rate = "3"
-	var preview server.PricePreview
-	must(t, json.Unmarshal([]byte(s.post("/api/v1/prices/preview", jsonOf(server.ProposedPrices{Form: &book.Form, Replaces: 1}))), &preview))
+	var preview wire.PricePreview
+	must(t, json.Unmarshal([]byte(s.post("/api/v1/prices/preview", jsonOf(wire.ProposedPrices{Form: &book.Form, Replaces: 1}))), &preview))
 	// January is closed, so only red's three hours in February change.
 	if got := jsonOf(preview.Accounts); !strings.HasPrefix(got, `[{"account":"red","before":"48.00","after":"72.00","change":"24.00"`) || len(preview.Accounts) != 1 {
 		t.Error(got)
 	}
 	s.wantBills("2026-02", "red 48.00 =48.00")
 
-	setting := jsonOf(server.NewPrices{YAML: preview.YAML, Replaces: preview.Replaces})
+	setting := jsonOf(wire.NewPrices{YAML: preview.YAML, Replaces: preview.Replaces})
 	s.post("/api/v1/prices", setting)
 	s.post("/api/v1/prices", setting)
 	s.wantBills("2026-02", "red 72.00 =72.00")
@@ -38,7 +39,7 @@ func TestPricesArePreviewedAndReplaceOnlyWhatWasSeen(t *testing.T) {
 	s.wantText("/api/v1/audit", "POST /api/v1/prices", "price book sha256:")
 
 	s.refuses("/api/v1/prices", `{"yaml": "prices: [{rate: 9}]", "replaces": 1}`, http.StatusConflict, "to version 2")
-	s.refuses("/api/v1/prices/preview", jsonOf(server.ProposedPrices{Form: &book.Form, Replaces: 1}), http.StatusConflict, "to version 2")
+	s.refuses("/api/v1/prices/preview", jsonOf(wire.ProposedPrices{Form: &book.Form, Replaces: 1}), http.StatusConflict, "to version 2")
 	s.refuses("/api/v1/prices", `{"yaml": "prices: [{rate: much}]", "replaces": 2}`, http.StatusUnprocessableEntity, "much")
 	if answer := s.post("/api/v1/import?propose_prices=true", "prices: [{rate: 9}]"); !strings.Contains(answer, "proposed_prices") {
 		t.Error(answer)
@@ -50,7 +51,7 @@ func TestBudgetsAreDatedAndOutlastTheConfiguration(t *testing.T) {
 	configured := func(amount int64) []billing.Budget {
 		return []billing.Budget{{Account: "red", Monthly: big.NewRat(amount, 1)}}
 	}
-	s := closedJanuary(t, server.Options{Settings: server.Settings{Budgets: configured(100)}})
+	s := closedJanuary(t, app.Options{Settings: app.Settings{Budgets: configured(100)}})
 	want := func(want string) {
 		t.Helper()
 		var got []string
@@ -83,7 +84,7 @@ func TestBudgetsAreDatedAndOutlastTheConfiguration(t *testing.T) {
 }
 
 func TestAnAdjustmentNamesItsJobsOnEveryPage(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	s.events(held("3", "green", 1, "2026-01-11 10:00", "2026-01-11 11:00", ""))
 	s.setClock(at("2026-02-04 00:00"))
 	s.events(held("2", "green", 1, "2026-01-10 10:00", "2026-01-10 11:00", ""))
@@ -101,7 +102,7 @@ func TestAnAdjustmentNamesItsJobsOnEveryPage(t *testing.T) {
 }
 
 func TestDownloadsAreNamedForWhatTheyHold(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	for query, want := range map[string]string{
 		"statement?format=csv&month=last&account=red":        "attachment; filename=statement-2026-01-red.csv",
 		"statement?format=csv&from=2026-01-05&to=2026-01-09": "attachment; filename=statement-2026-01-05-to-2026-01-09.csv",
@@ -122,7 +123,7 @@ func TestDownloadsAreNamedForWhatTheyHold(t *testing.T) {
 }
 
 func TestABudgetSetForALaterMonthOutlastsAChangeToAnEarlierOne(t *testing.T) {
-	s := closedJanuary(t, server.Options{})
+	s := closedJanuary(t, app.Options{})
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-02"}`)
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-03"}`)
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "500", "from": "2026-02"}`)
@@ -131,7 +132,7 @@ func TestABudgetSetForALaterMonthOutlastsAChangeToAnEarlierOne(t *testing.T) {
 }
 
 func TestAClosedMonthHasNoSpendingStillToCome(t *testing.T) {
-	s := newSite(t, at("2026-02-03 00:00"), server.Options{})
+	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices("prices: [{rate: 2}]")
 	s.events(held("1", "red", 1, "2026-01-01 00:00", "2026-01-03 00:00", ""))
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-01"}`)

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/service/access"
 )
 
@@ -26,7 +26,7 @@ func onCluster(cluster, event string) string {
 }
 
 type twoTeams struct {
-	*servertest.Running
+	*apptest.Running
 	t *testing.T
 }
 
@@ -51,8 +51,8 @@ func (s twoTeams) sees(viewer, run string, ownMS, otherMS int) {
 }
 
 func openForTwoTeams(t *testing.T, dir string) twoTeams {
-	options := withTokens(servertest.Token("admin", access.Admin), servertest.Token("red", access.Viewer, "red"), servertest.Token("blue", access.Viewer, "blue"))
-	return twoTeams{servertest.Open(t, dir, options), t}
+	options := withTokens(apptest.Token("admin", access.Admin), apptest.Token("red", access.Viewer, "red"), apptest.Token("blue", access.Viewer, "blue"))
+	return twoTeams{apptest.Open(t, dir, options), t}
 }
 
 func TestRunsOfOneNameStayApart(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
@@ -38,7 +39,7 @@ func (s *site) damageSamples() {
 }
 
 func TestHostListsAreBoundedByWhatTheyExpandTo(t *testing.T) {
-	s := newSite(t, minute(60), server.Options{})
+	s := newSite(t, minute(60), app.Options{})
 	var jobs []string
 	for i := range 100 {
 		jobs = append(jobs, strings.Replace(held(fmt.Sprint(i), "red", 1, "2026-01-10 10:00", "", ""), `"n1"`, fmt.Sprintf(`"h%dx[1-100000]"`, i), 1))
@@ -55,7 +56,7 @@ func TestHostListsAreBoundedByWhatTheyExpandTo(t *testing.T) {
 }
 
 func TestAWriteOverManyDaysMakesFewFiles(t *testing.T) {
-	s := newSite(t, ten, server.Options{})
+	s := newSite(t, ten, app.Options{})
 	s.needSamples()
 	overDays := func(first, count int) string {
 		var lines strings.Builder

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -18,7 +19,7 @@ import (
 // unknownUser stands for a peer on another machine, or one that the system does not name.
 const unknownUser = -1
 
-// peer remembers who is at the other end of a connection, since asking can be slow.
+// peer remembers which user is at the other end of a connection, since asking can be slow.
 type peer struct {
 	once sync.Once
 	uid  int
@@ -32,38 +33,43 @@ func withPeer(ctx context.Context, _ net.Conn) context.Context {
 
 // peerUser returns the id of the user on this machine who sent a request, or unknownUser.
 func peerUser(r *http.Request) int {
-	p, ok := r.Context().Value(peerKey{}).(*peer)
+	cached, ok := r.Context().Value(peerKey{}).(*peer)
 	if !ok {
-		p = new(peer)
+		return lookUpPeerUser(r)
 	}
-	p.once.Do(func() {
-		p.uid = unknownUser
-		client, err := netip.ParseAddrPort(r.RemoteAddr)
-		local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-		if err != nil || !isTCP || !client.Addr().IsLoopback() {
-			return
-		}
-		server := netip.AddrPortFrom(local.AddrPort().Addr().Unmap(), uint16(local.Port))
-		if uid, err := access.PeerUser(client, server); err == nil {
-			p.uid = uid
-		}
-	})
-	return p.uid
+	cached.once.Do(func() { cached.uid = lookUpPeerUser(r) })
+	return cached.uid
 }
 
-// isFromOwner reports whether a process of the user who started the server sent a request, and
-// did not pass it on for another machine.
+func lookUpPeerUser(r *http.Request) int {
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err != nil || !remote.Addr().IsLoopback() {
+		return unknownUser
+	}
+	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if !isTCP {
+		return unknownUser
+	}
+	uid, err := access.PeerUser(remote, netip.AddrPortFrom(local.AddrPort().Addr().Unmap(), uint16(local.Port)))
+	if err != nil {
+		return unknownUser
+	}
+	return uid
+}
+
+// isFromOwner reports whether a request came from a process of the user who started the server, and
+// that process did not pass it on for another machine.
 func isFromOwner(r *http.Request) bool {
-	return isLoopbackName(hostName(r.Host)) && !isForwardedFromAfar(r) && peerUser(r) == os.Geteuid()
+	return isLoopbackName(hostName(r.Host)) && !isForwardedFromElsewhere(r) && peerUser(r) == os.Geteuid()
 }
 
-func isForwardedFromAfar(r *http.Request) bool {
-	clients := slices.Concat(r.Header.Values("X-Forwarded-For"), r.Header.Values("X-Real-Ip"))
-	if len(clients) == 0 {
+func isForwardedFromElsewhere(r *http.Request) bool {
+	origins := slices.Concat(r.Header.Values("X-Forwarded-For"), r.Header.Values("X-Real-Ip"))
+	if len(origins) == 0 {
 		return r.Header.Get("Forwarded") != "" || r.Header.Get("Via") != ""
 	}
-	for client := range strings.SplitSeq(strings.Join(clients, ","), ",") {
-		if !isLoopbackName(hostName(strings.TrimSpace(client))) {
+	for origin := range strings.SplitSeq(strings.Join(origins, ","), ",") {
+		if !isLoopbackName(hostName(strings.TrimSpace(origin))) {
 			return true
 		}
 	}
@@ -74,18 +80,18 @@ var ownerName = sync.OnceValue(func() string {
 	if owner, err := user.Current(); err == nil {
 		return owner.Username
 	}
-	return fmt.Sprint(os.Geteuid())
+	return strconv.Itoa(os.Geteuid())
 })
 
-// guesserOf says whose wrong tokens a request counts among: a user's on this machine, and
-// otherwise an address's. One IPv6 host has a whole /64 of those.
+// guesserOf says whose wrong tokens a request counts among: a user's on this machine, and otherwise an
+// address's. One IPv6 host has a whole /64 of addresses.
 func guesserOf(r *http.Request) string {
 	if uid := peerUser(r); uid != unknownUser {
 		return fmt.Sprint("user ", uid)
 	}
-	client, _ := netip.ParseAddrPort(r.RemoteAddr) // all that have no address are one
-	if client.Addr().Is6() {
-		return netip.PrefixFrom(client.Addr(), 64).Masked().String()
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // All requests with no address count as one guesser.
+	if remote.Addr().Is6() {
+		return netip.PrefixFrom(remote.Addr(), 64).Masked().String()
 	}
-	return client.Addr().String()
+	return remote.Addr().String()
 }

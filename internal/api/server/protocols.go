@@ -3,46 +3,24 @@ package server
 import (
 	"cmp"
 	"errors"
-	"mime"
 	"net/http"
 	"strings"
 	"unsafe"
 
 	"github.com/gputally/gputally/internal/model/sample"
+	"github.com/gputally/gputally/internal/service/clock"
 	"github.com/gputally/gputally/internal/service/ingest"
 	"github.com/gputally/gputally/internal/source/influx"
 	"github.com/gputally/gputally/internal/source/otlp"
 	"github.com/gputally/gputally/internal/source/remotewrite"
 )
 
-// influxProtocol ignores db, bucket and org: there is one set of tables.
-type influxProtocol struct{ now func() int64 }
+const protobufType = "application/x-protobuf"
 
-func (p influxProtocol) read(r *http.Request, write *ingest.Write) error {
-	unit, err := sample.ParsePrecision(cmp.Or(r.URL.Query().Get("precision"), "ns"))
-	if err != nil {
-		return badRequest{http.StatusBadRequest, err}
-	}
-	body, err := readBody(r, write, "identity")
-	if err == nil {
-		err = write.ReserveRows(len(body))
-	}
-	if err != nil {
-		return err
-	}
-	parser := influx.Parser{Unit: unit, DefaultTime: p.now()}
-	return parser.Parse(strings.TrimPrefix(unsafe.String(unsafe.SliceData(body), len(body)), "\uFEFF"), write) // nothing else has body
-}
+// influxProtocol ignores the parameters db, bucket and org, since there is one set of tables.
+type influxProtocol struct{ clock clock.Clock }
 
-func (p influxProtocol) done(w http.ResponseWriter, _ *http.Request, write *ingest.Write) {
-	if write.Rejected == 0 {
-		w.WriteHeader(http.StatusNoContent)
-		return
-	}
-	writeJSON(w, http.StatusBadRequest, influxError{"invalid", write.Summary(), write.Summary(), write.Rejections[0].Line})
-}
-
-// influxError has the fields of version 2's errors and of version 1's.
+// influxError has the fields of both version 2's errors and version 1's.
 type influxError struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
@@ -51,44 +29,80 @@ type influxError struct {
 }
 
 var influxCodes = map[int]string{
-	http.StatusBadRequest: "invalid", http.StatusRequestEntityTooLarge: "request too large", http.StatusUnsupportedMediaType: "unsupported media type",
-	http.StatusTooManyRequests: "too many requests", http.StatusServiceUnavailable: "unavailable", http.StatusNotImplemented: "not implemented",
-	http.StatusUnauthorized: "unauthorized", http.StatusForbidden: "forbidden",
+	http.StatusBadRequest:            "invalid",
+	http.StatusUnauthorized:          "unauthorized",
+	http.StatusForbidden:             "forbidden",
+	http.StatusRequestEntityTooLarge: "request too large",
+	http.StatusUnsupportedMediaType:  "unsupported media type",
+	http.StatusTooManyRequests:       "too many requests",
+	http.StatusNotImplemented:        "not implemented",
+	http.StatusServiceUnavailable:    "unavailable",
+}
+
+func (influxProtocol) name() string      { return ingest.Influx }
+func (influxProtocol) mediaType() string { return "text/plain" }
+
+func (p influxProtocol) read(r *http.Request, write *ingest.Write) error {
+	unit, err := sample.ParsePrecision(cmp.Or(r.URL.Query().Get("precision"), "ns"))
+	if err != nil {
+		return badRequestf(http.StatusBadRequest, "%v", err)
+	}
+	body, err := readBody(r, write, encodingNone)
+	if err != nil {
+		return err
+	}
+	// Nothing else holds the body, so it can be read as a string without a copy of up to 64 MiB.
+	text := unsafe.String(unsafe.SliceData(body), len(body))
+	parser := influx.Parser{Unit: unit, DefaultTime: p.clock.SampleTime()}
+	return parser.Parse(strings.TrimPrefix(text, "\uFEFF"), write)
+}
+
+func (influxProtocol) done(w http.ResponseWriter, _ *http.Request, write *ingest.Write) {
+	if write.Rejected == 0 {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	writeJSON(w, http.StatusBadRequest, influxError{
+		Code:    influxCodes[http.StatusBadRequest],
+		Message: write.Summary(),
+		Error:   write.Summary(),
+		Line:    write.Rejections[0].Line,
+	})
 }
 
 func (influxProtocol) fail(w http.ResponseWriter, _ *http.Request, status int, message string) {
 	writeJSON(w, status, influxError{Code: influxCodes[status], Message: message, Error: message})
 }
 
+// otlpProtocol answers in protobuf or JSON, as it was asked.
 type otlpProtocol struct {
-	logs bool
-	now  func() int64
+	clock  clock.Clock
+	isLogs bool
 }
 
-const protobufType = "application/x-protobuf"
-
-func mediaTypeOf(r *http.Request) (string, map[string]string) {
-	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // a bad one is ""
-	return mediaType, parameters
-}
+func (otlpProtocol) name() string      { return ingest.OTLP }
+func (otlpProtocol) mediaType() string { return protobufType }
 
 func (p otlpProtocol) request(r *http.Request) otlp.Request {
 	mediaType, _ := mediaTypeOf(r)
-	request := otlp.Request{JSON: mediaType == "application/json", DefaultTime: p.now()}
-	if p.logs {
+	request := otlp.Request{JSON: mediaType == "application/json", DefaultTime: p.clock.SampleTime()}
+	if p.isLogs {
 		request.Signal = otlp.Logs
 	}
 	return request
 }
 
-func (p otlpProtocol) read(r *http.Request, write *ingest.Write) (err error) {
+func (p otlpProtocol) read(r *http.Request, write *ingest.Write) error {
 	request := p.request(r)
 	if mediaType, _ := mediaTypeOf(r); !request.JSON && mediaType != protobufType && mediaType != "application/protobuf" {
 		return badRequestf(http.StatusUnsupportedMediaType, "the Content-Type must be application/x-protobuf or application/json")
 	}
-	if request.Body, err = readBody(r, write, "identity"); err != nil {
+	var err error
+	request.Body, err = readUnpacked(r, write, encodingNone)
+	if err != nil {
 		return err
 	}
+	// A request that can never fit is refused for good, before it waits for any memory.
 	weight := request.Weight()
 	if weight > otlp.MaxWeight {
 		return badRequestf(http.StatusRequestEntityTooLarge, "the request would take over 160 MiB to decode; send smaller batches")
@@ -96,46 +110,52 @@ func (p otlpProtocol) read(r *http.Request, write *ingest.Write) (err error) {
 	if err := cmp.Or(write.Reserve(weight), write.ReserveRows(len(request.Body))); err != nil {
 		return err
 	}
-	if err = request.Read(write); errors.As(err, new(otlp.Malformed)) {
-		return badRequest{http.StatusBadRequest, err}
+	err = request.Read(write)
+	if errors.As(err, new(otlp.Malformed)) {
+		return badRequestf(http.StatusBadRequest, "%v", err)
 	}
 	return err
 }
 
 func (p otlpProtocol) done(w http.ResponseWriter, r *http.Request, write *ingest.Write) {
-	p.answer(w, r, http.StatusOK, p.request(r).Response(write.Rejected, write.Summary()))
+	request := p.request(r)
+	answerOTLP(w, request, http.StatusOK, request.Response(write.Rejected, write.Summary()))
 }
 
 func (p otlpProtocol) fail(w http.ResponseWriter, r *http.Request, status int, message string) {
-	p.answer(w, r, status, p.request(r).Failure(message))
+	request := p.request(r)
+	answerOTLP(w, request, status, request.Failure(message))
 }
 
-func (p otlpProtocol) answer(w http.ResponseWriter, r *http.Request, status int, body []byte) {
-	w.Header().Set("Content-Type", protobufType)
-	if p.request(r).JSON {
-		w.Header().Set("Content-Type", "application/json")
+func answerOTLP(w http.ResponseWriter, request otlp.Request, status int, body []byte) {
+	contentType := protobufType
+	if request.JSON {
+		contentType = "application/json"
 	}
+	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // the client may be gone
+	_, _ = w.Write(body) // The client may be gone.
 }
 
 type remoteWriteProtocol struct{}
 
+func (remoteWriteProtocol) name() string      { return ingest.RemoteWrite }
+func (remoteWriteProtocol) mediaType() string { return protobufType }
+
 func (remoteWriteProtocol) read(r *http.Request, write *ingest.Write) error {
-	// Version 2 would decode as an empty request of version 1, and be lost.
-	_, parameters := mediaTypeOf(r)
-	if cmp.Or(parameters["proto"], "prometheus.WriteRequest") != "prometheus.WriteRequest" {
-		return badRequestf(http.StatusUnsupportedMediaType, "only remote write 1.0 is supported; set protobuf_message to prometheus.WriteRequest")
+	// Version 2 would decode as an empty request of version 1, and its samples would be lost.
+	const version1 = "prometheus.WriteRequest"
+	if _, parameters := mediaTypeOf(r); cmp.Or(parameters["proto"], version1) != version1 {
+		return badRequestf(http.StatusUnsupportedMediaType,
+			"only remote write 1.0 is supported; set protobuf_message to %s", version1)
 	}
-	body, err := readBody(r, write, "snappy")
-	if err == nil {
-		err = write.ReserveRows(len(body))
+	body, err := readBody(r, write, encodingSnappy)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = remotewrite.Read(body, write)
-	}
+	err = remotewrite.Read(body, write)
 	if errors.Is(err, remotewrite.ErrMalformed) {
-		return badRequest{http.StatusBadRequest, err}
+		return badRequestf(http.StatusBadRequest, "%v", err)
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/sqlite"
@@ -59,15 +59,15 @@ func TestRecorderGoesOnAfterRestarts(t *testing.T) {
 		{126, books, batch(pod("long", 0, 100)), "117"},
 	} {
 		now := func() time.Time { return began.Add(time.Duration(life.minute) * time.Minute) }
-		s, err := server.New(ctx, server.Options{Books: life.books, Samples: samples, Zone: time.UTC, Log: log, Now: now})
+		s, err := app.New(ctx, app.Options{Books: life.books, Samples: samples, Zone: time.UTC, Log: log, Now: now})
 		if err != nil {
 			t.Fatal(err)
 		}
-		listening := httptest.NewServer(s.Handler(true))
+		listening := httptest.NewServer(s.API.Handler(true))
 		post := "POST " + listening.URL + "/api/v1/"
 		expect(t, post+"import", "prices: [{rate: 3.60}]", 200, "")
 		expect(t, post+"events", life.news, 200, "")
-		if err := s.Record(ctx); (err == nil) != (life.books == books) {
+		if err := s.Recording.Record(ctx); (err == nil) != (life.books == books) {
 			t.Fatal(err)
 		}
 		expect(t, post+"sql", `{"sql": "SELECT round(1000 * sum(raw_cost))::INT FROM tf_worker_resources"}`, 200, "["+life.want+"]")

@@ -2,119 +2,93 @@ package server
 
 import (
 	"context"
-	"math"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/service/errs"
+	"github.com/gputally/gputally/internal/service/records"
+	"github.com/gputally/gputally/internal/store"
 )
 
-// records follows the books in memory, so that a statement is drawn up from the
-// same structure, by the same code, as one from files.
-//
-// It reads every account. A correction can move a job between accounts, and
-// shared cost is spread before any filter, so the ledger applies a reader's scope.
-type records struct {
-	now         func() fleet.Time
-	unscheduled unscheduled
-	last        atomic.Pointer[snapshot]
+const maxEventsBody = 16 << 20
 
-	mutex sync.Mutex
-	replica
-	version int64
-	derived fleet.Records
-	current *fleet.Fleet
-	// pins are positions, in order, at which the first reading keeps the fleet in pinned.
-	pins   []int64
-	pinned map[int64]*fleet.Fleet
+// recordHandlers serve the log of events, and the clusters that followers report on.
+type recordHandlers struct{ records *records.Service }
+
+func (h recordHandlers) register(r *router) {
+	addJSON(r, route{
+		pattern:     "POST /api/v1/events",
+		id:          "post-events",
+		summary:     "Record versions of job attempts, nodes, faults and queues, and time points",
+		description: "Sending an event again changes nothing. If any event is bad, none is recorded.",
+		details:     huma.Operation{MaxBodyBytes: maxEventsBody, BodyReadTimeout: maxBodyTime},
+	}, h.post)
+	addJSON(r, route{
+		pattern: "GET /api/v1/events",
+		id:      "list-events",
+		summary: "Every version that was recorded and not withdrawn, in order",
+	}, h.list)
+	addJSON(r, route{
+		pattern: "GET /api/v1/clusters",
+		id:      "list-clusters",
+		summary: "The clusters that are followed, and how fresh their records are",
+	}, h.clusters)
+	addJSON(r, route{
+		pattern: "GET /api/v1/clusters/resume",
+		id:      "resume-cluster",
+		summary: "What a follower needs to go on: a cluster's live attempts, latest nodes, queues and feed",
+	}, h.resume)
+	addJSON(r, route{
+		pattern: "POST /api/v1/clusters/retire",
+		id:      "retire-cluster",
+		summary: "End a stale cluster's jobs and nodes where they were last seen, and expect no more of it",
+	}, h.retire)
 }
 
-// snapshot is the fleet as of a position in the events.
-type snapshot struct {
-	fleet    *fleet.Fleet
-	position int64
-	version  int64 // changes when any job or node may have
-	// derived are the records in it that are made of processes, and are in no event.
-	derived fleet.Records
-
-	imports     []importedFile
-	withdrawals map[int64]withdrawal
+func (h recordHandlers) post(ctx context.Context, in *bodyInput[wire.EventBatch]) (store.Appended, error) {
+	return h.records.Post(ctx, senderOf(ctx), in.Body.Events)
 }
 
-// settled returns the fleet as of every write that was acknowledged.
-func (r *records) settled(ctx context.Context) (*fleet.Fleet, error) {
-	now, err := r.latest(ctx)
+type eventsInput struct {
+	After int64 `query:"after" minimum:"0"`
+	Limit int   `query:"limit" minimum:"1" maximum:"10000" default:"1000"`
+}
+
+func (h recordHandlers) list(ctx context.Context, in *eventsInput) (*wire.EventPage, error) {
+	events, next, err := h.records.ReadLog(ctx, scopeOf(ctx), in.After, in.Limit)
+	return &wire.EventPage{Events: events, Next: next}, err
+}
+
+func (h recordHandlers) clusters(ctx context.Context, _ *noInput) (*wire.ClusterList, error) {
+	clusters, err := h.records.Clusters(ctx, scopeOf(ctx))
+	return &wire.ClusterList{Clusters: clusters}, err
+}
+
+type clusterInput struct {
+	Cluster string `query:"cluster" required:"true"`
+}
+
+func (h recordHandlers) resume(ctx context.Context, in *clusterInput) (*wire.EventBatch, error) {
+	if err := callerOf(ctx).CheckCluster(in.Cluster); err != nil {
+		return nil, errs.Wrap(errs.Forbidden, err)
+	}
+	known, err := h.records.Resume(ctx, in.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	return now.fleet, nil
-}
-
-// soon is latest for a caller that can wait only so long, and else does with the
-// fleet as it last was. That is nil until the books are loaded.
-func (r *records) soon(ctx context.Context, wait time.Duration) *snapshot {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		_, _ = r.latest(ctx) // the routes that need it report the error
-	}()
-	select {
-	case <-done:
-	case <-time.After(wait):
+	events := slices.AppendSeq([]fleet.Event{}, known.Events)
+	for _, feed := range known.Feeds {
+		events = append(events, feed.Event())
 	}
-	return r.last.Load()
+	return &wire.EventBatch{Events: events}, nil
 }
 
-func (r *records) latest(ctx context.Context) (*snapshot, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	// These come first, since they vouch for the events before them.
-	feeds, err := readFeeds(ctx, r.books, r.now())
-	if err != nil {
+func (h recordHandlers) retire(ctx context.Context, in *clusterInput) (*wire.ClusterList, error) {
+	if err := h.records.Retire(ctx, senderOf(ctx), in.Cluster); err != nil {
 		return nil, err
 	}
-	for more := true; more; {
-		upTo := int64(math.MaxInt64)
-		if len(r.pins) > 0 {
-			upTo = r.pins[0]
-		}
-		if err := r.follow(ctx, upTo); err != nil {
-			return nil, err
-		} else if err := r.settle(ctx); err != nil {
-			return nil, err
-		}
-		if more = len(r.pins) > 0; more {
-			r.pinned[r.pins[0]], r.pins = r.current, r.pins[1:]
-		}
-	}
-	sameFeed := func(a, b fleet.Feed) bool { return a.Cluster == b.Cluster && a.Seen == b.Seen }
-	if last := r.last.Load(); last != nil && !slices.EqualFunc(last.fleet.Feeds, feeds, sameFeed) {
-		r.version++
-	}
-	now := &snapshot{r.current.WithFeeds(feeds, r.now()), r.position, r.version, r.derived, slices.Clip(r.imports), r.withdrawals}
-	r.last.Store(now)
-	return now, nil
-}
-
-func (r *records) settle(ctx context.Context) error {
-	if r.current != nil && !r.changed && !r.unscheduled.stale() {
-		r.current = r.current.WithLosses(r.all.Losses[len(r.current.Losses):])
-	} else {
-		settled := r.settledWith(fleet.Records{})
-		derived, err := r.unscheduled.records(ctx, settled, r.now())
-		if err != nil {
-			return err
-		}
-		if len(derived.Attempts)+len(derived.Nodes) > 0 {
-			settled = r.settledWith(derived)
-		}
-		r.current = settled
-		r.derived = derived
-		r.version++
-		r.changed = false
-	}
-	r.all.Losses = slices.Clip(r.current.Losses) // without those that were superseded
-	return nil
+	return h.clusters(ctx, nil)
 }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/service/access"
 )
 
@@ -58,13 +58,13 @@ var whoMay = map[string]string{
 	"POST /api/v1/imports/{id}/withdraw": admins, "POST /api/v1/prices": admins, "POST /api/v1/budgets": admins,
 }
 
-func withTokens(tokens ...access.FixedToken) server.Options {
-	return server.Options{Settings: server.Settings{Access: access.Settings{Tokens: tokens}}}
+func withTokens(tokens ...access.FixedToken) app.Options {
+	return app.Options{Settings: app.Settings{Access: access.Settings{Tokens: tokens}}}
 }
 
 // twoAccounts has a job, a run called train and log lines of vision's, and of another account whose every name has "secret".
-func twoAccounts(t *testing.T) *servertest.Running {
-	s := servertest.Open(t, t.TempDir(), withTokens(tokens...))
+func twoAccounts(t *testing.T) *apptest.Running {
+	s := apptest.Open(t, t.TempDir(), withTokens(tokens...))
 	post := func(route, body string) {
 		if status, answer := call(t, "POST "+s.URL+route, body, bearer("admin")...); status/100 != 2 && status != http.StatusNotImplemented {
 			t.Fatal(route, answer)
@@ -87,7 +87,7 @@ func liveJob(id, account string) string {
 
 func TestEveryRouteByEveryRole(t *testing.T) {
 	s := twoAccounts(t)
-	routes := s.Routes()
+	routes := s.API.Routes()
 	if listed := slices.Sorted(maps.Keys(whoMay)); !slices.Equal(routes, listed) {
 		t.Fatalf("each route needs an entry in whoMay:\n%v\n%v", routes, listed)
 	}
@@ -118,7 +118,7 @@ func TestEveryRouteByEveryRole(t *testing.T) {
 
 func TestEveryGuardedRouteIsDescribed(t *testing.T) {
 	var description struct{ Paths map[string]map[string]any }
-	must(t, json.Unmarshal([]byte(expect(t, "GET "+servertest.Start(t)+"/api/openapi.json", "", 200, "unpriced_gpu_seconds")), &description))
+	must(t, json.Unmarshal([]byte(expect(t, "GET "+apptest.Start(t)+"/api/openapi.json", "", 200, "unpriced_gpu_seconds")), &description))
 	for route, who := range whoMay {
 		method, path, _ := strings.Cut(route, " ")
 		if who != anyone && path != "/ws" && description.Paths[path][strings.ToLower(method)] == nil {

@@ -1,211 +1,160 @@
 package server
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
+	"log/slog"
 	"net/http"
-	"slices"
-	"time"
+	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/runs"
-	"github.com/gputally/gputally/internal/source/follow"
-	"github.com/gputally/gputally/internal/text/words"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/service/errs"
+	"github.com/gputally/gputally/internal/service/ingest"
+	"github.com/gputally/gputally/internal/service/prices"
+	"github.com/gputally/gputally/internal/service/verdicts"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/steps"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// RunList is training runs, those that were heard latest first.
-type RunList struct {
-	Runs  []diagnose.Standing `json:"runs"`
-	Count int                 `json:"run_count" doc:"Before offset and limit."`
+// runHandlers take the steps of training runs, and serve their verdicts.
+type runHandlers struct {
+	verdicts *verdicts.Service
+	intake   *ingest.Intake
+	log      *slog.Logger
 }
 
-type (
-	// RunView says how to show one run.
-	RunView struct {
-		Zone     string `query:"tz" doc:"For one run. Default: the server's."`
-		Rate     string `query:"rate" doc:"A price for every GPU-hour, in place of the server's."`
-		Currency string `query:"currency"`
-	}
-	// RunChoice tells the runs of one name apart.
-	RunChoice struct {
-		Account string `query:"account" doc:"Only the runs of this account, or with - of none."`
-		Cluster string `query:"cluster" doc:"Only the runs on this cluster, or with - those that name none."`
-		Job     string `query:"job" doc:"Only the runs that had an attempt in this job."`
-	}
-	runsInput struct {
-		RunView
-		RunChoice
-		Run    string `query:"run" doc:"Only the runs of this name, judged afresh and with what agents saw."`
-		Offset int    `query:"offset" minimum:"0"`
-		Limit  int    `query:"limit" minimum:"0" default:"100" doc:"0 is all."`
-	}
-	runsOutput struct{ Body RunList }
-	runInput   struct {
-		RunView
-		RunChoice
-		Run string `path:"run" doc:"Write a slash as %2F."`
-	}
-	runOutput struct{ Body *diagnose.Standing }
-)
+func (h runHandlers) register(r *router) {
+	addJSON(r, route{
+		pattern: "GET /api/v1/runs",
+		id:      "list-runs",
+		summary: "Training runs, with their verdicts",
+	}, h.list)
+	addJSON(r, route{
+		pattern: "GET /api/v1/runs/{run}",
+		id:      "get-run",
+		summary: "Why a training run is slow or stuck",
+		description: "A run is its name within one account and cluster. " +
+			"If the caller can see several of that name, the answer is 409 and lists them.",
+	}, h.get)
 
-func (s *Server) newRuns() *runs.Registry {
-	return runs.New(runs.Options{
-		Books: s.Books, Samples: s.Samples, Rules: s.Training, Zone: s.Zone, Now: s.Now, Log: s.Log,
-		Accounts: s.accountsOf, Prices: s.pricesOf, Explain: s.explainRun, Announce: s.announceVerdict,
-		Record: func(ctx context.Context, losses []fleet.Losses) error {
-			_, err := s.keep(asTheServer(ctx), fleet.Records{Losses: losses})
-			return err
+	taken := r.jsonContent(reflect.TypeFor[wire.StepsTaken]())
+	r.addRaw(route{
+		pattern:     "POST /api/v1/steps",
+		id:          "post-steps",
+		summary:     "Record training steps, heartbeats and exits, as JSON Lines",
+		description: "Sending a line again changes nothing. Send again after 429 and 503.",
+		details: huma.Operation{
+			RequestBody: &huma.RequestBody{Content: contentOfType("application/x-ndjson")},
+			Responses: map[string]*huma.Response{
+				"200": {Description: "OK", Content: taken},
+				"400": {Description: "Some lines are bad; the rest are recorded.", Content: taken},
+			},
 		},
-	})
+	}, h.postSteps)
 }
 
-func (s *Server) addRuns(api huma.API) {
-	huma.Register(api, huma.Operation{
-		OperationID: "list-runs", Method: http.MethodGet, Path: "/api/v1/runs", Security: needsToken, Summary: "Training runs, with their verdicts",
-	}, s.listRuns)
-	huma.Register(api, huma.Operation{
-		OperationID: "get-run", Method: http.MethodGet, Path: "/api/v1/runs/{run}", Security: needsToken, Summary: "Why a training run is slow or stuck",
-		Description: "A run is its name within one account and cluster. If the caller can see several of that name, the answer is 409 and lists them.",
-	}, func(ctx context.Context, in *runInput) (*runOutput, error) {
-		run, err := s.oneRun(ctx, in.Run, in.RunChoice, in.RunView)
-		if err != nil {
-			return nil, err
-		}
-		if run == nil {
-			return nil, huma.Error404NotFound("there is no run of that name")
-		}
-		return &runOutput{s.explained(ctx, run)}, nil
-	})
+// RunView says how to show runs.
+type RunView struct {
+	Zone     string `query:"tz" doc:"IANA zone. Default: the server's."`
+	Rate     string `query:"rate" doc:"A price for every GPU-hour, in place of the server's."`
+	Currency string `query:"currency"`
 }
 
-func maySee(scope fleet.Scope, run *runs.Run) bool {
-	return scope.All() || run.Account != nil && scope.Allows(*run.Account)
+// RunChoice tells the runs of one name apart.
+type RunChoice struct {
+	Account string `query:"account" doc:"Only the runs of this account, or with - of none."`
+	Cluster string `query:"cluster" doc:"Only the runs on this cluster, or with - those that name none."`
+	Job     string `query:"job" doc:"Only the runs that had an attempt in this job."`
 }
 
-func (c RunChoice) has(run *runs.Run) bool {
-	matches := func(wanted, value string) bool {
-		return wanted == "" || fleet.Fold(wanted) == fleet.Fold(cmp.Or(value, "-"))
+func runSearch(ctx context.Context, name string, choice RunChoice, view RunView) verdicts.Search {
+	return verdicts.Search{
+		Scope:   scopeOf(ctx),
+		Name:    name,
+		Account: choice.Account,
+		Cluster: choice.Cluster,
+		Job:     choice.Job,
+		Zone:    view.Zone,
+		WhatIf:  prices.WhatIf{Rate: view.Rate, Currency: view.Currency},
 	}
-	return matches(c.Account, run.AccountName()) && matches(c.Cluster, run.ClusterName()) && (c.Job == "" || run.RanIn(c.Job))
 }
 
-// runOptions returns the change that a view makes to how a run is judged. Its errors are ready for the client.
-func (s *Server) runOptions(view RunView) (func(*diagnose.Options), error) {
-	query, err := s.query(&Selection{Zone: view.Zone, Rate: view.Rate, Currency: view.Currency}, ledger.Request{}, nil)
-	if err != nil {
-		return nil, huma.Error400BadRequest(err.Error())
-	}
-	return func(o *diagnose.Options) {
-		o.Zone = query.Zone
-		o.PriceBy(query.Prices, "")
-	}, nil
+type runsInput struct {
+	RunView
+	RunChoice
+	Run    string `query:"run" doc:"Only the runs of this name, judged afresh and with what agents saw."`
+	Offset int    `query:"offset" minimum:"0"`
+	Limit  int    `query:"limit" minimum:"0" default:"100" doc:"0 is all."`
 }
 
-// findRuns returns those that the caller may see, of one name or with "" of all. Its errors are ready for the client.
-func (s *Server) findRuns(ctx context.Context, name string, choice RunChoice, view RunView) (found []*runs.Run, _ error) {
-	adjust, err := s.runOptions(view)
+func (h runHandlers) list(ctx context.Context, in *runsInput) (*wire.RunList, error) {
+	matches, err := h.verdicts.Find(ctx, runSearch(ctx, in.Run, in.RunChoice, in.RunView))
 	if err != nil {
 		return nil, err
 	}
-	// A run belongs to the account that its job has by now.
-	if _, err = s.records.settled(ctx); err != nil {
-		return nil, s.failure(ctx, "reading the books", err)
-	}
-	if name == "" {
-		found, err = s.runs.List(ctx)
-	} else {
-		found, err = s.runs.Named(ctx, name, adjust)
-	}
-	if err != nil {
-		return nil, s.failure(ctx, "reading the books", err)
-	}
-	return slices.DeleteFunc(found, func(run *runs.Run) bool { return !maySee(scopeOf(ctx), run) || !choice.has(run) }), nil
-}
-
-// oneRun returns nil if there is none. Its errors are ready for the client.
-func (s *Server) oneRun(ctx context.Context, name string, choice RunChoice, view RunView) (*runs.Run, error) {
-	if name == "" {
-		return nil, nil
-	}
-	found, err := s.findRuns(ctx, name, choice, view)
-	if err != nil || len(found) < 2 {
-		return cmp.Or(found...), err
-	}
-	var owners []string
-	for _, run := range found {
-		owners = append(owners, fmt.Sprintf("account %s on cluster %s", cmp.Or(run.AccountName(), "-"), cmp.Or(run.ClusterName(), "-")))
-	}
-	return nil, huma.Error409Conflict("several runs have that name, so give an account or a cluster too: " + words.List(owners, 10))
-}
-
-// explained adds what agents saw to a run that was just judged.
-func (s *Server) explained(ctx context.Context, run *runs.Run) *diagnose.Standing {
-	standing := run.Standing
-	s.explainRun(ctx, &standing.Report)
-	return &standing
-}
-
-func (s *Server) listRuns(ctx context.Context, in *runsInput) (*runsOutput, error) {
-	found, err := s.findRuns(ctx, in.Run, in.RunChoice, in.RunView)
-	if err != nil {
-		return nil, err
-	}
-	adjust, err := s.runOptions(in.RunView)
-	if err != nil {
-		return nil, err
-	}
-	page, count := pageOf(found, in.Offset, in.Limit)
-	list := RunList{Runs: []diagnose.Standing{}, Count: count}
+	page, count := pageOf(matches.Runs, in.Offset, in.Limit)
+	list := &wire.RunList{Runs: []diagnose.Standing{}, Count: count}
 	for _, run := range page {
-		if in.Run == "" {
-			list.Runs = append(list.Runs, s.runs.Repriced(ctx, run, adjust).Standing)
-		} else {
-			list.Runs = append(list.Runs, *s.explained(ctx, run))
-		}
+		list.Runs = append(list.Runs, matches.Show(ctx, run))
 	}
-	return &runsOutput{list}, nil
+	return list, nil
 }
 
-func textOf(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
+type runInput struct {
+	RunView
+	RunChoice
+	Run string `path:"run" doc:"Write a slash as %2F."`
 }
 
-func (s *Server) announceVerdict(ctx context.Context, run *diagnose.Standing) error {
-	const topic = "verdict"
-	verdict := fleet.Verdict{Cluster: textOf(run.Cluster), Run: run.Run, Observed: s.now(), VerdictEvent: fleet.VerdictEvent{
-		Verdict: run.Verdict, Attempt: run.Attempt, Job: textOf(run.Job), Culprits: run.Culprits, Summary: run.Summary,
-		Since: textOf(run.Since), GPUSeconds: textOf(run.GPUSeconds), Finished: run.State == diagnose.Finished,
-	}}
-	if run.Verdict == diagnose.Unknown && run.State == diagnose.Running {
-		return nil // it has only begun
+func (h runHandlers) get(ctx context.Context, in *runInput) (*diagnose.Standing, error) {
+	matches, err := h.verdicts.Find(ctx, runSearch(ctx, in.Run, in.RunChoice, in.RunView))
+	if err != nil {
+		return nil, err
 	}
-	if _, err := s.keep(asTheServer(ctx), fleet.Records{Verdicts: []fleet.Verdict{verdict}}); err != nil {
-		return err
+	run, err := matches.Only()
+	if err != nil {
+		return nil, err
 	}
-	if run.Verdict != diagnose.None && run.Verdict != diagnose.Unknown {
-		s.Log.Warn(run.Summary, "run", run.Run, "verdict", run.Verdict)
+	if run == nil {
+		return nil, errs.New(errs.NotFound, "there is no run of that name")
 	}
-	message, _ := json.Marshal(verdict.Event()) // plain values
-	if s.bus.Publish(message, topic); run.Account != nil {
-		s.ownBus.Publish(message, ownTopic(topic, *run.Account))
-	}
-	return nil
+	return new(matches.Show(ctx, run)), nil
 }
 
-func (s *Server) tendRuns(ctx context.Context) {
-	for tick := 0; follow.Sleep(ctx, time.Second/2); tick++ {
-		if tick%20 == 0 && len(s.runs.Live(ctx)) > 0 {
-			s.records.soon(ctx, 0) // for the jobs of the runs, with nobody else asking
-		}
-		s.runs.Tick(ctx, false)
+func (h runHandlers) postSteps(w http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
+	limitBodySize(w, r)
+	write := h.intake.Begin(ctx, ingest.Steps)
+	defer write.Close()
+
+	result := source.NewResult("body")
+	writer := h.verdicts.BeginSteps(ctx, write, false)
+	body, err := readBody(r, write, encodingNone)
+	if err == nil {
+		err = steps.ReadLines(bytes.NewReader(body), &source.Options{Steps: writer.Add}, result)
 	}
+	if err := writer.Close(err); err != nil {
+		h.refuseSteps(ctx, w, err)
+		return
+	}
+
+	status := http.StatusOK
+	if result.Unreadables > 0 {
+		status = http.StatusBadRequest
+	}
+	writeJSON(w, status, wire.StepsTaken{Accepted: result.Report.Records, Problems: result.Problems, Warnings: writer.Warnings()})
+}
+
+func (h runHandlers) refuseSteps(ctx context.Context, w http.ResponseWriter, err error) {
+	if causeOfRefusal(err) == "error" && ctx.Err() == nil {
+		h.log.Error("storing steps", "error", err)
+	}
+	status := statusForSender(err)
+	if isWorthRetrying(status) {
+		askToRetry(w)
+	}
+	refuse(w, status, err.Error())
 }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
@@ -28,7 +28,7 @@ func stepsOf(run string, from time.Time, first, last int, slow bool) string {
 }
 
 func TestARunIsPricedAsItsJobAndExplainedByTheAgent(t *testing.T) {
-	url := servertest.Start(t, servertest.Token("all", access.Admin), servertest.Token("vision", access.Viewer, "vision"), servertest.Token("speech", access.Viewer, "speech"))
+	url := apptest.Start(t, apptest.Token("all", access.Admin), apptest.Token("vision", access.Viewer, "vision"), apptest.Token("speech", access.Viewer, "speech"))
 	get, post, from := "GET "+url+"/api/v1/", "POST "+url+"/api/v1/", time.Now().Add(-time.Hour).Truncate(time.Second).UTC()
 	as := func(token string) []string { return []string{"Authorization", "Bearer " + token} }
 	all := as("all")
@@ -62,7 +62,7 @@ func TestARunIsPricedAsItsJobAndExplainedByTheAgent(t *testing.T) {
 }
 
 func TestLiveRunsHaveMetricsAndBadLinesAreNamed(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	post := "POST " + url + "/api/v1/steps"
 	expect(t, post, stepsOf("r", time.Now(), 0, 19, false)+`{"run": "r", "rank": 9, "world": 4, "step": 1, "step_ms": 1}`+"\n{", 400, `"accepted":80,"problems":[{"file":"body","line":81,"message":"rank 9 is not in a world of 4"}`)
 	page := fetch(t, url+"/metrics")
@@ -88,11 +88,11 @@ func TestARunOutlivesTheServerAndSilenceIsNoHang(t *testing.T) {
 	defer books.Close()
 	from := time.Now().Truncate(time.Second)
 	after := func(minutes time.Duration) string {
-		s, err := server.New(t.Context(), server.Options{Books: books, Zone: time.UTC, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return from.Add(minutes * time.Minute) }})
+		s, err := app.New(t.Context(), app.Options{Books: books, Zone: time.UTC, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return from.Add(minutes * time.Minute) }})
 		if err != nil {
 			t.Fatal(err)
 		}
-		listening := httptest.NewServer(s.Handler(true))
+		listening := httptest.NewServer(s.API.Handler(true))
 		t.Cleanup(listening.Close)
 		return listening.URL + "/api/v1/"
 	}
@@ -105,7 +105,7 @@ func TestARunOutlivesTheServerAndSilenceIsNoHang(t *testing.T) {
 }
 
 func TestALongRunThatComesRankByRank(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	began := time.Now().Add(-time.Hour).UnixMilli()
 	for route, verdict := range map[string]string{"import": `"verdict":"rank"`, "steps": `"verdict":"unknown","summary":"Many steps came too late`} {
 		for rank := range 4 {

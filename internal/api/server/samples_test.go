@@ -26,7 +26,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gputally/gputally/encode"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
@@ -46,7 +46,7 @@ func gzipped(t *testing.T, text string) string {
 
 // Scenario I1.
 func TestTimestampInTheWrongPrecision(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	const line = "gpu,uuid=GPU-a util=50 1767225600000000000"
 	expect(t, "POST "+url+"/api/v2/write?precision=s", line, 400, "line 1: the timestamp 1767225600000000000")
 	wantRows(t, url, "SELECT count(*) FROM (SHOW TABLES) WHERE name = 'gpu'", "[[0]]")
@@ -56,7 +56,7 @@ func TestTimestampInTheWrongPrecision(t *testing.T) {
 
 // Scenario I2.
 func TestGoodLinesBesideABadOneAreKeptOnce(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	for range 2 {
 		expect(t, "POST "+url+"/write?precision=s", "gpu,uuid=GPU-a util=1 1767225600\ngpu,uuid=GPU-b util=\ngpu,uuid=GPU-c util=2 1767225600", 400,
 			`"error":"partial write: 2 rows stored, dropped=1: line 2: field \"util\":it has no value","line":2`)
@@ -68,7 +68,7 @@ func TestGoodLinesBesideABadOneAreKeptOnce(t *testing.T) {
 }
 
 func TestInfluxPathsPrecisionsAndTokens(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:admin"))
 	count := 0
 	for path, authorization := range map[string]string{
@@ -92,7 +92,7 @@ func TestInfluxPathsPrecisionsAndTokens(t *testing.T) {
 }
 
 func TestPublicLinesThroughTheServer(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	for _, c := range publicdata.JSON[[]struct {
 		Input struct {
 			Text      any
@@ -126,7 +126,7 @@ func TestPublicLinesThroughTheServer(t *testing.T) {
 }
 
 func TestRefusedBodiesStoreNothing(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	write, lines := "POST "+url+"/api/v2/write", strings.Repeat("m v=1\n", 100_000)
 	whole := gzipped(t, lines)
 	expect(t, write, whole[:len(whole)-20], 400, "cut off", "Content-Encoding", "gzip")
@@ -142,7 +142,7 @@ func TestRefusedBodiesStoreNothing(t *testing.T) {
 }
 
 func TestOverloadIsRefusedAndPasses(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	// Each stalls with 64 MiB reserved, until one finds that there is no more.
 	start, answers := strings.Repeat(strings.Repeat(" ", 1023)+"\n", 17<<10), make(chan *http.Response)
 	var bodies []*io.PipeWriter
@@ -185,14 +185,14 @@ func otlpSum(points ...string) string {
 
 // Scenario I3.
 func TestPointWithNoRecordedValueIsAGap(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	expect(t, "POST "+url+"/v1/metrics", otlpSum(`{"timeUnixNano":"1767225600000000000","asInt":"1000"}`,
 		`{"timeUnixNano":"1767225610000000000","asInt":"0","flags":3}`, `{"timeUnixNano":"1767225620000000000","asInt":"1060"}`), 200, "{}")
 	wantRows(t, url, "SELECT increase(value, ts), count(*) FROM c", "[[60,2]]")
 }
 
 func TestOTLPAnswersAsSpecified(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	post, partial := "POST "+url+"/v1/metrics", otlpSum(`{"timeUnixNano":"1767225600000000000","asDouble":1}`, `{"asDouble":2}`)
 	expect(t, post, partial, 200, `a data point has no time","rejectedDataPoints":"1"}}`)
 	expect(t, post, "{", 400, `"message":"the body is not an OTLP request`)
@@ -226,7 +226,7 @@ func TestOTLPAnswersAsSpecified(t *testing.T) {
 }
 
 func TestOTLPExamplesAreStored(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	expect(t, "POST "+url+"/v1/metrics", publicdata.Text(t, "otlp", "metrics.json"), 200, "{}")
 	expect(t, "POST "+url+"/v1/logs", publicdata.Text(t, "otlp", "logs.json"), 200, "{}")
 	for _, point := range publicdata.JSON[struct {
@@ -243,7 +243,7 @@ func TestOTLPExamplesAreStored(t *testing.T) {
 
 func TestEveryEncodersOutputIsTaken(t *testing.T) {
 	for format, path := range map[string]string{encode.Influx: "/write?precision=ms", encode.JSON: "/api/v1/import", encode.OTel: "/v1/metrics"} {
-		url := servertest.Start(t)
+		url := apptest.Start(t)
 		e, err := encode.New(format)
 		must(t, err)
 		e.StartLine("tf_worker_resources")
@@ -260,7 +260,7 @@ func TestEveryEncodersOutputIsTaken(t *testing.T) {
 }
 
 func TestRemoteWrite(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	field := func(number protowire.Number, content ...string) string {
 		return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), strings.Join(content, "")))
 	}
@@ -284,7 +284,7 @@ func TestRemoteWrite(t *testing.T) {
 
 // Scenario I4.
 func TestMetricsPageSurvivesAnyJobName(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	rows := "id,name,state,start,end,gpus\n0,\"say \"\"hi\"\"\nand \xe2\x82\",RUNNING,2026-11-01,,2\n"
 	for id := range 100 {
 		rows += fmt.Sprintf("%d,train,RUNNING,2026-11-01,,1\n", id+1)
@@ -304,7 +304,7 @@ func TestMetricsPageSurvivesAnyJobName(t *testing.T) {
 }
 
 func TestLiveBus(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	listen := func(topics string) func() string {
 		conn, _, err := websocket.Dial(t.Context(), url+"/ws?topics="+topics, nil) //nolint:bodyclose // the library does
 		must(t, err)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/service/access"
 )
 
@@ -22,7 +22,7 @@ func faultOn(id, node string) string {
 const twoGPUs = `{"count": "2"}`
 
 func TestAnAgentSpeaksOnlyForItsNodes(t *testing.T) {
-	s := servertest.Open(t, t.TempDir(), withTokens(tokens...))
+	s := apptest.Open(t, t.TempDir(), withTokens(tokens...))
 	events, agent := "POST "+s.URL+"/api/v1/events", bearer("agent")
 	expect(t, events, batch(faultOn("theirs", "n3")), 200, "", bearer("admin")...)
 
@@ -44,7 +44,7 @@ func TestAnAgentSpeaksOnlyForItsNodes(t *testing.T) {
 }
 
 func TestAFollowerSpeaksOnlyForItsCluster(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	events, follower := "POST "+url+"/api/v1/events", bearer("follower")
 	expect(t, events, batch(jobOn("b", "1", "blue", twoGPUs)), 200, "", bearer("admin")...)
 
@@ -58,7 +58,7 @@ func TestAFollowerSpeaksOnlyForItsCluster(t *testing.T) {
 }
 
 func TestAStepsTokenIsDerivedAndEndsWithItsParent(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	parent := issue(t, url, `{"name": "ops", "role": "admin"}`, bearer("admin")...)
 	derived := bearer(access.StepsSecret(parent))
 	steps, step := "POST "+url+"/api/v1/steps", `{"run": "r", "rank": 0, "step": 1, "step_ms": 5}`
@@ -73,7 +73,7 @@ func TestAStepsTokenIsDerivedAndEndsWithItsParent(t *testing.T) {
 }
 
 func TestRecordsNameTheirSenderAndRewritesAreAudited(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	events, admin := "POST "+url+"/api/v1/events", bearer("admin")
 	expect(t, events, batch(jobOn("a", "1", "vision", twoGPUs), jobOn("a", "2", "vision", twoGPUs)), 200, "", bearer("follower")...)
 	if log := expect(t, "GET "+url+"/api/v1/audit", "", 200, "", admin...); strings.Contains(log, "events") {
@@ -90,7 +90,7 @@ func TestRecordsNameTheirSenderAndRewritesAreAudited(t *testing.T) {
 }
 
 func TestWrongTokensAreLimitedAndLockNobodyOut(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	statement := "GET " + url + "/api/v1/statement"
 	long := issue(t, url, `{"name": "ops", "role": "viewer"}`, bearer("admin")...)
 	for range 30 { // such as an agent whose token was revoked
@@ -112,7 +112,7 @@ func TestWrongTokensAreLimitedAndLockNobodyOut(t *testing.T) {
 }
 
 func TestTheOwnersProxyDoesNotLetOtherMachinesIn(t *testing.T) {
-	statement := "GET " + servertest.Start(t) + "/api/v1/statement"
+	statement := "GET " + apptest.Start(t) + "/api/v1/statement"
 	expect(t, statement, "", 200, "", "X-Forwarded-For", "127.0.0.1")
 	for _, headers := range [][]string{
 		{"X-Forwarded-For", "192.0.2.1"},

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/service/access"
 )
 
@@ -62,7 +62,7 @@ func job(id, end, observed string) string {
 func batch(events ...string) string { return `{"events": [` + strings.Join(events, ",") + `]}` }
 
 func TestEvents(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	post, statement := "POST "+url+"/api/v1/events", "GET "+url+"/api/v1/statement?rate=1"
 	first := batch(job("1", "11:00", "01:00"), `{"kind": "node", "id": "n", "node": {"gpus": [{"count": "8"}]}}`)
 	expect(t, post, first, 200, `"added":2`)
@@ -84,23 +84,23 @@ func TestEvents(t *testing.T) {
 	expect(t, statement, "", 200, `"jobs":1,`)
 
 	// The log, replayed into another server, gives the same statement.
-	other := servertest.Start(t)
+	other := apptest.Start(t)
 	for after, pages := int64(0), 0; ; pages++ {
-		var page server.EventPage
+		var page wire.EventPage
 		if err := json.Unmarshal([]byte(expect(t, fmt.Sprintf("GET %s/api/v1/events?limit=3&after=%d", url, after), "", 200, "")), &page); err != nil || pages > 2 {
 			t.Fatal(err, pages)
 		}
 		if after = page.Next; len(page.Events) == 0 {
 			break
 		}
-		events, _ := json.Marshal(server.EventBatch{Events: page.Events})
+		events, _ := json.Marshal(wire.EventBatch{Events: page.Events})
 		expect(t, "POST "+other+"/api/v1/events", string(events), 200, "")
 	}
 	expect(t, "GET "+other+"/api/v1/statement?rate=1", "", 200, expect(t, statement, "", 200, ""))
 }
 
 func TestBadQueries(t *testing.T) {
-	url := "GET " + servertest.Start(t) + "/api/v1/statement?"
+	url := "GET " + apptest.Start(t) + "/api/v1/statement?"
 	for query, want := range map[string]string{
 		"by=acount": "did you mean", "month=soon": "YYYY-MM", "tz=../../etc/passwd": "unknown time zone", "rate=free": "not a number",
 		"prices=prizes:+1": "unknown key", "from=2026-02-01&to=2026-01-01": "after from", "where=vision": "KEY=VALUE",
@@ -111,7 +111,7 @@ func TestBadQueries(t *testing.T) {
 }
 
 func TestForeignPagesCannotReachLoopback(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	statement := "GET " + url + "/api/v1/statement"
 	for _, headers := range [][]string{
 		{"Origin", "https://evil.example"}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:1"}, {"Sec-Fetch-Site", "cross-site"},
@@ -126,14 +126,14 @@ func TestForeignPagesCannotReachLoopback(t *testing.T) {
 		expect(t, statement, "", 200, `"jobs":0`, headers...)
 	}
 	throughAProxy := append(bearer("admin"), "Host", "gpus.example.org", "Origin", "https://gpus.example.org")
-	expect(t, "GET "+servertest.Start(t, tokens...)+"/api/v1/statement", "", 200, `"jobs":0`, throughAProxy...)
+	expect(t, "GET "+apptest.Start(t, tokens...)+"/api/v1/statement", "", 200, `"jobs":0`, throughAProxy...)
 	expect(t, "GET "+url+"/", "", 200, "<title>gputally", "Sec-Fetch-Site", "cross-site")
 }
 
 var tokens = []access.FixedToken{
-	servertest.Token("admin", access.Admin), servertest.Token("finance", access.Viewer),
-	servertest.Token("lead", access.Viewer, "vision"), servertest.Token("node", access.Ingest),
-	servertest.Token("trainer", access.Steps),
+	apptest.Token("admin", access.Admin), apptest.Token("finance", access.Viewer),
+	apptest.Token("lead", access.Viewer, "vision"), apptest.Token("node", access.Ingest),
+	apptest.Token("trainer", access.Steps),
 	limitedToken("agent", access.Agent, access.Limits{Nodes: "n[1-2]"}),
 	limitedToken("follower", access.Ingest, access.Limits{Cluster: "a"}),
 }
@@ -149,7 +149,7 @@ func limitedToken(secret string, role access.Role, limits access.Limits) access.
 func bearer(secret string) []string { return []string{"Authorization", "Bearer " + secret} }
 
 func TestScopeHidesOtherAccounts(t *testing.T) {
-	url := servertest.Start(t, tokens...)
+	url := apptest.Start(t, tokens...)
 	expect(t, "POST "+url+"/api/v1/import?name=secret.csv", "id,account,user,start,end,gpus,model,node\n"+
 		"1,Vision,ann,2026-11-01,2026-11-02,1,a100,n1\nsecret,secret,secret,2020-01-01,,9,secret,secret\nsecret,bad\n", 200, `"added":2`, bearer("admin")...)
 	expect(t, "POST "+url+"/api/v1/import?nodes=true", "node,gpus\nn1,8\nsecret,8\n", 200, `"added":2`, bearer("admin")...)
@@ -166,7 +166,7 @@ func TestScopeHidesOtherAccounts(t *testing.T) {
 }
 
 func TestBrokenUploadRecordsNothing(t *testing.T) {
-	url := servertest.Start(t)
+	url := apptest.Start(t)
 	rows := "id,start,duration,gpus\n" + strings.Repeat("1,2026-11-01,60,1\n", 20_000)
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/api/v1/import",
 		io.MultiReader(strings.NewReader(rows), iotest.ErrReader(errors.New("cable pulled"))))

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,103 +16,142 @@ import (
 
 const (
 	sessionCookie = "gputally-session"
+	// attemptCookie carries a sign-in's secrets, and the page to come back to, while the person is at the provider.
 	attemptCookie = "gputally-sign-in"
 	attemptLife   = 10 * time.Minute
+	// maxPageQuery keeps the attempt's cookie within what browsers take.
+	maxPageQuery = 1000
 )
 
-func (s *Server) addSignIn(mux *router) {
-	for pattern, handler := range map[string]http.HandlerFunc{"GET /auth/login": s.beginSignIn, "GET " + access.CallbackPath: s.finishSignIn, "POST " + signOutPath: s.signOut} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if s.Provider == nil {
-				refuse(w, http.StatusNotFound, "this server has no sign-in; see oidc in its configuration")
-				return
-			}
-			handler(w, r)
-		})
+// signInHandlers let people sign in through an OpenID Connect provider.
+type signInHandlers struct {
+	provider *access.Provider
+	keys     *access.Keyring
+	audit    *audit.Log
+	log      *slog.Logger
+}
+
+func (h signInHandlers) register(r *router) {
+	r.HandleFunc("GET /auth/login", h.ifConfigured(h.begin))
+	r.HandleFunc("GET "+access.CallbackPath, h.ifConfigured(h.finish))
+	r.HandleFunc("POST /auth/logout", h.ifConfigured(h.signOut))
+}
+
+func (h signInHandlers) ifConfigured(handler http.HandlerFunc) http.HandlerFunc {
+	if h.provider != nil {
+		return handler
+	}
+	return func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusNotFound, "this server has no sign-in; see oidc in its configuration")
 	}
 }
 
-// home is where people reach the dashboard, which may be below a proxy's path.
-func (s *Server) home() *url.URL {
-	home, _ := url.Parse(strings.TrimSuffix(s.Provider.Callback, access.CallbackPath) + "/") // the configuration has checked it
+// home returns where people reach the dashboard, which may be below a proxy's path.
+func (h signInHandlers) home() *url.URL {
+	home, _ := url.Parse(strings.TrimSuffix(h.provider.Callback, access.CallbackPath) + "/") // The configuration has checked it.
 	return home
 }
 
-// setCookie deletes one whose life is negative.
-func (s *Server) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
+func (h signInHandlers) setCookie(w http.ResponseWriter, name, value string, life time.Duration) {
+	home := h.home()
 	http.SetCookie(w, &http.Cookie{
-		Name: name, Value: value, MaxAge: int(life.Seconds()), Path: s.home().Path, Secure: s.home().Scheme == "https", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name:     name,
+		Value:    value,
+		MaxAge:   int(life.Seconds()),
+		Path:     home.Path,
+		Secure:   home.Scheme == "https",
+		HttpOnly: true,
+		SameSite: http.SameSiteLaxMode,
 	})
 }
 
-// beginSignIn takes the query of the page to come back to.
-func (s *Server) beginSignIn(w http.ResponseWriter, r *http.Request) {
-	attempt, page := access.NewAttempt(), r.URL.Query().Encode()
-	address, err := s.Provider.Address(r.Context(), attempt)
+func (h signInHandlers) deleteCookie(w http.ResponseWriter, name string) {
+	h.setCookie(w, name, "", -time.Second)
+}
+
+// begin sends the person to the provider. Its own query is that of the page to come back to.
+func (h signInHandlers) begin(w http.ResponseWriter, r *http.Request) {
+	attempt := access.NewAttempt()
+	address, err := h.provider.Address(r.Context(), attempt)
 	if err != nil {
-		s.failSignIn(w, http.StatusBadGateway, err)
+		h.fail(w, http.StatusBadGateway, err)
 		return
-	} else if len(page) > 1000 { // a cookie is small
+	}
+	page := r.URL.Query().Encode()
+	if len(page) > maxPageQuery {
 		page = ""
 	}
-	s.setCookie(w, attemptCookie, url.Values{"state": {attempt.State}, "nonce": {attempt.Nonce}, "verifier": {attempt.Verifier}, "page": {page}}.Encode(), attemptLife)
+	kept := url.Values{"state": {attempt.State}, "nonce": {attempt.Nonce}, "verifier": {attempt.Verifier}, "page": {page}}
+	h.setCookie(w, attemptCookie, kept.Encode(), attemptLife)
 	http.Redirect(w, r, address, http.StatusSeeOther)
 }
 
-func (s *Server) finishSignIn(w http.ResponseWriter, r *http.Request) {
-	var kept url.Values
-	if cookie, err := r.Cookie(attemptCookie); err == nil {
-		kept, _ = url.ParseQuery(cookie.Value) // what is left out of a bad one fails below
-	}
-	attempt, answer := access.Attempt{State: kept.Get("state"), Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, r.URL.Query()
-	if attempt.State == "" || attempt.State != answer.Get("state") {
-		s.failSignIn(w, http.StatusBadRequest, errors.New("it was not begun in this browser in the last ten minutes"))
-		return
-	}
-	if s.setCookie(w, attemptCookie, "", -time.Second); answer.Has("error") {
-		s.failSignIn(w, http.StatusForbidden, fmt.Errorf("the provider says %.60q", answer.Get("error")))
-		return
-	}
-	person, err := s.Provider.Redeem(r.Context(), attempt, answer.Get("code"))
+// attemptOf reads what begin left in the browser. A missing or damaged cookie gives an empty attempt.
+func attemptOf(r *http.Request) (_ access.Attempt, page string) {
+	cookie, err := r.Cookie(attemptCookie)
 	if err != nil {
-		s.failSignIn(w, http.StatusBadGateway, err)
+		return access.Attempt{}, ""
+	}
+	kept, _ := url.ParseQuery(cookie.Value)
+	return access.Attempt{State: kept.Get("state"), Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, kept.Get("page")
+}
+
+// finish takes the person back from the provider, and starts their session.
+func (h signInHandlers) finish(w http.ResponseWriter, r *http.Request) {
+	attempt, page := attemptOf(r)
+	answer := r.URL.Query()
+	if attempt.State == "" || attempt.State != answer.Get("state") {
+		h.fail(w, http.StatusBadRequest, errors.New("it was not begun in this browser in the last ten minutes"))
 		return
 	}
-	secret, err := s.keys.StartSession(r.Context(), person)
+	h.deleteCookie(w, attemptCookie)
+	if answer.Has("error") {
+		h.fail(w, http.StatusForbidden, fmt.Errorf("the provider says %.60q", answer.Get("error")))
+		return
+	}
+	person, err := h.provider.Redeem(r.Context(), attempt, answer.Get("code"))
+	if err != nil {
+		h.fail(w, http.StatusBadGateway, err)
+		return
+	}
+
+	secret, err := h.keys.StartSession(r.Context(), person)
 	if errors.Is(err, access.ErrNoGroup) {
-		s.failSignIn(w, http.StatusForbidden, fmt.Errorf("%s, %w", person.Name, err))
-		return
-	} else if err != nil {
-		s.failSignIn(w, http.StatusServiceUnavailable, err)
+		h.fail(w, http.StatusForbidden, fmt.Errorf("%s, %w", person.Name, err))
 		return
 	}
-	if who, _ := s.keys.Identify(secret); who.Role == access.Admin {
-		s.audit.Begin(r.Context(), who, r.RemoteAddr, "sign in", "")(audit.Outcome{OK: true})
+	if err != nil {
+		h.fail(w, http.StatusServiceUnavailable, err)
+		return
 	}
-	s.setCookie(w, sessionCookie, secret, access.SessionLife)
-	page := s.home()
-	page.RawQuery = kept.Get("page")
-	http.Redirect(w, r, page.String(), http.StatusSeeOther)
+	if who, _ := h.keys.Identify(secret); who.Role == access.Admin {
+		end := h.audit.Begin(r.Context(), who, r.RemoteAddr, "sign in", "")
+		end(audit.Outcome{OK: true})
+	}
+	h.setCookie(w, sessionCookie, secret, access.SessionLife)
+	destination := h.home()
+	destination.RawQuery = page
+	http.Redirect(w, r, destination.String(), http.StatusSeeOther)
 }
 
-// failSignIn answers a person, and not a script.
-func (s *Server) failSignIn(w http.ResponseWriter, status int, err error) {
-	s.Log.Warn("a sign-in failed", "error", err)
-	if status >= http.StatusInternalServerError { // anyone can get this far
-		err = errors.New("the server's log says why")
+// fail answers with a page, since a person and not a script is looking.
+func (h signInHandlers) fail(w http.ResponseWriter, status int, err error) {
+	h.log.Warn("a sign-in failed", "error", err)
+	reason := err.Error()
+	// Anyone can get this far, so the server's own troubles are not shown.
+	if status >= http.StatusInternalServerError {
+		reason = "the server's log says why"
 	}
-	web.WriteSignInFailure(w, status, s.home().Path, err.Error())
+	web.WriteSignInFailure(w, status, h.home().Path, reason)
 }
 
-const signOutPath = "/auth/logout"
-
-func (s *Server) signOut(w http.ResponseWriter, r *http.Request) {
+func (h signInHandlers) signOut(w http.ResponseWriter, r *http.Request) {
 	if cookie, err := r.Cookie(sessionCookie); err == nil {
-		if err := s.keys.EndSession(r.Context(), cookie.Value); err != nil {
+		if err := h.keys.EndSession(r.Context(), cookie.Value); err != nil {
 			refuse(w, http.StatusServiceUnavailable, "the session could not be ended; try again")
 			return
 		}
 	}
-	s.setCookie(w, sessionCookie, "", -time.Second)
+	h.deleteCookie(w, sessionCookie)
 	w.WriteHeader(http.StatusNoContent)
 }

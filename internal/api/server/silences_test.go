@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/findings"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
@@ -33,7 +34,7 @@ func TestAnyAlertCanBeSilenced(t *testing.T) {
 	const silences = "/api/v1/alerts/silences"
 	hook := newInbox(t, "hook", alert.Webhook)
 	hook.Rules = []string{"hardware_fault"}
-	s := newSite(t, minute(5), server.Options{})
+	s := newSite(t, minute(5), app.Options{})
 	s.options.Alerts = alert.Config{Every: time.Hour, Receivers: []alert.Receiver{hook.Receiver}}
 	s.restart()
 	lose := func(node, end string) {
@@ -68,7 +69,7 @@ func TestAnyAlertCanBeSilenced(t *testing.T) {
 }
 
 func TestAHangOfAJobThatWasPostedOnce(t *testing.T) {
-	s := newSite(t, minute(2), server.Options{})
+	s := newSite(t, minute(2), app.Options{})
 	s.running(4, 0)
 	s.setClock(minute(60))
 	s.post("/api/v1/steps", steps(0, 120, 0)+stuck(2, 10))
@@ -88,7 +89,7 @@ func TestAHangOfAJobThatWasPostedOnce(t *testing.T) {
 }
 
 func TestAHangKeepsItsAlertWhenItsJobsRecordComes(t *testing.T) {
-	s := newSite(t, minute(10), server.Options{})
+	s := newSite(t, minute(10), app.Options{})
 	s.post("/api/v1/steps", steps(0, 120, 0)+stuck(2, 10))
 	first := s.wantAlerts(10, "hang", "firing")[0]
 	s.mute(*first.Finding)
@@ -111,7 +112,7 @@ func TestASecondClusterChangesNoFinding(t *testing.T) {
 		return texts
 	}
 
-	s := newSite(t, minute(90), server.Options{})
+	s := newSite(t, minute(90), app.Options{})
 	s.events(in("a", slowStart))
 	s.mute(strings.Fields(list(s)[0])[1])
 	before := list(s)
@@ -121,12 +122,12 @@ func TestASecondClusterChangesNoFinding(t *testing.T) {
 	}
 
 	// With one cluster, data directory 4 has a review under the id that leaves the cluster out.
-	s = newSite(t, minute(90), server.Options{})
+	s = newSite(t, minute(90), app.Options{})
 	s.events(in("a", slowStart))
 	sum := sha256.Sum256([]byte(`slow_start["1" "u"]`))
 	id := hex.EncodeToString(sum[:6])
 	review := fmt.Sprintf(`{"id": %q, "status": "muted", "reason": "old", "by": "x", "at": "2026-01-10T11:10:00Z"}`, id)
-	if err := s.Books.SetState(t.Context(), "review/"+id, []byte(review)); err != nil {
+	if err := s.Options.Books.SetState(t.Context(), "review/"+id, []byte(review)); err != nil {
 		t.Fatal(err)
 	}
 	s.events(in("b", strings.ReplaceAll(slowStart, `"1"`, `"2"`)))
@@ -136,7 +137,7 @@ func TestASecondClusterChangesNoFinding(t *testing.T) {
 }
 
 func TestTheListOfRunsHasTodaysAccountAndPrice(t *testing.T) {
-	s := newSite(t, minute(10), server.Options{})
+	s := newSite(t, minute(10), app.Options{})
 	s.prices("prices: [{rate: 2}]")
 	s.post("/api/v1/steps", steps(0, 480, 500))
 	s.setClock(minute(120))
@@ -144,7 +145,7 @@ func TestTheListOfRunsHasTodaysAccountAndPrice(t *testing.T) {
 
 	s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:10", ""))
 	s.prices("prices: [{rate: 200}]")
-	listed := get[server.RunList](s, "/api/v1/runs?account=red").Runs
+	listed := get[wire.RunList](s, "/api/v1/runs?account=red").Runs
 	judged := get[diagnose.Standing](s, "/api/v1/runs/r")
 	if len(listed) != 1 || listed[0].Summary != judged.Summary || *listed[0].Cost != *judged.Cost || *judged.Cost != "26.67" {
 		t.Errorf("%+v\n%+v", listed, judged)
@@ -152,7 +153,7 @@ func TestTheListOfRunsHasTodaysAccountAndPrice(t *testing.T) {
 }
 
 func TestResumingInANewJobKeepsTheFirstJobsLoss(t *testing.T) {
-	s := newSite(t, minute(30), server.Options{})
+	s := newSite(t, minute(30), app.Options{})
 	s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:08", ""), held("2", "red", 4, "2026-01-10 10:10", "2026-01-10 10:20", ""))
 	s.post("/api/v1/steps", steps(0, 480, 500))
 	s.post("/api/v1/steps", strings.ReplaceAll(steps(600, 1200, 0), `"job": "1"`, `"job": "2", "attempt": 1`))
@@ -163,7 +164,7 @@ func TestResumingInANewJobKeepsTheFirstJobsLoss(t *testing.T) {
 }
 
 func TestAStallThatEndsIsNotHungTime(t *testing.T) {
-	s := newSite(t, minute(10), server.Options{})
+	s := newSite(t, minute(10), app.Options{})
 	s.running(4, 10)
 	s.post("/api/v1/steps", steps(0, 120, 0)+stuck(2, 10))
 	s.wantAlerts(10, "hang", "firing")

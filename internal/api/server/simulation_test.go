@@ -15,7 +15,8 @@ import (
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
+	"github.com/gputally/gputally/internal/api/wire"
+	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/sim"
 )
@@ -96,7 +97,7 @@ var monthEnd = at("2026-11-01 00:00")
 func newTrial(t *testing.T, seed uint64) *trial {
 	open := fleet.Span{From: monthEnd.Add(-9 * fleet.Hour), To: monthEnd.Add(3 * fleet.Hour)}
 	r := &trial{
-		site: newSite(t, open.From, server.Options{CreditFaults: seed%2 == 0}), random: rand.New(rand.NewPCG(seed, 1)),
+		site: newSite(t, open.From, app.Options{CreditFaults: seed%2 == 0}), random: rand.New(rand.NewPCG(seed, 1)),
 		fleet:  sim.NewFleet(sim.Config{Seed: seed, Nodes: [3]int{2, 1, 1}, Open: open, Trouble: 0.6, Pace: 2.5}),
 		events: map[fleet.Time][]fleet.Event{}, samples: map[fleet.Time][][]byte{},
 	}
@@ -187,7 +188,7 @@ func (r *trial) play() {
 		}
 	}
 	r.checkClosed()
-	if verified := get[server.Verifications](r.site, "/api/v1/periods/verify"); !verified.OK || len(verified.Periods) != 1 {
+	if verified := get[wire.Verifications](r.site, "/api/v1/periods/verify"); !verified.OK || len(verified.Periods) != 1 {
 		r.t.Errorf("%+v", verified)
 	}
 }

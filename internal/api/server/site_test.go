@@ -11,17 +11,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 // site is a server whose clock the test sets, and which it can restart.
 type site struct {
-	*servertest.Running
+	*apptest.Running
 	t       *testing.T
 	dir     string
-	options server.Options
+	options app.Options
 	clock   atomic.Int64
 }
 
@@ -35,12 +35,12 @@ func at(text string) fleet.Time {
 
 func rfc(t fleet.Time) string { return t.Format(time.UTC) }
 
-func newSite(t *testing.T, now fleet.Time, options server.Options) *site {
+func newSite(t *testing.T, now fleet.Time, options app.Options) *site {
 	s := &site{t: t, dir: t.TempDir(), options: options}
 	s.setClock(now)
 	s.options.NoRecorder, s.options.NoAlertTimer = true, true
 	s.options.Now = func() time.Time { return s.now().In(time.UTC) }
-	s.Running = servertest.Open(t, s.dir, s.options)
+	s.Running = apptest.Open(t, s.dir, s.options)
 	return s
 }
 
@@ -49,7 +49,7 @@ func (s *site) setClock(now fleet.Time) { s.clock.Store(int64(now)) }
 
 func (s *site) restart() {
 	s.Stop()
-	s.Running = servertest.Open(s.t, s.dir, s.options)
+	s.Running = apptest.Open(s.t, s.dir, s.options)
 }
 
 // editBooks runs SQL on them between a stop and a start. It keeps the checksums of their pages right.

@@ -18,8 +18,8 @@ import (
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/views"
+	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -29,8 +29,8 @@ var update = flag.Bool("update", false, "write api.d.ts again")
 var answers = []any{
 	ledger.Statement{}, jobs.JobList{}, jobs.Timelines{}, jobs.QueueList{}, findings.FindingList{}, findings.NodeList{},
 	billing.BudgetList{}, billing.InvoiceList{}, activity.Board{}, activity.FaultList{}, store.Result{}, store.LogPage{},
-	server.AlertList{}, server.ClusterList{}, server.Imported{}, server.RunList{}, server.PeriodList{}, server.Verifications{}, server.PriceBookText{},
-	server.PricePreview{}, server.PriceVersions{}, server.ImportList{},
+	wire.AlertList{}, wire.ClusterList{}, wire.Imported{}, wire.RunList{}, wire.PeriodList{}, wire.Verifications{}, wire.PriceBookText{},
+	wire.PricePreview{}, wire.PriceVersions{}, wire.ImportList{},
 	views.FleetMap{}, views.NodeHistory{}, views.Matches{}, views.Sources{}, views.ProbeList{}, views.StepMap{},
 }
 

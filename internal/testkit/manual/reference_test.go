@@ -22,7 +22,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gputally/gputally/internal/api/server"
-	"github.com/gputally/gputally/internal/api/server/servertest"
+	"github.com/gputally/gputally/internal/app"
+	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/app/config"
 	"github.com/gputally/gputally/internal/cli"
 	"github.com/gputally/gputally/internal/delivery/forward"
@@ -114,7 +115,7 @@ func TestAPI(t *testing.T) {
 			Parameters []struct{ Name, In string }
 		}
 	}
-	must(t, json.Unmarshal([]byte(ask(t, servertest.Start(t)+"/api/openapi.json", "")), &description))
+	must(t, json.Unmarshal([]byte(ask(t, apptest.Start(t)+"/api/openapi.json", "")), &description))
 	who := map[access.Need]string{
 		access.Nothing:        "Anyone",
 		access.ReadingOwn:     "Any viewer",
@@ -150,9 +151,9 @@ func busyServer(t *testing.T) string {
 	forwarder, err := forward.Start(t.Context(), dir, []forward.Target{{Name: "f", Type: "influx", URL: sink.URL + "/write?db=a"}}, nil, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { must(t, forwarder.Close()) })
-	options := server.Options{Forwarder: forwarder}
+	options := app.Options{Forwarder: forwarder}
 	options.Alerts.Receivers = []alert.Receiver{{Name: "r", Type: alert.Webhook, URL: &url.URL{Scheme: "http", Host: sink.Listener.Addr().String()}}}
-	s := servertest.Open(t, t.TempDir(), options)
+	s := apptest.Open(t, t.TempDir(), options)
 	if s.Samples == nil {
 		t.Skip("this build has no sample store")
 	}
@@ -169,8 +170,8 @@ func busyServer(t *testing.T) string {
 
 func TestMetrics(t *testing.T) {
 	var named []string
-	sources, _ := filepath.Glob(root + "internal/api/server/*.go")
-	for _, source := range append(sources, root+"internal/service/ingest/ingest.go") {
+	sources, _ := filepath.Glob(root + "internal/api/metrics/*.go")
+	for _, source := range append(sources, root+"internal/api/server/writes.go", root+"internal/service/ingest/ingest.go") {
 		text, err := os.ReadFile(source)
 		if must(t, err); !strings.HasSuffix(source, "_test.go") {
 			for _, name := range regexp.MustCompile(`"((?:gputally|pf_metric)_\w+)"`).FindAllStringSubmatch(string(text), -1) {

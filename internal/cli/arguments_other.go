@@ -1,8 +1,0 @@
-//go:build !linux
-
-package cli
-
-import "os"
-
-// Arguments returns the process's own.
-func Arguments() []string { return os.Args[1:] }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package cli
-
-import "context"
-
-func stayLean(context.Context) {}

@@ -1,0 +1,155 @@
+package records
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/store"
+)
+
+var allTime = fleet.Span{From: fleet.NoTime, To: fleet.Forever}
+
+// processRecords makes job records from the GPU processes that agents see on a node, for the time that
+// no scheduler's records cover there. This is how a workstation gets a bill. The records are never
+// stored, so they go away when a scheduler's records for that time arrive.
+type processRecords struct {
+	activity store.ActivityReader
+
+	mutex sync.Mutex
+	// nodes has each node that an agent has watched. It is nil until it is first needed.
+	nodes   map[string]*watchedNode
+	changed bool
+	// isGrowing is set while a node's last sample is assumed to hold beyond the present, so that
+	// its records get longer as time passes.
+	isGrowing bool
+	interner  fleet.Interner
+}
+
+type watchedNode struct {
+	// gaps is the time that no scheduler's records cover.
+	gaps fleet.Spans
+	// loaded is the time that tenancy has the activity of.
+	loaded  fleet.Spans
+	tenancy *activity.Tenancy
+}
+
+// ActivitySaved tells the service that the stored activity of some hours was replaced.
+func (s *Service) ActivitySaved(hours []activity.Hour) {
+	p := &s.processes
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.nodes == nil {
+		return
+	}
+	for i := range hours {
+		hour := &hours[i]
+		node := p.nodes[hour.Node]
+		switch {
+		case node == nil && hour.Watched():
+			p.nodes[hour.Node] = &watchedNode{gaps: fleet.Spans{allTime}}
+			p.changed = true
+		case node != nil && len(node.loaded.Within(hour.Span())) > 0:
+			node.tenancy.Put(*hour)
+			if len(node.gaps.Within(hour.Span())) > 0 {
+				p.changed = true
+			}
+		}
+	}
+}
+
+// DependOnSamples reports whether the latest samples of a node could change the records. That is so
+// if an agent sent them, and no scheduler covers the node at present.
+func (s *Service) DependOnSamples(name string, byAgent bool) bool {
+	if !byAgent {
+		return false
+	}
+	p := &s.processes
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	node := p.nodes[name]
+	if node == nil {
+		return true
+	}
+	return len(node.gaps) > 0 && node.gaps[len(node.gaps)-1].To == fleet.Forever
+}
+
+// isStale reports whether derive would give another answer than last time for the same scheduled fleet.
+func (p *processRecords) isStale() bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.changed || p.isGrowing
+}
+
+// derive returns the records of processes for the time that the scheduled fleet leaves open.
+func (p *processRecords) derive(ctx context.Context, scheduled *fleet.Fleet, now fleet.Time) (fleet.Records, error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if err := p.loadNodeNames(ctx); err != nil {
+		return fleet.Records{}, err
+	}
+
+	var derived fleet.Records
+	isGrowing := false
+	hosts := activity.ScheduledHosts(scheduled, slices.Collect(maps.Keys(p.nodes)))
+	for name, node := range p.nodes {
+		if name == "" {
+			continue
+		}
+		host := hosts[fleet.HostKey(name)]
+		node.gaps = host.Covered.GapsIn(allTime)
+		if err := p.loadGaps(ctx, name, node); err != nil {
+			return fleet.Records{}, err
+		}
+		derived.Append(host.Outside(node.tenancy.Records(now, &p.interner)))
+
+		stillToCome := fleet.Span{From: now, To: node.tenancy.Until()}
+		if len(node.gaps.Within(stillToCome)) > 0 {
+			isGrowing = true
+		}
+	}
+	p.changed = false
+	p.isGrowing = isGrowing
+	return activity.WithoutOverlap(derived, scheduled), nil
+}
+
+func (p *processRecords) loadNodeNames(ctx context.Context) error {
+	if p.nodes != nil {
+		return nil
+	}
+	names, err := p.activity.WatchedNodes(ctx, fleet.AllAccounts())
+	if err != nil {
+		return err
+	}
+	p.nodes = map[string]*watchedNode{}
+	for _, name := range names {
+		p.nodes[name] = &watchedNode{}
+	}
+	return nil
+}
+
+// loadGaps reads the activity of a node's gaps, unless it has all of it already.
+func (p *processRecords) loadGaps(ctx context.Context, name string, node *watchedNode) error {
+	isMissing := func(gap fleet.Span) bool { return len(node.loaded.GapsIn(gap)) > 0 }
+	if node.tenancy != nil && !slices.ContainsFunc(node.gaps, isMissing) {
+		return nil
+	}
+	tenancy := &activity.Tenancy{Node: name}
+	spans := fleet.Union(slices.Clone(node.gaps), fleet.Day)
+	for _, span := range spans {
+		query := store.ActivityQuery{Node: &name, Span: span}
+		err := p.activity.Activity(ctx, fleet.AllAccounts(), query, func(hour activity.Hour) error {
+			tenancy.Put(hour)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	node.tenancy = tenancy
+	node.loaded = spans
+	return nil
+}

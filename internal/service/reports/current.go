@@ -1,0 +1,79 @@
+package reports
+
+import (
+	"context"
+
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/service/clock"
+	"github.com/gputally/gputally/internal/service/errs"
+	"github.com/gputally/gputally/internal/service/prices"
+	"github.com/gputally/gputally/internal/service/records"
+	"github.com/gputally/gputally/internal/service/telemetry"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/store"
+)
+
+// LossSource gives the losses of training runs that are still going, and so are not in the books yet.
+type LossSource interface {
+	Losses(ctx context.Context) []fleet.Losses
+}
+
+// Current gathers what a server knows now, with no regard to closed months.
+type Current struct {
+	Records   *records.Service
+	Prices    *prices.Service
+	Telemetry *telemetry.Service
+	Runs      LossSource
+	Notes     store.Notes
+	Rules     findings.Rules
+	Clock     clock.Clock
+}
+
+// Query reads a request, and gives it the prices that it asks for or else those in force.
+func (c *Current) Query(ctx context.Context, request Request) (ledger.Query, error) {
+	zone, err := c.Clock.ZoneNamed(request.Zone)
+	if err != nil {
+		return ledger.Query{}, err
+	}
+	options, err := source.Flags{Origin: request.Origin}.Options(zone)
+	if err != nil {
+		return ledger.Query{}, errs.Wrap(errs.Malformed, err)
+	}
+	query, err := request.Request.Query(zone, options.OriginOrEpoch(), c.Clock.Now())
+	if err != nil {
+		return ledger.Query{}, errs.Wrap(errs.Malformed, err)
+	}
+	query.Scope = request.Scope
+	query.Prices, err = c.Prices.Book(ctx, request.WhatIf, zone)
+	return query, err
+}
+
+// Gather returns the basis for a query, after waiting for the samples that bear on it.
+func (c *Current) Gather(ctx context.Context, query ledger.Query, need Need) (*Basis, error) {
+	basis := &Basis{Query: query, Rules: c.Rules}
+	if need == RecordsAndActivity {
+		basis.Warnings = c.Telemetry.CatchUpForReport(ctx, query.Window)
+		basis.Query.Usage = c.Telemetry.Usage(ctx)
+	} else {
+		span := telemetry.Widen(query.Window, activity.MaxGap)
+		basis.Warnings = c.Telemetry.CatchUp(ctx, span, c.Records.DependOnSamples)
+	}
+
+	// The losses are read before the books, because they may be moving there.
+	losses := c.Runs.Losses(ctx)
+	settled, err := c.Records.Fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	basis.Fleet = settled.WithLosses(losses)
+
+	notes, err := c.Notes.Notes(ctx, query.Scope)
+	if err != nil {
+		return nil, errs.Reading(err)
+	}
+	basis.Warnings = append(basis.Warnings, records.WarningsIn(query.Window, notes)...)
+	return basis, nil
+}
