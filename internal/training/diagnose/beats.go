@@ -2,89 +2,108 @@ package diagnose
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-func (a *attempt) addBeat(r *rank, l *step.Line, rules Rules) {
-	if l.Kind == step.Exit {
-		r.Exited, r.Code = true, cmp.Or(int(l.Get(step.ExitCode)), r.Code)
+// beat is a heartbeat: where a rank was in a step that it had not finished yet.
+type beat struct {
+	Step, Time int64
+	// Entered counts the collectives that the rank has entered, and Progress is a counter that rises while it
+	// works. Either may be notKnown.
+	Entered, Progress float64
+	// The texts are those of step.Line.
+	Phase, Waiting, Stack string
+	Channels              string
+	// BetweenSteps is set where loops do long work: after a loader has run out, or at an occasional barrier.
+	BetweenSteps bool
+}
+
+// pause is what the heartbeats of all ranks said during a step.
+type pause struct {
+	// Excused says which excuses some rank had.
+	Excused [excuseCount]bool
+	// Stalled is set if some rank made no progress for long enough to be a hang.
+	Stalled bool
+	// Inferring is set if the model ran without gradients, as in the rollouts of reinforcement learning.
+	Inferring bool
+}
+
+const maxPauses = 100_000
+
+func (a *attempt) addBeatOrExit(r *rank, line *step.Line, rules Rules) {
+	isExit := line.Kind == step.Exit
+	if isExit {
+		r.Exited = true
+		r.Code = cmp.Or(int(line.Get(step.ExitCode)), r.Code)
 	}
-	// The first error is the cause; others follow from it.
-	if r.Error == "" && (l.Step < 0 || l.Step >= r.Step || l.Kind == step.Exit) {
-		r.Error = l.Error
+	// The first error is the cause, and later ones follow from it. One from a past step no longer holds.
+	isCurrent := isExit || line.Step < 0 || line.Step >= r.Step
+	if r.Error == "" && isCurrent {
+		r.Error = line.Error
 	}
-	if l.Kind == step.Exit && l.Phase == "" || l.Time < r.Beat.Time {
+
+	// An exit that names a phase also serves as a last heartbeat.
+	if (isExit && line.Phase == "") || line.Time < r.Beat.Time {
 		return
 	}
-	before := r.Beat
+	r.noteBeat(line)
+	a.notePause(r, rules)
+}
+
+func (r *rank) noteBeat(line *step.Line) {
 	now := beat{
-		Step:         l.Step,
-		Time:         l.Time,
-		Entered:      orUnknown(l, step.Entered),
-		Progress:     orUnknown(l, step.Progress),
-		Phase:        l.Phase,
-		Waiting:      l.Waiting,
-		Stack:        l.Stack,
-		Channels:     l.Channels,
-		BetweenSteps: l.Get(step.BetweenSteps) > 0,
+		Step:         line.Step,
+		Time:         line.Time,
+		Entered:      valueOrNotKnown(line, step.Entered),
+		Progress:     valueOrNotKnown(line, step.Progress),
+		Phase:        line.Phase,
+		Waiting:      line.Waiting,
+		Stack:        line.Stack,
+		Channels:     line.Channels,
+		BetweenSteps: line.Get(step.BetweenSteps) > 0,
 	}
 	if now.Step < 0 {
 		now.Step = r.Step + 1
 	}
-	// A first heartbeat in a step shows no progress: it may come long after the step began.
-	moved := now.Step == before.Step && (now.Entered > before.Entered || now.Progress > before.Progress || now.Phase != before.Phase) || now.Step > max(before.Step, r.Step+1)
-	if moved && l.Kind == step.Beat && l.Error == "" {
-		r.Moved = max(r.Moved, l.Time)
-	} else if now.Step == before.Step && now.Stack == "" {
-		now.Stack = before.Stack
-	}
-	r.Beat, r.Beats = now, true
 
-	p := a.Pauses[now.Step]
-	if r.Moved > 0 && float64(l.Time-r.Moved) >= rules.hangMS(0) {
+	if r.showsProgress(&now) && line.Kind == step.Beat && line.Error == "" {
+		r.Moved = max(r.Moved, line.Time)
+	} else if now.Step == r.Beat.Step && now.Stack == "" {
+		// The rank is where it was, so the stack that it sent earlier still holds.
+		now.Stack = r.Beat.Stack
+	}
+	r.Beat = now
+	r.Beats = true
+}
+
+// showsProgress reports whether a new heartbeat shows that the rank has moved since the last.
+func (r *rank) showsProgress(now *beat) bool {
+	before := &r.Beat
+	if now.Step == before.Step {
+		return now.Entered > before.Entered || now.Progress > before.Progress || now.Phase != before.Phase
+	}
+	// The first heartbeat of the next step shows no progress, since it may come long after that step began.
+	return now.Step > max(before.Step, r.Step+1)
+}
+
+// notePause keeps what a rank's latest heartbeat says of its step, to explain the step if it turns out to be long.
+func (a *attempt) notePause(r *rank, rules Rules) {
+	p := a.Pauses[r.Beat.Step]
+	if r.Moved > 0 && float64(r.Beat.Time-r.Moved) >= rules.hangMS(0) {
 		p.Stalled = true
 	}
-	p.Inferring = p.Inferring || l.Phase == "inference"
-	if excuse := excuseOf(l.Phase); excuse >= 0 {
+	if r.Beat.Phase == "inference" {
+		p.Inferring = true
+	}
+	if excuse := excuseOf(r.Beat.Phase); excuse != noExcuse {
 		p.Excused[excuse] = true
 	}
+
 	if a.Pauses == nil {
 		a.Pauses = map[int64]pause{}
 	}
-	if p != (pause{}) && len(a.Pauses) < 100_000 {
-		a.Pauses[now.Step] = p
+	if p != (pause{}) && len(a.Pauses) < maxPauses {
+		a.Pauses[r.Beat.Step] = p
 	}
 }
-
-// inStep reports whether its latest heartbeat came after its latest step.
-func (r *rank) inStep() bool {
-	return r.Beats && (r.Beat.Time > r.StepTime || r.Beat.Time == r.StepTime && r.Beat.Step > r.Step)
-}
-
-var (
-	peerError = regexp.MustCompile(`(?i)time[d ]*out|nccl|gloo|collective|connection (reset|closed)|broken pipe|DistBackendError|DistNetworkError`)
-	waitPhase = regexp.MustCompile(`(?i)wait|collective|comm|barrier|reduce|gather|broadcast|to.?all|send|recv`)
-)
-
-// blocked reports whether it failed for want of another rank.
-func (r *rank) blocked() bool {
-	return r.Error != "" && peerError.MatchString(r.Error) && !strings.Contains(r.Error, "DataLoader")
-}
-
-// stopped reports whether it was told to end, as a launcher does to the peers of one that died.
-func (r *rank) stopped() bool {
-	return slices.Contains([]int{-15, 143, -2, 130, -1, 129}, r.Code) || strings.HasPrefix(r.Error, "KeyboardInterrupt")
-}
-
-func (r *rank) died() bool {
-	return r.Exited && (r.Code != 0 || r.Error != "") && !r.blocked() && !r.stopped()
-}
-
-// aborted reports whether it ended with SIGABRT, which is how NCCL's watchdog ends a rank whose collective timed out.
-func (r *rank) aborted() bool { return r.Code == -6 || r.Code == 134 }
-
-func (r *rank) waits() bool { return r.blocked() || r.inStep() && waitPhase.MatchString(r.Beat.Phase) }

@@ -3,92 +3,10 @@ package diagnose
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/step"
 )
-
-// The good reasons to make no progress.
-const (
-	checkpointing = iota
-	evaluating
-	compiling
-	excuseCount
-)
-
-var excuseFields = [excuseCount]step.Field{step.CheckpointMS, step.EvalMS, step.CompileMS}
-
-// excuseOf returns -1 for a phase that is none.
-func excuseOf(phase string) int {
-	phase = strings.ToLower(phase)
-	for excuse, starts := range [excuseCount][]string{{"checkpoint", "ckpt", "sav"}, {"eval", "valid", "test"}, {"compil", "warm", "start", "init", "setup"}} {
-		for _, start := range starts {
-			if strings.HasPrefix(phase, start) {
-				return excuse
-			}
-		}
-	}
-	return -1
-}
-
-// pause is what heartbeats said during a step.
-type pause struct {
-	Excused [excuseCount]bool
-	Stalled bool
-	// Inferring is set if the model ran without gradients, as in the rollouts of reinforcement learning.
-	Inferring bool
-}
-
-// spent divides an attempt's time. Work is yet to be split into what was productive and what was lost.
-type spent struct {
-	Work, Unknown float64
-	// Hung is the time of Stalls. The run went on after them, so what it did in them is unknown.
-	Hung    float64
-	Excused [excuseCount]float64
-}
-
-// spend files a step's time and the gap before it, and reports whether it is an ordinary one.
-func (f *folder) spend(s *summary, gap float64, warm bool) (ordinary bool) {
-	for excuse, ms := range s.aside {
-		f.Spent.Excused[excuse] += ms
-	}
-	if !warm && f.Count > 0 {
-		f.LongestEvaluation = max(f.LongestEvaluation, s.aside[evaluating])
-	}
-	usual, during, before := f.Pace.Usual, f.attempt.Pauses[s.number], f.attempt.Pauses[f.Last]
-	surplus, into := gap+max(0, s.length-usual), &f.Spent.Unknown
-	if s.length+gap > 2*usual {
-		usual = f.usual()
-		surplus = gap + max(0, s.length-usual)
-		isLong := surplus >= f.rules.hangMS(usual)
-		if isLong && (during.Stalled || before.Stalled) {
-			into = &f.Spent.Hung
-		} else if isLong && during.Inferring && gap < usual {
-			into = &f.Spent.Work
-		}
-		for excuse := excuseCount - 1; excuse >= 0 && (isLong || !s.setAside); excuse-- {
-			if during.Excused[excuse] || before.Excused[excuse] && gap > usual {
-				into = &f.Spent.Excused[excuse]
-			}
-		}
-	}
-	if s.aside[checkpointing] > 0 || into == &f.Spent.Excused[checkpointing] {
-		f.Saved, f.SavedAt = f.Spent.Work, s.time
-	}
-	if warm {
-		into = &f.Spent.Excused[compiling]
-	} else if into == &f.Spent.Unknown && s.length-usual < f.rules.hangMS(usual) {
-		f.Spent.Work, f.Spent.Unknown = f.Spent.Work+s.length, f.Spent.Unknown+gap
-		return true
-	}
-	if *into += surplus; into == &f.Spent.Hung && len(f.Stalls) < fleet.MaxLosses {
-		from := s.time - int64(s.length+gap)
-		f.Stalls = append(f.Stalls, stretch{First: s.number, From: from, To: from + int64(surplus)})
-	}
-	f.Spent.Work += min(s.length, usual)
-	return false
-}
 
 // Goodput divides a run's GPU-seconds, across its attempts. Its JSON is public.
 type Goodput struct {
@@ -103,52 +21,107 @@ type Goodput struct {
 	Hung       string  `json:"hung"`
 	Redone     string  `json:"redone" doc:"Work that a restart threw away."`
 	Unknown    string  `json:"unknown" doc:"Time that no step accounts for."`
-	Ratio      float64 `json:"ratio" doc:"productive over total."`
+	Ratio      float64 `json:"ratio" doc:"The productive time divided by the total."`
 }
 
-// usage is a Goodput's terms in GPU-milliseconds, in the order of its fields.
-type usage [10]int64
+// gpuTimeByUse has the terms of a Goodput in GPU-milliseconds.
+type gpuTimeByUse struct {
+	productive, starting      int64
+	input, straggler, network int64
+	checkpoint, evaluation    int64
+	hung, redone, unknown     int64
+}
 
+// gpuMS turns a length of time on some ranks into GPU-milliseconds. It is capped so that sums do not overflow.
 func gpuMS(ms float64, ranks int) int64 { return int64(min(math.Round(ms)*float64(ranks), 1<<52)) }
 
-func seconds(gpuMS int64) string { return fleet.Millis(gpuMS).Seconds() }
+func seconds(ms int64) string { return fleet.Millis(ms).Seconds() }
 
-// addUsage takes the attempt that followed, or nil.
-func (j *judged) addUsage(sum *usage, next *judged) {
-	t := j.tally
-	s, since := t.Spent, j.sinceLastStep()
-	excused := s.Excused
-	s.Unknown += s.Hung
-	s.Hung = 0
-	switch excuse := j.excuse(); {
-	case j.hung > 0:
-		s.Hung += since
-	case t.Count == 0:
-		excused[compiling] += since
-	case excuse >= 0:
-		excused[excuse] += since
-	default:
-		s.Unknown += since
+// goodput returns nil if there was no time at all.
+func (u *gpuTimeByUse) goodput() *Goodput {
+	total := u.productive + u.starting + u.input + u.straggler + u.network +
+		u.checkpoint + u.evaluation + u.hung + u.redone + u.unknown
+	if total == 0 {
+		return nil
 	}
-	excused[compiling] += j.beforeFirstStep()
-	straggler := min(j.straggling, s.Work)
-	input := min(t.Input, s.Work-straggler)
-	network := min(j.networkLost, s.Work-straggler-input)
-	productive := s.Work - straggler - input - network
-	redone := productive * j.partRedone(next)
-	for i, ms := range [...]float64{productive - redone, excused[compiling], input, straggler, network, excused[checkpointing], excused[evaluating], s.Hung, redone, s.Unknown} {
-		sum[i] += gpuMS(ms, j.size())
+	return &Goodput{
+		Total:      seconds(total),
+		Productive: seconds(u.productive),
+		Starting:   seconds(u.starting),
+		Input:      seconds(u.input),
+		Straggler:  seconds(u.straggler),
+		Network:    seconds(u.network),
+		Checkpoint: seconds(u.checkpoint),
+		Evaluation: seconds(u.evaluation),
+		Hung:       seconds(u.hung),
+		Redone:     seconds(u.redone),
+		Unknown:    seconds(u.unknown),
+		Ratio:      rounded(float64(u.productive) / float64(total)),
 	}
 }
 
-// partRedone goes by the steps' numbers if the next attempt carries them on, and else by the last checkpoint.
-func (j *judged) partRedone(next *judged) float64 {
+// addGPUTime adds the attempt's time to a total. next is the attempt that followed, or nil.
+func (j *judgement) addGPUTime(total *gpuTimeByUse, next *judgement) {
+	s := j.allTimeSpent()
+
+	// Each loss is capped at what the others leave, so that the terms sum to the whole.
+	straggler := min(j.stragglerLost, s.Work)
+	input := min(j.tally.Input, s.Work-straggler)
+	network := min(j.networkLost, s.Work-straggler-input)
+	productive := s.Work - straggler - input - network
+	redone := productive * j.fractionRedone(next)
+
+	ranks := j.size()
+	total.productive += gpuMS(productive-redone, ranks)
+	total.starting += gpuMS(s.Excused[compiling], ranks)
+	total.input += gpuMS(input, ranks)
+	total.straggler += gpuMS(straggler, ranks)
+	total.network += gpuMS(network, ranks)
+	total.checkpoint += gpuMS(s.Excused[checkpointing], ranks)
+	total.evaluation += gpuMS(s.Excused[evaluating], ranks)
+	total.hung += gpuMS(s.Hung, ranks)
+	total.redone += gpuMS(redone, ranks)
+	total.unknown += gpuMS(s.Unknown, ranks)
+}
+
+// allTimeSpent returns the tally's time, together with that before the first step and after the last.
+func (j *judgement) allTimeSpent() spent {
+	s := j.tally.Spent
+	// A stall after which the run went on was no hang.
+	s.Unknown += s.Hung
+	s.Hung = 0
+
+	afterLastStep := j.heardAfterLastStep()
+	excuse := j.currentExcuse()
+	switch {
+	case j.hangLost > 0:
+		s.Hung = afterLastStep
+	case j.tally.Count == 0:
+		s.Excused[compiling] += afterLastStep
+	case excuse != noExcuse:
+		s.Excused[excuse] += afterLastStep
+	default:
+		s.Unknown += afterLastStep
+	}
+	s.Excused[compiling] += j.beforeFirstStep()
+	return s
+}
+
+// isResumedBy reports whether the next attempt, which may be nil, carries on this one's step numbers.
+func (j *judgement) isResumedBy(next *judgement) bool {
+	return next != nil && next.tally.Count > 0 && next.tally.First > j.tally.First
+}
+
+// fractionRedone returns how much of the attempt's work the next one threw away. It goes by the step at which the
+// next attempt resumed, or else by the last checkpoint.
+func (j *judgement) fractionRedone(next *judgement) float64 {
 	t := j.tally
 	switch {
 	case next == nil || t.Count == 0:
 		return 0
-	case next.tally.Count > 0 && next.tally.First > t.First:
-		return float64(max(0, t.Last-next.tally.First+1)) / float64(t.Last-t.First+1)
+	case j.isResumedBy(next):
+		repeatedSteps := max(0, t.Last-next.tally.First+1)
+		return float64(repeatedSteps) / float64(t.Last-t.First+1)
 	case j.ended() && !j.failed():
 		return 0
 	case t.Saved >= 0:
@@ -157,34 +130,23 @@ func (j *judged) partRedone(next *judged) float64 {
 	return 1
 }
 
-// beforeFirstStep is the median over the ranks, each by its own clock.
-func (j *judged) beforeFirstStep() float64 {
-	if j.tally.Span[0] == 0 {
+// beforeFirstStep returns how long the median rank ran before the first step. The ranks' clocks may differ, so it
+// is each rank's time up to the last step, less the time that the steps span.
+func (j *judgement) beforeFirstStep() float64 {
+	t := j.tally
+	if t.began() == 0 {
 		return 0
 	}
-	var waits []float64
+	var startUps []float64
 	for i := range j.Ranks {
-		if r := &j.Ranks[i]; r.Began > 0 && r.StepTime > 0 && r.Step == j.tally.Last {
-			waits = append(waits, float64(r.StepTime-r.Began-(j.tally.Span[1]-j.tally.Span[0])))
+		r := &j.Ranks[i]
+		if r.Began > 0 && r.StepTime > 0 && r.Step == t.Last {
+			startUps = append(startUps, float64(r.StepTime-r.Began-(t.ended()-t.began())))
 		}
 	}
-	if len(waits) == 0 {
+	if len(startUps) == 0 {
 		return 0
 	}
-	slices.Sort(waits)
-	return max(0, middle(waits))
-}
-
-func (u *usage) goodput() *Goodput {
-	var total int64
-	for _, ms := range u {
-		total += ms
-	}
-	if total == 0 {
-		return nil
-	}
-	return &Goodput{
-		seconds(total), seconds(u[0]), seconds(u[1]), seconds(u[2]), seconds(u[3]), seconds(u[4]), seconds(u[5]), seconds(u[6]), seconds(u[7]), seconds(u[8]), seconds(u[9]),
-		rounded(float64(u[0]) / float64(total)),
-	}
+	slices.Sort(startUps)
+	return max(0, median(startUps))
 }

@@ -1,21 +1,21 @@
 package diagnose
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Losses returns those of each attempt, for the ledger. A report that was read back has none.
+// Losses returns what each attempt lost, for the ledger. A report that was decoded from JSON has none.
 func (r *Report) Losses() []fleet.Losses { return r.losses }
 
+// cause returns the ledger's name for the finding's cause, or "" if the finding is not booked as a loss.
 func (f *Finding) cause() string {
 	switch {
 	case f.Verdict == Hang:
 		return fleet.CauseHang
-	case f.minor || f.Verdict == None || f.Verdict == Unknown:
+	case f.isMinor || f.Verdict == None || f.Verdict == Unknown:
 		return ""
 	case f.Verdict == Rank || f.Verdict == Node:
 		return fleet.CauseStraggler
@@ -27,43 +27,91 @@ func (f *Finding) cause() string {
 	return fleet.CauseImbalance
 }
 
-// losses takes the attempt that followed, or nil. Its findings have no cost in their summaries yet.
-func (j *judged) losses(r *Run, next *judged) fleet.Losses {
-	all := fleet.Losses{Cluster: r.Cluster, Run: r.Name, Job: r.Job, Attempt: j.Number, Ranks: j.size(), Saved: j.savedUntil(next), Observed: fleet.NoTime}
-	began := int64(math.MaxInt64)
+// losses turns the findings into the ledger's records. next is the attempt that followed, or nil.
+// It must be called before Finding.finish, since the ledger works out the cost itself.
+func (j *judgement) losses(run *Run, next *judgement) fleet.Losses {
+	all := fleet.Losses{
+		Cluster:  run.Cluster,
+		Run:      run.Name,
+		Job:      run.Job,
+		Attempt:  j.Number,
+		Ranks:    j.size(),
+		Saved:    j.savedUntil(next),
+		Observed: fleet.NoTime,
+	}
 	for i := range j.Ranks {
-		all.Host, began = max(all.Host, j.Ranks[i].Host), min(began, cmp.Or(j.Ranks[i].Began, began))
+		all.Host = max(all.Host, j.Ranks[i].Host)
 	}
-	add := func(cause string, from, to int64, lost float64, facts fleet.LossFacts) {
-		span := fleet.Span{From: fleet.Time(from), To: fleet.Time(to)}
-		if lost := min(fleet.Millis(math.Round(lost)), span.Length()); cause != "" && from > 0 && span.To.InRange() && lost > 0 && len(all.List) < fleet.MaxLosses {
-			all.List = append(all.List, fleet.Loss{Cause: cause, Span: span, Lost: lost, LossFacts: facts})
-		}
-	}
-	const mostNamed = 64
+
+	mayGoOn := next == nil && !j.ended()
 	for _, f := range j.findings {
-		from, to := f.from, f.to
-		if f.Verdict == Hang && from == 0 && began < math.MaxInt64 { // it never finished a step
-			from, to = began, began+to
+		span := j.spanOfLoss(f)
+		lost := min(fleet.Millis(math.Round(f.lost)), span.Length())
+		hasTimes := span.From > 0 && span.To.InRange()
+		if f.cause() == "" || !hasTimes || lost <= 0 {
+			continue
 		}
-		var stoppedAt *int64
-		if f.Verdict == Hang {
-			stoppedAt = f.FirstStep
-		}
-		add(f.cause(), from, to, f.lost, fleet.LossFacts{
-			Ongoing: f.Ongoing && next == nil && !j.ended(), Summary: f.Summary, Phase: *cmp.Or(f.Phase, new("")), Evidence: slices.Clone(f.Evidence), NextStep: f.NextStep,
-			Step: stoppedAt, Culprits: f.Culprits[:min(len(f.Culprits), mostNamed)], Nodes: f.Nodes[:min(len(f.Nodes), mostNamed)], GPUs: f.GPUs[:min(len(f.GPUs), mostNamed)],
+		all.List = append(all.List, fleet.Loss{
+			Cause:     f.cause(),
+			Span:      span,
+			Lost:      lost,
+			LossFacts: f.lossFacts(mayGoOn),
 		})
 	}
+	all.List = firstFew(all.List, fleet.MaxLosses)
 	return all
 }
 
-// savedUntil goes by the step that the next attempt resumed at, or else by the last checkpoint.
-func (j *judged) savedUntil(next *judged) fleet.Time {
+func (j *judgement) spanOfLoss(f *Finding) fleet.Span {
+	// A run that hung before it finished any step has no last step to count from, so it counts from its start.
+	var offset int64
+	if f.Verdict == Hang && f.from == 0 {
+		offset = j.began()
+	}
+	return fleet.Span{From: fleet.Time(offset + f.from), To: fleet.Time(offset + f.to)}
+}
+
+// began returns when the first rank began, or 0 if the lines have no times.
+func (a *attempt) began() int64 {
+	var earliest int64
+	for i := range a.Ranks {
+		began := a.Ranks[i].Began
+		if began > 0 && (earliest == 0 || began < earliest) {
+			earliest = began
+		}
+	}
+	return earliest
+}
+
+func (f *Finding) lossFacts(mayGoOn bool) fleet.LossFacts {
+	const maxNamed = 64
+	facts := fleet.LossFacts{
+		Ongoing:  f.Ongoing && mayGoOn,
+		Summary:  f.Summary,
+		Evidence: slices.Clone(f.Evidence),
+		NextStep: f.NextStep,
+		Culprits: firstFew(f.Culprits, maxNamed),
+		Nodes:    firstFew(f.Nodes, maxNamed),
+		GPUs:     firstFew(f.GPUs, maxNamed),
+	}
+	if f.Phase != nil {
+		facts.Phase = *f.Phase
+	}
+	if f.Verdict == Hang {
+		facts.Step = f.FirstStep
+	}
+	return facts
+}
+
+// savedUntil returns the time up to which the attempt's work was saved. It goes by the step at which the next
+// attempt resumed, or else by the last checkpoint.
+func (j *judgement) savedUntil(next *judgement) fleet.Time {
 	t := j.tally
-	if next != nil && next.tally.Count > 0 && next.tally.First > t.First && t.Span[0] > 0 {
-		return fleet.Time(t.Span[1] - int64(j.partRedone(next)*float64(t.Span[1]-t.Span[0])))
-	} else if t.SavedAt > 0 {
+	if j.isResumedBy(next) && t.began() > 0 {
+		redone := j.fractionRedone(next) * float64(t.ended()-t.began())
+		return fleet.Time(t.ended() - int64(redone))
+	}
+	if t.SavedAt > 0 {
 		return fleet.Time(t.SavedAt)
 	}
 	return fleet.NoTime

@@ -1,5 +1,3 @@
-// Package diagnose says why a training run is slow or stuck. It is pure: steps, traces or
-// dumps go in, and a report comes out. docs/verdicts.md gives the method.
 package diagnose
 
 import (
@@ -14,28 +12,38 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// Rules say how long a run may make no progress. Zero is the default.
+// Rules say how long a run may make no progress. A zero field takes its default.
 type Rules struct {
-	// Hang is the least that counts as one. Default: 30 seconds.
+	// Hang is the shortest stall that counts as a hang. Default: 30 seconds.
 	Hang time.Duration
-	// Patience is for warm-up, compilation, evaluation and checkpoints. Default: 30 minutes.
+	// Patience is the longer limit for warm-up, compilation, evaluation and checkpoints. Default: 30 minutes.
 	Patience time.Duration
 }
 
-// hangMS leaves a tenth of the limit for heartbeats to arrive, so that a hang is called within it.
-func (r Rules) hangMS(usual float64) float64 {
-	return 0.9 * max(3*usual, float64(cmp.Or(r.Hang, 30*time.Second).Milliseconds()))
+const (
+	defaultHang     = 30 * time.Second
+	defaultPatience = 30 * time.Minute
+	// hangSteps is the number of usual steps that a stall must also last to be a hang.
+	hangSteps = 3
+)
+
+// hangMS returns the length from which a stall is a hang. It is a tenth short of the limit, so that the heartbeats
+// which show the hang arrive within the limit: with the default rules and short steps, it is 27 seconds.
+func (r Rules) hangMS(usualStep float64) float64 {
+	limit := float64(cmp.Or(r.Hang, defaultHang).Milliseconds())
+	return 0.9 * max(hangSteps*usualStep, limit)
 }
 
-func (r Rules) patienceMS(usual float64) float64 {
-	return max(r.hangMS(usual), float64(cmp.Or(r.Patience, 30*time.Minute).Milliseconds()))
+// patienceMS is hangMS for work that is known to take long.
+func (r Rules) patienceMS(usualStep float64) float64 {
+	limit := float64(cmp.Or(r.Patience, defaultPatience).Milliseconds())
+	return max(r.hangMS(usualStep), limit)
 }
 
-// Run is what is known of one. It is not safe for concurrent use. The fields of all that it
-// holds are exported for Save.
+// Run is what is known of a training run. It is not safe for concurrent use.
 type Run struct {
 	Name, Cluster, Job, Model string
-	Attempts                  []*attempt // in order
+	Attempts                  []*attempt // in the order of their numbers
 
 	Rules Rules
 }
@@ -44,18 +52,26 @@ const maxAttempts = 1000
 
 // Add takes a line that has passed its Check. Lines may come in any order, and any number of
 // times, until Settle has passed their step.
-func (r *Run) Add(l *step.Line) error {
-	i, found := slices.BinarySearchFunc(r.Attempts, l.Attempt, func(a *attempt, number int64) int { return cmp.Compare(a.Number, number) })
-	if !found && len(r.Attempts) == maxAttempts {
-		return fmt.Errorf("a run may have at most %d attempts", maxAttempts)
-	} else if !found {
-		r.Attempts = slices.Insert(r.Attempts, i, &attempt{Number: l.Attempt, Tally: tally{Last: -1}})
+func (r *Run) Add(line *step.Line) error {
+	i, found := slices.BinarySearchFunc(r.Attempts, line.Attempt, func(a *attempt, number int64) int {
+		return cmp.Compare(a.Number, number)
+	})
+	if !found {
+		if len(r.Attempts) == maxAttempts {
+			return fmt.Errorf("a run may have at most %d attempts", maxAttempts)
+		}
+		r.Attempts = slices.Insert(r.Attempts, i, &attempt{Number: line.Attempt, Tally: tally{Last: -1}})
 	}
-	if i == len(r.Attempts)-1 && l.Job != "" || r.Job == "" {
-		r.Cluster, r.Job = l.Cluster, l.Job
+
+	// The run's job is that of its latest attempt, or of any attempt until the latest names one.
+	isLatest := i == len(r.Attempts)-1
+	if (isLatest && line.Job != "") || r.Job == "" {
+		r.Cluster = line.Cluster
+		r.Job = line.Job
 	}
-	r.Name, r.Model = l.Run, cmp.Or(r.Model, l.Model)
-	r.Attempts[i].add(l, r.Rules)
+	r.Name = line.Run
+	r.Model = cmp.Or(r.Model, line.Model)
+	r.Attempts[i].add(line, r.Rules)
 	return nil
 }
 
@@ -67,9 +83,11 @@ func (r *Run) ExpectFiles() {
 }
 
 // Settle sums up the steps that every rank is past, so that a live run takes bounded memory.
+// Only the latest two attempts are expected to get more lines.
 func (r *Run) Settle() {
 	for i, a := range r.Attempts {
-		a.settle(r.Rules, i < len(r.Attempts)-2)
+		isOver := i < len(r.Attempts)-2
+		a.settle(r.Rules, isOver)
 	}
 }
 
@@ -80,13 +98,13 @@ func (r *Run) SettleAll() {
 	}
 }
 
-// Split yields a run of each attempt, with its number. They share their steps with r.
+// Split yields each attempt's number, with a run that has only that attempt. The runs share their steps with r.
 func (r *Run) Split() iter.Seq2[int64, *Run] {
 	return func(yield func(int64, *Run) bool) {
 		for _, a := range r.Attempts {
-			one := *r
-			one.Attempts = []*attempt{a}
-			if !yield(a.Number, &one) {
+			single := *r
+			single.Attempts = []*attempt{a}
+			if !yield(a.Number, &single) {
 				return
 			}
 		}
@@ -96,7 +114,8 @@ func (r *Run) Split() iter.Seq2[int64, *Run] {
 // Join returns one run with the attempts of several, in their order, for judging. It shares their steps.
 func Join(runs []*Run) *Run {
 	whole := *runs[len(runs)-1]
-	whole.Attempts, whole.Model = nil, ""
+	whole.Attempts = nil
+	whole.Model = ""
 	for _, r := range runs {
 		whole.Attempts = append(whole.Attempts, r.Attempts...)
 		whole.Model = cmp.Or(whole.Model, r.Model)
@@ -104,25 +123,34 @@ func Join(runs []*Run) *Run {
 	return &whole
 }
 
-// Ended reports whether every rank of the latest attempt has said that it has.
-func (r *Run) Ended() bool { return len(r.Attempts) > 0 && r.Attempts[len(r.Attempts)-1].ended() }
+// Ended reports whether every rank of the latest attempt has reported its exit.
+func (r *Run) Ended() bool {
+	return len(r.Attempts) > 0 && r.Attempts[len(r.Attempts)-1].ended()
+}
 
-// Size is about how many bytes the run takes.
-func (r *Run) Size() (size int) {
+// Size estimates how many bytes of memory the run takes.
+func (r *Run) Size() int {
+	const (
+		perAttempt     = 2000
+		perRank        = 1000
+		perCell        = 80
+		perPendingStep = 300
+	)
+	size := 0
 	for _, a := range r.Attempts {
-		size += 2000 + 1000*len(a.Ranks) + 80*a.Cells + 300*len(a.Pending)
+		size += perAttempt + perRank*len(a.Ranks) + perCell*a.Cells + perPendingStep*len(a.Pending)
 	}
 	return size
 }
 
-// Save returns what Load takes. gob passes over fields that were added or removed since.
+// Save encodes the run for Load. Fields may be added or removed between the two, since gob skips them.
 func (r *Run) Save() ([]byte, error) {
 	var out bytes.Buffer
 	err := gob.NewEncoder(&out).Encode(r)
 	return out.Bytes(), err
 }
 
-// Load reads a run that was saved.
+// Load reads a run that was saved, and gives it the current rules.
 func Load(saved []byte, rules Rules) (*Run, error) {
 	r := new(Run)
 	err := gob.NewDecoder(bytes.NewReader(saved)).Decode(r)

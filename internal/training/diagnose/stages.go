@@ -9,12 +9,12 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// noteUpstream takes the rank that a step received its input from, in a pipeline that does not name its stages.
-func (a *attempt) noteUpstream(r *rank, l *step.Line) {
-	if !l.Has(step.Upstream) || l.Stage > 0 {
+// noteUpstream keeps the rank that a step received its input from, in a pipeline that does not name its stages.
+func (a *attempt) noteUpstream(r *rank, line *step.Line) {
+	if !line.Has(step.Upstream) || line.Stage > 0 {
 		return
 	}
-	upstream := int(l.Get(step.Upstream))
+	upstream := int(line.Get(step.Upstream))
 	if r.HasUpstream && r.Upstream == upstream {
 		return
 	}
@@ -23,84 +23,87 @@ func (a *attempt) noteUpstream(r *rank, l *step.Line) {
 	a.StagesAreStale = true
 }
 
-// learnStages gives each rank the number of ranks before it. Ranks that form a ring are no pipeline.
+// learnStages works out the ranks' stages again, if any rank has named a new upstream rank.
 func (a *attempt) learnStages() {
 	if !a.StagesAreStale {
 		return
 	}
 	a.StagesAreStale = false
 	a.LearnsStages = true
-	const mostStages = 1024
 	for i := range a.Ranks {
-		stage := 0
-		for r := &a.Ranks[i]; r.HasUpstream && stage < mostStages; {
-			stage++
-			before, heard := a.Index[r.Upstream]
-			if !heard {
-				break
-			}
-			r = &a.Ranks[before]
-		}
-		a.Ranks[i].Stage = stage % mostStages
+		a.Ranks[i].Stage = a.countUpstream(&a.Ranks[i])
 	}
 }
 
-// cellsOf returns a pending step's, in the order of stages and ranks.
-func (a *attempt) cellsOf(number int64) []cell {
-	cells := a.Pending[number]
-	if a.LearnsStages {
-		for i := range cells {
-			cells[i].Stage = int32(a.Ranks[cells[i].Index].Stage)
+// countUpstream returns the number of ranks before one in its pipeline. Ranks that form a ring are no pipeline,
+// and get 0.
+func (a *attempt) countUpstream(r *rank) int {
+	const maxStages = 1024
+	for count := range maxStages {
+		if !r.HasUpstream {
+			return count
 		}
+		index, heard := a.Index[r.Upstream]
+		if !heard {
+			return (count + 1) % maxStages
+		}
+		r = &a.Ranks[index]
 	}
-	return tidy(cells)
+	return 0
 }
 
-// stageHistorySteps are those from which the usual ratio between the stages is learnt.
+// stageHistorySteps is the number of first steps from which the usual ratio between the stages is learnt.
 const stageHistorySteps = 20
 
-// expectedWork is what a stage would do in this step if it had kept its ratio to the others, or 0 if that is not known.
-// A rank that is alone in its stage has no peers, and is held against this instead.
+// expectedWork returns what a stage would do in this step if it had kept its ratio to the other stages, or 0 if
+// that is not known. A rank that is alone in its stage has no peers, and is compared with this instead.
 func (t *tally) expectedWork(stage int32, othersNow float64) float64 {
-	othersThen := 0.0
+	othersAtFirst := 0.0
 	for _, other := range slices.Sorted(maps.Keys(t.FirstStages)) {
 		if other != stage {
-			othersThen += t.FirstStages[other]
+			othersAtFirst += t.FirstStages[other]
 		}
 	}
-	return step.Ratio(t.FirstStages[stage]*othersNow, othersThen)
+	return step.Ratio(t.FirstStages[stage]*othersNow, othersAtFirst)
 }
 
-// stageBar allows for the last stage, which does a little more in a healthy pipeline too.
-const stageBar = 0.12
-
-func (j *judged) findStage() (explained float64) {
+// findHeavyStage blames a pipeline stage that has more work than the others. It returns the time that this explains.
+func (j *judgement) findHeavyStage() (explained float64) {
+	const (
+		// The last stage does a little more in a healthy pipeline too.
+		allowedExcess   = 0.12
+		minLostFraction = 0.03
+	)
 	t := j.tally
 	if len(t.Stages) < 2 || t.mostlyBlind() {
 		return 0
 	}
+
 	stages := slices.Sorted(maps.Keys(t.Stages))
 	total := 0.0
 	for _, stage := range stages {
 		total += t.Stages[stage]
 	}
 	heaviest := slices.MaxFunc(stages, func(a, b int32) int { return cmp.Compare(t.Stages[a], t.Stages[b]) })
-	own := t.Stages[heaviest]
-	mean := total / float64(len(stages))
-	others := (total - own) / float64(len(stages)-1)
-	if own < (1+stageBar)*others || own-mean < 0.03*t.Measured || others <= 0 {
+	work := t.Stages[heaviest]
+	othersWork := (total - work) / float64(len(stages)-1)
+	lost := work - total/float64(len(stages))
+	if othersWork <= 0 || work < (1+allowedExcess)*othersWork || lost < minLostFraction*t.Measured {
 		return 0
 	}
 
-	f := j.newFinding(Stage, j.ranksWhere(func(r *rank) bool { return r.Stage == int(heaviest) }), own-mean)
-	f.lasted(j.whole(), true)
+	culprits := j.ranksWhere(func(r *rank) bool { return r.Stage == int(heaviest) })
+	f := j.addFinding(Stage, culprits, lost)
+	f.setStretch(t.allSteps(), true)
 	f.Stage = new(int(heaviest))
+	f.Summary = fmt.Sprintf("Stage %d (%s) has %s more work than the other stages",
+		heaviest, rankList(f.Culprits), percent(work/othersWork-1))
 	f.NextStep = fmt.Sprintf("Move layers off stage %d.", heaviest)
-	f.Summary = fmt.Sprintf("Stage %d (%s) has %s more work than the other stages", heaviest, rankList(f.Culprits), percent(own/others-1))
-	f.note("It works for %s a step, and they for %s.", lengthOf(own/float64(t.Compared)), lengthOf(others/float64(t.Compared)))
+	f.addEvidence("It works for %s a step, and they for %s.",
+		duration(t.perStep(work)), duration(t.perStep(othersWork)))
 	if len(f.Culprits) == 1 {
-		f.note("It has one rank, so a GPU that was slow from the start would look the same.")
+		f.addEvidence("It has one rank, so a GPU that was slow from the start would look the same.")
 		f.NextStep += " If the stages have equal work, move that rank to another GPU."
 	}
-	return f.lost
+	return lost
 }

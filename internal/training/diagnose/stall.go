@@ -2,118 +2,162 @@ package diagnose
 
 import "slices"
 
-// isLive reports whether its latest heartbeat says what it is doing, or was doing when it was told to end.
-func (r *rank) isLive() bool { return r.inStep() && (!r.Exited || r.stopped()) }
+// This file decides whether a run has stopped.
 
-// excuse is what some rank is doing that may take long, or -1. Evaluation comes last, as it is given the least time.
-func (j *judged) excuse() int {
-	found := -1
+// afterLastStep converts a time on a rank's own clock to a scale that all ranks share, whatever their clocks:
+// the time since the end of the run's last step. Steps that the rank has not reported count as usual ones.
+func (j *judgement) afterLastStep(r *rank, time int64) float64 {
+	if r.StepTime == 0 {
+		return float64(time-r.Began) - float64(j.highestStep+1)*j.usualStep
+	}
+	afterOwnStep := float64(time - r.StepTime)
+	if r.Step == j.highestStep {
+		return afterOwnStep
+	}
+	return afterOwnStep - float64(j.highestStep-r.Step)*j.usualStep - j.overrun
+}
+
+// heardAfterLastStep returns how long after the run's last step any rank was last heard.
+func (j *judgement) heardAfterLastStep() float64 {
+	latest := 0.0
 	for i := range j.Ranks {
 		r := &j.Ranks[i]
-		if !r.isLive() {
+		isUpToDate := r.Step >= j.highestStep-1 || j.highestStep < 0
+		if isUpToDate && r.Heard > r.StepTime {
+			latest = max(latest, j.afterLastStep(r, r.Heard))
+		}
+	}
+	return latest
+}
+
+// movedAfterLastStep returns how long after the run's last step any rank last made progress.
+func (j *judgement) movedAfterLastStep() float64 {
+	latest := 0.0
+	for i := range j.Ranks {
+		r := &j.Ranks[i]
+		if (r.Beats || r.Exited) && r.Moved > 0 {
+			latest = max(latest, j.afterLastStep(r, r.Moved))
+		}
+	}
+	return latest
+}
+
+// stalledFor returns how long the heartbeats have shown no progress.
+func (j *judgement) stalledFor() float64 { return j.heardAfterLastStep() - j.movedAfterLastStep() }
+
+// hangMS returns the length from which a stall in an ordinary step is a hang.
+func (j *judgement) hangMS() float64 { return j.options.Rules.hangMS(j.usualStep) }
+
+// currentExcuse returns what some rank is doing that may take long, or noExcuse.
+// Any other excuse is preferred to evaluation, which is given the least time.
+func (j *judgement) currentExcuse() int {
+	found := noExcuse
+	for i := range j.Ranks {
+		r := &j.Ranks[i]
+		if !r.hasCurrentBeat() {
 			continue
 		}
-		if excuse := excuseOf(r.Beat.Phase); excuse == evaluating {
+		excuse := excuseOf(r.Beat.Phase)
+		if excuse == evaluating {
 			found = excuse
-		} else if excuse >= 0 {
+		} else if excuse != noExcuse {
 			return excuse
 		}
 	}
 	return found
 }
 
-// isBetweenSteps reports whether the loop has paused on purpose: every rank is past its last batch or
-// at an occasional barrier. Rank 0 may be anywhere, since it is the one that uploads and logs for all.
-func (j *judged) isBetweenSteps() bool {
-	var paused, working int
+// isBetweenSteps reports whether the loop has paused on purpose: some rank is at work, and every rank is past its
+// last batch or at an occasional barrier. Rank 0 may work anywhere, since it uploads and logs for all the others.
+func (j *judgement) isBetweenSteps() bool {
+	var anyPaused, anyWorking bool
 	for i := range j.Ranks {
 		r := &j.Ranks[i]
-		if r.Exited && !r.stopped() {
+		if r.exitedByItself() {
 			continue
 		}
+		isPaused := r.inStep() && r.Beat.BetweenSteps
 		isWorking := r.inStep() && !r.waits()
-		if isWorking {
-			working++
-		}
-		if r.inStep() && r.Beat.BetweenSteps {
-			paused++
-		} else if r.Number > 0 || !isWorking {
+		worksForAll := r.Number == 0 && isWorking
+		if !isPaused && !worksForAll {
 			return false
 		}
+		anyPaused = anyPaused || isPaused
+		anyWorking = anyWorking || isWorking
 	}
-	return paused > 0 && working > 0
+	return anyPaused && anyWorking
 }
 
-// firstRankWaitsInEvaluation shows that the evaluation is shared, and not rank 0's work alone.
-func (j *judged) firstRankWaitsInEvaluation() bool {
+// firstRankWaitsInEvaluation shows that an evaluation is shared between the ranks, and is not rank 0's work alone.
+func (j *judgement) firstRankWaitsInEvaluation() bool {
 	i, heard := j.Index[0]
 	return heard && j.Ranks[i].waits() && excuseOf(j.Ranks[i].Beat.Phase) == evaluating
 }
 
-// stallLimit is how long the run may make no progress in what it is doing now.
-func (j *judged) stallLimit() float64 {
+// stallLimit returns how long the run may make no progress in what it is doing now.
+func (j *judgement) stallLimit() float64 {
+	const startUpSteps = 3
 	rules := j.options.Rules
-	patience := rules.patienceMS(j.usual)
-	excuse := j.excuse()
+	excuse := j.currentExcuse()
 	switch {
-	case j.tally.Count < 3, excuse == checkpointing, excuse == compiling, j.isBetweenSteps():
-		return patience
+	case j.tally.Count < startUpSteps, excuse == checkpointing, excuse == compiling, j.isBetweenSteps():
+		return rules.patienceMS(j.usualStep)
 	case excuse != evaluating:
-		return rules.hangMS(j.usual)
+		return j.hangMS()
 	case j.tally.LongestEvaluation > 0 || j.firstRankWaitsInEvaluation():
-		return rules.hangMS(max(j.usual, j.tally.LongestEvaluation))
+		return rules.hangMS(max(j.usualStep, j.tally.LongestEvaluation))
 	}
-	return patience
+	// Nothing shows how long this first evaluation should take.
+	return rules.patienceMS(j.usualStep)
 }
 
-// lastMoved is when any rank last made progress, on the scale of since.
-func (j *judged) lastMoved() (moved float64) {
-	for i := range j.Ranks {
-		if r := &j.Ranks[i]; (r.Beats || r.Exited) && r.Moved > 0 {
-			moved = max(moved, j.since(r, r.Moved))
-		}
-	}
-	return moved
-}
-
-// stalledFor is how long heartbeats have shown no progress.
-func (j *judged) stalledFor() float64 { return j.sinceLastStep() - j.lastMoved() }
-
-// stuck reports whether the run has stopped. Only what ranks say can show that: silence cannot.
-func (j *judged) stuck() bool {
-	var died, blocked, left, waiting int
+// isStuck reports whether the run has stopped. Only heartbeats and exits can show that. Silence cannot, since
+// the ranks may merely be unable to reach us.
+func (j *judgement) isStuck() bool {
+	var died, gaveUp, finished, waiting int
 	for i := range j.Ranks {
 		r := &j.Ranks[i]
+		if !r.Beats && !r.Exited {
+			continue
+		}
 		switch {
-		case !r.Beats && !r.Exited:
 		case r.died():
 			died++
-		case r.blocked():
-			blocked++
-		case r.Exited && !r.stopped() && (!r.waits() || float64(r.Beat.Time-r.Moved) < j.options.Rules.hangMS(j.usual)):
-			left++
+		case r.gaveUpWaiting():
+			gaveUp++
+		case r.exitedByItself() && !j.endedInLongWait(r):
+			finished++
 		case r.waits():
 			waiting++
 		}
 	}
+
 	switch {
-	case blocked > 0:
+	case gaveUp > 0:
 		return true
 	case died > 0:
-		// If all fail at once, the fault is in the code, unless watchdogs ended them.
+		// If all ranks fail at once, the fault is in the code, unless watchdogs ended them.
 		return died < j.size() || j.watchdogFired()
-	case left > 0 && waiting == 0:
-		// Once some have finished, the others may have last things to do.
+	case finished > 0 && waiting == 0:
+		// Once some ranks have finished, the others may have last things to do.
 		return false
 	}
 	return j.stalledFor() >= j.stallLimit()
 }
 
-// wasCutOffInPause reports whether the lines end in a pause that was still being given time, and might have been a hang.
-func (j *judged) wasCutOffInPause() bool {
-	excuse := j.excuse()
-	isDoubtful := excuse == evaluating || excuse < 0 && j.isBetweenSteps()
+// endedInLongWait reports whether a rank's last heartbeat found it waiting for long enough to be a hang.
+func (j *judgement) endedInLongWait(r *rank) bool {
+	return r.waits() && float64(r.Beat.Time-r.Moved) >= j.hangMS()
+}
+
+// wasCutOffInPause reports whether the lines end in a pause that was still within its limit, but might have been
+// a hang.
+func (j *judgement) wasCutOffInPause() bool {
+	excuse := j.currentExcuse()
+	isDoubtful := excuse == evaluating || (excuse == noExcuse && j.isBetweenSteps())
 	// Without a counter of progress, a rank that works looks the same as one that is stuck.
-	showsProgress := slices.ContainsFunc(j.Ranks, func(r rank) bool { return r.isLive() && r.Beat.Progress >= 0 })
-	return j.final && isDoubtful && showsProgress && j.stalledFor() >= j.options.Rules.hangMS(j.usual)
+	countsProgress := slices.ContainsFunc(j.Ranks, func(r rank) bool {
+		return r.hasCurrentBeat() && r.Beat.Progress >= 0
+	})
+	return j.final && isDoubtful && countsProgress && j.stalledFor() >= j.hangMS()
 }
