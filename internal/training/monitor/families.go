@@ -11,110 +11,153 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// derived are gauges that are worked out from a line's fields.
-var derived = [...]struct {
+// derivedGauges are worked out from several fields of a line.
+var derivedGauges = [...]struct {
 	name, help string
-	of         func(*step.Line) (part, whole float64)
+	valueOf    func(*step.Line) (value float64, known bool)
 }{
-	{"communication_operations", "Collectives in the step.", func(l *step.Line) (float64, float64) {
-		count, _, _ := l.Traffic(0)
-		return count, min(count, 1)
-	}},
-	{"communication_message_size_bytes", "Their mean size.", func(l *step.Line) (float64, float64) {
-		count, bytes, _ := l.Traffic(0)
-		return bytes, count
-	}},
-	{"communication_bandwidth_mbps", "Megabytes of their buffers, for each second of waiting.", func(l *step.Line) (float64, float64) {
-		count, bytes, _ := l.Traffic(0)
-		return bytes / 1000, l.Get(step.WaitMS) * min(count, 1)
-	}},
-	{"communication_compute_ratio", "Time in collectives, over that in forward, backward and the optimizer.", func(l *step.Line) (float64, float64) {
-		if !l.Has(step.WaitMS) {
-			return 0, 0
-		}
-		return l.Get(step.WaitMS), l.Get(step.ForwardMS) + l.Get(step.BackwardMS) + l.Get(step.OptimizerMS)
-	}},
+	{
+		name:    "communication_operations",
+		help:    "Collectives in the step.",
+		valueOf: operations,
+	},
+	{
+		name:    "communication_message_size_bytes",
+		help:    "Their mean size.",
+		valueOf: messageSize,
+	},
+	{
+		name:    "communication_bandwidth_mbps",
+		help:    "Megabytes of their buffers, for each second of waiting.",
+		valueOf: bandwidth,
+	},
+	{
+		name:    "communication_compute_ratio",
+		help:    "Time in collectives, over that in forward, backward and the optimizer.",
+		valueOf: waitOverCompute,
+	},
 }
 
-// Families describe the series of monitors that have the same names of labels.
+func operations(line *step.Line) (float64, bool) {
+	count, _, _ := line.Traffic(0)
+	return ratio(count, min(count, 1))
+}
+
+func messageSize(line *step.Line) (float64, bool) {
+	count, bytes, _ := line.Traffic(0)
+	return ratio(bytes, count)
+}
+
+func bandwidth(line *step.Line) (float64, bool) {
+	count, bytes, _ := line.Traffic(0)
+	// Kilobytes a millisecond are megabytes a second. With no collectives, the divisor is 0.
+	return ratio(bytes/1000, line.Get(step.WaitMS)*min(count, 1))
+}
+
+func waitOverCompute(line *step.Line) (float64, bool) {
+	if !line.Has(step.WaitMS) {
+		return 0, false
+	}
+	compute := line.Get(step.ForwardMS) + line.Get(step.BackwardMS) + line.Get(step.OptimizerMS)
+	return ratio(line.Get(step.WaitMS), compute)
+}
+
+func ratio(dividend, divisor float64) (value float64, known bool) {
+	if divisor <= 0 {
+		return 0, false
+	}
+	return dividend / divisor, true
+}
+
+// Families describes the metric families of any number of monitors whose series have the same label names.
 type Families struct {
+	// gauges has nil for the fields that are not published.
 	gauges       [step.FieldCount]*prometheus.Desc
-	derived      [len(derived)]*prometheus.Desc
-	histograms   [len(observed)]*prometheus.Desc
+	derived      [len(derivedGauges)]*prometheus.Desc
+	histograms   [len(histogramFields)]*prometheus.Desc
 	step, custom *prometheus.Desc
 }
 
-// NewFamilies takes the labels that all series have, and the names of those that tell monitors apart.
-func NewFamilies(namespace string, static map[string]string, labels ...string) (*Families, error) {
-	var err error
-	describe := func(name, help string, own ...string) *prometheus.Desc {
-		all := slices.Concat(labels, own)
-		family := prometheus.NewDesc(namespace+"_"+name, help, all, static)
-		if _, bad := prometheus.NewConstMetric(family, prometheus.GaugeValue, 0, all...); err == nil {
-			err = bad
+// NewFamilies takes the labels that all series have, and the names of the labels that tell monitors apart.
+// It fails if Prometheus cannot take them.
+func NewFamilies(namespace string, constLabels map[string]string, monitorLabels ...string) (*Families, error) {
+	if _, taken := constLabels["le"]; taken {
+		return nil, errors.New("histograms need the label le")
+	}
+
+	var firstErr error
+	describe := func(name, help string, ownLabels ...string) *prometheus.Desc {
+		labels := slices.Concat(monitorLabels, ownLabels)
+		family := prometheus.NewDesc(namespace+"_"+name, help, labels, constLabels)
+		if firstErr == nil {
+			// A Desc shows its error when a metric is made of it. The names of the labels serve as their values.
+			_, firstErr = prometheus.NewConstMetric(family, prometheus.GaugeValue, 0, labels...)
 		}
 		return family
 	}
-	f := &Families{step: describe("step", "The latest step.", "rank"), custom: describe("custom", "A value that the run reports.", "rank", "name")}
+
+	f := &Families{
+		step:   describe("step", "The latest step.", "rank"),
+		custom: describe("custom", "A value that the run reports.", "rank", "name"),
+	}
 	for field := range step.FieldCount {
 		if names := field.Names(); names.Gauge != "" {
 			f.gauges[field] = describe(names.Gauge, names.Help, "rank")
 		}
 	}
-	for i, d := range derived {
-		f.derived[i] = describe(d.name, d.help, "rank")
+	for i, gauge := range derivedGauges {
+		f.derived[i] = describe(gauge.name, gauge.help, "rank")
 	}
-	for i, field := range observed {
-		f.histograms[i] = describe(strings.TrimSuffix(field.Names().Gauge, "_ms")+"_histogram_ms", "Each step of each rank. "+field.Names().Help)
+	for i, field := range histogramFields {
+		name := strings.TrimSuffix(field.Names().Gauge, "_ms") + "_histogram_ms"
+		f.histograms[i] = describe(name, "Each step of each rank. "+field.Names().Help)
 	}
-	if _, taken := static["le"]; taken {
-		err = errors.New("histograms need the label le")
+	if firstErr != nil {
+		return nil, firstErr
 	}
-	return f, err
+	return f, nil
 }
 
-// Collect adds the series of a monitor, given the values of its labels.
-func (f *Families) Collect(m *Monitor, metrics chan<- prometheus.Metric, labels ...string) {
-	gauge := func(family *prometheus.Desc, value float64, own ...string) {
-		metrics <- prometheus.MustNewConstMetric(family, prometheus.GaugeValue, value, slices.Concat(labels, own)...)
-	}
-	// The lock is held for one rank at a time, so a scrape does not hold up training.
-	var l step.Line
+// Collect sends the series of a monitor, given the values of the labels that tell it from the others.
+func (f *Families) Collect(m *Monitor, metrics chan<- prometheus.Metric, monitorLabels ...string) {
+	// The monitor is locked for one rank at a time, so a scrape does not hold up training.
+	var line step.Line
 	for _, number := range m.Ranks() {
-		if !m.Latest(number, &l) {
-			continue
-		}
-		rank := strconv.Itoa(number)
-		if l.Step >= 0 {
-			gauge(f.step, float64(l.Step), rank)
-		}
-		for field, value := range l.All {
-			if f.gauges[field] != nil {
-				gauge(f.gauges[field], value, rank)
-			}
-		}
-		for i, d := range derived {
-			if part, whole := d.of(&l); whole > 0 {
-				gauge(f.derived[i], part/whole, rank)
-			}
-		}
-		for _, custom := range l.Custom {
-			gauge(f.custom, custom.Value, rank, strings.ToValidUTF8(custom.Name, "\uFFFD"))
+		if m.Latest(number, &line) {
+			f.collectRank(number, &line, metrics, monitorLabels)
 		}
 	}
-	for i := 0; i < len(observed) && len(m.bounds) > 0; i++ {
-		count, sum, buckets := m.histogram(i)
-		metrics <- prometheus.MustNewConstHistogram(f.histograms[i], count, sum, buckets, labels...)
+
+	if len(m.bounds) == 0 {
+		return
+	}
+	for i, family := range f.histograms {
+		count, sum, buckets := m.cumulativeHistogram(i)
+		metrics <- prometheus.MustNewConstHistogram(family, count, sum, buckets, monitorLabels...)
 	}
 }
 
-func (m *Monitor) histogram(i int) (count uint64, sum float64, buckets map[float64]uint64) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	h, buckets := &m.histograms[i], map[float64]uint64{}
-	for j, bound := range m.bounds {
-		count += h.counts[j]
-		buckets[bound] = count
+func (f *Families) collectRank(number int, line *step.Line, metrics chan<- prometheus.Metric, monitorLabels []string) {
+	rankLabels := slices.Concat(monitorLabels, []string{strconv.Itoa(number)})
+	send := func(family *prometheus.Desc, value float64, labels []string) {
+		metrics <- prometheus.MustNewConstMetric(family, prometheus.GaugeValue, value, labels...)
 	}
-	return count + h.counts[len(m.bounds)], h.sum, buckets
+
+	if line.Step >= 0 {
+		send(f.step, float64(line.Step), rankLabels)
+	}
+	for field, value := range line.All {
+		if f.gauges[field] != nil {
+			send(f.gauges[field], value, rankLabels)
+		}
+	}
+	for i, gauge := range derivedGauges {
+		if value, known := gauge.valueOf(line); known {
+			send(f.derived[i], value, rankLabels)
+		}
+	}
+	for _, custom := range line.Custom {
+		name := strings.ToValidUTF8(custom.Name, "\uFFFD")
+		send(f.custom, custom.Value, slices.Concat(rankLabels, []string{name}))
+	}
 }

@@ -1,8 +1,11 @@
-// Package monitor keeps the latest step of each rank of a run, for Prometheus.
+// Package monitor keeps the latest step of each rank of a training run, for Prometheus.
+//
+// A [Monitor] takes the run's lines. Beside each rank's latest step it keeps histograms of some times, the sums of
+// the collectives, and a short history in which [Monitor.Anomalies] finds outliers. [Families] turns monitors into
+// Prometheus series. Both the server and the public package train use them.
 package monitor
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -11,53 +14,48 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// DefaultBuckets are in milliseconds.
+// DefaultBuckets are the upper bounds of the histograms, in milliseconds.
 var DefaultBuckets = []float64{0.1, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000}
 
-var observed = [...]step.Field{step.ForwardMS, step.BackwardMS, step.AllReduce.MS(), step.Broadcast.MS()}
+var histogramFields = [...]step.Field{step.ForwardMS, step.BackwardMS, step.AllReduce.MS(), step.Broadcast.MS()}
 
-// watched are the fields that are held against their history. Counters would always be news.
-var watched = [...]step.Field{step.StepMS, step.DataMS, step.ForwardMS, step.BackwardMS, step.OptimizerMS, step.WaitMS, step.GPUPercent, step.GPUMemoryMB}
+// maxOpenSteps is how many steps the ranks may be apart, with their waits still being matched up.
+const maxOpenSteps = 256
 
-// Monitor is safe for concurrent use.
+// Monitor holds the latest attempt of one run. It is safe for concurrent use.
 type Monitor struct {
 	bounds []float64
 
-	mutex      sync.Mutex
-	ranks      map[int]*rank
-	attempt    int64
+	mutex   sync.Mutex
+	ranks   map[int]*rank
+	attempt int64
+	// world is the number of ranks: as they state it, or else as many as were heard.
 	world      int
-	histograms [len(observed)]histogram
+	histograms [len(histogramFields)]histogram
 	flow       step.Flow
-	recent     [256]waits // by step
+	// waits is a ring, indexed by the step's number.
+	waits [maxOpenSteps]stepWaits
 }
 
 type rank struct {
 	latest    step.Line
-	histories [len(watched)]history
+	histories [len(historyFields)]history
 }
 
 type histogram struct {
-	counts []uint64 // for each bound, and beyond
+	// counts has an entry for each bound, and one for the values beyond the last. They are not cumulative.
+	counts []uint64
 	sum    float64
 }
 
-// history is of the values before the latest, with the last hundred or so counting most.
-type history struct{ count, mean, variance float64 }
-
-func (h *history) add(value float64) {
-	h.count++
-	weight, gap := 1/min(h.count, 100), value-h.mean
-	h.mean, h.variance = h.mean+weight*gap, (1-weight)*(h.variance+weight*gap*gap)
-}
-
-type waits struct {
+// stepWaits sums the waits of the ranks that have reported a step.
+type stepWaits struct {
 	step                 int64
 	ranks                int
 	sum, least, busBytes float64
 }
 
-// New takes rising bounds, or none for no histograms.
+// New returns a monitor whose histograms have the given rising bounds. With no bounds it publishes no histograms.
 func New(bounds []float64) *Monitor {
 	m := &Monitor{bounds: bounds, ranks: map[int]*rank{}}
 	for i := range m.histograms {
@@ -66,112 +64,126 @@ func New(bounds []float64) *Monitor {
 	return m
 }
 
-// Record takes a step, unless its rank has had that one or a later one. It allocates only
-// for a rank's first.
-func (m *Monitor) Record(l *step.Line) {
+// Record takes a finished step, unless its rank has had that step or a later one. It is called for every step of
+// every rank, so it allocates only for a rank's first.
+func (m *Monitor) Record(line *step.Line) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if l.Kind != step.Done || l.Attempt < m.attempt {
+	if line.Kind != step.Done || line.Attempt < m.attempt {
 		return
-	} else if l.Attempt > m.attempt {
-		clear(m.ranks)
-		m.attempt, m.world, m.recent = l.Attempt, 0, [len(m.recent)]waits{}
 	}
-	r := m.ranks[l.Rank]
+	if line.Attempt > m.attempt {
+		m.startAttempt(line.Attempt)
+	}
+
+	r := m.ranks[line.Rank]
 	if r == nil {
 		r = new(rank)
-		m.ranks[l.Rank] = r
-	} else if l.Step >= 0 && l.Step <= r.latest.Step {
+		m.ranks[line.Rank] = r
+	} else if line.Step >= 0 && line.Step <= r.latest.Step {
 		return
 	}
-	for i, f := range watched {
-		if r.latest.Has(f) {
-			r.histories[i].add(r.latest.Get(f))
-		}
+	r.addLatestToHistory()
+	r.setLatest(line)
+
+	m.world = max(m.world, line.World, len(m.ranks))
+	m.addToHistograms(line)
+	m.flow.Add(&line.Values)
+	if line.Has(step.WaitMS) && line.Step >= 0 {
+		m.addWait(r, line)
 	}
-	// Some readings are taken only now and then.
-	before := r.latest.Values
-	l.CopyTo(&r.latest)
-	for f := step.GPUPercent; f <= step.Tokens; f++ {
-		if before.Has(f) && !l.Has(f) {
-			r.latest.Set(f, before.Get(f))
-		}
-	}
-	for i, f := range observed {
-		if h := &m.histograms[i]; l.Has(f) {
-			bucket, _ := slices.BinarySearch(m.bounds, l.Get(f))
-			h.counts[bucket]++
-			h.sum += l.Get(f)
-		}
-	}
-	m.world = max(m.world, l.World, len(m.ranks))
-	m.addFlow(l)
 }
 
-func (m *Monitor) addFlow(l *step.Line) {
-	if m.flow.Add(&l.Values); !l.Has(step.WaitMS) || l.Step < 0 {
-		return
+// startAttempt forgets the ranks of the last attempt. The histograms go on, since they are counters.
+func (m *Monitor) startAttempt(attempt int64) {
+	m.attempt = attempt
+	m.world = 0
+	clear(m.ranks)
+	clear(m.waits[:])
+}
+
+// setLatest keeps the earlier readings of utilisation, memory, disks and tokens that the line lacks,
+// since those are taken only now and then.
+func (r *rank) setLatest(line *step.Line) {
+	earlier := r.latest.Values
+	line.CopyTo(&r.latest)
+	for field := step.GPUPercent; field <= step.Tokens; field++ {
+		if earlier.Has(field) && !line.Has(field) {
+			r.latest.Set(field, earlier.Get(field))
+		}
 	}
-	w := &m.recent[l.Step%int64(len(m.recent))]
-	if w.step != l.Step || w.ranks == 0 {
-		*w = waits{step: l.Step, least: math.Inf(1)}
+}
+
+func (m *Monitor) addToHistograms(line *step.Line) {
+	for i, field := range histogramFields {
+		if !line.Has(field) {
+			continue
+		}
+		value := line.Get(field)
+		bucket, _ := slices.BinarySearch(m.bounds, value)
+		m.histograms[i].counts[bucket]++
+		m.histograms[i].sum += value
 	}
-	_, _, busBytes := l.Traffic(m.world)
-	w.ranks, w.sum, w.least, w.busBytes = w.ranks+1, w.sum+l.Get(step.WaitMS), min(w.least, l.Get(step.WaitMS)), w.busBytes+busBytes
-	if w.ranks == m.world && m.world > 1 && (l.World > 0 || m.ranks[l.Rank].histories[0].count > 0) {
+}
+
+// addWait adds a rank's wait to its step, and adds the step to the flow once all ranks have reported it.
+func (m *Monitor) addWait(r *rank, line *step.Line) {
+	w := &m.waits[line.Step%maxOpenSteps]
+	if w.step != line.Step || w.ranks == 0 {
+		*w = stepWaits{step: line.Step, least: math.Inf(1)}
+	}
+	wait := line.Get(step.WaitMS)
+	_, _, busBytes := line.Traffic(m.world)
+	w.ranks++
+	w.sum += wait
+	w.least = min(w.least, wait)
+	w.busBytes += busBytes
+
+	// If the lines do not state the number of ranks, more ranks may yet turn up during the first step.
+	worldIsKnown := line.World > 0 || r.hasEarlierSteps()
+	if worldIsKnown && m.world > 1 && w.ranks == m.world {
 		m.flow.AddStep(w.sum/float64(w.ranks), w.least, w.busBytes/float64(w.ranks))
 	}
 }
 
 // TakeFlow returns the collectives since the last call.
-func (m *Monitor) TakeFlow() (flow step.Flow) {
+func (m *Monitor) TakeFlow() step.Flow {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	flow, m.flow = m.flow, step.Flow{}
+	flow := m.flow
+	m.flow = step.Flow{}
 	return flow
 }
 
-// Latest copies a rank's step.
+// Latest copies a rank's latest step into a line, if the rank has had a step.
 func (m *Monitor) Latest(number int, into *step.Line) (known bool) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if r := m.ranks[number]; r != nil {
-		r.latest.CopyTo(into)
-		return true
+	r := m.ranks[number]
+	if r == nil {
+		return false
 	}
-	return false
+	r.latest.CopyTo(into)
+	return true
 }
 
-// Ranks returns those that have had a step, in order.
+// Ranks returns the numbers of the ranks that have had a step, in order.
 func (m *Monitor) Ranks() []int {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	return slices.Sorted(maps.Keys(m.ranks))
 }
 
-// Anomaly is a rank's latest value, where that is far from its history.
-type Anomaly struct {
-	Rank int
-	// Metric is its key in a step file, such as forward_ms.
-	Metric      string
-	Value, Mean float64
-	// Deviations is how many standard ones it lies above the mean, or below.
-	Deviations float64
-}
-
-// Anomalies returns the values that are over 2.5 standard deviations from a history of
-// ten steps or more. A deviation counts as at least 1% of the mean.
-func (m *Monitor) Anomalies() (all []Anomaly) {
+// cumulativeHistogram returns that of histogramFields[i] in the form that Prometheus takes.
+func (m *Monitor) cumulativeHistogram(i int) (count uint64, sum float64, buckets map[float64]uint64) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	for number, r := range m.ranks {
-		for i, f := range watched {
-			h, value := r.histories[i], r.latest.Get(f)
-			if z := (value - h.mean) / max(math.Sqrt(h.variance), h.mean/100, 1e-3); h.count >= 10 && r.latest.Has(f) && math.Abs(z) > 2.5 {
-				all = append(all, Anomaly{number, f.Names().Key, value, h.mean, z})
-			}
-		}
+	h := &m.histograms[i]
+	buckets = map[float64]uint64{}
+	for bucket, bound := range m.bounds {
+		count += h.counts[bucket]
+		buckets[bound] = count
 	}
-	slices.SortFunc(all, func(a, b Anomaly) int { return cmp.Or(a.Rank-b.Rank, cmp.Compare(a.Metric, b.Metric)) })
-	return all
+	count += h.counts[len(m.bounds)]
+	return count, h.sum, buckets
 }
