@@ -2,33 +2,63 @@ package kineto
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sort"
 )
 
-// span is in nanoseconds.
+// span is an interval in nanoseconds.
 type span struct{ from, to int64 }
 
-// cover is spans in order, none of which touch.
-type cover []span
+// allTime is as wide as a span can be without its length overflowing.
+var allTime = span{from: math.MinInt64 / 2, to: math.MaxInt64 / 2}
 
-func union(lists ...[]span) (c cover) {
-	all := slices.Concat(lists...)
-	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.from, b.from) })
-	for _, s := range all {
-		if n := len(c); n > 0 && s.from <= c[n-1].to {
-			c[n-1].to = max(c[n-1].to, s.to)
-		} else {
-			c = append(c, s)
-		}
-	}
-	return c
+func (s span) length() int64 { return s.to - s.from }
+
+// intersect returns the common part of two spans. Its length is negative if they are apart.
+func (s span) intersect(other span) span {
+	return span{from: max(s.from, other.from), to: min(s.to, other.to)}
 }
 
-// within is how much of bounds it covers.
-func (c cover) within(bounds span) (length int64) {
-	for i := sort.Search(len(c), func(i int) bool { return c[i].to > bounds.from }); i < len(c) && c[i].from < bounds.to; i++ {
-		length += min(c[i].to, bounds.to) - max(c[i].from, bounds.from)
+// spanSet is spans in order, none of which touch.
+type spanSet []span
+
+func union(lists ...[]span) spanSet {
+	all := slices.Concat(lists...)
+	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+
+	var set spanSet
+	for _, s := range all {
+		last := len(set) - 1
+		if last >= 0 && s.from <= set[last].to {
+			set[last].to = max(set[last].to, s.to)
+		} else {
+			set = append(set, s)
+		}
+	}
+	return set
+}
+
+// lengthWithin returns how much of bounds the set covers.
+func (set spanSet) lengthWithin(bounds span) int64 {
+	first := sort.Search(len(set), func(i int) bool { return set[i].to > bounds.from })
+	var length int64
+	for _, s := range set[first:] {
+		if s.from >= bounds.to {
+			break
+		}
+		length += s.intersect(bounds).length()
+	}
+	return length
+}
+
+// lengthWithout returns how much of bounds the set covers while another set does not.
+func (set spanSet) lengthWithout(other spanSet, bounds span) int64 {
+	var length int64
+	for _, s := range set {
+		if inside := s.intersect(bounds); inside.from < inside.to {
+			length += inside.length() - other.lengthWithin(inside)
+		}
 	}
 	return length
 }

@@ -1,146 +1,177 @@
-// Package nccltests reads the tables that nccl-tests prints.
+// Package nccltests reads the tables that nccl-tests prints, to learn what bandwidth a network can give.
+//
+// A table has a row for each size of message, with the time and two bandwidths of an out-of-place and an in-place
+// run. The algorithm bandwidth (algbw) is the size over the time. The bus bandwidth (busbw) is that times a factor
+// which depends on the collective and on the number of ranks.
 package nccltests
 
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/stream"
 )
 
-// Kind is that of such a file.
+// Kind is the kind of file that this package reads.
 const Kind = "nccl-tests"
 
 var (
-	header   = regexp.MustCompile(`(?im)^.{0,40}#\s*size\s+count\s+type\s.*algbw\s+busbw`)
-	device   = regexp.MustCompile(`(?i)#\s*Rank\s+(\d{1,6})\s`)
-	program  = regexp.MustCompile(`(?i)(all_?reduce|all_?gather|reduce_?scatter|broadcast|all_?to_?all|sendrecv|reduce|scatter|gather)_perf`)
-	launcher = regexp.MustCompile(`^\s*(\d+: |\[\d+,\d+\]<stdout>:)`) // srun -l, and mpirun --tag-output
-	rowStart = regexp.MustCompile(`^\s*\d+\s+\d+\s+[A-Za-z]`)
+	headerLine  = regexp.MustCompile(`(?im)^.{0,40}#\s*size\s+count\s+type\s.*algbw\s+busbw`)
+	deviceLine  = regexp.MustCompile(`(?i)#\s*Rank\s+(\d{1,6})\s`)
+	rowLine     = regexp.MustCompile(`^\s*\d+\s+\d+\s+[A-Za-z]`)
+	programName = regexp.MustCompile(
+		`(?i)(all_?reduce|all_?gather|reduce_?scatter|broadcast|all_?to_?all|sendrecv|reduce|scatter|gather)_perf`)
+	// launcherPrefix is what srun -l and mpirun --tag-output put before each line.
+	launcherPrefix = regexp.MustCompile(`^\s*(\d+: |\[\d+,\d+\]<stdout>:)`)
 )
 
-// Is reports whether the head of a file has such a table's header.
-func Is(head []byte) bool { return header.Match(bytes.ReplaceAll(head, []byte("\u00a0"), []byte(" "))) }
+// Tables that were copied from web pages have these in place of spaces.
+const noBreakSpace = "\u00a0"
 
-type reader struct {
-	out     *source.Result
-	link    step.Link
-	columns []string
-	// printed are each row's figures: bytes, and then time, algbw and busbw twice.
-	printed [][7]float64
-	reduces bool
-	rooted  bool
+// Is reports whether the head of a file has the header of a table.
+func Is(head []byte) bool {
+	return headerLine.Match(bytes.ReplaceAll(head, []byte(noBreakSpace), []byte(" ")))
 }
 
-// Read reads the first table of a file.
+// Read reads the first table of a file into out.Link.
 func Read(in io.Reader, out *source.Result) error {
-	out.Kind, out.Training = Kind, &source.Training{}
-	r, tables := &reader{out: out}, 0
+	out.Kind = Kind
+	out.Training = &source.Training{}
+
+	var first table
+	headers := 0
 	err := stream.Lines(in, out, func(number int, raw []byte) error {
-		line := launcher.ReplaceAllString(strings.ReplaceAll(string(raw), "\u00a0", " "), "")
+		line := strings.ReplaceAll(string(raw), noBreakSpace, " ")
+		line = launcherPrefix.ReplaceAllString(line, "")
 		switch {
-		case header.MatchString(line):
-			if tables++; tables == 1 {
-				r.columns = strings.Fields(strings.ToLower(line[strings.IndexByte(line, '#')+1:]))
+		case headerLine.MatchString(line):
+			headers++
+			if headers == 1 {
+				first.readHeader(line)
 			}
-		case tables == 0:
-			if match := device.FindStringSubmatch(line); match != nil {
-				rank, _ := strconv.Atoi(match[1]) // they are digits
-				r.link.Ranks = max(r.link.Ranks, rank+1)
-			} else if match := program.FindStringSubmatch(line); match != nil {
-				r.link.Collective = strings.ToLower(strings.ReplaceAll(match[1], "_", ""))
-			}
-		case tables == 1 && rowStart.MatchString(line):
-			return out.Done(number, r.row(strings.Fields(line)))
+		case headers == 0:
+			first.readPreamble(line)
+		case headers == 1 && rowLine.MatchString(line):
+			return out.Done(number, first.readRow(strings.Fields(line)))
 		}
 		return nil
 	})
-	if tables > 1 {
-		out.Warn("it has %d tables, and only the first was read.", tables)
+	if headers > 1 {
+		out.Warn("it has %d tables, and only the first was read.", headers)
 	}
-	if err == nil && len(r.printed) > 0 {
-		r.finish()
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// row reads from the right, since some collectives leave a column of the header empty.
-func (r *reader) row(cells []string) (err error) {
-	first, second := slices.Index(r.columns, "algbw")-1, 0
-	for i, name := range r.columns {
-		if name == "algbw" {
-			second = i - 1
-		}
+	if len(first.rows) > 0 {
+		out.Link = first.link()
 	}
-	shift := len(r.columns) - len(cells)
-	if first-shift < 3 || shift < 0 || second+2 >= len(r.columns) {
-		return errors.New("this row does not have the header's columns")
-	}
-	var row [7]float64
-	for i, at := range [...]int{shift, first, first + 1, first + 2, second, second + 1, second + 2} {
-		if row[i], err = strconv.ParseFloat(strings.Replace(cells[at-shift], ",", ".", 1), 64); err != nil || !(row[i] >= 0 && row[i] < 1<<53) {
-			return errors.New(strconv.Quote(cells[at-shift]) + " is not a number")
-		}
-	}
-	for _, cell := range cells[3 : first-shift] {
-		_, notNumber := strconv.ParseUint(cell, 10, 32)
-		r.rooted, r.reduces = r.rooted || notNumber == nil, r.reduces || notNumber != nil && cell != "none" && cell != "-1"
-	}
-	r.printed = append(r.printed, row)
 	return nil
 }
 
-// guess names the collective by its columns, and by the factor that the largest row shows.
-func (r *reader) guess(factor float64) string {
-	switch {
-	case r.rooted && r.reduces:
-		return "reduce"
-	case r.rooted && factor > 0.995:
-		return "broadcast"
-	case r.reduces && factor > 0.995:
-		return "allreduce"
-	case r.reduces:
-		return "reducescatter"
-	case factor > 0.995:
-		return "sendrecv"
-	case slices.Contains(r.columns, "redop") && !slices.Contains(r.columns, "root"):
-		return "alltoall"
-	case slices.Contains(r.columns, "redop") || r.rooted:
-		return "allgather or alltoall"
-	}
-	return "allgather"
+// table is what one run of nccl-tests printed.
+type table struct {
+	// ranks and collective come from the lines above the header, which are often left out.
+	ranks      int
+	collective string
+
+	columns []string
+	// These are the indexes of the two columns named "time", each of which algbw and busbw follow.
+	outOfPlaceColumn, inPlaceColumn int
+
+	rows []row
+	// hasOperation is set if a row names a reduction such as "sum", and hasRoot if one names a root rank.
+	hasOperation, hasRoot bool
 }
 
-func (r *reader) finish() {
-	largest := slices.MaxFunc(r.printed, func(a, b [7]float64) int { return int(math.Copysign(1, a[0]-b[0])) })
-	factor := step.Ratio(largest[3], largest[2])
-	if r.link.Collective == "" {
-		r.link.Collective = r.guess(factor)
+type row struct {
+	bytes               float64
+	outOfPlace, inPlace measurement
+}
+
+type measurement struct{ microseconds, algorithmGBps, busGBps float64 }
+
+func (t *table) readPreamble(line string) {
+	if match := deviceLine.FindStringSubmatch(line); match != nil {
+		rank, _ := strconv.Atoi(match[1]) // The pattern matches only a few digits.
+		t.ranks = max(t.ranks, rank+1)
+		return
 	}
-	kind := step.AllGather
-	switch r.link.Collective {
-	case "allreduce":
-		kind = step.AllReduce
-	case "broadcast", "reduce", "sendrecv":
-		kind = step.Broadcast
+	if match := programName.FindStringSubmatch(line); match != nil {
+		t.collective = strings.ToLower(strings.ReplaceAll(match[1], "_", ""))
 	}
-	// Without its list of devices, the factor that it printed is all there is.
-	if worked := kind.BusFactor(r.link.Ranks); r.link.Ranks > 0 && (factor == 0 || math.Abs(worked-factor) < 0.02) {
-		factor = worked
+}
+
+func (t *table) readHeader(line string) {
+	_, names, _ := strings.Cut(line, "#")
+	t.columns = strings.Fields(strings.ToLower(names))
+	t.outOfPlaceColumn = slices.Index(t.columns, "algbw") - 1
+	for i, name := range t.columns {
+		if name == "algbw" {
+			t.inPlaceColumn = i - 1
+		}
 	}
-	for _, row := range r.printed {
-		algorithm := step.Ratio(row[0]/1000, row[1])
-		r.link.Rows = append(r.link.Rows, step.LinkRow{Bytes: int64(row[0]), Time: row[1], Algorithm: algorithm, Bus: algorithm * factor})
-		r.link.Peak = max(r.link.Peak, algorithm*factor)
-		r.link.Average += factor * (algorithm + step.Ratio(row[0]/1000, row[4])) / float64(2*len(r.printed))
+}
+
+// readRow aligns the cells with the header from the right, since some collectives leave a column on the left empty.
+func (t *table) readRow(cells []string) error {
+	const leadingCells = 3 // size, count and type
+	missing := len(t.columns) - len(cells)
+	outOfPlace := t.outOfPlaceColumn - missing
+	inPlace := t.inPlaceColumn - missing
+	if missing < 0 || outOfPlace < leadingCells || inPlace+2 >= len(cells) {
+		return errors.New("this row does not have the header's columns")
 	}
-	r.out.Link = &r.link
+
+	var r row
+	var err error
+	if r.bytes, err = parseNumber(cells[0]); err != nil {
+		return err
+	}
+	if r.outOfPlace, err = parseMeasurement(cells[outOfPlace:]); err != nil {
+		return err
+	}
+	if r.inPlace, err = parseMeasurement(cells[inPlace:]); err != nil {
+		return err
+	}
+	t.rows = append(t.rows, r)
+
+	// The cells in between are the reduction and the root. They are "none" and -1 where they do not apply.
+	for _, cell := range cells[leadingCells:outOfPlace] {
+		if _, err := strconv.ParseUint(cell, 10, 32); err == nil {
+			t.hasRoot = true
+		} else if cell != "none" && cell != "-1" {
+			t.hasOperation = true
+		}
+	}
+	return nil
+}
+
+// parseMeasurement reads the first three cells.
+func parseMeasurement(cells []string) (measurement, error) {
+	var m measurement
+	for i, field := range []*float64{&m.microseconds, &m.algorithmGBps, &m.busGBps} {
+		number, err := parseNumber(cells[i])
+		if err != nil {
+			return measurement{}, err
+		}
+		*field = number
+	}
+	return m, nil
+}
+
+// parseNumber also takes a decimal comma.
+func parseNumber(cell string) (float64, error) {
+	number, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+	inRange := number >= 0 && number < 1<<53 // This is false for NaN too.
+	if err != nil || !inRange {
+		return 0, fmt.Errorf("%q is not a number", cell)
+	}
+	return number, nil
 }

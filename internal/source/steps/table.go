@@ -13,126 +13,217 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
+// normalisedTimeKey is that of a published data set whose step times have no unit.
+const normalisedTimeKey = "batchtimenorm"
+
+// These are the keys that the main columns may have.
 var (
-	rankColumns = []string{"rank", "worker", "workerid", "globalrank"}
-	timeColumns = []string{"stepms", "steptimems", "batchtimems", "batchtimenorm"}
-	stepColumns = []string{"step", "batch", "iteration"}
+	rankKeys     = []string{"rank", "worker", "workerid", "globalrank"}
+	stepKeys     = []string{"step", "batch", "iteration"}
+	stepTimeKeys = []string{"stepms", "steptimems", "batchtimems", normalisedTimeKey}
 )
 
-// IsColumn reports whether a table of steps may have it.
+// IsColumn reports whether a key is that of a main column of a table of steps.
 func IsColumn(key string) bool {
-	return slices.Contains(rankColumns, key) || slices.Contains(timeColumns, key) || slices.Contains(stepColumns, key)
+	return slices.Contains(rankKeys, key) || slices.Contains(stepTimeKeys, key) || slices.Contains(stepKeys, key)
 }
 
-// IsTable reports whether a header names ranks and their times.
+// IsTable reports whether a header names ranks and their step times.
 func IsTable(layout *table.Layout) bool {
-	return layout.Column(rankColumns...) >= 0 && layout.Column(timeColumns...) >= 0
+	return layout.Column(rankKeys...) >= 0 && layout.Column(stepTimeKeys...) >= 0
 }
 
 const maxRows = 5_000_000
 
-// row keeps only the numbers that its table has.
+// row is kept until the whole table is read. It has only the numbers that its table has, since a step.Line for each
+// of millions of rows would take far more memory.
 type row struct {
 	line           int
 	run, host, job string
-	numbers        []float64 // -1 is missing
+	// numbers has -1 for those that are missing.
+	numbers []float64
 }
 
-// The numbers of a row start with these, and go on with fields.
+// The numbers of a row start with these whole numbers, and go on with the table's fields, of which step_ms is first.
 const (
-	rankAt = iota
-	stepAt
-	stageAt
-	worldAt
-	attemptAt
-	timeAt
-	fieldsAt
+	rankIndex = iota
+	stepIndex
+	stageIndex
+	worldIndex
+	attemptIndex
+	timeIndex
+	firstFieldIndex
+
+	stepTimeIndex = firstFieldIndex
 )
 
-// ReadTable reads one. With no column of steps, each rank's rows are its steps in order.
+// ReadTable reads a table of steps. If it has no column of step numbers, each rank's rows are its steps in order.
 func ReadTable(layout *table.Layout, options *source.Options, out *source.Result) error {
-	out.Kind, out.Training, out.Layout = KindTable, &source.Training{}, append(out.Layout, layout.String())
+	out.Kind = KindTable
+	out.Training = &source.Training{}
+	out.Layout = append(out.Layout, layout.String())
+
 	columns, err := layout.NewColumns(options)
 	if err != nil {
 		return err
 	}
-	at := []int{
-		columns.Find("rank", rankColumns...), columns.Find("step", stepColumns...), columns.Find("stage", "stage"),
-		columns.Find("world", "world", "worldsize"), columns.Find("attempt", "attempt"), columns.Find("ts_ms", "tsms"), columns.Find("step_ms", timeColumns...),
-	}
-	fields := []step.Field{step.StepMS}
-	for f := step.StepMS + 1; f < step.FieldCount; f++ {
-		if column := columns.Find(f.Names().Key, literal.Key(f.Names().Key)); column >= 0 {
-			at, fields = append(at, column), append(fields, f)
-		}
-	}
-	units := make([]string, len(at))
-	for i, f := range fields {
-		if strings.HasSuffix(f.Names().Key, "_ms") {
-			units[fieldsAt+i] = "ms"
-		}
-	}
-	run, host, job := columns.Find("run", "run"), columns.Find("host", "host", "node"), columns.Find("job", "job")
-	habits := layout.NewHabits(options, nil, slices.DeleteFunc(slices.Clone(at[fieldsAt:]), func(i int) bool { return i < 0 }))
+	reader := newTableReader(columns)
+	habits := layout.NewHabits(options, nil, reader.fieldColumns())
+
+	// Parts of the table are parsed side by side, so the rows are put back in order afterwards.
 	var mutex sync.Mutex
 	var rows []row
 	err = layout.Read(out, maxRows, func(part *source.Result) table.Parser {
-		numbers := habits.Clock().Numbers
-		return func(r *table.Row) error {
-			kept := row{r.Line, part.Text(r.Cell(run)), part.Text(r.Cell(host)), part.Text(r.Cell(job)), make([]float64, len(at))}
-			for i, column := range at {
-				var err error
-				if kept.numbers[i], err = table.Number(r, column, numbers, i < fieldsAt, units[i]); err != nil {
-					return columns.Blame(column, err)
-				}
-			}
-			if kept.numbers[rankAt] < 0 || kept.numbers[fieldsAt] < 0 || at[stepAt] >= 0 && kept.numbers[stepAt] < 0 {
-				return errors.New("the rank, the step or its time is missing")
+		style := habits.Clock().Numbers
+		return func(cells *table.Row) error {
+			parsed, err := reader.parse(cells, style, part)
+			if err != nil {
+				return err
 			}
 			mutex.Lock()
 			defer mutex.Unlock()
-			rows = append(rows, kept)
+			rows = append(rows, parsed)
 			return nil
 		}
 	})
-	if columns.Report(out); err != nil {
+	columns.Report(out)
+	if err != nil {
 		return err
 	}
-	if habits.Report(out); layout.Keys[at[fieldsAt]] == "batchtimenorm" {
+	habits.Report(out)
+	if layout.Keys[reader.numbersAt[stepTimeIndex]] == normalisedTimeKey {
 		out.Warn("its times have no unit, and are taken for milliseconds.")
 	}
-	return addRows(rows, fields, options, out)
+
+	slices.SortFunc(rows, func(a, b row) int { return a.line - b.line })
+	return reader.addSteps(rows, options, out)
 }
 
-func addRows(rows []row, fields []step.Field, options *source.Options, out *source.Result) error {
-	type owner struct {
+// tableReader knows which column has each part of a row. A column that the table lacks is -1.
+type tableReader struct {
+	columns              *table.Columns
+	runAt, hostAt, jobAt int
+	// numbersAt and units are indexed as row.numbers is. A cell may end with its unit, as in "12 ms".
+	numbersAt []int
+	units     []string
+	// fields are those of the numbers from firstFieldIndex on.
+	fields []step.Field
+}
+
+func newTableReader(columns *table.Columns) *tableReader {
+	r := &tableReader{
+		columns: columns,
+		numbersAt: []int{
+			rankIndex:    columns.Find("rank", rankKeys...),
+			stepIndex:    columns.Find("step", stepKeys...),
+			stageIndex:   columns.Find("stage", "stage"),
+			worldIndex:   columns.Find("world", "world", "worldsize"),
+			attemptIndex: columns.Find("attempt", "attempt"),
+			timeIndex:    columns.Find("ts_ms", "tsms"),
+		},
+		units: make([]string, firstFieldIndex),
+	}
+	r.addField(step.StepMS, columns.Find("step_ms", stepTimeKeys...))
+	for field := step.StepMS + 1; field < step.FieldCount; field++ {
+		name := field.Names().Key
+		if column := columns.Find(name, literal.Key(name)); column >= 0 {
+			r.addField(field, column)
+		}
+	}
+	r.runAt = columns.Find("run", "run")
+	r.hostAt = columns.Find("host", "host", "node")
+	r.jobAt = columns.Find("job", "job")
+	return r
+}
+
+func (r *tableReader) addField(field step.Field, column int) {
+	unit := ""
+	if strings.HasSuffix(field.Names().Key, "_ms") {
+		unit = "ms"
+	}
+	r.fields = append(r.fields, field)
+	r.numbersAt = append(r.numbersAt, column)
+	r.units = append(r.units, unit)
+}
+
+// fieldColumns returns the columns whose numbers may have decimals.
+func (r *tableReader) fieldColumns() []int {
+	columns := slices.Clone(r.numbersAt[firstFieldIndex:])
+	return slices.DeleteFunc(columns, func(column int) bool { return column < 0 })
+}
+
+func (r *tableReader) parse(cells *table.Row, style literal.Numbers, part *source.Result) (row, error) {
+	numbers := make([]float64, len(r.numbersAt))
+	for i, column := range r.numbersAt {
+		isWhole := i < firstFieldIndex
+		number, err := table.Number(cells, column, style, isWhole, r.units[i])
+		if err != nil {
+			return row{}, r.columns.Blame(column, err)
+		}
+		numbers[i] = number
+	}
+	lacksStep := r.numbersAt[stepIndex] >= 0 && numbers[stepIndex] < 0
+	if numbers[rankIndex] < 0 || numbers[stepTimeIndex] < 0 || lacksStep {
+		return row{}, errors.New("the rank, the step or its time is missing")
+	}
+	return row{
+		line:    cells.Line,
+		run:     part.Text(cells.Cell(r.runAt)),
+		host:    part.Text(cells.Cell(r.hostAt)),
+		job:     part.Text(cells.Cell(r.jobAt)),
+		numbers: numbers,
+	}, nil
+}
+
+// addSteps passes the rows, which are in the order of the file, to out.
+func (r *tableReader) addSteps(rows []row, options *source.Options, out *source.Result) error {
+	type rankID struct {
 		run           string
 		attempt, rank float64
 	}
-	slices.SortFunc(rows, func(a, b row) int { return a.line - b.line })
-	counts := map[owner]int64{}
-	for _, r := range rows {
-		n, key := r.numbers, owner{r.run, r.numbers[attemptAt], r.numbers[rankAt]}
-		l := step.Line{Rank: int(n[rankAt]), Step: int64(n[stepAt]), Time: int64(max(n[timeAt], 0)), Identity: step.Identity{
-			Run: cmp.Or(r.run, source.UnnamedRun), Attempt: int64(max(n[attemptAt], 0)), World: int(max(n[worldAt], 0)), Stage: int(max(n[stageAt], 0)), Host: r.host, Job: r.job,
-		}}
-		if l.Step < 0 {
-			l.Step = counts[key]
-			counts[key]++
+	nextStep := map[rankID]int64{}
+
+	for _, parsed := range rows {
+		line := r.lineOf(parsed)
+		if line.Step < 0 {
+			key := rankID{run: parsed.run, attempt: parsed.numbers[attemptIndex], rank: parsed.numbers[rankIndex]}
+			line.Step = nextStep[key]
+			nextStep[key]++
 		}
-		for i, f := range fields {
-			if n[fieldsAt+i] >= 0 {
-				l.Set(f, n[fieldsAt+i])
-			}
+
+		// The row was counted when it was parsed, and Done counts it again if it is a valid step.
+		out.Report.Records--
+		problem := line.Check()
+		if problem == nil {
+			problem = out.AddStep(options, parsed.line, &line)
 		}
-		err := l.Check()
-		if err == nil {
-			err = out.AddStep(options, r.line, &l)
-		}
-		out.Report.Records-- // it was counted as a row
-		if err := out.Done(r.line, err); err != nil {
+		if err := out.Done(parsed.line, problem); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *tableReader) lineOf(parsed row) step.Line {
+	numbers := parsed.numbers
+	orZero := func(index int) int64 { return int64(max(numbers[index], 0)) }
+	line := step.Line{
+		Identity: step.Identity{
+			Run:     cmp.Or(parsed.run, source.UnnamedRun),
+			Attempt: orZero(attemptIndex),
+			World:   int(orZero(worldIndex)),
+			Stage:   int(orZero(stageIndex)),
+			Host:    parsed.host,
+			Job:     parsed.job,
+		},
+		Rank: int(numbers[rankIndex]),
+		Step: int64(numbers[stepIndex]),
+		Time: orZero(timeIndex),
+	}
+	for i, field := range r.fields {
+		if value := numbers[firstFieldIndex+i]; value >= 0 {
+			line.Set(field, value)
+		}
+	}
+	return line
 }
