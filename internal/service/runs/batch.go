@@ -8,76 +8,60 @@ import (
 
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/step"
-	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
 // Batch is the lines of one request. It must be closed.
 type Batch struct {
-	registry *Registry
-	entries  map[string]*heldEntry
-	lines    int
-	// NotInTable is to be set if some of the lines did not get into the table of steps.
+	// NotInTable must be set if some of the lines did not get into the table of steps.
 	NotInTable bool
-	// IsImport is to be set before the first line, if they are those of a file.
+	// IsImport must be set before the first line if the lines are those of a file.
 	IsImport bool
+
+	registry *Registry
+	held     map[string]*heldEntry
+	lines    int
 }
 
+// heldEntry is an entry to which a batch has added lines.
 type heldEntry struct {
 	*entry
-	isFile bool
-	// last is the entry's count of lines after this batch's last step or exit.
-	last int64
-	// atRisk is set if a crash would lose one of those.
-	atRisk bool
+	// countsAsFile is set if the batch is counted in the entry's openFiles.
+	countsAsFile bool
+	// lastLine is the entry's linesAdded after the batch's last step or exit.
+	lastLine int64
+	// isAtRisk is set if recovery from a crash would not find one of those lines.
+	isAtRisk bool
 }
 
-// fileLines are more than a hook sends at a time.
+// fileLines is more lines than a hook sends at a time.
 const fileLines = 1024
 
-// Begin starts a batch.
-func (r *Registry) Begin() *Batch { return &Batch{registry: r, entries: map[string]*heldEntry{}} }
-
-func (b *Batch) entry(ctx context.Context, name string) (*heldEntry, error) {
-	if held := b.entries[name]; held != nil {
-		return held, nil
-	}
-	if err := b.registry.recover(ctx); err != nil {
-		return nil, err
-	}
-	e, err := b.registry.hold(name)
-	if err != nil {
-		return nil, err
-	}
-	b.entries[name] = &heldEntry{entry: e}
-	return b.entries[name], nil
-}
-
-// Refusal is a line that a run cannot take. Any other error of Add is the server's.
+// Refusal is the error for a line that a run cannot take. Any other error of Add is the server's fault.
 type Refusal struct{ error }
 
+// Begin starts a batch.
+func (r *Registry) Begin() *Batch {
+	return &Batch{registry: r, held: map[string]*heldEntry{}}
+}
+
 // Add takes a line that has passed its Check and has a time. It returns the origin of the line's part.
-func (b *Batch) Add(ctx context.Context, l *step.Line) (origin string, _ error) {
+func (b *Batch) Add(ctx context.Context, line *step.Line) (origin string, _ error) {
 	r := b.registry
 	now := r.Now()
-	// A rank's clock matters only beside itself, so it may be further off than a scheduler's.
-	if at := fleet.Time(l.Time); at > fleet.At(now).Add(fleet.Day) {
+	at := fleet.Time(line.Time)
+	// A rank's times are compared only with each other, so its clock may be further off than a scheduler's.
+	if at > fleet.At(now).Add(fleet.Day) {
 		return "", Refusal{fleet.FutureError{Field: "ts_ms", Time: at}}
 	}
-	e, err := b.entry(ctx, l.Run)
+
+	e, err := b.hold(ctx, line.Run)
 	if err != nil {
 		return "", err
 	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 
-	b.lines++
-	if b.lines%fileLines == 0 && e.loaded {
-		r.resize(e.entry)
-		if !e.isFile {
-			e.isFile = true
-			e.files.Add(1)
-		}
-	}
+	b.countLine(e)
 	if r.bytes.Load() > maxBytes {
 		return "", ErrFull
 	}
@@ -85,32 +69,66 @@ func (b *Batch) Add(ctx context.Context, l *step.Line) (origin string, _ error) 
 		return "", err
 	}
 
-	p := r.partFor(e.parts, l)
-	if p == nil {
-		if p, err = r.beginPart(e.entry, l); err != nil {
-			return "", Refusal{err}
-		}
+	p, err := r.partFor(e.entry, line)
+	if err != nil {
+		return "", Refusal{err}
 	}
-	if err := p.add(l); err != nil {
+	if err := p.add(line); err != nil {
 		return "", Refusal{err}
 	}
 	if b.IsImport {
 		p.sums.ExpectFiles()
 	}
 	p.Heard = now
-	e.unsaved, e.judged = true, false
-	e.added++
-	// A heartbeat is in no table, and the next one takes its place.
-	if l.Kind != step.Beat {
-		e.last = e.added
-		e.atRisk = e.atRisk || fleet.Time(l.Time) < p.replayFrom
+	e.needsSave = true
+	e.isJudged = false
+	e.linesAdded++
+
+	// A heartbeat is in no table, but it need not be saved either, since the next one takes its place.
+	if line.Kind != step.Beat {
+		e.lastLine = e.linesAdded
+		e.isAtRisk = e.isAtRisk || at < p.replayFrom
 	}
 	return p.Origin, nil
 }
 
-func (r *Registry) beginPart(e *entry, l *step.Line) (*part, error) {
-	p := &part{Part: partOf(l), sums: &diagnose.Run{Name: l.Run, Rules: r.Rules}, replayFrom: fleet.Forever}
-	parts := append(e.parts, p) //nolint:gocritic // it becomes e.parts unless it is too long
+// hold returns the entry of a name, and keeps it in memory until the batch is closed.
+func (b *Batch) hold(ctx context.Context, name string) (*heldEntry, error) {
+	if held := b.held[name]; held != nil {
+		return held, nil
+	}
+	if err := b.registry.ensureRecovered(ctx); err != nil {
+		return nil, err
+	}
+	e, err := b.registry.hold(name)
+	if err != nil {
+		return nil, err
+	}
+	b.held[name] = &heldEntry{entry: e}
+	return b.held[name], nil
+}
+
+// countLine notices when the batch is so long that it must be a file, and then keeps the entry's size up to date.
+func (b *Batch) countLine(e *heldEntry) {
+	b.lines++
+	if b.lines%fileLines != 0 || !e.isLoaded {
+		return
+	}
+	b.registry.updateSize(e.entry)
+	if !e.countsAsFile {
+		e.countsAsFile = true
+		e.openFiles.Add(1)
+	}
+}
+
+// partFor returns the part of an entry that a line belongs to, and adds one if the line begins it.
+func (r *Registry) partFor(e *entry, line *step.Line) (*part, error) {
+	if p := r.findPart(e.parts, line); p != nil {
+		return p, nil
+	}
+
+	p := newPart(line, r.Rules)
+	parts := append(e.parts, p) //nolint:gocritic // It becomes e.parts unless it is too long.
 	if len(parts) > maxPartsOfAName {
 		return nil, fmt.Errorf("the runs of one name may have at most %d attempts in all", maxPartsOfAName)
 	}
@@ -126,25 +144,31 @@ func (r *Registry) beginPart(e *entry, l *step.Line) (*part, error) {
 }
 
 // Close returns once a crash would lose none of the batch's steps, provided that the table of
-// steps has them. It also judges and saves the runs that are due for it.
-func (b *Batch) Close(ctx context.Context) (err error) {
-	r := b.registry
-	for _, e := range b.entries {
-		if e.isFile {
-			e.files.Add(-1)
+// steps has them. It also flushes the batch's runs that are due.
+func (b *Batch) Close(ctx context.Context) error {
+	for _, e := range b.held {
+		if e.countsAsFile {
+			e.openFiles.Add(-1)
 		}
 	}
-	for _, e := range b.entries {
-		e.mutex.Lock()
-		how := whenDue
-		// Batches that wait for the mutex share one save.
-		if (e.atRisk || b.NotInTable) && e.saved < e.last {
-			how = atOnce
-		}
-		err = errors.Join(err, r.tend(ctx, e.entry, how))
-		e.mutex.Unlock()
-		r.release(e.entry)
+
+	var err error
+	for _, e := range b.held {
+		err = errors.Join(err, b.flush(ctx, e))
+		b.registry.release(e.entry)
 	}
-	clear(b.entries)
+	clear(b.held)
 	return err
+}
+
+func (b *Batch) flush(ctx context.Context, e *heldEntry) error {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+
+	// Another batch may have saved these lines while this one waited for the mutex.
+	isSaved := e.linesSaved >= e.lastLine
+	if (e.isAtRisk || b.NotInTable) && !isSaved {
+		return b.registry.flush(ctx, e.entry, atOnce)
+	}
+	return b.registry.flush(ctx, e.entry, whenDue)
 }

@@ -1,100 +1,145 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"slices"
 
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// recordEvery bounds the events of a loss that only grows. Readers get the rest from memory.
+// recordEvery is how often a loss that only grows is recorded again. Readers get the rest from Registry.Losses.
 const recordEvery = 5 * fleet.Minute
 
-// recorded is what the books have of an attempt's losses. Its JSON is stored.
-type recorded struct {
-	// Causes and Whole are hashes: of who is to blame, and of everything.
-	Causes uint64     `json:"causes"`
-	Whole  uint64     `json:"whole"`
-	At     fleet.Time `json:"at"`
+// lossDigest identifies one version of an attempt's losses. Its JSON is stored.
+type lossDigest struct {
+	// Causes is a hash of who is to blame, and Whole is a hash of everything but the time of observation.
+	Causes uint64 `json:"causes"`
+	Whole  uint64 `json:"whole"`
+	// At is when that version was observed.
+	At fleet.Time `json:"at"`
 }
 
-func recordOf(l fleet.Losses) recorded {
-	causes, whole, at := fnv.New64a(), fnv.New64a(), l.Observed
-	for _, loss := range l.List {
+func digestOf(losses fleet.Losses) lossDigest {
+	causes := fnv.New64a()
+	for _, loss := range losses.List {
 		fmt.Fprint(causes, loss.Cause, loss.Culprits, loss.Ongoing)
 	}
-	l.Observed = 0
-	fmt.Fprint(whole, l.Spelt())
-	return recorded{causes.Sum64(), whole.Sum64(), at}
+
+	undated := losses
+	undated.Observed = 0
+	whole := fnv.New64a()
+	fmt.Fprint(whole, undated.Spelt())
+
+	return lossDigest{Causes: causes.Sum64(), Whole: whole.Sum64(), At: losses.Observed}
 }
 
-// unrecorded returns the losses of a run's parts that differ from the books', as observed now.
-// The caller holds the mutex of its entry.
-func (r *Registry) unrecorded(run *Run) map[*part]fleet.Losses {
-	news := map[*part]fleet.Losses{}
-	for i, l := range run.Losses() {
-		p := run.parts[i]
-		before := cmp.Or(p.Recorded, new(recorded))
-		l.Origin, l.Job = p.Origin, p.sums.Job
-		if p.Origin != "" && len(p.Jobs) > 0 {
-			l.Job = p.Jobs[0] // the other is that of whichever pod spoke last
+// lossUpdate is a version of a part's losses that the books do not have.
+type lossUpdate struct {
+	part   *part
+	losses fleet.Losses
+	// recorded describes the version that the books have, and is zero if they have none.
+	digest, recorded lossDigest
+}
+
+// mayWait reports whether the losses have only grown since they were recorded, which was not long ago.
+func (u *lossUpdate) mayWait() bool {
+	return u.digest.Causes == u.recorded.Causes && u.digest.At.Sub(u.recorded.At) < recordEvery
+}
+
+// lossUpdates returns the losses of a run's parts that differ from those in the books, as observed now.
+// The caller holds the mutex of the run's entry.
+func (r *Registry) lossUpdates(run *Run) []lossUpdate {
+	var updates []lossUpdate
+	for i, losses := range run.Losses() {
+		p := run.liveParts[i]
+		hasNothingToTell := p.Recorded == nil && len(losses.List) == 0 && !losses.Saved.Known()
+		if hasNothingToTell {
+			continue
 		}
-		l.Observed = max(fleet.At(r.Now()), before.At+1)
-		if run.State != diagnose.Running {
-			l.List = slices.Clone(l.List)
-			for i := range l.List {
-				l.List[i].Ongoing = false
-			}
+
+		var recorded lossDigest
+		if p.Recorded != nil {
+			recorded = *p.Recorded
 		}
-		isWorthTelling := p.Recorded != nil || len(l.List) > 0 || l.Saved.Known()
-		if isWorthTelling && recordOf(l).Whole != before.Whole {
-			news[p] = l
+		// The latest observation counts, so each must be later than the one before, whatever the clock does.
+		losses.Observed = max(fleet.At(r.Now()), recorded.At+1)
+		losses.Origin = p.Origin
+		losses.Job = p.mainJob()
+		if !run.isRunning() {
+			losses.List = asEnded(losses.List)
+		}
+
+		if digest := digestOf(losses); digest.Whole != recorded.Whole {
+			updates = append(updates, lossUpdate{part: p, losses: losses, digest: digest, recorded: recorded})
 		}
 	}
-	return news
+	return updates
 }
 
-// recordLosses leaves those that have only grown a little, unless all are wanted.
+// mainJob returns the job that a part's losses are booked to. That is its first, since the job in its sums is that
+// of whichever pod spoke last.
+func (p *part) mainJob() string {
+	if p.Origin != "" && len(p.Jobs) > 0 {
+		return p.Jobs[0]
+	}
+	return p.sums.Job
+}
+
+// asEnded returns a copy of some losses in which none is ongoing.
+func asEnded(losses []fleet.Loss) []fleet.Loss {
+	ended := slices.Clone(losses)
+	for i := range ended {
+		ended[i].Ongoing = false
+	}
+	return ended
+}
+
+// recordLosses stores a run's new losses. Unless all are wanted, it leaves those of a running run that may wait.
 func (r *Registry) recordLosses(ctx context.Context, run *Run, all bool) error {
-	news := r.unrecorded(run)
-	maps.DeleteFunc(news, func(p *part, l fleet.Losses) bool {
-		before := cmp.Or(p.Recorded, new(recorded))
-		return !all && run.State == diagnose.Running && recordOf(l).Causes == before.Causes && l.Observed.Sub(before.At) < recordEvery
-	})
-	var list []fleet.Losses
-	for _, p := range run.parts {
-		if l, isNews := news[p]; isNews {
-			list = append(list, l)
-		}
+	updates := r.lossUpdates(run)
+	if !all && run.isRunning() {
+		updates = slices.DeleteFunc(updates, func(u lossUpdate) bool { return u.mayWait() })
 	}
-	if len(list) == 0 {
+	if len(updates) == 0 {
 		return nil
 	}
-	if err := r.Record(ctx, list); err != nil {
+
+	losses := make([]fleet.Losses, len(updates))
+	for i, u := range updates {
+		losses[i] = u.losses
+	}
+	if err := r.Record(ctx, losses); err != nil {
 		return err
 	}
-	for p, l := range news {
-		p.Recorded = new(recordOf(l))
+	for _, u := range updates {
+		u.part.Recorded = new(u.digest)
 	}
 	return nil
 }
 
-// Losses returns those of live runs that are newer than the books'.
-func (r *Registry) Losses(ctx context.Context) (news []fleet.Losses) {
-	_ = r.recover(ctx) // Tick reports the error
+// Losses returns the losses of live runs that are newer than those in the books.
+func (r *Registry) Losses(ctx context.Context) []fleet.Losses {
+	_ = r.ensureRecovered(ctx) // Tick reports the error.
+	var losses []fleet.Losses
 	for _, e := range r.entries() {
-		e.mutex.Lock()
-		if e.loaded {
-			for _, run := range r.fresh(ctx, e) {
-				news = slices.AppendSeq(news, maps.Values(r.unrecorded(run)))
-			}
-		}
-		e.mutex.Unlock()
+		losses = append(losses, r.unrecordedLosses(ctx, e)...)
 	}
-	return news
+	return losses
+}
+
+func (r *Registry) unrecordedLosses(ctx context.Context, e *entry) []fleet.Losses {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	if !e.isLoaded {
+		return nil
+	}
+	var losses []fleet.Losses
+	for _, run := range r.currentRuns(ctx, e) {
+		for _, u := range r.lossUpdates(run) {
+			losses = append(losses, u.losses)
+		}
+	}
+	return losses
 }

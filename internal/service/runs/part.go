@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -12,10 +11,6 @@ import (
 	"github.com/gputally/gputally/internal/training/monitor"
 )
 
-// A run is its name within one account and cluster. A line of steps names only its job, whose
-// record may come later or be moved to another account. So lines are kept by part, which is one
-// attempt as one job ran it, and parts are put together into runs whenever they are read.
-
 // Part says where one attempt of a run ran. Its JSON is stored.
 type Part struct {
 	Attempt int64 `json:"attempt"`
@@ -25,7 +20,7 @@ type Part struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Jobs are the first few that its ranks named. Each pod of a Kubernetes job names itself.
 	Jobs []string `json:"jobs,omitempty"`
-	// Host and Began are those of its first line, and tell jobs with one id apart.
+	// Host and Began are those of its first line. They tell apart jobs that have the same id.
 	Host  string     `json:"host,omitempty"`
 	Began fleet.Time `json:"began,omitempty"`
 }
@@ -37,13 +32,19 @@ const (
 	maxPartsOfAName = 10 * maxAttempts
 )
 
-func partOf(l *step.Line) Part {
-	p := Part{Attempt: l.Attempt, Cluster: l.Cluster, Host: l.Host, Began: fleet.Time(l.Time)}
-	if l.Job != "" {
-		p.Jobs = []string{l.Job}
+// partOf describes the part that a line would begin.
+func partOf(line *step.Line) Part {
+	p := Part{
+		Attempt: line.Attempt,
+		Cluster: line.Cluster,
+		Host:    line.Host,
+		Began:   fleet.Time(line.Time),
 	}
-	if l.Cluster+l.Job != "" {
-		p.Origin = l.Cluster + ":" + l.Job
+	if line.Job != "" {
+		p.Jobs = []string{line.Job}
+	}
+	if line.Cluster != "" || line.Job != "" {
+		p.Origin = line.Cluster + ":" + line.Job
 	}
 	return p
 }
@@ -51,147 +52,122 @@ func partOf(l *step.Line) Part {
 // part is a Part with the sums of its lines. Its JSON is stored.
 type part struct {
 	Part
-	// JobOfRank has the ranks that have named a job.
+	// JobOfRank has the job of each rank that has named one.
 	JobOfRank map[int]string `json:"job_of_rank,omitempty"`
-	Heard     time.Time      `json:"heard"`
-	Beats     bool           `json:"beats"`
+	// Heard is when the server last got a line, and HasBeats is set if any line was a heartbeat.
+	Heard    time.Time `json:"heard"`
+	HasBeats bool      `json:"beats"`
 	// Latest is the time of its latest line, by the rank's clock.
 	Latest fleet.Time `json:"latest"`
-	// Replay is set if lines that come after this save are to be read back after a crash.
+	// Replay is set if the lines that come after this save are to be read back after a crash.
 	Replay bool `json:"replay,omitempty"`
-	// Announced is the mark of the last verdict that was told, if this is the latest part of its run.
-	Announced string    `json:"announced,omitempty"`
-	Recorded  *recorded `json:"recorded,omitempty"`
-	// Saved is what diagnose.Load takes.
-	Saved []byte `json:"sums"`
+	// Announced is the key of the last verdict that was announced, if this is the latest part of its run.
+	Announced string `json:"announced,omitempty"`
+	// Recorded describes the losses that were last recorded, or is nil if there were none.
+	Recorded *lossDigest `json:"recorded,omitempty"`
+	// EncodedSums is sums as of the last save.
+	EncodedSums []byte `json:"sums"`
 
-	sums    *diagnose.Run
-	changed bool             // is set while Saved lacks some of sums
-	monitor *monitor.Monitor // nil until a line comes
-	// replayFrom is the earliest time of a line that a crash would not lose, or Forever.
+	sums *diagnose.Run
+	// sumsChanged is set while EncodedSums is out of date.
+	sumsChanged bool
+	// monitor is nil until a line comes.
+	monitor *monitor.Monitor
+	// replayFrom is the earliest time of a line that recovery would find, or Forever if it would find none.
 	replayFrom fleet.Time
 }
 
-func (p *part) add(l *step.Line) error {
-	if err := p.sums.Add(l); err != nil {
+func newPart(line *step.Line, rules diagnose.Rules) *part {
+	return &part{
+		Part:       partOf(line),
+		sums:       &diagnose.Run{Name: line.Run, Rules: rules},
+		replayFrom: fleet.Forever,
+	}
+}
+
+func (p *part) add(line *step.Line) error {
+	if err := p.sums.Add(line); err != nil {
 		return err
 	}
-	if l.Job != "" && p.JobOfRank[l.Rank] != l.Job {
-		if p.JobOfRank == nil {
-			p.JobOfRank = map[int]string{}
-		}
-		p.JobOfRank[l.Rank] = l.Job
-		if len(p.Jobs) < maxJobsOfAPart && !slices.Contains(p.Jobs, l.Job) {
-			p.Jobs = append(slices.Clip(p.Jobs), l.Job)
-		}
+	p.sumsChanged = true
+	p.HasBeats = p.HasBeats || line.Kind == step.Beat
+	p.Latest = max(p.Latest, fleet.Time(line.Time))
+	if line.Job != "" && p.JobOfRank[line.Rank] != line.Job {
+		p.setJobOfRank(line.Rank, line.Job)
 	}
+
 	if p.monitor == nil {
 		p.monitor = monitor.New(monitor.DefaultBuckets)
 	}
-	p.monitor.Record(l)
-	p.Beats = p.Beats || l.Kind == step.Beat
-	p.Latest = max(p.Latest, fleet.Time(l.Time))
-	p.changed = true
+	p.monitor.Record(line)
 	return nil
 }
 
-// partFor returns the part that a line belongs to, or nil if it begins one.
-func (r *Registry) partFor(parts []*part, l *step.Line) *part {
+func (p *part) setJobOfRank(rank int, job string) {
+	if p.JobOfRank == nil {
+		p.JobOfRank = map[int]string{}
+	}
+	p.JobOfRank[rank] = job
+	if len(p.Jobs) < maxJobsOfAPart && !slices.Contains(p.Jobs, job) {
+		// Runs that were handed out share the list, so it is copied.
+		p.Jobs = append(slices.Clip(p.Jobs), job)
+	}
+}
+
+// findPart returns the part that a line belongs to, or nil if the line begins one.
+func (r *Registry) findPart(parts []*part, line *step.Line) *part {
 	for _, p := range slices.Backward(parts) {
-		if p.Attempt == l.Attempt && p.Cluster == l.Cluster && p.hasJob(l) {
+		if p.Attempt == line.Attempt && p.Cluster == line.Cluster && p.hasJobOf(line) {
 			return p
 		}
 	}
 	for _, p := range slices.Backward(parts) {
-		if p.Attempt == l.Attempt && r.mayJoin(p, l) {
+		if p.Attempt == line.Attempt && r.mayJoin(p, line) {
 			return p
 		}
 	}
 	return nil
 }
 
-func (p *part) hasJob(l *step.Line) bool {
-	if l.Job == "" {
+func (p *part) hasJobOf(line *step.Line) bool {
+	if line.Job == "" {
 		return len(p.Jobs) == 0
 	}
-	return p.JobOfRank[l.Rank] == l.Job || slices.Contains(p.Jobs, l.Job)
+	return p.JobOfRank[line.Rank] == line.Job || slices.Contains(p.Jobs, line.Job)
 }
 
-// mayJoin reports whether a line of the same attempt belongs to a part although it names another job.
-func (r *Registry) mayJoin(p *part, l *step.Line) bool {
+// mayJoin reports whether a line belongs to a part of its attempt although it does not name one of the part's jobs.
+func (r *Registry) mayJoin(p *part, line *step.Line) bool {
 	// A heartbeat or an exit need not say again where its rank is.
-	if l.Kind != step.Done && l.Cluster+l.Job+l.Host == "" {
+	namesNoPlace := line.Cluster == "" && line.Job == "" && line.Host == ""
+	if line.Kind != step.Done && namesNoPlace {
 		return true
 	}
-	if l.Job == "" || len(p.Jobs) == 0 || p.Cluster != l.Cluster {
+	if line.Job == "" || len(p.Jobs) == 0 || p.Cluster != line.Cluster {
 		return false
 	}
 
-	// The hook numbers an attempt by the millisecond in which its ranks met.
-	const leastTimestamp = 1_000_000_000_000
-	_, rankIsTaken := p.JobOfRank[l.Rank]
-	if !rankIsTaken && l.Attempt >= leastTimestamp {
+	// The hook numbers an attempt by the millisecond in which its ranks met, which two runs hardly ever share.
+	const earliestTimestamp = 1_000_000_000_000
+	_, rankIsTaken := p.JobOfRank[line.Rank]
+	if !rankIsTaken && line.Attempt >= earliestTimestamp {
 		return true
 	}
 
-	accounts := r.Accounts([]Part{p.Part, partOf(l)})
-	if accounts[0] != "" && accounts[1] != "" {
-		return fleet.Fold(accounts[0]) == fleet.Fold(accounts[1]) && (!rankIsTaken || mayBeFellowPods(p.Jobs[0], l.Job))
+	accounts := r.Accounts([]Part{p.Part, partOf(line)})
+	partAccount, lineAccount := accounts[0], accounts[1]
+	mayBeSiblings := mayBeSiblingPods(p.Jobs[0], line.Job)
+	if partAccount == "" || lineAccount == "" {
+		return !rankIsTaken && mayBeSiblings
 	}
-	return !rankIsTaken && mayBeFellowPods(p.Jobs[0], l.Job)
+	// Within one account, a pod may also take over the rank of a pod that it replaces.
+	return fleet.Fold(partAccount) == fleet.Fold(lineAccount) && (!rankIsTaken || mayBeSiblings)
 }
 
-// mayBeFellowPods is false of the ids of Slurm jobs, which start with a digit, and of pods in different namespaces.
-func mayBeFellowPods(a, b string) bool {
-	isNumbered := func(job string) bool { return job[0] >= '0' && job[0] <= '9' }
+// mayBeSiblingPods reports whether two jobs may be pods of one Kubernetes job. That is false for the ids of Slurm
+// jobs, which start with a digit, and for pods in different namespaces.
+func mayBeSiblingPods(a, b string) bool {
+	startsWithDigit := func(job string) bool { return job[0] >= '0' && job[0] <= '9' }
 	namespaceOf := func(job string) string { return job[:strings.IndexByte(job, '/')+1] }
-	return !isNumbered(a) && !isNumbered(b) && namespaceOf(a) == namespaceOf(b)
-}
-
-// owner tells the runs of one name apart. The account is folded, and "" is not known.
-type owner struct{ cluster, account string }
-
-// group is the parts of one run, in the order of their attempts.
-type group struct {
-	account string
-	parts   []*part
-}
-
-func (g group) last() *part { return g.parts[len(g.parts)-1] }
-
-func (g group) heard() time.Time {
-	return slices.MaxFunc(g.parts, func(a, b *part) int { return a.Heard.Compare(b.Heard) }).Heard
-}
-
-func (g group) beats() bool {
-	return slices.ContainsFunc(g.parts, func(p *part) bool { return p.Beats })
-}
-
-func placesOf(parts []*part) []Part {
-	places := make([]Part, len(parts))
-	for i, p := range parts {
-		places[i] = p.Part
-	}
-	return places
-}
-
-// groupsOf puts parts together by the accounts that their jobs have now.
-func (r *Registry) groupsOf(parts []*part) (groups []group) {
-	places := map[owner]int{}
-	for i, account := range r.Accounts(placesOf(parts)) {
-		key := owner{parts[i].Cluster, fleet.Fold(account)}
-		place, known := places[key]
-		if !known {
-			place = len(groups)
-			places[key] = place
-			groups = append(groups, group{account: account})
-		}
-		groups[place].parts = append(groups[place].parts, parts[i])
-	}
-	for _, g := range groups {
-		slices.SortStableFunc(g.parts, func(a, b *part) int {
-			return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Began, b.Began))
-		})
-	}
-	return groups
+	return !startsWithDigit(a) && !startsWithDigit(b) && namespaceOf(a) == namespaceOf(b)
 }

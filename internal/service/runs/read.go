@@ -9,14 +9,19 @@ import (
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// Named judges the runs of a name now, with a change to the options. Those that were heard latest come first.
+// Named judges the runs of a name now, and returns them with the most recently heard first.
+// adjust may change the options, and may be nil.
 func (r *Registry) Named(ctx context.Context, name string, adjust func(*diagnose.Options)) ([]*Run, error) {
-	if err := r.recover(ctx); err != nil {
+	if err := r.ensureRecovered(ctx); err != nil {
 		return nil, err
 	}
 	r.mutex.Lock()
-	e := cmp.Or(r.live[name], &entry{name: name})
+	e := r.byName[name]
 	r.mutex.Unlock()
+	if e == nil {
+		// Reading a run does not make it live, so this entry is not registered.
+		e = &entry{name: name}
+	}
 
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
@@ -27,132 +32,154 @@ func (r *Registry) Named(ctx context.Context, name string, adjust func(*diagnose
 	for _, g := range r.groupsOf(e.parts) {
 		runs = append(runs, r.judge(ctx, g, adjust))
 	}
-	judged := len(runs)
-	runs = r.withPast(runs, e.past)
-	for i := judged; i < len(runs); i++ {
-		runs[i] = r.Repriced(ctx, runs[i], adjust)
+	for _, expired := range r.unreplaced(e.expired, runs) {
+		runs = append(runs, r.Repriced(ctx, expired, adjust))
 	}
-	return latestFirst(runs), nil
+	sortLatestFirst(runs)
+	return runs, nil
 }
 
-// List returns all runs, those that were heard latest first. Their prices may be old: see Repriced.
+// List returns all runs, with the most recently heard first. Their prices may be old: see Repriced.
 func (r *Registry) List(ctx context.Context) ([]*Run, error) {
-	if err := r.recover(ctx); err != nil {
+	if err := r.ensureRecovered(ctx); err != nil {
 		return nil, err
 	}
-	stored, err := r.reports(ctx, reportPrefix)
+	stored, err := r.readAllReports(ctx)
 	if err != nil {
 		return nil, err
 	}
+	all, isInMemory := r.runsInMemory(ctx)
 
-	var all []*Run
-	isLive := map[string]bool{}
-	for _, e := range r.entries() {
-		e.mutex.Lock()
-		if e.loaded {
-			isLive[e.name] = true
-			all = append(all, r.withPast(r.fresh(ctx, e), e.past)...)
-		}
-		e.mutex.Unlock()
-	}
-
-	r.Accounts(partsOfAll(slices.Concat(stored...))) // one pass over the jobs for all of them
-	for _, named := range stored {
-		if isLive[named[0].Run] {
+	// Accounts caches what it finds, so asking for all parts at once takes one pass over the jobs.
+	r.Accounts(partsOfAll(slices.Concat(stored...)))
+	for _, reports := range stored {
+		name := reports[0].Run
+		if isInMemory[name] {
 			continue
 		}
-		runs, isRight := r.withAccountsNow(named)
-		if !isRight {
-			if runs, err = r.Named(ctx, named[0].Run, nil); err != nil {
+		runs, groupsHold := r.withCurrentAccounts(reports)
+		if !groupsHold {
+			runs, err = r.Named(ctx, name, nil)
+			if err != nil {
 				return nil, err
 			}
 		}
 		for _, run := range runs {
-			all = append(all, notRunning(run))
+			all = append(all, run.asStopped())
 		}
 	}
-	return latestFirst(all), nil
+	sortLatestFirst(all)
+	return all, nil
 }
 
-// notRunning is for a run that is not in memory. It may have been saved just before a crash.
-func notRunning(run *Run) *Run {
-	if run.State != diagnose.Running {
-		return run
+// runsInMemory returns the runs of the loaded entries, and the set of their names.
+func (r *Registry) runsInMemory(ctx context.Context) (runs []*Run, names map[string]bool) {
+	names = map[string]bool{}
+	for _, e := range r.entries() {
+		e.mutex.Lock()
+		if e.isLoaded {
+			names[e.name] = true
+			runs = append(runs, r.withExpired(r.currentRuns(ctx, e), e.expired)...)
+		}
+		e.mutex.Unlock()
 	}
-	silent := *run
-	silent.State = diagnose.Silent
-	silence(&silent.Standing)
-	return &silent
+	return runs, names
 }
 
-func partsOfAll(runs []*Run) (parts []Part) {
+// Live returns the runs that have not finished and were heard lately, in the order of their names. They are as they
+// were last judged, so Live waits for a run's mutex only if its jobs have changed accounts.
+func (r *Registry) Live(ctx context.Context) []*Run {
+	entries := r.entries()
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
+
+	var live []*Run
+	for _, e := range entries {
+		latest := e.latest.Load()
+		if latest == nil {
+			continue
+		}
+		runs, groupsHold := r.withCurrentAccounts(*latest)
+		if !groupsHold {
+			e.mutex.Lock()
+			runs = r.currentRuns(ctx, e)
+			e.mutex.Unlock()
+		}
+		for _, run := range runs {
+			if run.State != diagnose.Finished && r.since(run.lastHeard()) <= forgetAfter {
+				live = append(live, run)
+			}
+		}
+	}
+	return live
+}
+
+func partsOfAll(runs []*Run) []Part {
+	var parts []Part
 	for _, run := range runs {
 		parts = append(parts, run.Parts...)
 	}
 	return parts
 }
 
-// withAccountsNow returns copies of some reports of one name, with the accounts that their jobs have
-// now. One whose parts have gone to different accounts has none. It also reports whether their
-// parts would still be put together in the same way.
-func (r *Registry) withAccountsNow(reports []*Run) (runs []*Run, isRight bool) {
-	isRight = true
-	taken := map[owner]bool{}
+// withCurrentAccounts returns copies of some reports of one name, with the accounts that their jobs have now.
+// It also reports whether the parts would still be grouped in the same way. They would not if two reports now have
+// one owner, or if a report's parts have gone to different accounts. Such a report gets no account.
+func (r *Registry) withCurrentAccounts(reports []*Run) (runs []*Run, groupsHold bool) {
+	groupsHold = true
+	isTaken := map[owner]bool{}
 	for _, report := range reports {
-		run := *report
-		accounts := r.Accounts(run.Parts)
-		run.setAccount(accounts[0])
-		if slices.ContainsFunc(accounts, func(account string) bool { return fleet.Fold(account) != fleet.Fold(accounts[0]) }) {
-			run.setAccount("")
-			isRight = false
+		accounts := r.Accounts(report.Parts)
+		account := accounts[0]
+		if slices.ContainsFunc(accounts, func(other string) bool { return fleet.Fold(other) != fleet.Fold(account) }) {
+			account = ""
+			groupsHold = false
 		}
-		isRight = isRight && !taken[run.owner()]
-		taken[run.owner()] = true
+
+		run := *report
+		run.setAccount(account)
+		if isTaken[run.owner()] {
+			groupsHold = false
+		}
+		isTaken[run.owner()] = true
 		runs = append(runs, &run)
 	}
-	return runs, isRight
+	return runs, groupsHold
 }
 
-// withPast adds the reports of past runs, but for those whose owner has used the name again.
-func (r *Registry) withPast(runs, past []*Run) []*Run {
-	past, _ = r.withAccountsNow(past)
-	runs = slices.Clip(runs)
-	for _, old := range latestFirst(past) {
-		if !slices.ContainsFunc(runs, func(run *Run) bool { return run.owner() == old.owner() }) {
-			runs = append(runs, notRunning(old))
+// unreplaced returns the reports of the expired runs whose owners have not used the name again.
+func (r *Registry) unreplaced(expired, current []*Run) []*Run {
+	if len(expired) == 0 {
+		return nil
+	}
+	isTaken := map[owner]bool{}
+	for _, run := range current {
+		isTaken[run.owner()] = true
+	}
+
+	expired, _ = r.withCurrentAccounts(expired)
+	sortLatestFirst(expired)
+	var kept []*Run
+	for _, run := range expired {
+		if !isTaken[run.owner()] {
+			isTaken[run.owner()] = true
+			kept = append(kept, run.asStopped())
 		}
 	}
-	return runs
+	return kept
 }
 
-func latestFirst(runs []*Run) []*Run {
+// withExpired returns the current runs of a name, followed by the expired ones that they do not replace.
+func (r *Registry) withExpired(current, expired []*Run) []*Run {
+	return append(slices.Clip(current), r.unreplaced(expired, current)...)
+}
+
+func sortLatestFirst(runs []*Run) {
 	slices.SortFunc(runs, func(a, b *Run) int {
-		return cmp.Or(b.heard().Compare(a.heard()), cmp.Compare(a.Run, b.Run), cmp.Compare(a.ClusterName(), b.ClusterName()), cmp.Compare(a.AccountName(), b.AccountName()))
+		return cmp.Or(
+			b.lastHeard().Compare(a.lastHeard()),
+			cmp.Compare(a.Run, b.Run),
+			cmp.Compare(a.ClusterName(), b.ClusterName()),
+			cmp.Compare(a.AccountName(), b.AccountName()),
+		)
 	})
-	return runs
-}
-
-// Live returns the runs that are heard, or lately were, and have not finished. They are as they
-// were last judged, in order of name, and it waits for a run only if its job has changed accounts.
-func (r *Registry) Live(ctx context.Context) (live []*Run) {
-	entries := r.entries()
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
-	for _, e := range entries {
-		latest := e.latest.Load()
-		if latest == nil {
-			continue
-		}
-		runs, isRight := r.withAccountsNow(*latest)
-		if !isRight {
-			e.mutex.Lock()
-			runs = r.fresh(ctx, e)
-			e.mutex.Unlock()
-		}
-		for _, run := range runs {
-			if run.State != diagnose.Finished && r.Now().Sub(run.heard()) <= forgetAfter {
-				live = append(live, run)
-			}
-		}
-	}
-	return live
 }

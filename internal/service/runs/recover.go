@@ -9,58 +9,37 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// Saving a large run after every request would take most of a core. So a running run is saved now
-// and then, and after a crash the steps that came since are read back from the table of steps.
-// A line that would not be found there is saved before it is acknowledged.
-
-// replayMargin is how far before a part's latest saved line the table is read, for ranks that lag.
+// replayMargin is how far before a part's latest saved line the table of steps is read, for ranks that lag.
 const replayMargin = 2 * fleet.Minute
 
-// partKey is how a row of the table names its part.
-type partKey struct{ run, origin, attempt string }
-
-// recover does that once. Until it has, nothing else may use the runs.
-func (r *Registry) recover(ctx context.Context) error {
-	if r.recovered.Load() {
+// ensureRecovered brings the runs that were running at the last save up to date from the table of steps, unless
+// that was done already. Until it has succeeded, nothing else may use the runs.
+func (r *Registry) ensureRecovered(ctx context.Context) error {
+	if r.isRecovered.Load() {
 		return nil
 	}
-	r.recovering.Lock()
-	defer r.recovering.Unlock()
-	if r.recovered.Load() || r.Samples == nil {
-		r.recovered.Store(true)
-		return nil
+	r.recoveryMutex.Lock()
+	defer r.recoveryMutex.Unlock()
+	if !r.isRecovered.Load() && r.Samples != nil {
+		if err := r.recoverRuns(ctx); err != nil {
+			return err
+		}
 	}
+	r.isRecovered.Store(true)
+	return nil
+}
 
-	stored, err := r.reports(ctx, reportPrefix)
+func (r *Registry) recoverRuns(ctx context.Context) error {
+	entries, err := r.loadInterrupted(ctx)
 	if err != nil {
 		return err
 	}
-	var entries []*entry
-	parts := map[partKey]*part{}
-	for _, named := range stored {
-		if !slices.ContainsFunc(named, func(run *Run) bool { return run.State == diagnose.Running }) {
-			continue
-		}
-		e := &entry{name: named[0].Run}
-		if err := r.load(ctx, e); err != nil {
-			return err
-		}
-		for _, p := range e.parts {
-			if p.Replay {
-				parts[partKey{e.name, p.Origin, strconv.FormatInt(p.Attempt, 10)}] = p
-				e.unsaved = true
-			}
-		}
-		if e.unsaved {
-			entries = append(entries, e)
-		}
-	}
 
-	err = r.replay(ctx, parts)
+	err = r.replay(ctx, entries)
 	if errors.As(err, new(store.Damage)) {
+		// Trying again would not help, and would keep every run out of use.
 		r.Log.Error("the verdicts of runs lack some steps from before the restart", "error", err)
 	} else if err != nil {
 		return err
@@ -69,36 +48,85 @@ func (r *Registry) recover(ctx context.Context) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, e := range entries {
-		r.live[e.name] = e
+		e.needsSave = true
+		r.byName[e.name] = e
 	}
-	r.recovered.Store(true)
 	return nil
 }
 
-func (r *Registry) replay(ctx context.Context, parts map[partKey]*part) error {
-	if len(parts) == 0 {
+// loadInterrupted returns the entries with parts that may have had more lines after their last save.
+func (r *Registry) loadInterrupted(ctx context.Context) ([]*entry, error) {
+	stored, err := r.readAllReports(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var entries []*entry
+	for _, reports := range stored {
+		if !slices.ContainsFunc(reports, (*Run).isRunning) {
+			continue
+		}
+		e := &entry{name: reports[0].Run}
+		if err := r.load(ctx, e); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(e.parts, func(p *part) bool { return p.Replay }) {
+			entries = append(entries, e)
+		}
+	}
+	return entries, nil
+}
+
+// partKey is how the tags of a row of the table name its part.
+type partKey struct{ run, origin, attempt string }
+
+func partKeyOf(tags []sample.Tag) partKey {
+	return partKey{
+		run:     sample.TagOf(tags, runTag),
+		origin:  sample.TagOf(tags, originTag),
+		attempt: sample.TagOf(tags, attemptTag),
+	}
+}
+
+// replay adds the rows of the table of steps to the parts that are marked for it. A step that a part already has
+// counts only once.
+func (r *Registry) replay(ctx context.Context, entries []*entry) error {
+	if len(entries) == 0 {
 		return nil
 	}
-	from := map[*part]int64{}
-	scan := store.Scan{Table: sample.StepsTable, Fields: lineColumns(), From: sample.MaxTime, To: sample.MaxTime}
-	for _, p := range parts {
-		from[p] = int64(p.Latest.Add(-replayMargin)) * sample.Millisecond
-		scan.From = min(scan.From, from[p])
+
+	type target struct {
+		part *part
+		from int64 // in the table's nanoseconds
 	}
-	partWith := func(tags []sample.Tag) *part {
-		return parts[partKey{sample.TagOf(tags, "run"), sample.TagOf(tags, "origin"), sample.TagOf(tags, "attempt")}]
+	targets := map[partKey]*target{}
+	scan := store.Scan{
+		Table:  sample.StepsTable,
+		Fields: lineColumns(),
+		From:   sample.MaxTime,
+		To:     sample.MaxTime,
+		Series: func(tags []sample.Tag) bool { return targets[partKeyOf(tags)] != nil },
 	}
-	scan.Series = func(tags []sample.Tag) bool { return partWith(tags) != nil }
+	for _, e := range entries {
+		for _, p := range e.parts {
+			if !p.Replay {
+				continue
+			}
+			key := partKey{run: e.name, origin: p.Origin, attempt: strconv.FormatInt(p.Attempt, 10)}
+			from := int64(p.Latest.Add(-replayMargin)) * sample.Millisecond
+			targets[key] = &target{part: p, from: from}
+			scan.From = min(scan.From, from)
+		}
+	}
 
 	return r.Samples.Scan(ctx, fleet.AllAccounts(), scan, func(row *sample.Row) error {
-		p := partWith(row.Tags)
-		if p == nil || row.Time < from[p] {
+		t := targets[partKeyOf(row.Tags)]
+		if t == nil || row.Time < t.from {
 			return nil
 		}
-		l, err := lineOf(row)
+		line, err := lineOf(row)
 		if err != nil {
-			return nil //nolint:nilerr // any shipper can write to the table, and such a row is no step
+			return nil //nolint:nilerr // Any shipper can write to the table, and such a row is not a step.
 		}
-		return p.add(l)
+		return t.part.add(line)
 	})
 }

@@ -1,4 +1,3 @@
-// Package runs keeps the training runs of a server: live ones in memory, and all in the books.
 package runs
 
 import (
@@ -12,28 +11,35 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
+// SampleScanner is the part of store.Samples that a Registry needs.
+type SampleScanner interface {
+	Scan(ctx context.Context, scope fleet.Scope, scan store.Scan, visit func(*sample.Row) error) error
+}
+
 // Options configure a Registry.
 type Options struct {
-	Books store.Books
+	// Books keep the runs' sums and reports.
+	Books store.States
 	// Samples has the table of steps. It is nil in a build with no sample store.
-	Samples store.Samples
+	Samples SampleScanner
 	Rules   diagnose.Rules
 	Zone    *time.Location
 	Now     func() time.Time
 	Log     *slog.Logger
-	// Accounts returns that of each part's jobs, or "" if it is not known.
+	// Accounts returns the account of each part's jobs, or "" where it is not known.
 	Accounts func([]Part) []string
-	// Prices returns those of a part's job, or else of a model.
+	// Prices returns options with the prices of a part's job, or else with those of a GPU model.
 	Prices func(ctx context.Context, part Part, model string) diagnose.Options
-	// Explain adds what agents saw of the culprits.
+	// Explain adds to a report what agents saw of the culprits.
 	Explain func(context.Context, *diagnose.Report)
-	// Announce is told when a verdict has changed.
+	// Announce is called when a run's verdict has changed.
 	Announce func(context.Context, *diagnose.Standing) error
-	// Record keeps what attempts have lost.
+	// Record stores what attempts have lost.
 	Record func(context.Context, []fleet.Losses) error
 }
 
@@ -41,182 +47,131 @@ const (
 	// A run that sends nothing is silent after silentAfter, and leaves memory after forgetAfter.
 	silentAfter = 30 * time.Second
 	forgetAfter = 5 * time.Minute
-	maxLive     = 5000
-	maxBytes    = 1 << 30
+	// These bound the entries in memory.
+	maxEntries = 5000
+	maxBytes   = 1 << 30
+	// sweepEvery is how often the sums of old runs are dropped from the books.
+	sweepEvery = time.Hour
 )
 
 // ErrFull says that the live runs take all the memory that they may.
-var ErrFull = errors.New("there are more live runs, or more steps waiting for their other ranks, than the server holds; try again later")
+var ErrFull = errors.New(
+	"there are more live runs, or more steps waiting for their other ranks, than the server holds; try again later")
 
-// Registry is safe for concurrent use.
+// Registry keeps the training runs of a server. It is safe for concurrent use.
 type Registry struct {
 	Options
+	// bytes is the sum of the entries' sizes.
 	bytes atomic.Int64
-	mutex sync.Mutex
-	live  map[string]*entry
-	swept time.Time // only Tick uses it, and not with last
 
-	recovering sync.Mutex
-	recovered  atomic.Bool
+	mutex  sync.Mutex
+	byName map[string]*entry
+
+	// lastSweep needs no lock, since only the one goroutine that ticks uses it.
+	lastSweep time.Time
+
+	recoveryMutex sync.Mutex
+	isRecovered   atomic.Bool
 }
 
 // entry is all the runs of one name.
 type entry struct {
-	name    string
-	writers int          // guarded by the registry's mutex
-	files   atomic.Int32 // those of them that have many lines
-	latest  atomic.Pointer[[]*Run]
+	name string
+	// holders counts the users that keep the entry in memory. The registry's mutex guards it.
+	holders int
+	// openFiles counts the open batches that have so many lines that they must be files.
+	openFiles atomic.Int32
+	// latest has the runs as they were last judged, for readers that must not wait for the mutex.
+	latest atomic.Pointer[[]*Run]
 
+	// mutex guards the rest.
 	mutex sync.Mutex
-	parts []*part
-	// past are the last reports of the runs whose parts were dropped for their age.
-	past []*Run
-	// judged is set while latest covers every line.
-	loaded, unsaved, judged bool
-	// added counts the lines, of which the books have the first saved.
-	added, saved int64
-	size         int64
-	// restUntil keeps judging and saving to a small part of the server's time.
-	restUntil time.Time
+	// isLoaded is set once parts and expired have been read from the books.
+	isLoaded bool
+	parts    []*part
+	// expired has the last reports of the runs whose parts were dropped for their age.
+	expired []*Run
+	// isJudged is set while latest covers every line.
+	isJudged bool
+	// needsSave is set while the books lack something.
+	needsSave bool
+	// linesAdded counts the lines so far, and linesSaved is that count at the last save.
+	linesAdded, linesSaved int64
+	// size estimates the bytes of memory that the parts take.
+	size int64
+	// nextFlush is the earliest time for a flush that is not urgent.
+	nextFlush time.Time
 }
 
-// New returns one with no live runs. Those in the books are loaded when they are next heard of.
-func New(options Options) *Registry { return &Registry{Options: options, live: map[string]*entry{}} }
-
-func (r *Registry) entries() []*entry {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	return slices.Collect(maps.Values(r.live))
+// New returns a registry with no runs in memory. Those in the books are loaded when they are next heard of.
+func New(options Options) *Registry {
+	return &Registry{Options: options, byName: map[string]*entry{}}
 }
 
-// hold returns the entry of a name, which stays in memory until it is released.
-func (r *Registry) hold(name string) (*entry, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.live[name] == nil {
-		if len(r.live) >= maxLive {
-			return nil, ErrFull
-		}
-		r.live[name] = &entry{name: name}
-	}
-	r.live[name].writers++
-	return r.live[name], nil
-}
-
-func (r *Registry) release(e *entry) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	e.writers--
-}
-
-// Tick does what is due. With last, it saves all; without, it is for one goroutine only.
-func (r *Registry) Tick(ctx context.Context, last bool) {
+// Tick flushes the runs that are due, and does the housekeeping. Only one goroutine may call it in that way.
+// With saveAll, it only flushes every run, whether due or not, and any goroutine may call it.
+func (r *Registry) Tick(ctx context.Context, saveAll bool) {
 	var err error
-	how := atLast
-	if !last {
-		how = whenDue
-		err = r.recover(ctx)
-	}
-	for _, e := range r.entries() {
-		e.mutex.Lock()
-		err = errors.Join(err, r.tend(ctx, e, how))
-		e.mutex.Unlock()
-		r.forget(e)
-	}
-	if now := r.Now(); !last && now.Sub(r.swept) > time.Hour {
-		r.swept = now
-		err = errors.Join(err, r.sweep(ctx))
+	if saveAll {
+		err = r.flushAll(ctx, withAllLosses)
+	} else {
+		errRecovery := r.ensureRecovered(ctx)
+		errFlush := r.flushAll(ctx, whenDue)
+		errSweep := r.sweepWhenDue(ctx)
+		err = errors.Join(errRecovery, errFlush, errSweep)
 	}
 	if err != nil && ctx.Err() == nil {
 		r.Log.Error("training runs were not saved; it is tried again", "error", err)
 	}
 }
 
-func (r *Registry) forget(e *entry) {
+func (r *Registry) entries() []*entry {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return slices.Collect(maps.Values(r.byName))
+}
+
+// hold returns the entry of a name, which stays in memory until it is released.
+func (r *Registry) hold(name string) (*entry, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	e := r.byName[name]
+	if e == nil {
+		if len(r.byName) >= maxEntries {
+			return nil, ErrFull
+		}
+		e = &entry{name: name}
+		r.byName[name] = e
+	}
+	e.holders++
+	return e, nil
+}
+
+func (r *Registry) release(e *entry) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	e.holders--
+}
+
+// forgetIfIdle drops an entry from memory if it is saved, unused, and has not been heard for forgetAfter.
+func (r *Registry) forgetIfIdle(e *entry) {
 	if !e.mutex.TryLock() {
 		return
 	}
 	defer e.mutex.Unlock()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	isRecent := func(p *part) bool { return r.Now().Sub(p.Heard) <= forgetAfter }
-	if e.writers == 0 && !e.unsaved && !slices.ContainsFunc(e.parts, isRecent) && r.live[e.name] == e {
-		delete(r.live, e.name)
+
+	isRecent := func(p *part) bool { return r.since(p.Heard) <= forgetAfter }
+	isIdle := e.holders == 0 && !e.needsSave && !slices.ContainsFunc(e.parts, isRecent)
+	if isIdle && r.byName[e.name] == e {
+		delete(r.byName, e.name)
 		r.bytes.Add(-e.size)
 	}
 }
 
-// urgency says when an entry is to be saved.
-type urgency int
-
-const (
-	whenDue urgency = iota
-	atOnce
-	atLast // with all its losses, however little they have grown
-)
-
-// tend judges the runs of an entry, tells what is new of them, and saves them. The caller holds its mutex.
-func (r *Registry) tend(ctx context.Context, e *entry, how urgency) error {
-	began := time.Now()
-	if !e.loaded || len(e.parts) == 0 || how == whenDue && began.Before(e.restUntil) {
-		return nil
-	}
-	groups := r.groupsOf(e.parts)
-	if how == whenDue && !e.unsaved && r.isCurrent(e, groups) {
-		return nil
-	}
-
-	// A file that is under way may yet bring other ranks' lines for the same steps.
-	if e.files.Load() == 0 || e.size > maxBytes/2 {
-		r.settle(groups)
-	}
-	r.resize(e)
-	runs := r.judgeAll(ctx, e, groups)
-	e.unsaved = true // until it is, whatever fails below
-
-	for i, run := range runs {
-		if err := r.recordLosses(ctx, run, how == atLast); err != nil {
-			return err
-		}
-		latest := groups[i].last()
-		if mark := markOf(&run.Standing); mark != latest.Announced {
-			explained := run.Standing // others may be reading the original
-			r.Explain(ctx, &explained.Report)
-			if err := r.Announce(ctx, &explained); err != nil {
-				return err
-			}
-			latest.Announced = mark
-			runs = slices.Clone(runs)
-			runs[i] = &Run{Standing: explained, Parts: run.Parts, Kept: true, parts: run.parts, Monitor: run.Monitor}
-			e.latest.Store(new(runs))
-		}
-	}
-	if err := r.save(ctx, e, runs); err != nil {
-		return err
-	}
-	e.unsaved = false
-	e.restUntil = began.Add(max(20*time.Since(began), time.Second/2))
-	return nil
-}
-
-// settle sums up the steps that every rank is past, and all those of attempts that are long over.
-func (r *Registry) settle(groups []group) {
-	for _, g := range groups {
-		for i, p := range g.parts {
-			// With no account, the later attempts may turn out to be another run's.
-			isOver := i < len(g.parts)-2 && (g.account != "" || r.Now().Sub(p.Heard) > silentAfter)
-			before := p.sums.Size()
-			if isOver {
-				p.sums.SettleAll()
-			} else {
-				p.sums.Settle()
-			}
-			p.changed = p.changed || p.sums.Size() != before
-		}
-	}
-}
-
-func (r *Registry) resize(e *entry) {
+// updateSize measures an entry again. The caller holds its mutex.
+func (r *Registry) updateSize(e *entry) {
 	var size int64
 	for _, p := range e.parts {
 		size += int64(p.sums.Size())
@@ -224,3 +179,5 @@ func (r *Registry) resize(e *entry) {
 	r.bytes.Add(size - e.size)
 	e.size = size
 }
+
+func (r *Registry) since(t time.Time) time.Duration { return r.Now().Sub(t) }

@@ -3,71 +3,81 @@ package runs
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// The books have each run's last report for good, and for keepState what is needed to go on with it.
-const (
-	reportPrefix = "run-report/"
-	keepState    = 30 * 24 * time.Hour
-)
-
-func reportKey(name string) string { return reportPrefix + url.PathEscape(name) + "/" }
-func stateKey(name string) string  { return "run-state/" + url.PathEscape(name) + "/" }
-
-// These two are what the books have under a name. Their JSON is stored.
+// The books have two records for each name. Their JSON is stored.
 type (
+	// storedState has what is needed to go on with the runs of a name. It is kept for keepState.
 	storedState struct {
 		Parts []*part `json:"parts"`
 	}
+	// storedReports has the last report of each run of a name. It is kept for good.
 	storedReports struct {
 		Runs []*Run `json:"runs"`
 	}
 )
 
-// load reads an entry from the books, unless that was done. The caller holds its mutex.
+// The records are written with their types, and read as bytes since they may be in an older form (see upgrade.go).
+var (
+	stateRecords     = store.Collection[storedState]{Kind: store.KindRunStates}
+	rawStateRecords  = store.Collection[[]byte]{Kind: store.KindRunStates}
+	reportRecords    = store.Collection[storedReports]{Kind: store.KindRunReports}
+	rawReportRecords = store.Collection[[]byte]{Kind: store.KindRunReports}
+)
+
+// recordKey returns the key of a name's records. It ends with the only slash in it, so it is no other key's prefix.
+func recordKey(name string) string { return url.PathEscape(name) + "/" }
+
+// load reads an entry from the books, unless that was done already. The caller holds its mutex.
 func (r *Registry) load(ctx context.Context, e *entry) error {
-	if e.loaded {
+	if e.isLoaded {
 		return nil
 	}
-	states, errStates := r.Books.States(ctx, stateKey(e.name))
-	reports, errReports := r.reports(ctx, reportKey(e.name))
-	if err := errors.Join(errStates, errReports); err != nil {
+	parts, err := r.readParts(ctx, e.name)
+	if err != nil {
+		return err
+	}
+	reports, err := r.readReports(ctx, recordKey(e.name))
+	if err != nil {
 		return err
 	}
 
-	var parts []*part
-	if len(states) > 0 {
-		var err error
-		if parts, err = r.decodeParts(states[0]); err != nil {
-			return err
+	// The runs that still have their parts are judged again from those. The others live on as reports.
+	var expired []*Run
+	for _, run := range slices.Concat(reports...) {
+		if !run.Kept || len(parts) == 0 {
+			run.Kept = false
+			expired = append(expired, run)
 		}
 	}
 	e.parts = parts
-	e.past = slices.DeleteFunc(slices.Concat(reports...), func(run *Run) bool { return run.Kept && len(parts) > 0 })
-	for _, run := range e.past {
-		run.Kept = false
-	}
-	e.loaded = true
+	e.expired = expired
+	e.isLoaded = true
 	return nil
 }
 
-func (r *Registry) decodeParts(body []byte) (_ []*part, err error) {
+func (r *Registry) readParts(ctx context.Context, name string) ([]*part, error) {
+	bodies, err := rawStateRecords.WithPrefix(ctx, r.Books, recordKey(name))
+	if err != nil || len(bodies) == 0 {
+		return nil, err
+	}
 	var state storedState
-	if err := json.Unmarshal(body, &state); err != nil {
+	if err := json.Unmarshal(bodies[0], &state); err != nil {
 		return nil, err
 	}
 	if state.Parts == nil {
-		return r.upgradeState(body)
+		return upgradeState(bodies[0], r.Rules)
 	}
+
 	for _, p := range state.Parts {
-		if p.sums, err = diagnose.Load(p.Saved, r.Rules); err != nil {
+		p.sums, err = diagnose.Load(p.EncodedSums, r.Rules)
+		if err != nil {
 			return nil, err
 		}
 		p.replayFrom = fleet.Forever
@@ -75,45 +85,56 @@ func (r *Registry) decodeParts(body []byte) (_ []*part, err error) {
 	return state.Parts, nil
 }
 
-// reports returns the runs of each name that starts with a prefix, as they were saved.
-func (r *Registry) reports(ctx context.Context, prefix string) (all [][]*Run, _ error) {
-	bodies, err := r.Books.States(ctx, prefix)
-	for _, body := range bodies {
-		var reports storedReports
-		err := json.Unmarshal(body, &reports)
-		if err == nil && reports.Runs == nil {
-			reports.Runs, err = upgradeReport(body)
-		}
+// readAllReports returns a list for each name, with its runs as they were saved.
+func (r *Registry) readAllReports(ctx context.Context) ([][]*Run, error) {
+	return r.readReports(ctx, "")
+}
+
+func (r *Registry) readReports(ctx context.Context, keyPrefix string) ([][]*Run, error) {
+	bodies, err := rawReportRecords.WithPrefix(ctx, r.Books, keyPrefix)
+	if err != nil {
+		return nil, err
+	}
+	all := make([][]*Run, len(bodies))
+	for i, body := range bodies {
+		all[i], err = decodeReports(body)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, reports.Runs)
 	}
-	return all, err
+	return all, nil
 }
 
-// save needs the entry's mutex, and its runs as they are now.
-func (r *Registry) save(ctx context.Context, e *entry, runs []*Run) (err error) {
+func decodeReports(body []byte) ([]*Run, error) {
+	var reports storedReports
+	if err := json.Unmarshal(body, &reports); err != nil {
+		return nil, err
+	}
+	if reports.Runs == nil {
+		return upgradeReport(body)
+	}
+	return reports.Runs, nil
+}
+
+// save stores an entry's parts, and its runs as they were just judged. The caller holds its mutex.
+func (r *Registry) save(ctx context.Context, e *entry, runs []*Run) error {
 	for _, run := range runs {
-		for _, p := range run.parts {
-			p.Replay = r.Samples != nil && run.State == diagnose.Running && r.Now().Sub(p.Heard) <= silentAfter
-			p.replayFrom = fleet.Forever // until the books say so too
-			if p.changed {
-				if p.Saved, err = p.sums.Save(); err != nil {
-					return err
-				}
-				p.changed = false
+		for _, p := range run.liveParts {
+			p.Replay = r.Samples != nil && run.isRunning() && r.since(p.Heard) <= silentAfter
+			p.replayFrom = fleet.Forever // No line is safe until the books have the new value of Replay.
+			if err := p.encodeSums(); err != nil {
+				return err
 			}
 		}
 	}
-	if err := r.saveParts(ctx, e.name, e.parts); err != nil {
+	if err := r.writeParts(ctx, e.name, e.parts); err != nil {
 		return err
 	}
-	if err := r.saveJSON(ctx, reportKey(e.name), storedReports{r.withPast(runs, e.past)}); err != nil {
+	if err := r.writeReports(ctx, e.name, runs, e.expired); err != nil {
 		return err
 	}
 
-	e.saved = e.added
+	e.linesSaved = e.linesAdded
 	for _, p := range e.parts {
 		if p.Replay {
 			p.replayFrom = p.Latest.Add(-replayMargin)
@@ -122,75 +143,27 @@ func (r *Registry) save(ctx context.Context, e *entry, runs []*Run) (err error) 
 	return nil
 }
 
-func (r *Registry) saveParts(ctx context.Context, name string, parts []*part) error {
-	if len(parts) == 0 {
-		return r.Books.SetState(ctx, stateKey(name), nil)
+// encodeSums brings EncodedSums up to date.
+func (p *part) encodeSums() error {
+	if !p.sumsChanged {
+		return nil
 	}
-	return r.saveJSON(ctx, stateKey(name), storedState{parts})
-}
-
-func (r *Registry) saveJSON(ctx context.Context, key string, value any) error {
-	body, err := json.Marshal(value)
+	encoded, err := p.sums.Save()
 	if err != nil {
 		return err
 	}
-	return r.Books.SetState(ctx, key, body)
-}
-
-// sweep keeps only the reports of the runs that have not been heard for keepState.
-func (r *Registry) sweep(ctx context.Context) error {
-	stored, err := r.reports(ctx, reportPrefix)
-	if err != nil {
-		return err
-	}
-	for _, named := range stored {
-		if slices.ContainsFunc(named, r.isOld) {
-			if err := r.withEntry(ctx, named[0].Run, func(e *entry) error { return r.dropOld(ctx, e) }); err != nil {
-				return err
-			}
-		}
-	}
+	p.EncodedSums = encoded
+	p.sumsChanged = false
 	return nil
 }
 
-func (r *Registry) isOld(run *Run) bool { return run.Kept && r.Now().Sub(run.heard()) > keepState }
-
-// withEntry does work on an entry that is loaded, under its mutex.
-func (r *Registry) withEntry(ctx context.Context, name string, work func(*entry) error) error {
-	e, err := r.hold(name)
-	if err != nil {
-		return err
+func (r *Registry) writeParts(ctx context.Context, name string, parts []*part) error {
+	if len(parts) == 0 {
+		return stateRecords.Delete(ctx, r.Books, recordKey(name))
 	}
-	defer r.forget(e)
-	defer r.release(e)
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	if err := r.load(ctx, e); err != nil {
-		return err
-	}
-	return work(e)
+	return stateRecords.Put(ctx, r.Books, recordKey(name), storedState{Parts: parts})
 }
 
-// dropOld saves the reports first, so that a crash loses none.
-func (r *Registry) dropOld(ctx context.Context, e *entry) error {
-	var kept []*Run
-	var parts []*part
-	past := slices.Clone(e.past)
-	for _, g := range r.groupsOf(e.parts) {
-		run := r.judge(ctx, g, nil)
-		if r.isOld(run) {
-			run.Kept, run.parts, run.Monitor = false, nil, nil
-			past = append(past, run)
-		} else {
-			kept = append(kept, run)
-			parts = append(parts, g.parts...)
-		}
-	}
-	if err := r.saveJSON(ctx, reportKey(e.name), storedReports{r.withPast(kept, past)}); err != nil {
-		return err
-	}
-	e.parts, e.past = parts, past
-	e.latest.Store(&kept)
-	r.resize(e)
-	return r.save(ctx, e, kept)
+func (r *Registry) writeReports(ctx context.Context, name string, current, expired []*Run) error {
+	return reportRecords.Put(ctx, r.Books, recordKey(name), storedReports{Runs: r.withExpired(current, expired)})
 }

@@ -1,6 +1,8 @@
 package runs
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -8,93 +10,107 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// FillRow makes a row of the table of steps of a step or an exit. It uses the row's slices again.
-func FillRow(row *sample.Row, l *step.Line, origin string) {
+// These are the columns of the table of steps that are not named by the package step.
+const (
+	runTag     = "run"
+	originTag  = "origin"
+	attemptTag = "attempt"
+	rankTag    = "rank"
+	kindTag    = "kind"
+	stageField = "stage"
+	stepField  = "step"
+)
+
+// FillRow turns a step or an exit into a row of the table of steps. It reuses the row's slices.
+func FillRow(row *sample.Row, line *step.Line, origin string) {
 	row.Table = sample.StepsTable
-	// The step's number, in the nanoseconds, keeps two of one millisecond apart.
-	row.Time = l.Time*sample.Millisecond + max(l.Step, 0)%sample.Millisecond
+	// The step's number goes in the nanoseconds, which keeps apart two steps that end in one millisecond.
+	row.Time = line.Time*sample.Millisecond + max(line.Step, 0)%sample.Millisecond
 	row.Tags = append(row.Tags[:0],
-		sample.Tag{Key: "run", Value: l.Run},
-		sample.Tag{Key: "origin", Value: origin},
-		sample.Tag{Key: "attempt", Value: strconv.FormatInt(l.Attempt, 10)},
-		sample.Tag{Key: "rank", Value: strconv.Itoa(l.Rank)},
-		sample.Tag{Key: "kind", Value: l.Kind.String()},
+		sample.Tag{Key: runTag, Value: line.Run},
+		sample.Tag{Key: originTag, Value: origin},
+		sample.Tag{Key: attemptTag, Value: strconv.FormatInt(line.Attempt, 10)},
+		sample.Tag{Key: rankTag, Value: strconv.Itoa(line.Rank)},
+		sample.Tag{Key: kindTag, Value: line.Kind.String()},
 	)
 
 	row.Fields = row.Fields[:0]
 	add := func(key string, value sample.Value) {
 		row.Fields = append(row.Fields, sample.Field{Key: key, Value: value})
 	}
-	add("stage", sample.IntValue(int64(l.Stage)))
-	if l.Step >= 0 {
-		add("step", sample.IntValue(l.Step))
+	add(stageField, sample.IntValue(int64(line.Stage)))
+	if line.Step >= 0 {
+		add(stepField, sample.IntValue(line.Step))
 	}
-	for _, member := range l.Texts() {
-		if *member.Value != "" {
-			add(member.Key, sample.TextValue(*member.Value))
+	for _, text := range line.Texts() {
+		if *text.Value != "" {
+			add(text.Key, sample.TextValue(*text.Value))
 		}
 	}
-	for f, value := range l.All {
-		add(f.Names().Key, sample.FloatValue(value))
+	for field, value := range line.All {
+		add(field.Names().Key, sample.FloatValue(value))
 	}
-	for _, custom := range l.Custom {
+	for _, custom := range line.Custom {
 		add(sample.CustomPrefix+strings.ToLower(custom.Name), sample.FloatValue(custom.Value))
 	}
 }
 
-// fieldsByKey has the numbers of a line, by their columns.
-var fieldsByKey = func() map[string]step.Field {
+// fieldOfColumn has the numbers of a line, by the names of their columns.
+var fieldOfColumn = func() map[string]step.Field {
 	fields := map[string]step.Field{}
-	for f := range step.FieldCount {
-		fields[f.Names().Key] = f
+	for field := range step.FieldCount {
+		fields[field.Names().Key] = field
 	}
 	return fields
 }()
 
-// lineColumns are those that lineOf reads.
+// lineColumns returns the columns that lineOf reads.
 func lineColumns() []string {
-	columns := []string{"stage", "step"}
-	for _, member := range new(step.Line).Texts() {
-		columns = append(columns, member.Key)
+	columns := []string{stageField, stepField}
+	for _, text := range new(step.Line).Texts() {
+		columns = append(columns, text.Key)
 	}
-	for key := range fieldsByKey {
-		columns = append(columns, key)
-	}
-	return columns
+	return slices.AppendSeq(columns, maps.Keys(fieldOfColumn))
 }
 
-// lineOf is the reverse of FillRow, but for a run's own numbers, on which no verdict depends.
+// lineOf is the reverse of FillRow. It leaves out a run's custom numbers, on which no verdict depends.
+// It copies the row's strings, which are valid only during a scan.
 func lineOf(row *sample.Row) (*step.Line, error) {
-	l := &step.Line{Step: -1, Time: row.Time / sample.Millisecond}
-	l.Run = strings.Clone(sample.TagOf(row.Tags, "run"))
-	if sample.TagOf(row.Tags, "kind") == step.Exit.String() {
-		l.Kind = step.Exit
-	}
-	var err error
-	if l.Attempt, err = strconv.ParseInt(sample.TagOf(row.Tags, "attempt"), 10, 64); err != nil {
+	attempt, err := strconv.ParseInt(sample.TagOf(row.Tags, attemptTag), 10, 64)
+	if err != nil {
 		return nil, err
 	}
-	if l.Rank, err = strconv.Atoi(sample.TagOf(row.Tags, "rank")); err != nil {
+	rank, err := strconv.Atoi(sample.TagOf(row.Tags, rankTag))
+	if err != nil {
 		return nil, err
+	}
+	line := &step.Line{
+		Identity: step.Identity{Run: strings.Clone(sample.TagOf(row.Tags, runTag)), Attempt: attempt},
+		Rank:     rank,
+		Step:     -1,
+		Time:     row.Time / sample.Millisecond,
+	}
+	if sample.TagOf(row.Tags, kindTag) == step.Exit.String() {
+		line.Kind = step.Exit
 	}
 
-	texts := l.Texts()
-	for _, field := range row.Fields {
-		number, isNumber := fieldsByKey[field.Key]
+	texts := line.Texts()
+	for _, column := range row.Fields {
+		field, isNumber := fieldOfColumn[column.Key]
 		switch {
 		case isNumber:
-			l.Set(number, field.Float())
-		case field.Key == "stage":
-			l.Stage = int(field.Float())
-		case field.Key == "step":
-			l.Step = int64(field.Float())
+			line.Set(field, column.Float())
+		case column.Key == stageField:
+			line.Stage = int(column.Float())
+		case column.Key == stepField:
+			line.Step = int64(column.Float())
 		default:
-			for _, member := range texts {
-				if member.Key == field.Key {
-					*member.Value = strings.Clone(field.Text)
+			for _, text := range texts {
+				if text.Key == column.Key {
+					*text.Value = strings.Clone(column.Text)
 				}
 			}
 		}
 	}
-	return l, l.Check()
+	return line, line.Check()
 }
