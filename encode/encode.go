@@ -21,11 +21,9 @@ package encode
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // The formats that New takes.
@@ -44,39 +42,29 @@ const (
 
 // format writes the lines that an Encoder has checked.
 type format interface {
-	// appendLine returns dst unchanged if it returns an error.
+	// appendLine adds a line to dst. If it returns an error, it returns dst unchanged.
 	appendLine(dst []byte, l *line) ([]byte, error)
-	// refuses says why the format cannot hold a field, or returns "".
-	refuses(f *field) string
-	// closing follows the last line.
-	closing() string
+	// whyRefused says why the format cannot hold a field, or returns "" if it can.
+	whyRefused(f *field) string
+	// trailer returns the text that follows the last line.
+	trailer() string
 }
 
 // Encoder collects lines in a buffer. It is not safe for concurrent use.
 type Encoder struct {
 	format format
 	out    []byte
+	// line is the one being built, while isOpen is set. Its slices are reused for the next.
 	line   line
-	open   bool
-	// seen has a bit for each field of the line, so that few keys need comparing.
-	seen [4]uint64
-	err  error
+	isOpen bool
+	// seenKeys has a bit for the hash of each field's key in the line, so that few keys need comparing.
+	seenKeys [4]uint64
+	err      error
 }
-
-// line has its tags sorted, and only fields that its format takes.
-type line struct {
-	measurement string
-	tags        []tag
-	fields      []field
-	time        time.Time
-	unit        time.Duration
-}
-
-type tag struct{ key, value string }
 
 // New returns an encoder for Influx, JSON or OTel, in any letter case.
 func New(name string) (*Encoder, error) {
-	e := &Encoder{line: line{unit: time.Millisecond}}
+	e := &Encoder{line: line{precision: time.Millisecond}}
 	switch strings.ToLower(name) {
 	case Influx:
 		e.format = influx{}
@@ -96,7 +84,7 @@ func New(name string) (*Encoder, error) {
 func (e *Encoder) SetPrecision(unit time.Duration) {
 	switch unit {
 	case time.Nanosecond, time.Microsecond, time.Millisecond, time.Second:
-		e.line.unit = unit
+		e.line.precision = unit
 	default:
 		e.fail(fmt.Errorf("%v is not a precision of line protocol", unit))
 	}
@@ -104,18 +92,20 @@ func (e *Encoder) SetPrecision(unit time.Duration) {
 
 // StartLine begins a line.
 func (e *Encoder) StartLine(measurement string) {
-	if e.open {
+	if e.isOpen {
 		e.dropLine(errors.New("it was never ended"))
 	}
-	l := &e.line
-	l.measurement, l.tags, l.fields = measurement, l.tags[:0], l.fields[:0]
-	e.open, e.seen = true, [4]uint64{}
+	e.isOpen = true
+	e.seenKeys = [4]uint64{}
+	e.line.measurement = measurement
+	e.line.tags = e.line.tags[:0]
+	e.line.fields = e.line.fields[:0]
 }
 
 // AddTag adds a tag, in any order, before or after the fields. A tag with an
 // empty value is the same as none, and is left out.
 func (e *Encoder) AddTag(key, value string) {
-	if e.inLine("AddTag") && value != "" {
+	if e.requireOpenLine("AddTag") && value != "" {
 		e.line.tags = append(e.line.tags, tag{key, value})
 	}
 }
@@ -124,19 +114,21 @@ func (e *Encoder) AddTag(key, value string) {
 // defined as one. A nil value is no field. NaN and the infinities are left out
 // and reported, except by OTel, which can hold them.
 func (e *Encoder) AddField(key string, value any) {
-	if !e.inLine("AddField") || value == nil {
+	if !e.requireOpenLine("AddField") || value == nil {
 		return
 	}
+
+	// The field is filled in place, which saves copying it, and is taken back if it is bad.
 	earlier := e.line.fields
 	e.line.fields = append(earlier, field{key: key}) //nolint:gocritic // earlier is kept to undo this
 	f := &e.line.fields[len(earlier)]
+
 	reason := f.set(value)
-	switch {
-	case reason != "":
-	case e.isRepeat(key, earlier):
+	if reason == "" && e.noteKey(key, earlier) {
 		reason = "the line has it already"
-	default:
-		reason = e.format.refuses(f)
+	}
+	if reason == "" {
+		reason = e.format.whyRefused(f)
 	}
 	if reason != "" {
 		e.fail(fmt.Errorf("field %.80q of %.80q was left out: %s", key, e.line.measurement, reason))
@@ -144,12 +136,15 @@ func (e *Encoder) AddField(key string, value any) {
 	}
 }
 
-func (e *Encoder) isRepeat(key string, earlier []field) bool {
+// noteKey marks a key as seen, and reports whether an earlier field has it.
+func (e *Encoder) noteKey(key string, earlier []field) (isRepeat bool) {
 	if key == "" {
 		return false
 	}
+	// The hash needs only to be cheap, so it takes the length and three of the bytes.
 	hash := byte(len(key))*37 + key[0]*11 + key[len(key)/2]*5 + key[len(key)-1]
-	word, bit := &e.seen[hash>>6], uint64(1)<<(hash&63)
+	word := &e.seenKeys[hash/64]
+	bit := uint64(1) << (hash % 64)
 	if *word&bit == 0 {
 		*word |= bit
 		return false
@@ -157,50 +152,23 @@ func (e *Encoder) isRepeat(key string, earlier []field) bool {
 	return slices.ContainsFunc(earlier, func(f field) bool { return f.key == key })
 }
 
-// The times that fit in 64 bits of nanoseconds.
-var earliest, latest = time.Unix(0, math.MinInt64), time.Unix(0, math.MaxInt64)
-
-// EndLine writes the line.
+// EndLine writes the line, with its time.
 func (e *Encoder) EndLine(t time.Time) {
-	if !e.inLine("EndLine") {
+	if !e.requireOpenLine("EndLine") {
 		return
 	}
-	e.open, e.line.time = false, t
-	err := e.line.check()
-	if err == nil {
-		e.out, err = e.format.appendLine(e.out, &e.line)
+	e.isOpen = false
+	e.line.time = t
+	if err := e.line.sortAndCheck(); err != nil {
+		e.dropLine(err)
+		return
 	}
+	out, err := e.format.appendLine(e.out, &e.line)
 	if err != nil {
 		e.dropLine(err)
+		return
 	}
-}
-
-func (l *line) check() error {
-	switch {
-	case l.measurement == "":
-		return errors.New("it has no measurement")
-	case len(l.fields) == 0:
-		return errors.New("it has no fields")
-	case l.time.Before(earliest) || l.time.After(latest):
-		return errors.New("its time is not between the years 1678 and 2261")
-	}
-	slices.SortFunc(l.tags, func(a, b tag) int { return strings.Compare(a.key, b.key) })
-	for i, t := range l.tags {
-		if t.key == "" {
-			return errors.New("a tag has no key")
-		}
-		if i > 0 && t.key == l.tags[i-1].key {
-			return fmt.Errorf("it has the tag %.80q twice", t.key)
-		}
-	}
-	return nil
-}
-
-var errNotUTF8 = errors.New("its measurement or a tag is not UTF-8")
-
-func (l *line) isUTF8() bool {
-	return utf8.ValidString(l.measurement) &&
-		!slices.ContainsFunc(l.tags, func(t tag) bool { return !utf8.ValidString(t.key) || !utf8.ValidString(t.value) })
+	e.out = out
 }
 
 // Bytes returns the lines that were ended since Reset. The slice is valid until
@@ -209,29 +177,35 @@ func (e *Encoder) Bytes() []byte {
 	if len(e.out) == 0 {
 		return nil
 	}
-	whole := append(e.out, e.format.closing()...) //nolint:gocritic // the next line overwrites the closing
+	whole := append(e.out, e.format.trailer()...) //nolint:gocritic // the next line overwrites the trailer
 	e.out = whole[:len(e.out)]
 	return whole
 }
 
-// Err returns the first thing that was left out since Reset, or nil.
+// Err says what was first left out since Reset, or returns nil if nothing was.
 func (e *Encoder) Err() error { return e.err }
 
 // Reset empties the buffer and clears the error. It keeps the memory and the
 // precision.
-func (e *Encoder) Reset() { e.out, e.open, e.err = e.out[:0], false, nil }
+func (e *Encoder) Reset() {
+	e.out = e.out[:0]
+	e.isOpen = false
+	e.err = nil
+}
 
-func (e *Encoder) inLine(method string) bool {
-	if !e.open {
+// requireOpenLine reports whether a line is open. If none is, it notes the misuse of a method.
+func (e *Encoder) requireOpenLine(method string) bool {
+	if !e.isOpen {
 		e.fail(errors.New(method + " was called before StartLine"))
 	}
-	return e.open
+	return e.isOpen
 }
 
 func (e *Encoder) dropLine(reason error) {
 	e.fail(fmt.Errorf("a line of %.80q was left out: %w", e.line.measurement, reason))
 }
 
+// fail keeps only the first error.
 func (e *Encoder) fail(err error) {
 	if e.err == nil {
 		e.err = fmt.Errorf("encode: %w", err)

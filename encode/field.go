@@ -17,25 +17,28 @@ const (
 	textKind
 )
 
+// field is a key with a value of any kind, in a form that needs no allocation.
 type field struct {
-	key  string
+	key string
+	// text is the value of a textKind, and bits has that of any other kind. A boolean is 0 or 1.
 	text string
 	bits uint64
 	kind kind
 }
 
-// set takes a value, or says why it cannot. It must not let value escape, or
+// set takes a value, or says why it cannot. It must not let value escape to the heap, or
 // every caller would allocate.
 func (f *field) set(value any) (reason string) {
+	// The commonest types avoid the cost of reflection.
 	switch v := value.(type) {
 	case float64:
-		f.kind, f.bits = floatKind, math.Float64bits(v)
+		f.setFloat(v)
 	case int64:
-		f.kind, f.bits = intKind, uint64(v)
+		f.setBits(intKind, uint64(v))
 	case string:
-		f.kind, f.text = textKind, v
+		f.setText(v)
 	case []byte:
-		f.kind, f.text = textKind, string(v)
+		f.setText(string(v))
 	default:
 		return f.setReflected(reflect.ValueOf(value))
 	}
@@ -45,20 +48,18 @@ func (f *field) set(value any) (reason string) {
 func (f *field) setReflected(v reflect.Value) (reason string) {
 	switch {
 	case v.CanInt():
-		f.kind, f.bits = intKind, uint64(v.Int())
+		f.setBits(intKind, uint64(v.Int()))
 	case v.CanUint():
-		f.kind, f.bits = uintKind, v.Uint()
+		f.setBits(uintKind, v.Uint())
 	case v.Kind() == reflect.Float32:
-		// By way of its digits, so that float32(0.1) is not 0.10000000149011612.
-		var digits [32]byte
-		wide, _ := strconv.ParseFloat(string(strconv.AppendFloat(digits[:0], v.Float(), 'g', -1, 32)), 64)
-		f.kind, f.bits = floatKind, math.Float64bits(wide)
+		f.setFloat(widenFloat32(v.Float()))
 	case v.CanFloat():
-		f.kind, f.bits = floatKind, math.Float64bits(v.Float())
+		f.setFloat(v.Float())
 	case v.Kind() == reflect.String:
-		f.kind, f.text = textKind, v.String()
+		f.setText(v.String())
 	case v.Kind() == reflect.Bool:
-		if f.kind = boolKind; v.Bool() {
+		f.kind = boolKind
+		if v.Bool() {
 			f.bits = 1
 		}
 	default:
@@ -67,14 +68,39 @@ func (f *field) setReflected(v reflect.Value) (reason string) {
 	return ""
 }
 
+// widenFloat32 returns the float64 with the same decimal digits as a float32, so that float32(0.1) becomes 0.1
+// and not 0.10000000149011612.
+func widenFloat32(v float64) float64 {
+	var buffer [32]byte
+	digits := strconv.AppendFloat(buffer[:0], v, 'g', -1, 32)
+	wide, _ := strconv.ParseFloat(string(digits), 64) // It reads whatever AppendFloat writes.
+	return wide
+}
+
+func (f *field) setBits(k kind, bits uint64) {
+	f.kind = k
+	f.bits = bits
+}
+
+func (f *field) setFloat(v float64) { f.setBits(floatKind, math.Float64bits(v)) }
+
+func (f *field) setText(text string) {
+	f.kind = textKind
+	f.text = text
+}
+
 func (f *field) float() float64 { return math.Float64frombits(f.bits) }
 
-func (f *field) isFinite() bool { return f.kind != floatKind || f.bits>>52&0x7ff != 0x7ff }
+func (f *field) isFinite() bool {
+	// NaN and the infinities are the floats whose exponent is all ones.
+	const exponentMask = 0x7ff << 52
+	return f.kind != floatKind || f.bits&exponentMask != exponentMask
+}
 
-const notFinite = "the format has no NaN or infinity"
+const reasonNotFinite = "the format has no NaN or infinity"
 
-// notText says why f cannot be written in a format of Unicode text, or returns "".
-func (f *field) notText() string {
+// whyNotUnicode says why f cannot be written in a format of Unicode text, or returns "" if it can.
+func (f *field) whyNotUnicode() string {
 	switch {
 	case f.key == "":
 		return "it has no key"
@@ -84,24 +110,34 @@ func (f *field) notText() string {
 	return ""
 }
 
-// appendFloat writes the shortest digits that read back as v, which is finite.
+// appendFloat writes the shortest digits that read back as v, which must be finite.
 func appendFloat(dst []byte, v float64) []byte {
-	// Most readings have at most three decimals, and integers print far faster.
-	if size := math.Abs(v); size < 1e11 {
-		if thousandths := uint64(size*1000 + 0.5); float64(thousandths)/1000 == size {
-			if math.Signbit(v) {
-				dst = append(dst, '-')
-			}
-			dst = strconv.AppendUint(dst, thousandths/1000, 10)
-			rest := thousandths % 1000
-			if rest != 0 {
-				dst = append(dst, '.')
-			}
-			for ; rest != 0; rest = rest % 100 * 10 {
-				dst = append(dst, byte('0'+rest/100))
-			}
-			return dst
+	// Most readings have at most three decimals. Those are written as integers, which is far faster.
+	const fastLimit = 1e11
+	magnitude := math.Abs(v)
+	if magnitude < fastLimit {
+		thousandths := uint64(magnitude*1000 + 0.5)
+		if float64(thousandths)/1000 == magnitude {
+			return appendThousandths(dst, thousandths, math.Signbit(v))
 		}
 	}
 	return strconv.AppendFloat(dst, v, 'g', -1, 64)
+}
+
+// appendThousandths writes 61500 as 61.5, and 61000 as 61.
+func appendThousandths(dst []byte, thousandths uint64, isNegative bool) []byte {
+	if isNegative {
+		dst = append(dst, '-')
+	}
+	dst = strconv.AppendUint(dst, thousandths/1000, 10)
+
+	fraction := thousandths % 1000
+	if fraction != 0 {
+		dst = append(dst, '.')
+	}
+	for fraction != 0 {
+		dst = append(dst, byte('0'+fraction/100))
+		fraction = fraction % 100 * 10
+	}
+	return dst
 }

@@ -9,55 +9,108 @@ import (
 	"unicode/utf8"
 )
 
+// influx writes line protocol: measurement,tag=value field=1.5,other=2i 1700000000000
 type influx struct{}
 
-func (influx) closing() string { return "" }
+// These have to be escaped with a backslash: in a measurement, and in the key of a tag or field or a tag's value.
+const (
+	measurementDelimiters = ", "
+	keyDelimiters         = ", ="
+)
 
-// plain marks the bytes that need no thought in a name or a tag.
-var plain = func() (table [256]bool) {
+func (influx) trailer() string { return "" }
+
+func (influx) whyRefused(f *field) string {
+	switch {
+	case !f.isFinite():
+		return reasonNotFinite
+	case !isPlain(f.key) && !isValidName(f.key):
+		return reasonInvalidName
+	case f.key == "" || f.kind == textKind:
+		return f.whyNotUnicode()
+	}
+	return ""
+}
+
+func (influx) appendLine(dst []byte, l *line) ([]byte, error) {
+	if l.measurement[0] == '#' {
+		return dst, errors.New("a line that starts with # is a comment")
+	}
+	out, isValid := appendName(dst, l.measurement, measurementDelimiters)
+	if !isValid {
+		return dst, errors.New(reasonInvalidName)
+	}
+
+	for _, t := range l.tags {
+		var keyIsValid, valueIsValid bool
+		out = append(out, ',')
+		out, keyIsValid = appendName(out, t.key, keyDelimiters)
+		out = append(out, '=')
+		out, valueIsValid = appendName(out, t.value, keyDelimiters)
+		if !keyIsValid || !valueIsValid {
+			return dst, fmt.Errorf("tag %.80q: %s", t.key, reasonInvalidName)
+		}
+	}
+
+	separator := byte(' ')
+	for i := range l.fields {
+		f := &l.fields[i]
+		out = append(out, separator)
+		out, _ = appendName(out, f.key, keyDelimiters) // whyRefused has checked the key.
+		out = append(out, '=')
+		out = appendInfluxValue(out, f)
+		separator = ','
+	}
+
+	// The seconds and their fraction are scaled apart, so that a time before 1970 is rounded down too.
+	timestamp := l.time.Unix()*int64(time.Second/l.precision) + int64(l.time.Nanosecond())/int64(l.precision)
+	out = append(out, ' ')
+	out = strconv.AppendInt(out, timestamp, 10)
+	return append(out, '\n'), nil
+}
+
+// isPlainByte marks the bytes that are valid anywhere in a name, and are never escaped.
+var isPlainByte = func() (table [256]bool) {
 	for c := '!'; c <= '~'; c++ {
 		table[c] = !strings.ContainsRune(`,=\`, c)
 	}
 	return table
 }()
 
+// isPlain is the fast path, which nearly all names take.
 func isPlain(name string) bool {
 	for i := range len(name) {
-		if !plain[name[i]] {
+		if !isPlainByte[name[i]] {
 			return false
 		}
 	}
 	return true
 }
 
-const notAName = "line protocol has no way to write a control character, bytes that are not UTF-8, " +
+const reasonInvalidName = "line protocol has no way to write a control character, bytes that are not UTF-8, " +
 	"or a backslash at the end or before a comma, space or equals sign"
 
-// isName reports whether readers would get name back. They differ on a backslash
-// before a delimiter, which has no escape of its own.
-func isName(name string) bool {
+// isValidName reports whether readers would get a name back. A backslash has no escape of its own, so they
+// disagree about one that comes before a delimiter.
+func isValidName(name string) bool {
+	const del = 0x7f
 	for i := range len(name) {
-		if c := name[i]; c < ' ' || c == 0x7f || c == '\\' && (i == len(name)-1 || strings.IndexByte(", =", name[i+1]) >= 0) {
+		c := name[i]
+		if c < ' ' || c == del {
+			return false
+		}
+		if c != '\\' {
+			continue
+		}
+		if i == len(name)-1 || strings.IndexByte(keyDelimiters, name[i+1]) >= 0 {
 			return false
 		}
 	}
 	return utf8.ValidString(name)
 }
 
-func (influx) refuses(f *field) string {
-	switch {
-	case !f.isFinite():
-		return notFinite
-	case !isPlain(f.key) && !isName(f.key):
-		return notAName
-	case f.key == "" || f.kind == textKind:
-		return f.notText()
-	}
-	return ""
-}
-
-// appendName escapes the delimiters in name.
-func appendName(dst []byte, name, delimiters string) (_ []byte, ok bool) {
+// appendName writes a name with its delimiters escaped. It checks the name too, so that a plain one is read once.
+func appendName(dst []byte, name, delimiters string) (_ []byte, isValid bool) {
 	if isPlain(name) {
 		return append(dst, name...), true
 	}
@@ -67,31 +120,7 @@ func appendName(dst []byte, name, delimiters string) (_ []byte, ok bool) {
 		}
 		dst = append(dst, name[i])
 	}
-	return dst, isName(name)
-}
-
-func (influx) appendLine(dst []byte, l *line) ([]byte, error) {
-	if l.measurement[0] == '#' {
-		return dst, errors.New("a line that starts with # is a comment")
-	}
-	out, ok := appendName(dst, l.measurement, ", ")
-	if !ok {
-		return dst, errors.New(notAName)
-	}
-	for _, t := range l.tags {
-		var valueOK bool
-		out, ok = appendName(append(out, ','), t.key, ", =")
-		if out, valueOK = appendName(append(out, '='), t.value, ", ="); !ok || !valueOK {
-			return dst, fmt.Errorf("tag %.80q: %s", t.key, notAName)
-		}
-	}
-	separator := byte(' ')
-	for i := range l.fields {
-		out, _ = appendName(append(out, separator), l.fields[i].key, ", =")
-		out, separator = appendInfluxValue(append(out, '='), &l.fields[i]), ','
-	}
-	ticks := l.time.Unix()*int64(time.Second/l.unit) + int64(l.time.Nanosecond())/int64(l.unit)
-	return append(strconv.AppendInt(append(out, ' '), ticks, 10), '\n'), nil
+	return dst, isValidName(name)
 }
 
 func appendInfluxValue(dst []byte, f *field) []byte {
@@ -105,9 +134,11 @@ func appendInfluxValue(dst []byte, f *field) []byte {
 	case boolKind:
 		return strconv.AppendBool(dst, f.bits == 1)
 	}
+
 	dst = append(dst, '"')
 	for i := range len(f.text) {
-		if c := f.text[i]; shortEscapes[c] != 0 {
+		c := f.text[i]
+		if shortEscapes[c] != 0 {
 			dst = append(dst, '\\', shortEscapes[c])
 		} else {
 			dst = append(dst, c)
@@ -116,5 +147,5 @@ func appendInfluxValue(dst []byte, f *field) []byte {
 	return append(dst, '"')
 }
 
-// shortEscapes follow a backslash in the strings of both line protocol and JSON.
+// shortEscapes has the letter that stands for a byte after a backslash, in the strings of line protocol and JSON.
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}

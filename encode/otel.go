@@ -8,15 +8,17 @@ import (
 	"strconv"
 )
 
+// otel writes one OTLP/JSON request, with a gauge of one data point for each number of each line.
 type otel struct {
-	point []byte // what the line's data points share
+	// shared is the text that all data points of the current line have: their attributes and their time.
+	shared []byte
 }
 
-const otelOpening = `{"resourceMetrics":[{"scopeMetrics":[{"scope":{"name":"gputally"},"metrics":[`
+const otelHeader = `{"resourceMetrics":[{"scopeMetrics":[{"scope":{"name":"gputally"},"metrics":[`
 
-func (*otel) closing() string { return "]}]}]}\n" }
+func (*otel) trailer() string { return "]}]}]}\n" }
 
-func (*otel) refuses(f *field) string { return f.notText() }
+func (*otel) whyRefused(f *field) string { return f.whyNotUnicode() }
 
 func (o *otel) appendLine(dst []byte, l *line) ([]byte, error) {
 	switch {
@@ -27,57 +29,80 @@ func (o *otel) appendLine(dst []byte, l *line) ([]byte, error) {
 	case !slices.ContainsFunc(l.fields, func(f field) bool { return f.kind != textKind }):
 		return dst, errors.New("an OTLP metric needs a number, and it has only text")
 	}
-	if err := o.describePoint(l); err != nil {
+	if err := o.prepareShared(l); err != nil {
 		return dst, err
 	}
+
 	if len(dst) == 0 {
-		dst = append(dst, otelOpening...)
+		dst = append(dst, otelHeader...)
 	}
 	for i := range l.fields {
-		f := &l.fields[i]
-		if f.kind == textKind {
-			continue
+		if f := &l.fields[i]; f.kind != textKind {
+			dst = o.appendGauge(dst, l.measurement, f)
 		}
-		dst = appendEscaped(append(appendComma(dst), `{"name":"`...), l.measurement)
-		if f.key != "value" {
-			dst = appendEscaped(append(dst, '_'), f.key)
-		}
-		dst = append(append(dst, `","gauge":{"dataPoints":[{"attributes":[`...), o.point...)
-		dst = append(appendOTelValue(dst, f), "}]}}"...)
 	}
 	return dst, nil
 }
 
-func (o *otel) describePoint(l *line) error {
-	o.point = o.point[:0]
+func (o *otel) prepareShared(l *line) error {
+	o.shared = o.shared[:0]
 	for _, t := range l.tags {
-		o.addAttribute(t.key, t.value)
+		o.shared = appendAttribute(o.shared, t.key, t.value)
 	}
 	for i := range l.fields {
-		if f := &l.fields[i]; f.kind == textKind {
-			if slices.ContainsFunc(l.tags, func(t tag) bool { return t.key == f.key }) {
-				return fmt.Errorf("%.80q is both a tag and a text field, and OTLP has one attribute for them", f.key)
-			}
-			o.addAttribute(f.key, f.text)
+		f := &l.fields[i]
+		if f.kind != textKind {
+			continue
 		}
+		if l.hasTag(f.key) {
+			return fmt.Errorf("%.80q is both a tag and a text field, and OTLP has one attribute for them", f.key)
+		}
+		o.shared = appendAttribute(o.shared, f.key, f.text)
 	}
-	o.point = append(strconv.AppendInt(append(o.point, `],"timeUnixNano":"`...), l.time.UnixNano(), 10), `",`...)
+
+	o.shared = append(o.shared, `],"timeUnixNano":"`...)
+	o.shared = strconv.AppendInt(o.shared, l.time.UnixNano(), 10)
+	o.shared = append(o.shared, `",`...)
 	return nil
 }
 
-func (o *otel) addAttribute(key, value string) {
-	o.point = appendQuoted(append(appendComma(o.point), `{"key":`...), key)
-	o.point = append(appendQuoted(append(o.point, `,"value":{"stringValue":`...), value), "}}"...)
+func appendAttribute(dst []byte, key, value string) []byte {
+	dst = appendComma(dst)
+	dst = append(dst, `{"key":`...)
+	dst = appendQuoted(dst, key)
+	dst = append(dst, `,"value":{"stringValue":`...)
+	dst = appendQuoted(dst, value)
+	return append(dst, "}}"...)
+}
+
+func (o *otel) appendGauge(dst []byte, measurement string, f *field) []byte {
+	dst = appendComma(dst)
+	dst = append(dst, `{"name":"`...)
+	dst = appendEscaped(dst, measurement)
+	if f.key != "value" {
+		dst = append(dst, '_')
+		dst = appendEscaped(dst, f.key)
+	}
+	dst = append(dst, `","gauge":{"dataPoints":[{"attributes":[`...)
+	dst = append(dst, o.shared...)
+	dst = appendOTelValue(dst, f)
+	return append(dst, "}]}}"...)
 }
 
 func appendOTelValue(dst []byte, f *field) []byte {
-	v := f.float()
 	switch {
+	case f.kind == floatKind:
+		return appendOTelDouble(dst, f.float())
 	case f.kind == uintKind && f.bits > math.MaxInt64:
-		v = float64(f.bits) // OTLP's integers are signed
-	case f.kind != floatKind:
-		return append(strconv.AppendInt(append(dst, `"asInt":"`...), int64(f.bits), 10), '"')
+		// OTLP's integers are signed, so only a double can hold this.
+		return appendOTelDouble(dst, float64(f.bits))
 	}
+	dst = append(dst, `"asInt":"`...)
+	dst = strconv.AppendInt(dst, int64(f.bits), 10)
+	return append(dst, '"')
+}
+
+func appendOTelDouble(dst []byte, v float64) []byte {
 	dst = append(dst, `"asDouble":`...)
 	switch {
 	case math.IsNaN(v):
