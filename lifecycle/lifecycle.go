@@ -35,6 +35,7 @@ const (
 	T8                  // it has finished
 )
 
+// String returns the name of the point, such as T6.
 func (p Point) String() string { return "T" + strconv.Itoa(int(p)) }
 
 func (p Point) valid() bool { return p >= T1 && p <= T8 }
@@ -58,10 +59,10 @@ func (s Status) String() string {
 	if !s.valid() {
 		return "Status(" + strconv.Itoa(int(s)) + ")"
 	}
-	return fleet.StatusNames[s-1]
+	return fleet.StatusNames[s-DBInserting]
 }
 
-// Points returns those at which s starts and ends.
+// Points returns the points at which the status starts and ends.
 func (s Status) Points() (from, to Point) { return Point(s), Point(s + 1) }
 
 func (s Status) valid() bool { return s >= DBInserting && s <= Running }
@@ -81,6 +82,7 @@ const (
 type Timeline struct {
 	Key    string
 	Labels Labels
+	// points starts with T1, and has the zero time for those that are not known.
 	points [T8]time.Time
 }
 
@@ -89,11 +91,12 @@ func (t *Timeline) Time(p Point) (_ time.Time, known bool) {
 	if !p.valid() {
 		return time.Time{}, false
 	}
-	return t.points[p-1], !t.points[p-1].IsZero()
+	at := t.points[p-T1]
+	return at, !at.IsZero()
 }
 
-// Status returns the one that follows the job's highest point. A job that has finished
-// is in none.
+// Status returns the status that follows the job's highest point. A job that has finished
+// is in no status, and underWay is false.
 func (t *Timeline) Status() (_ Status, underWay bool) {
 	for p := T8; p >= T1; p-- {
 		if _, known := t.Time(p); known {
@@ -110,7 +113,8 @@ func (t *Timeline) Duration(s Status, now time.Time) (_ time.Duration, known boo
 	start, begun := t.Time(from)
 	end, ended := t.Time(to)
 	if current, underWay := t.Status(); underWay && current == s {
-		end, ended = now, true
+		end = now
+		ended = true
 	}
 	if !begun || !ended {
 		return 0, false

@@ -14,13 +14,13 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// PodLookup asks a Prometheus what kube-state-metrics says of pods. That has only the labels
+// PodLookup asks a Prometheus what kube-state-metrics says of pods. kube-state-metrics has only the labels
 // and annotations on its allow-lists, in lower case and with underscores for other
 // characters: app.kubernetes.io/name is app_kubernetes_io_name.
 type PodLookup struct {
 	// Prometheus is its URL.
 	Prometheus string
-	// Timeout is for each question. Default: a second.
+	// Timeout is for each query. Default: a second.
 	Timeout time.Duration
 	// Client may add credentials.
 	Client *http.Client
@@ -29,28 +29,34 @@ type PodLookup struct {
 // ErrNoPod says that Prometheus knows no such pod now.
 var ErrNoPod = errors.New("lifecycle: Prometheus knows no such pod")
 
-// Labels returns those of a pod.
+// Labels returns a pod's labels.
 func (l *PodLookup) Labels(ctx context.Context, namespace, pod string) (map[string]string, error) {
 	return l.lookUp(ctx, "label", namespace, pod)
 }
 
-// Annotations returns those of a pod.
+// Annotations returns a pod's annotations.
 func (l *PodLookup) Annotations(ctx context.Context, namespace, pod string) (map[string]string, error) {
 	return l.lookUp(ctx, "annotation", namespace, pod)
 }
 
+// lookUp returns a pod's metadata of one kind, which is "label" or "annotation".
 func (l *PodLookup) lookUp(ctx context.Context, kind, namespace, pod string) (map[string]string, error) {
-	// Prometheus renames the two labels if the scrape has its own.
-	series, err := l.query(ctx, fmt.Sprintf(`kube_pod_%[1]ss{namespace=%[2]q,pod=%[3]q,exported_pod=""} or kube_pod_%[1]ss{exported_namespace=%[2]q,exported_pod=%[3]q}`, kind, namespace, pod))
+	// If the scrape has a namespace and a pod of its own, Prometheus puts "exported_" before those of the series.
+	family := "kube_pod_" + kind + "s"
+	plain := fmt.Sprintf(`%s{namespace=%q,pod=%q,exported_pod=""}`, family, namespace, pod)
+	renamed := fmt.Sprintf(`%s{exported_namespace=%q,exported_pod=%q}`, family, namespace, pod)
+	series, err := l.query(ctx, plain+" or "+renamed)
 	if err != nil {
 		return nil, err
-	} else if len(series) == 0 {
+	}
+	if len(series) == 0 {
 		return nil, ErrNoPod
 	}
+
 	found := map[string]string{}
 	for _, sample := range series {
-		for name, value := range sample.Metric {
-			if name, fits := strings.CutPrefix(string(name), kind+"_"); fits {
+		for label, value := range sample.Metric {
+			if name, isOfKind := strings.CutPrefix(string(label), kind+"_"); isOfKind {
 				found[name] = string(value)
 			}
 		}
@@ -58,33 +64,44 @@ func (l *PodLookup) lookUp(ctx context.Context, kind, namespace, pod string) (ma
 	return found, nil
 }
 
-// indexes returns the annotation of every pod that has it, by namespace and name. The map is never nil.
-func (l *PodLookup) indexes(ctx context.Context) (map[[2]string]string, error) {
+type podName struct{ namespace, name string }
+
+// indexAnnotations returns the value of indexAnnotation for every pod that has it.
+func (l *PodLookup) indexAnnotations(ctx context.Context) (map[podName]string, error) {
 	const label = "annotation_" + indexAnnotation
 	series, err := l.query(ctx, `kube_pod_annotations{`+label+`!=""}`)
-	lists := map[[2]string]string{}
-	for _, sample := range series {
-		m := sample.Metric
-		lists[[2]string{string(cmp.Or(m["exported_namespace"], m["namespace"])), string(cmp.Or(m["exported_pod"], m["pod"]))}] = string(m[label])
-	}
-	return lists, err
-}
-
-func (l *PodLookup) query(ctx context.Context, query string) (model.Vector, error) {
-	client, err := api.NewClient(api.Config{Address: withScheme(l.Prometheus), Client: cmp.Or(l.Client, http.DefaultClient)})
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(max(l.Timeout, 0), time.Second))
-	defer cancel()
-	value, _, _, err := v1.NewAPI(client).Query(ctx, query, time.Time{})
-	series, _ := value.(model.Vector)
-	return series, err
+
+	annotations := map[podName]string{}
+	for _, sample := range series {
+		labels := sample.Metric
+		pod := podName{
+			namespace: string(cmp.Or(labels["exported_namespace"], labels["namespace"])),
+			name:      string(cmp.Or(labels["exported_pod"], labels["pod"])),
+		}
+		annotations[pod] = string(labels[label])
+	}
+	return annotations, nil
 }
 
-func withScheme(address string) string {
-	if strings.Contains(address, "://") {
-		return address
+func (l *PodLookup) query(ctx context.Context, query string) (model.Vector, error) {
+	client, err := api.NewClient(api.Config{
+		Address: withScheme(l.Prometheus),
+		Client:  cmp.Or(l.Client, http.DefaultClient),
+	})
+	if err != nil {
+		return nil, err
 	}
-	return "http://" + address
+
+	timeout := l.Timeout
+	if timeout <= 0 {
+		timeout = time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	value, _, _, err := v1.NewAPI(client).Query(ctx, query, time.Time{})
+	series, _ := value.(model.Vector) // An answer of any other type has no series.
+	return series, err
 }

@@ -11,11 +11,11 @@ import (
 
 // Options bound a Manager. The zero value has the defaults.
 type Options struct {
-	// MaxJobs is the most that are kept. Default: 10,000. To make room, the job that finished
-	// first goes or, if none has finished, the one that was heard of least lately.
+	// MaxJobs is the most jobs that are kept. Default: 10,000. To make room, the job that finished
+	// first is dropped or, if none has finished, the one that was least recently recorded.
 	MaxJobs int
 	// KeepFinished is how long a job is kept after its T8 was recorded. Default: an hour.
-	// One that has not finished never expires.
+	// A job that has not finished never expires.
 	KeepFinished time.Duration
 	// Now is the clock. Default: time.Now.
 	Now func() time.Time
@@ -27,21 +27,36 @@ type Manager struct {
 
 	mutex sync.Mutex
 	jobs  map[string]*job
-	// Both have the next to go at their front.
+	// Each job is in one of these lists, which have the next job to be dropped at their front.
 	underWay, finished list.List
-	counts             [Running + 1]int
+	// counts has the number of jobs in each status.
+	counts [Running + 1]int
 }
 
 type job struct {
 	Timeline
-	place   *list.Element
-	expires time.Time // zero until it has finished
+	// element is the job's place in its list.
+	element *list.Element
+	// expires is zero until the job has finished.
+	expires time.Time
 }
 
-// NewManager returns one with no jobs.
+func (j *job) hasFinished() bool { return !j.expires.IsZero() }
+
+func (j *job) cloneTimeline() Timeline {
+	clone := j.Timeline
+	clone.Labels = maps.Clone(j.Labels)
+	return clone
+}
+
+// NewManager returns a manager with no jobs.
 func NewManager(options Options) *Manager {
-	options.MaxJobs = cmp.Or(max(options.MaxJobs, 0), 10_000)
-	options.KeepFinished = cmp.Or(max(options.KeepFinished, 0), time.Hour)
+	if options.MaxJobs <= 0 {
+		options.MaxJobs = 10_000
+	}
+	if options.KeepFinished <= 0 {
+		options.KeepFinished = time.Hour
+	}
 	if options.Now == nil {
 		options.Now = time.Now
 	}
@@ -55,42 +70,48 @@ func (m *Manager) Record(key string, point Point, at time.Time, labels Labels) {
 	if !point.valid() || at.IsZero() {
 		return
 	}
-	defer m.lock()()
+	m.lockAndExpire()
+	defer m.mutex.Unlock()
 	j := m.jobs[key]
 	if j == nil {
-		if len(m.jobs) == m.options.MaxJobs {
-			m.remove(cmp.Or(m.finished.Front(), m.underWay.Front()).Value.(*job))
-		}
-		j = &job{Timeline: Timeline{Key: key, Labels: Labels{}}}
-		m.jobs[key], j.place = j, m.underWay.PushBack(j)
+		j = m.add(key)
 	}
-	m.count(j, -1)
-	if before, known := j.Time(point); !known || at.Before(before) {
-		j.points[point-1] = at
-	}
-	m.count(j, 1)
 	maps.Copy(j.Labels, labels)
-	if j.expires.IsZero() && point == T8 {
-		m.underWay.Remove(j.place)
-		j.place, j.expires = m.finished.PushBack(j), m.options.Now().Add(m.options.KeepFinished)
-	} else if j.expires.IsZero() {
-		m.underWay.MoveToBack(j.place)
+
+	// The new point may put the job in another status.
+	m.addToCount(j, -1)
+	if recorded, known := j.Time(point); !known || at.Before(recorded) {
+		j.points[point-T1] = at
+	}
+	m.addToCount(j, 1)
+
+	if j.hasFinished() {
+		return
+	}
+	if point == T8 {
+		m.underWay.Remove(j.element)
+		j.element = m.finished.PushBack(j)
+		j.expires = m.options.Now().Add(m.options.KeepFinished)
+	} else {
+		m.underWay.MoveToBack(j.element)
 	}
 }
 
-// Forget drops a job: one that vanished, or that starts over.
+// Forget drops a job, such as one that has vanished or that starts over.
 func (m *Manager) Forget(key string) {
-	defer m.lock()()
+	m.lockAndExpire()
+	defer m.mutex.Unlock()
 	if j := m.jobs[key]; j != nil {
 		m.remove(j)
 	}
 }
 
-// Timeline returns a copy of a job's.
+// Timeline returns a copy of a job's timeline.
 func (m *Manager) Timeline(key string) (_ Timeline, known bool) {
-	defer m.lock()()
+	m.lockAndExpire()
+	defer m.mutex.Unlock()
 	if j := m.jobs[key]; j != nil {
-		return j.copy(), true
+		return j.cloneTimeline(), true
 	}
 	return Timeline{}, false
 }
@@ -107,7 +128,7 @@ func (m *Manager) Duration(key string, status Status) (_ time.Duration, known bo
 	return t.Duration(status, m.options.Now())
 }
 
-// Labels returns a copy of a job's.
+// Labels returns a copy of a job's labels.
 func (m *Manager) Labels(key string) (_ Labels, known bool) {
 	t, known := m.Timeline(key)
 	return t.Labels, known
@@ -115,45 +136,63 @@ func (m *Manager) Labels(key string) (_ Labels, known bool) {
 
 // Count returns how many jobs are in a status now.
 func (m *Manager) Count(status Status) int {
-	defer m.lock()()
+	m.lockAndExpire()
+	defer m.mutex.Unlock()
 	if !status.valid() {
 		return 0
 	}
 	return m.counts[status]
 }
 
-// Timelines returns copies of all, in order of key.
+// Timelines returns copies of all the timelines, in the order of their keys.
 func (m *Manager) Timelines() []Timeline {
-	unlock := m.lock()
+	m.lockAndExpire()
 	all := make([]Timeline, 0, len(m.jobs))
 	for _, j := range m.jobs {
-		all = append(all, j.copy())
+		all = append(all, j.cloneTimeline())
 	}
-	unlock()
+	m.mutex.Unlock()
+
 	slices.SortFunc(all, func(a, b Timeline) int { return cmp.Compare(a.Key, b.Key) })
 	return all
 }
 
-// lock also drops what has expired.
-func (m *Manager) lock() (unlock func()) {
+// lockAndExpire takes the mutex, and drops the jobs that have expired. That saves a goroutine to do it.
+func (m *Manager) lockAndExpire() {
 	m.mutex.Lock()
-	for now := m.options.Now(); m.finished.Len() > 0 && !m.finished.Front().Value.(*job).expires.After(now); {
-		m.remove(m.finished.Front().Value.(*job))
+	now := m.options.Now()
+	for m.finished.Len() > 0 {
+		oldest := m.finished.Front().Value.(*job)
+		if oldest.expires.After(now) {
+			return
+		}
+		m.remove(oldest)
 	}
-	return m.mutex.Unlock
 }
 
-func (m *Manager) count(j *job, by int) {
-	if status, underWay := j.Status(); underWay {
-		m.counts[status] += by
+// add returns a new job, for which it drops another if the manager is full.
+func (m *Manager) add(key string) *job {
+	if len(m.jobs) == m.options.MaxJobs {
+		oldest := cmp.Or(m.finished.Front(), m.underWay.Front())
+		m.remove(oldest.Value.(*job))
 	}
+	j := &job{Timeline: Timeline{Key: key, Labels: Labels{}}}
+	j.element = m.underWay.PushBack(j)
+	m.jobs[key] = j
+	return j
 }
 
 func (m *Manager) remove(j *job) {
-	m.count(j, -1)
-	m.underWay.Remove(j.place) // each does nothing to an element of the other
-	m.finished.Remove(j.place)
+	m.addToCount(j, -1)
+	// A list ignores an element that is not its own.
+	m.underWay.Remove(j.element)
+	m.finished.Remove(j.element)
 	delete(m.jobs, j.Key)
 }
 
-func (j *job) copy() Timeline { return Timeline{j.Key, maps.Clone(j.Labels), j.points} }
+// addToCount changes the count of the status that a job is in, if it is in any.
+func (m *Manager) addToCount(j *job, change int) {
+	if status, underWay := j.Status(); underWay {
+		m.counts[status] += change
+	}
+}

@@ -18,7 +18,8 @@ func Handler(sources Sources) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(NewJobCollector(sources), NewQueueCollector(sources))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog:      slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	})
 }
 
@@ -27,8 +28,16 @@ func Handler(sources Sources) http.Handler {
 func Serve(ctx context.Context, address string, sources Sources) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", Handler(sources))
-	server := &http.Server{Addr: cmp.Or(address, ":8231"), Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // ListenAndServe says how it ended
+	server := &http.Server{
+		Addr:              cmp.Or(address, ":8231"),
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+	}
+	stopWatching := context.AfterFunc(ctx, func() {
+		_ = server.Close() // ListenAndServe says how it ended.
+	})
+	defer stopWatching()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

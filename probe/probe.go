@@ -17,20 +17,22 @@ import (
 	"sync/atomic"
 )
 
-// Counters is one set of probes. The zero Counters is ready, and a nil one does nothing.
+// Counters is one set of probes. The zero Counters is ready for use, and a nil one does nothing.
 type Counters struct {
 	allocations, outOfMemory, generation atomic.Uint64
-	// Kernels in flight are the difference, so that entering is one addition.
+	// The kernels in flight are the difference of these two, so that entering takes a single addition.
 	entered, exited     atomic.Uint64
 	vramFree, vramTotal atomic.Uint64
-	_                   [8]byte // fills a cache line, which another device's would contend for
+	// The padding fills a cache line, so that two devices' counters do not contend for one.
+	_ [8]byte
 }
 
-// Saturated is where a count stops.
+// Saturated is the value at which a count stops rising.
 const Saturated = math.MaxInt64
 
-// count leaves the upper half of the range for calls that race with it.
-func count(counter *atomic.Uint64) {
+// increment adds one, up to Saturated. Calls that race may take the counter a little over that for a moment,
+// but never far enough to wrap, since the upper half of its range is free.
+func increment(counter *atomic.Uint64) {
 	if counter.Add(1) > Saturated {
 		counter.Store(Saturated)
 	}
@@ -39,21 +41,28 @@ func count(counter *atomic.Uint64) {
 // Allocated records an allocation that succeeded.
 func (c *Counters) Allocated() {
 	if c != nil {
-		count(&c.allocations)
+		increment(&c.allocations)
 	}
 }
 
 // OutOfMemory records an allocation that failed for lack of memory.
 func (c *Counters) OutOfMemory() {
 	if c != nil {
-		count(&c.outOfMemory)
+		increment(&c.outOfMemory)
 	}
 }
 
 // ObserveGeneration records the generation of a context. The highest is kept.
 func (c *Counters) ObserveGeneration(generation uint64) {
-	for c != nil {
-		if highest := c.generation.Load(); generation <= highest || c.generation.CompareAndSwap(highest, generation) {
+	if c == nil {
+		return
+	}
+	for {
+		highest := c.generation.Load()
+		if generation <= highest {
+			return
+		}
+		if c.generation.CompareAndSwap(highest, generation) {
 			return
 		}
 	}
@@ -62,14 +71,21 @@ func (c *Counters) ObserveGeneration(generation uint64) {
 // KernelEnter records the launch of a kernel.
 func (c *Counters) KernelEnter() {
 	if c != nil {
-		count(&c.entered)
+		increment(&c.entered)
 	}
 }
 
-// KernelExit records the end of one. With none in flight it does nothing.
+// KernelExit records the end of a kernel. If none is in flight, it does nothing.
 func (c *Counters) KernelExit() {
-	for c != nil {
-		if exited := c.exited.Load(); exited >= c.entered.Load() || c.exited.CompareAndSwap(exited, exited+1) {
+	if c == nil {
+		return
+	}
+	for {
+		exited := c.exited.Load()
+		if exited >= c.entered.Load() {
+			return
+		}
+		if c.exited.CompareAndSwap(exited, exited+1) {
 			return
 		}
 	}
@@ -99,36 +115,16 @@ func (c *Counters) Snapshot() Snapshot {
 	if c == nil {
 		return Snapshot{}
 	}
-	exited := c.exited.Load() // first, so that it cannot be ahead
+	// The exits are read first, so that they cannot be ahead of the entries.
+	exited := c.exited.Load()
 	entered := min(c.entered.Load(), Saturated)
 	return Snapshot{
-		AllocationsTotal: min(c.allocations.Load(), Saturated), OOMTotal: min(c.outOfMemory.Load(), Saturated),
-		MaxGenerationObserved: c.generation.Load(), KernelsInFlight: entered - min(exited, entered), KernelsTotal: entered,
-		VRAMFreeBytes: c.vramFree.Load(), VRAMTotalBytes: c.vramTotal.Load(),
-	}
-}
-
-// value is one number of a Snapshot.
-type value struct {
-	name, help string
-	of         func(Snapshot) uint64
-}
-
-var values = []value{
-	{"allocations_total", "Allocations that succeeded.", func(s Snapshot) uint64 { return s.AllocationsTotal }},
-	{"oom_total", "Allocations that ran out of memory.", func(s Snapshot) uint64 { return s.OOMTotal }},
-	{"max_generation_observed", "The highest generation of a context.", func(s Snapshot) uint64 { return s.MaxGenerationObserved }},
-	{"kernels_in_flight", "Kernels that were launched and have not ended.", func(s Snapshot) uint64 { return s.KernelsInFlight }},
-	{"kernels_total", "Kernels that were launched.", func(s Snapshot) uint64 { return s.KernelsTotal }},
-	{"vram_free_bytes", "Free memory at the last poll.", func(s Snapshot) uint64 { return s.VRAMFreeBytes }},
-	{"vram_total_bytes", "All memory at the last poll.", func(s Snapshot) uint64 { return s.VRAMTotalBytes }},
-}
-
-// known yields a snapshot's values, without VRAM that was never polled.
-func (s Snapshot) known(yield func(value, uint64) bool) {
-	for _, v := range values {
-		if polled := s.VRAMTotalBytes > 0 || v.name[:4] != "vram"; polled && !yield(v, v.of(s)) {
-			return
-		}
+		AllocationsTotal:      min(c.allocations.Load(), Saturated),
+		OOMTotal:              min(c.outOfMemory.Load(), Saturated),
+		MaxGenerationObserved: c.generation.Load(),
+		KernelsInFlight:       entered - min(exited, entered),
+		KernelsTotal:          entered,
+		VRAMFreeBytes:         c.vramFree.Load(),
+		VRAMTotalBytes:        c.vramTotal.Load(),
 	}
 }

@@ -22,38 +22,56 @@ import (
 // Table is the sample table that reports go to.
 const Table = "gpu_probes"
 
-// Reporter says where to send the counters. All of it is optional.
+// Reporter says where to send the counters. Every field is optional.
 type Reporter struct {
 	Server string        // default: $GPUTALLY_SERVER, or http://127.0.0.1:8231
 	Token  string        // default: $GPUTALLY_TOKEN
 	Period time.Duration // default: 5 s
 	Client *http.Client
-	// OnError is told when reports start to fail. Default: a warning through slog.
+	// OnError is called when reports start to fail. Default: a warning through slog.
 	OnError func(error)
 }
 
-const reportTimeout = 5 * time.Second
+const (
+	defaultServer = "127.0.0.1:8231"
+	defaultPeriod = 5 * time.Second
+	reportTimeout = 5 * time.Second
+	// maxAnswerBytes bounds the part of an answer that is quoted in an error.
+	maxAnswerBytes = 1024
+)
 
-// Report sends the counters to a gputally server, now and then each period, and
-// once more when ctx ends; it returns how that last report went. One that fails is
-// not sent again, since the next has newer totals.
-func (t *Telemetry) Report(ctx context.Context, r Reporter) error {
-	server := cmp.Or(r.Server, os.Getenv("GPUTALLY_SERVER"), "127.0.0.1:8231")
-	if !strings.Contains(server, "://") {
-		server = "http://" + server
+func (r Reporter) withDefaults() Reporter {
+	r.Server = cmp.Or(r.Server, os.Getenv("GPUTALLY_SERVER"), defaultServer)
+	if !strings.Contains(r.Server, "://") {
+		r.Server = "http://" + r.Server
 	}
-	r.Server, r.Token, r.Client = server, cmp.Or(r.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN"))), cmp.Or(r.Client, http.DefaultClient)
+	r.Token = cmp.Or(r.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN")))
+	r.Client = cmp.Or(r.Client, http.DefaultClient)
+	if r.Period <= 0 {
+		r.Period = defaultPeriod
+	}
 	if r.OnError == nil {
 		r.OnError = func(err error) { slog.Warn("GPU probes are not reaching the server", "error", err) }
 	}
-	ticker := time.NewTicker(cmp.Or(max(r.Period, 0), 5*time.Second))
+	return r
+}
+
+// Report sends the counters to a gputally server: at once, after each period, and once more
+// when ctx ends. It returns the error of that last report. A report that fails is not sent
+// again, since the next has newer totals.
+func (t *Telemetry) Report(ctx context.Context, r Reporter) error {
+	r = r.withDefaults()
+	ticker := time.NewTicker(r.Period)
 	defer ticker.Stop()
-	for failing := false; ctx.Err() == nil; {
+
+	wasFailing := false
+	for ctx.Err() == nil {
 		err := r.send(ctx, t)
-		if err != nil && !failing && ctx.Err() == nil {
+		if err != nil && !wasFailing && ctx.Err() == nil {
 			r.OnError(err)
 		}
-		failing = err != nil
+		wasFailing = err != nil
+
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -62,31 +80,37 @@ func (t *Telemetry) Report(ctx context.Context, r Reporter) error {
 	return r.send(context.WithoutCancel(ctx), t)
 }
 
-func (t *Telemetry) lines() ([]byte, error) {
-	e, err := encode.New(encode.Influx)
+// send posts the lines that can be encoded, even if some others cannot.
+func (r Reporter) send(ctx context.Context, t *Telemetry) error {
+	body, errEncoding := t.lineProtocol()
+	if len(body) == 0 {
+		return errEncoding
+	}
+	return errors.Join(r.post(ctx, body), errEncoding)
+}
+
+// lineProtocol returns a line for each set. It may return lines together with an error about those left out.
+func (t *Telemetry) lineProtocol() ([]byte, error) {
+	encoder, err := encode.New(encode.Influx)
 	if err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	for device, snapshot := range t.Snapshots() {
-		e.StartLine(Table)
-		e.AddTag("node", t.Node())
-		e.AddTag("device", device)
-		e.AddTag("pid", strconv.Itoa(os.Getpid())) // so that processes on one node stay apart
-		e.AddTag("program", filepath.Base(os.Args[0]))
-		for v, number := range snapshot.known {
-			e.AddField(v.name, number)
+		encoder.StartLine(Table)
+		encoder.AddTag("node", t.Node())
+		encoder.AddTag("device", device)
+		encoder.AddTag("pid", strconv.Itoa(os.Getpid())) // This keeps the processes of one node apart.
+		encoder.AddTag("program", filepath.Base(os.Args[0]))
+		for m, value := range snapshot.knownMetrics {
+			encoder.AddField(m.name, value)
 		}
-		e.EndLine(now)
+		encoder.EndLine(now)
 	}
-	return e.Bytes(), e.Err()
+	return encoder.Bytes(), encoder.Err()
 }
 
-func (r Reporter) send(ctx context.Context, t *Telemetry) error {
-	body, unencoded := t.lines()
-	if len(body) == 0 {
-		return unencoded
-	}
+func (r Reporter) post(ctx context.Context, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	address, err := url.JoinPath(r.Server, "api/v2/write")
@@ -100,13 +124,15 @@ func (r Reporter) send(ctx context.Context, t *Telemetry) error {
 	if r.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+r.Token)
 	}
+
 	response, err := r.Client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if answer, _ := io.ReadAll(io.LimitReader(response.Body, 1024)); response.StatusCode != http.StatusNoContent {
-		err = fmt.Errorf("probe: the server answered %s: %s", response.Status, bytes.TrimSpace(answer))
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // If this fails, the status says enough.
+	if response.StatusCode != http.StatusNoContent {
+		return fmt.Errorf("probe: the server answered %s: %s", response.Status, bytes.TrimSpace(answer))
 	}
-	return errors.Join(err, unencoded)
+	return nil
 }

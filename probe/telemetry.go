@@ -5,16 +5,15 @@ import (
 	"maps"
 	"strings"
 	"sync/atomic"
-
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Telemetry is the probes of one process: a set for the host, and one for each
 // device. It is a prometheus.Collector. A nil Telemetry has no sets.
 type Telemetry struct {
-	host    Counters
-	node    string
-	devices atomic.Pointer[map[string]*Counters] // replaced, never changed
+	host Counters
+	node string
+	// devices has the host's set too, under "". The map is replaced and never changed, so reading it needs no lock.
+	devices atomic.Pointer[map[string]*Counters]
 }
 
 // New returns telemetry that only its holder can reach. Most programs want Install.
@@ -26,7 +25,7 @@ func New(node string) *Telemetry {
 
 var installed atomic.Pointer[Telemetry]
 
-// ErrInstalled is returned by a second Install, with the first's telemetry.
+// ErrInstalled is returned by a second Install, together with the telemetry of the first.
 var ErrInstalled = errors.New("probe: telemetry is installed already")
 
 // Install makes the process's telemetry, under the name of its node.
@@ -62,55 +61,39 @@ func (t *Telemetry) Host() *Counters {
 	return &t.host
 }
 
-// Device returns a device's set, which the first call makes. Its UUID is the best
-// name. Keep the result where calls are frequent, to save the look-up.
+// Device returns a device's set, which the first call creates. The best name is the device's
+// UUID. Where calls are frequent, keep the result to save the look-up.
 func (t *Telemetry) Device(name string) *Counters {
-	for t != nil {
-		known := t.devices.Load()
-		if counters := (*known)[name]; counters != nil {
-			return counters
-		} else if valid := strings.ToValidUTF8(name, "\uFFFD"); valid != name {
-			return t.Device(valid)
-		}
-		more := maps.Clone(*known)
-		more[strings.Clone(name)] = new(Counters)
-		t.devices.CompareAndSwap(known, &more)
+	if t == nil {
+		return nil
 	}
-	return nil
+	if counters := (*t.devices.Load())[name]; counters != nil {
+		return counters
+	}
+	return t.findOrAdd(strings.ToValidUTF8(name, "\uFFFD"))
+}
+
+// findOrAdd takes a name that is valid UTF-8. It tries again if another goroutine replaces the map meanwhile.
+func (t *Telemetry) findOrAdd(name string) *Counters {
+	for {
+		current := t.devices.Load()
+		if counters := (*current)[name]; counters != nil {
+			return counters
+		}
+		extended := maps.Clone(*current)
+		extended[strings.Clone(name)] = new(Counters)
+		t.devices.CompareAndSwap(current, &extended)
+	}
 }
 
 // Snapshots reads each device's set, and the host's under "".
 func (t *Telemetry) Snapshots() map[string]Snapshot {
 	snapshots := map[string]Snapshot{}
-	if t != nil {
-		for name, counters := range *t.devices.Load() {
-			snapshots[name] = counters.Snapshot()
-		}
+	if t == nil {
+		return snapshots
+	}
+	for name, counters := range *t.devices.Load() {
+		snapshots[name] = counters.Snapshot()
 	}
 	return snapshots
-}
-
-func (t *Telemetry) describe(v value) *prometheus.Desc {
-	return prometheus.NewDesc("gputally_probe_"+v.name, v.help, []string{"device"}, prometheus.Labels{"node": t.Node()})
-}
-
-// Describe implements prometheus.Collector.
-func (t *Telemetry) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, v := range values {
-		descriptions <- t.describe(v)
-	}
-}
-
-// Collect implements prometheus.Collector. The metrics are gputally_probe_ and the
-// JSON names of a Snapshot, with the labels node and device.
-func (t *Telemetry) Collect(metrics chan<- prometheus.Metric) {
-	for device, snapshot := range t.Snapshots() {
-		for v, number := range snapshot.known {
-			kind := prometheus.GaugeValue
-			if strings.HasSuffix(v.name, "_total") {
-				kind = prometheus.CounterValue
-			}
-			metrics <- prometheus.MustNewConstMetric(t.describe(v), kind, float64(number), device)
-		}
-	}
 }

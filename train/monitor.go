@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"net"
@@ -36,7 +37,7 @@ type Options struct {
 	NoHistograms bool
 	// Buckets are rising bounds in milliseconds. Default: twelve from 0.1 to 1000.
 	Buckets []float64
-	// World is the number of ranks. Default: those that have been heard of.
+	// World is the number of ranks. Default: as many as have had a step.
 	World int
 	// LinkGBps is the bus bandwidth that nccl-tests reaches, for the efficiency score.
 	LinkGBps float64
@@ -51,49 +52,71 @@ type Monitor struct {
 	registry *prometheus.Registry
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z_]\w*$`)
-
-// NewMonitor fails if a name or a bound is one that Prometheus cannot take.
+// NewMonitor returns a monitor with no steps. It fails if Prometheus cannot take one of the names or bounds.
 func NewMonitor(options Options) (*Monitor, error) {
-	options.Port, options.Namespace = cmp.Or(options.Port, 9090), cmp.Or(options.Namespace, "gputally")
+	options.Port = cmp.Or(options.Port, 9090)
+	options.Namespace = cmp.Or(options.Namespace, "gputally")
 	options.Path = "/" + strings.TrimPrefix(cmp.Or(options.Path, "/metrics"), "/")
-	bounds := slices.Clone(options.Buckets)
-	for i, bound := range bounds {
-		if math.IsNaN(bound) || math.IsInf(bound, 0) || i > 0 && bound <= bounds[i-1] {
-			return nil, errors.New("train: the buckets must be finite, and rise")
-		}
-	}
-	if options.NoHistograms {
-		bounds = nil
-	} else if len(bounds) == 0 {
-		bounds = monitor.DefaultBuckets
+	if err := options.check(); err != nil {
+		return nil, fmt.Errorf("train: %w", err)
 	}
 	families, err := monitor.NewFamilies(options.Namespace, options.Labels)
-	for _, name := range slices.AppendSeq([]string{options.Namespace}, maps.Keys(options.Labels)) {
-		if !plainName.MatchString(name) {
-			err = fmt.Errorf("%q is no name: use letters, digits and underscores", name)
-		}
-	}
 	if err != nil {
 		return nil, fmt.Errorf("train: %w", err)
 	}
-	m := &Monitor{options, monitor.New(bounds), families, prometheus.NewRegistry()}
+
+	m := &Monitor{
+		options:  options,
+		ranks:    monitor.New(options.histogramBounds()),
+		families: families,
+		registry: prometheus.NewRegistry(),
+	}
 	return m, m.registry.Register(m)
+}
+
+var plainName = regexp.MustCompile(`^[a-zA-Z_]\w*$`)
+
+func (o *Options) check() error {
+	for i, bound := range o.Buckets {
+		rises := i == 0 || bound > o.Buckets[i-1]
+		if math.IsNaN(bound) || math.IsInf(bound, 0) || !rises {
+			return errors.New("the buckets must be finite, and rise")
+		}
+	}
+	for _, name := range slices.AppendSeq([]string{o.Namespace}, maps.Keys(o.Labels)) {
+		if !plainName.MatchString(name) {
+			return fmt.Errorf("%q is not a valid name: use letters, digits and underscores", name)
+		}
+	}
+	return nil
+}
+
+func (o *Options) histogramBounds() []float64 {
+	switch {
+	case o.NoHistograms:
+		return nil
+	case len(o.Buckets) == 0:
+		return monitor.DefaultBuckets
+	}
+	return slices.Clone(o.Buckets)
 }
 
 // Record takes a copy of a step, and observes it in the histograms.
 func (m *Monitor) Record(s *Sample) {
-	s.line.Rank, s.line.Step, s.line.World = s.Rank, s.Step, m.options.World
+	s.line.Rank = s.Rank
+	s.line.Step = s.Step
+	s.line.World = m.options.World
 	m.ranks.Record(&s.line)
 }
 
-// Ranks returns those that have had a step, in order.
+// Ranks returns the ranks that have had a step, in order.
 func (m *Monitor) Ranks() []int { return m.ranks.Ranks() }
 
 // Latest returns a rank's last step, with its last readings of memory, utilisation and disks.
 func (m *Monitor) Latest(rank int) (s Sample, known bool) {
 	known = m.ranks.Latest(rank, &s.line)
-	s.Rank, s.Step = rank, s.line.Step
+	s.Rank = rank
+	s.Step = s.line.Step
 	return s, known
 }
 
@@ -102,12 +125,12 @@ func (m *Monitor) Latest(rank int) (s Sample, known bool) {
 type Anomaly = monitor.Anomaly
 
 // Anomalies returns the times, utilisations and memory that are over 2.5 standard deviations
-// from their rank's history. About one healthy value in eighty is, so they are hints.
+// from their rank's history. About one healthy value in eighty lies that far out, so they are only hints.
 func (m *Monitor) Anomalies() []Anomaly { return m.ranks.Anomalies() }
 
-// Communication is the collectives of a window, for one rank on average, as JSON has them.
+// Communication sums up the collectives of some steps, for the average rank. It can be encoded as JSON.
 // Its EfficiencyScore is the part of the time in collectives that went to moving data, times
-// bus bandwidth over Options.LinkGBps if that is set; nil is not known.
+// bus bandwidth over Options.LinkGBps if that is set. The score is nil if it is not known.
 type Communication = step.Communication
 
 // Communication returns the record of the steps since the last call.
@@ -116,7 +139,7 @@ func (m *Monitor) Communication() Communication {
 	return flow.Record(m.options.LinkGBps, time.Now().UnixMilli())
 }
 
-// Describe implements prometheus.Collector. Which families there are depends on what was set.
+// Describe implements prometheus.Collector. It describes nothing, since the families depend on what the steps have.
 func (m *Monitor) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
@@ -124,12 +147,17 @@ func (m *Monitor) Collect(metrics chan<- prometheus.Metric) { m.families.Collect
 
 // Text returns the page that Prometheus gets.
 func (m *Monitor) Text() (string, error) {
-	var page strings.Builder
 	families, err := m.registry.Gather()
-	for i := 0; i < len(families) && err == nil; i++ {
-		_, err = expfmt.MetricFamilyToText(&page, families[i])
+	if err != nil {
+		return "", err
 	}
-	return page.String(), err
+	var page strings.Builder
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(&page, family); err != nil {
+			return page.String(), err
+		}
+	}
+	return page.String(), nil
 }
 
 // ServeHTTP answers at Options.Path, and with 404 elsewhere.
@@ -143,8 +171,16 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Serve answers at Options.Port until ctx ends, and then returns nil. It asks for no token.
 func (m *Monitor) Serve(ctx context.Context) error {
-	server := &http.Server{Addr: net.JoinHostPort(m.options.Host, strconv.Itoa(m.options.Port)), Handler: m, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // ListenAndServe says how it ended
+	server := &http.Server{
+		Addr:              net.JoinHostPort(m.options.Host, strconv.Itoa(m.options.Port)),
+		Handler:           m,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+	}
+	stopWatching := context.AfterFunc(ctx, func() {
+		_ = server.Close() // ListenAndServe says how it ended.
+	})
+	defer stopWatching()
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -154,22 +190,29 @@ func (m *Monitor) Serve(ctx context.Context) error {
 // Receiver takes what a Sender or the PyTorch hook posts, so that one monitor can hold ranks of
 // other processes with no gputally server. It asks for no token.
 func (m *Monitor) Receiver() http.Handler {
+	const maxBodyBytes = 32 << 20
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var decoder step.Decoder
-		var line step.Line
-		var bad error
-		lines := bufio.NewScanner(http.MaxBytesReader(w, r.Body, 32<<20))
-		for number := 1; lines.Scan(); number++ {
-			if len(bytes.TrimSpace(lines.Bytes())) == 0 {
-				continue
-			} else if err := decoder.Decode(lines.Bytes(), &line); err != nil {
-				bad = cmp.Or(bad, fmt.Errorf("line %d: %w", number, err))
-			} else {
-				m.ranks.Record(&line)
-			}
-		}
-		if err := cmp.Or(bad, lines.Err()); err != nil {
+		if err := m.recordLines(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		}
 	})
+}
+
+// recordLines records every good line of some JSON Lines, and returns the error of the first bad one.
+func (m *Monitor) recordLines(in io.Reader) error {
+	var decoder step.Decoder
+	var line step.Line
+	var firstErr error
+	scanner := bufio.NewScanner(in)
+	for number := 1; scanner.Scan(); number++ {
+		if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
+			continue
+		}
+		if err := decoder.Decode(scanner.Bytes(), &line); err != nil {
+			firstErr = cmp.Or(firstErr, fmt.Errorf("line %d: %w", number, err))
+			continue
+		}
+		m.ranks.Record(&line)
+	}
+	return cmp.Or(firstErr, scanner.Err())
 }

@@ -17,7 +17,7 @@
 //		sender.Send(&sample)
 //	}
 //
-// None of that allocates once it is warm, or waits for the network.
+// Once the buffers have grown, nothing in that loop allocates. Nothing in it waits for the network.
 package train
 
 import (
@@ -26,7 +26,7 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// Metric is a number that a step may have. Phases are a rank's own work: they leave out WaitMS.
+// Metric is a number that a step may have. The phases are a rank's own work, and leave out WaitMS.
 type Metric uint8
 
 // The metrics. MB is 2^20 bytes of memory, and 10^6 in a rate.
@@ -57,6 +57,8 @@ const (
 	Tokens            = Metric(step.Tokens) // the whole run's so far
 )
 
+func (m Metric) valid() bool { return m <= Tokens }
+
 // Collective is a kind of operation between ranks.
 type Collective uint8
 
@@ -71,6 +73,7 @@ const (
 	Other         = Collective(step.Other)
 )
 
+// kind takes a value that is none of the constants for Other.
 func (c Collective) kind() step.Collective { return min(step.Collective(c), step.Other) }
 
 // BusBandwidth returns bytes a second as nccl-tests works them out, given the size of the whole buffer.
@@ -81,22 +84,22 @@ func BusBandwidth(c Collective, bytes int64, took time.Duration, ranks int) floa
 // Sample is one rank's step. What is not set is missing, and is not exported as zero.
 type Sample struct {
 	Rank int
-	// Step must rise: one that a rank has had already is taken for a repeat.
+	// Step must rise. A step that a rank has had already is taken for a repeat.
 	Step int64
 
 	line step.Line
 }
 
-// Set ignores a value that is negative or not finite.
+// Set sets a metric. It ignores a value that is negative or not finite.
 func (s *Sample) Set(m Metric, value float64) {
-	if m <= Tokens && value >= 0 {
+	if m.valid() && value >= 0 {
 		s.line.Set(step.Field(m), value)
 	}
 }
 
 // Get returns a metric, if it was set.
 func (s *Sample) Get(m Metric) (_ float64, known bool) {
-	if m > Tokens {
+	if !m.valid() {
 		return 0, false
 	}
 	return s.line.Get(step.Field(m)), s.line.Has(step.Field(m))
@@ -105,19 +108,23 @@ func (s *Sample) Get(m Metric) (_ float64, known bool) {
 // SetCustom sets one of up to 32 values that have names of your own.
 func (s *Sample) SetCustom(name string, value float64) { s.line.SetCustom(name, value) }
 
-// AddCollective counts one, with the size of its whole buffer, the time for which it blocked
+// AddCollective counts a collective, with the size of its whole buffer, the time for which it blocked
 // this rank, and its error if it failed.
 func (s *Sample) AddCollective(c Collective, bytes int64, blocked time.Duration, err error) {
-	kind, ms := c.kind(), float64(max(blocked, 0))/1e6
+	kind := c.kind()
+	ms := float64(max(blocked, 0)) / float64(time.Millisecond)
 	s.line.Add(kind.Count(), 1)
 	s.line.Add(kind.Bytes(), float64(max(bytes, 0)))
 	s.line.Add(kind.MS(), ms)
-	if s.line.Add(step.WaitMS, ms); err != nil {
+	s.line.Add(step.WaitMS, ms)
+	if err != nil {
 		s.line.Add(step.Failed, 1)
 	}
 }
 
-// Next empties the sample, and counts Step up.
+// Next empties the sample, and adds one to Step.
 func (s *Sample) Next() {
-	s.Step, s.line.Values, s.line.Custom = s.Step+1, step.Values{}, s.line.Custom[:0]
+	s.Step++
+	s.line.Values = step.Values{}
+	s.line.Custom = s.line.Custom[:0]
 }

@@ -16,20 +16,20 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// SenderOptions say whose steps a Sender has, and where they go. Only Run is needed.
+// SenderOptions say whose steps a Sender has, and where they go. Only Run is required.
 type SenderOptions struct {
 	Server string // default: $GPUTALLY_SERVER, or http://127.0.0.1:8231
 	Token  string // default: $GPUTALLY_TOKEN
 	HTTP   *http.Client
 
 	Run string
-	// Attempt is to rise each time the run starts over.
+	// Attempt must rise each time the run starts over.
 	Attempt int64
-	// Rank takes the place of each sample's.
+	// Rank is used in place of each sample's Rank. World is the number of ranks.
 	Rank, World int
-	// Stage is the rank's in a pipeline.
+	// Stage is the rank's stage in a pipeline.
 	Stage int
-	Host  string // default: this one's name
+	Host  string // default: this machine's name
 	// GPU is a UUID. With Cluster and Job, it ties the steps to a price and to faults.
 	GPU, Model, Cluster, Job string
 
@@ -39,60 +39,121 @@ type SenderOptions struct {
 	MaxBytes int
 }
 
+const (
+	defaultServer   = "127.0.0.1:8231"
+	defaultPeriod   = 2 * time.Second
+	defaultMaxBytes = 16 << 20
+	// A post has whole lines, up to the one that takes it over batchBytes.
+	batchBytes  = 1 << 20
+	postTimeout = 10 * time.Second
+	// maxAnswerBytes bounds the part of an answer that is quoted in an error.
+	maxAnswerBytes = 1024
+)
+
+func (o SenderOptions) withDefaults() SenderOptions {
+	o.Server = cmp.Or(o.Server, os.Getenv("GPUTALLY_SERVER"), defaultServer)
+	if !strings.Contains(o.Server, "://") {
+		o.Server = "http://" + o.Server
+	}
+	o.Token = cmp.Or(o.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN")))
+	o.HTTP = cmp.Or(o.HTTP, http.DefaultClient)
+	if o.Host == "" {
+		o.Host, _ = os.Hostname() // The name is optional.
+	}
+	if o.Period <= 0 {
+		o.Period = defaultPeriod
+	}
+	if o.MaxBytes <= 0 {
+		o.MaxBytes = defaultMaxBytes
+	}
+	return o
+}
+
 // Sender passes one rank's steps to a server, in the background. It is safe for concurrent use.
 type Sender struct {
 	options SenderOptions
 	stop    context.CancelFunc
 	stopped chan struct{}
 
-	mutex   sync.Mutex
-	beat    step.Line
-	waiting []byte
+	mutex sync.Mutex
+	// beat is the next heartbeat. It also has the identity that every line gets.
+	beat step.Line
+	// queued has the steps since the last flush, as JSON Lines.
+	queued  []byte
 	dropped int64
 	err     error
 
-	sending []byte // the goroutine's own
+	// unsent has the lines that a flush has taken and the server has not. Only flush uses it, so it needs no lock.
+	unsent []byte
 }
 
-// NewSender starts one, which must be closed.
+// NewSender starts a sender, which must be closed.
 func NewSender(options SenderOptions) *Sender {
-	host, _ := os.Hostname() // it is optional
-	options.Server = cmp.Or(options.Server, os.Getenv("GPUTALLY_SERVER"), "127.0.0.1:8231")
-	if !strings.Contains(options.Server, "://") {
-		options.Server = "http://" + options.Server
+	options = options.withDefaults()
+	identity := step.Identity{
+		Run:     options.Run,
+		Attempt: options.Attempt,
+		World:   options.World,
+		Stage:   options.Stage,
+		Host:    options.Host,
+		GPU:     options.GPU,
+		Model:   options.Model,
+		Cluster: options.Cluster,
+		Job:     options.Job,
 	}
-	options.Token, options.HTTP = cmp.Or(options.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN"))), cmp.Or(options.HTTP, http.DefaultClient)
-	options.Period, options.MaxBytes = cmp.Or(max(options.Period, 0), 2*time.Second), cmp.Or(max(options.MaxBytes, 0), 16<<20)
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Sender{options: options, stop: stop, stopped: make(chan struct{}), beat: step.Line{Kind: step.Beat, Rank: options.Rank, Step: -1, Identity: step.Identity{
-		Run: options.Run, Attempt: options.Attempt, World: options.World, Stage: options.Stage, Host: cmp.Or(options.Host, host),
-		GPU: options.GPU, Model: options.Model, Cluster: options.Cluster, Job: options.Job,
-	}}}
-	go func() {
-		defer close(s.stopped)
-		for tick := time.Tick(options.Period); ctx.Err() == nil; {
-			_ = s.flush(ctx, step.Beat) // Stats has the error
-			select {
-			case <-ctx.Done():
-			case <-tick:
-			}
-		}
-	}()
+	s := &Sender{
+		options: options,
+		stop:    stop,
+		stopped: make(chan struct{}),
+		beat:    step.Line{Kind: step.Beat, Identity: identity, Rank: options.Rank, Step: -1},
+	}
+	go s.flushEachPeriod(ctx)
 	return s
 }
 
-// Send queues a step that has just ended, and returns at once. It needs StepMS.
+func (s *Sender) flushEachPeriod(ctx context.Context) {
+	defer close(s.stopped)
+	ticks := time.Tick(s.options.Period)
+	for ctx.Err() == nil {
+		_ = s.flush(ctx, step.Beat) // Stats has the error.
+		select {
+		case <-ctx.Done():
+		case <-ticks:
+		}
+	}
+}
+
+// Send queues a step that has just ended, and returns at once. The sample must have StepMS.
 func (s *Sender) Send(sample *Sample) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	l := &sample.line
-	l.Identity, l.Rank, l.Step, l.Time = s.beat.Identity, s.beat.Rank, sample.Step, time.Now().UnixMilli()
-	if err := l.Check(); err != nil || len(s.waiting) >= s.options.MaxBytes {
-		s.dropped, s.err = s.dropped+1, cmp.Or(err, s.err)
-	} else {
-		s.waiting = l.Append(s.waiting)
+
+	// The sample's own line is filled in, which saves copying it for each step.
+	line := &sample.line
+	line.Identity = s.beat.Identity
+	line.Rank = s.beat.Rank
+	line.Step = sample.Step
+	line.Time = time.Now().UnixMilli()
+	s.enqueue(line)
+	line.Identity = step.Identity{} // The sample may go to a Monitor next, which must not see the attempt.
+
+	s.beat.Step = sample.Step + 1
+	s.beat.Phase = ""
+}
+
+// enqueue drops a line that is invalid, or for which there is no room. The caller holds the mutex.
+func (s *Sender) enqueue(line *step.Line) {
+	if err := line.Check(); err != nil {
+		s.dropped++
+		s.err = err
+		return
 	}
-	s.beat.Step, s.beat.Phase, l.Identity = sample.Step+1, "", step.Identity{}
+	if len(s.queued) >= s.options.MaxBytes {
+		s.dropped++
+		return
+	}
+	s.queued = line.Append(s.queued)
 }
 
 // Enter says what the rank does now, until the next call or step. A long "checkpoint", "eval" or
@@ -103,12 +164,13 @@ func (s *Sender) Enter(phase string) {
 	s.beat.Phase = phase
 }
 
-// EnterCollective says that the rank is about to wait in one. In a hang, those that have
-// entered the fewest are named.
+// EnterCollective says that the rank is about to wait in a collective. In a hang, the ranks that
+// have entered the fewest are blamed.
 func (s *Sender) EnterCollective(c Collective) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.beat.Phase, s.beat.Waiting = "wait", c.kind().String()
+	s.beat.Phase = "wait"
+	s.beat.Waiting = c.kind().String()
 	s.beat.Add(step.Entered, 1)
 }
 
@@ -126,53 +188,87 @@ func (s *Sender) Close(ctx context.Context) error {
 	return s.flush(ctx, step.Exit)
 }
 
-var errRefused = errors.New("train: the server refused the steps")
+// flush posts the queued steps, followed by a heartbeat or an exit.
+func (s *Sender) flush(ctx context.Context, lastLine step.Kind) error {
+	s.takeQueued(lastLine)
+	refusedSteps, err := s.postUnsent(ctx)
 
-func (s *Sender) flush(ctx context.Context, last step.Kind) (err error) {
-	const batchBytes = 1 << 20
-	s.mutex.Lock()
-	if room := s.options.MaxBytes - len(s.sending); len(s.waiting) <= room || len(s.sending) == 0 || last == step.Exit {
-		s.beat.Kind, s.beat.Time = last, time.Now().UnixMilli()
-		s.sending, s.waiting = s.beat.Append(append(s.sending, s.waiting...)), s.waiting[:0]
-	}
-	s.mutex.Unlock()
-	rest, refused := s.sending, 0
-	for len(rest) > 0 {
-		end := min(len(rest)-1, batchBytes)
-		batch := rest[:end+bytes.IndexByte(rest[end:], '\n')+1]
-		failure := s.post(ctx, batch)
-		if err = cmp.Or(failure, err); errors.Is(failure, errRefused) {
-			refused += bytes.Count(batch, []byte(`,"step_ms":`))
-		} else if failure != nil {
-			break
-		}
-		rest = rest[len(batch):]
-	}
-	s.sending = s.sending[:copy(s.sending, rest)]
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.dropped, s.err = s.dropped+int64(refused), err
+	s.dropped += int64(refusedSteps)
+	s.err = err
 	return err
 }
 
+// takeQueued moves the queued steps to unsent, unless the server has been away for so long that there is no room.
+func (s *Sender) takeQueued(lastLine step.Kind) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	isFull := len(s.unsent) > 0 && len(s.unsent)+len(s.queued) > s.options.MaxBytes
+	if isFull && lastLine != step.Exit {
+		return
+	}
+
+	s.unsent = append(s.unsent, s.queued...)
+	s.queued = s.queued[:0]
+	s.beat.Kind = lastLine
+	s.beat.Time = time.Now().UnixMilli()
+	s.unsent = s.beat.Append(s.unsent)
+}
+
+// errRefused marks an answer that would be the same if the lines were sent again.
+var errRefused = errors.New("train: the server refused the steps")
+
+// postUnsent posts in batches, and returns the last error. It drops a batch that is refused. At any other
+// error it stops, and keeps the rest for the next flush.
+func (s *Sender) postUnsent(ctx context.Context) (refusedSteps int, lastErr error) {
+	rest := s.unsent
+	for len(rest) > 0 {
+		batch := firstBatch(rest)
+		if err := s.post(ctx, batch); err != nil {
+			lastErr = err
+			if !errors.Is(err, errRefused) {
+				break
+			}
+			refusedSteps += bytes.Count(batch, []byte(`,"step_ms":`))
+		}
+		rest = rest[len(batch):]
+	}
+	s.unsent = append(s.unsent[:0], rest...)
+	return refusedSteps, lastErr
+}
+
+func firstBatch(lines []byte) []byte {
+	if len(lines) <= batchBytes {
+		return lines
+	}
+	restOfLine := bytes.IndexByte(lines[batchBytes:], '\n') + 1
+	return lines[:batchBytes+restOfLine]
+}
+
 func (s *Sender) post(ctx context.Context, lines []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	// The transport may read a body after it has answered.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(s.options.Server, "/")+"/api/v1/steps", bytes.NewReader(bytes.Clone(lines)))
+	address := strings.TrimSuffix(s.options.Server, "/") + "/api/v1/steps"
+	// The lines are copied because the transport may go on reading a body after it has returned the response.
+	body := bytes.NewReader(bytes.Clone(lines))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, body)
 	if err != nil {
 		return err
 	}
-	if request.Header.Set("Content-Type", "application/x-ndjson"); s.options.Token != "" {
+	request.Header.Set("Content-Type", "application/x-ndjson")
+	if s.options.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.options.Token)
 	}
+
 	response, err := s.options.HTTP.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, 1024)) // the status says enough
-	switch status := response.StatusCode; {
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // If this fails, the status says enough.
+	status := response.StatusCode
+	switch {
 	case status/100 == 2:
 		return nil
 	case status/100 == 4 && status != http.StatusTooManyRequests:
