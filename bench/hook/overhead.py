@@ -1,8 +1,9 @@
-"""Measures what the hook adds to a training step of 100 ms, beside torch.profiler.
+"""Measures what the hook adds to a training step of 100 ms, beside what torch.profiler adds.
 
-The step is DDP on one rank, with 200 parameters and a data loader. Its tensors are tiny and it sleeps for the rest
-of its time, so that microseconds show; what either tool costs depends on the number of calls. Steps with and without
-each tool take turns in one process, since processes differ by more than the hook costs.
+The step is DDP on one rank, with 200 parameters and a data loader. What either tool costs depends on the number of
+calls and not on the size of the tensors. So the tensors are tiny and the step sleeps for the rest of its time, which
+lets microseconds show. Steps with and without each tool take turns in one process, since processes differ by more
+than the hook costs.
 """
 
 from __future__ import annotations
@@ -23,54 +24,85 @@ import gputally
 from gputally import _state
 
 STEPS = 300
+STEP_SECONDS = 0.1
+# The last few steps may not have been written yet when they are counted.
+UNWRITTEN_STEPS = 5
+
+
+class Training:
+    """A training loop whose steps return how many seconds their work took."""
+
+    def __init__(self, folder: str) -> None:
+        torch.set_num_threads(1)
+        torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=0, world_size=1)
+        layers = [torch.nn.Linear(4, 4) for _ in range(100)]
+        self.model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.0)
+        dataset = torch.utils.data.TensorDataset(torch.ones(1 << 16, 4))
+        self.batches = iter(torch.utils.data.DataLoader(dataset, batch_size=2))
+        self.timeline = _state.timeline
+
+    def plain_step(self) -> float:
+        _state.turn_off()
+        return self._step()
+
+    def hooked_step(self) -> float:
+        _state.timeline = self.timeline
+        return self._step()
+
+    def profiled_step(self) -> float:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+            return self.plain_step()
+
+    def _step(self) -> float:
+        began = time.perf_counter()
+        (batch,) = next(self.batches)
+        self.model(batch).sum().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        length = time.perf_counter() - began
+
+        _state.is_off = False  # The hook's threads end if they find it off.
+        time.sleep(max(0, STEP_SECONDS - length))
+        return length
 
 
 def background_seconds() -> float:
-    """The hook's threads hold the interpreter too, so their time counts."""
-    ours = [thread.ident for thread in threading.enumerate() if thread.name == "gputally" and thread.ident]
-    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in ours)
+    """Returns the CPU time of the hook's threads. They hold the interpreter too, so their time counts."""
+    threads = [thread.ident for thread in threading.enumerate() if thread.name == "gputally" and thread.ident]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(thread)) for thread in threads)
 
 
-def measure(folder: str) -> None:
-    os.environ.update(GPUTALLY_OUT=folder, GPUTALLY_SERVER="", GLOO_SOCKET_IFNAME="lo")
-    gputally.install()
-    torch.set_num_threads(1)
-    torch.distributed.init_process_group("gloo", init_method=f"file://{folder}/store", rank=0, world_size=1)
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(100))))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    batches = iter(torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.ones(1 << 16, 4)), batch_size=2))
-    timeline = _state.timeline
-
-    def step(*, hooked: bool = False) -> float:
-        _state.timeline, _state.broken = (timeline, False) if hooked else (None, True)
-        began = time.perf_counter()
-        model(next(batches)[0]).sum().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        length = time.perf_counter() - began
-        _state.broken = False
-        time.sleep(max(0, 0.1 - length))
-        return length
-
-    def profiled() -> float:
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
-            return step()
-
-    began = background_seconds()
+def measure_background(training: Training, folder: str) -> float:
+    """Returns the seconds that the hook's threads take for each step, and checks that they write the steps."""
+    before = background_seconds()
     for _ in range(STEPS):
-        step(hooked=True)
-    background = (background_seconds() - began) / STEPS
+        training.hooked_step()
+    per_step = (background_seconds() - before) / STEPS
+
     recorded = sum(path.read_text().count('"step_ms"') for path in pathlib.Path(folder).glob("*.jsonl"))
-    if recorded < STEPS - 5:
+    if recorded < STEPS - UNWRITTEN_STEPS:
         sys.exit(f"the hook recorded only {recorded} steps")
-    tools: dict[str, Callable[[], float]] = {"nothing": step, "hook": lambda: step(hooked=True), "torch.profiler": profiled}
-    for name, other in tools.items():
-        extra = background if name == "hook" else 0
-        added = statistics.median(other() - step() for _ in range(STEPS)) + extra
-        print(f"{name:15} {added * 1e6:+6.0f} us ({extra * 1e6:.0f} in the background), {added * 1e3:+5.2f}% of a step")
+    return per_step
+
+
+def report(name: str, step: Callable[[], float], plain_step: Callable[[], float], background: float = 0) -> None:
+    added = statistics.median(step() - plain_step() for _ in range(STEPS)) + background
+    percent = 100 * added / STEP_SECONDS
+    print(f"{name:15} {added * 1e6:+6.0f} us ({background * 1e6:.0f} in the background), {percent:+5.2f}% of a step")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(GPUTALLY_OUT=folder, GPUTALLY_SERVER="", GLOO_SOCKET_IFNAME="lo")
+        gputally.install()
+        training = Training(folder)
+        background = measure_background(training, folder)
+        report("nothing", training.plain_step, training.plain_step)
+        report("hook", training.hooked_step, training.plain_step, background)
+        report("torch.profiler", training.profiled_step, training.plain_step)
+    _state.turn_off()  # Its folder is gone, so it could not write its exit.
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        measure(scratch)
-    _state.broken = True  # its folder is gone
+    main()

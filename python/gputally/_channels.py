@@ -1,4 +1,4 @@
-"""Counts what a rank has entered in each process group, and what it has sent to and received from each other rank.
+"""Counts a rank's operations on each channel, which is a process group or a pair of sender and receiver.
 
 When a run stops, these counts show who waits for whom: a rank that is ahead on a channel waits for those behind.
 """
@@ -8,29 +8,31 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-# A heartbeat has the channels that were used last.
-MOST_REPORTED = 128
+# A heartbeat has at most this many channels: those that were used last.
+MAX_REPORTED = 128
 
 
 class Channels:
     def __init__(self) -> None:
-        # In the order of their last use.
+        # The channels are kept in the order of their last use.
         self.counts: dict[str, int] = {}
+        # The ranks of each process group, numbered as in the whole run, by the group's name.
         self.members: dict[str, list[int]] = {}
 
-    def enter_group(self, group: Any) -> None:
+    def count_collective(self, group: Any) -> None:
         name, members = self._look_up(group)
         if members:
-            # Groups that were split from one may share a name, but not a first member.
+            # Groups that were split from one group may share a name, but not a first member.
             self._count(f"{name}.{members[0]}")
 
-    def send(self, group: Any, receiver: int) -> None:
+    def count_send(self, group: Any, receiver: int) -> None:
+        """Takes the receiver's rank within the group."""
         _, members = self._look_up(group)
         if 0 <= receiver < len(members):
             self._count(f"{members[group.rank()]}>{members[receiver]}")
 
-    def receive(self, group: Any, sender: int) -> int | None:
-        """Returns the sender's rank in the whole run."""
+    def count_receive(self, group: Any, sender: int) -> int | None:
+        """Takes the sender's rank within the group, and returns its rank in the whole run if that is known."""
         _, members = self._look_up(group)
         if not 0 <= sender < len(members):
             return None
@@ -38,14 +40,17 @@ class Channels:
         return members[sender]
 
     def describe(self) -> str:
-        latest = list(self.counts.copy().items())[-MOST_REPORTED:]
+        """Returns the counts as a heartbeat has them, such as "0.0=12 0>1=4"."""
+        # The training thread may add a channel meanwhile, and copy() is atomic.
+        latest = list(self.counts.copy().items())[-MAX_REPORTED:]
         return " ".join(f"{channel}={count}" for channel, count in latest)
 
     def _count(self, channel: str) -> None:
+        # Taking the channel out and putting it back moves it to the end.
         self.counts[channel] = self.counts.pop(channel, 0) + 1
 
     def _look_up(self, group: Any) -> tuple[str, list[int]]:
-        """Returns no members for a group that torch.distributed did not make."""
+        """Returns a group's name and members. A group that torch.distributed did not make has no members."""
         try:
             name = group.group_name
             if name not in self.members:

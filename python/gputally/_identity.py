@@ -1,8 +1,7 @@
-"""Finds which run, rank and job a process is."""
+"""Finds which run, attempt, rank and job a process belongs to."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import socket
@@ -10,73 +9,96 @@ import time
 from typing import Any
 
 NAMESPACE_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+# The pods of a PyTorchJob, an indexed Job or a StatefulSet differ only in this ending, as in -worker-12 or -3-x7k2p.
+POD_ENDING = re.compile(r"(-(master|worker|launcher|node))?(-\d+)+(-[a-z0-9]{5})?$")
 
 
-def host() -> str:
-    names = ("GPUTALLY_NODE", "SLURMD_NODENAME", "NODE_NAME")
-    return next((os.environ[name] for name in names if os.environ.get(name)), socket.gethostname())
+def identify(torch: Any) -> dict[str, Any]:
+    """Returns the members that every line of this process has. torch may be None."""
+    run, job = _default_run_and_job()
+    run = os.environ.get("GPUTALLY_RUN") or run
+
+    # An attempt is numbered by when it began, which no kind of restart repeats.
+    now_ms = int(time.time() * 1000)
+    if _is_distributed(torch):
+        rank = torch.distributed.get_rank()
+        world = torch.distributed.get_world_size()
+        began, run = _agree(torch, "attempt", f"{now_ms} {run}").split(" ", 1)
+        attempt = int(began)
+    else:
+        rank = _number_from_environment("RANK", 0)
+        world = _number_from_environment("WORLD_SIZE", 1)
+        # Several ranks that have not met cannot agree on a time, but torchrun tells them all the same count.
+        attempt = now_ms if world == 1 else _number_from_environment("TORCHELASTIC_RESTART_COUNT", 0)
+
+    members = {
+        "run": run,
+        "attempt": _number_from_environment("GPUTALLY_ATTEMPT", attempt),
+        "rank": rank,
+        "world": world,
+        "stage": _number_from_environment("GPUTALLY_STAGE", 0),
+        "host": _host(),
+        "cluster": os.environ.get("GPUTALLY_CLUSTER") or os.environ.get("SLURM_CLUSTER_NAME", ""),
+        "job": os.environ.get("GPUTALLY_JOB") or job,
+    }
+    return {key: value for key, value in members.items() if value != ""}
+
+
+def agree_on_step(torch: Any, step: int) -> int:
+    """Returns the step that all ranks count from. They are compared step by step, so their numbers must match."""
+    if not _is_distributed(torch):
+        return step
+    return int(_agree(torch, "step", str(step)))
+
+
+def _number_from_environment(name: str, default: int) -> int:
+    return int(os.environ.get(name) or default)
+
+
+def _host() -> str:
+    for name in ("GPUTALLY_NODE", "SLURMD_NODENAME", "NODE_NAME"):
+        if os.environ.get(name):
+            return os.environ[name]
+    return socket.gethostname()
+
+
+def _default_run_and_job() -> tuple[str, str]:
+    slurm_job = os.environ.get("SLURM_JOB_ID")
+    if slurm_job:
+        return "slurm-" + slurm_job, slurm_job
+
+    pod = _pod()
+    if POD_ENDING.search(pod):
+        return POD_ENDING.sub("", pod), pod
+    new_name = os.environ.get("GPUTALLY_NEW_RUN") or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    return new_name, pod
 
 
 def _pod() -> str:
-    """Returns NAMESPACE/POD, or nothing outside Kubernetes."""
-    namespace = os.environ.get("POD_NAMESPACE", "")
+    """Returns NAMESPACE/POD, or "" outside Kubernetes."""
     if "KUBERNETES_SERVICE_HOST" not in os.environ:
         return ""
+    namespace = os.environ.get("POD_NAMESPACE") or _read_namespace()
     if not namespace:
-        with contextlib.suppress(OSError), open(NAMESPACE_FILE) as file:
-            namespace = file.read().strip()
-    return namespace and f"{namespace}/{os.environ.get('POD_NAME') or socket.gethostname()}"
+        return ""
+    name = os.environ.get("POD_NAME") or socket.gethostname()
+    return f"{namespace}/{name}"
 
 
-def _names() -> tuple[str, str]:
-    """Returns the run's name and its job."""
-    env, pod = os.environ, _pod()
-    if env.get("SLURM_JOB_ID"):
-        run, job = "slurm-" + env["SLURM_JOB_ID"], env["SLURM_JOB_ID"]
-    else:
-        # The pods of a PyTorchJob, an indexed Job or a StatefulSet differ only in this ending.
-        stem, ranked = re.subn(r"(-(master|worker|launcher|node))?(-\d+)+(-[a-z0-9]{5})?$", "", pod)
-        fresh = env.get("GPUTALLY_NEW_RUN") or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-        run, job = stem if ranked else fresh, pod
-    return env.get("GPUTALLY_RUN") or run, env.get("GPUTALLY_JOB") or job
+def _read_namespace() -> str:
+    try:
+        with open(NAMESPACE_FILE) as file:
+            return file.read().strip()
+    except OSError:
+        return ""
 
 
 def _is_distributed(torch: Any) -> bool:
     return torch is not None and bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
-def _agree(torch: Any, name: str, proposal: str) -> str:
-    """The first rank to ask decides for all. That is no collective, so it waits for nobody."""
+def _agree(torch: Any, topic: str, proposal: str) -> str:
+    """Returns the proposal of the first rank that made one. It is not a collective, so it waits for nobody."""
     store = torch.distributed.distributed_c10d._get_default_store()
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT") or 0
-    return str(store.compare_set(f"gputally/{restarts}/{name}", "", proposal).decode())
-
-
-def agree_on_step(torch: Any, step: int) -> int:
-    """Ranks are compared step by step, so all must count from the same number."""
-    return int(_agree(torch, "step", str(step))) if _is_distributed(torch) else step
-
-
-def identify(torch: Any) -> dict[str, Any]:
-    """Returns the members that each line has."""
-    env, (run, job) = os.environ, _names()
-    restarts = int(env.get("TORCHELASTIC_RESTART_COUNT") or 0)
-    rank, world = int(env.get("RANK") or 0), int(env.get("WORLD_SIZE") or 1)
-    # An attempt is known by when it began, which no kind of restart repeats.
-    attempt = int(time.time() * 1000) if world == 1 else restarts
-    if _is_distributed(torch):
-        rank = torch.distributed.get_rank()
-        world = torch.distributed.get_world_size()
-        began, run = _agree(torch, "attempt", f"{int(time.time() * 1000)} {run}").split(" ", 1)
-        attempt = int(began)
-    members = {
-        "run": run,
-        "attempt": int(env.get("GPUTALLY_ATTEMPT") or attempt),
-        "rank": rank,
-        "world": world,
-        "stage": int(env.get("GPUTALLY_STAGE") or 0),
-        "host": host(),
-        "cluster": env.get("GPUTALLY_CLUSTER") or env.get("SLURM_CLUSTER_NAME", ""),
-        "job": job,
-    }
-    return {key: value for key, value in members.items() if value != ""}
+    return str(store.compare_set(f"gputally/{restarts}/{topic}", "", proposal).decode())

@@ -1,4 +1,4 @@
-"""Has torchrun say how its workers ended, which one that is killed cannot."""
+"""Makes torchrun report how its workers ended, since a worker that is killed cannot report that itself."""
 
 from __future__ import annotations
 
@@ -9,34 +9,47 @@ from typing import Any
 
 from . import _outputs, _state, _wrap
 
-IDENTITY = ("run", "attempt", "rank", "world", "stage", "host", "cluster", "job")
+IDENTITY_KEYS = ("run", "attempt", "rank", "world", "stage", "host", "cluster", "job")
+POST_TIMEOUT_SECONDS = 2
 
 
 def patch(module: Any) -> None:
     agent = module.LocalElasticAgent
     original = agent._monitor_workers
 
-    def monitor(*args: Any, **kwargs: Any) -> Any:
+    def monitor_workers(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        _state.safely(_report, result)
+        _state.safely(_report_failures, result)
         return result
 
-    _wrap.replace(agent, "_monitor_workers", monitor)
+    _wrap.replace(agent, "_monitor_workers", monitor_workers)
 
 
-def _report(result: Any) -> None:
-    out, server = os.environ.get("GPUTALLY_OUT"), os.environ.get("GPUTALLY_SERVER")
-    if not result.failures or not out:
+def _report_failures(result: Any) -> None:
+    """Adds an exit to the step file of each worker that failed, and posts those exits to the server."""
+    folder = os.environ.get("GPUTALLY_OUT")
+    if not result.failures or not folder:
         return
-    names, lines = os.listdir(out), b""
+
+    exits = b""
+    names = os.listdir(folder)
     for failure in result.failures.values():
-        for path in [os.path.join(out, name) for name in names if name.endswith(_outputs.file_ending(failure.pid))]:
-            with open(path) as file:
-                first = json.loads(file.readline())
-            line = {key: first[key] for key in IDENTITY if key in first}
-            line.update(kind="exit", exit_code=failure.exitcode, ts_ms=int(time.time() * 1000))
-            text = json.dumps(line).encode() + b"\n"
-            _outputs.append(path, text)
-            lines += text
-    if server and lines:
-        _outputs.Poster(server, speaks=False).post(lines, 2)
+        suffix = _outputs.file_suffix(failure.pid)
+        for name in names:
+            if name.endswith(suffix):
+                exits += _append_exit(os.path.join(folder, name), failure.exitcode)
+
+    server = os.environ.get("GPUTALLY_SERVER")
+    if server and exits:
+        _outputs.Poster(server, warns=False).post(exits, POST_TIMEOUT_SECONDS)
+
+
+def _append_exit(path: str, exit_code: int) -> bytes:
+    """Returns the line that it has added. The worker's identity comes from the first line of its file."""
+    with open(path) as file:
+        first_line = json.loads(file.readline())
+    line = {key: first_line[key] for key in IDENTITY_KEYS if key in first_line}
+    line.update(kind="exit", exit_code=exit_code, ts_ms=int(time.time() * 1000))
+    text = json.dumps(line).encode() + b"\n"
+    _outputs.append(path, text)
+    return text

@@ -1,4 +1,4 @@
-"""What a process can read of its own memory, CPU and disks."""
+"""Reads the process's use of memory, CPU, disks and its GPU. The keys are the fields of a line."""
 
 from __future__ import annotations
 
@@ -7,47 +7,83 @@ import os
 import time
 from typing import Any
 
-from ._timeline import Timeline
+from ._timeline import Device, Timeline
 
-MB = 1 << 20
+# A megabyte is 2^20 bytes of memory, and 10^6 bytes in a rate.
+MEMORY_MB = 1 << 20
+RATE_MB = 1e6
 
 
 class Readings:
     def __init__(self) -> None:
-        self.before, self.has_nvml = self.counters(), True
-
-    @staticmethod
-    def counters() -> dict[str, float]:
-        counters = {"time": time.monotonic(), "cpu_percent": time.process_time() * 100}
-        with contextlib.suppress(OSError, KeyError), open("/proc/self/io") as file:
-            io = dict(line.split(": ") for line in file)
-            counters.update(disk_read_mbps=int(io["read_bytes"]) / 1e6, disk_write_mbps=int(io["write_bytes"]) / 1e6)
-        return counters
+        self.taken_at = time.monotonic()
+        self.counters = _read_counters()
+        self.has_nvml = True
 
     def age(self) -> float:
-        return time.monotonic() - self.before["time"]
+        """Returns the seconds since the last readings were taken."""
+        return time.monotonic() - self.taken_at
 
-    def take(self, timeline: Timeline) -> dict[str, Any]:
-        """Rates are since the last call."""
-        before, now = self.before, self.counters()
-        self.before, seconds = dict(now), max(now.pop("time") - before["time"], 1e-3)
-        values = {name: max(count - before[name], 0) / seconds for name, count in now.items() if name in before}
-        with contextlib.suppress(OSError), open("/proc/self/statm") as file:
-            values["cpu_memory_mb"] = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MB
-        if timeline.device:
-            # This asks PyTorch's allocator, and not the GPU.
-            stats = timeline.torch.cuda.memory_stats_as_nested_dict(timeline.device["index"])
-            values["total_memory_mb"] = timeline.device["total"] / MB
-            if "allocated_bytes" in stats:
-                used, count = stats["allocated_bytes"]["all"], stats["allocation"]["all"]["allocated"]
-                values.update(gpu_memory_mb=used["current"] / MB, peak_memory_mb=used["peak"] / MB, allocations=count)
-                values["ooms"] = stats["num_ooms"]
-            values.update(self.utilization(timeline))
+    def take(self, timeline: Timeline) -> dict[str, float]:
+        """Returns all the readings that are available. The rates are means since the last call."""
+        values = self._take_rates()
+        values.update(_read_resident_memory())
+        if timeline.device is not None:
+            values.update(_read_gpu_memory(timeline.torch.cuda, timeline.device))
+            values.update(self._read_gpu_utilization(timeline.torch.cuda, timeline.device))
         return values
 
-    def utilization(self, timeline: Timeline) -> dict[str, float]:
+    def _take_rates(self) -> dict[str, float]:
+        now = time.monotonic()
+        counters = _read_counters()
+        seconds = max(now - self.taken_at, 1e-3)
+        rates = {}
+        for name, count in counters.items():
+            if name in self.counters:
+                rates[name] = max(count - self.counters[name], 0) / seconds
+        self.taken_at = now
+        self.counters = counters
+        return rates
+
+    def _read_gpu_utilization(self, cuda: Any, device: Device) -> dict[str, float]:
+        if not self.has_nvml:
+            return {}
         try:
-            return {"gpu_percent": timeline.torch.cuda.utilization(timeline.device["index"])} if self.has_nvml else {}
-        except Exception:  # PyTorch needs nvidia-ml-py for it
+            return {"gpu_percent": cuda.utilization(device.index)}
+        except Exception:  # PyTorch needs the package nvidia-ml-py for it.
             self.has_nvml = False
             return {}
+
+
+def _read_counters() -> dict[str, float]:
+    """Returns totals, each scaled so that its rise in a second is the field that it is named for."""
+    counters = {"cpu_percent": time.process_time() * 100}
+    with contextlib.suppress(OSError, KeyError), open("/proc/self/io") as file:
+        io = dict(line.split(": ") for line in file)
+        read_bytes = int(io["read_bytes"])
+        written_bytes = int(io["write_bytes"])
+        counters["disk_read_mbps"] = read_bytes / RATE_MB
+        counters["disk_write_mbps"] = written_bytes / RATE_MB
+    return counters
+
+
+def _read_resident_memory() -> dict[str, float]:
+    try:
+        with open("/proc/self/statm") as file:
+            resident_pages = int(file.read().split()[1])
+        return {"cpu_memory_mb": resident_pages * os.sysconf("SC_PAGE_SIZE") / MEMORY_MB}
+    except OSError:
+        return {}
+
+
+def _read_gpu_memory(cuda: Any, device: Device) -> dict[str, float]:
+    # This asks PyTorch's allocator, so it does not wait for the GPU.
+    stats = cuda.memory_stats_as_nested_dict(device.index)
+    values = {"total_memory_mb": device.total_bytes / MEMORY_MB}
+    if "allocated_bytes" in stats:
+        allocated = stats["allocated_bytes"]["all"]
+        values["gpu_memory_mb"] = allocated["current"] / MEMORY_MB
+        values["peak_memory_mb"] = allocated["peak"] / MEMORY_MB
+        values["allocations"] = stats["allocation"]["all"]["allocated"]
+        values["ooms"] = stats["num_ooms"]
+    return values

@@ -1,4 +1,4 @@
-"""Whether the hook is on in this process. It imports little, since every Python process of a run loads it."""
+"""Holds the hook's state in this process, and turns the hook off when its own code fails."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 import time
+import types
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from . import _imports
@@ -15,107 +16,84 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-began = time.time()
-installed = broken = warned = False
+# This stands for the start of the process, which loads the hook before anything else.
+loaded_at = time.time()
+is_off = False
+has_warned = False
 # Whether torch.compile has taken collectives into a graph, where they cannot be timed.
-hidden_waits = False
-# None until this process is known to train.
+has_hidden_waits = False
+# This is None until the process is known to train, and again once the hook is off.
 timeline: Timeline | None = None
 
 
-def warn(text: str) -> None:
-    global warned
-    if not warned:
-        warned = True
-        with contextlib.suppress(Exception):
-            os.write(2, f"gputally: warning: {text}\n".encode(errors="replace"))
-
-
 def safely(work: Callable[..., T], *args: Any) -> T | None:
-    """Runs our own code, and turns the hook off if that fails."""
-    global broken, timeline
-    if broken:
+    """Runs our own code, and turns the hook off if that fails. Once the hook is off, it runs nothing."""
+    if is_off:
         return None
     try:
         return work(*args)
     except Exception as error:
-        # What a signal handler of the program raises, such as its own timeout, is not ours to keep.
-        if _is_from_handler(error):
+        # A signal handler of the program may raise within our code, as for a timeout. The program must get that.
+        if _is_from_signal_handler(error):
             raise
-        broken, timeline = True, None
+        turn_off()
         warn(f"the hook is off, and training goes on: {error!r}")
         return None
 
 
-def _signal_handlers() -> list[Any]:
-    """Returns the code of the program's own."""
-    import signal
+def safely_after_import(module_name: str, patch: Callable[[Any], None]) -> None:
+    """Calls patch with a module as soon as the program has imported it."""
+    _imports.call_after_import(module_name, lambda module: safely(patch, module))
 
-    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    # A handler may be an object, as Lightning's is.
-    functions = [getattr(h, "__code__", None) or getattr(type(h).__call__, "__code__", None) for h in handlers if callable(h)]
-    return [code for code in functions if code is not None]
+
+def turn_off() -> None:
+    global is_off, timeline
+    is_off = True
+    timeline = None
+
+
+def warn(text: str) -> None:
+    """Prints the process's first warning, and no later one."""
+    global has_warned
+    if has_warned:
+        return
+    has_warned = True
+    with contextlib.suppress(Exception):
+        os.write(2, f"gputally: warning: {text}\n".encode(errors="replace"))
 
 
 def is_in_signal_handler() -> bool:
-    handlers = _signal_handlers()
-    frame: Any = sys._getframe()
-    while frame is not None and frame.f_code not in handlers:
+    """Returns whether one of the program's signal handlers is among the callers."""
+    handlers = _signal_handler_codes()
+    frame: types.FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code in handlers:
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
 
 
-def _is_from_handler(error: Exception) -> bool:
-    handlers = _signal_handlers()
+def _is_from_signal_handler(error: Exception) -> bool:
+    handlers = _signal_handler_codes()
     trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_code not in handlers:
+    while trace is not None:
+        if trace.tb_frame.f_code in handlers:
+            return True
         trace = trace.tb_next
-    return trace is not None
+    return False
 
 
-def install() -> None:
-    global installed
-    if installed:
-        return
-    installed = True
-    os.register_at_fork(after_in_child=_forget)
-    after_import("torch", _patch_torch)
-    after_import("torch.distributed.elastic.agent.server.local_elastic_agent", _patch_launcher)
+def _signal_handler_codes() -> list[types.CodeType]:
+    """Returns the code of each signal handler that is written in Python."""
+    import signal  # Most processes never need it.
 
-
-def after_import(name: str, patch: Callable[[Any], None]) -> None:
-    _imports.after(name, lambda module: safely(patch, module))
-
-
-def _forget() -> None:
-    """A child of a rank is no rank, and shares its connection to the store."""
-    global broken, timeline
-    broken, timeline = broken or timeline is not None, None
-
-
-def _patch_torch(torch: Any) -> None:
-    from . import _torch
-
-    _torch.patch(torch)
-
-
-def _patch_launcher(module: Any) -> None:
-    from . import _launcher
-
-    _launcher.patch(module)
-
-
-def start() -> Timeline | None:
-    """Begins to report, if this process does not yet."""
-    global timeline
-    if timeline is None:
-        from . import _identity, _reporter, _timeline
-
-        install()
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.utils.data.get_worker_info() is not None:
-            return None
-        started = _timeline.Timeline(torch)
-        _reporter.Reporter(started, _identity.identify(torch)).start()
-        timeline = started
-    return timeline
+    codes = []
+    for number in signal.valid_signals():
+        handler = signal.getsignal(number)
+        if not callable(handler):
+            continue
+        # A handler may be an object with __call__, as Lightning's is.
+        code = getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
+        if code is not None:
+            codes.append(code)
+    return codes

@@ -1,4 +1,10 @@
-"""Loads the hook into a process that `gputally run` started, after any sitecustomize that this one hides."""
+"""Loads the hook into a process that `gputally run` started.
+
+`gputally run` puts this folder first on PYTHONPATH, so Python imports this file at start-up. That hides any other
+sitecustomize, so this one runs the other first.
+
+A launcher's own helpers may run on an old system Python, so this file must not use newer syntax.
+"""
 
 import importlib.machinery
 import importlib.util
@@ -6,29 +12,39 @@ import os
 import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+PYTHON_3_9 = 0x03090000
 
 
-def load(name: str, path: "list[str]") -> bool:
-    spec = importlib.machinery.PathFinder.find_spec(name, path)
+def load(name: str, folders: "list[str]") -> bool:
+    """Imports a module from one of some folders, and returns whether it was there."""
+    spec = importlib.machinery.PathFinder.find_spec(name, folders)
     if spec is None or spec.loader is None:
         return False
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return True
 
 
-def install() -> None:
+def load_hidden_sitecustomize() -> None:
+    # A run within a run has a second folder like this one on its path.
+    our_folders = (HERE, os.path.join(".hook", "inject"))
+    other_folders = [folder for folder in sys.path if not os.path.abspath(folder).endswith(our_folders)]
+    load("sitecustomize", other_folders)
+
+
+def install_hook() -> None:
+    if sys.hexversion < PYTHON_3_9:
+        return
     try:
-        # A launcher's own helpers may run on an old system Python.
-        if sys.hexversion >= 0x03090000 and ("gputally" in sys.modules or load("gputally", [os.path.dirname(HERE)])):
+        is_loaded = "gputally" in sys.modules or load("gputally", [os.path.dirname(HERE)])
+        if is_loaded:
             sys.modules["gputally"].install()
     except Exception as error:
         print("gputally: warning: the hook is off:", repr(error), file=sys.stderr)
 
 
 try:
-    # A run within a run has two such folders.
-    OURS = (HERE, os.path.join(".hook", "inject"))
-    load("sitecustomize", [entry for entry in sys.path if not os.path.abspath(entry).endswith(OURS)])
+    load_hidden_sitecustomize()
 finally:
-    install()
+    install_hook()

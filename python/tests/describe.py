@@ -46,7 +46,10 @@ def outcome(work):
 
 def aliases(function):
     modules = [(name, module) for name, module in list(sys.modules.items()) if name.split(".")[0] == "torch"]
-    return sorted(f"{name}.{key}" for name, module in modules for key, value in list(vars(module).items()) if value is function)
+    found = []
+    for name, module in modules:
+        found += [f"{name}.{key}" for key, value in list(vars(module).items()) if value is function]
+    return sorted(found)
 
 
 def describe(path):
@@ -75,9 +78,8 @@ if __name__ == "__main__":
     context = multiprocessing.get_context(sys.argv[2])
     with concurrent.futures.ProcessPoolExecutor(1, context) as pool, tempfile.TemporaryDirectory() as folder:
         report["child"] = {path: pool.submit(describe, path).result() for path in paths}
-        report["sent"] = {
-            path: pool.submit(is_the_one_here, find(path), path).result() for path in paths if report["parent"][path]["pickled"]
-        }
+        picklable = [path for path in paths if report["parent"][path]["pickled"]]
+        report["sent"] = {path: pool.submit(is_the_one_here, find(path), path).result() for path in picklable}
         for number, save in enumerate((torch.save, torch.serialization.save, imported_save)):
             pool.submit(save, [number], f"{folder}/{number}.pt").result()
         report["saved"] = [torch.load(f"{folder}/{number}.pt") for number in range(3)]

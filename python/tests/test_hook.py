@@ -77,7 +77,7 @@ class Cuda(unittest.TestCase):
         wanted = {"step_ms": 100, "forward_ms": 30, "backward_ms": 60, "wait_ms": 10, "allreduce_ms": 10, "step": 97}
         self.assertEqual({key: timeline.lines[-1][key] for key in wanted}, wanted)
         self.assertLess(gpu.events, 50)
-        self.assertEqual(timeline.device["index"], 1)
+        self.assertEqual(timeline.device.index, 1)
 
 
 class Identity(unittest.TestCase):
@@ -102,7 +102,9 @@ class Loops(unittest.TestCase):
         self.enterContext(mock.patch.dict(os.environ, GPUTALLY_OUT=str(self.out), GPUTALLY_SERVER=""))
         self.finish = self.enterContext(mock.patch.object(_reporter.atexit, "register"))
         self.said = self.enterContext(mock.patch.object(_state.os, "write"))
-        _state.timeline, _state.broken, _state.warned = None, False, False
+        _state.timeline = None
+        _state.is_off = False
+        _state.has_warned = False
         gputally.install()
         self.model = torch.nn.Linear(4, 4)
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.1)
