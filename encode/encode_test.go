@@ -89,7 +89,8 @@ func TestMisuseSpoilsNoOtherLine(t *testing.T) {
 			if string(e.Bytes()) != string(clean.Bytes()) || !strings.Contains(fmt.Sprint(e.Err()), name) {
 				t.Errorf("%s, %s: %v\n%s", format, name, e.Err(), e.Bytes())
 			}
-			if e.Reset(); e.Bytes() != nil || e.Err() != nil {
+			e.Reset()
+			if e.Bytes() != nil || e.Err() != nil {
 				t.Errorf("%s: Reset left %q, %v", format, e.Bytes(), e.Err())
 			}
 		}
@@ -100,12 +101,18 @@ func TestMisuseSpoilsNoOtherLine(t *testing.T) {
 }
 
 func TestPrecision(t *testing.T) {
-	for unit, want := range map[time.Duration]string{time.Second: "-1", time.Millisecond: "-2", time.Microsecond: "-1235", time.Nanosecond: "-1234567"} {
+	for unit, want := range map[time.Duration]string{
+		time.Second:      "-1",
+		time.Millisecond: "-2",
+		time.Microsecond: "-1235",
+		time.Nanosecond:  "-1234567",
+	} {
 		e := mustNew(t, encode.Influx)
 		e.SetPrecision(unit)
 		e.StartLine("m")
 		e.AddField("v", 1)
-		if e.EndLine(time.Unix(0, -1234567)); string(e.Bytes()) != "m v=1i "+want+"\n" {
+		e.EndLine(time.Unix(0, -1234567))
+		if string(e.Bytes()) != "m v=1i "+want+"\n" {
 			t.Errorf("%v: %s", unit, e.Bytes())
 		}
 	}

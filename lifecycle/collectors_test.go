@@ -47,7 +47,12 @@ func TestFamilies(t *testing.T) {
 			return []lifecycle.Job{{ID: "a", Annotations: map[string]string{"BAIDU_COM_GPU_IDX": "3, 1,3,x,-1"}}, {ID: "b", GPUIndexes: []int{7}}}
 		},
 		Queues: func() []lifecycle.Queue {
-			q := lifecycle.Queue{Name: "research", Min: map[string]float64{"cpu": 1}, Max: map[string]float64{"cpu": 4}, Scalar: map[string]float64{"nvidia.com/gpu": 8}}
+			q := lifecycle.Queue{
+				Name:   "research",
+				Min:    map[string]float64{"cpu": 1},
+				Max:    map[string]float64{"cpu": 4},
+				Scalar: map[string]float64{"nvidia.com/gpu": 8},
+			}
 			return []lifecycle.Queue{q, q}
 		},
 	})
@@ -106,7 +111,8 @@ func TestServe(t *testing.T) {
 	m.Record("a", lifecycle.T1, noon, nil)
 	go func() { served <- lifecycle.Serve(ctx, address, lifecycle.Sources{Manager: m}) }()
 	for try := 0; !strings.Contains(get(t, fmt.Sprintf("http://%s/metrics", address)), `jobID="a"`); try++ {
-		if time.Sleep(20 * time.Millisecond); try == 1000 {
+		time.Sleep(20 * time.Millisecond)
+		if try == 1000 {
 			t.Fatal("nothing is served")
 		}
 	}

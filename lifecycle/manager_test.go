@@ -42,18 +42,21 @@ func TestOnlyFinishedJobsExpire(t *testing.T) {
 	m := lifecycle.NewManager(lifecycle.Options{Now: func() time.Time { return now }})
 	m.Record("a", lifecycle.T7, noon, nil)
 	m.Record("b", lifecycle.T8, noon, nil)
-	if now = at(3599); keys(m) != "ab" {
+	now = at(3599)
+	if keys(m) != "ab" {
 		t.Error(keys(m))
 	}
 	m.Record("b", lifecycle.T8, now, nil)
-	if now = at(3600); keys(m) != "a" {
+	now = at(3600)
+	if keys(m) != "a" {
 		t.Error(keys(m))
 	}
 	now = at(30 * 86400)
 	if d, known := m.Duration("a", lifecycle.Running); !known || d != 30*24*time.Hour {
 		t.Error(d, known)
 	}
-	if m.Forget("a"); keys(m) != "" || m.Count(lifecycle.Running) != 0 {
+	m.Forget("a")
+	if keys(m) != "" || m.Count(lifecycle.Running) != 0 {
 		t.Error("it was not forgotten")
 	}
 }
@@ -68,7 +71,8 @@ func TestAFullManagerDropsFinishedJobsFirst(t *testing.T) {
 		{"a", lifecycle.T1, "a"}, {"b", lifecycle.T1, "ab"}, {"c", lifecycle.T8, "abc"}, {"d", lifecycle.T1, "abd"},
 		{"a", lifecycle.T2, "abd"}, {"e", lifecycle.T1, "ade"}, {"f", 0, "ade"}, {"f", 9, "ade"},
 	} {
-		if m.Record(step.key, step.point, noon, nil); keys(m) != step.want {
+		m.Record(step.key, step.point, noon, nil)
+		if keys(m) != step.want {
 			t.Errorf("after %v: %s", step, keys(m))
 		}
 	}

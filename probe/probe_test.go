@@ -26,7 +26,8 @@ func exercise(c *Counters) {
 
 func TestInstalledOnceAndFoundAnywhere(t *testing.T) {
 	t.Cleanup(func() { installed.Store(nil) })
-	if exercise(Host()); Host().Snapshot() != (Snapshot{}) || Device("a") != nil || len(Installed().Snapshots()) > 0 {
+	exercise(Host())
+	if Host().Snapshot() != (Snapshot{}) || Device("a") != nil || len(Installed().Snapshots()) > 0 {
 		t.Error("probes count though nothing is installed")
 	}
 	first, err := Install("n1")

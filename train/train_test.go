@@ -70,7 +70,11 @@ func TestEveryRankAndFamily(t *testing.T) {
 		s := train.Sample{Rank: rank}
 		for range 2 {
 			for metric := train.StepMS; metric <= train.Tokens; metric++ {
-				s.Set(metric, 10*float64(rank+1)*map[bool]float64{true: 1}[metric != train.WaitMS])
+				value := 10 * float64(rank+1)
+				if metric == train.WaitMS {
+					value = 0 // AddCollective adds to it.
+				}
+				s.Set(metric, value)
 			}
 			s.AddCollective(train.AllReduce, 3000, time.Millisecond, nil)
 			s.AddCollective(train.Broadcast, 1000, 2*time.Millisecond, errors.New("lost"))
@@ -83,10 +87,16 @@ func TestEveryRankAndFamily(t *testing.T) {
 	}
 	const labels = `{rank="1",team="a\"b\n"} `
 	want := []string{
-		`gputally_compute_forward_time_histogram_ms_bucket{team="a\"b\n",le="10"} 2`, `gputally_compute_backward_time_histogram_ms_bucket{team="a\"b\n",le="+Inf"} 4`,
-		`gputally_communication_allreduce_time_histogram_ms_sum{team="a\"b\n"} 4`, `gputally_communication_broadcast_time_histogram_ms_count{team="a\"b\n"} 4`,
-		"gputally_communication_allreduce_time_ms" + labels + "1", "gputally_communication_broadcast_time_ms" + labels + "2", "gputally_communication_operations" + labels + "2",
-		"gputally_communication_message_size_bytes" + labels + "2000", "gputally_communication_compute_ratio" + labels + "0.05", "gputally_communication_failed_operations" + labels + "1",
+		`gputally_compute_forward_time_histogram_ms_bucket{team="a\"b\n",le="10"} 2`,
+		`gputally_compute_backward_time_histogram_ms_bucket{team="a\"b\n",le="+Inf"} 4`,
+		`gputally_communication_allreduce_time_histogram_ms_sum{team="a\"b\n"} 4`,
+		`gputally_communication_broadcast_time_histogram_ms_count{team="a\"b\n"} 4`,
+		"gputally_communication_allreduce_time_ms" + labels + "1",
+		"gputally_communication_broadcast_time_ms" + labels + "2",
+		"gputally_communication_operations" + labels + "2",
+		"gputally_communication_message_size_bytes" + labels + "2000",
+		"gputally_communication_compute_ratio" + labels + "0.05",
+		"gputally_communication_failed_operations" + labels + "1",
 		"gputally_custom{name=\"loss\uFFFD\"," + labels[1:] + "0.25",
 	}
 	for name := range strings.FieldsSeq("compute_forward_time_ms compute_backward_time_ms memory_gpu_used_mb memory_peak_mb io_data_load_time_ms io_disk_read_mbps io_disk_write_mbps") {
@@ -99,7 +109,11 @@ func TestEveryRankAndFamily(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	for _, bad := range []train.Options{
-		{Namespace: "a-b"}, {Labels: map[string]string{"rank": "1"}}, {Labels: map[string]string{"le": "1"}}, {Labels: map[string]string{"a b": "1"}}, {Buckets: []float64{2, 1}},
+		{Namespace: "a-b"},
+		{Labels: map[string]string{"rank": "1"}},
+		{Labels: map[string]string{"le": "1"}},
+		{Labels: map[string]string{"a b": "1"}},
+		{Buckets: []float64{2, 1}},
 	} {
 		if _, err := train.NewMonitor(bad); err == nil {
 			t.Errorf("%+v was taken", bad)
@@ -109,7 +123,8 @@ func TestOptions(t *testing.T) {
 	wantLines(t, m, `gputally_compute_forward_time_histogram_ms_bucket{le="0.1"} 0`, `gputally_compute_forward_time_histogram_ms_bucket{le="1000"} 0`)
 	for path, want := range map[string]int{"/stats": 200, "/metrics": 404, "/stats/a": 404} {
 		answer := httptest.NewRecorder()
-		if m.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil)); answer.Code != want {
+		m.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
+		if answer.Code != want {
 			t.Error(path, answer.Code)
 		}
 	}
@@ -146,7 +161,9 @@ func TestBusBandwidthIsThatOfNCCLTests(t *testing.T) {
 		Files map[string]struct{ Largest map[string]float64 }
 	}](t, "nccl-tests", "expected.json").Files {
 		row := file.Largest
-		got := train.BusBandwidth(kinds[name[len("a100x8-"):len(name)-len(".txt")]], int64(row["bytes"]), time.Duration(row["time_us"])*time.Microsecond, 8) / 1e9
+		collective := strings.TrimSuffix(strings.TrimPrefix(name, "a100x8-"), ".txt")
+		took := time.Duration(row["time_us"]) * time.Microsecond
+		got := train.BusBandwidth(kinds[collective], int64(row["bytes"]), took, 8) / 1e9
 		if math.Abs(got-row["busbw"]) > 0.011 {
 			t.Error(name, got, row)
 		}
@@ -158,7 +175,8 @@ func TestAnomalies(t *testing.T) {
 	for i, value := range []float64{9, 11, 9, 11, 9, 11, 9, 11, 9, 11, 12, 14} {
 		s := train.Sample{Rank: 3, Step: int64(i)}
 		s.Set(train.ForwardMS, value)
-		if m.Record(&s); len(m.Anomalies()) != int(value)/14 {
+		m.Record(&s)
+		if len(m.Anomalies()) != int(value)/14 {
 			t.Fatal(value, m.Anomalies())
 		}
 	}

@@ -83,7 +83,8 @@ func FuzzJudge(f *testing.F) {
 			if err := decoder.Decode(l.Append(nil), &again); err != nil || again.Values != l.Values || again.Identity != l.Identity {
 				t.Fatalf("%s is written as %s: %v", line, l.Append(nil), err)
 			}
-			if _ = run.Add(&l); l.Step%5 == 0 {
+			_ = run.Add(&l)
+			if l.Step%5 == 0 {
 				run.Settle()
 			}
 		}

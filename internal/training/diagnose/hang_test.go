@@ -59,7 +59,9 @@ func TestWhoNeverArrived(t *testing.T) {
 	want(t, judge(t, stall(4, 40, in("wait", "silent", "wait"))), "hang [1]", "went silent")
 	want(t, judge(t, stall(4, 40, in("wait"))), "hang []", "Every rank entered")
 	// One that has arrived, and then cannot reach the server, is not to blame.
-	want(t, judge(t, stall(4, 40, func(l *step.Line, second int) bool { return in("data", "wait")(l, 0) && (l.Rank != 3 || second < 5) })), "hang [0]")
+	want(t, judge(t, stall(4, 40, func(l *step.Line, second int) bool {
+		return in("data", "wait")(l, 0) && (l.Rank != 3 || second < 5)
+	})), "hang [0]")
 }
 
 // Scenario T5.
@@ -88,7 +90,8 @@ func TestEndings(t *testing.T) {
 	want(t, ending(1, 1, 1, 1), "none []", "The run failed")
 	leaves := func(others string) func(*step.Line, int) bool {
 		return func(l *step.Line, second int) bool {
-			if l.Phase = others; l.Rank == 3 {
+			l.Phase = others
+			if l.Rank == 3 {
 				l.Kind, l.Phase = step.Exit, ""
 			}
 			return l.Rank != 3 || second == 1
@@ -145,7 +148,8 @@ func TestPausesThatEnd(t *testing.T) {
 func TestAPauseIsNoHangWhileItsEndIsBeingReported(t *testing.T) {
 	for _, withinTheStep := range []bool{false, true} {
 		lines := append(stall(4, 540, in("eval", "wait")), steady(2, 501, 501, 2000, func(l *step.Line) {
-			if l.Time += 540_000; withinTheStep {
+			l.Time += 540_000
+			if withinTheStep {
 				l.Set(step.StepMS, 542_000)
 			}
 		})...)
@@ -160,7 +164,8 @@ func TestGoodputAcrossRestarts(t *testing.T) {
 	attempt := func(number, first, last int64, tokens float64) []step.Line {
 		lines := steady(4, first, last, 1000, func(l *step.Line) {
 			l.Set(step.Tokens, tokens+50_000*float64(l.Step-first))
-			if l.Set(step.DataMS, 100); l.Step > 60 {
+			l.Set(step.DataMS, 100)
+			if l.Step > 60 {
 				l.Time += 10_000
 			} else if l.Step == 60 && number == 0 {
 				l.Time += 10_000
