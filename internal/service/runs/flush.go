@@ -123,13 +123,7 @@ func (run *Run) isAnnounced() bool { return run.latestLivePart().Announced == ru
 // announce tells of a run's verdict, with what the agents saw. It returns a copy of the run with that explanation,
 // since others may be reading the original.
 func (r *Registry) announce(ctx context.Context, run *Run) (*Run, error) {
-	explained := Run{
-		Standing:  run.Standing,
-		Parts:     run.Parts,
-		Kept:      true,
-		Monitor:   run.Monitor,
-		liveParts: run.liveParts,
-	}
+	explained := *run
 	r.Explain(ctx, &explained.Report)
 	if err := r.Announce(ctx, &explained.Standing); err != nil {
 		return nil, err

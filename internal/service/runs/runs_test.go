@@ -282,3 +282,16 @@ func TestALineFromTheFutureIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAReportCanBeRepricedAfterItsVerdictWasAnnounced(t *testing.T) {
+	f := newFixture(t)
+	f.priceOfModel["H100"] = 180
+	f.send(stepsOf("1", 0, 20)...)
+
+	// Two GPUs lost ten seconds each, which is 1/180 of a GPU-hour.
+	f.priceOfModel["H100"] = 900
+	repriced := f.registry.Repriced(t.Context(), f.list()[0], nil)
+	if repriced.Cost == nil || *repriced.Cost != "5" {
+		t.Errorf("got %q, want a cost of 5", repriced.Summary)
+	}
+}
