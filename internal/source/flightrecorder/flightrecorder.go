@@ -81,7 +81,7 @@ func read(in io.Reader, out *source.Result, decode func(*bufio.Reader) (any, err
 		return fmt.Errorf("the dump is damaged: %.200s", err.Error())
 	case member(root, "entries") == nil && member(root, "pg_config") == nil && member(root, "version") == nil:
 		out.Training = nil
-		return errors.New("this is no dump of the NCCL flight recorder")
+		return errors.New("this is not a dump of the NCCL flight recorder")
 	}
 
 	// Only the file's name says whose dump it is. A name without a rank matters only when dumps are compared.

@@ -58,11 +58,11 @@ func (f *Finding) finish(options *Options) {
 	f.GPUSeconds = new(seconds(lost))
 	f.Cost = options.costOf(lost, fleet.Time(f.to))
 	if f.Lasting != nil {
-		verb := "took"
+		format := ", so the run took %.2fx as long as it should have"
 		if f.Ongoing {
-			verb = "takes"
+			format = ", so the run takes %.2fx as long as it should"
 		}
-		f.Summary += fmt.Sprintf(", so the run %s %.2fx as long as it need", verb, *f.Lasting)
+		f.Summary += fmt.Sprintf(format, *f.Lasting)
 	}
 	f.Summary += f.costClause(options, lost, f.Ongoing && !options.Final)
 }
@@ -121,6 +121,7 @@ func (f *Finding) reprice(options *Options, at fleet.Time) {
 	lost := gpuSeconds.Mul(gpuSeconds, big.NewRat(1000, 1)).Num().Int64()
 	f.Cost = options.costOf(lost, at)
 
+	// A stored summary may say "1 GPU-hours", which starts with the singular and so is found too.
 	if i := strings.LastIndex(f.Summary, ": "+gpuTime(lost)); i >= 0 {
 		isGrowing := strings.HasSuffix(f.Summary, soFar+".")
 		f.Summary = f.Summary[:i] + f.costClause(options, lost, isGrowing)

@@ -319,3 +319,18 @@ func TestAdviceOnMemoryAndUse(t *testing.T) {
 	want(t, judge(t, steady(2, 0, 20, 100, func(l *step.Line) { l.Set(step.GPUPercent, 30) })),
 		"none []", "low-gpu-use")
 }
+
+func TestTheSummaryEndsWithTheCost(t *testing.T) {
+	// Two ranks lose half of each of 60 steps of a minute, which is one GPU-hour.
+	report := judge(t, steady(2, 1, 60, 60_000, func(l *step.Line) {
+		l.Set(step.WaitMS, 30_000*float64(l.Rank))
+	}))
+	want(t, report, "rank [0]", "takes 2.00x as long as it should: 1 GPU-hour.")
+
+	// Stored reports may have the plural.
+	report.Summary = "It is slow: 1 GPU-hours, 2.00 USD."
+	usd, _ := pricing.ParseCurrency("USD")
+	options := &diagnose.Options{Currency: usd, Rate: func(fleet.Time) *big.Rat { return big.NewRat(3, 1) }}
+	report.Reprice(options, func(int) fleet.Time { return 0 })
+	want(t, report, "rank [0]", `"It is slow: 1 GPU-hour, 3.00 USD."`)
+}

@@ -82,10 +82,18 @@ func duration(ms float64) string {
 	return figure(ms/hour) + " hours"
 }
 
-// gpuTime spells some GPU-milliseconds.
+// gpuTime spells some GPU-milliseconds, as in "480 GPU-seconds" or "1 GPU-hour".
 func gpuTime(ms int64) string {
 	if ms < int64(fleet.Hour) {
-		return figure(float64(ms)/1000) + " GPU-seconds"
+		return withUnit(float64(ms)/1000, "GPU-second")
 	}
-	return figure(float64(ms)/float64(fleet.Hour)) + " GPU-hours"
+	return withUnit(float64(ms)/float64(fleet.Hour), "GPU-hour")
+}
+
+func withUnit(value float64, unit string) string {
+	amount := figure(value)
+	if amount == "1" {
+		return "1 " + unit
+	}
+	return amount + " " + unit + "s"
 }
