@@ -70,7 +70,7 @@ func (t *trace) unixMilli(eventTime int64) int64 {
 	return ms
 }
 
-func milliseconds(nanoseconds int64) float64 { return float64(nanoseconds) / 1e6 }
+func milliseconds(ns int64) float64 { return float64(ns) / 1e6 }
 
 // activity says when the device that trains was doing what. That is the GPU if the trace has kernels.
 type activity struct {

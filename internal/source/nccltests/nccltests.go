@@ -7,6 +7,7 @@ package nccltests
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -123,27 +124,22 @@ func (t *table) readHeader(line string) {
 func (t *table) readRow(cells []string) error {
 	const leadingCells = 3 // size, count and type
 	missing := len(t.columns) - len(cells)
-	outOfPlace := t.outOfPlaceColumn - missing
-	inPlace := t.inPlaceColumn - missing
-	if missing < 0 || outOfPlace < leadingCells || inPlace+2 >= len(cells) {
+	outOfPlaceAt := t.outOfPlaceColumn - missing
+	inPlaceAt := t.inPlaceColumn - missing
+	if missing < 0 || outOfPlaceAt < leadingCells || inPlaceAt+2 >= len(cells) {
 		return errors.New("this row does not have the header's columns")
 	}
 
-	var r row
-	var err error
-	if r.bytes, err = parseNumber(cells[0]); err != nil {
+	size, errSize := parseNumber(cells[0])
+	outOfPlace, errOutOfPlace := parseMeasurement(cells[outOfPlaceAt:])
+	inPlace, errInPlace := parseMeasurement(cells[inPlaceAt:])
+	if err := cmp.Or(errSize, errOutOfPlace, errInPlace); err != nil {
 		return err
 	}
-	if r.outOfPlace, err = parseMeasurement(cells[outOfPlace:]); err != nil {
-		return err
-	}
-	if r.inPlace, err = parseMeasurement(cells[inPlace:]); err != nil {
-		return err
-	}
-	t.rows = append(t.rows, r)
+	t.rows = append(t.rows, row{bytes: size, outOfPlace: outOfPlace, inPlace: inPlace})
 
 	// The cells in between are the reduction and the root. They are "none" and -1 where they do not apply.
-	for _, cell := range cells[leadingCells:outOfPlace] {
+	for _, cell := range cells[leadingCells:outOfPlaceAt] {
 		if _, err := strconv.ParseUint(cell, 10, 32); err == nil {
 			t.hasRoot = true
 		} else if cell != "none" && cell != "-1" {

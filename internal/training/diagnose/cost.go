@@ -68,7 +68,7 @@ func (f *Finding) finish(options *Options) {
 }
 
 // costOf returns the cost of some GPU-milliseconds at the price of a time, or nil if there is no price.
-func (o *Options) costOf(gpuMS int64, at fleet.Time) *string {
+func (o *Options) costOf(lostGPUMS int64, at fleet.Time) *string {
 	if o.Rate == nil {
 		return nil
 	}
@@ -76,13 +76,13 @@ func (o *Options) costOf(gpuMS int64, at fleet.Time) *string {
 	if rate == nil {
 		return nil
 	}
-	cost := new(big.Rat).Mul(rate, big.NewRat(gpuMS, int64(fleet.Hour)))
+	cost := new(big.Rat).Mul(rate, big.NewRat(lostGPUMS, int64(fleet.Hour)))
 	return new(o.Currency.Format(o.Currency.Round(cost.Num(), cost.Denom())))
 }
 
 // costClause returns the end of a summary, such as ": 480 GPU-seconds, 0.33 USD so far."
-func (f *Finding) costClause(options *Options, gpuMS int64, isGrowing bool) string {
-	clause := ": " + gpuTime(gpuMS)
+func (f *Finding) costClause(options *Options, lostGPUMS int64, isGrowing bool) string {
+	clause := ": " + gpuTime(lostGPUMS)
 	if f.Cost != nil {
 		clause += ", " + words.Group(*f.Cost) + " " + options.Currency.Code
 	}
