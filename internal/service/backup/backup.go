@@ -1,7 +1,10 @@
-// Package backup turns a data directory into one file, and that back into a directory.
+// Package backup turns a data directory into one file, and that file back into a directory.
 //
-// The file is a gzipped tar of a manifest and then the directory's own files. gzip's checksum
-// covers all of it.
+// Take makes a consistent Snapshot of the directory, Snapshot.Write streams it, and WriteFile
+// saves the stream atomically. Read checks a backup, and Restore unpacks one.
+//
+// The file is a gzipped tar that holds a manifest and then the directory's own files. gzip's
+// checksum covers all of it.
 package backup
 
 import (
@@ -28,7 +31,8 @@ import (
 const (
 	manifestFile = "gputally-backup.json"
 	newestFormat = 1
-	scratchDir   = "backup.tmp"
+	// scratchDir is the folder inside the data directory that holds a snapshot.
+	scratchDir = "backup.tmp"
 )
 
 // Manifest describes a backup. Its JSON is stored.
@@ -37,10 +41,10 @@ type Manifest struct {
 	Version string           `json:"version"`
 	Time    time.Time        `json:"time"`
 	Samples bool             `json:"has_samples"`
-	Files   map[string]int64 `json:"files"`
+	Files   map[string]int64 `json:"files"` // sizes by name
 }
 
-// Snapshot is a data directory as it was, in a folder of its own. It must be closed.
+// Snapshot is a copy of a data directory at one moment, in a folder of its own. It must be closed.
 type Snapshot struct {
 	Manifest
 	dir  string
@@ -50,90 +54,144 @@ type Snapshot struct {
 // ErrBusy says that another backup of the directory is being written.
 var ErrBusy = errors.New("another backup is under way")
 
-// Take has every write that was acknowledged before it was called. A server may be running.
-func Take(ctx context.Context, dir, version string, withSamples bool) (_ *Snapshot, err error) {
-	s := &Snapshot{Manifest{newestFormat, version, time.Now().UTC(), false, map[string]int64{}}, filepath.Join(dir, scratchDir), lockOf(dir)}
+// Take makes a snapshot that has every write which was acknowledged before the call. A server may
+// be running on the directory.
+func Take(ctx context.Context, dir, version string, withSamples bool) (*Snapshot, error) {
+	s := &Snapshot{
+		Manifest: Manifest{
+			Format:  newestFormat,
+			Version: version,
+			Time:    time.Now().UTC(),
+			Files:   map[string]int64{},
+		},
+		dir:  filepath.Join(dir, scratchDir),
+		lock: backupLock(dir),
+	}
 	if err := sqlite.Exists(dir); err != nil {
 		return nil, err
-	} else if locked, err := s.lock.TryLock(); err != nil {
-		return nil, err
-	} else if !locked {
-		return nil, ErrBusy
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Close())
-		}
-	}()
-	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700)); err != nil {
-		return nil, err
-	}
-	// Samples come first: each has then been reduced to activity in the books, or is marked there.
-	if _, errSamples := os.Stat(columnar.In(dir)); withSamples && !errors.Is(errSamples, fs.ErrNotExist) {
-		s.Samples = true
-		err = columnar.Snapshot(ctx, columnar.In(dir), columnar.In(s.dir))
-	}
-	if err == nil {
-		err = sqlite.Snapshot(ctx, dir, s.dir)
-	}
+	locked, err := s.lock.TryLock()
 	if err != nil {
 		return nil, err
 	}
-	return s, fs.WalkDir(os.DirFS(s.dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	if !locked {
+		return nil, ErrBusy
+	}
+
+	if err := s.copyFrom(ctx, dir, withSamples); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// copyFrom fills the snapshot's folder and its manifest from a data directory.
+func (s *Snapshot) copyFrom(ctx context.Context, dir string, withSamples bool) error {
+	if err := os.RemoveAll(s.dir); err != nil {
+		return err
+	}
+	if err := os.Mkdir(s.dir, 0o700); err != nil {
+		return err
+	}
+
+	// The samples are copied before the books. Every copied sample then has either its activity
+	// or a dirty mark in the copied books.
+	s.Samples = withSamples && hasSamples(dir)
+	if s.Samples {
+		if err := columnar.Snapshot(ctx, columnar.In(dir), columnar.In(s.dir)); err != nil {
+			return err
+		}
+	}
+	if err := sqlite.Snapshot(ctx, dir, s.dir); err != nil {
+		return err
+	}
+	return s.listFiles()
+}
+
+func hasSamples(dir string) bool {
+	_, err := os.Stat(columnar.In(dir))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (s *Snapshot) listFiles() error {
+	return fs.WalkDir(os.DirFS(s.dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		info, err := entry.Info()
-		if err == nil {
-			s.Files[name] = info.Size()
-		}
-		return err
-	})
-}
-
-// Write leaves out the end of the file if it fails, so that none can take it for whole.
-func (s *Snapshot) Write(out io.Writer) error {
-	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // the level is its own
-	archive := tar.NewWriter(packer)
-	begin := func(name string, size int64) error {
-		return archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: s.Time})
-	}
-	manifest, _ := json.Marshal(s.Manifest) // plain values
-	err := begin(manifestFile, int64(len(manifest)))
-	if err == nil {
-		_, err = archive.Write(manifest)
-	}
-	if err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
-		file, err := os.Open(filepath.Join(s.dir, name))
 		if err != nil {
 			return err
 		}
-		if err = begin(name, s.Files[name]); err == nil {
-			_, err = io.Copy(archive, file)
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+		s.Files[name] = info.Size()
+		return nil
+	})
+}
+
+// Write streams the backup. If it fails it leaves out gzip's trailer, so that no reader can take
+// the output for a whole backup.
+func (s *Snapshot) Write(out io.Writer) error {
+	compressor, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // Only an unknown level can fail.
+	archive := tar.NewWriter(compressor)
+	if err := s.writeManifest(archive); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
+		if err := s.writeFile(archive, name); err != nil {
+			return err
 		}
 	}
 	if err := archive.Close(); err != nil {
 		return err
 	}
-	return packer.Close()
+	return compressor.Close()
 }
 
-// Close removes the snapshot's folder.
-func (s *Snapshot) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Unlock()) }
+func (s *Snapshot) header(name string, size int64) *tar.Header {
+	return &tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: s.Time}
+}
 
-// lockOf returns the lock that a backup holds on a data directory.
-func lockOf(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
+func (s *Snapshot) writeManifest(archive *tar.Writer) error {
+	manifest, err := json.Marshal(s.Manifest)
+	if err != nil {
+		return err
+	}
+	if err := archive.WriteHeader(s.header(manifestFile, int64(len(manifest)))); err != nil {
+		return err
+	}
+	_, err = archive.Write(manifest)
+	return err
+}
 
-// RemoveLeftovers deletes what a backup that was killed has left in a data directory.
+func (s *Snapshot) writeFile(archive *tar.Writer, name string) error {
+	file, err := os.Open(filepath.Join(s.dir, name))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := archive.WriteHeader(s.header(name, s.Files[name])); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if _, err := io.Copy(archive, file); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// Close removes the snapshot's folder, and lets another backup begin.
+func (s *Snapshot) Close() error {
+	return errors.Join(os.RemoveAll(s.dir), s.lock.Unlock())
+}
+
+// backupLock returns the lock that a backup holds on a data directory.
+func backupLock(dir string) *flock.Flock {
+	return flock.New(dir, flock.SetFlag(os.O_RDONLY))
+}
+
+// RemoveLeftovers deletes the snapshot that a killed backup left in a data directory. It does
+// nothing while a backup is running.
 func RemoveLeftovers(dir string) error {
-	lock := lockOf(dir)
-	if locked, err := lock.TryLock(); err != nil || !locked {
+	lock := backupLock(dir)
+	locked, err := lock.TryLock()
+	if err != nil || !locked {
 		return err
 	}
 	return errors.Join(os.RemoveAll(filepath.Join(dir, scratchDir)), lock.Unlock())

@@ -17,7 +17,8 @@ import (
 )
 
 func must(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -72,7 +73,9 @@ func TestEveryCutAndEveryChangedByteIsNoticed(t *testing.T) {
 		changed[at] ^= 0x10
 		if _, err := read(changed[:at]); err == nil {
 			t.Fatal("it was read when cut at", at)
-		} else if got, err := read(changed); err == nil && got != want { // gzip's own header has bytes that mean nothing
+		}
+		// Some bytes of gzip's header mean nothing, so a change may also be read correctly.
+		if got, err := read(changed); err == nil && got != want {
 			t.Fatal("it was misread with a change at", at)
 		}
 	}
@@ -93,18 +96,21 @@ func TestWhatIsRefusedLeavesNoData(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), why) || len(left) > 0 {
 			t.Error(why, err, left)
 		}
-		if isMarked := sqlite.IsHalfRestored(filepath.Join(parent, "data")); isMarked == (why == "not a backup") {
+		wantMarked := why != "not a backup"
+		if isMarked := sqlite.IsHalfRestored(filepath.Join(parent, "data")); isMarked != wantMarked {
 			t.Errorf("%s: that the directory is marked is %t", why, isMarked)
 		}
 	}
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(tarOf(f, "gputally-backup.json", `{"format": 1, "files": {"FORMAT": 2, "samples/a": 1}}`, "FORMAT", "4\n", "samples/a", "1"))
+	const manifest = `{"format": 1, "files": {"FORMAT": 2, "samples/a": 1}}`
+	f.Add(tarOf(f, "gputally-backup.json", manifest, "FORMAT", "4\n", "samples/a", "1"))
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		kept := 0
 		manifest, err := backup.Read(gzipped(archive), func(name string, _ io.Reader) error {
-			if kept++; !filepath.IsLocal(name) {
+			kept++
+			if !filepath.IsLocal(name) {
 				t.Fatal(name)
 			}
 			return nil

@@ -10,13 +10,13 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// draftPattern names a backup that is not yet whole.
+// draftPattern matches the temporary name of a backup that is still being written.
 const draftPattern = ".gputally-draft-*"
 
 // WriteFile gives a file its name only once write has succeeded and the file is on disk.
 //
-// Where the file system can, the file has no name at all until then, so a process that is killed
-// leaves nothing. Elsewhere the next backup into the folder removes what was left.
+// If the file system supports unnamed files, the file has no name at all until then, so a killed
+// process leaves nothing. Otherwise the next backup into the folder removes the abandoned draft.
 func WriteFile(name string, write func(io.Writer) error) error {
 	dir := filepath.Dir(name)
 	removeAbandonedDrafts(dir)
@@ -27,10 +27,14 @@ func WriteFile(name string, write func(io.Writer) error) error {
 	}
 	defer os.Remove(draft.Name())
 	defer draft.Close()
+
+	// The lock keeps other backups from removing the draft. If the file system has no locks, they
+	// cannot lock it either, and so leave it alone.
 	lock := flock.New(draft.Name())
 	defer lock.Close()
-	_, _ = lock.TryLock() // a file system with no locks has no drafts removed either
+	_, _ = lock.TryLock()
 
+	// An unnamed file cannot be linked over an existing one, so it takes the draft's name first.
 	out := draft
 	if unnamed, err := createUnnamed(dir); err == nil {
 		defer unnamed.Close()
@@ -50,14 +54,15 @@ func WriteFile(name string, write func(io.Writer) error) error {
 	if err := os.Rename(draft.Name(), name); err != nil {
 		return err
 	}
-	return sync(dir)
+	return syncPath(dir)
 }
 
-// removeAbandonedDrafts does what it can. A draft that another process is writing is locked.
+// removeAbandonedDrafts removes the drafts that no process has locked. It ignores errors.
 func removeAbandonedDrafts(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if isDraft, _ := filepath.Match(draftPattern, entry.Name()); !isDraft || !entry.Type().IsRegular() {
+		isDraft, _ := filepath.Match(draftPattern, entry.Name())
+		if !isDraft || !entry.Type().IsRegular() {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"archive/tar"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,65 +15,112 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-const maxManifestBytes = 64 << 20
+const (
+	maxManifestBytes = 64 << 20
+	// maxPaddingBytes bounds what may follow the last file. tar pads an archive with zeros.
+	maxPaddingBytes = 1 << 20
+)
 
-var errNoBackup = errors.New("it is not a backup of gputally's")
+var errNotABackup = errors.New("it is not a backup of gputally's")
 
-// Read passes each file of a backup to keep, and fails unless the whole is as it was written.
+// Read passes each file of a backup to keep. It fails unless the whole backup is as it was written.
 func Read(in io.Reader, keep func(name string, content io.Reader) error) (*Manifest, error) {
-	unpacked, err := gzip.NewReader(in)
+	decompressed, err := gzip.NewReader(in)
 	if err != nil {
-		return nil, errNoBackup
+		return nil, errNotABackup
 	}
-	archive, manifest := tar.NewReader(watched{unpacked}), new(Manifest)
-	if header, err := archive.Next(); errors.As(err, new(damage)) {
+	archive := tar.NewReader(damageReader{decompressed})
+	manifest, err := readManifest(archive)
+	if err != nil {
 		return nil, err
-	} else if err != nil || header.Name != manifestFile || header.Size > maxManifestBytes {
-		return nil, errNoBackup
-	} else if err := json.NewDecoder(archive).Decode(manifest); err != nil {
-		return nil, damaged(err)
-	} else if manifest.Format > newestFormat {
-		return nil, migration.TooNew(manifest.Format, newestFormat)
 	}
-	for left := maps.Clone(manifest.Files); len(left) > 0; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil, damaged(fmt.Errorf("it lacks %s", words.Count(len(left), "file")))
-		} else if err != nil {
-			return nil, damaged(err)
-		}
-		if size, listed := left[header.Name]; !listed || size != header.Size || header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) {
-			return nil, damaged(fmt.Errorf("its manifest does not list %.100q", header.Name))
-		}
-		if err := keep(header.Name, archive); err != nil {
-			return nil, err
-		}
-		delete(left, header.Name)
+	if err := readFiles(archive, manifest, keep); err != nil {
+		return nil, err
 	}
-	// The checksum is at the end, after tar's padding.
-	const mostPadding = 1 << 20
-	if _, err := io.CopyN(io.Discard, unpacked, mostPadding); !errors.Is(err, io.EOF) {
-		return nil, damaged(cmp.Or(err, errors.New("more follows its end")))
+	if err := readToEnd(decompressed); err != nil {
+		return nil, err
 	}
 	return manifest, nil
 }
 
-type damage struct{ error }
-
-func damaged(err error) error {
-	if errors.As(err, new(damage)) {
-		return err
+func readManifest(archive *tar.Reader) (*Manifest, error) {
+	header, err := archive.Next()
+	if isDamage(err) {
+		return nil, err
 	}
-	return damage{fmt.Errorf("it is cut off or damaged: %w", err)}
+	if err != nil || header.Name != manifestFile || header.Size > maxManifestBytes {
+		return nil, errNotABackup
+	}
+
+	manifest := new(Manifest)
+	if err := json.NewDecoder(archive).Decode(manifest); err != nil {
+		return nil, asDamage(err)
+	}
+	if manifest.Format > newestFormat {
+		return nil, migration.TooNew(manifest.Format, newestFormat)
+	}
+	return manifest, nil
 }
 
-// watched tells the errors of reading from those of keeping.
-type watched struct{ io.Reader }
+// readFiles passes on exactly the files that the manifest lists, each of them once.
+func readFiles(archive *tar.Reader, manifest *Manifest, keep func(name string, content io.Reader) error) error {
+	remaining := maps.Clone(manifest.Files)
+	for len(remaining) > 0 {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return asDamage(fmt.Errorf("it lacks %s", words.Count(len(remaining), "file")))
+		}
+		if err != nil {
+			return asDamage(err)
+		}
 
-func (w watched) Read(p []byte) (int, error) {
-	n, err := w.Reader.Read(p)
+		size, isListed := remaining[header.Name]
+		isLocalFile := header.Typeflag == tar.TypeReg && fs.ValidPath(header.Name)
+		if !isListed || size != header.Size || !isLocalFile {
+			return asDamage(fmt.Errorf("its manifest does not list %.100q", header.Name))
+		}
+		if err := keep(header.Name, archive); err != nil {
+			return err
+		}
+		delete(remaining, header.Name)
+	}
+	return nil
+}
+
+// readToEnd skips tar's padding, because gzip verifies its checksum only at the end of the stream.
+func readToEnd(decompressed io.Reader) error {
+	_, err := io.CopyN(io.Discard, decompressed, maxPaddingBytes)
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil:
+		return asDamage(err)
+	}
+	return asDamage(errors.New("more follows its end"))
+}
+
+// damageError says that the backup itself is at fault, and not the place that it is copied to.
+type damageError struct{ error }
+
+func isDamage(err error) bool {
+	return errors.As(err, new(damageError))
+}
+
+func asDamage(err error) error {
+	if isDamage(err) {
+		return err
+	}
+	return damageError{fmt.Errorf("it is cut off or damaged: %w", err)}
+}
+
+// damageReader marks its read errors as damage. When the keep function of Read fails to copy a
+// file, the message then tells a bad backup from a bad destination.
+type damageReader struct{ io.Reader }
+
+func (r damageReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = damaged(err)
+		err = asDamage(err)
 	}
 	return n, err
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/gputally/gputally/internal/store/sqlite"
 )
 
-// restoredNames are what a restore puts in a data directory.
+// restoredNames are the files and folders that a restore puts in a data directory.
 var restoredNames = []string{sqlite.FormatFile, columnar.In(""), sqlite.BooksFile}
 
-// Restore fills a directory that is empty, not there, or left by a restore that did not finish.
-// Nothing is put in place until check has passed the folder that it is given. Until all is in
-// place the directory is marked, so that no server takes it for empty books.
+// Restore unpacks a backup into a directory that is empty, missing, or left by an unfinished restore.
+//
+// The files are first staged in a folder, and are put in place only if check accepts that folder.
+// Until they all are, a marker file keeps a server from taking the directory for empty books.
 func Restore(in io.Reader, dir string, check func(staged string) error) (_ *Manifest, err error) {
 	if err := checkEmpty(dir); err != nil {
 		return nil, err
@@ -28,22 +29,26 @@ func Restore(in io.Reader, dir string, check func(staged string) error) (_ *Mani
 		return nil, fmt.Errorf("data directory %s: %w", dir, err)
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	if err := checkEmpty(dir); err != nil { // a server may have come and gone meanwhile
+	// A server may have started and stopped before the lock was taken.
+	if err := checkEmpty(dir); err != nil {
 		return nil, err
 	}
 
-	again := sqlite.IsHalfRestored(dir)
-	mark := filepath.Join(dir, sqlite.RestoringFile)
-	if err := errors.Join(os.WriteFile(mark, nil, 0o600), sync(dir)); err != nil {
+	wasHalfRestored := sqlite.IsHalfRestored(dir)
+	marker := filepath.Join(dir, sqlite.RestoringFile)
+	if err := errors.Join(os.WriteFile(marker, nil, 0o600), syncPath(dir)); err != nil {
 		return nil, err
 	}
 	manifest, err := unpack(in, dir, check)
-	if err == nil || errors.Is(err, errNoBackup) && !again {
-		err = errors.Join(err, os.Remove(mark), sync(dir))
+	// Input that is no backup at all leaves the directory as it was found.
+	isUntouched := errors.Is(err, errNotABackup) && !wasHalfRestored
+	if err == nil || isUntouched {
+		err = errors.Join(err, os.Remove(marker), syncPath(dir))
 	}
 	return manifest, err
 }
 
+// checkEmpty refuses a directory that holds anything which a restore must not overwrite.
 func checkEmpty(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -55,12 +60,14 @@ func checkEmpty(dir string) error {
 	}
 	for _, entry := range entries {
 		if !slices.Contains(allowed, entry.Name()) {
-			return fmt.Errorf("%s is not empty, and was left as it is; name a new directory, or move this one away", dir)
+			return fmt.Errorf("%s is not empty, and was left as it is; "+
+				"name a new directory, or move this one away", dir)
 		}
 	}
 	return nil
 }
 
+// unpack removes what an earlier restore left, stages the backup, and moves it into place.
 func unpack(in io.Reader, dir string, check func(staged string) error) (_ *Manifest, err error) {
 	for _, name := range append([]string{sqlite.StagingDir}, restoredNames...) {
 		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
@@ -68,10 +75,12 @@ func unpack(in io.Reader, dir string, check func(staged string) error) (_ *Manif
 		}
 	}
 
-	// It is inside, since dir may be a disk of its own.
+	// The staging folder is inside dir, which may be a mount point: a rename cannot cross disks.
 	staged := filepath.Join(dir, sqlite.StagingDir)
 	defer func() { err = errors.Join(err, os.RemoveAll(staged)) }()
-	manifest, err := Read(in, func(name string, content io.Reader) error { return writeFile(filepath.Join(staged, name), content) })
+	manifest, err := Read(in, func(name string, content io.Reader) error {
+		return createFile(filepath.Join(staged, name), content)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -90,10 +99,10 @@ func unpack(in io.Reader, dir string, check func(staged string) error) (_ *Manif
 			return nil, err
 		}
 	}
-	return manifest, sync(dir)
+	return manifest, syncPath(dir)
 }
 
-func writeFile(path string, content io.Reader) error {
+func createFile(path string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -106,10 +115,13 @@ func writeFile(path string, content io.Reader) error {
 }
 
 func syncAll(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, sync(path)) })
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, syncPath(path))
+	})
 }
 
-func sync(path string) error {
+// syncPath flushes a file or a folder to disk.
+func syncPath(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err

@@ -1,5 +1,7 @@
-// Package bus broadcasts messages to live readers. A reader that falls behind is
-// told how many it missed, and never holds up a writer.
+// Package bus broadcasts messages to live readers, such as an open dashboard.
+//
+// All readers share one ring of recent messages, and each has its own position in it. A reader
+// that falls behind never holds up a writer: it is told how many messages it missed.
 package bus
 
 import (
@@ -25,15 +27,17 @@ var (
 	ErrClosed  = errors.New("the bus is closed")
 )
 
-// Bus is safe for concurrent use. The zero Bus is ready.
+// Bus passes messages to its readers. It is safe for concurrent use, and the zero Bus is ready.
 type Bus struct {
-	mutex       sync.Mutex
-	ring        [Depth]message
-	first, next uint64 // the numbers of the oldest message, and of the one to come
-	bytes       int
-	readers     []*Reader
-	skipped     uint64
-	closed      bool
+	mutex sync.Mutex
+	// Messages are numbered from 0, and message n is at ring[n%Depth].
+	ring    [Depth]message
+	first   uint64 // the number of the oldest message in the ring
+	next    uint64 // the number that the next message will get
+	bytes   int    // the size of the messages in the ring
+	readers []*Reader
+	skipped uint64 // messages missed, summed over all readers
+	closed  bool
 }
 
 type message struct {
@@ -43,14 +47,15 @@ type message struct {
 
 // Reader is one subscription.
 type Reader struct {
-	bus           *Bus
-	topics        []string
-	next, skipped uint64
-	wake          chan struct{}
+	bus     *Bus
+	topics  []string
+	next    uint64 // the number of the next message to look at
+	skipped uint64 // messages missed that the reader has not been told of
+	wake    chan struct{}
 }
 
-// Subscribe starts with the next message of any of the topics, or of all if none
-// is given.
+// Subscribe returns a reader of future messages that have any of the topics. With no topics, it
+// reads all messages.
 func (b *Bus) Subscribe(topics ...string) (*Reader, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
@@ -63,10 +68,14 @@ func (b *Bus) Subscribe(topics ...string) (*Reader, error) {
 }
 
 func (r *Reader) wants(topics []string) bool {
-	return len(r.topics) == 0 || slices.ContainsFunc(topics, func(topic string) bool { return slices.Contains(r.topics, topic) })
+	if len(r.topics) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(topics, func(topic string) bool { return slices.Contains(r.topics, topic) })
 }
 
-// Wanted reports whether anyone would get a message, so that it need not be made.
+// Wanted reports whether any reader would get a message with these topics. If none would, the
+// caller can skip encoding it.
 func (b *Bus) Wanted(topics ...string) bool {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
@@ -78,10 +87,11 @@ func (b *Bus) Publish(json []byte, topics ...string) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for b.next-b.first == Depth || b.bytes > maxBytes {
-		b.evict()
+		b.evictOldest()
 	}
 	b.ring[b.next%Depth] = message{topics, json}
-	b.next, b.bytes = b.next+1, b.bytes+len(json)
+	b.next++
+	b.bytes += len(json)
 	for _, r := range b.readers {
 		if r.wants(topics) {
 			r.notify()
@@ -89,16 +99,22 @@ func (b *Bus) Publish(json []byte, topics ...string) {
 	}
 }
 
-func (b *Bus) evict() {
+// evictOldest drops the oldest message, and moves on the readers that had not read it yet.
+func (b *Bus) evictOldest() {
 	oldest := &b.ring[b.first%Depth]
 	for _, r := range b.readers {
-		if r.next == b.first {
-			if r.next++; r.wants(oldest.topics) {
-				r.skipped, b.skipped = r.skipped+1, b.skipped+1
-			}
+		if r.next != b.first {
+			continue
+		}
+		r.next++
+		if r.wants(oldest.topics) {
+			r.skipped++
+			b.skipped++
 		}
 	}
-	b.first, b.bytes, *oldest = b.first+1, b.bytes-len(oldest.json), message{}
+	b.first++
+	b.bytes -= len(oldest.json)
+	*oldest = message{}
 }
 
 func (r *Reader) notify() {
@@ -108,11 +124,12 @@ func (r *Reader) notify() {
 	}
 }
 
-// Next waits for a message. In place of those that were missed it returns one
+// Next waits for a message. If the reader has missed messages, Next first returns
 // {"kind":"lagged","skipped":N}.
 func (r *Reader) Next(ctx context.Context) ([]byte, error) {
 	for {
-		if json, err := r.poll(); json != nil || err != nil {
+		json, err := r.poll()
+		if json != nil || err != nil {
 			return json, err
 		}
 		select {
@@ -123,6 +140,7 @@ func (r *Reader) Next(ctx context.Context) ([]byte, error) {
 	}
 }
 
+// poll returns the next message, or nil if there is none yet.
 func (r *Reader) poll() ([]byte, error) {
 	b := r.bus
 	b.mutex.Lock()
@@ -130,13 +148,15 @@ func (r *Reader) poll() ([]byte, error) {
 	if b.closed {
 		return nil, ErrClosed
 	}
-	if skipped := r.skipped; skipped > 0 {
+	if r.skipped > 0 {
+		notice := fmt.Appendf(nil, `{"kind":"lagged","skipped":%d}`, r.skipped)
 		r.skipped = 0
-		return fmt.Appendf(nil, `{"kind":"lagged","skipped":%d}`, skipped), nil
+		return notice, nil
 	}
 	for r.next < b.next {
 		m := b.ring[r.next%Depth]
-		if r.next++; r.wants(m.topics) {
+		r.next++
+		if r.wants(m.topics) {
 			return m.json, nil
 		}
 	}
@@ -149,8 +169,9 @@ func (r *Reader) Close() {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.readers = slices.DeleteFunc(b.readers, func(other *Reader) bool { return other == r })
+	// Once the last reader has left, nobody can read the ring, so its memory is freed.
 	for len(b.readers) == 0 && b.first < b.next {
-		b.evict()
+		b.evictOldest()
 	}
 }
 
@@ -164,7 +185,7 @@ func (b *Bus) Close() {
 	}
 }
 
-// Stats returns how many read now, and how many messages readers have missed.
+// Stats returns the number of readers, and how many messages readers have ever missed.
 func (b *Bus) Stats() (readers int, skipped uint64) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()

@@ -29,7 +29,8 @@ func TestSlowReaderIsToldExactlyWhatItMissed(t *testing.T) {
 	for i := 100; i < bus.Depth+100; i += 2 {
 		next(slow, fmt.Sprint(i))
 	}
-	if fast.Close(); b.Wanted("odd") || !b.Wanted("odd", "even") {
+	fast.Close()
+	if b.Wanted("odd") || !b.Wanted("odd", "even") {
 		t.Error("a closed reader still counts")
 	}
 	go b.Close()
