@@ -8,30 +8,46 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-const pairState = "paired-samples"
+// pairedSamples is the identity of the sample store that the books' activity was made from. It is
+// absent for the store in the books' own data directory, whose identity is "".
+var pairedSamples = store.Single[[]byte]{Kind: store.KindPairedSamples}
 
-// Pair notes which sample store the books' activity is made from; "" is the one beside them. If it
-// was another, all activity is sealed: worked out again from this one's samples, it would be lost.
-func Pair(ctx context.Context, books store.Books, identity string, log *slog.Logger) error {
-	noted, err := books.States(ctx, pairState)
-	if err != nil || len(noted) == 0 && identity == "" || len(noted) > 0 && string(noted[0]) == identity {
-		return err
-	}
-	extents, err := books.ActivityExtents(ctx, fleet.AllAccounts())
-	if err == nil && len(extents) > 0 {
-		log.Warn("the books were last used with another sample store; their activity stays, but SQL sees only this store's samples")
-		err = books.SealActivity(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever})
-	}
+// PairingBooks is the part of the books that Pair needs.
+type PairingBooks interface {
+	store.States
+	store.Activity
+}
+
+// Pair records which sample store the books are used with. If they were last used with another,
+// it seals all activity: working it out again from this store's samples would lose it.
+func Pair(ctx context.Context, books PairingBooks, identity string, log *slog.Logger) error {
+	previous, _, err := pairedSamples.Get(ctx, books)
 	if err != nil {
 		return err
+	}
+	if string(previous) == identity {
+		return nil
+	}
+
+	extents, err := books.ActivityExtents(ctx, fleet.AllAccounts())
+	if err != nil {
+		return err
+	}
+	if len(extents) > 0 {
+		log.Warn("the books were last used with another sample store; " +
+			"their activity stays, but SQL sees only this store's samples")
+		if err := books.SealActivity(ctx, fleet.Span{From: fleet.NoTime, To: fleet.Forever}); err != nil {
+			return err
+		}
 	}
 	return Moved(ctx, books, identity)
 }
 
-// Moved notes that a sample store has all the samples of the one before it.
-func Moved(ctx context.Context, books store.Books, identity string) error {
+// Moved pairs the books with a sample store that has all the samples of the previous one, so
+// nothing is sealed.
+func Moved(ctx context.Context, books store.States, identity string) error {
 	if identity == "" {
-		return books.SetState(ctx, pairState, nil)
+		return pairedSamples.Delete(ctx, books)
 	}
-	return books.SetState(ctx, pairState, []byte(identity))
+	return pairedSamples.Set(ctx, books, []byte(identity))
 }

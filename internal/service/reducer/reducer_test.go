@@ -53,32 +53,37 @@ func open(t *testing.T) stores {
 	}
 	t.Cleanup(func() { _ = books.Close() })
 	s := stores{books: &failingBooks{Books: books}}
-	s.SampleStore = storetest.NewSampleStore(t, func(t *testing.T, dir string, now func() time.Time, _ sample.Limits) store.Samples {
+	openReducer := func(t *testing.T, dir string, now func() time.Time, _ sample.Limits) store.Samples {
 		log := slog.New(slog.DiscardHandler)
 		samples, err := columnar.Open(t.Context(), dir, store.SampleOptions{Now: now, Log: log})
 		if err != nil {
 			t.Fatal(err)
 		}
-		r, err := reducer.New(t.Context(), reducer.Options{Books: s.books, Samples: samples, Rules: activity.DefaultRules, Now: now, Log: log})
+		options := reducer.Options{Books: s.books, Samples: samples, Rules: activity.DefaultRules, Now: now, Log: log}
+		r, err := reducer.New(t.Context(), options)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return r
-	}, sample.Limits{})
+	}
+	s.SampleStore = storetest.NewSampleStore(t, openReducer, sample.Limits{})
 	return s
 }
 
 // lines has a sample every ten seconds, between two times that count from five hours ago.
 func lines(node string, percent, from, to int) (all []string) {
+	const line = "gpu_readings,node=%s,uuid=a utilization_percent=%d,period_seconds=10 %d"
 	for s := from; s < to; s += 10 {
-		all = append(all, fmt.Sprintf("gpu_readings,node=%s,uuid=a utilization_percent=%d,period_seconds=10 %d", node, percent, storetest.Noon-5*3600+s))
+		all = append(all, fmt.Sprintf(line, node, percent, storetest.Noon-5*3600+s))
 	}
 	return all
 }
 
 func (s stores) catchUp() {
 	s.T.Helper()
-	if left, err := s.Samples.(*reducer.Reducer).CatchUp(s.T.Context(), time.Hour, func(activity.NodeHour, bool) bool { return true }); left > 0 || err != nil {
+	everyHour := func(activity.NodeHour, bool) bool { return true }
+	left, err := s.Samples.(*reducer.Reducer).CatchUp(s.T.Context(), time.Hour, everyHour)
+	if left > 0 || err != nil {
 		s.T.Error(left, err)
 	}
 }
@@ -87,7 +92,8 @@ func (s stores) want(active, idle string, dirty int) {
 	s.T.Helper()
 	nodes := map[string]*activity.Devices{}
 	all := fleet.Span{From: fleet.NoTime, To: fleet.Forever}
-	s.Must(s.books.Activity(s.T.Context(), fleet.AllAccounts(), store.ActivityQuery{Span: all}, func(hour activity.Hour) error {
+	query := store.ActivityQuery{Span: all}
+	s.Must(s.books.Activity(s.T.Context(), fleet.AllAccounts(), query, func(hour activity.Hour) error {
 		if nodes[hour.Node] == nil {
 			nodes[hour.Node] = new(activity.Devices)
 		}
@@ -99,8 +105,10 @@ func (s stores) want(active, idle string, dirty int) {
 		tally.Add(node, *devices)
 	}
 	marks, err := s.books.Dirty(s.T.Context())
-	if total := tally.Summary(0, func(fleet.Time) string { return "" }).Total; total.Active != active || total.Idle != idle || len(marks) != dirty || err != nil {
-		s.T.Errorf("%+v with marks %v (%v), want %s active, %s idle and %d marks", total, marks, err, active, idle, dirty)
+	total := tally.Summary(0, func(fleet.Time) string { return "" }).Total
+	if total.Active != active || total.Idle != idle || len(marks) != dirty || err != nil {
+		s.T.Errorf("%+v with marks %v (%v), want %s active, %s idle and %d marks",
+			total, marks, err, active, idle, dirty)
 	}
 }
 
@@ -108,7 +116,7 @@ func TestMarksOutliveARestart(t *testing.T) {
 	s := open(t)
 	s.Put(lines("n", 0, 0, 3600)...)
 	s.Reopen()
-	s.want("0", "0", 2) // the last samples speak into the next hour
+	s.want("0", "0", 2) // The last sample holds into the next hour.
 	s.catchUp()
 	s.want("0", "3620", 0)
 
@@ -121,7 +129,11 @@ func TestMarksOutliveARestart(t *testing.T) {
 func TestNothingIsStoredWithoutItsMark(t *testing.T) {
 	s := open(t)
 	s.books.marks = errors.New("full")
-	row := sample.Row{Table: "gpu_readings", Fields: []sample.Field{{Key: "power_watts", Value: sample.FloatValue(1)}}, Time: storetest.Noon * int64(time.Second)}
+	row := sample.Row{
+		Table:  "gpu_readings",
+		Fields: []sample.Field{{Key: "power_watts", Value: sample.FloatValue(1)}},
+		Time:   storetest.Noon * int64(time.Second),
+	}
 	if _, _, err := s.Write(t.Context(), []sample.Row{row}); err == nil {
 		t.Error("the write passed")
 	}

@@ -1,11 +1,13 @@
-// Package usagecache keeps in memory the days that were condensed from the books' activity.
+// Package usagecache keeps in memory the days that were condensed from the books' hours of activity.
+//
+// A statement reads the days of every node through Cache.Source (source.go). Days that are not in
+// the cache are condensed from the books and kept. When the reducer saves an hour, Cache.Saved
+// drops the days that the hour affects.
 package usagecache
 
 import (
-	"cmp"
 	"context"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -15,198 +17,131 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// maxBytes is about a month of 50,000 busy GPUs. Days past it are read for each answer.
-const maxBytes = 384 << 20
+const (
+	// maxBytes is about a month of 50,000 busy GPUs. Days that do not fit are read for each answer.
+	maxBytes = 384 << 20
+	// dayOverhead is the memory that a cached day takes beside its packed bytes.
+	dayOverhead = 64
+)
 
-// dayOverhead is what a day takes beside its bytes.
-const dayOverhead = 64
-
-// Cache is safe for concurrent use.
+// Cache holds condensed days by node. It is safe for concurrent use.
 type Cache struct {
-	Books store.Books
+	Books store.ActivityReader
 	Rules activity.Rules
 	Now   func() fleet.Time
 
 	mutex sync.Mutex
-	nodes map[string]*node // by fleet.HostKey; nil until it is needed
+	nodes map[string]*node // by fleet.HostKey; nil until the first read
 	bytes int
 }
 
 type node struct {
-	names  []string // as samples spell it, sorted
+	// names are the node's spellings in samples, sorted. Readers keep the slice after they unlock,
+	// so it is replaced and never changed.
+	names []string
+	// extent covers all of the node's hours in the books.
 	extent fleet.Span
-	saves  int
-	days   map[fleet.Time]usage.Packed
+	// version grows with each saved hour. It keeps a day that was read before a save out of the cache.
+	version int
+	days    map[fleet.Time]usage.Packed // by their start
 }
 
-func (c *Cache) include(name string, span fleet.Span) *node {
-	n := c.nodes[fleet.HostKey(name)]
-	if n == nil {
-		n = &node{extent: span, days: map[fleet.Time]usage.Packed{}}
-		c.nodes[fleet.HostKey(name)] = n
-	}
-	if at, known := slices.BinarySearch(n.names, name); !known {
-		n.names = slices.Insert(slices.Clone(n.names), at, name)
-	}
-	n.extent = fleet.Span{From: min(n.extent.From, span.From), To: max(n.extent.To, span.To)}
-	return n
-}
-
-func (c *Cache) around(span fleet.Span) fleet.Span {
-	return fleet.Span{From: span.From.Add(-c.Rules.Margin()), To: span.To.Add(c.Rules.Margin())}
-}
-
-// Saved forgets the days that some hours bear on. It must be told of all that are saved.
+// Saved drops the cached days that some hours affect. It must be called for every hour that is saved.
 func (c *Cache) Saved(hours []activity.Hour) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	for i := 0; i < len(hours) && c.nodes != nil; i++ {
-		n, reach := c.include(hours[i].Node, hours[i].Span()), c.around(hours[i].Span())
-		n.saves++
-		for day := usage.DayOf(reach.From); day < reach.To; day = day.Add(fleet.Day) {
-			c.forget(n, day)
+	if c.nodes == nil {
+		return
+	}
+	for i := range hours {
+		hour := &hours[i]
+		n := c.extendNode(hour.Node, hour.Span())
+		n.version++
+		affected := c.withMargin(hour.Span())
+		for day := usage.DayOf(affected.From); day < affected.To; day = day.Add(fleet.Day) {
+			c.evict(n, day)
 		}
 	}
 }
 
-func (c *Cache) forget(n *node, day fleet.Time) {
-	if d := n.days[day]; d != nil {
-		c.bytes -= dayOverhead + len(d)
+// extendNode notes that a node has activity in a span, and returns the node. The caller holds the mutex.
+func (c *Cache) extendNode(name string, span fleet.Span) *node {
+	key := fleet.HostKey(name)
+	n := c.nodes[key]
+	if n == nil {
+		n = &node{extent: span, days: map[fleet.Time]usage.Packed{}}
+		c.nodes[key] = n
+	}
+	if place, known := slices.BinarySearch(n.names, name); !known {
+		n.names = slices.Insert(slices.Clone(n.names), place, name)
+	}
+	n.extent.From = min(n.extent.From, span.From)
+	n.extent.To = max(n.extent.To, span.To)
+	return n
+}
+
+// withMargin widens a span by the distance over which activity can affect how other time is judged.
+func (c *Cache) withMargin(span fleet.Span) fleet.Span {
+	margin := c.Rules.Margin()
+	return fleet.Span{From: span.From.Add(-margin), To: span.To.Add(margin)}
+}
+
+// evict drops a day, if it is cached. The caller holds the mutex.
+func (c *Cache) evict(n *node, day fleet.Time) {
+	if packed := n.days[day]; packed != nil {
+		c.bytes -= dayOverhead + len(packed)
 		delete(n.days, day)
 	}
 }
 
-// keys also makes room for a window, if that is needed.
-func (c *Cache) keys(ctx context.Context, window fleet.Span) ([]string, error) {
+// prepare readies the cache for reading a window, and returns the keys of all nodes, sorted.
+func (c *Cache) prepare(ctx context.Context, window fleet.Span) ([]string, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.nodes == nil {
-		extents, err := c.Books.ActivityExtents(ctx, fleet.AllAccounts())
-		if err != nil {
+		if err := c.loadNodes(ctx); err != nil {
 			return nil, err
-		}
-		c.nodes = map[string]*node{}
-		for name, extent := range extents {
-			c.include(name, extent)
 		}
 	}
 	if c.bytes >= maxBytes {
-		for _, n := range c.nodes {
-			for start := range n.days {
-				if window.Clip(fleet.Span{From: start, To: start.Add(fleet.Day)}).Empty() {
-					c.forget(n, start)
-				}
-			}
-		}
+		c.evictOutside(window)
 	}
 	return slices.Sorted(maps.Keys(c.nodes)), nil
 }
 
-// Source reads under ctx.
-func (c *Cache) Source(ctx context.Context) usage.Source {
-	return func(window fleet.Span, visit func(string, []*usage.Day)) error {
-		keys, err := c.keys(ctx, window)
-		if err != nil {
-			return err
-		}
-		// Other cores read ahead while one node is visited.
-		ahead := make([]*reading, min(len(keys), 4*runtime.GOMAXPROCS(0)))
-		var running sync.WaitGroup
-		defer running.Wait()
-		begin := func(r *reading, key string) {
-			running.Go(func() { r.done <- c.fill(ctx, r, key, window) })
-		}
-		for i := range ahead {
-			ahead[i] = &reading{done: make(chan error, 1)}
-			begin(ahead[i], keys[i])
-		}
-		for i, key := range keys {
-			r := ahead[i%len(ahead)]
-			if err := <-r.done; err != nil {
-				return err
-			} else if len(r.days) > 0 {
-				visit(key, r.days)
-			}
-			if next := i + len(ahead); next < len(keys) {
-				begin(r, keys[next])
-			}
-		}
-		return nil
+func (c *Cache) loadNodes(ctx context.Context) error {
+	extents, err := c.Books.ActivityExtents(ctx, fleet.AllAccounts())
+	if err != nil {
+		return err
 	}
-}
-
-// reading is the days of one node after another, in the same memory.
-type reading struct {
-	days []*usage.Day
-	done chan error
-}
-
-// fill gives r the days of a node, and reads those that are not kept.
-func (c *Cache) fill(ctx context.Context, r *reading, key string, window fleet.Span) error {
-	c.mutex.Lock()
-	n := c.nodes[key]
-	span, names, saves := usage.Around(window, n.extent), n.names, n.saves
-	var kept []usage.Packed
-	for day := span.From; day < span.To; day = day.Add(fleet.Day) {
-		kept = append(kept, n.days[day])
-	}
-	c.mutex.Unlock()
-
-	const mostDays = 32 // bounds the runs that are in memory at once
-	r.days = slices.Grow(r.days[:0], len(kept))[:len(kept)]
-	for from, to := 0, 0; from < len(kept); from = to {
-		if to++; kept[from] != nil {
-			r.days[from] = cmp.Or(r.days[from], new(usage.Day))
-			kept[from].Unpack(r.days[from])
-			continue
-		}
-		for to < len(kept) && kept[to] == nil && to-from < mostDays {
-			to++
-		}
-		read, lasting, err := c.read(ctx, names, fleet.Span{From: span.From.Add(fleet.Millis(from) * fleet.Day), To: span.From.Add(fleet.Millis(to) * fleet.Day)})
-		if err != nil {
-			return err
-		}
-		copy(r.days[from:], read)
-		c.keep(n, saves, read[:lasting])
+	c.nodes = map[string]*node{}
+	for name, extent := range extents {
+		c.extendNode(name, extent)
 	}
 	return nil
 }
 
-// read also counts the first days that will be the same later. The last sample speaks ahead.
-func (c *Cache) read(ctx context.Context, names []string, span fleet.Span) (days []*usage.Day, lasting int, _ error) {
-	var all activity.Devices
-	for _, name := range names {
-		var devices activity.Devices
-		err := c.Books.Activity(ctx, fleet.AllAccounts(), store.ActivityQuery{Node: &name, Span: c.around(span)}, func(hour activity.Hour) error {
-			devices.Append(hour.Devices)
-			return nil
-		})
-		if err != nil {
-			return nil, 0, err
-		}
-		if all == nil {
-			all = devices
-		} else {
-			all.Underlay(devices)
+func (c *Cache) evictOutside(window fleet.Span) {
+	for _, n := range c.nodes {
+		for start := range n.days {
+			day := fleet.Span{From: start, To: start.Add(fleet.Day)}
+			if window.Clip(day).Empty() {
+				c.evict(n, start)
+			}
 		}
 	}
-	now := c.Now()
-	ahead := slices.ContainsFunc(all, func(d activity.Device) bool { return len(d.Runs) > 0 && d.Runs[len(d.Runs)-1].To > now })
-	days = usage.Condense(c.Rules, all, span, now)
-	for lasting < len(days) && (!ahead || c.around(days[lasting].Span()).To <= now) {
-		lasting++
-	}
-	return days, lasting, nil
 }
 
-func (c *Cache) keep(n *node, saves int, days []*usage.Day) {
+// put caches days that were read at some version of a node, unless it has changed since or the
+// cache is full.
+func (c *Cache) put(n *node, version int, days []*usage.Day) {
 	for _, day := range days {
 		packed := day.Pack()
 		c.mutex.Lock()
-		if n.saves == saves && c.bytes < maxBytes {
-			c.forget(n, day.Start)
-			n.days[day.Start], c.bytes = packed, c.bytes+dayOverhead+len(packed)
+		if n.version == version && c.bytes < maxBytes {
+			c.evict(n, day.Start)
+			n.days[day.Start] = packed
+			c.bytes += dayOverhead + len(packed)
 		}
 		c.mutex.Unlock()
 	}
