@@ -1,4 +1,3 @@
-// Package access says who is asking, and what they may do.
 package access
 
 import (
@@ -19,7 +18,7 @@ const (
 	Steps Role = "steps"
 	// Agent sends what a node's agent reads: its samples and its faults.
 	Agent Role = "agent"
-	// Ingest sends any record, and reads only what a follower needs to go on.
+	// Ingest sends any record, and reads only what a follower needs to resume its work.
 	Ingest Role = "ingest"
 	// Viewer reads.
 	Viewer Role = "viewer"
@@ -27,19 +26,19 @@ const (
 	Admin Role = "admin"
 )
 
-// Roles lists them.
+// Roles lists the names of the roles.
 var Roles = []string{string(Steps), string(Agent), string(Ingest), string(Viewer), string(Admin)}
 
 // OnlySends reports whether the role is for programs that send, and not for people.
 func (r Role) OnlySends() bool { return r == Steps || r == Agent || r == Ingest }
 
-// Limits narrow a role. Each is for one role only, and what is empty does not narrow it.
+// Limits narrow a role. Each field applies to one role only, and an empty field sets no limit.
 type Limits struct {
-	// Accounts are those that a viewer sees.
+	// Accounts are the only accounts that a viewer sees.
 	Accounts []string
-	// Cluster is the one whose records an ingest token sends.
+	// Cluster is the only cluster whose records an ingest token may send.
 	Cluster string
-	// Nodes is a host list of those for which an agent's token speaks.
+	// Nodes is a host list, such as gpu[01-16], of the only nodes that an agent's token may report on.
 	Nodes string
 }
 
@@ -51,7 +50,7 @@ type Rights struct {
 	Cluster, Nodes string
 }
 
-// NewRights checks that the limits suit the role.
+// NewRights returns the rights of the role with a name. It checks that the limits suit that role.
 func NewRights(name string, limits Limits) (Rights, error) {
 	role := Role(fleet.Fold(name))
 	_, errNodes := fleet.ExpandHosts(limits.Nodes)
@@ -70,17 +69,25 @@ func NewRights(name string, limits Limits) (Rights, error) {
 		return Rights{}, errNodes
 	}
 
-	rights := Rights{Role: role, Scope: fleet.AllAccounts(), Cluster: limits.Cluster, Nodes: limits.Nodes}
+	rights := Rights{
+		Role:    role,
+		Scope:   fleet.AllAccounts(),
+		Cluster: limits.Cluster,
+		Nodes:   limits.Nodes,
+	}
 	if len(limits.Accounts) > 0 {
 		rights.Scope = fleet.Accounts(limits.Accounts...)
 	}
 	return rights, nil
 }
 
-// with returns what someone may do who has both. Each is a viewer's or an admin's.
-func (r Rights) with(other Rights) Rights {
+// union returns the rights of someone who has both r and other. It is for the groups of people who
+// sign in, so each is the rights of a viewer or an admin, or r is zero.
+func (r Rights) union(other Rights) Rights {
 	switch {
-	case r.Role == Admin || r.Scope.All() && other.Role != Admin:
+	case r.Role == Admin:
+		return r
+	case r.Scope.All() && other.Role != Admin:
 		return r
 	case other.Scope.All():
 		return other
@@ -91,15 +98,15 @@ func (r Rights) with(other Rights) Rights {
 // Need is what a route asks of its caller.
 type Need int
 
-// The needs. The zero Need is the strictest, so that forgetting one opens nothing.
+// The needs. The zero Need is the strictest, so a route that was given none is for admins only.
 const (
 	Administering Need = iota
 	Importing
-	// SendingEvents and SendingSamples only let a caller in. See CheckEvent and RowCheck for what it may send.
+	// SendingEvents and SendingSamples only admit a caller. EventCheck and RowCheck say what it may send.
 	SendingEvents
 	SendingSamples
 	SendingSteps
-	// Following is reading what a follower goes on from.
+	// Following is reading the position from which a follower resumes.
 	Following
 	// ReadingAll is reading what belongs to no account, or to all.
 	ReadingAll
@@ -114,27 +121,29 @@ func (r Rights) Refusal(need Need) string {
 	if need == Nothing || r.Role == Admin {
 		return ""
 	}
-	met, otherwise := r.abilities()
+	met, refusal := r.abilities()
 	switch {
 	case slices.Contains(met, need):
 		return ""
 	case r.Role == Viewer && (need == ReadingAll || need == Following):
 		return "this is of all accounts, and the token is limited to accounts"
 	}
-	return otherwise
+	return refusal
 }
 
-// abilities returns the needs that r meets, and what to say of any other.
-func (r Rights) abilities() (met []Need, otherwise string) {
+// abilities returns the needs that r meets, and the message that refuses any other.
+func (r Rights) abilities() (met []Need, refusal string) {
 	switch {
 	case r.Role == Steps:
 		return []Need{SendingSteps}, "this token may only send the steps of training runs"
 	case r.Role == Agent:
 		return []Need{SendingSamples, SendingEvents}, "this token may only send a node's samples and faults"
 	case r.Role == Ingest && r.Cluster != "":
-		return []Need{SendingEvents, Importing, Following}, "this token may only send the records of the cluster " + r.Cluster
+		met = []Need{SendingEvents, Importing, Following}
+		return met, "this token may only send the records of the cluster " + r.Cluster
 	case r.Role == Ingest:
-		return []Need{SendingEvents, SendingSamples, SendingSteps, Importing, Following}, "this token may only send records"
+		met = []Need{SendingEvents, SendingSamples, SendingSteps, Importing, Following}
+		return met, "this token may only send records"
 	case r.Role == Viewer && r.Scope.All():
 		return []Need{ReadingOwn, ReadingAll, Following}, "this token may only read"
 	case r.Role == Viewer:
@@ -143,7 +152,7 @@ func (r Rights) abilities() (met []Need, otherwise string) {
 	return nil, "this needs a role"
 }
 
-// Identity is a caller.
+// Identity is a caller who has been authenticated.
 type Identity struct {
 	Name string
 	Rights
@@ -164,9 +173,13 @@ const (
 	ByMachine Proof = "machine"
 )
 
-// Local returns someone who needs no token, and may do everything.
+// Local returns the identity of someone on the server's machine, who needs no token and is an admin.
 func Local(name string, proof Proof) Identity {
-	return Identity{name, Rights{Role: Admin, Scope: fleet.AllAccounts()}, proof}
+	return Identity{
+		Name:   name,
+		Rights: Rights{Role: Admin, Scope: fleet.AllAccounts()},
+		Proof:  proof,
+	}
 }
 
 // String names the caller in a record, such as "token nodes" or "user alice".

@@ -13,17 +13,21 @@ import (
 
 func TestSessionsFollowTheGroupsOfTheDay(t *testing.T) {
 	must := func(err error) {
-		if t.Helper(); err != nil {
+		t.Helper()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	books, err := sqlite.Open(t.Context(), t.TempDir())
 	must(err)
 	defer books.Close()
-	now, keys := time.Now(), new(access.Keyring)
+	now := time.Now()
+	var keys *access.Keyring
 	groups := map[string]access.Rights{
-		"admins": {Role: access.Admin, Scope: fleet.AllAccounts()}, "finance": {Role: access.Viewer, Scope: fleet.AllAccounts()},
-		"red": {Role: access.Viewer, Scope: fleet.Accounts("red")}, "blue": {Role: access.Viewer, Scope: fleet.Accounts("blue")},
+		"admins":  {Role: access.Admin, Scope: fleet.AllAccounts()},
+		"finance": {Role: access.Viewer, Scope: fleet.AllAccounts()},
+		"red":     {Role: access.Viewer, Scope: fleet.Accounts("red")},
+		"blue":    {Role: access.Viewer, Scope: fleet.Accounts("blue")},
 	}
 	reopen := func() {
 		keys, err = access.Open(t.Context(), books, func() time.Time { return now })
@@ -45,10 +49,12 @@ func TestSessionsFollowTheGroupsOfTheDay(t *testing.T) {
 	}
 	const nobody = "false  false []"
 	reopen()
-	if _, err := keys.StartSession(t.Context(), access.Person{Name: "bob", Groups: []string{"Red", "other"}}); !errors.Is(err, access.ErrNoGroup) {
+	stranger := access.Person{Name: "bob", Groups: []string{"Red", "other"}}
+	if _, err := keys.StartSession(t.Context(), stranger); !errors.Is(err, access.ErrNoGroup) {
 		t.Error(err)
 	}
-	first, both := signIn("red"), signIn("red", "other", "blue")
+	first := signIn("red")
+	both := signIn("red", "other", "blue")
 	is(signIn("red", "finance", "blue"), "true viewer true []")
 	is(signIn("finance", "admins", "red"), "true admin true []")
 	reopen()

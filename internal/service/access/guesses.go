@@ -7,98 +7,102 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A source may try this many different wrong tokens at once, and then one in each GuessPeriod.
+// A source may try freeGuesses different wrong tokens at once, and then one in each GuessPeriod.
 const (
 	freeGuesses = 10
 	GuessPeriod = 6 * time.Second
 )
 
 const (
-	// unguessableLength is shorter than any secret that a server draws.
-	unguessableLength = 24
-	maxSources        = 10_000
-	maxRemembered     = 64 // secrets of one source
+	maxSources = 10_000
+	// overflowSource shares one limit among the sources that come when maxSources are being tracked.
+	overflowSource = "all others"
+	// maxRemembered is how many wrong secrets, and how many right ones, are kept for a source.
+	maxRemembered = 64
 )
 
-// IsGuessable reports whether a right secret could be found by guessing: it is a short token from
-// a file, or the steps token of one.
-func (k *Keyring) IsGuessable(secret string) bool {
-	k.mutex.RLock()
-	defer k.mutex.RUnlock()
-	digest := digestOf(secret)
-	return k.short[digest] || k.short[k.parents[digest]]
-}
-
-// Guesses limits how fast each source, such as an address, can try tokens. Trying one again is
-// no guess, so an agent whose token was revoked never counts against its neighbours. The zero
-// value is ready, and it is safe for concurrent use.
+// Guesses limits how fast each source, such as an IP address, can try tokens. Repeating a wrong
+// token is not a new guess, so an agent whose token was revoked does not lock out others at its
+// address. The zero value is ready, and it is safe for concurrent use.
 type Guesses struct {
 	mutex   sync.Mutex
-	sources map[string]*guesser
+	sources map[string]*guessHistory
 }
 
-type guesser struct {
-	limiter *rate.Limiter
-	// wrong and right have the digests of the secrets that it has tried.
-	wrong, right map[string]bool
+// guessHistory is what one source has tried.
+type guessHistory struct {
+	limiter      *rate.Limiter
+	wrong, right digestSet
 }
 
-// Wrong notes a wrong secret, and reports whether the source may be told that it is.
+type digestSet map[string]bool
+
+// add bounds the set by starting afresh when it is full.
+func (s digestSet) add(digest string) {
+	if len(s) >= maxRemembered && !s[digest] {
+		clear(s)
+	}
+	s[digest] = true
+}
+
+// Wrong notes a wrong secret. It reports whether the source is within its limit, and so may be told
+// that the secret is wrong.
 func (g *Guesses) Wrong(source, secret string, now time.Time) bool {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	from := g.guesser(source, now)
+	history := g.historyOf(source, now)
 	digest := digestOf(secret)
-	if from.wrong[digest] {
+	if history.wrong[digest] {
 		return true
 	}
-	if !from.limiter.AllowN(now, 1) {
+	if !history.limiter.AllowN(now, 1) {
 		return false
 	}
-	remember(from.wrong, digest)
+	history.wrong.add(digest)
 	return true
 }
 
-// Right reports whether a source may use a right secret. While it has used up its guesses, it may
-// use only those that it has used before: any other could be the guess that hit.
+// Right reports whether a source may use a right secret. A source that has used up its guesses may
+// use only the secrets that it has used before, because any other could be a lucky guess.
 func (g *Guesses) Right(source, secret string, now time.Time) bool {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	from := g.guesser(source, now)
+	history := g.historyOf(source, now)
 	digest := digestOf(secret)
-	if !from.right[digest] && from.limiter.TokensAt(now) < 1 {
+	if !history.right[digest] && history.limiter.TokensAt(now) < 1 {
 		return false
 	}
-	remember(from.right, digest)
+	history.right.add(digest)
 	return true
 }
 
-func remember(digests map[string]bool, digest string) {
-	if len(digests) >= maxRemembered && !digests[digest] {
-		clear(digests)
+func (g *Guesses) historyOf(source string, now time.Time) *guessHistory {
+	if history, ok := g.sources[source]; ok {
+		return history
 	}
-	digests[digest] = true
-}
-
-func (g *Guesses) guesser(source string, now time.Time) *guesser {
 	if g.sources == nil {
-		g.sources = map[string]*guesser{}
+		g.sources = map[string]*guessHistory{}
 	}
-	if g.sources[source] == nil && len(g.sources) >= maxSources {
-		g.forgetRested(now)
+	if len(g.sources) >= maxSources {
+		g.forgetRecovered(now)
 	}
-	if g.sources[source] == nil && len(g.sources) >= maxSources {
-		source = "all others"
+	if len(g.sources) >= maxSources {
+		source = overflowSource
 	}
 	if g.sources[source] == nil {
-		g.sources[source] = &guesser{rate.NewLimiter(rate.Every(GuessPeriod), freeGuesses), map[string]bool{}, map[string]bool{}}
+		g.sources[source] = &guessHistory{
+			limiter: rate.NewLimiter(rate.Every(GuessPeriod), freeGuesses),
+			wrong:   digestSet{},
+			right:   digestSet{},
+		}
 	}
 	return g.sources[source]
 }
 
-func (g *Guesses) forgetRested(now time.Time) {
-	for source, from := range g.sources {
-		if from.limiter.TokensAt(now) >= freeGuesses {
+// forgetRecovered drops the sources that have all their guesses again.
+func (g *Guesses) forgetRecovered(now time.Time) {
+	for source, history := range g.sources {
+		if history.limiter.TokensAt(now) >= freeGuesses {
 			delete(g.sources, source)
 		}
 	}

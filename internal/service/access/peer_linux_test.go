@@ -9,7 +9,10 @@ import (
 )
 
 func TestEveryWayFindsThePeersUser(t *testing.T) {
-	ways := map[string]func(client, server netip.AddrPort) (int, error){"the usual way": PeerUser, "/proc": searchProc}
+	ways := map[string]func(client, server netip.AddrPort) (int, error){
+		"the usual way": PeerUser,
+		"/proc":         searchProc,
+	}
 	if _, err := exec.LookPath("lsof"); err == nil {
 		ways["lsof"] = askLsof
 	}

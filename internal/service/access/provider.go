@@ -15,7 +15,7 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// CallbackPath ends a server's Callback.
+// CallbackPath is the path of ProviderSettings.Callback on a server.
 const CallbackPath = "/auth/callback"
 
 // ProviderSettings name an OpenID Connect provider, and this server as its client.
@@ -27,8 +27,8 @@ type ProviderSettings struct {
 	GroupsClaim string
 }
 
-// Provider signs people in by the authorization code flow, with PKCE. It is not asked
-// anything until someone signs in, so a server starts while it is down.
+// Provider signs people in by the authorization code flow, with PKCE. The provider is not
+// contacted until someone signs in, so a server can start while the provider is down.
 type Provider struct {
 	ProviderSettings
 	discovered atomic.Pointer[oidc.Provider]
@@ -40,82 +40,135 @@ type Person struct {
 	Groups []string
 }
 
-// Attempt ties the two halves of a sign-in together. The browser keeps it.
+// Attempt holds the random values that tie the two halves of a sign-in together. The browser keeps
+// it while the person is at the provider.
 type Attempt struct{ State, Nonce, Verifier string }
 
-// NewAttempt draws one.
-func NewAttempt() Attempt { return Attempt{rand.Text(), rand.Text(), oauth2.GenerateVerifier()} }
+// NewAttempt returns an attempt with fresh random values.
+func NewAttempt() Attempt {
+	return Attempt{
+		State:    rand.Text(),
+		Nonce:    rand.Text(),
+		Verifier: oauth2.GenerateVerifier(),
+	}
+}
 
 var providerClient = &http.Client{Timeout: 15 * time.Second}
 
-func (p *Provider) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
-	found := p.discovered.Load()
-	if found == nil {
-		var err error
-		if found, err = oidc.NewProvider(oidc.ClientContext(ctx, providerClient), p.Issuer); err != nil {
-			return nil, nil, fmt.Errorf("asking the provider how to sign in: %w", err)
-		}
-		p.discovered.Store(found)
+// discover fetches the provider's endpoints and keeps them.
+func (p *Provider) discover(ctx context.Context) (*oidc.Provider, error) {
+	if provider := p.discovered.Load(); provider != nil {
+		return provider, nil
 	}
-	scopes := slices.Concat([]string{oidc.ScopeOpenID, "email", "profile"}, p.Scopes)
-	slices.Sort(scopes)
-	return found, &oauth2.Config{ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: found.Endpoint(), RedirectURL: p.Callback, Scopes: slices.Compact(scopes)}, nil
+	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, providerClient), p.Issuer)
+	if err != nil {
+		return nil, fmt.Errorf("asking the provider how to sign in: %w", err)
+	}
+	p.discovered.Store(provider)
+	return provider, nil
 }
 
-// Address returns where to send a browser.
-func (p *Provider) Address(ctx context.Context, a Attempt) (string, error) {
-	_, client, err := p.discover(ctx)
+func (p *Provider) oauthConfig(provider *oidc.Provider) *oauth2.Config {
+	scopes := slices.Concat([]string{oidc.ScopeOpenID, "email", "profile"}, p.Scopes)
+	slices.Sort(scopes)
+	return &oauth2.Config{
+		ClientID:     p.ClientID,
+		ClientSecret: p.ClientSecret,
+		Endpoint:     provider.Endpoint(),
+		RedirectURL:  p.Callback,
+		Scopes:       slices.Compact(scopes),
+	}
+}
+
+// Address returns the URL at the provider where a browser begins to sign in.
+func (p *Provider) Address(ctx context.Context, attempt Attempt) (string, error) {
+	provider, err := p.discover(ctx)
 	if err != nil {
 		return "", err
 	}
-	return client.AuthCodeURL(a.State, oidc.Nonce(a.Nonce), oauth2.S256ChallengeOption(a.Verifier)), nil
+	challenge := oauth2.S256ChallengeOption(attempt.Verifier)
+	return p.oauthConfig(provider).AuthCodeURL(attempt.State, oidc.Nonce(attempt.Nonce), challenge), nil
 }
 
-// Redeem returns whom a code is for.
-func (p *Provider) Redeem(ctx context.Context, a Attempt, code string) (Person, error) {
-	provider, client, err := p.discover(ctx)
+// Redeem exchanges the code that a browser brought back for the person who signed in.
+func (p *Provider) Redeem(ctx context.Context, attempt Attempt, code string) (Person, error) {
+	provider, err := p.discover(ctx)
 	if err != nil {
 		return Person{}, err
 	}
 	ctx = oidc.ClientContext(ctx, providerClient)
-	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(a.Verifier))
-	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // whose text may repeat the request
-		return Person{}, fmt.Errorf("the provider refused the code: %s %.40q", refused.Response.Status, refused.ErrorCode)
-	} else if err != nil {
-		return Person{}, err
+	token, err := p.oauthConfig(provider).Exchange(ctx, code, oauth2.VerifierOption(attempt.Verifier))
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		// The provider's own text is left out, because it may repeat the request with its secrets.
+		return Person{}, fmt.Errorf("the provider refused the code: %s %.40q",
+			refused.Response.Status, refused.ErrorCode)
 	}
-	signed, _ := token.Extra("id_token").(string)
-	id, err := provider.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, signed)
 	if err != nil {
 		return Person{}, err
-	} else if id.Nonce != a.Nonce {
+	}
+
+	signed, _ := token.Extra("id_token").(string)
+	idToken, err := provider.Verifier(&oidc.Config{ClientID: p.ClientID}).Verify(ctx, signed)
+	if err != nil {
+		return Person{}, err
+	}
+	if idToken.Nonce != attempt.Nonce {
 		return Person{}, errors.New("the ID token is of another sign-in")
 	}
-	claims, groupsClaim := map[string]any{}, cmp.Or(p.GroupsClaim, "groups")
-	if err = id.Claims(&claims); err == nil && claims[groupsClaim] == nil && provider.UserInfoEndpoint() != "" {
-		// Many providers keep the ID token small, and tell the rest only when asked.
-		var info *oidc.UserInfo
-		if info, err = provider.UserInfo(ctx, oauth2.StaticTokenSource(token)); err == nil && info.Subject == id.Subject {
-			err = info.Claims(&claims)
-		}
+
+	claims, err := p.claimsOf(ctx, provider, idToken, token)
+	if err != nil {
+		return Person{}, err
 	}
-	return Person{nameIn(claims, id.Subject), textsIn(claims[groupsClaim])}, err
+	return Person{Name: nameIn(claims, idToken.Subject), Groups: stringsIn(claims[p.groupsClaim()])}, nil
 }
 
+func (p *Provider) groupsClaim() string { return cmp.Or(p.GroupsClaim, "groups") }
+
+// claimsOf returns the claims of a verified ID token. Many providers keep that token small, so if
+// it has no groups, the claims of the UserInfo endpoint are added.
+func (p *Provider) claimsOf(
+	ctx context.Context, provider *oidc.Provider, idToken *oidc.IDToken, token *oauth2.Token,
+) (map[string]any, error) {
+	claims := map[string]any{}
+	if err := idToken.Claims(&claims); err != nil {
+		return nil, err
+	}
+	if claims[p.groupsClaim()] != nil || provider.UserInfoEndpoint() == "" {
+		return claims, nil
+	}
+
+	info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
+	if err != nil {
+		return nil, err
+	}
+	if info.Subject != idToken.Subject {
+		return claims, nil // OpenID Connect forbids using an answer that is about someone else.
+	}
+	if err := info.Claims(&claims); err != nil {
+		return nil, err
+	}
+	return claims, nil
+}
+
+// nameIn prefers the email address, unless the provider says that it is not verified: it could
+// then be anyone's.
 func nameIn(claims map[string]any, subject string) string {
 	email, _ := claims["email"].(string)
 	login, _ := claims["preferred_username"].(string)
-	if claims["email_verified"] == false { // so it could be anyone's
+	if verified, ok := claims["email_verified"].(bool); ok && !verified {
 		email = ""
 	}
 	return cmp.Or(email, login, subject)
 }
 
-func textsIn(claim any) (texts []string) {
+// stringsIn reads a claim that is one string or a list of them.
+func stringsIn(claim any) []string {
 	items, isList := claim.([]any)
 	if !isList {
 		items = []any{claim}
 	}
+	var texts []string
 	for _, item := range items {
 		if text, ok := item.(string); ok {
 			texts = append(texts, text)

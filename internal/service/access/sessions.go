@@ -7,16 +7,19 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/gputally/gputally/internal/store"
 )
 
 const (
-	sessionPrefix = "session/"
-	// SessionLife is how long a change at the provider may go unnoticed.
-	SessionLife     = 12 * time.Hour
-	maxSessionsEach = 20
+	// SessionLife is how long a session lasts, and so how long a change at the provider may go unnoticed.
+	SessionLife = 12 * time.Hour
+	// maxSessionsPerPerson keeps one person from filling the books.
+	maxSessionsPerPerson = 20
 )
 
-// session keeps groups and not rights, so that a change to the configuration applies at once.
+// session is a sign-in, as it is stored. It has groups and not rights, so that a change to the
+// configuration applies at once.
 type session struct {
 	Digest  string    `json:"digest"`
 	Name    string    `json:"name"`
@@ -24,53 +27,93 @@ type session struct {
 	Expires time.Time `json:"expires"`
 }
 
-// ErrNoGroup is the error of someone whom the provider knows, and the configuration does not.
+// storedSessions is keyed by the digest of the session's secret.
+var storedSessions = store.Collection[session]{Kind: store.KindSessions}
+
+// ErrNoGroup is the error for someone whom the provider knows, but who is in no configured group.
 var ErrNoGroup = errors.New("you are in none of the groups that this server lets in")
 
-// rightsOf needs the mutex. It also returns the groups that count.
-func (k *Keyring) rightsOf(groups []string) (rights Rights, known []string) {
+// rightsOf returns the combined rights of some groups, and which of them are configured. The caller
+// holds the mutex.
+func (k *Keyring) rightsOf(groups []string) (rights Rights, configured []string) {
 	for _, group := range groups {
-		if more, ok := k.groups[group]; ok {
-			rights, known = rights.with(more), append(known, group)
+		if groupRights, ok := k.groups[group]; ok {
+			rights = rights.union(groupRights)
+			configured = append(configured, group)
 		}
 	}
-	return rights, known
+	return rights, configured
 }
 
-// StartSession returns its secret.
+// identifySession accepts a session that has not expired and still has a configured group. The
+// caller holds the mutex.
+func (k *Keyring) identifySession(digest string) (Identity, bool) {
+	s, ok := k.sessions[digest]
+	if !ok || !k.now().Before(s.Expires) {
+		return Identity{}, false
+	}
+	rights, _ := k.rightsOf(s.Groups)
+	return Identity{Name: s.Name, Rights: rights, Proof: BySignIn}, rights.Role != ""
+}
+
+// StartSession signs a person in, and returns the secret of the new session.
 func (k *Keyring) StartSession(ctx context.Context, person Person) (string, error) {
 	k.changing.Lock()
 	defer k.changing.Unlock()
-	secret := rand.Text()
-	s := session{Digest: digestOf(secret), Name: person.Name, Expires: k.now().Add(SessionLife)}
+
 	k.mutex.RLock()
-	_, s.Groups = k.rightsOf(person.Groups)
-	others := slices.SortedFunc(maps.Values(k.sessions), func(a, b session) int { return b.Expires.Compare(a.Expires) })
+	_, groups := k.rightsOf(person.Groups)
 	k.mutex.RUnlock()
-	if len(s.Groups) == 0 {
+	if len(groups) == 0 {
 		return "", ErrNoGroup
 	}
-	own := 1
-	for _, other := range others {
-		if other.Name == s.Name {
-			own++
-		}
-		if other.Name == s.Name && own > maxSessionsEach || k.now().After(other.Expires) {
-			if err := k.forget(ctx, other.Digest); err != nil {
-				return "", err
-			}
-		}
+
+	secret := rand.Text()
+	s := session{
+		Digest:  digestOf(secret),
+		Name:    person.Name,
+		Groups:  groups,
+		Expires: k.now().Add(SessionLife),
 	}
-	if err := k.save(ctx, sessionPrefix+s.Digest, s); err != nil {
+	if err := k.makeRoomForSession(ctx, person.Name); err != nil {
 		return "", err
 	}
+	if err := storedSessions.Put(context.WithoutCancel(ctx), k.books, s.Digest, s); err != nil {
+		return "", err
+	}
+
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	k.sessions[s.Digest] = s
 	return secret, nil
 }
 
-// EndSession does nothing if there is none.
+// makeRoomForSession deletes everyone's expired sessions, and as many of a person's oldest ones as
+// a new one would put over the limit.
+func (k *Keyring) makeRoomForSession(ctx context.Context, name string) error {
+	k.mutex.RLock()
+	newestFirst := slices.SortedFunc(maps.Values(k.sessions), func(a, b session) int {
+		return b.Expires.Compare(a.Expires)
+	})
+	k.mutex.RUnlock()
+
+	ownCount := 1 // the new session
+	for _, s := range newestFirst {
+		isOwn := s.Name == name
+		if isOwn {
+			ownCount++
+		}
+		isOverLimit := isOwn && ownCount > maxSessionsPerPerson
+		if isOverLimit || k.now().After(s.Expires) {
+			if err := k.deleteSession(ctx, s.Digest); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// EndSession signs out the session of a secret, if there is one.
 func (k *Keyring) EndSession(ctx context.Context, secret string) error {
 	k.mutex.RLock()
 	s, found := k.sessions[digestOf(secret)]
@@ -78,11 +121,11 @@ func (k *Keyring) EndSession(ctx context.Context, secret string) error {
 	if !found {
 		return nil
 	}
-	return k.forget(ctx, s.Digest)
+	return k.deleteSession(ctx, s.Digest)
 }
 
-func (k *Keyring) forget(ctx context.Context, digest string) error {
-	if err := k.books.SetState(ctx, sessionPrefix+digest, nil); err != nil {
+func (k *Keyring) deleteSession(ctx context.Context, digest string) error {
+	if err := storedSessions.Delete(ctx, k.books, digest); err != nil {
 		return err
 	}
 	k.mutex.Lock()

@@ -1,4 +1,7 @@
-// Package audit keeps who did what to an installation. Entries are never changed or removed.
+// Package audit records who did what to an installation.
+//
+// An action is stored as two permanent records: the entry, before the action is done, and its
+// outcome, afterwards. Neither is ever changed or removed.
 package audit
 
 import (
@@ -18,11 +21,11 @@ import (
 type Entry struct {
 	Time    time.Time    `json:"time"`
 	Who     string       `json:"who"`
-	Proof   access.Proof `json:"proof" doc:"How they showed it: token, token file, sign-in, loopback or machine."`
-	Address string       `json:"address,omitempty" doc:"Of the peer, which may be a proxy."`
+	Proof   access.Proof `json:"proof" doc:"How the caller was identified: token, token file, sign-in, loopback or machine."`
+	Address string       `json:"address,omitempty" doc:"The address of the peer, which may be a proxy."`
 	Action  string       `json:"action"`
-	Request string       `json:"request,omitempty" doc:"Its parameters, and the start of its body."`
-	Outcome *Outcome     `json:"outcome" doc:"Null if the server stopped before it was known."`
+	Request string       `json:"request,omitempty" doc:"The request's parameters, and the start of its body."`
+	Outcome *Outcome     `json:"outcome" doc:"Null if the server stopped before the outcome was known."`
 }
 
 // Outcome is how an action ended.
@@ -31,77 +34,112 @@ type Outcome struct {
 	Note string `json:"note,omitempty"`
 }
 
-// Log is safe for concurrent use.
+// Log is the audit log. It is safe for concurrent use.
 type Log struct {
-	Books store.Books
+	Books store.Archive
 	Now   func() time.Time
-	// Copy gets each entry too, even when the books do not take it.
+	// Copy also gets each entry, even when the books fail to store it.
 	Copy *slog.Logger
 
-	mutex sync.Mutex
-	last  int64
+	mutex   sync.Mutex
+	lastKey int64
 }
 
-const prefix, outcomeSuffix = "audit/", "/outcome"
+// Entries and outcomes are stored under one kind. An entry's key is its time in nanoseconds, and
+// its outcome's key is the same with outcomeSuffix, so each outcome sorts directly after its entry.
+var (
+	storedEntries  = store.Permanent[Entry]{Kind: store.KindAuditEntries}
+	storedOutcomes = store.Permanent[Outcome]{Kind: store.KindAuditEntries}
+	storedBodies   = store.Permanent[[]byte]{Kind: store.KindAuditEntries}
+)
 
-// Begin files an action before it is done, so that a crash hides none. A failure does not stop
-// it: on a full disk it may be the one that makes room.
+const outcomeSuffix = "/outcome"
+
+// Begin records an action before it is done, so that a crash cannot hide it. The caller passes the
+// outcome to end.
+//
+// A failure to record does not stop the action: on a full disk, it may be the one that makes room.
 func (l *Log) Begin(ctx context.Context, who access.Identity, address, action, request string) (end func(Outcome)) {
-	e := Entry{Time: l.Now().UTC(), Who: who.Name, Proof: who.Proof, Address: address, Action: action, Request: request}
-	name := l.file(ctx, e, func() string {
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		l.last = max(l.last+1, e.Time.UnixNano())
-		return fmt.Sprintf("%s%019d", prefix, l.last)
-	})
-	return func(o Outcome) {
-		l.Copy.Info("audit", "who", e.Who, "proof", e.Proof, "address", address, "action", action, "request", request, "ok", o.OK, "note", o.Note)
-		l.file(ctx, o, func() string { return name + outcomeSuffix })
+	ctx = context.WithoutCancel(ctx)
+	entry := Entry{
+		Time:    l.Now().UTC(),
+		Who:     who.Name,
+		Proof:   who.Proof,
+		Address: address,
+		Action:  action,
+		Request: request,
+	}
+	key := l.addEntry(ctx, entry)
+
+	return func(outcome Outcome) {
+		l.Copy.Info("audit", "who", entry.Who, "proof", entry.Proof, "address", address,
+			"action", action, "request", request, "ok", outcome.OK, "note", outcome.Note)
+		if _, err := storedOutcomes.Add(ctx, l.Books, key+outcomeSuffix, outcome); err != nil {
+			l.reportLost(outcome, err)
+		}
 	}
 }
 
-// Do is Begin around work that has no request.
+// Do runs and records work that does not come from an HTTP request.
 func (l *Log) Do(ctx context.Context, who access.Identity, action, detail string, work func() error) error {
-	end, outcome := l.Begin(ctx, who, "", action, detail), Outcome{OK: true}
-	err := work()
-	if err != nil {
-		outcome = Outcome{Note: err.Error()}
-	}
-	end(outcome)
-	return err
-}
-
-// file tries further names, since a clock that was set back may give one again.
-func (l *Log) file(ctx context.Context, record any, nextName func() string) (name string) {
-	body, _ := json.Marshal(record) // plain values
-	for tried := "-"; name != tried; {
-		tried, name = name, nextName()
-		added, err := l.Books.File(context.WithoutCancel(ctx), name, body)
-		if err != nil {
-			l.Copy.Error("the audit log lacks an entry", "entry", string(body), "error", err)
-		}
-		if added || err != nil {
-			break
-		}
-	}
-	return name
-}
-
-// Entries returns those from a time on, oldest first.
-func (l *Log) Entries(ctx context.Context, since time.Time) ([]Entry, error) {
-	entries, latest := []Entry{}, ""
-	err := l.Books.Filed(ctx, prefix, func(name string, body []byte) error {
-		if name == latest+outcomeSuffix {
-			return json.Unmarshal(body, &entries[len(entries)-1].Outcome)
-		} else if strings.HasSuffix(name, outcomeSuffix) {
-			return nil
-		}
-		var e Entry
-		err := json.Unmarshal(body, &e)
-		if !e.Time.Before(since) {
-			entries, latest = append(entries, e), name
-		}
+	end := l.Begin(ctx, who, "", action, detail)
+	if err := work(); err != nil {
+		end(Outcome{Note: err.Error()})
 		return err
+	}
+	end(Outcome{OK: true})
+	return nil
+}
+
+// addEntry stores an entry and returns its key. If a key is taken, which can happen after the
+// clock was set back, it tries the next one.
+func (l *Log) addEntry(ctx context.Context, entry Entry) string {
+	for {
+		key := l.nextKey(entry.Time)
+		added, err := storedEntries.Add(ctx, l.Books, key, entry)
+		if err != nil {
+			l.reportLost(entry, err)
+			return key
+		}
+		if added {
+			return key
+		}
+	}
+}
+
+func (l *Log) nextKey(now time.Time) string {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.lastKey = max(l.lastKey+1, now.UnixNano())
+	return fmt.Sprintf("%019d", l.lastKey)
+}
+
+func (l *Log) reportLost(record any, err error) {
+	body, _ := json.Marshal(record) // Plain values cannot fail.
+	l.Copy.Error("the audit log lacks an entry", "entry", string(body), "error", err)
+}
+
+// Entries returns the entries made at or after since, oldest first.
+func (l *Log) Entries(ctx context.Context, since time.Time) ([]Entry, error) {
+	entries := []Entry{}
+	lastKey := ""
+	err := storedBodies.Each(ctx, l.Books, "", func(key string, body []byte) error {
+		if entryKey, isOutcome := strings.CutSuffix(key, outcomeSuffix); isOutcome {
+			if len(entries) == 0 || entryKey != lastKey {
+				return nil // Its entry is too old, or was never stored.
+			}
+			return json.Unmarshal(body, &entries[len(entries)-1].Outcome)
+		}
+
+		var entry Entry
+		if err := json.Unmarshal(body, &entry); err != nil {
+			return err
+		}
+		if !entry.Time.Before(since) {
+			entries = append(entries, entry)
+			lastKey = key
+		}
+		return nil
 	})
 	return entries, err
 }
