@@ -10,31 +10,28 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-func (c *courier) address() string {
-	const path = "/api/v2/alerts"
-	if c.Type == Alertmanager && !strings.HasSuffix(c.URL.Path, path) {
-		return c.URL.JoinPath(path).String()
-	}
-	return c.URL.String()
-}
-
-func (c *courier) message(news []notice, now time.Time) []byte {
-	alerts := make([]Alert, len(news))
-	for i, n := range news {
+// message returns the JSON that tells the receiver of some alerts. link is the server's URL.
+func (r *Receiver) message(notices []notice, link string, now time.Time) []byte {
+	alerts := make([]Alert, len(notices))
+	for i, n := range notices {
 		alerts[i] = n.Alert
 	}
-	var message any = map[string]any{"receiver": c.Name, "alerts": alerts}
-	switch c.Type {
+
+	var message any
+	switch r.Type {
 	case Alertmanager:
-		message = forAlertmanager(alerts, c.link, now)
+		message = alertmanagerMessage(alerts, link, now)
 	case Slack:
-		message = map[string]any{"text": forSlack(alerts, c.link), "mrkdwn": false, "unfurl_links": false}
+		message = map[string]any{"text": slackText(alerts, link), "mrkdwn": false, "unfurl_links": false}
+	default:
+		message = map[string]any{"receiver": r.Name, "alerts": alerts}
 	}
-	body, _ := json.Marshal(message) // plain values
+	body, _ := json.Marshal(message) // Plain values cannot fail.
 	return body
 }
 
-type postable struct {
+// postableAlert is an alert in version 2 of Alertmanager's API.
+type postableAlert struct {
 	Labels      map[string]string `json:"labels"`
 	Annotations map[string]string `json:"annotations"`
 	StartsAt    time.Time         `json:"startsAt"`
@@ -42,45 +39,79 @@ type postable struct {
 	Link        string            `json:"generatorURL,omitempty"`
 }
 
-func forAlertmanager(alerts []Alert, link string, now time.Time) (all []postable) {
+func alertmanagerMessage(alerts []Alert, link string, now time.Time) []postableAlert {
+	var message []postableAlert
 	for _, a := range alerts {
-		p := postable{map[string]string{}, map[string]string{"summary": a.Summary, "description": a.Description}, *a.FiredAt, now.Add(leasedFor).UTC(), link}
-		maps.Copy(p.Labels, a.Labels)
-		// Labels are all that Alertmanager tells alerts apart by.
-		if p.Labels["alertname"], p.Labels["severity"] = a.Rule, a.Severity; a.Finding != nil {
-			p.Labels["finding"] = *a.Finding
+		posted := postableAlert{
+			Labels:      alertmanagerLabels(&a),
+			Annotations: map[string]string{"summary": a.Summary, "description": a.Description},
+			StartsAt:    *a.FiredAt,
+			EndsAt:      now.Add(alertLease).UTC(),
+			Link:        link,
 		}
 		if a.ResolvedAt != nil {
-			p.EndsAt = *a.ResolvedAt
+			posted.EndsAt = *a.ResolvedAt
 		}
-		// An alert's end is all that stops Alertmanager from repeating it.
+		// Only an end time stops Alertmanager from repeating an alert, so a silenced one is sent as ended.
 		if a.State == Silenced {
-			p.EndsAt = now.UTC()
-			p.Annotations["summary"] = "Silenced, and not resolved: " + a.Summary
+			posted.EndsAt = now.UTC()
+			posted.Annotations["summary"] = "Silenced, and not resolved: " + a.Summary
 		}
-		all = append(all, p)
+		message = append(message, posted)
 	}
-	return all
+	return message
 }
 
-// slackText keeps a job's name from becoming a link or a mention. Mattermost needs no brackets for one.
-var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u2060", "](", "]\u2060(")
+// alertmanagerLabels adds all else that identifies an alert, because Alertmanager tells alerts
+// apart only by their labels.
+func alertmanagerLabels(a *Alert) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, a.Labels)
+	labels["alertname"] = a.Rule
+	labels["severity"] = a.Severity
+	if a.Finding != nil {
+		labels["finding"] = *a.Finding
+	}
+	return labels
+}
 
-func forSlack(alerts []Alert, link string) string {
-	const most = 15
+const (
+	maxSlackAlerts     = 15
+	maxSlackLineLength = 500
+	// wordJoiner is invisible, but breaks up the syntax of a mention or a link.
+	wordJoiner = "\u2060"
+)
+
+// slackEscaper keeps a user's text, such as a job's name, from becoming a link or a mention. Slack
+// writes both in angle brackets. Mattermost takes the same messages, and acts on @name and [text](url).
+var slackEscaper = strings.NewReplacer(
+	"&", "&amp;",
+	"<", "&lt;",
+	">", "&gt;",
+	"@", "@"+wordJoiner,
+	"](", "]"+wordJoiner+"(",
+)
+
+func slackText(alerts []Alert, link string) string {
 	var lines []string
-	for _, a := range alerts[:min(len(alerts), most)] {
-		line := fmt.Sprintf("%s %s", strings.ToUpper(a.State), a.Rule)
-		if a.Account != nil {
-			line += " for " + *a.Account
-		}
-		if line += ": " + a.Summary; a.State == Firing && a.Description != "" {
-			line += " " + a.Description
-		}
-		lines = append(lines, slackText.Replace(fmt.Sprintf("%.500s", words.Printable(line))))
+	for _, a := range alerts[:min(len(alerts), maxSlackAlerts)] {
+		lines = append(lines, slackLine(&a))
 	}
-	if len(alerts) > most {
-		lines = append(lines, fmt.Sprintf("And %d more; `gputally alerts` lists them.", len(alerts)-most))
+	if hidden := len(alerts) - maxSlackAlerts; hidden > 0 {
+		lines = append(lines, fmt.Sprintf("And %d more; `gputally alerts` lists them.", hidden))
 	}
-	return strings.TrimSpace(strings.Join(append(lines, link), "\n"))
+	lines = append(lines, link)
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
+
+func slackLine(a *Alert) string {
+	line := strings.ToUpper(a.State) + " " + a.Rule
+	if a.Account != nil {
+		line += " for " + *a.Account
+	}
+	line += ": " + a.Summary
+	if a.State == Firing && a.Description != "" {
+		line += " " + a.Description
+	}
+	return slackEscaper.Replace(fmt.Sprintf("%.*s", maxSlackLineLength, words.Printable(line)))
 }

@@ -1,12 +1,9 @@
-// Package alert turns rules into notifications: it checks them, remembers what fires, and tells
-// receivers.
 package alert
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"text/template"
@@ -16,174 +13,162 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Definition is a rule as it is written. With no SQL, it changes the built-in rule of its name.
+// The severities of the built-in rules. Other rules may use any word.
+const (
+	severityCritical = "critical"
+	severityWarning  = "warning"
+	severityInfo     = "info"
+)
+
+const (
+	maxThreshold = 1e9
+	maxFor       = 30 * fleet.Day
+	// maxMatches keeps one rule from flooding the receivers.
+	maxMatches = 1000
+)
+
+// Definition is a rule as a user writes it. One with no SQL changes the built-in rule of its name.
 // Its JSON is public.
 type Definition struct {
 	Name        string            `json:"name"`
-	SQL         string            `json:"sql,omitempty" doc:"Each row is an alert."`
-	For         string            `json:"for,omitempty" doc:"How long it must be so, such as 5m."`
+	SQL         string            `json:"sql,omitempty" doc:"A query. Each row of its result is an alert."`
+	For         string            `json:"for,omitempty" doc:"How long the condition must last before the alert fires, such as 5m."`
 	Above       *float64          `json:"above,omitempty" doc:"The threshold of a built-in rule that has one."`
 	Severity    string            `json:"severity,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty" doc:"Templates."`
+	Labels      map[string]string `json:"labels,omitempty" doc:"Each value is a template."`
 	Summary     string            `json:"summary,omitempty" doc:"A template."`
 	Description string            `json:"description,omitempty" doc:"A template."`
 }
 
-// Rule is a Definition that was checked.
+// Rule is a compiled Definition, or a built-in rule.
 type Rule struct {
 	Name, Severity string
-	SQL            string // "" for one that is built in
-	For            fleet.Millis
-	Above          float64
-	// Origin is the file and line that it is from.
+	SQL            string // "" for a built-in rule
+	// For is how long a match must last before its alert fires.
+	For fleet.Millis
+	// Above is the threshold of a built-in rule, and 0 if the rule has none.
+	Above float64
+	// Origin is the file and line that the rule is from.
 	Origin string
-	// AwaitsTables lets it name a table that nothing has been written to yet.
+	// AwaitsTables lets the SQL name a table that nothing has been written to yet.
 	AwaitsTables bool
 
-	check                func(*Rule, *World) ([]match, error)
+	check                checkFunc
 	labels               map[string]*template.Template
 	summary, description *template.Template
 }
 
-// match is one thing that a rule finds.
+// checkFunc returns all that a rule finds wrong in a world.
+type checkFunc func(*Rule, *World) ([]match, error)
+
+// match is one thing that a rule finds wrong, such as one hot GPU.
 type match struct {
-	// key tells it from the rule's others, for as long as it lasts.
+	// key tells the match from the rule's others. It stays the same from one check to the next.
 	key                  string
 	labels               map[string]string
 	summary, description string
-	finding              string
-	// mute is set if its finding is muted.
+	// finding is the id of the finding that the match stands for, if any.
+	finding string
+	// mute is set if that finding is muted.
 	mute *Silence
-	// since is 0 unless the records tell when it began.
+	// since is when the condition began, or 0 if the records do not tell.
 	since fleet.Time
-	// values are for templates, beside the labels.
+	// values are what templates can use beside the labels.
 	values map[string]any
 }
+
+// keyOf joins the parts of a match's key. It quotes them, so different parts give different keys.
+func keyOf(parts ...string) string { return fmt.Sprintf("%q", parts) }
 
 var (
 	ruleName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]{0,99}$`)
 	labelName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
 )
 
-// Compile checks all that can be checked without running a rule's SQL.
+// isValidLabel refuses alertname too, because Alertmanager gets the rule's name in that label.
+func isValidLabel(name string) bool {
+	return labelName.MatchString(name) && name != "alertname"
+}
+
+// Compile turns a definition into a rule. It checks all that can be checked without running SQL.
 func Compile(d Definition) (*Rule, error) {
-	r := &Rule{Name: d.Name, Severity: "warning", SQL: d.SQL, check: checkSQL}
-	known := Builtin()
-	at := slices.IndexFunc(known, func(b *Rule) bool { return literal.Key(b.Name) == literal.Key(d.Name) })
-	switch {
-	case at >= 0 && d.SQL != "":
-		return nil, fmt.Errorf("%s is a built-in rule; give one with sql another name", known[at].Name)
-	case at >= 0:
-		r = known[at]
-	case d.SQL == "":
-		return nil, fmt.Errorf("%.40q has no sql, and is no built-in rule; %s", d.Name, words.Suggest(d.Name, Names(known)))
-	case !ruleName.MatchString(d.Name):
-		return nil, errors.New("a rule needs a name of letters, digits and _")
+	r, err := baseRule(d)
+	if err != nil {
+		return nil, err
 	}
-	if d.Above != nil && (r.Above == 0 || *d.Above <= 0 || *d.Above > 1e9 || *d.Above != *d.Above) {
-		return nil, errors.New("above is a number over 0, for overheating, pool_nearly_full and scheduling_failures")
+	if d.Above != nil {
+		hasThreshold := r.Above != 0
+		isInRange := *d.Above > 0 && *d.Above <= maxThreshold // false for NaN
+		if !hasThreshold || !isInRange {
+			return nil, errors.New("above is a number over 0, " +
+				"for overheating, pool_nearly_full and scheduling_failures")
+		}
+		r.Above = *d.Above
 	}
-	var err error
-	if r.Above, r.Severity = *cmp.Or(d.Above, &r.Above), cmp.Or(d.Severity, d.Labels["severity"], r.Severity); d.For != "" {
-		if r.For, err = (literal.Numbers{}).Duration([]byte(d.For), fleet.Second); err != nil || r.For < 0 || r.For > 30*fleet.Day {
+	r.Severity = cmp.Or(d.Severity, d.Labels["severity"], r.Severity)
+	if d.For != "" {
+		r.For, err = literal.Numbers{}.Duration([]byte(d.For), fleet.Second)
+		if err != nil || r.For < 0 || r.For > maxFor {
 			return nil, fmt.Errorf("for: %.40q is not a length of time, such as 5m, of up to 30d", d.For)
 		}
 	}
-	if err := r.compileTemplates(d); err != nil || r.SQL != "" {
+
+	if err := r.compileTemplates(d); err != nil {
 		return r, err
 	}
-	// Those of a built-in rule may use any of its labels, of which a match may lack some.
-	return r, r.fill(&match{})
+	if r.isBuiltin() {
+		// The labels of built-in rules are known, so a template that uses another can fail at once.
+		return r, r.applyTemplates(&match{})
+	}
+	return r, nil
 }
 
-func (r *Rule) compileTemplates(d Definition) (err error) {
-	parse := func(name, text string) *template.Template {
-		if text == "" || err != nil {
-			return nil
-		}
-		var t *template.Template
-		t, err = template.New(name).Option("missingkey=error").Parse(text)
-		return t
+// baseRule returns the built-in rule that a definition changes, or else a new SQL rule.
+func baseRule(d Definition) (*Rule, error) {
+	builtin := Builtin()
+	i := slices.IndexFunc(builtin, func(r *Rule) bool { return literal.Key(r.Name) == literal.Key(d.Name) })
+	switch {
+	case i >= 0 && d.SQL != "":
+		return nil, fmt.Errorf("%s is a built-in rule; give one with sql another name", builtin[i].Name)
+	case i >= 0:
+		return builtin[i], nil
+	case d.SQL == "":
+		suggestion := words.Suggest(d.Name, Names(builtin))
+		return nil, fmt.Errorf("%.40q has no sql, and is no built-in rule; %s", d.Name, suggestion)
+	case !ruleName.MatchString(d.Name):
+		return nil, errors.New("a rule needs a name of letters, digits and _")
 	}
-	r.summary, r.description, r.labels = parse("summary", d.Summary), parse("description", d.Description), map[string]*template.Template{}
-	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
-		if !labelName.MatchString(name) || name == "alertname" {
-			return fmt.Errorf("labels: %.40q cannot be a label; use letters, digits and _", name)
-		} else if t := parse(name, d.Labels[name]); t != nil && name != "severity" {
-			r.labels[name] = t
-		}
-	}
-	return err
+	return &Rule{Name: d.Name, Severity: severityWarning, SQL: d.SQL, check: checkSQL}, nil
 }
 
-// Names returns those of rules.
-func Names(rules []*Rule) (names []string) {
+func (r *Rule) isBuiltin() bool { return r.SQL == "" }
+
+// Names returns the names of rules.
+func Names(rules []*Rule) []string {
+	var names []string
 	for _, r := range rules {
 		names = append(names, r.Name)
 	}
 	return names
 }
 
-// maxMatches keeps one rule from flooding the receivers.
-const maxMatches = 1000
-
-// find returns a rule's matches in order of key, and how many more there are.
-func (r *Rule) find(w *World) (_ []match, more int, _ error) {
+// evaluate returns a rule's matches, one for each key and in the order of their keys. It also
+// returns how many it dropped for being over maxMatches.
+func (r *Rule) evaluate(w *World) (matches []match, dropped int, _ error) {
 	matches, err := r.check(r, w)
+	if err != nil {
+		return nil, 0, err
+	}
 	slices.SortStableFunc(matches, func(a, b match) int { return cmp.Compare(a.key, b.key) })
 	matches = slices.CompactFunc(matches, func(a, b match) bool { return a.key == b.key })
-	more = max(0, len(matches)-maxMatches)
-	matches = matches[:len(matches)-more]
-	for i := 0; i < len(matches) && err == nil; i++ {
-		err = r.fill(&matches[i])
+	if len(matches) > maxMatches {
+		dropped = len(matches) - maxMatches
+		matches = matches[:maxMatches]
 	}
-	return matches, more, err
-}
-
-// fill applies the templates.
-func (r *Rule) fill(m *match) (err error) {
-	data := map[string]any{}
-	if r.SQL == "" {
-		for _, name := range builtinLabels {
-			data[name] = ""
-		}
-		data["summary"], data["description"] = m.summary, m.description
-	}
-	for name, value := range m.labels {
-		data[name] = value
-	}
-	maps.Copy(data, m.values)
-	render := func(t *template.Template, otherwise string) string {
-		if t == nil || err != nil {
-			return otherwise
-		}
-		var text boundedText
-		err = t.Execute(&text, data)
-		return string(text)
-	}
-	m.summary, m.description, m.labels = shorten(render(r.summary, m.summary)), shorten(render(r.description, m.description)), maps.Clone(m.labels)
-	for name, t := range r.labels {
-		if m.labels == nil {
-			m.labels = map[string]string{}
-		}
-		m.labels[name] = render(t, "")
-	}
-	for name, value := range m.labels {
-		if m.labels[name] = shorten(value); value == "" {
-			delete(m.labels, name)
+	for i := range matches {
+		if err := r.applyTemplates(&matches[i]); err != nil {
+			return nil, 0, err
 		}
 	}
-	return err
-}
-
-func shorten(text string) string { return fmt.Sprintf("%.2000s", text) }
-
-// boundedText ends a template that would write without end.
-type boundedText []byte
-
-func (b *boundedText) Write(more []byte) (int, error) {
-	if *b = append(*b, more...); len(*b) > 1<<20 {
-		return 0, errors.New("the text is over 1 MiB")
-	}
-	return len(more), nil
+	return matches, dropped, nil
 }

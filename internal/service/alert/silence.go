@@ -3,7 +3,6 @@ package alert
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -13,32 +12,33 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Silence keeps alerts from their receivers: one alert, or all of a rule that have some labels.
+// Silence keeps alerts from their receivers. It covers one alert, or else every alert that has its
+// rule and labels.
 // Its JSON is public, and is stored.
 type Silence struct {
 	ID     string            `json:"id,omitempty" doc:"Absent for the mute of a finding."`
 	Alert  string            `json:"alert,omitempty"`
 	Rule   string            `json:"rule,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
-	Until  *time.Time        `json:"until" doc:"Null is until the alert resolves."`
+	Until  *time.Time        `json:"until" doc:"Null means until the alert resolves."`
 	Reason string            `json:"reason"`
 	By     string            `json:"by"`
 }
 
-// The ways in which a silence can be wrong.
+// These are the errors of AddSilence and EndSilence.
 var (
-	ErrNoSuchAlert   = errors.New("no alert that has not resolved has that id")
+	ErrNoSuchAlert   = errors.New("no unresolved alert has that id")
 	ErrNoSuchRule    = errors.New("no rule has that name")
-	ErrNoSuchSilence = errors.New("no silence has that id, or is of an alert that has; for a muted finding, open the finding")
+	ErrNoSuchSilence = errors.New("no silence or silenced alert has that id; for a muted finding, open the finding")
 	ErrManySilences  = errors.New("there are 1,000 silences already; silence a rule in place of its alerts")
 )
 
 const (
-	silencesName = "silences"
-	maxSilences  = 1000
+	maxSilences     = 1000
+	silenceIDLength = 12
 )
 
-func (s *Silence) covers(a *tracked) bool {
+func (s *Silence) covers(a *trackedAlert) bool {
 	if s.Alert != "" {
 		return s.Alert == a.ID
 	}
@@ -50,78 +50,91 @@ func (s *Silence) covers(a *tracked) bool {
 	return s.Rule == "" || s.Rule == a.Rule
 }
 
-func (s state) isActive(id string) bool {
-	return slices.ContainsFunc(s, func(a *tracked) bool { return a.ID == id && a.State != Resolved })
-}
-
-// applySilences needs the mutex. It drops those that are over, and moves alerts between firing and silenced.
+// applySilences drops the silences that are over, and moves alerts between firing and silenced.
+// The caller holds the mutex.
 func (e *Engine) applySilences(now time.Time) {
 	e.silences = slices.DeleteFunc(e.silences, func(s *Silence) bool {
-		return s.Until != nil && !s.Until.After(now) || s.Alert != "" && !e.alerts.isActive(s.Alert)
+		hasExpired := s.Until != nil && !s.Until.After(now)
+		hasLostItsAlert := s.Alert != "" && !e.alerts.hasActive(s.Alert)
+		return hasExpired || hasLostItsAlert
 	})
+
 	for _, a := range e.alerts {
 		if a.State != Firing && a.State != Silenced {
 			continue
 		}
-		a.Silence = a.Mute
-		if i := slices.IndexFunc(e.silences, func(s *Silence) bool { return s.covers(a) }); i >= 0 {
-			a.Silence = e.silences[i]
-		}
+		a.Silence = e.silenceFor(a)
 		state := Firing
 		if a.Silence != nil {
 			state = Silenced
-			// A receiver that has yet to hear of it never does.
-			maps.DeleteFunc(a.Told, func(_, told string) bool { return told == "" })
+			// A receiver that has not heard of the alert yet need not hear that it is silenced.
+			maps.DeleteFunc(a.Told, func(_, told string) bool { return told == toldNothing })
 		}
-		e.unsaved = e.unsaved || a.State != state
-		a.State = state
+		if a.State != state {
+			a.State = state
+			e.unsaved = true
+		}
 	}
 }
 
-// replaceSilences needs the mutex. They take effect only once they are stored.
+// silenceFor returns the oldest silence that covers an alert, or else the mute of its finding, or nil.
+func (e *Engine) silenceFor(a *trackedAlert) *Silence {
+	for _, s := range e.silences {
+		if s.covers(a) {
+			return s
+		}
+	}
+	return a.Mute
+}
+
+// replaceSilences stores the silences, and only then lets them take effect. The caller holds the mutex.
 func (e *Engine) replaceSilences(ctx context.Context, silences []*Silence) error {
-	body, _ := json.Marshal(silences) // plain values
-	if err := e.books.SetState(ctx, silencesName, body); err != nil {
+	if err := storedSilences.Set(ctx, e.books, silences); err != nil {
 		return err
 	}
 	e.silences = silences
 	e.applySilences(e.now())
-	e.wakeCouriers()
+	e.wakeNotifiers()
 	e.save(ctx)
 	return nil
 }
 
-// AddSilence gives a silence its id, and keeps it.
+// AddSilence gives a silence its id, and puts it in force.
 func (e *Engine) AddSilence(ctx context.Context, s *Silence) error {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	switch {
-	case s.Alert != "" && !e.alerts.isActive(s.Alert):
+	case s.Alert != "" && !e.alerts.hasActive(s.Alert):
 		return ErrNoSuchAlert
 	case s.Rule != "" && !slices.Contains(Names(e.config.Rules), s.Rule):
 		return ErrNoSuchRule
 	case len(e.silences) >= maxSilences:
 		return ErrManySilences
 	}
-	s.ID = strings.ToLower(rand.Text()[:12])
-	// An alert has one silence of its own, and a new one replaces it.
-	others := slices.DeleteFunc(slices.Clone(e.silences), func(old *Silence) bool { return s.Alert != "" && old.Alert == s.Alert })
-	return e.replaceSilences(ctx, append(others, s))
+	s.ID = strings.ToLower(rand.Text()[:silenceIDLength])
+
+	silences := slices.Clone(e.silences)
+	if s.Alert != "" {
+		// An alert has at most one silence of its own, so the new one replaces any other.
+		silences = slices.DeleteFunc(silences, func(old *Silence) bool { return old.Alert == s.Alert })
+	}
+	return e.replaceSilences(ctx, append(silences, s))
 }
 
-// EndSilence takes the id of a silence, or of the alert that it names.
+// EndSilence removes a silence, and returns it. The id is the silence's, or that of the alert it names.
 func (e *Engine) EndSilence(ctx context.Context, id string) (Silence, error) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	i := slices.IndexFunc(e.silences, func(s *Silence) bool { return id != "" && (s.ID == id || s.Alert == id) })
-	if i < 0 {
+	i := slices.IndexFunc(e.silences, func(s *Silence) bool { return s.ID == id || s.Alert == id })
+	if id == "" || i < 0 {
 		return Silence{}, ErrNoSuchSilence
 	}
 	ended := *e.silences[i]
-	return ended, e.replaceSilences(ctx, slices.Delete(slices.Clone(e.silences), i, i+1))
+	remaining := slices.Delete(slices.Clone(e.silences), i, i+1)
+	return ended, e.replaceSilences(ctx, remaining)
 }
 
-// Silences returns those that are in force, oldest first.
+// Silences returns the silences that are in force, oldest first.
 func (e *Engine) Silences() []Silence {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()

@@ -9,10 +9,10 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// World is what rules look at, as of one moment, which may be in the past.
+// World is all that rules can look at, as of one moment, which may be in the past.
 type World struct {
 	Now fleet.Time
-	// Listening is since when agents could have been heard.
+	// Listening is when the server began to listen. No agent could report before that.
 	Listening fleet.Time
 	Fleet     *fleet.Fleet
 	// Query has the prices, the zone and the activity.
@@ -20,20 +20,22 @@ type World struct {
 	FindingRules findings.Rules
 	Reviews      map[string]findings.Review
 	Budgets      func() (*billing.BudgetList, error)
-	// Sensors and SQL are nil with no sample store.
+	// Sensors has the latest readings. It and SQL are nil if there is no sample store.
 	Sensors *activity.Live
 	SQL     func(query string) (*store.Result, error)
-	// Damaged and Refusals are the sample store's troubles. They are known only of the present.
+	// Damaged and Refusals are the sample store's problems. They are empty for a moment in the past.
 	Damaged  []store.Damage
 	Refusals []Refusal
 
-	findings map[bool]*findings.FindingList // by whether they are of runs
+	cachedRunFindings *findings.FindingList
 }
 
-// over returns the query for a window that ends a while before now. A job counts only as far as it
-// was seen, or an old file's would look as if they still ran.
-func (w *World) over(length, before fleet.Millis) ledger.Query {
-	q, end := w.Query, w.Now.Add(-before)
-	q.Window, q.Now, q.OpenUntil = fleet.Span{From: end.Add(-length), To: end}, w.Now, fleet.NoTime
-	return q
+// queryUntil returns the query for a window of some length. A job with no end counts only up to
+// when it was last seen; otherwise the jobs of an old file would seem to be still running.
+func (w *World) queryUntil(end fleet.Time, length fleet.Millis) ledger.Query {
+	query := w.Query
+	query.Window = fleet.Span{From: end.Add(-length), To: end}
+	query.Now = w.Now
+	query.OpenUntil = fleet.NoTime
+	return query
 }

@@ -11,7 +11,9 @@ type Refusal struct {
 	At             fleet.Time
 }
 
-func checkDamage(_ *Rule, w *World) (matches []match, _ error) {
+// checkDamage matches each damaged file of the sample store.
+func checkDamage(_ *Rule, w *World) ([]match, error) {
+	var matches []match
 	for _, damage := range w.Damaged {
 		matches = append(matches, match{
 			key:         keyOf(damage.File),
@@ -23,16 +25,19 @@ func checkDamage(_ *Rule, w *World) (matches []match, _ error) {
 	return matches, nil
 }
 
-func checkRefusals(_ *Rule, w *World) (matches []match, _ error) {
+// checkRefusals matches each limit of the sample store that has recently refused a row.
+func checkRefusals(_ *Rule, w *World) ([]match, error) {
+	var matches []match
 	for _, refusal := range w.Refusals {
-		if w.Now.Sub(refusal.At) >= recently {
+		if w.Now.Sub(refusal.At) >= recentWindow {
 			continue
 		}
 		matches = append(matches, match{
-			key:         keyOf(refusal.Limit),
-			labels:      map[string]string{"limit": refusal.Limit},
-			summary:     "Samples are being refused, and are lost. The latest was of " + refusal.Message + ".",
-			description: "Stop the writer that fills the limit, or raise the limit in the configuration. `gputally tables` shows how large each table is.",
+			key:     keyOf(refusal.Limit),
+			labels:  map[string]string{"limit": refusal.Limit},
+			summary: "Samples are being refused, and are lost. The latest was of " + refusal.Message + ".",
+			description: "Stop the writer that fills the limit, or raise the limit in the configuration. " +
+				"`gputally tables` shows how large each table is.",
 		})
 	}
 	return matches, nil
