@@ -12,30 +12,51 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Tokens writes them for a terminal.
+// Tokens writes issued tokens for a terminal.
 func Tokens(w io.Writer, tokens []access.Token, now time.Time) error {
-	var rows [][]string
-	for _, t := range tokens {
-		state := "valid"
-		if t.Revoked != nil {
-			state = "revoked " + t.Revoked.Format(time.DateOnly)
-		} else if t.Expires != nil {
-			state = map[bool]string{true: "valid until ", false: "expired "}[now.Before(*t.Expires)] + t.Expires.Format(time.DateOnly)
-		}
-		rows = append(rows, []string{t.Name, string(t.Role), cmp.Or(strings.Join(t.Accounts, ","), t.Cluster, t.Nodes, "all"), t.Created.Format(time.DateOnly), t.CreatedBy, state})
+	t := newTable("name", "role", "for", "created", "by", "state")
+	for _, token := range tokens {
+		limit := cmp.Or(strings.Join(token.Accounts, ","), token.Cluster, token.Nodes, "all")
+		created := token.Created.Format(time.DateOnly)
+		t.addRow(token.Name, string(token.Role), limit, created, token.CreatedBy, tokenState(&token, now))
 	}
-	return Grid(w, []string{"name", "role", "for", "created", "by", "state"}, rows, words.Count(len(rows), "token")+", beside those in files")
+	t.Note = words.Count(len(tokens), "token") + ", beside those in files"
+	return t.writeTo(w)
 }
 
-// Audit writes a page of entries for a terminal.
-func Audit(w io.Writer, entries []audit.Entry, count int) error {
-	var rows [][]string
-	for _, e := range entries {
-		outcome := "unknown"
-		if o := e.Outcome; o != nil {
-			outcome = strings.TrimSuffix(map[bool]string{true: "ok: ", false: "failed: "}[o.OK]+o.Note, ": ")
-		}
-		rows = append(rows, []string{e.Time.Format(time.DateTime), e.Who + " (" + string(e.Proof) + ")", e.Action, outcome, e.Request})
+func tokenState(token *access.Token, now time.Time) string {
+	switch {
+	case token.Revoked != nil:
+		return "revoked " + token.Revoked.Format(time.DateOnly)
+	case token.Expires == nil:
+		return "valid"
+	case now.Before(*token.Expires):
+		return "valid until " + token.Expires.Format(time.DateOnly)
 	}
-	return Grid(w, []string{"time UTC", "who", "action", "outcome", "request"}, rows, fmt.Sprint(len(rows), " of ", words.Count(count, "action")))
+	return "expired " + token.Expires.Format(time.DateOnly)
+}
+
+// Audit writes one page of the audit log for a terminal. count is the number of entries on all pages.
+func Audit(w io.Writer, entries []audit.Entry, count int) error {
+	t := newTable("time UTC", "who", "action", "outcome", "request")
+	for _, entry := range entries {
+		who := fmt.Sprintf("%s (%s)", entry.Who, entry.Proof)
+		t.addRow(entry.Time.Format(time.DateTime), who, entry.Action, describeOutcome(entry.Outcome), entry.Request)
+	}
+	t.Note = fmt.Sprintf("%d of %s", len(entries), words.Count(count, "action"))
+	return t.writeTo(w)
+}
+
+func describeOutcome(outcome *audit.Outcome) string {
+	if outcome == nil {
+		return "unknown"
+	}
+	text := "failed"
+	if outcome.OK {
+		text = "ok"
+	}
+	if outcome.Note != "" {
+		text += ": " + outcome.Note
+	}
+	return text
 }

@@ -13,24 +13,19 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Alerts writes some of count alerts, and a last line that ends with note.
+func formatMinute(t time.Time, zone *time.Location) string {
+	return t.In(zone).Format("2006-01-02 15:04")
+}
+
+// Alerts writes one page of alerts for a terminal. The last line gives count, which is the number
+// of alerts on all pages, and ends with note.
 func Alerts(w io.Writer, alerts []alert.Alert, count int, zone *time.Location, note string) error {
-	const layout = "2006-01-02 15:04"
 	out := bufio.NewWriter(w)
 	for _, a := range alerts {
-		head := fmt.Sprintf("%s  %s (%s)", a.State, a.Rule, a.Severity)
-		if a.Account != nil {
-			head += " for " + *a.Account
-		}
-		if head += ", since " + a.Since.In(zone).Format(layout); a.FiredAt != nil && a.FiredAt.Sub(a.Since) >= time.Minute {
-			head += ", fired " + a.FiredAt.In(zone).Format(layout)
-		}
-		if a.ResolvedAt != nil {
-			head += ", until " + a.ResolvedAt.In(zone).Format(layout)
-		}
-		fmt.Fprintf(out, "%s  %s\n  %s\n", words.Printable(head), a.ID, words.Printable(a.Summary))
+		printLine(out, "%s  %s", alertHeading(&a, zone), a.ID)
+		printLine(out, "  %s", a.Summary)
 		if a.State == alert.Silenced {
-			fmt.Fprintf(out, "  Silenced by %s: %s\n", words.Printable(a.Silence.By), words.Printable(a.Silence.Reason))
+			printLine(out, "  Silenced by %s: %s", a.Silence.By, a.Silence.Reason)
 		}
 	}
 	if len(alerts) < count {
@@ -40,7 +35,22 @@ func Alerts(w io.Writer, alerts []alert.Alert, count int, zone *time.Location, n
 	return out.Flush()
 }
 
-// Silences writes a line for each.
+func alertHeading(a *alert.Alert, zone *time.Location) string {
+	heading := fmt.Sprintf("%s  %s (%s)", a.State, a.Rule, a.Severity)
+	if a.Account != nil {
+		heading += " for " + *a.Account
+	}
+	heading += ", since " + formatMinute(a.Since, zone)
+	if a.FiredAt != nil && a.FiredAt.Sub(a.Since) >= time.Minute {
+		heading += ", fired " + formatMinute(*a.FiredAt, zone)
+	}
+	if a.ResolvedAt != nil {
+		heading += ", until " + formatMinute(*a.ResolvedAt, zone)
+	}
+	return heading
+}
+
+// Silences writes a line for each silence, for a terminal.
 func Silences(w io.Writer, silences []alert.Silence, zone *time.Location) error {
 	out := bufio.NewWriter(w)
 	for _, s := range silences {
@@ -53,9 +63,9 @@ func Silences(w io.Writer, silences []alert.Silence, zone *time.Location) error 
 		}
 		until := "it resolves"
 		if s.Until != nil {
-			until = s.Until.In(zone).Format("2006-01-02 15:04")
+			until = formatMinute(*s.Until, zone)
 		}
-		fmt.Fprintln(out, words.Printable(fmt.Sprintf("Silence %s: %s, until %s, by %s: %s", s.ID, subject, until, s.By, s.Reason)))
+		printLine(out, "Silence %s: %s, until %s, by %s: %s", s.ID, subject, until, s.By, s.Reason)
 	}
 	return out.Flush()
 }

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -12,73 +13,92 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// maxShownGPUs keeps a long log on the screen. JSON lists more.
-const maxShownGPUs = 64
+const (
+	// maxShownGPUs keeps a long log on the screen. JSON lists more.
+	maxShownGPUs  = 64
+	maxShownUsers = 2
+)
 
-func reading(value *float64, divisor float64, format string) string {
-	if value == nil {
-		return "-"
-	}
-	return fmt.Sprintf(format, *value/divisor)
-}
-
-func deviceRow(name, model string, r *device.Readings, users []string) []string {
-	const gib = 1 << 30
-	return []string{
-		name, model, reading(cmp.Or(r.Utilization, r.EngineActive), 1, "%.0f%%"), reading(r.MemoryUsed, gib, "%.1f"), reading(r.MemoryTotal, gib, "%.1f"),
-		reading(r.Temperature, 1, "%.0f"), reading(r.Power, 1, "%.0f"), words.List(users, 2),
-	}
-}
-
-func usersOf(holders []device.Holder, processes []device.Process) (users []string) {
-	for _, h := range holders {
-		users = append(users, h.String())
-	}
-	for _, p := range processes {
-		name := orElse(p.Name, "-")
-		users = append(users, name[strings.LastIndexAny(name, `/\`)+1:])
-	}
-	return slices.Compact(users)
-}
-
-// Devices writes GPUs and their MIG instances for a terminal, after a blank line.
-// What is not known is a dash.
+// Devices writes GPUs and their MIG instances for a terminal, after a blank line. What is not known
+// is a dash.
 func Devices(w io.Writer, gpus []device.GPU) error {
 	if len(gpus) == 0 {
 		return nil
 	}
-	var rows [][]string
+	t := newTable("GPU", "model", ">busy", ">used GiB", ">of", ">°C", ">W", "used by")
 	for _, gpu := range gpus[:min(len(gpus), maxShownGPUs)] {
-		rows = append(rows, deviceRow(cmp.Or(gpu.Identity(), "-"), orElse(gpu.Model, "-"), &gpu.Readings, usersOf(gpu.Holders, gpu.Processes)))
+		users := usersOf(gpu.Holders, gpu.Processes)
+		addDeviceRow(t, cmp.Or(gpu.Identity(), "-"), orDash(gpu.Model), &gpu.Readings, users)
 		for i, instance := range gpu.Instances {
-			rows = append(rows, deviceRow("  MIG "+strconv.Itoa(*cmp.Or(instance.ID, &i)), orElse(instance.Profile, "-"), &instance.Readings, usersOf(instance.Holders, nil)))
+			id := i
+			if instance.ID != nil {
+				id = *instance.ID
+			}
+			users := usersOf(instance.Holders, nil)
+			addDeviceRow(t, "  MIG "+strconv.Itoa(id), orDash(instance.Profile), &instance.Readings, users)
 		}
 	}
-	note := ""
-	if more := len(gpus) - maxShownGPUs; more > 0 {
-		note = "and " + words.Count(more, "more record")
+	if hidden := len(gpus) - maxShownGPUs; hidden > 0 {
+		t.Note = "and " + words.Count(hidden, "more record")
 	}
-	fmt.Fprintln(w)
-	return Grid(w, []string{"GPU", "model", ">busy", ">used GiB", ">of", ">°C", ">W", "used by"}, rows, note)
+
+	out := bufio.NewWriter(w)
+	fmt.Fprintln(out)
+	t.print(out)
+	return out.Flush()
 }
 
-// Faults writes each code of each device once, with what to do about it.
+func addDeviceRow(t *table, name, model string, readings *device.Readings, users []string) {
+	t.addRow(
+		name,
+		model,
+		formatReading("%.0f%%", cmp.Or(readings.Utilization, readings.EngineActive)),
+		formatGiB("%.1f", readings.MemoryUsed),
+		formatGiB("%.1f", readings.MemoryTotal),
+		formatReading("%.0f", readings.Temperature),
+		formatReading("%.0f", readings.Power),
+		words.List(users, maxShownUsers),
+	)
+}
+
+// usersOf names the holders of a device, and then the programs that run on it.
+func usersOf(holders []device.Holder, processes []device.Process) []string {
+	var users []string
+	for _, holder := range holders {
+		users = append(users, holder.String())
+	}
+	for _, process := range processes {
+		path := orDash(process.Name) // It may be from Linux or from Windows.
+		users = append(users, path[strings.LastIndexAny(path, `/\`)+1:])
+	}
+	return slices.Compact(users)
+}
+
+// Faults writes the faults of a kernel log for a terminal. Each code of each device appears once,
+// with how often it was logged and what to do about it.
 func Faults(w io.Writer, faults []device.Fault) error {
-	var firsts []device.Fault
-	var names []string
+	var distinct []device.Fault
 	counts := map[string]int{}
-	for _, f := range faults {
-		name := new(f.Facts("")).Name() + " at " + orElse(f.PCI, "-")
+	for _, fault := range faults {
+		name := faultName(&fault)
 		if counts[name] == 0 {
-			firsts, names = append(firsts, f), append(names, name)
+			distinct = append(distinct, fault)
 		}
 		counts[name]++
 	}
-	var out strings.Builder
-	for i, f := range firsts {
-		fmt.Fprintf(&out, "\n%s: %s, from line %d\n  %s (%s).\n  %s\n", strings.TrimSpace(names[i]+" "+orElse(f.UUID, "")),
-			words.Count(counts[names[i]], "message"), f.Line, f.Meaning, f.Class, f.Action)
+
+	out := bufio.NewWriter(w)
+	for _, fault := range distinct {
+		name := faultName(&fault)
+		heading := strings.TrimSpace(name + " " + orEmpty(fault.UUID))
+		fmt.Fprintf(out, "\n%s: %s, from line %d\n", heading, words.Count(counts[name], "message"), fault.Line)
+		fmt.Fprintf(out, "  %s (%s).\n", fault.Meaning, fault.Class)
+		fmt.Fprintf(out, "  %s\n", fault.Action)
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.Flush()
+}
+
+func faultName(fault *device.Fault) string {
+	facts := fault.Facts("")
+	return facts.Name() + " at " + orDash(fault.PCI)
 }

@@ -1,4 +1,13 @@
-// Package export writes statements for people and for other programs.
+// Package export writes answers for people and for other programs. It only formats: every figure
+// comes from the packages that work it out.
+//
+// A statement can be written in any Format. The terminal table and the HTML page show the same
+// view (statement_*.go), while CSV and FOCUS (focus*.go) have exact figures. Invoices have formats
+// of their own (invoices.go). The other files each write one kind of answer for a terminal, with
+// the table of table.go and the helpers of format.go.
+//
+// Names and reasons come from users, so all text is escaped for where it goes: words.Printable for
+// a terminal, escapeFormula for a spreadsheet, and html/template for a browser.
 package export
 
 import (
@@ -13,21 +22,55 @@ import (
 // Format is a way to write a statement.
 type Format struct {
 	Name, MediaType, Extension string
-	// needsTrend formats draw a chart over time, from a second statement.
-	needsTrend bool
-	write      func(w io.Writer, statement, trend *ledger.Statement) error
+	// isFocus formats need every line to have an account and a model.
+	isFocus bool
+	// A format has one of these two. The trend is a second statement, by day or month, for a chart.
+	write          func(io.Writer, *ledger.Statement) error
+	writeWithTrend func(w io.Writer, statement, trend *ledger.Statement) error
 }
 
 var formats = []Format{
-	{"table", "text/plain; charset=utf-8", "txt", false, func(w io.Writer, s, _ *ledger.Statement) error { return Table(w, s) }},
-	{"json", "application/json", "json", false, func(w io.Writer, s, _ *ledger.Statement) error { return JSON(w, s) }},
-	{"csv", "text/csv; charset=utf-8", "csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return CSV(w, s) }},
-	{"focus", "text/csv; charset=utf-8", "focus.csv", false, func(w io.Writer, s, _ *ledger.Statement) error { return Focus(w, s) }},
-	{"parquet", "application/vnd.apache.parquet", "focus.parquet", false, func(w io.Writer, s, _ *ledger.Statement) error { return FocusParquet(w, s) }},
-	{"html", "text/html; charset=utf-8", "html", true, HTML},
+	{
+		Name:      "table",
+		MediaType: "text/plain; charset=utf-8",
+		Extension: "txt",
+		write:     Table,
+	},
+	{
+		Name:      "json",
+		MediaType: "application/json",
+		Extension: "json",
+		write:     func(w io.Writer, s *ledger.Statement) error { return JSON(w, s) },
+	},
+	{
+		Name:      "csv",
+		MediaType: "text/csv; charset=utf-8",
+		Extension: "csv",
+		write:     CSV,
+	},
+	{
+		Name:      "focus",
+		MediaType: "text/csv; charset=utf-8",
+		Extension: "focus.csv",
+		isFocus:   true,
+		write:     Focus,
+	},
+	{
+		Name:      "parquet",
+		MediaType: "application/vnd.apache.parquet",
+		Extension: "focus.parquet",
+		isFocus:   true,
+		write:     FocusParquet,
+	},
+	{
+		Name:           "html",
+		MediaType:      "text/html; charset=utf-8",
+		Extension:      "html",
+		writeWithTrend: HTML,
+	},
 }
 
-// FormatNames lists the formats.
+// FormatNames lists the formats of statements.
 func FormatNames() []string {
 	names := make([]string, len(formats))
 	for i, format := range formats {
@@ -43,26 +86,38 @@ func FormatNamed(name string) (Format, error) {
 			return format, nil
 		}
 	}
-	return Format{}, fmt.Errorf("format: there is no %.20q; %s", name, words.Suggest(name, FormatNames()))
+	return Format{}, unknownFormatError(name, FormatNames())
 }
 
-// Render draws up the statement that request asks for, and writes it.
-func (f Format) Render(w io.Writer, request ledger.Request, draw func(ledger.Request) (*ledger.Statement, error)) (*ledger.Statement, error) {
-	if f.Name == "focus" || f.Name == "parquet" {
+func unknownFormatError(name string, known []string) error {
+	return fmt.Errorf("format: there is no %.20q; %s", name, words.Suggest(name, known))
+}
+
+// Render calls draw for the statement that request asks for, writes it, and returns it.
+func (f Format) Render(
+	w io.Writer,
+	request ledger.Request,
+	draw func(ledger.Request) (*ledger.Statement, error),
+) (*ledger.Statement, error) {
+	if f.isFocus {
 		request.By = withFocusKeys(request.By)
 	}
 	statement, err := draw(request)
 	if err != nil {
 		return nil, err
 	}
-	var trend *ledger.Statement
-	if f.needsTrend {
-		request.By, request.Offset, request.Limit = string(trendKey(statement)), 0, 0
-		if trend, err = draw(request); err != nil {
-			return nil, err
-		}
+	if f.writeWithTrend == nil {
+		return statement, f.write(w, statement)
 	}
-	return statement, f.write(w, statement, trend)
+
+	request.By = string(trendKey(statement))
+	request.Offset = 0
+	request.Limit = 0
+	trend, err := draw(request)
+	if err != nil {
+		return nil, err
+	}
+	return statement, f.writeWithTrend(w, statement, trend)
 }
 
 // JSON writes any answer as indented JSON.

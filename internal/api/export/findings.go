@@ -11,56 +11,29 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-func spellLoss(loss findings.Loss, currency *string) string {
-	text := hours(loss.GPUSeconds) + " GPU-hours"
-	switch {
-	case loss.Cost == nil:
-		return text + ", unpriced"
-	case loss.UnpricedGPUSeconds != "0":
-		text += ", " + hours(loss.UnpricedGPUSeconds) + " of them unpriced"
-	}
-	return words.Group(*loss.Cost) + " " + *currency + " (" + text + ")"
-}
+const (
+	maxShownEvidence    = 2
+	maxShownFaultNames  = 3
+	maxShownGPUsPerNode = 3
+)
 
-func kindName(kind string) string { return strings.ReplaceAll(kind, "_", " ") }
-
-// Findings writes them for a terminal. A single one gets all its evidence.
+// Findings writes the lost time of each kind and then each finding, for a terminal. A finding that
+// is listed alone gets all its evidence.
 func Findings(w io.Writer, list *findings.FindingList) error {
 	out := bufio.NewWriter(w)
-	say := func(format string, args ...any) { fmt.Fprintln(out, words.Printable(fmt.Sprintf(format, args...))) }
-	fmt.Fprintf(out, "Lost GPU time\n%s\n\n", window(list.From, list.To, list.Zone))
-	var rows []row
-	for _, kind := range list.Kinds {
-		name := kindName(kind.Kind)
-		if kind.Kind == findings.KindStranded {
-			name += " (not in the total)"
-		}
-		rows = append(rows, row{Cells: []string{name, words.Group(strconv.Itoa(kind.Findings)), hours(kind.GPUSeconds), money(kind.Cost, "unpriced")}})
-	}
-	if len(rows) == 0 {
-		say("Nothing was found in the %s GPU-hours that were held.", hours(list.Allocated))
+	fmt.Fprintf(out, "Lost GPU time\n%s\n\n", formatWindow(list.From, list.To, list.Zone))
+	if len(list.Kinds) == 0 {
+		printLine(out, "Nothing was found in the %s GPU-hours that were held.", formatHours(list.Allocated))
 		return out.Flush()
 	}
-	total := row{Cells: []string{"Total, of " + hours(list.Allocated) + " held", "", hours(list.Total.GPUSeconds), money(list.Total.Cost, "unpriced")}}
-	writeGrid(out, []column{{"kind", false}, {"findings", true}, {"GPU-hours", true}, {strings.TrimSpace("cost " + orElse(list.Currency, "")), true}}, rows, "", &total)
-	for _, f := range list.Findings {
-		state := ""
-		if f.Ongoing != nil {
-			state = ", ongoing"
-		}
+
+	kindsTable(list).print(out)
+	for i := range list.Findings {
 		fmt.Fprintln(out)
-		say("%s  %s: %s, owner %s%s", f.ID, kindName(f.Kind), spellLoss(f.Loss, list.Currency), f.Owner, state)
-		say("  %s", f.Summary)
-		for i, evidence := range f.Evidence {
-			if i < 2 || len(list.Findings) == 1 {
-				say("  - %s", evidence)
-			}
-		}
-		if say("  Next: %s", f.NextStep); f.Review != nil && f.Status != findings.Open {
-			say("  It was %s by %s at %s: %s", f.Status, f.Review.By, clock(f.Review.At), f.Review.Reason)
-		}
+		printFinding(out, &list.Findings[i], list)
 	}
-	fmt.Fprintf(out, "\n%s of %s", words.Group(strconv.Itoa(len(list.Findings))), words.Count(list.FindingCount, "finding"))
+
+	fmt.Fprintf(out, "\n%s of %s", formatCount(len(list.Findings)), words.Count(list.FindingCount, "finding"))
 	if list.Muted > 0 {
 		fmt.Fprintf(out, ", and %d muted (--status muted)", list.Muted)
 	}
@@ -68,42 +41,108 @@ func Findings(w io.Writer, list *findings.FindingList) error {
 	return out.Flush()
 }
 
-// Nodes writes those that did damage for a terminal, or with all every one.
-func Nodes(w io.Writer, list *findings.NodeList, all bool) error {
-	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "Hardware by damage\n%s\n\n", window(list.From, list.To, list.Zone))
-	var rows []row
-	add := func(name, model string, d *findings.Damage) {
-		repeats := map[bool]string{true: "several workloads"}[d.Repeats]
-		rows = append(rows, row{Cells: []string{
-			name, model, strconv.Itoa(d.Faults), strconv.Itoa(len(d.Killed)), strconv.Itoa(len(d.Slowed)), hours(d.GPUSeconds), money(d.Cost, "unpriced"),
-			words.List(d.FaultNames, 3), repeats,
-		}})
+func kindName(kind string) string { return strings.ReplaceAll(kind, "_", " ") }
+
+func kindsTable(list *findings.FindingList) *table {
+	t := newTable("kind", ">findings", ">GPU-hours", withCurrency(">cost", list.Currency))
+	for _, kind := range list.Kinds {
+		name := kindName(kind.Kind)
+		if kind.Kind == findings.KindStranded {
+			name += " (not in the total)"
+		}
+		t.addRow(name, formatCount(kind.Findings), formatHours(kind.GPUSeconds), formatCost(kind.Cost))
 	}
+	label := "Total, of " + formatHours(list.Allocated) + " held"
+	t.Total = &row{Cells: []string{label, "", formatHours(list.Total.GPUSeconds), formatCost(list.Total.Cost)}}
+	return t
+}
+
+func printFinding(out *bufio.Writer, f *findings.Finding, list *findings.FindingList) {
+	ongoing := ""
+	if f.Ongoing != nil {
+		ongoing = ", ongoing"
+	}
+	loss := formatLoss(f.Loss, list.Currency)
+	printLine(out, "%s  %s: %s, owner %s%s", f.ID, kindName(f.Kind), loss, f.Owner, ongoing)
+	printLine(out, "  %s", f.Summary)
+
+	evidence := f.Evidence
+	if len(list.Findings) > 1 {
+		evidence = evidence[:min(len(evidence), maxShownEvidence)]
+	}
+	for _, text := range evidence {
+		printLine(out, "  - %s", text)
+	}
+
+	printLine(out, "  Next: %s", f.NextStep)
+	if f.Review != nil && f.Status != findings.Open {
+		printLine(out, "  It was %s by %s at %s: %s", f.Status, f.Review.By, formatTime(f.Review.At), f.Review.Reason)
+	}
+}
+
+// formatLoss returns a text such as "12.50 USD (5.00 GPU-hours)".
+func formatLoss(loss findings.Loss, currency *string) string {
+	hours := formatHours(loss.GPUSeconds) + " GPU-hours"
+	if loss.Cost == nil {
+		return hours + ", unpriced"
+	}
+	if loss.UnpricedGPUSeconds != "0" {
+		hours += ", " + formatHours(loss.UnpricedGPUSeconds) + " of them unpriced"
+	}
+	return formatAmount(loss.Cost, currency) + " (" + hours + ")"
+}
+
+// Nodes writes the nodes that had a fault or slowed a job, and what to do about them, for a
+// terminal. If all is set, it lists the other nodes too.
+func Nodes(w io.Writer, list *findings.NodeList, all bool) error {
+	t := newTable("node", "model", ">faults", ">killed", ">slowed", ">GPU-hours",
+		withCurrency(">cost", list.Currency), "what", "hit")
 	for i := range list.Nodes {
-		if n := &list.Nodes[i]; all || n.Faults+len(n.Findings) > 0 {
-			add(n.Node, orElse(n.Model, "-"), &n.Damage)
-			for k := range n.GPUs[:min(len(n.GPUs), 3)] {
-				add("  "+n.GPUs[k].GPU, "", &n.GPUs[k].Damage)
-			}
+		node := &list.Nodes[i]
+		if !all && node.Faults == 0 && len(node.Findings) == 0 {
+			continue
+		}
+		addDamageRow(t, node.Node, orDash(node.Model), &node.Damage)
+		for _, gpu := range node.GPUs[:min(len(node.GPUs), maxShownGPUsPerNode)] {
+			addDamageRow(t, "  "+gpu.GPU, "", &gpu.Damage)
 		}
 	}
-	note := fmt.Sprintf("%s of %s had a fault or slowed a job", words.Group(strconv.Itoa(list.Damaged)), words.Count(list.NodeCount, "node"))
-	if len(rows) == 0 {
-		fmt.Fprintln(out, note)
+	t.Note = fmt.Sprintf("%s of %s had a fault or slowed a job",
+		formatCount(list.Damaged), words.Count(list.NodeCount, "node"))
+
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "Hardware by damage\n%s\n\n", formatWindow(list.From, list.To, list.Zone))
+	if len(t.Rows) == 0 {
+		fmt.Fprintln(out, t.Note)
 		return out.Flush()
 	}
-	writeGrid(out, []column{
-		{"node", false}, {"model", false}, {"faults", true}, {"killed", true}, {"slowed", true}, {"GPU-hours", true},
-		{strings.TrimSpace("cost " + orElse(list.Currency, "")), true}, {"what", false}, {"hit", false},
-	}, rows, note, nil)
-	for _, n := range list.Nodes {
-		if n.Advice != nil {
-			fmt.Fprintf(out, "\n%s\n", words.Printable(n.Node+": "+*n.Advice))
+	t.print(out)
+	for _, node := range list.Nodes {
+		if node.Advice != nil {
+			fmt.Fprintln(out)
+			printLine(out, "%s: %s", node.Node, *node.Advice)
 		}
-		if n.Command != nil {
-			fmt.Fprintf(out, "  %s\n", words.Printable(*n.Command))
+		if node.Command != nil {
+			printLine(out, "  %s", *node.Command)
 		}
 	}
 	return out.Flush()
+}
+
+func addDamageRow(t *table, name, model string, damage *findings.Damage) {
+	hit := ""
+	if damage.Repeats {
+		hit = "several workloads"
+	}
+	t.addRow(
+		name,
+		model,
+		strconv.Itoa(damage.Faults),
+		strconv.Itoa(len(damage.Killed)),
+		strconv.Itoa(len(damage.Slowed)),
+		formatHours(damage.GPUSeconds),
+		formatCost(damage.Cost),
+		words.List(damage.FaultNames, maxShownFaultNames),
+		hit,
+	)
 }

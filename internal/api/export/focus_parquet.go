@@ -5,7 +5,6 @@ import (
 	"io"
 	"math/big"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -13,65 +12,89 @@ import (
 	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
-// focusScale has room for a millionth of a GPU for a millisecond.
-const focusScale, decimalBytes = 9, 16
+// Numbers are DECIMAL(38, 9), which takes 16 bytes.
+const (
+	decimalPrecision = 38
+	decimalBytes     = 16
+)
 
-// focusRequired are the columns that FOCUS never allows to be null.
-var focusRequired = []string{
-	"BilledCost", "ContractedCost", "EffectiveCost", "ListCost", "BillingCurrency", "BillingAccountId", "BillingPeriodStart", "BillingPeriodEnd",
-	"ChargePeriodStart", "ChargePeriodEnd", "ChargeCategory", "ChargeFrequency", "InvoiceIssuerName", "ProviderName", "PublisherName",
+// focusRequiredColumns are the columns that FOCUS never allows to be null.
+var focusRequiredColumns = []string{
+	"BilledCost", "ContractedCost", "EffectiveCost", "ListCost",
+	"BillingCurrency", "BillingAccountId",
+	"BillingPeriodStart", "BillingPeriodEnd", "ChargePeriodStart", "ChargePeriodEnd",
+	"ChargeCategory", "ChargeFrequency",
+	"InvoiceIssuerName", "ProviderName", "PublisherName",
 	"ServiceCategory", "ServiceSubcategory", "ServiceName",
 }
 
-func focusType(name string) (parquet.Node, func(string) parquet.Value) {
-	switch {
-	case slices.Contains(focusFigures, name):
-		return parquet.Decimal(focusScale, 38, parquet.FixedLenByteArrayType(decimalBytes)), decimalValue
-	case slices.Contains(focusColumns, name) && strings.Contains(name, "Period"):
-		return parquet.Timestamp(parquet.Millisecond), func(cell string) parquet.Value {
-			at, _ := time.Parse(time.RFC3339, cell) // we spelt it
-			return parquet.Int64Value(at.UnixMilli())
-		}
-	}
-	return parquet.String(), func(cell string) parquet.Value { return parquet.ByteArrayValue([]byte(cell)) }
-}
+var focusTimeColumns = []string{"BillingPeriodStart", "BillingPeriodEnd", "ChargePeriodStart", "ChargePeriodEnd"}
 
-// decimalValue is big-endian, in two's complement.
-func decimalValue(cell string) parquet.Value {
-	whole, fraction, _ := strings.Cut(cell, ".")
-	scaled, _ := new(big.Int).SetString(whole+(fraction + strings.Repeat("0", focusScale))[:focusScale], 10) // we spelt it
-	return parquet.FixedLenByteArrayValue(scaled.Mod(scaled, new(big.Int).Lsh(big.NewInt(1), 8*decimalBytes)).FillBytes(make([]byte, decimalBytes)))
-}
-
-// FocusParquet writes the rows of Focus as Parquet, with decimals and timestamps as such.
+// FocusParquet writes the rows of Focus as Parquet, with real decimals and timestamps.
 func FocusParquet(w io.Writer, s *ledger.Statement) error {
-	header, rows, err := focusTable(s)
+	rows, err := focusRows(s)
 	if err != nil {
 		return err
 	}
-	columns, values := parquet.Group{}, map[string]func(string) parquet.Value{}
-	for _, name := range header {
-		if columns[name], values[name] = focusType(name); !slices.Contains(focusRequired, name) {
+	columns := parquet.Group{}
+	for _, name := range focusHeader(s) {
+		columns[name] = parquetType(name)
+		if !slices.Contains(focusRequiredColumns, name) {
 			columns[name] = parquet.Optional(columns[name])
 		}
 	}
+
 	schema := parquet.NewSchema("focus", columns)
 	out := parquet.NewWriter(w, schema, parquet.Compression(&parquet.Snappy))
-	for _, cells := range rows {
-		var record parquet.Row
-		for i, field := range schema.Fields() {
-			switch cell := cells[field.Name()]; {
-			case cell == "":
-				record = append(record, parquet.NullValue().Level(0, 0, i))
-			case field.Optional():
-				record = append(record, values[field.Name()](cell).Level(0, 1, i))
-			default:
-				record = append(record, values[field.Name()](cell).Level(0, 0, i))
-			}
-		}
-		if _, err := out.WriteRows([]parquet.Row{record}); err != nil {
+	for _, r := range rows {
+		if _, err := out.WriteRows([]parquet.Row{parquetRow(schema, r)}); err != nil {
 			return fmt.Errorf("writing Parquet: %w", err)
 		}
 	}
 	return out.Close()
+}
+
+func parquetType(column string) parquet.Node {
+	switch {
+	case slices.Contains(focusNumberColumns, column):
+		return parquet.Decimal(nanoDigits, decimalPrecision, parquet.FixedLenByteArrayType(decimalBytes))
+	case slices.Contains(focusTimeColumns, column):
+		return parquet.Timestamp(parquet.Millisecond)
+	}
+	return parquet.String()
+}
+
+func parquetRow(schema *parquet.Schema, r focusRow) parquet.Row {
+	var record parquet.Row
+	for i, field := range schema.Fields() {
+		cell := r[field.Name()]
+		// Parquet's definition level is 1 for a value in an optional column, and otherwise 0.
+		definitionLevel := 0
+		if cell != "" && field.Optional() {
+			definitionLevel = 1
+		}
+		record = append(record, parquetValue(field.Name(), cell).Level(0, definitionLevel, i))
+	}
+	return record
+}
+
+// parquetValue converts a cell of a focusRow. Its numbers and times are our own, so they parse.
+func parquetValue(column, cell string) parquet.Value {
+	switch {
+	case cell == "":
+		return parquet.NullValue()
+	case slices.Contains(focusNumberColumns, column):
+		scaled, _ := parseNanos(cell)
+		return parquet.FixedLenByteArrayValue(twosComplement(scaled))
+	case slices.Contains(focusTimeColumns, column):
+		at, _ := time.Parse(time.RFC3339, cell)
+		return parquet.Int64Value(at.UnixMilli())
+	}
+	return parquet.ByteArrayValue([]byte(cell))
+}
+
+// twosComplement returns a number in decimalBytes bytes, big-endian.
+func twosComplement(number *big.Int) []byte {
+	modulus := new(big.Int).Lsh(big.NewInt(1), 8*decimalBytes)
+	return new(big.Int).Mod(number, modulus).FillBytes(make([]byte, decimalBytes))
 }

@@ -11,27 +11,58 @@ import (
 	"strings"
 
 	"github.com/gputally/gputally/internal/accounting/jobs"
-	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// second is clock without fractions.
-func second(text *string) string {
-	if text == nil {
-		return "-"
+const maxShownAttempts = 50
+
+// JobTable writes a list of jobs for a terminal, with a row for each attempt. Only a job's first
+// row has its name and its figures.
+func JobTable(w io.Writer, list *jobs.JobList) error {
+	t := newTable("job", "name", "account", "user", "state", "nodes", "start",
+		">held", ">GPU-hours", withCurrency(">cost", list.Currency))
+	for _, job := range list.Jobs {
+		names := []string{job.ID, orDash(job.Name), orDash(job.Account), orDash(job.User)}
+		figures := []string{formatHours(job.GPUSeconds), formatCost(job.Cost)}
+		for _, attempt := range job.Attempts {
+			state := attemptState(attempt.State, attempt.Status)
+			if job.Runaway && attempt.Status == "open" {
+				state += " (runaway?)"
+			}
+			details := []string{
+				state,
+				orDash(attempt.Nodes),
+				formatTime(orDash(attempt.Start)),
+				formatDuration(&attempt.HeldSeconds),
+			}
+			t.addRow(slices.Concat(names, details, figures)...)
+			clear(names)
+			clear(figures)
+		}
 	}
-	return clock(*text)
+	t.Note = fmt.Sprintf("%s of %s; times in %s",
+		formatCount(len(list.Jobs)), words.Count(list.JobCount, "job"), list.Zone)
+	return t.writeTo(w)
 }
 
-// Timelines writes where each job's time went, for a terminal.
+// attemptState returns the scheduler's state of an attempt, and says if its end is only an estimate.
+func attemptState(state *string, status string) string {
+	if status == "estimated" {
+		return orDash(state) + " (estimated)"
+	}
+	return orDash(state)
+}
+
+// Timelines writes where each job's time went, for a terminal. It names the phases in plain words.
+// PaddleFlow's names for the same times, such as T5 and 5-Pending, are only in the JSON.
 func Timelines(w io.Writer, list *jobs.Timelines) error {
 	out := bufio.NewWriter(w)
 	for i := range list.Jobs {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
-		writeTimeline(out, &list.Jobs[i], list)
+		printTimeline(out, &list.Jobs[i], list)
 	}
 	if hidden := list.JobCount - len(list.Jobs); hidden > 0 {
 		fmt.Fprintf(out, "\nand %s with that id\n", words.Count(hidden, "more job"))
@@ -39,150 +70,134 @@ func Timelines(w io.Writer, list *jobs.Timelines) error {
 	return out.Flush()
 }
 
-func writeTimeline(out io.Writer, job *jobs.Timeline, list *jobs.Timelines) {
+func printTimeline(out *bufio.Writer, job *jobs.Timeline, list *jobs.Timelines) {
+	cost := "unpriced"
+	if job.Cost != nil {
+		cost = formatAmount(job.Cost, list.Currency)
+	}
+	printLine(out, "%s", timelineTitle(job))
+	fmt.Fprintf(out, "%s GPU-hours, %s. %s. Times are in %s.\n\n",
+		formatHours(job.GPUSeconds), cost, describePhaseTotals(job.Seconds), list.Zone)
+
+	phasesTable(job).print(out)
+	fmt.Fprintln(out)
+	attemptsTable(job.Attempts).print(out)
+
+	notes := timelineNotes(job)
+	if len(notes) > 0 {
+		fmt.Fprintln(out)
+	}
+	for _, note := range notes {
+		printLine(out, "%s", note)
+	}
+}
+
+// timelineTitle returns a text such as "Job 42 (train) on lab, account vision, user ann: COMPLETED".
+func timelineTitle(job *jobs.Timeline) string {
 	title := orElse(job.Kind, "Job") + " " + job.ID
 	if job.Kind == nil && job.Name != nil {
 		title += " (" + *job.Name + ")"
 	}
-	for _, part := range [...]struct {
-		before string
-		text   *string
-	}{{" on ", job.Cluster}, {", account ", job.Account}, {", user ", job.User}, {": ", job.State}} {
-		if part.text != nil {
-			title += part.before + *part.text
+	addIfKnown := func(prefix string, text *string) {
+		if text != nil {
+			title += prefix + *text
 		}
 	}
-	cost := "unpriced"
-	if job.Cost != nil {
-		cost = money(job.Cost, "") + " " + orElse(list.Currency, "")
-	}
-	var spent []string
-	for _, name := range slices.SortedFunc(maps.Keys(job.Seconds), func(a, b string) int {
-		return cmp.Or(cmp.Compare(approximate(job.Seconds[b]), approximate(job.Seconds[a])), cmp.Compare(a, b))
-	}) {
-		spent = append(spent, span(new(job.Seconds[name]))+" "+name)
-	}
-	fmt.Fprintf(out, "%s\n%s GPU-hours, %s. %s. Times are in %s.\n\n", words.Printable(title), hours(job.GPUSeconds), cost, cmp.Or(words.List(spent, len(spent)), "No time has passed"), list.Zone)
+	addIfKnown(" on ", job.Cluster)
+	addIfKnown(", account ", job.Account)
+	addIfKnown(", user ", job.User)
+	addIfKnown(": ", job.State)
+	return title
+}
 
-	var rows []row
-	var reasons []string
-	longest := 0.0
+// describePhaseTotals returns a text such as "2h00m running and 5m00s pending", longest phase first.
+func describePhaseTotals(seconds map[string]string) string {
+	phases := slices.SortedFunc(maps.Keys(seconds), func(a, b string) int {
+		return cmp.Or(cmp.Compare(approximate(seconds[b]), approximate(seconds[a])), cmp.Compare(a, b))
+	})
+	var totals []string
+	for _, phase := range phases {
+		totals = append(totals, formatDuration(new(seconds[phase]))+" "+phase)
+	}
+	return cmp.Or(words.List(totals, len(totals)), "No time has passed")
+}
+
+func phasesTable(job *jobs.Timeline) *table {
+	t := newTable("from", "phase", ">for", ">GPUs", "why")
 	for _, phase := range job.Phases {
-		rows = append(rows, row{[]string{clock(phase.From), phase.Name, span(&phase.Seconds), phase.GPUs, orElse(phase.Reason, "")}, approximate(phase.Seconds)})
-		if longest = max(longest, approximate(phase.Seconds)); phase.Message != nil && !slices.Contains(reasons, *phase.Reason+": "+*phase.Message) {
-			reasons = append(reasons, *phase.Reason+": "+*phase.Message)
+		cells := []string{
+			formatTime(phase.From),
+			phase.Name,
+			formatDuration(&phase.Seconds),
+			phase.GPUs,
+			orEmpty(phase.Reason),
 		}
+		t.Rows = append(t.Rows, row{Cells: cells, Bar: approximate(phase.Seconds)})
 	}
-	for i := range rows {
-		rows[i].Bar = ratio(rows[i].Bar, longest)
-	}
-	writeGrid(out, []column{{"from", false}, {"phase", false}, {"for", true}, {"GPUs", true}, {"why", false}}, rows, "", nil)
-	fmt.Fprintln(out)
-	writeAttempts(out, job.Attempts)
-	for _, a := range job.Attempts {
-		if a.Unpriced != nil && !slices.Contains(reasons, "Unpriced: "+*a.Unpriced) {
-			reasons = append(reasons, "Unpriced: "+*a.Unpriced)
-		}
-	}
-	for i, reason := range reasons {
-		if i == 0 {
-			fmt.Fprintln(out)
-		}
-		fmt.Fprintln(out, words.Printable(reason))
-	}
+	t.scaleBars()
+	return t
 }
 
-func writeAttempts(out io.Writer, attempts []jobs.AttemptCourse) {
-	const most = 50
-	var rows []row
-	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a jobs.AttemptCourse) bool { return a.Ticket && orElse(a.State, "") == fleet.Admitted })
-	for _, a := range attempts[:min(len(attempts), most)] {
-		state := orElse(a.State, "-")
-		if a.Status == "estimated" {
-			state += " (estimated)"
-		}
-		var gpus, indexes []string
-		for _, device := range a.GPUs {
-			gpus = append(gpus, strings.Join(strings.Fields(device.Count+" "+device.Model+" "+device.Slice), " "))
-		}
-		for _, on := range a.Indexes {
-			indexes = append(indexes, strings.ReplaceAll(strings.Trim(fmt.Sprint(on.IDs), "[]"), " ", ","))
-		}
-		rows = append(rows, row{Cells: []string{
-			a.ID, state, orElse(a.Queue, "-"), orElse(a.Nodes, "-"), strings.Join(gpus, " + "), cmp.Or(strings.Join(indexes, " "), "-"), second(a.Start), span(&a.HeldSeconds),
-		}})
-	}
-	more := ""
-	if len(attempts) > most {
-		more = "and " + words.Count(len(attempts)-most, "more attempt") + ", listed in the JSON"
-	}
-	writeGrid(out, []column{{"attempt", false}, {"state", false}, {"queue", false}, {"nodes", false}, {"GPUs", false}, {"indexes", false}, {"start", false}, {"held", true}}, rows, more, nil)
-}
-
-// Queues writes each queue as it is now, and then its waits by size of job.
-func Queues(w io.Writer, list *jobs.QueueList) error {
-	var now, waits []row
-	for _, q := range list.Queues {
-		name := orElse(q.Name, "(none)")
-		if orElse(q.Kind, "") == fleet.QueueQoS {
-			name = "qos " + name
-		}
-		cluster, commonest := orElse(q.Cluster, "-"), ""
-		for _, reason := range slices.Sorted(maps.Keys(q.Reasons)) {
-			if q.Reasons[reason] > q.Reasons[commonest] {
-				commonest = reason
-			}
-		}
-		used := q.Used
-		if q.OverQuota {
-			used += " (over)"
-		}
-		now = append(now, row{Cells: []string{
-			cluster, name, orElse(q.Guaranteed, "-"), orElse(q.Quota, "-"), used, strconv.Itoa(q.Running), strconv.Itoa(q.Waiting), q.Backlog, span(q.Oldest), commonest,
-		}})
-		sizes := q.Sizes
-		if len(sizes) > 1 {
-			sizes = append([]jobs.SizeWait{{GPUs: "all", Wait: q.Wait}}, sizes...)
-		}
-		for _, size := range sizes {
-			waits = append(waits, row{Cells: []string{cluster, name, size.GPUs, words.Group(strconv.Itoa(size.Attempts)), span(size.Median), span(size.P95)}})
-		}
-	}
-	out := bufio.NewWriter(w)
-	writeGrid(out, []column{
-		{"cluster", false}, {"queue", false}, {"guaranteed", true}, {"quota", true}, {"used", true}, {"running", true}, {"waiting", true}, {"backlog", true}, {"longest", true}, {"why", false},
-	}, now, "Guaranteed, quota, used and backlog are GPUs; running and waiting are jobs.", nil)
-	window := "in all the records"
-	if list.From != nil || list.To != nil {
-		window = fmt.Sprintf("from %s to %s, %s", clock(orElse(list.From, "the first record")), clock(orElse(list.To, "now")), list.Zone)
-	}
-	fmt.Fprintf(out, "\nWaits of the jobs that started %s\n", window)
-	writeGrid(out, []column{{"cluster", false}, {"queue", false}, {"GPUs", true}, {"jobs", true}, {"p50", true}, {"p95", true}}, waits, "", nil)
-	return out.Flush()
-}
-
-// Clusters writes how fresh each followed cluster's records are.
-func Clusters(w io.Writer, clusters []ledger.ClusterStatus) error {
-	var rows []row
+// timelineNotes returns each distinct message of the scheduler, and each reason for a missing price.
+func timelineNotes(job *jobs.Timeline) []string {
 	var notes []string
-	for _, c := range clusters {
-		state := "up to date at " + orElse(c.Seen, "")
-		if c.Seen == nil {
-			state = "not read yet"
-		} else if c.Stale {
-			state = "stale since " + *c.Seen
-		}
-		if rows = append(rows, row{Cells: []string{c.Name, c.Scheduler, state}}); c.Error != nil {
-			notes = append(notes, words.Printable(c.Name+": "+*c.Error))
-		}
-		for _, warning := range c.Warnings {
-			notes = append(notes, words.Printable(c.Name+": "+warning))
+	for _, phase := range job.Phases {
+		if phase.Message != nil {
+			notes = appendIfNew(notes, *phase.Reason+": "+*phase.Message)
 		}
 	}
-	if len(rows) == 0 {
-		notes = []string{"None is followed. See `gputally follow --help`."}
+	for _, attempt := range job.Attempts {
+		if attempt.Unpriced != nil {
+			notes = appendIfNew(notes, "Unpriced: "+*attempt.Unpriced)
+		}
 	}
-	out := bufio.NewWriter(w)
-	writeGrid(out, []column{{"cluster", false}, {"scheduler", false}, {"state", false}}, rows, strings.Join(notes, "\n"), nil)
-	return out.Flush()
+	return notes
+}
+
+func attemptsTable(attempts []jobs.AttemptCourse) *table {
+	// A job's place in a queue is of no more interest once it was admitted, and its pods took over.
+	attempts = slices.DeleteFunc(slices.Clone(attempts), func(attempt jobs.AttemptCourse) bool {
+		return attempt.Ticket && orEmpty(attempt.State) == fleet.Admitted
+	})
+
+	t := newTable("attempt", "state", "queue", "nodes", "GPUs", "indexes", "start", ">held")
+	for _, attempt := range attempts[:min(len(attempts), maxShownAttempts)] {
+		t.addRow(
+			attempt.ID,
+			attemptState(attempt.State, attempt.Status),
+			orDash(attempt.Queue),
+			orDash(attempt.Nodes),
+			describeGPUs(&attempt),
+			describeIndexes(attempt.Indexes),
+			formatTime(orDash(attempt.Start)),
+			formatDuration(&attempt.HeldSeconds),
+		)
+	}
+	if hidden := len(attempts) - maxShownAttempts; hidden > 0 {
+		t.Note = "and " + words.Count(hidden, "more attempt") + ", listed in the JSON"
+	}
+	return t
+}
+
+// describeGPUs returns a text such as "2 a100 + 1 a100 1g.10gb".
+func describeGPUs(attempt *jobs.AttemptCourse) string {
+	var groups []string
+	for _, gpus := range attempt.GPUs {
+		knownParts := strings.Fields(gpus.Count + " " + gpus.Model + " " + gpus.Slice)
+		groups = append(groups, strings.Join(knownParts, " "))
+	}
+	return strings.Join(groups, " + ")
+}
+
+// describeIndexes returns the GPUs on each group of nodes, such as "0,1 4,5".
+func describeIndexes(indexes []fleet.Indexes) string {
+	var groups []string
+	for _, group := range indexes {
+		var ids []string
+		for _, id := range group.IDs {
+			ids = append(ids, strconv.Itoa(id))
+		}
+		groups = append(groups, strings.Join(ids, ","))
+	}
+	return cmp.Or(strings.Join(groups, " "), "-")
 }

@@ -1,24 +1,31 @@
 package export
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/csv"
 	"encoding/json"
 	"io"
 	"regexp"
-	"strings"
 
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
+// numberType matches the SQL types of numbers, such as UBIGINT and DECIMAL(18,3).
 var numberType = regexp.MustCompile(`^(U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\))$`)
 
-// eachRow gives visit the cells of each row of a result, as text.
-func eachRow(result *store.Result, null string, visit func([]string) error) error {
+func resultColumns(result *store.Result) []column {
+	columns := make([]column, len(result.Columns))
+	for i, name := range result.Columns {
+		columns[i] = column{Name: name, Figure: numberType.MatchString(result.Types[i])}
+	}
+	return columns
+}
+
+// eachRow visits the rows of a result as text, decoding one at a time.
+func eachRow(result *store.Result, nullText string, visit func(cells []string) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(result.Rows))
-	if _, err := decoder.Token(); err != nil {
+	if _, err := decoder.Token(); err != nil { // the bracket that opens the list of rows
 		return err
 	}
 	for decoder.More() {
@@ -28,9 +35,7 @@ func eachRow(result *store.Result, null string, visit func([]string) error) erro
 		}
 		cells := make([]string, len(values))
 		for i, value := range values {
-			if cells[i] = null; json.Unmarshal(value, &cells[i]) != nil {
-				cells[i] = string(value)
-			}
+			cells[i] = cellText(value, nullText)
 		}
 		if err := visit(cells); err != nil {
 			return err
@@ -39,60 +44,52 @@ func eachRow(result *store.Result, null string, visit func([]string) error) erro
 	return nil
 }
 
-// ResultCSV writes the answer to a query. Null is an empty cell.
+// cellText returns a string without its quotes, and any other value but null as its JSON.
+func cellText(value json.RawMessage, nullText string) string {
+	text := nullText // Decoding null leaves it as it is.
+	if err := json.Unmarshal(value, &text); err != nil {
+		return string(value)
+	}
+	return text
+}
+
+// ResultCSV writes the answer to a SQL query as CSV. Null is an empty cell.
 func ResultCSV(w io.Writer, result *store.Result) error {
 	out := csv.NewWriter(w)
-	header, isNumber := make([]string, len(result.Columns)), make([]bool, len(result.Columns))
-	for i, name := range result.Columns {
-		header[i], isNumber[i] = asText(name), numberType.MatchString(result.Types[i])
+	columns := resultColumns(result)
+	header := make([]string, len(columns))
+	for i, c := range columns {
+		header[i] = escapeFormula(c.Name)
 	}
 	if err := out.Write(header); err != nil {
 		return err
 	}
+
 	err := eachRow(result, "", func(cells []string) error {
 		for i := range cells {
-			if !isNumber[i] {
-				cells[i] = asText(cells[i])
+			if !columns[i].Figure {
+				cells[i] = escapeFormula(cells[i])
 			}
 		}
 		return out.Write(cells)
 	})
-	if out.Flush(); err != nil {
+	out.Flush()
+	if err != nil {
 		return err
 	}
 	return out.Error()
 }
 
-// ResultTable writes the answer to a query for a terminal.
+// ResultTable writes the answer to a SQL query for a terminal.
 func ResultTable(w io.Writer, result *store.Result) error {
-	var columns []column
-	for i, name := range result.Columns {
-		columns = append(columns, column{name, numberType.MatchString(result.Types[i])})
-	}
-	var rows []row
-	if err := eachRow(result, "NULL", func(cells []string) error {
-		rows = append(rows, row{Cells: cells})
+	t := &table{Columns: resultColumns(result)}
+	err := eachRow(result, "NULL", func(cells []string) error {
+		t.addRow(cells...)
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(w)
-	writeGrid(out, columns, rows, words.Count(len(rows), "row"), nil)
-	return out.Flush()
-}
-
-// Grid writes any rows for a terminal. A name that starts with > heads figures.
-func Grid(w io.Writer, names []string, cells [][]string, note string) error {
-	var columns []column
-	for _, name := range names {
-		name, isFigure := strings.CutPrefix(name, ">")
-		columns = append(columns, column{name, isFigure})
-	}
-	var rows []row
-	for _, line := range cells {
-		rows = append(rows, row{Cells: line})
-	}
-	out := bufio.NewWriter(w)
-	writeGrid(out, columns, rows, note, nil)
-	return out.Flush()
+	t.Note = words.Count(len(t.Rows), "row")
+	return t.writeTo(w)
 }

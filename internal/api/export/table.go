@@ -4,110 +4,145 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
 
-	"github.com/gputally/gputally/internal/accounting/jobs"
-	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/text/words"
 )
 
 const (
 	barWidth     = 16
 	maxCellWidth = 64
+	columnGap    = "  "
 )
 
-// Table writes a statement for a terminal. Its warnings are the caller's to show.
-func Table(w io.Writer, s *ledger.Statement) error {
+// table is rows of text in aligned columns. Its fields are exported for the HTML templates.
+type table struct {
+	Columns []column
+	Rows    []row
+	// Note is a line after the rows, such as "and 3 more lines".
+	Note string
+	// Total, if it is set, is a last row after the note.
+	Total *row
+}
+
+type column struct {
+	Name string
+	// Figure is set for a column of numbers, which is aligned to the right.
+	Figure bool
+}
+
+type row struct {
+	Cells []string
+	// Bar is the length, from 0 to 1, of a bar that is drawn after the cells.
+	Bar float64
+}
+
+// newTable returns a table with some headings. A heading that starts with > is over figures.
+func newTable(headings ...string) *table {
+	t := new(table)
+	for _, heading := range headings {
+		name, isFigure := strings.CutPrefix(heading, ">")
+		t.Columns = append(t.Columns, column{Name: name, Figure: isFigure})
+	}
+	return t
+}
+
+func (t *table) addRow(cells ...string) {
+	t.Rows = append(t.Rows, row{Cells: cells})
+}
+
+// scaleBars turns bars in any unit into fractions of the longest.
+func (t *table) scaleBars() {
+	longest := 0.0
+	for _, r := range t.Rows {
+		longest = max(longest, r.Bar)
+	}
+	for i := range t.Rows {
+		t.Rows[i].Bar = ratio(t.Rows[i].Bar, longest)
+	}
+}
+
+// Grid writes any rows for a terminal, and then a note if there is one. A heading that starts with
+// > is over figures, which are aligned to the right.
+func Grid(w io.Writer, headings []string, cells [][]string, note string) error {
+	t := newTable(headings...)
+	for _, line := range cells {
+		t.addRow(line...)
+	}
+	t.Note = note
+	return t.writeTo(w)
+}
+
+func (t *table) writeTo(w io.Writer) error {
 	out := bufio.NewWriter(w)
-	newView(s).write(out)
+	t.print(out)
 	return out.Flush()
 }
 
-func (v *view) write(out io.Writer) {
-	fmt.Fprintf(out, "%s\n%s\n\n", words.Printable(v.Title), v.Window)
-	writeGrid(out, v.Columns, v.Rows, v.More, &v.Total)
-	if len(v.Facts) > 0 {
-		fmt.Fprintln(out)
-	}
-	for _, f := range v.Facts {
-		fmt.Fprintf(out, "%-12s %s\n", f.Name, words.Printable(f.Value))
-	}
-}
-
-// JobTable writes a list of jobs for a terminal, one attempt to a row.
-func JobTable(w io.Writer, list *jobs.JobList) error {
-	columns := []column{
-		{"job", false}, {"name", false}, {"account", false}, {"user", false}, {"state", false}, {"nodes", false}, {"start", false},
-		{"held", true}, {"GPU-hours", true}, {strings.TrimSpace("cost " + orElse(list.Currency, "")), true},
-	}
-	var rows []row
-	for _, job := range list.Jobs {
-		for i, a := range job.Attempts {
-			state := orElse(a.State, "-")
-			if job.Runaway && a.Status == "open" {
-				state += " (runaway?)"
-			} else if a.Status == "estimated" {
-				state += " (estimated)"
-			}
-			who, figures := []string{"", "", "", ""}, []string{"", ""}
-			if i == 0 {
-				who = []string{job.ID, orElse(job.Name, "-"), orElse(job.Account, "-"), orElse(job.User, "-")}
-				figures = []string{hours(job.GPUSeconds), money(job.Cost, "unpriced")}
-			}
-			rows = append(rows, row{Cells: slices.Concat(who, []string{state, orElse(a.Nodes, "-"), clock(orElse(a.Start, "-")), span(&a.HeldSeconds)}, figures)})
-		}
-	}
-	out := bufio.NewWriter(w)
-	writeGrid(out, columns, rows, fmt.Sprintf("%s of %s; times in %s", words.Group(fmt.Sprint(len(list.Jobs))), words.Count(list.JobCount, "job"), list.Zone), nil)
-	return out.Flush()
-}
-
-func writeGrid(out io.Writer, columns []column, rows []row, note string, total *row) {
-	header := row{}
-	for _, c := range columns {
+// print leaves errors to the Flush of out. It makes the cells fit for a terminal in place.
+func (t *table) print(out *bufio.Writer) {
+	var header row
+	for _, c := range t.Columns {
 		header.Cells = append(header.Cells, strings.ToUpper(c.Name))
 	}
-	all := append([]row{header}, rows...)
-	if total != nil {
-		all = append(all, *total)
+	widths := make([]int, len(t.Columns))
+	fitCells(header.Cells, widths)
+	for _, r := range t.Rows {
+		fitCells(r.Cells, widths)
 	}
-	widths := make([]int, len(columns))
-	for _, r := range all {
-		for i, cell := range r.Cells {
-			r.Cells[i] = runewidth.Truncate(words.Printable(cell), maxCellWidth, "…")
-			widths[i] = max(widths[i], runewidth.StringWidth(r.Cells[i]))
-		}
+	if t.Total != nil {
+		fitCells(t.Total.Cells, widths)
 	}
-	write := func(r row) {
-		var line strings.Builder
-		for i, cell := range r.Cells {
-			if columns[i].Figure {
-				line.WriteString(runewidth.FillLeft(cell, widths[i]) + "  ")
-			} else {
-				line.WriteString(runewidth.FillRight(cell, widths[i]) + "  ")
-			}
-		}
-		fmt.Fprintln(out, strings.TrimRight(line.String()+bar(r.Bar), " "))
+
+	fmt.Fprintln(out, t.align(header, widths))
+	for _, r := range t.Rows {
+		fmt.Fprintln(out, t.align(r, widths))
 	}
-	for _, r := range all[:1+len(rows)] {
-		write(r)
+	if t.Note != "" {
+		fmt.Fprintln(out, t.Note)
 	}
-	if note != "" {
-		fmt.Fprintln(out, note)
-	}
-	if total != nil {
-		write(*total)
+	if t.Total != nil {
+		fmt.Fprintln(out, t.align(*t.Total, widths))
 	}
 }
 
-// bar draws a part from 0 to 1, in eighths of a character.
-func bar(part float64) string {
-	eighths := int(part*barWidth*8 + 0.5)
-	if part > 0 {
+// fitCells escapes and shortens the cells of a row, and widens the columns to hold them.
+func fitCells(cells []string, widths []int) {
+	for i, cell := range cells {
+		cells[i] = runewidth.Truncate(words.Printable(cell), maxCellWidth, "…")
+		widths[i] = max(widths[i], runewidth.StringWidth(cells[i]))
+	}
+}
+
+func (t *table) align(r row, widths []int) string {
+	var line strings.Builder
+	for i, cell := range r.Cells {
+		if t.Columns[i].Figure {
+			line.WriteString(runewidth.FillLeft(cell, widths[i]))
+		} else {
+			line.WriteString(runewidth.FillRight(cell, widths[i]))
+		}
+		line.WriteString(columnGap)
+	}
+	line.WriteString(drawBar(r.Bar))
+	return strings.TrimRight(line.String(), " ")
+}
+
+// partialBlocks are indexed by the eighths of a character that they fill.
+var partialBlocks = []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}
+
+// drawBar draws a length from 0 to 1. Any length over 0 is visible.
+func drawBar(length float64) string {
+	eighths := int(length*barWidth*8 + 0.5)
+	if length > 0 {
 		eighths = max(eighths, 1)
 	}
-	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+	return strings.Repeat("█", eighths/8) + partialBlocks[eighths%8]
+}
+
+// printLine writes a line that may hold users' text, with its control characters spelled out.
+func printLine(out *bufio.Writer, format string, args ...any) {
+	fmt.Fprintln(out, words.Printable(fmt.Sprintf(format, args...)))
 }
