@@ -7,32 +7,49 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// dialect has what engines spell differently. The rest of our SQL is what ClickHouse 18.16 takes too,
-// so it has no WITH and no window. Its own names start with _, since ClickHouse lets an alias hide a column.
+// dialect has the SQL that DuckDB and ClickHouse spell differently.
+//
+// All other SQL in this package must work on both, back to ClickHouse 18.16, so it has no WITH and
+// no window functions. Its aliases start with _, because ClickHouse lets an alias hide a column.
 type dialect struct {
-	escapes *strings.Replacer
-	// These are formats, of a text that is a number and of two whole numbers.
-	asWhole, quotient string
-	// seconds is ts as Unix time.
-	seconds string
-	noFloat string
-	// latest is the format of a column's value at the latest ts, even if that is null.
-	latest string
+	stringEscaper *strings.Replacer
+	// integerFormat converts a text column to an integer.
+	integerFormat string
+	// quotientFormat divides one integer by another, and drops the remainder.
+	quotientFormat string
+	// latestFormat aggregates a column to its value at the latest ts, even if that is null.
+	latestFormat string
+	// unixSeconds is ts as Unix time.
+	unixSeconds string
+	nullFloat   string
 }
 
 var dialects = map[store.Dialect]dialect{
 	store.DuckDB: {
-		escapes: strings.NewReplacer("'", "''"), asWhole: "%s::BIGINT", quotient: "((%s) // %d)",
-		seconds: "epoch_ms(ts) // 1000", noFloat: "NULL::DOUBLE", latest: "arg_max_null(%s, ts)::DOUBLE",
+		stringEscaper:  strings.NewReplacer("'", "''"),
+		integerFormat:  "%s::BIGINT",
+		quotientFormat: "((%s) // %d)",
+		latestFormat:   "arg_max_null(%s, ts)::DOUBLE",
+		unixSeconds:    "epoch_ms(ts) // 1000",
+		nullFloat:      "NULL::DOUBLE",
 	},
 	store.ClickHouse: {
-		escapes: strings.NewReplacer("'", "''", `\`, `\\`), asWhole: "toInt64OrZero(assumeNotNull(%s))", quotient: "intDiv(%s, %d)",
-		seconds: "toInt64(toDateTime(ts))", noFloat: "CAST(NULL AS Nullable(Float64))", latest: "nullIf(argMax(ifNull(toFloat64(%s), -1), ts), -1)",
+		stringEscaper:  strings.NewReplacer("'", "''", `\`, `\\`),
+		integerFormat:  "toInt64OrZero(assumeNotNull(%s))",
+		quotientFormat: "intDiv(%s, %d)",
+		latestFormat:   "nullIf(argMax(ifNull(toFloat64(%s), -1), ts), -1)",
+		unixSeconds:    "toInt64(toDateTime(ts))",
+		nullFloat:      "CAST(NULL AS Nullable(Float64))",
 	},
 }
 
-func (d dialect) quoted(text string) string { return "'" + d.escapes.Replace(text) + "'" }
+// quote returns a string literal.
+func (d dialect) quote(text string) string { return "'" + d.stringEscaper.Replace(text) + "'" }
 
-func (d dialect) whole(column string) string { return fmt.Sprintf(d.asWhole, column) }
+func (d dialect) toInteger(column string) string { return fmt.Sprintf(d.integerFormat, column) }
 
-func (d dialect) divided(number string, by int64) string { return fmt.Sprintf(d.quotient, number, by) }
+func (d dialect) divide(number string, by int64) string {
+	return fmt.Sprintf(d.quotientFormat, number, by)
+}
+
+func (d dialect) latest(column string) string { return fmt.Sprintf(d.latestFormat, column) }

@@ -1,5 +1,3 @@
-// Package views reduces records and samples to what fits on a screen, so that no
-// answer grows with the fleet or the run.
 package views
 
 import (
@@ -15,20 +13,20 @@ import (
 
 const (
 	maxPools = 200
-	// maxSilentGPUs bounds the cells that a node list alone can give one node.
-	maxSilentGPUs = 64
+	// maxListedGPUs bounds the GPUs that a node gets from a node list alone, with no samples.
+	maxListedGPUs = 64
 )
 
-// FleetMap is every GPU now, in few bytes. Its JSON is public.
+// FleetMap is the current state of every GPU, in a compact form. Its JSON is public.
 type FleetMap struct {
 	Time            time.Time         `json:"time"`
 	Currency        *string           `json:"currency"`
-	CostPerHour     *string           `json:"cost_per_hour" doc:"Of the GPUs that report and have a price, in all pools."`
+	CostPerHour     *string           `json:"cost_per_hour" doc:"The cost of the GPUs that report and have a price, in all pools."`
 	IdleCostPerHour *string           `json:"idle_cost_per_hour"`
-	Total           FleetCounts       `json:"total" doc:"Of the pool, before offset and limit."`
+	Total           FleetCounts       `json:"total" doc:"The GPUs of the chosen pool, before offset and limit."`
 	Pools           []string          `json:"pools" doc:"The first 200."`
-	Holders         []activity.Tenant `json:"holders" doc:"Of the nodes that are listed."`
-	HungHolders     []int             `json:"hung_holders" doc:"The places in holders of the jobs whose training run is stuck now."`
+	Holders         []activity.Tenant `json:"holders" doc:"The holders of the nodes that are listed."`
+	HungHolders     []int             `json:"hung_holders" doc:"The indexes in holders of the jobs whose training run is stuck now."`
 	Nodes           []FleetNode       `json:"nodes" doc:"By pool and name."`
 	NodeCount       int               `json:"node_count" doc:"Before offset and limit."`
 }
@@ -43,10 +41,11 @@ type FleetCounts struct {
 	Held     int `json:"held"`
 	HeldIdle int `json:"held_idle"`
 	Faulty   int `json:"faulty" doc:"GPUs with a fault that still lasts."`
-	Hung     int `json:"hung" doc:"Of the active, those whose job is stuck. They look busy."`
+	Hung     int `json:"hung" doc:"The active GPUs whose job is stuck. They look busy."`
 }
 
-// FleetNode has one entry in each list for each GPU. One that only a node list knows is unknown.
+// FleetNode is a node on the map. Each list but NodeFaults has one entry for each of its GPUs. A GPU
+// that is known only from a node list has the state unknown.
 type FleetNode struct {
 	Name        string   `json:"name"`
 	Pool        string   `json:"pool" doc:"The first of its pools, or the one that was asked for. Empty if it has none."`
@@ -56,177 +55,232 @@ type FleetNode struct {
 	Memory      []*int   `json:"memory_percent"`
 	Temperature []*int   `json:"temperature_celsius"`
 	Power       []*int   `json:"power_watts"`
-	Holder      []*int   `json:"holder" doc:"The place of its first holder in holders."`
-	Faults      []int    `json:"faults" doc:"How many still last."`
-	NodeFaults  []string `json:"node_faults" doc:"What each fault means that still lasts, and is of none of these cells."`
+	Holder      []*int   `json:"holder" doc:"The index in holders of the GPU's first holder."`
+	Faults      []int    `json:"faults" doc:"How many faults each GPU has now."`
+	NodeFaults  []string `json:"node_faults" doc:"The meaning of each current fault that is not tied to one of these GPUs."`
 	IsCounted   bool     `json:"holders_by_count" doc:"Its readings name no holders, so they were worked out from how many GPUs the scheduler says are held."`
-}
-
-// Page chooses a part of a list.
-type Page struct{ Offset, Limit int }
-
-// pageOf returns the part, which is never nil.
-func pageOf[T any](list []T, page Page) []T {
-	list = list[min(page.Offset, len(list)):]
-	return append([]T{}, list[:min(page.Limit, len(list))]...)
 }
 
 // host is a node as its agent and its scheduler know it.
 type host struct {
-	name, model, pool string
-	pools             []string
-	listed            int
-	gpus              []activity.LiveGPU
-	faults            []activity.NodeFault
+	name, model string
+	pools       []string
+	// shownPool is the one of its pools under which it is shown.
+	shownPool string
+	// listedGPUs is how many GPUs its node list says that it has.
+	listedGPUs int
+	gpus       []activity.LiveGPU
+	faults     []activity.NodeFault
 }
 
-// MapFleet joins what GPUs report with the nodes that exist now. Pool "" is all.
+// MapFleet joins what GPUs report with the nodes that exist now. The pool "" stands for all pools.
 func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page Page) *FleetMap {
 	m := &FleetMap{
-		Time: board.Time, Currency: board.Currency, CostPerHour: board.CostPerHour, IdleCostPerHour: board.IdleCostPerHour,
-		Holders: []activity.Tenant{}, HungHolders: []int{}, Nodes: []FleetNode{},
+		Time:            board.Time,
+		Currency:        board.Currency,
+		CostPerHour:     board.CostPerHour,
+		IdleCostPerHour: board.IdleCostPerHour,
+		Holders:         []activity.Tenant{},
+		HungHolders:     []int{},
+		Nodes:           []FleetNode{},
 	}
-	pools := map[string]bool{}
+
+	allPools := map[string]bool{}
 	var chosen []*host
-	for _, h := range hostsOf(board, machines) {
+	for _, h := range joinHosts(board, machines) {
 		for _, name := range h.pools {
-			pools[name] = true
+			allPools[name] = true
 		}
 		if pool == "" || slices.Contains(h.pools, pool) {
-			h.pool = cmp.Or(pool, cmp.Or(h.pools...))
+			h.shownPool = cmp.Or(pool, cmp.Or(h.pools...))
 			chosen = append(chosen, h)
 			m.Total.add(h)
 		}
 	}
+	m.Pools = pageOf(slices.Sorted(maps.Keys(allPools)), Page{Limit: maxPools})
+	m.NodeCount = len(chosen)
+
 	slices.SortFunc(chosen, func(a, b *host) int {
-		return cmp.Or(cmp.Compare(a.pool, b.pool), cmp.Compare(len(a.name), len(b.name)), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.shownPool, b.shownPool), compareNumbered(a.name, b.name))
 	})
-	m.Pools, m.NodeCount = pageOf(slices.Sorted(maps.Keys(pools)), Page{Limit: maxPools}), len(chosen)
-	places := map[string]*int{}
+	holderIndexes := map[holderID]*int{}
 	for _, h := range pageOf(chosen, page) {
-		m.Nodes = append(m.Nodes, m.node(h, places))
+		m.addNode(h, holderIndexes)
 	}
 	return m
 }
 
-func hostsOf(board *activity.Board, machines []fleet.Machine) map[string]*host {
-	hosts := map[string]*host{}
-	for _, gpu := range board.GPUs {
-		key := fleet.HostKey(gpu.Node)
-		if hosts[key] == nil {
-			hosts[key] = &host{name: gpu.Node, model: textOf(gpu.Model)}
-		}
-		gpu.LiveUse = wholeUse(gpu)
-		hosts[key].gpus = append(hosts[key].gpus, gpu)
+// hostSet is keyed by fleet.HostKey.
+type hostSet map[string]*host
+
+// get returns a host, which it adds if it is new. The first to name a host gives its spelling and model.
+func (s hostSet) get(name, model string) *host {
+	key := fleet.HostKey(name)
+	if s[key] == nil {
+		s[key] = &host{name: name, model: model}
 	}
-	for _, machine := range machines {
-		node := machine[len(machine)-1]
+	return s[key]
+}
+
+// joinHosts returns every node that has a GPU or a fault.
+func joinHosts(board *activity.Board, machines []fleet.Machine) hostSet {
+	hosts := hostSet{}
+	for _, gpu := range board.GPUs {
+		gpu.LiveUse = useWithInstances(&gpu)
+		h := hosts.get(gpu.Node, orEmpty(gpu.Model))
+		h.gpus = append(h.gpus, gpu)
+	}
+	for _, versions := range machines {
+		node := versions[len(versions)-1]
 		if node.GPUs() == 0 || !node.Span().Contains(fleet.At(board.Time)) {
 			continue
 		}
-		key := fleet.HostKey(node.Name)
-		if hosts[key] == nil {
-			hosts[key] = &host{name: node.Name, model: node.Devices[0].Model}
-		}
-		hosts[key].pools, hosts[key].listed = node.Pools, int(min(node.GPUs()/fleet.OneGPU, maxSilentGPUs))
+		h := hosts.get(node.Name, node.Devices[0].Model)
+		h.pools = node.Pools
+		h.listedGPUs = int(min(node.GPUs()/fleet.OneGPU, maxListedGPUs))
 	}
 	for _, fault := range board.NodeFaults {
-		key := fleet.HostKey(fault.Node)
-		if hosts[key] == nil {
-			hosts[key] = &host{name: fault.Node}
-		}
-		hosts[key].faults = append(hosts[key].faults, fault)
+		h := hosts.get(fault.Node, "")
+		h.faults = append(h.faults, fault)
 	}
-	for _, h := range hosts {
-		for len(h.gpus) < h.listed {
-			h.gpus = append(h.gpus, activity.LiveGPU{LiveUse: activity.LiveUse{State: activity.Unknown.String()}})
+
+	unknownGPU := activity.LiveGPU{LiveUse: activity.LiveUse{State: activity.Unknown.String()}}
+	for key, h := range hosts {
+		for len(h.gpus) < h.listedGPUs {
+			h.gpus = append(h.gpus, unknownGPU)
+		}
+		if len(h.gpus) == 0 && len(h.faults) == 0 {
+			delete(hosts, key)
 		}
 	}
-	maps.DeleteFunc(hosts, func(_ string, h *host) bool { return len(h.gpus)+len(h.faults) == 0 })
 	return hosts
 }
 
-// wholeUse lets the busiest instance speak for a GPU that is split, which has no utilisation of its own.
-func wholeUse(gpu activity.LiveGPU) activity.LiveUse {
+// useWithInstances adds the holders of a GPU's MIG instances to its own. A GPU that is split has no
+// utilisation of its own, so it takes the state of its busiest instance.
+func useWithInstances(gpu *activity.LiveGPU) activity.LiveUse {
 	use := gpu.LiveUse
+	takesBusiest := gpu.Utilization == nil && gpu.State != activity.Gone.String()
 	for _, instance := range gpu.Instances {
 		use.Holders = append(slices.Clip(use.Holders), instance.Holders...)
 		use.IsCounted = use.IsCounted || instance.IsCounted
-		if gpu.Utilization == nil && gpu.State != activity.Gone.String() && instance.Utilization != nil &&
-			(use.Utilization == nil || *instance.Utilization > *use.Utilization) {
-			use.State, use.Utilization, use.IsHung = instance.State, instance.Utilization, instance.IsHung
+		if !takesBusiest || instance.Utilization == nil {
+			continue
+		}
+		if use.Utilization == nil || *instance.Utilization > *use.Utilization {
+			use.State = instance.State
+			use.Utilization = instance.Utilization
+			use.IsHung = instance.IsHung
 		}
 	}
 	return use
 }
 
 func (c *FleetCounts) add(h *host) {
-	for _, gpu := range h.gpus {
-		c.GPUs++
-		switch gpu.State {
-		case activity.Active.String():
-			c.Active++
-			if gpu.IsHung {
-				c.Hung++
-			}
-		case activity.Idle.String():
-			c.Idle++
-			c.HeldIdle += min(len(gpu.Holders), 1)
-		case activity.Gone.String():
-			c.Lost++
-		default:
-			c.Unknown++
-		}
-		c.Held += min(len(gpu.Holders), 1)
-		c.Faulty += min(len(gpu.Faults), 1)
+	for i := range h.gpus {
+		c.addGPU(&h.gpus[i])
 	}
-	// A GPU that a fault names by its bus address is one of those that report, but it is not known which.
-	unplaced := map[string]bool{}
+	// A fault that names a GPU by its bus address is of one of the node's GPUs, but it is not known which.
+	faultyAddresses := map[string]bool{}
 	for _, fault := range h.faults {
 		if fault.GPU != "" {
-			unplaced[fault.GPU] = true
+			faultyAddresses[fault.GPU] = true
 		}
 	}
-	c.Faulty += len(unplaced)
+	c.Faulty += len(faultyAddresses)
 }
 
-func (m *FleetMap) node(h *host, places map[string]*int) FleetNode {
-	n := FleetNode{
-		Name: h.name, Pool: h.pool, Model: h.model, States: []string{}, Utilization: []*int{}, Memory: []*int{},
-		Temperature: []*int{}, Power: []*int{}, Holder: []*int{}, Faults: []int{}, NodeFaults: []string{},
+func (c *FleetCounts) addGPU(gpu *activity.LiveGPU) {
+	c.GPUs++
+	isHeld := len(gpu.Holders) > 0
+	if isHeld {
+		c.Held++
+	}
+	if len(gpu.Faults) > 0 {
+		c.Faulty++
+	}
+	switch gpu.State {
+	case activity.Active.String():
+		c.Active++
+		if gpu.IsHung {
+			c.Hung++
+		}
+	case activity.Idle.String():
+		c.Idle++
+		if isHeld {
+			c.HeldIdle++
+		}
+	case activity.Gone.String():
+		c.Lost++
+	default:
+		c.Unknown++
+	}
+}
+
+type holderID struct{ name, rawID string }
+
+// addNode adds a node to the map. holderIndexes has the index of each holder that is in m.Holders.
+func (m *FleetMap) addNode(h *host, holderIndexes map[holderID]*int) {
+	node := FleetNode{
+		Name:        h.name,
+		Pool:        h.shownPool,
+		Model:       h.model,
+		States:      []string{},
+		Utilization: []*int{},
+		Memory:      []*int{},
+		Temperature: []*int{},
+		Power:       []*int{},
+		Holder:      []*int{},
+		Faults:      []int{},
+		NodeFaults:  []string{},
 	}
 	for _, fault := range h.faults {
-		n.NodeFaults = append(n.NodeFaults, fault.Meaning)
+		node.NodeFaults = append(node.NodeFaults, fault.Meaning)
 	}
-	for _, gpu := range h.gpus {
-		n.IsCounted = n.IsCounted || gpu.IsCounted
-		var memory, holder *int
-		if gpu.MemoryUsed != nil && gpu.MemoryTotal != nil && *gpu.MemoryTotal > 0 {
-			memory = whole(new(100 * *gpu.MemoryUsed / *gpu.MemoryTotal))
-		}
-		if len(gpu.Holders) > 0 {
-			first := gpu.Holders[0]
-			key := first.Name + "\x00" + textOf(first.RawID)
-			if places[key] == nil {
-				places[key], m.Holders = new(len(m.Holders)), append(m.Holders, first)
-			}
-			holder = places[key]
-			if gpu.IsHung && !slices.Contains(m.HungHolders, *holder) {
-				m.HungHolders = append(m.HungHolders, *holder)
-			}
-		}
-		n.States, n.Holder, n.Faults = append(n.States, gpu.State), append(n.Holder, holder), append(n.Faults, len(gpu.Faults))
-		n.Utilization, n.Memory = append(n.Utilization, whole(gpu.Utilization)), append(n.Memory, memory)
-		n.Temperature, n.Power = append(n.Temperature, whole(gpu.Temperature)), append(n.Power, whole(gpu.Power))
+	for i := range h.gpus {
+		gpu := &h.gpus[i]
+		node.IsCounted = node.IsCounted || gpu.IsCounted
+		node.States = append(node.States, gpu.State)
+		node.Utilization = append(node.Utilization, rounded(gpu.Utilization))
+		node.Memory = append(node.Memory, memoryPercent(gpu))
+		node.Temperature = append(node.Temperature, rounded(gpu.Temperature))
+		node.Power = append(node.Power, rounded(gpu.Power))
+		node.Holder = append(node.Holder, m.addHolder(gpu, holderIndexes))
+		node.Faults = append(node.Faults, len(gpu.Faults))
 	}
-	return n
+	m.Nodes = append(m.Nodes, node)
 }
 
-func whole(value *float64) *int {
+// addHolder returns the index in m.Holders of a GPU's first holder, or nil if the GPU is not held.
+func (m *FleetMap) addHolder(gpu *activity.LiveGPU, indexes map[holderID]*int) *int {
+	if len(gpu.Holders) == 0 {
+		return nil
+	}
+	holder := gpu.Holders[0]
+	id := holderID{holder.Name, orEmpty(holder.RawID)}
+	index := indexes[id]
+	if index == nil {
+		index = new(len(m.Holders))
+		indexes[id] = index
+		m.Holders = append(m.Holders, holder)
+	}
+	if gpu.IsHung && !slices.Contains(m.HungHolders, *index) {
+		m.HungHolders = append(m.HungHolders, *index)
+	}
+	return index
+}
+
+func memoryPercent(gpu *activity.LiveGPU) *int {
+	if gpu.MemoryUsed == nil || gpu.MemoryTotal == nil || *gpu.MemoryTotal <= 0 {
+		return nil
+	}
+	percent := 100 * *gpu.MemoryUsed / *gpu.MemoryTotal
+	return rounded(&percent)
+}
+
+func rounded(value *float64) *int {
 	if value == nil {
 		return nil
 	}
 	return new(int(math.Round(*value)))
 }
-
-func textOf(text *string) string { return *cmp.Or(text, new("")) }

@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	workerTable  = "tf_worker_usage"
-	processesFor = 5 * time.Minute
-	maxProcesses = 500
+	workerTable     = "tf_worker_usage"
+	processesWindow = 5 * time.Minute
+	maxProcesses    = 500
 )
 
 // ProcessList is what each holder's own processes use of a node's GPUs. Its JSON is public.
 type ProcessList struct {
-	Uses []ProcessUse `json:"uses" doc:"Of the last five minutes, most memory first; at most 500."`
+	Uses []ProcessUse `json:"uses" doc:"The uses seen in the last five minutes, most memory first. At most 500."`
 }
 
 // ProcessUse is the latest reading of one holder on one GPU.
@@ -29,7 +29,7 @@ type ProcessUse struct {
 	Seen      time.Time `json:"seen"`
 }
 
-// Processes reads what agents say.
+// Processes returns the latest reading of each holder on each of a node's GPUs, as agents report them.
 func (s *Samples) Processes(node string, now time.Time) (*ProcessList, error) {
 	keys := "uuid, worker"
 	for _, column := range []string{"namespace", "instance"} {
@@ -37,8 +37,11 @@ func (s *Samples) Processes(node string, now time.Time) (*ProcessList, error) {
 			keys += ", " + column
 		}
 	}
-	uses, err := rowsOf[ProcessUse](s, store.Query{Since: now.Add(-processesFor), SQL: fmt.Sprintf(
-		`SELECT %s, %s AS _busy_percent, %s AS _memory_bytes, max(ts) AS _seen FROM %s WHERE node = %s GROUP BY %[1]s ORDER BY _memory_bytes DESC NULLS LAST, uuid, worker LIMIT %[6]d`,
-		keys, fmt.Sprintf(s.latest, "compute_percentage"), fmt.Sprintf(s.latest, "memory_bytes"), workerTable, s.quoted(node), maxProcesses)})
-	return &ProcessList{uses}, err
+	sql := fmt.Sprintf(
+		`SELECT %[1]s, %[2]s AS _busy_percent, %[3]s AS _memory_bytes, max(ts) AS _seen
+		FROM %[4]s WHERE node = %[5]s
+		GROUP BY %[1]s ORDER BY _memory_bytes DESC NULLS LAST, uuid, worker LIMIT %[6]d`,
+		keys, s.latest("compute_percentage"), s.latest("memory_bytes"), workerTable, s.quote(node), maxProcesses)
+	uses, err := queryRows[ProcessUse](s, store.Query{SQL: sql, Since: now.Add(-processesWindow)})
+	return &ProcessList{Uses: uses}, err
 }

@@ -12,9 +12,9 @@ import (
 
 const maxMatches = 20
 
-// Matches are what has some text in its name: at most 20 of each kind. Its JSON is public.
+// Matches is the result of a search, with at most 20 of each kind. Its JSON is public.
 type Matches struct {
-	Jobs     []JobMatch `json:"jobs" doc:"By id, name, user or account, latest first."`
+	Jobs     []JobMatch `json:"jobs" doc:"The jobs whose id, name, user or account matches, latest first."`
 	JobCount int        `json:"job_count"`
 	Accounts []string   `json:"accounts"`
 	Users    []string   `json:"users"`
@@ -31,38 +31,64 @@ type JobMatch struct {
 	State   string `json:"state"`
 }
 
-// Search ignores letter case. No text finds nothing.
+// Search finds the jobs, accounts, users and nodes whose names contain a text, in any letter case.
+// An empty text finds nothing.
 func Search(records *fleet.Fleet, text string) *Matches {
 	text = strings.ToLower(strings.TrimSpace(text))
-	has := func(name string) bool { return text != "" && strings.Contains(strings.ToLower(name), text) }
-	accounts, users, nodes := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	var found []*fleet.Attempt
+	isMatch := func(name string) bool { return text != "" && strings.Contains(strings.ToLower(name), text) }
+
+	accounts := map[string]bool{}
+	users := map[string]bool{}
+	var jobs []*fleet.Attempt
 	for attempts := range records.Jobs() {
 		a := fleet.Current(attempts)
 		accounts[a.Account] = true
 		users[a.User] = true
-		if has(a.Job()) || has(a.JobName()) || has(a.Alias) || has(a.User) || has(a.Account) {
-			found = append(found, a)
+		if isMatch(a.Job()) || isMatch(a.JobName()) || isMatch(a.Alias) || isMatch(a.User) || isMatch(a.Account) {
+			jobs = append(jobs, a)
 		}
 	}
+	nodes := map[string]bool{}
 	for _, machine := range records.Machines {
 		nodes[machine[0].Name] = true
 	}
-	some := func(names map[string]bool) []string {
-		maps.DeleteFunc(names, func(name string, _ bool) bool { return !has(name) })
-		return pageOf(slices.Sorted(maps.Keys(names)), Page{Limit: maxMatches})
+
+	return &Matches{
+		Jobs:     bestJobs(records, jobs, text),
+		JobCount: len(jobs),
+		Accounts: matchingNames(accounts, isMatch),
+		Users:    matchingNames(users, isMatch),
+		Nodes:    matchingNames(nodes, isMatch),
 	}
-	m := &Matches{Jobs: []JobMatch{}, JobCount: len(found), Accounts: some(accounts), Users: some(users), Nodes: some(nodes)}
-	slices.SortStableFunc(found, func(a, b *fleet.Attempt) int { return cmp.Compare(b.Latest(), a.Latest()) })
-	// The job with that very id comes first, however old it is.
-	if exact := slices.IndexFunc(found, func(a *fleet.Attempt) bool { return strings.EqualFold(a.Job(), text) }); exact > 0 {
-		a := found[exact]
-		found = slices.Insert(slices.Delete(found, exact, exact+1), 0, a)
+}
+
+func matchingNames(names map[string]bool, isMatch func(string) bool) []string {
+	maps.DeleteFunc(names, func(name string, _ bool) bool { return !isMatch(name) })
+	return pageOf(slices.Sorted(maps.Keys(names)), Page{Limit: maxMatches})
+}
+
+// bestJobs returns the latest jobs. A job whose id is the very text comes first, however old it is.
+func bestJobs(records *fleet.Fleet, jobs []*fleet.Attempt, text string) []JobMatch {
+	slices.SortStableFunc(jobs, func(a, b *fleet.Attempt) int { return cmp.Compare(b.Latest(), a.Latest()) })
+	i := slices.IndexFunc(jobs, func(a *fleet.Attempt) bool { return strings.EqualFold(a.Job(), text) })
+	if i > 0 {
+		exact := jobs[i]
+		jobs = slices.Delete(jobs, i, i+1)
+		jobs = slices.Insert(jobs, 0, exact)
 	}
-	for _, a := range pageOf(found, Page{Limit: maxMatches}) {
-		m.Jobs = append(m.Jobs, JobMatch{a.Job(), a.JobName(), records.ClusterOf(a.Cluster), a.Account, a.User, a.State})
+
+	matches := []JobMatch{}
+	for _, a := range pageOf(jobs, Page{Limit: maxMatches}) {
+		matches = append(matches, JobMatch{
+			ID:      a.Job(),
+			Name:    a.JobName(),
+			Cluster: records.ClusterOf(a.Cluster),
+			Account: a.Account,
+			User:    a.User,
+			State:   a.State,
+		})
 	}
-	return m
+	return matches
 }
 
 // Mentions reports whether any job or fault names a node.
@@ -71,6 +97,7 @@ func Mentions(records *fleet.Fleet, node string) bool {
 	if slices.ContainsFunc(records.Faults, func(f fleet.Fault) bool { return fleet.HostKey(f.Node) == key }) {
 		return true
 	}
+	// Many jobs have the same host list, so each list is expanded only once.
 	seen := map[string]bool{}
 	for attempts := range records.Jobs() {
 		for _, a := range attempts {

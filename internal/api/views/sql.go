@@ -10,21 +10,34 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Samples reads a sample store for all accounts. Its caller has decided who may see the answer.
+// SampleReader is the part of a sample store that Samples needs.
+type SampleReader interface {
+	Tables(ctx context.Context, scope fleet.Scope) (*store.Catalog, error)
+	Query(ctx context.Context, scope fleet.Scope, query store.Query) (*store.Result, error)
+}
+
+// Samples queries a sample store for one request. It reads the samples of all accounts, so its
+// caller must have checked who may see the answer.
 type Samples struct {
-	ctx     context.Context // of the one request that it serves
-	store   store.Samples
+	ctx     context.Context
+	store   SampleReader
 	columns map[string][]string // by table
 	dialect
 }
 
-// ReadSamples looks up which tables and columns there are, since each appears only with its first value.
-func ReadSamples(ctx context.Context, from store.Samples) (*Samples, error) {
+// ReadSamples looks up which tables and columns exist. A column appears only with its first value,
+// and a query that named a missing one would fail.
+func ReadSamples(ctx context.Context, from SampleReader) (*Samples, error) {
 	catalog, err := from.Tables(ctx, fleet.AllAccounts())
 	if err != nil {
 		return nil, err
 	}
-	s := &Samples{ctx, from, map[string][]string{}, dialects[catalog.Dialect]}
+	s := &Samples{
+		ctx:     ctx,
+		store:   from,
+		columns: map[string][]string{},
+		dialect: dialects[catalog.Dialect],
+	}
 	for _, table := range catalog.Tables {
 		for _, column := range table.Columns {
 			s.columns[table.Name] = append(s.columns[table.Name], column.Name)
@@ -35,28 +48,37 @@ func ReadSamples(ctx context.Context, from store.Samples) (*Samples, error) {
 
 func (s *Samples) has(table, column string) bool { return slices.Contains(s.columns[table], column) }
 
-// rowsOf runs a query, and gives each column to the field of its name, less any _ before it.
-func rowsOf[Row any](s *Samples, query store.Query) ([]Row, error) {
+// queryRows runs a query and decodes each row into a struct. A column goes to the field with its
+// JSON name, without a leading _.
+func queryRows[Row any](s *Samples, query store.Query) ([]Row, error) {
 	result, err := s.store.Query(s.ctx, fleet.AllAccounts(), query)
 	if err != nil {
 		return nil, err
 	}
-	var cells [][]json.RawMessage
-	if err := json.Unmarshal(result.Rows, &cells); err != nil {
+	var table [][]json.RawMessage
+	if err := json.Unmarshal(result.Rows, &table); err != nil {
 		return nil, err
 	}
-	rows := make([]Row, len(cells))
-	for i, values := range cells {
-		object := []byte{'{'}
-		for j, value := range values {
-			object = append(append(append(append(append(object, '"'), strings.TrimPrefix(result.Columns[j], "_")...), `":`...), value...), ',')
-		}
-		object[len(object)-1] = '}'
-		if err := json.Unmarshal(object, &rows[i]); err != nil {
+	rows := make([]Row, len(table))
+	for i, values := range table {
+		if err := json.Unmarshal(jsonObject(result.Columns, values), &rows[i]); err != nil {
 			return nil, err
 		}
 	}
 	return rows, nil
 }
 
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+// jsonObject pairs values with the names of their columns, which are our own and need no escaping.
+func jsonObject(columns []string, values []json.RawMessage) []byte {
+	object := []byte{'{'}
+	for i, value := range values {
+		if i > 0 {
+			object = append(object, ',')
+		}
+		object = append(object, '"')
+		object = append(object, strings.TrimPrefix(columns[i], "_")...)
+		object = append(object, `":`...)
+		object = append(object, value...)
+	}
+	return append(object, '}')
+}

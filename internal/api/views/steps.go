@@ -6,12 +6,15 @@ const (
 	stepsTable = sample.StepsTable
 	mapRows    = 128
 	mapColumns = 120
-	// maxMapCells bounds the steps of ranks that one answer reads. Earlier steps are left out.
-	maxMapCells  = 1_000_000
+	// maxRankSteps bounds the ranks times the steps that one answer reads. Earlier steps are left out.
+	maxRankSteps = 1_000_000
+	// maxAttempts is how many of a run's latest attempts a map offers.
+	maxAttempts  = 100
 	slowestRanks = 5
 )
 
-// StepMap is a run's own work by rank and step. Its JSON is public.
+// StepMap is a heat map of each rank's own work in each step of a run. Own work is the step's time,
+// less waiting for other ranks, checkpoints, evaluation and compilation. Its JSON is public.
 type StepMap struct {
 	Attempts       []string     `json:"attempts" doc:"The latest 100 that have steps, oldest first."`
 	Attempt        string       `json:"attempt"`
@@ -19,18 +22,18 @@ type StepMap struct {
 	LastRank       int64        `json:"last_rank"`
 	FirstStep      int64        `json:"first_step"`
 	LastStep       int64        `json:"last_step"`
-	EarlierSteps   bool         `json:"earlier_steps" doc:"Some were left out, to read at most a million. Ask for them with last_step."`
+	EarlierSteps   bool         `json:"earlier_steps" doc:"Earlier steps were left out, to read at most a million rows. Ask for them with last_step."`
 	RanksPerRow    int64        `json:"ranks_per_row"`
 	StepsPerColumn int64        `json:"steps_per_column"`
 	Excess         [][]*float64 `json:"excess_percent" doc:"At most 128 rows of 120: how far own work is above the median of its step and stage. A cell has the mean over its steps, for the worst of its ranks. Null is not known."`
 	Columns        []*Phases    `json:"columns" doc:"The mean step of all ranks in each column."`
-	FocusFrom      int64        `json:"focus_first_step" doc:"The steps that typical and slowest are of."`
+	FocusFrom      int64        `json:"focus_first_step" doc:"The first of the steps that typical and slowest describe."`
 	FocusTo        int64        `json:"focus_last_step"`
 	Typical        *Phases      `json:"typical" doc:"The mean step of the rank in the middle."`
-	Slowest        []RankPhases `json:"slowest" doc:"The five with the most own work beside their peers."`
+	Slowest        []RankPhases `json:"slowest" doc:"The five ranks with the most own work, compared with their peers."`
 }
 
-// Phases are the parts of a mean step, in milliseconds. What no line gives is null.
+// Phases are the parts of a mean step, in milliseconds. A part that the run does not report is null.
 type Phases struct {
 	Step      *float64 `json:"step_ms"`
 	Data      *float64 `json:"data_ms"`
@@ -49,55 +52,85 @@ type RankPhases struct {
 	Phases
 }
 
-// StepChoice narrows a StepMap. A bound under 0 is none, and the attempt "" is the latest.
+// StepChoice narrows a StepMap. A negative bound is no bound, and the attempt "" is the latest.
 type StepChoice struct {
 	Run, Attempt                             string
 	FirstRank, LastRank, FirstStep, LastStep int64
 	FocusFrom, FocusTo                       int64
-	// Origins has that of each of the run's attempts, which tells its rows from those of other runs
-	// of its name. If it is nil, all rows of the name count.
+	// Origins has the origin of each of the run's attempts, which tells its rows from those of other
+	// runs with the same name. If it is nil, all rows with the name count.
 	Origins map[int64]string
 }
 
+// stepExtent is the ranks and the steps that an attempt has.
 type stepExtent struct {
 	Attempt                                  string
 	FirstRank, LastRank, FirstStep, LastStep int64
 }
 
-// NoSteps is the map of a run that has none.
-func NoSteps() *StepMap {
-	return &StepMap{Attempts: []string{}, Excess: [][]*float64{}, Columns: []*Phases{}, Slowest: []RankPhases{}}
+func (e *stepExtent) widen(other stepExtent) {
+	e.FirstRank = min(e.FirstRank, other.FirstRank)
+	e.LastRank = max(e.LastRank, other.LastRank)
+	e.FirstStep = min(e.FirstStep, other.FirstStep)
+	e.LastStep = max(e.LastStep, other.LastStep)
 }
 
-// frame reports whether the choice leaves any steps.
-func (m *StepMap) frame(extents []stepExtent, choice StepChoice) bool {
-	var all *stepExtent
+// NoSteps returns the map of a run that has no steps.
+func NoSteps() *StepMap {
+	return &StepMap{
+		Attempts: []string{},
+		Excess:   [][]*float64{},
+		Columns:  []*Phases{},
+		Slowest:  []RankPhases{},
+	}
+}
+
+// setAxes chooses the map's attempt, ranks and steps. It reports whether the choice leaves any.
+func (m *StepMap) setAxes(extents []stepExtent, choice StepChoice) bool {
+	var chosen *stepExtent
 	for i, extent := range extents {
-		if m.Attempts = append(m.Attempts, extent.Attempt); choice.Attempt == "" || choice.Attempt == extent.Attempt {
-			all = &extents[i]
+		m.Attempts = append(m.Attempts, extent.Attempt)
+		if choice.Attempt == "" || choice.Attempt == extent.Attempt {
+			chosen = &extents[i]
 		}
 	}
-	if all == nil {
+	if chosen == nil {
 		return false
 	}
-	upTo := func(bound, most int64) int64 {
-		if bound < 0 {
-			return most
-		}
-		return min(bound, most)
-	}
-	m.Attempt = all.Attempt
-	m.FirstRank, m.LastRank = max(choice.FirstRank, all.FirstRank), upTo(choice.LastRank, all.LastRank)
-	m.FirstStep, m.LastStep = max(choice.FirstStep, all.FirstStep), upTo(choice.LastStep, all.LastStep)
+
+	m.Attempt = chosen.Attempt
+	m.FirstRank = max(choice.FirstRank, chosen.FirstRank)
+	m.LastRank = upperBound(choice.LastRank, chosen.LastRank)
+	m.FirstStep = max(choice.FirstStep, chosen.FirstStep)
+	m.LastStep = upperBound(choice.LastStep, chosen.LastStep)
 	if m.FirstRank > m.LastRank || m.FirstStep > m.LastStep {
 		return false
 	}
-	if most := max(maxMapCells/(all.LastRank-all.FirstRank+1), 1); m.LastStep-m.FirstStep >= most {
-		m.FirstStep, m.EarlierSteps = m.LastStep-most+1, true
+
+	// Every rank is read for the medians, even if only some are shown.
+	allRanks := chosen.LastRank - chosen.FirstRank + 1
+	maxSteps := max(maxRankSteps/allRanks, 1)
+	if m.LastStep-m.FirstStep >= maxSteps {
+		m.FirstStep = m.LastStep - maxSteps + 1
+		m.EarlierSteps = true
 	}
-	if m.FocusFrom, m.FocusTo = max(choice.FocusFrom, m.FirstStep), upTo(choice.FocusTo, m.LastStep); m.FocusFrom > m.FocusTo {
-		m.FocusFrom, m.FocusTo = m.FirstStep, m.LastStep
+
+	m.FocusFrom = max(choice.FocusFrom, m.FirstStep)
+	m.FocusTo = upperBound(choice.FocusTo, m.LastStep)
+	if m.FocusFrom > m.FocusTo {
+		m.FocusFrom = m.FirstStep
+		m.FocusTo = m.LastStep
 	}
-	m.RanksPerRow, m.StepsPerColumn = ceilDiv(m.LastRank-m.FirstRank+1, mapRows), ceilDiv(m.LastStep-m.FirstStep+1, mapColumns)
+
+	m.RanksPerRow = ceilDiv(m.LastRank-m.FirstRank+1, mapRows)
+	m.StepsPerColumn = ceilDiv(m.LastStep-m.FirstStep+1, mapColumns)
 	return true
+}
+
+// upperBound returns the bound that was asked for, unless it is negative or beyond the last.
+func upperBound(asked, last int64) int64 {
+	if asked < 0 {
+		return last
+	}
+	return min(asked, last)
 }
