@@ -15,8 +15,10 @@ func TestTheDemoHasTroubleToShowAtAnyTime(t *testing.T) {
 	for i := range fleet.Millis(30) {
 		now := start.Add(i * (23*fleet.Hour + 13*fleet.Minute + 7))
 		demo := NewDemo(now)
+		attempts := demo.attemptsIn(fleet.Span{From: now, To: now + 1})
 		for _, want := range []trouble{straggler, hang, idle, hardwareFault} {
-			if !slices.ContainsFunc(demo.about(fleet.Span{From: now, To: now + 1}), func(a *attempt) bool { return a.trouble == want && a.onset < now && a.start < now }) {
+			isGoingOn := func(a *attempt) bool { return a.trouble == want && a.onset < now && a.start < now }
+			if !slices.ContainsFunc(attempts, isGoingOn) {
 				t.Errorf("at %s it lacks trouble %d", now.Format(time.UTC), want)
 			}
 		}
@@ -41,7 +43,9 @@ func TestTrafficDoesNotDependOnHowTimeIsCut(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(all))
 	}
-	if whole, cut := lines(fleet.Day), lines(12*fleet.Minute); len(whole) < 1000 || !slices.Equal(whole, cut) {
+	whole := lines(fleet.Day)
+	cut := lines(12 * fleet.Minute)
+	if len(whole) < 1000 || !slices.Equal(whole, cut) {
 		t.Errorf("%d lines at once differ from %d in pieces", len(whole), len(cut))
 	}
 }

@@ -10,31 +10,41 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// attempt is one turn of a job. All of its future is drawn when it starts.
+const (
+	// maxQueueWait is how long users let a job wait before they cancel it.
+	maxQueueWait = 10 * fleet.Hour
+	// targetLoad is the part of a pool that arriving jobs ask for, on a working day.
+	targetLoad   = 0.95
+	usersPerTeam = 4
+)
+
+// attempt is one try at running a job. All of its future is drawn when it starts.
 type attempt struct {
 	job        int
 	name, user string
 	team       *team
 	pool       *pool
-	asks       fleet.Share
-	length     fleet.Millis // that its work would take
-	round      int          // 0 is the job's first
-	crashes    int          // that are still to come
+	requested  fleet.Share
+	length     fleet.Millis // how long its work would take
+	retries    int          // 0 for the job's first attempt
+	// crashesLeft counts the job's attempts that will crash, including this one.
+	crashesLeft int
 
-	// What has not happened is Forever.
+	// start is when it gets its GPUs, and running is when its work begins. A time that is not yet
+	// decided is Forever.
 	submit, start, running, end fleet.Time
-	state                       string
+	state                       string // the scheduler's, at its end
 	gpus                        []*gpu
 	fate
 }
 
 func (a *attempt) held() fleet.Span { return fleet.Span{From: a.start, To: a.end} }
 
-// patience is how long users let a job wait.
-const patience = 10 * fleet.Hour
+// sharePerGPU is how much the attempt holds of each of its GPUs.
+func (a *attempt) sharePerGPU() fleet.Share { return min(a.requested, fleet.OneGPU) }
 
-// plan runs the scheduler up to, and not at, a time.
-func (f *Fleet) plan(until fleet.Time) {
+// scheduleUntil runs the scheduler up to a time, but not at it.
+func (f *Fleet) scheduleUntil(until fleet.Time) {
 	for next := f.nextChange(); next < until; next = f.nextChange() {
 		f.clock = next
 		for _, a := range slices.Clone(f.running) {
@@ -44,20 +54,22 @@ func (f *Fleet) plan(until fleet.Time) {
 		}
 		for _, p := range f.pools {
 			if p.nextArrival == f.clock {
-				f.arrive(p)
+				f.drawNextArrival(p)
+				f.submitNewJob(p)
 			}
 		}
-		f.waiting = slices.DeleteFunc(f.waiting, f.try)
+		f.waiting = slices.DeleteFunc(f.waiting, f.startOrCancel)
 	}
 }
 
+// nextChange returns when an attempt next ends or gives up, a job arrives, or a node comes back.
 func (f *Fleet) nextChange() fleet.Time {
 	next := fleet.Forever
 	for _, a := range f.running {
 		next = min(next, a.end)
 	}
 	for _, a := range f.waiting {
-		next = min(next, a.submit.Add(patience))
+		next = min(next, a.submit.Add(maxQueueWait))
 	}
 	for _, p := range f.pools {
 		next = min(next, p.nextArrival)
@@ -73,116 +85,166 @@ func (f *Fleet) nextChange() fleet.Time {
 // Drain runs the scheduler until the last job has ended, and returns when that is. Config.Open
 // must have an end.
 func (f *Fleet) Drain() fleet.Time {
-	f.plan(fleet.Forever)
+	f.scheduleUntil(fleet.Forever)
 	return f.clock
 }
 
-// rhythm is how many jobs come at a time, where 1 is the mean of a working day.
-func rhythm(at fleet.Time) float64 {
+// arrivalRate is how fast jobs arrive at a time, where 1 is the mean of a working day.
+func arrivalRate(at fleet.Time) float64 {
+	const (
+		busiestHour   = 13
+		dailySwing    = 0.6
+		weekendFactor = 0.7
+	)
 	t := at.In(time.UTC)
-	daily := 1 + 0.6*math.Cos(2*math.Pi*float64(t.Hour()-13)/24)
+	rate := 1 + dailySwing*math.Cos(2*math.Pi*float64(t.Hour()-busiestHour)/24)
 	if t.Weekday() == time.Saturday || t.Weekday() == time.Sunday {
-		return 0.7 * daily
+		return weekendFactor * rate
 	}
-	return daily
+	return rate
 }
 
-func (f *Fleet) arrive(p *pool) {
-	var asked fleet.Share
-	for _, size := range p.sizes {
-		asked += size
+func (f *Fleet) meanJobLength(p *pool) fleet.Millis {
+	return fleet.Millis(p.meanJobHours * float64(fleet.Hour) / f.Pace)
+}
+
+// drawNextArrival makes jobs arrive as a Poisson process, at the rate that gives a pool its targetLoad.
+func (f *Fleet) drawNextArrival(p *pool) {
+	var sumOfSizes fleet.Share
+	for _, size := range p.jobSizes {
+		sumOfSizes += size
 	}
-	const load = 0.95
-	mean := fleet.Millis(p.meanJobHours * float64(fleet.Hour) / f.Pace)
-	gap := float64(mean) * float64(asked) / float64(len(p.sizes)) / float64(p.gpus()) / load / rhythm(f.clock)
-	if f.clock < f.Showcase && f.Showcase.Sub(f.clock) < showcaseLead && len(f.toShow) > 0 {
-		gap /= 3
+	meanGPUTime := float64(f.meanJobLength(p)) * float64(sumOfSizes) / float64(len(p.jobSizes))
+	meanGap := meanGPUTime / float64(p.capacity()) / targetLoad / arrivalRate(f.clock)
+
+	// More jobs come before the showcase, so that each of its troubles finds one that suits it.
+	isBeforeShowcase := f.clock < f.Showcase && f.Showcase.Sub(f.clock) < showcaseLead
+	if isBeforeShowcase && len(f.toShow) > 0 {
+		meanGap /= 3
 	}
-	if p.nextArrival = f.clock.Add(fleet.Second * fleet.Millis(1+gap*f.random.ExpFloat64()/1000)); p.nextArrival >= f.Open.To {
+
+	gapSeconds := 1 + meanGap*f.random.ExpFloat64()/float64(fleet.Second)
+	p.nextArrival = f.clock.Add(fleet.Second * fleet.Millis(gapSeconds))
+	if p.nextArrival >= f.Open.To {
 		p.nextArrival = fleet.Forever
 	}
-	t, lot := teams[0], f.random.IntN(100)
-	for _, t = range teams {
-		if lot -= t.weight; lot < 0 {
-			break
+}
+
+func (f *Fleet) drawTeam() *team {
+	percent := f.random.IntN(100)
+	for _, t := range teams {
+		if percent < t.jobPercent {
+			return t
 		}
+		percent -= t.jobPercent
 	}
-	f.jobs++
+	return teams[len(teams)-1]
+}
+
+func (f *Fleet) submitNewJob(p *pool) {
+	f.lastJobID++
+	t := f.drawTeam()
+	meanLength := f.meanJobLength(p)
 	f.submit(attempt{
-		job: 1000 + f.jobs, name: fmt.Sprint(pick(f.random, t.works), "-", 1000+f.jobs), user: fmt.Sprint(t.name, "-user", 1+f.random.IntN(4)),
-		team: t, pool: p, asks: pick(f.random, p.sizes), length: f.between(mean*3/10, mean*17/10),
+		job:       f.lastJobID,
+		name:      fmt.Sprint(pick(f.random, t.jobNames), "-", f.lastJobID),
+		user:      fmt.Sprint(t.name, "-user", 1+f.random.IntN(usersPerTeam)),
+		team:      t,
+		pool:      p,
+		requested: pick(f.random, p.jobSizes),
+		length:    f.drawDuration(meanLength*3/10, meanLength*17/10),
 	})
 }
 
 func (f *Fleet) submit(a attempt) {
-	a.submit, a.start, a.running, a.end, a.gpus = f.clock, fleet.Forever, fleet.Forever, fleet.Forever, nil
-	f.attempts, f.waiting = append(f.attempts, &a), append(f.waiting, &a)
+	a.submit = f.clock
+	a.start = fleet.Forever
+	a.running = fleet.Forever
+	a.end = fleet.Forever
+	a.gpus = nil
+	f.attempts = append(f.attempts, &a)
+	f.waiting = append(f.waiting, &a)
 }
 
-// try reports whether a job has stopped waiting.
-func (f *Fleet) try(a *attempt) bool {
-	if f.clock.Sub(a.submit) >= patience {
-		a.end, a.state = f.clock, "CANCELLED"
+// startOrCancel starts a waiting attempt if it fits, or cancels it if it has waited too long. It
+// reports whether it did either.
+func (f *Fleet) startOrCancel(a *attempt) bool {
+	if f.clock.Sub(a.submit) >= maxQueueWait {
+		a.end = f.clock
+		a.state = "CANCELLED"
 		return true
 	}
-	held := a.asks
-	for _, other := range f.running {
-		if other.team == a.team {
-			held += other.asks
-		}
+	if f.heldBy(a.team)+a.requested > f.quota(a.team) {
+		return false
 	}
-	if held <= f.quota(a.team) {
-		a.gpus = f.place(a)
-	}
+	a.gpus = f.place(a)
 	if a.gpus == nil {
 		return false
 	}
+
 	for _, g := range a.gpus {
-		g.free -= a.each()
+		g.free -= a.sharePerGPU()
 	}
-	a.start, f.running = f.clock, append(f.running, a)
-	f.decide(a)
+	a.start = f.clock
+	f.running = append(f.running, a)
+	f.drawFate(a)
 	return true
 }
 
-// each is what it holds of each of its GPUs.
-func (a *attempt) each() fleet.Share { return min(a.asks, fleet.OneGPU) }
-
-// place mostly packs. Now and then it spreads, which strands GPUs.
-func (f *Fleet) place(a *attempt) (placed []*gpu) {
-	count := int(max(a.asks/fleet.OneGPU, 1))
-	together := min(count, a.pool.gpusEach)
-	var offers [][]*gpu
-	for _, n := range a.pool.nodes {
-		free := slices.DeleteFunc(slices.Clone(n.gpus), func(g *gpu) bool { return g.free < a.each() })
-		if len(free) >= together && n.downUntil <= f.clock {
-			offers = append(offers, free)
+func (f *Fleet) heldBy(t *team) fleet.Share {
+	var held fleet.Share
+	for _, a := range f.running {
+		if a.team == t {
+			held += a.requested
 		}
 	}
-	if len(offers) < count/together {
+	return held
+}
+
+// place chooses GPUs for an attempt, or returns nil if it does not fit. Three times in four it takes
+// the fullest nodes. Otherwise it takes any, which strands GPUs.
+func (f *Fleet) place(a *attempt) []*gpu {
+	gpuCount := int(max(a.requested/fleet.OneGPU, 1))
+	gpusPerNode := min(gpuCount, a.pool.gpusPerNode)
+	nodeCount := gpuCount / gpusPerNode
+
+	var candidates [][]*gpu // the free GPUs of each node that has enough
+	for _, n := range a.pool.nodes {
+		free := slices.DeleteFunc(slices.Clone(n.gpus), func(g *gpu) bool { return g.free < a.sharePerGPU() })
+		if len(free) >= gpusPerNode && n.downUntil <= f.clock {
+			candidates = append(candidates, free)
+		}
+	}
+	if len(candidates) < nodeCount {
 		return nil
 	}
-	if f.random.Shuffle(len(offers), func(i, k int) { offers[i], offers[k] = offers[k], offers[i] }); f.random.IntN(4) > 0 {
-		slices.SortStableFunc(offers, func(a, b []*gpu) int { return cmp.Compare(len(a), len(b)) })
+
+	f.random.Shuffle(len(candidates), func(i, k int) { candidates[i], candidates[k] = candidates[k], candidates[i] })
+	if packs := f.random.IntN(4) > 0; packs {
+		slices.SortStableFunc(candidates, func(a, b []*gpu) int { return cmp.Compare(len(a), len(b)) })
 	}
-	for _, free := range offers[:count/together] {
-		placed = append(placed, free[:together]...)
+	var placed []*gpu
+	for _, free := range candidates[:nodeCount] {
+		placed = append(placed, free[:gpusPerNode]...)
 	}
 	return placed
 }
 
+// finish frees an attempt's GPUs, and submits its job again after a hardware fault or a crash.
 func (f *Fleet) finish(a *attempt) {
 	f.running = slices.DeleteFunc(f.running, func(other *attempt) bool { return other == a })
 	for _, g := range a.gpus {
-		g.free += a.each()
+		g.free += a.sharePerGPU()
 	}
-	again := *a
-	switch again.round++; {
+
+	retry := *a
+	retry.retries++
+	switch {
 	case a.trouble == hardwareFault:
 		a.culpritGPU().node.downUntil = a.repaired
-		f.submit(again)
-	case a.crashes > 1:
-		again.crashes--
-		f.submit(again)
+		f.submit(retry)
+	case a.crashesLeft > 1:
+		retry.crashesLeft--
+		f.submit(retry)
 	}
 }

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"fmt"
 	"math"
 	"strconv"
 
@@ -9,134 +8,218 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// course is the steps of an attempt that reports them. They are long, so that a month has few.
-type course struct {
-	usual, extra fleet.Millis // a step's length, and what a straggler adds
-	// steps is how many it finishes, and the first slow ones are from firstSlow on.
-	steps, firstSlow int64
+// stepPlan is the training steps of an attempt. It is zero unless the attempt reports them.
+type stepPlan struct {
+	// length is that of a usual step. Steps are long, so that a month has few.
+	length fleet.Millis
+	// count is how many steps the attempt finishes.
+	count int64
+	// A straggler adds delay to each step from firstSlow on.
+	delay     fleet.Millis
+	firstSlow int64
 }
 
 const (
-	stepsEach       = 100
-	checkpointEvery = 20
-	// The parts of a usual step.
-	workPart, dataPart, checkpointPart = 0.9, 0.005, 0.04
+	stepsPerAttempt    = 100
+	minStepLength      = 5 * fleet.Second
+	showcaseStepLength = 15 * fleet.Second
+	checkpointEvery    = 20
+	collectivesPerStep = 64
+
+	// These are parts of a usual step. Loading data is within the work.
+	workPart       = 0.9
+	dataPart       = 0.005
+	checkpointPart = 0.04
+
+	// exitTerminated is how Python reports a process that was ended by SIGTERM.
+	exitTerminated = -15
 )
 
-// chartCourse moves the onset of a straggler or a hang to the end of a step.
-func (a *attempt) chartCourse() {
-	c := &a.course
-	c.usual, c.firstSlow = max(a.length/stepsEach/fleet.Second, 5)*fleet.Second, math.MaxInt32
-	if a.shown {
-		c.usual = 15 * fleet.Second
+func (a *attempt) reportsSteps() bool { return a.steps.length > 0 }
+
+// planSteps divides an attempt into steps. It moves the onset of a straggler or a hang back to the
+// end of a step.
+func (a *attempt) planSteps() {
+	plan := &a.steps
+	plan.firstSlow = math.MaxInt32
+	plan.length = max(roundDown(a.length/stepsPerAttempt, fleet.Second), minStepLength)
+	if a.isInShowcase {
+		plan.length = showcaseStepLength
 	}
-	stop := a.end
-	switch before := int64(min(a.onset, a.end).Sub(a.running) / c.usual); a.trouble {
+
+	stepsBeforeOnset := int64(min(a.onset, a.end).Sub(a.running) / plan.length)
+	workEnds := a.end
+	switch a.trouble {
 	case straggler:
-		c.firstSlow, c.extra = before, fleet.Millis(a.severity*workPart*float64(c.usual))
-		a.onset = a.endOfStep(before - 1)
+		plan.firstSlow = stepsBeforeOnset
+		plan.delay = fleet.Millis(a.severity * workPart * float64(plan.length))
+		a.onset = a.endOfStep(stepsBeforeOnset - 1)
 	case hang:
-		a.onset = a.endOfStep(before - 1)
-		stop = a.onset
+		a.onset = a.endOfStep(stepsBeforeOnset - 1)
+		workEnds = a.onset
 	case hardwareFault:
-		stop = a.onset
+		workEnds = a.onset
 	}
-	for a.endOfStep(c.steps) <= stop {
-		c.steps++
+	for a.endOfStep(plan.count) <= workEnds {
+		plan.count++
 	}
 }
 
+// endOfStep takes a step's number, which counts from 0. Step -1 ends when the work begins.
 func (a *attempt) endOfStep(number int64) fleet.Time {
-	c := &a.course
-	return a.running.Add(c.usual*fleet.Millis(number+1) + c.extra*fleet.Millis(max(0, number+1-c.firstSlow)))
+	steps := number + 1
+	slowSteps := max(0, steps-a.steps.firstSlow)
+	return a.running.Add(a.steps.length*fleet.Millis(steps) + a.steps.delay*fleet.Millis(slowSteps))
 }
 
-// saved is the end of its last checkpoint, or else its start.
-func (a *attempt) saved() fleet.Time {
-	if last := a.course.steps/checkpointEvery*checkpointEvery - 1; last > 0 {
-		return a.endOfStep(last)
+// lastCheckpoint returns when the attempt last saved its work, or else its start.
+func (a *attempt) lastCheckpoint() fleet.Time {
+	checkpoints := a.steps.count / checkpointEvery
+	if checkpoints == 0 {
+		return a.start
 	}
-	return a.start
+	return a.endOfStep(checkpoints*checkpointEvery - 1)
 }
 
-func (a *attempt) line(kind step.Kind, rank int, number int64, at fleet.Time) *step.Line {
-	g := a.gpus[rank]
-	return &step.Line{Kind: kind, Rank: rank, Step: number, Time: int64(at), Identity: step.Identity{
-		Run: fmt.Sprint("sim-", a.name, map[bool]string{true: "-again"}[a.round > 0]), World: len(a.gpus),
-		Host: g.node.name, GPU: g.uuid, Model: a.pool.model, Cluster: Cluster, Job: strconv.Itoa(a.job),
-	}}
-}
-
-// steps returns the lines of a span. Ranks are heard at its end, and each period while they hang.
-func (f *Fleet) steps(a *attempt, span fleet.Span, period fleet.Millis) (out []byte) {
-	c, done := &a.course, int64(0)
-	for ; done < c.steps && a.endOfStep(done) < span.To; done++ {
-		for rank := 0; rank < len(a.gpus) && a.endOfStep(done) >= span.From; rank++ {
-			out = f.finishedStep(a, rank, done).Append(out)
+// stepLines returns what the hooks of an attempt's ranks send in a span. To keep the lines few, the
+// ranks send a heartbeat only at the end of the span, and in each period while they hang.
+func (f *Fleet) stepLines(a *attempt, span fleet.Span, period fleet.Millis) []byte {
+	var out []byte
+	current := int64(0) // the step that is under way at the end of the span
+	for ; current < a.steps.count && a.endOfStep(current) < span.To; current++ {
+		if a.endOfStep(current) < span.From {
+			continue
 		}
-	}
-	beat := func(at fleet.Time) {
 		for rank := range a.gpus {
-			out = a.beat(rank, done, at).Append(out)
+			out = f.finishedStepLine(a, rank, current).Append(out)
 		}
 	}
+
 	if a.trouble == hang {
-		for at := range ticks(span.Clip(fleet.Span{From: a.onset + 1, To: a.end - 1}), period) {
-			beat(at)
+		hanging := fleet.Span{From: a.onset + 1, To: a.end - 1}
+		for at := range ticks(span.Clip(hanging), period) {
+			out = a.appendHeartbeats(out, current, at)
 		}
 	}
-	if last := min(span.To, a.end) - 1; last > a.running && last >= span.From && last > a.endOfStep(done-1) {
-		beat(last)
+	lastMoment := min(span.To, a.end) - 1
+	if lastMoment >= span.From && lastMoment > a.endOfStep(current-1) {
+		out = a.appendHeartbeats(out, current, lastMoment)
 	}
-	for rank := 0; rank < len(a.gpus) && span.Contains(a.end); rank++ {
-		l := a.line(step.Exit, rank, -1, a.end)
-		if l.Set(step.ExitCode, map[trouble]float64{hang: -15, hardwareFault: -15}[a.trouble]); a.trouble == hardwareFault && rank == a.culprit {
-			l.Set(step.ExitCode, 1)
-			l.Error = "RuntimeError: CUDA error: unspecified launch failure"
+
+	if span.Contains(a.end) {
+		for rank := range a.gpus {
+			out = a.exitLine(rank).Append(out)
 		}
-		out = l.Append(out)
 	}
 	return out
 }
 
-func (f *Fleet) finishedStep(a *attempt, rank int, number int64) *step.Line {
-	c, end := &a.course, a.endOfStep(number)
-	l, length := a.line(step.Done, rank, number, end), float64(end.Sub(a.endOfStep(number-1)))
-	own := workPart * float64(c.usual) * (1 + 0.006*f.noise(int64(a.job), int64(rank), -1) + 0.018*f.noise(int64(a.job), int64(rank), number))
-	data := dataPart * float64(c.usual)
-	if a.trouble == inputStall {
-		data += a.severity * float64(c.usual)
+func (a *attempt) newLine(kind step.Kind, rank int, number int64, at fleet.Time) *step.Line {
+	run := "sim-" + a.name
+	if a.retries > 0 {
+		run += "-again"
 	}
-	compute, backward := own-data, 0.0
-	if rank == a.culprit && number >= c.firstSlow {
-		backward = float64(c.extra)
+	g := a.gpus[rank]
+	return &step.Line{
+		Kind: kind,
+		Rank: rank,
+		Step: number,
+		Time: int64(at),
+		Identity: step.Identity{
+			Run:     run,
+			World:   len(a.gpus),
+			Host:    g.node.name,
+			GPU:     g.uuid,
+			Model:   a.pool.model,
+			Cluster: Cluster,
+			Job:     strconv.Itoa(a.job),
+		},
 	}
-	wait := length - own - backward
-	if number%checkpointEvery == checkpointEvery-1 {
-		l.Set(step.CheckpointMS, math.Round(checkpointPart*float64(c.usual)))
-		wait -= l.Get(step.CheckpointMS)
-	}
-	for field, ms := range map[step.Field]float64{
-		step.StepMS: length, step.DataMS: data, step.ForwardMS: 0.32 * compute, step.BackwardMS: 0.62*compute + backward, step.OptimizerMS: 0.06 * compute,
-		step.WaitMS: wait, step.AllReduce.MS(): wait, step.AllReduce.Count(): 64, step.AllReduce.Bytes(): float64(c.usual) * 6e6,
-		step.Tokens: float64((number + 1) * int64(c.usual) * int64(len(a.gpus)) * 4),
-	} {
-		l.Set(field, math.Round(ms))
-	}
-	return l
 }
 
-func (a *attempt) beat(rank int, number int64, at fleet.Time) *step.Line {
-	const main = "train.py:212 in main\n"
-	l := a.line(step.Beat, rank, number, at)
-	l.Set(step.Entered, float64(64*number))
-	switch l.Phase = "forward"; {
-	case a.trouble != hang || at <= a.onset:
-	case rank == a.culprit:
-		l.Phase, l.Stack = "data", main+"train.py:148 in next_batch\nshards.py:77 in read_shard\nsocket.py:720 in readinto"
-	default:
-		l.Set(step.Entered, float64(64*number+1))
-		l.Phase, l.Waiting, l.Stack = "wait", "allreduce", main+"train.py:171 in train_step\ndistributed_c10d.py:2810 in all_reduce"
+func (f *Fleet) finishedStepLine(a *attempt, rank int, number int64) *step.Line {
+	end := a.endOfStep(number)
+	line := a.newLine(step.Done, rank, number, end)
+	length := float64(end.Sub(a.endOfStep(number - 1)))
+	usualLength := float64(a.steps.length)
+
+	rankBias := 0.006 * noise(f.Seed, int64(a.job), int64(rank), -1)
+	jitter := 0.018 * noise(f.Seed, int64(a.job), int64(rank), number)
+	work := workPart * usualLength * (1 + rankBias + jitter)
+	data := dataPart * usualLength
+	if a.trouble == inputStall {
+		data += a.severity * usualLength
 	}
-	return l
+	compute := work - data
+	delay := 0.0
+	if rank == a.culprit && number >= a.steps.firstSlow {
+		delay = float64(a.steps.delay)
+	}
+	wait := length - work - delay
+	if number%checkpointEvery == checkpointEvery-1 {
+		line.Set(step.CheckpointMS, math.Round(checkpointPart*usualLength))
+		wait -= line.Get(step.CheckpointMS)
+	}
+
+	const (
+		bytesPerMillisecond  = 6e6
+		tokensPerMillisecond = 4 // for each rank
+	)
+	set := func(field step.Field, value float64) { line.Set(field, math.Round(value)) }
+	set(step.StepMS, length)
+	set(step.DataMS, data)
+	set(step.ForwardMS, 0.32*compute)
+	set(step.BackwardMS, 0.62*compute+delay)
+	set(step.OptimizerMS, 0.06*compute)
+	set(step.WaitMS, wait)
+	set(step.AllReduce.MS(), wait)
+	set(step.AllReduce.Count(), collectivesPerStep)
+	set(step.AllReduce.Bytes(), usualLength*bytesPerMillisecond)
+	set(step.Tokens, float64((number+1)*int64(a.steps.length)*int64(len(a.gpus))*tokensPerMillisecond))
+	return line
+}
+
+// In a hang, the culprit is stuck reading data, and the other ranks wait for it in a collective.
+const (
+	culpritStack = "train.py:212 in main\ntrain.py:148 in next_batch\n" +
+		"shards.py:77 in read_shard\nsocket.py:720 in readinto"
+	waitingStack = "train.py:212 in main\ntrain.py:171 in train_step\ndistributed_c10d.py:2810 in all_reduce"
+)
+
+// appendHeartbeats adds a heartbeat of each rank, during the step with some number.
+func (a *attempt) appendHeartbeats(out []byte, number int64, at fleet.Time) []byte {
+	isHung := a.trouble == hang && at > a.onset
+	for rank := range a.gpus {
+		line := a.newLine(step.Beat, rank, number, at)
+		enteredCollectives := collectivesPerStep * number
+		switch {
+		case !isHung:
+			line.Phase = "forward"
+		case rank == a.culprit:
+			line.Phase = "data"
+			line.Stack = culpritStack
+		default:
+			line.Phase = "wait"
+			line.Waiting = "allreduce"
+			line.Stack = waitingStack
+			enteredCollectives++
+		}
+		line.Set(step.Entered, float64(enteredCollectives))
+		out = line.Append(out)
+	}
+	return out
+}
+
+func (a *attempt) exitLine(rank int) *step.Line {
+	line := a.newLine(step.Exit, rank, -1, a.end)
+	switch {
+	case a.trouble == hardwareFault && rank == a.culprit:
+		line.Set(step.ExitCode, 1)
+		line.Error = lastLogLines[hardwareFault]
+	case a.trouble == hardwareFault || a.trouble == hang:
+		line.Set(step.ExitCode, exitTerminated)
+	default:
+		line.Set(step.ExitCode, 0)
+	}
+	return line
 }

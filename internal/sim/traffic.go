@@ -16,77 +16,68 @@ const (
 
 // Traffic is all that a fleet's follower, agents and training runs send about a span.
 type Traffic struct {
-	// Events end with the follower's word that they are complete.
+	// Events end with a feed event, by which the follower says that they are complete.
 	Events []fleet.Event
-	// Samples has the Influx lines of each node, and Logs those of all jobs.
+	// Samples has the Influx lines of each node, and Logs has those of all jobs.
 	Samples [][]byte
 	Logs    []byte
 	// Steps has the lines of each run.
 	Steps [][]byte
 }
 
-// Traffic returns that of a span, with a sample of each GPU for each period.
+// Traffic returns what is sent about a span, with a sample of each GPU in each period.
 func (f *Fleet) Traffic(span fleet.Span, period fleet.Millis) Traffic {
-	t := f.schedulers(span, period)
-	t.Samples = f.agents(span, period)
-	return t
+	traffic := f.jobTraffic(span, period)
+	traffic.Samples = f.samples(span, period)
+	return traffic
 }
 
-// about returns the attempts of which there may be news in a span.
-func (f *Fleet) about(span fleet.Span) []*attempt {
-	f.plan(span.To)
-	return slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.submit >= span.To || a.lastNews() < span.From })
+// attemptsIn runs the scheduler through a span, and returns the attempts that may send something in it.
+func (f *Fleet) attemptsIn(span fleet.Span) []*attempt {
+	f.scheduleUntil(span.To)
+	return slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool {
+		return a.submit >= span.To || a.lastTraffic() < span.From
+	})
 }
 
-func (a *attempt) lastNews() fleet.Time {
+// lastTraffic returns when the last event or log line about an attempt is sent.
+func (a *attempt) lastTraffic() fleet.Time {
 	if a.end == fleet.Forever {
 		return fleet.Forever
 	}
-	return max(a.end.Add(lastWordsAfter), a.repaired)
+	return max(a.end.Add(lastLogDelay), a.repaired)
 }
 
-// schedulers returns all but the samples.
-func (f *Fleet) schedulers(span fleet.Span, period fleet.Millis) (t Traffic) {
-	attempts, feed := f.about(span), fleet.Feed{Cluster: Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: max(period, fleet.Minute)}
-	t.Events = append(f.events(attempts, span), feed.Event())
+// jobTraffic returns all traffic but the samples.
+func (f *Fleet) jobTraffic(span fleet.Span, period fleet.Millis) Traffic {
+	attempts := f.attemptsIn(span)
+	feed := fleet.Feed{
+		Cluster:   Cluster,
+		Scheduler: "slurm",
+		Seen:      span.To - 1,
+		Period:    max(period, fleet.Minute),
+	}
+	traffic := Traffic{
+		Events: append(f.events(attempts, span), feed.Event()),
+		Logs:   logsOf(attempts, span),
+	}
 	for _, a := range attempts {
-		if a.start >= span.To {
-			continue
-		}
-		t.Logs = append(t.Logs, a.logs(span)...)
-		if a.course.usual > 0 && a.end >= span.From {
-			t.Steps = append(t.Steps, f.steps(a, span, period))
+		if a.start < span.To && a.end >= span.From && a.reportsSteps() {
+			traffic.Steps = append(traffic.Steps, f.stepLines(a, span, period))
 		}
 	}
-	return t
+	return traffic
 }
 
-func (f *Fleet) agents(span fleet.Span, period fleet.Millis) (samples [][]byte) {
-	attempts := f.about(span)
-	for _, p := range f.pools {
-		for _, n := range p.nodes {
-			if p.hasPods {
-				samples = append(samples, exporterSamples(n, attempts, span, period))
-				continue
-			}
-			heard := span
-			if n == f.mute && span.From < f.Showcase.Add(showcaseLead) {
-				heard.To = min(span.To, f.Showcase.Add(-shownFor))
-			}
-			samples = append(samples, f.samples(n, attempts, heard, period))
-		}
-	}
-	return samples
-}
-
-// Forget frees what is over before a time. The truth and the traffic of that time go with it.
+// Forget frees the attempts and outages that are over before a time. The fleet can then no longer
+// give the truth or the traffic of earlier times.
 func (f *Fleet) Forget(before fleet.Time) {
-	f.attempts = slices.DeleteFunc(f.attempts, func(a *attempt) bool { return a.lastNews() < before })
+	f.attempts = slices.DeleteFunc(f.attempts, func(a *attempt) bool { return a.lastTraffic() < before })
 	f.outages = slices.DeleteFunc(f.outages, func(o outage) bool { return o.To < before })
 }
 
-// EventsBody is what EventsRoute takes.
+// EventsBody returns the body of a request to EventsRoute.
 func EventsBody(events []fleet.Event) []byte {
-	body, _ := json.Marshal(map[string][]fleet.Event{"events": events}) // plain values
+	body, _ := json.Marshal(map[string][]fleet.Event{"events": events}) // Plain values cannot fail.
 	return body
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"math/big"
-	"slices"
 	"strconv"
 
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -19,60 +18,80 @@ func gpuSeconds(share fleet.Share, span fleet.Span) *big.Rat {
 	if span.Empty() {
 		return new(big.Rat)
 	}
-	return big.NewRat(int64(share)*int64(span.Length()), int64(fleet.OneGPU)*1000)
+	return big.NewRat(int64(share)*int64(span.Length()), int64(fleet.OneGPU)*int64(fleet.Second))
 }
 
-func addTo(sum, more *big.Rat) *big.Rat {
-	if sum == nil {
-		return more
+func addTo(sums map[string]*big.Rat, account string, amount *big.Rat) {
+	if sums[account] == nil {
+		sums[account] = new(big.Rat)
 	}
-	return sum.Add(sum, more)
+	sums[account].Add(sums[account], amount)
 }
 
-// Truth returns that of a window that starts no earlier than the fleet does.
+// Truth returns what happened in a window, which must start no earlier than the fleet does.
 func (f *Fleet) Truth(window fleet.Span) Truth {
-	f.plan(window.To)
-	t := Truth{gpuSeconds(f.gpus(), window), new(big.Rat), new(big.Rat), map[string]*big.Rat{}, map[string]*big.Rat{}}
-	for _, o := range f.outages {
-		addTo(t.Unavailable, gpuSeconds(fleet.Share(len(o.node.gpus))*fleet.OneGPU, o.Clip(window)))
+	f.scheduleUntil(window.To)
+	truth := Truth{
+		Capacity:    gpuSeconds(f.capacity(), window),
+		Unavailable: f.unavailable(window),
+		Starting:    new(big.Rat),
+		Allocated:   map[string]*big.Rat{},
+		Cost:        map[string]*big.Rat{},
 	}
 	for _, a := range f.attempts {
 		held := a.held().Clip(window)
 		if held.Empty() {
 			continue
 		}
-		seconds := gpuSeconds(a.asks, held)
-		t.Cost[a.team.name] = addTo(t.Cost[a.team.name], new(big.Rat).Mul(seconds, big.NewRat(a.pool.cents, 100*3600)))
-		t.Allocated[a.team.name] = addTo(t.Allocated[a.team.name], seconds)
-		addTo(t.Starting, gpuSeconds(a.asks, held.Clip(fleet.Span{From: a.start, To: a.running})))
-		for _, o := range f.outages {
+		seconds := gpuSeconds(a.requested, held)
+		dollarsPerSecond := big.NewRat(a.pool.rateCents, 100*3600)
+		addTo(truth.Allocated, a.team.name, seconds)
+		addTo(truth.Cost, a.team.name, new(big.Rat).Mul(seconds, dollarsPerSecond))
+
+		starting := held.Clip(fleet.Span{From: a.start, To: a.running})
+		truth.Starting.Add(truth.Starting, gpuSeconds(a.requested, starting))
+	}
+	return truth
+}
+
+// unavailable returns the GPU-seconds of drained nodes. Jobs that are already on such a node run on,
+// and their time is allocated instead.
+func (f *Fleet) unavailable(window fleet.Span) *big.Rat {
+	total := new(big.Rat)
+	for _, o := range f.outages {
+		drained := o.Clip(window)
+		total.Add(total, gpuSeconds(fleet.Share(len(o.node.gpus))*fleet.OneGPU, drained))
+		for _, a := range f.attempts {
 			for _, g := range a.gpus {
-				if g.node == o.node { // a job on a drained node runs on
-					t.Unavailable.Sub(t.Unavailable, gpuSeconds(a.each(), o.Clip(held)))
+				if g.node == o.node {
+					total.Sub(total, gpuSeconds(a.sharePerGPU(), drained.Clip(a.held())))
 				}
 			}
 		}
 	}
-	return t
+	return total
 }
 
 // Blame is a job and a kind of finding.
 type Blame struct{ Job, Kind string }
 
-// Injected is time that was lost on purpose.
+// Injected is time that the simulator made a job lose.
 type Injected struct {
 	GPUSeconds float64
-	// Node is the one at fault, if one is.
+	// Node is the node at fault, if there is one.
 	Node string
 }
 
-// Losses returns those of all attempts that have started, to their ends.
+// Losses returns the time that was lost by all attempts that have started, up to their ends.
 func (f *Fleet) Losses() map[Blame]Injected {
 	losses := map[Blame]Injected{}
-	for _, a := range slices.DeleteFunc(slices.Clone(f.attempts), func(a *attempt) bool { return a.start == fleet.Forever || a.trouble == healthy }) {
-		kind, lost, part := a.loss()
-		seconds, _ := gpuSeconds(a.asks, lost).Float64()
-		blame := Blame{strconv.Itoa(a.job), kind}
+	for _, a := range f.attempts {
+		if a.start == fleet.Forever || a.trouble == healthy {
+			continue
+		}
+		kind, span, part := a.loss()
+		seconds, _ := gpuSeconds(a.requested, span).Float64()
+		blame := Blame{Job: strconv.Itoa(a.job), Kind: kind}
 		sum := Injected{GPUSeconds: losses[blame].GPUSeconds + part*seconds}
 		if a.trouble == hardwareFault || a.trouble == straggler {
 			sum.Node = a.culpritGPU().node.name
@@ -82,26 +101,28 @@ func (f *Fleet) Losses() map[Blame]Injected {
 	return losses
 }
 
-// loss returns a span, and the part of it that was lost.
+// loss returns the kind of finding that an attempt deserves, a span, and the part of the attempt's
+// GPU time in that span that was lost.
 func (a *attempt) loss() (kind string, _ fleet.Span, part float64) {
-	lost, c := fleet.Span{From: a.onset, To: a.end}, &a.course
+	troubled := fleet.Span{From: a.onset, To: a.end}
 	switch a.trouble {
 	case idle:
-		return "idle", lost, 1
+		return "idle", troubled, 1
 	case partialUse:
-		return "partial_use", lost, 1 - a.severity/float64(len(a.gpus))
-	case oversized: // it fits a seventh
-		return "oversized", lost, 6.0 / 7
+		return "partial_use", troubled, 1 - float64(a.usedGPUs)/float64(len(a.gpus))
+	case oversized: // It would fit the smallest MIG slice, which is a seventh of a GPU.
+		return "oversized", troubled, 6.0 / 7
 	case slowStart:
 		return "slow_start", fleet.Span{From: a.start, To: a.running}, 1
 	case crashLoop:
-		return "crash_loop", lost, 1
+		return "crash_loop", troubled, 1
 	case straggler:
-		return "straggler", lost, float64(c.extra) / float64(c.usual+c.extra)
+		return "straggler", troubled, float64(a.steps.delay) / float64(a.steps.length+a.steps.delay)
 	case inputStall:
-		return "input_stall", lost, a.severity
+		return "input_stall", troubled, a.severity
 	case hang:
-		return "hang", lost, 1
+		return "hang", troubled, 1
 	}
-	return "fault", fleet.Span{From: max(a.saved(), a.running), To: a.end}, 1
+	// A fault loses the work since the last checkpoint.
+	return "fault", fleet.Span{From: max(a.lastCheckpoint(), a.running), To: a.end}, 1
 }

@@ -15,43 +15,75 @@ import (
 	"github.com/gputally/gputally/internal/source/follow"
 )
 
-// client calls the server, and keeps a tally for each kind of request.
+const (
+	// maxSenderLag is how far a sender may fall behind before there is no point in going on.
+	maxSenderLag   = 5 * fleet.Minute
+	retryPause     = time.Second
+	requestTimeout = 30 * time.Minute
+	// spareConnections are for all but the agents.
+	spareConnections = 16
+)
+
+// client calls the server, and keeps statistics for each kind of request.
 type client struct {
 	Target
 	http *http.Client
 
-	mutex   sync.Mutex
-	tallies map[string]*tally
+	mutex sync.Mutex
+	stats map[string]*requestStats
 }
 
-type tally struct {
-	// waits are from when a request was due to when it was answered.
-	waits     []fleet.Millis
+type requestStats struct {
+	// latencies are from when a request was due to when it was answered.
+	latencies []fleet.Millis
 	refused   int
 	lastError string
 }
 
-// newClient keeps a connection for each node, as agents do.
+// newClient keeps a connection open for each node, as agents do.
 func newClient(target Target, nodes int) *client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, nodes+16
-	return &client{Target: target, http: &http.Client{Transport: transport, Timeout: 30 * time.Minute}, tallies: map[string]*tally{}}
+	transport.MaxIdleConns = 0 // no limit
+	transport.MaxIdleConnsPerHost = nodes + spareConnections
+	return &client{
+		Target: target,
+		http:   &http.Client{Transport: transport, Timeout: requestTimeout},
+		stats:  map[string]*requestStats{},
+	}
 }
 
 func (c *client) close() { c.http.CloseIdleConnections() }
 
-func (c *client) startCounting() { c.tallies = map[string]*tally{} }
-
-func (c *client) note(kind string, change func(*tally)) {
+func (c *client) resetStats() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.tallies[kind] == nil {
-		c.tallies[kind] = new(tally)
-	}
-	change(c.tallies[kind])
+	clear(c.stats)
 }
 
-// call sends a GET, or a POST if there is a body. The status is 0 if nothing answered.
+// statsOf returns the statistics of a kind of request. The caller holds the mutex.
+func (c *client) statsOf(kind string) *requestStats {
+	if c.stats[kind] == nil {
+		c.stats[kind] = new(requestStats)
+	}
+	return c.stats[kind]
+}
+
+func (c *client) noteAnswer(kind string, due fleet.Time) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	stats := c.statsOf(kind)
+	stats.latencies = append(stats.latencies, now().Sub(due))
+}
+
+func (c *client) noteRefusal(kind string, err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	stats := c.statsOf(kind)
+	stats.refused++
+	stats.lastError = err.Error()
+}
+
+// call sends a GET, or a POST if the body is not nil. The status is 0 if nothing answered.
 func (c *client) call(ctx context.Context, route string, body []byte) (status int, answer []byte, _ error) {
 	method := http.MethodPost
 	if body == nil {
@@ -61,22 +93,29 @@ func (c *client) call(ctx context.Context, route string, body []byte) (status in
 	if err != nil {
 		return 0, nil, err
 	}
+	request.Close = route == sim.StepsRoute // The real hook keeps no connection open.
 	request.Header.Set("Content-Type", "application/json")
-	if request.Close = route == sim.StepsRoute; c.Token != "" { // the hook keeps no connection
+	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
+
 	response, err := c.http.Do(request)
 	if err != nil {
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	if answer, err = io.ReadAll(response.Body); err == nil && response.StatusCode/100 != 2 {
-		err = fmt.Errorf("%s: %s: %.300s", route, response.Status, answer)
+	answer, err = io.ReadAll(response.Body)
+	if err != nil {
+		return response.StatusCode, nil, err
 	}
-	return response.StatusCode, answer, err
+	if response.StatusCode < 200 || response.StatusCode >= 300 {
+		return response.StatusCode, nil, fmt.Errorf("%s: %s: %.300s", route, response.Status, answer)
+	}
+	return response.StatusCode, answer, nil
 }
 
-func (c *client) decode(ctx context.Context, route string, body []byte, into any) error {
+// callJSON is call with an answer that is decoded.
+func (c *client) callJSON(ctx context.Context, route string, body []byte, into any) error {
 	_, answer, err := c.call(ctx, route, body)
 	if err != nil {
 		return err
@@ -84,36 +123,41 @@ func (c *client) decode(ctx context.Context, route string, body []byte, into any
 	return json.Unmarshal(answer, into)
 }
 
-// giveUpAfter is how far a sender may fall behind before there is no point in going on.
-const giveUpAfter = 5 * fleet.Minute
-
-// send tries until a write is taken.
+// send repeats a write until the server takes it. It sends nothing if the body is empty.
 func (c *client) send(ctx context.Context, kind, route string, body []byte, due fleet.Time) error {
-	for len(body) > 0 {
+	if len(body) == 0 {
+		return nil
+	}
+	for {
 		status, _, err := c.call(ctx, route, body)
 		if err == nil {
-			c.note(kind, func(t *tally) { t.waits = append(t.waits, now().Sub(due)) })
-			break
+			c.noteAnswer(kind, due)
+			return nil
 		}
-		if !isPassing(status) || !follow.Sleep(ctx, time.Second) {
+		if !isRetryable(status) {
 			return err
 		}
-		if now().Sub(due) > giveUpAfter {
+		if slept := follow.Sleep(ctx, retryPause); !slept {
+			return err
+		}
+		if now().Sub(due) > maxSenderLag {
 			return fmt.Errorf("the server has fallen five minutes behind: %w", err)
 		}
-		c.note(kind, func(t *tally) { t.refused, t.lastError = t.refused+1, err.Error() })
+		c.noteRefusal(kind, err)
 	}
-	return nil
 }
 
-// look asks once, since a page that fails is only shown as stale.
-func (c *client) look(ctx context.Context, kind, route string) error {
+func isRetryable(status int) bool {
+	return status == 0 || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+}
+
+// read asks once and only notes a failure, since a dashboard just shows such a page as stale.
+func (c *client) read(ctx context.Context, kind, route string) error {
 	asked := now()
 	_, _, err := c.call(ctx, route, nil)
-	c.note(kind, func(t *tally) {
-		if t.waits = append(t.waits, now().Sub(asked)); err != nil {
-			t.refused, t.lastError = t.refused+1, err.Error()
-		}
-	})
+	c.noteAnswer(kind, asked)
+	if err != nil {
+		c.noteRefusal(kind, err)
+	}
 	return ctx.Err()
 }

@@ -1,12 +1,15 @@
 // Package load sends a server what a simulated installation would, and measures how it fares.
+//
+// Run first sends a history as fast as the server takes it. For the measured time it then acts as
+// the agents, training hooks, follower and dashboards would, each at its real pace (senders.go and
+// readers.go). The client times every request, and the meter watches the server's CPU, memory and
+// disk. The Report sums those up, and checks that nothing that was sent is missing.
 package load
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,217 +19,160 @@ import (
 	"github.com/gputally/gputally/internal/source/follow"
 )
 
-// Plan is an installation, and how long to watch it.
+// Plan is the size of an installation, and how long to simulate it.
 type Plan struct {
 	GPUs, Ranks, Dashboards int
-	Period, Step            time.Duration
-	// History is sent as fast as it is taken, before the time that is measured.
+	// Period is the time between an agent's samples, and Step is the length of a training step.
+	Period, Step time.Duration
+	// History is the time whose samples are sent beforehand, and Length is the time that is measured.
 	History, Length time.Duration
 }
 
 // Target is a server with no records.
 type Target struct {
 	URL, Token string
-	// Pid is 0 unless its process is on this machine.
+	// Pid is 0 unless the server's process is on this machine.
 	Pid int
 }
 
 // trial is one run of a plan.
 type trial struct {
 	Plan
-	*client
-	cells []*sim.Fleet
-	run   sim.PacedRun
-	// origin is when the history starts, and live the time that is measured.
-	origin fleet.Time
-	live   fleet.Span
+	client       *client
+	nodes        int
+	cells        []*sim.Fleet
+	run          sim.PacedRun
+	historyStart fleet.Time
+	measured     fleet.Span
 }
 
 func millis(d time.Duration) fleet.Millis { return fleet.Millis(d.Milliseconds()) }
 
 func now() fleet.Time { return fleet.At(time.Now()) }
 
+// sleepUntil reports false if ctx ends first.
 func sleepUntil(ctx context.Context, at fleet.Time) bool {
 	return follow.Sleep(ctx, time.Until(at.In(time.UTC)))
 }
 
-// Run tells of each stage as it begins.
-func Run(ctx context.Context, plan Plan, target Target, tell func(stage string)) (*Report, error) {
-	nodes := (plan.GPUs + sim.GPUsPerNode - 1) / sim.GPUsPerNode
-	plan.GPUs = nodes * sim.GPUsPerNode
-	t := &trial{Plan: plan, client: newClient(target, nodes), origin: now().Add(-millis(plan.History))}
-	defer t.close()
-	t.cells = sim.NewCells(nodes, t.origin)
-	if err := t.requireEmpty(ctx); err != nil {
+// Run carries out a plan against a server. It calls announce as each stage begins.
+func Run(ctx context.Context, plan Plan, target Target, announce func(stage string)) (*Report, error) {
+	t := newTrial(plan, target)
+	defer t.client.close()
+	if err := t.requireEmptyServer(ctx); err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stopMeter := context.WithCancel(ctx)
+	defer stopMeter()
 	meter := startMeter(ctx, t.client)
-	tell("sending the history")
-	sent, err := t.sendHistory(ctx)
+
+	announce("sending the history")
+	sentUntil, err := t.sendHistory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tell(fmt.Sprint("keeping pace for ", plan.Length))
-	t.live = fleet.Span{From: now(), To: now().Add(millis(plan.Length))}
-	t.run = sim.PacedRun{Name: "simulated-load", Ranks: plan.Ranks, Start: t.live.From, Length: millis(plan.Step)}
+
+	announce(fmt.Sprint("keeping pace for ", plan.Length))
+	t.startMeasuredTime()
 	before, err := meter.read(ctx)
-	if t.startCounting(); err == nil {
-		err = t.keepPace(ctx, sent)
-	}
-	after, errAfter := meter.read(ctx)
-	if err := errors.Join(err, errAfter); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	tell("checking what was stored")
-	report := t.report(before, after)
-	if err := t.check(ctx, report); err != nil {
+	if err := t.keepPace(ctx, sentUntil); err != nil {
+		return nil, err
+	}
+	after, err := meter.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	announce("checking what was stored")
+	report := t.newReport(before, after)
+	if err := t.checkStored(ctx, report); err != nil {
 		return nil, err
 	}
 	return report, meter.finish(ctx, report)
 }
 
-func (t *trial) requireEmpty(ctx context.Context) error {
-	var has struct {
+// newTrial rounds the GPUs up to whole nodes.
+func newTrial(plan Plan, target Target) *trial {
+	nodes := (plan.GPUs + sim.GPUsPerNode - 1) / sim.GPUsPerNode
+	plan.GPUs = nodes * sim.GPUsPerNode
+	historyStart := now().Add(-millis(plan.History))
+	return &trial{
+		Plan:         plan,
+		client:       newClient(target, nodes),
+		nodes:        nodes,
+		cells:        sim.NewCells(nodes, historyStart),
+		historyStart: historyStart,
+	}
+}
+
+func (t *trial) requireEmptyServer(ctx context.Context) error {
+	var sources struct {
 		Attempts, Nodes, Runs int
 		Tables                int `json:"sample_tables"`
 	}
-	if err := t.decode(ctx, "/api/v1/sources", nil, &has); err != nil || has.Attempts+has.Nodes+has.Runs+has.Tables == 0 {
+	if err := t.client.callJSON(ctx, "/api/v1/sources", nil, &sources); err != nil {
 		return err
 	}
-	return errors.New("the server has records, and simulated ones must never mix with them; name one whose stores are empty")
+	if sources.Attempts+sources.Nodes+sources.Runs+sources.Tables > 0 {
+		return errors.New("the server has records, and simulated ones must never mix with them; " +
+			"name one whose stores are empty")
+	}
+	return nil
 }
 
-// sendHistory returns up to when it has sent. It catches up with the time that it took, too.
-func (t *trial) sendHistory(ctx context.Context) (sent fleet.Time, err error) {
-	if err = t.send(ctx, "prices", "/api/v1/import?name=prices.yaml", []byte(t.cells[0].Prices()), now()); err == nil {
-		err = t.sendNews(ctx, t.cells, fleet.Span{From: t.cells[0].Open.From, To: t.origin}, now())
+func (t *trial) startMeasuredTime() {
+	start := now()
+	t.measured = fleet.Span{From: start, To: start.Add(millis(t.Length))}
+	t.run = sim.PacedRun{
+		Name:       "simulated-load",
+		Ranks:      t.Ranks,
+		Start:      start,
+		StepLength: millis(t.Step),
 	}
-	// It is sent in the order in which it would have come, since that decides what the files are like.
-	const periodsEach = 12
-	patience := now().Add(millis(t.History))
-	for sent = t.origin; err == nil && now().Sub(sent) > millis(t.Period) && now() < patience; {
-		span := fleet.Span{From: sent, To: min(now(), sent.Add(periodsEach*millis(t.Period)))}
-		sending, ctx := errgroup.WithContext(ctx)
-		sending.SetLimit(2)
-		err, sent = t.sendNews(ctx, t.cells, span, now()), span.To
-		for _, cell := range t.cells {
-			sending.Go(func() error {
-				return t.send(ctx, "history", sim.SamplesRoute, slices.Concat(cell.FullSamples(span, millis(t.Period))...), now())
-			})
-		}
-		err = errors.Join(err, sending.Wait())
-	}
-	return sent, err
+	t.client.resetStats()
 }
 
-func (t *trial) sendNews(ctx context.Context, cells []*sim.Fleet, span fleet.Span, due fleet.Time) error {
-	var events []fleet.Event
-	var logs []byte
-	for _, cell := range cells {
-		more, lines := cell.News(span)
-		events, logs = append(events, more...), append(logs, lines...)
+// keepPace runs all senders and readers side by side, until the measured time is over.
+func (t *trial) keepPace(ctx context.Context, sentUntil fleet.Time) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range t.cells {
+		group.Go(func() error { return t.runAgents(ctx, i, sentUntil) })
 	}
-	feed := fleet.Feed{Cluster: sim.Cluster, Scheduler: "slurm", Seen: span.To - 1, Period: fleet.Minute}
-	for some := range slices.Chunk(append(events, feed.Event()), 5000) {
-		if err := t.send(ctx, "jobs", sim.EventsRoute, sim.EventsBody(some), due); err != nil {
-			return err
-		}
+	group.Go(func() error { return t.runFollower(ctx, sentUntil) })
+	for rank := range t.Ranks {
+		group.Go(func() error { return t.runHook(ctx, rank) })
 	}
-	if len(logs) == 0 {
-		return nil
+	for person := range t.Dashboards {
+		group.Go(func() error { return t.runDashboard(ctx, person) })
 	}
-	return t.send(ctx, "logs", sim.SamplesRoute, logs, due)
+	group.Go(func() error { return t.runScraper(ctx) })
+	return group.Wait()
 }
 
-// every calls send for each span from one time to the end, once that span is over.
-func (t *trial) every(ctx context.Context, from fleet.Time, period fleet.Millis, turn, turns int, send func(fleet.Span) error) (err error) {
-	for due := t.live.From.Add(period * fleet.Millis(turn+1) / fleet.Millis(turns)); from < t.live.To && err == nil; from, due = due, due.Add(period) {
-		if !sleepUntil(ctx, min(due, t.live.To.Add(due.Sub(t.live.From)%period))) {
+// schedule says when something that is done in each period is due.
+type schedule struct {
+	period fleet.Millis
+	// Several senders share a period evenly. This one has the turn-th of turns, counting from 0.
+	turn, turns int
+}
+
+// repeat calls work for consecutive spans, from a time to the end of the measured time. Each call is
+// made once its span is over, or at once if the calls have fallen behind.
+func (t *trial) repeat(ctx context.Context, from fleet.Time, s schedule, work func(fleet.Span) error) error {
+	offset := s.period * fleet.Millis(s.turn+1) / fleet.Millis(s.turns)
+	// The last span is cut short. Its call keeps its offset, so that not all senders call at once.
+	lastCall := t.measured.To.Add(offset % s.period)
+	for due := t.measured.From.Add(offset); from < t.measured.To; due = due.Add(s.period) {
+		if !sleepUntil(ctx, min(due, lastCall)) {
 			return ctx.Err()
 		}
-		err = send(fleet.Span{From: from, To: min(due, t.live.To)})
+		if err := work(fleet.Span{From: from, To: min(due, t.measured.To)}); err != nil {
+			return err
+		}
+		from = due
 	}
-	return err
-}
-
-// keepPace sends as agents, hooks and a follower do: each on its own, and as often.
-func (t *trial) keepPace(ctx context.Context, sent fleet.Time) error {
-	all, ctx := errgroup.WithContext(ctx)
-	for i, cell := range t.cells {
-		all.Go(func() error {
-			return t.every(ctx, sent, millis(t.Period), i, len(t.cells), func(span fleet.Span) error {
-				var agents errgroup.Group
-				for _, lines := range cell.FullSamples(span, millis(t.Period)) {
-					if len(lines) > 0 {
-						agents.Go(func() error { return t.send(ctx, "samples", sim.SamplesRoute, lines, span.To) })
-					}
-				}
-				return agents.Wait()
-			})
-		})
-	}
-	followed := sim.NewCells(t.GPUs/sim.GPUsPerNode, t.origin) // a fleet is not safe for concurrent use
-	all.Go(func() error {
-		return t.every(ctx, sent, 5*fleet.Second, 0, 1, func(span fleet.Span) error { return t.sendNews(ctx, followed, span, span.To) })
-	})
-	for rank := range t.Ranks {
-		all.Go(func() error {
-			return t.every(ctx, t.live.From, hookPeriod(t.Ranks), rank, t.Ranks, func(span fleet.Span) error {
-				return t.send(ctx, "steps", sim.StepsRoute, t.run.Append(nil, rank, span), span.To)
-			})
-		})
-	}
-	t.watch(ctx, all)
-	return all.Wait()
-}
-
-func hookPeriod(ranks int) fleet.Millis {
-	if ranks > 256 {
-		return 3 * fleet.Second
-	}
-	return fleet.Second
-}
-
-// page is what one of the dashboard's asks for, and how soon again.
-type page struct {
-	routes map[string]string
-	pause  time.Duration
-}
-
-// watch has a Prometheus scrape, and people go from page to page.
-func (t *trial) watch(ctx context.Context, all *errgroup.Group) {
-	pages := []page{
-		{map[string]string{"fleet map": "fleet?limit=4096"}, 1500 * time.Millisecond},
-		{map[string]string{"statement": "statement?month=this&by=account&limit=6", "findings": "findings?month=this&limit=5"}, 5 * time.Second},
-		{map[string]string{"a node's GPUs": "gpus?node=sim-h100-01", "a node's history": "gpus/history?node=sim-h100-01", "a node's processes": "gpus/processes?node=sim-h100-01"}, 5 * time.Second},
-	}
-	if t.Ranks > 0 {
-		pages = append(pages, page{map[string]string{"verdict": "runs?run=" + t.run.Name, "map of steps": "steps/heatmap?run=" + t.run.Name}, 5 * time.Second})
-	}
-	const stay = 15 * fleet.Second
-	for person := range t.Dashboards {
-		all.Go(func() error {
-			for now() < t.live.To && ctx.Err() == nil {
-				p := pages[(person+int(now().Sub(t.live.From)/stay))%len(pages)]
-				var asking errgroup.Group
-				for name, route := range p.routes {
-					asking.Go(func() error { return t.look(ctx, name, "/api/v1/"+route) })
-				}
-				if err := asking.Wait(); err != nil {
-					return err
-				}
-				follow.Sleep(ctx, p.pause)
-			}
-			return nil
-		})
-	}
-	all.Go(func() error {
-		return t.every(ctx, t.live.From, 30*fleet.Second, 0, 2, func(fleet.Span) error { return t.look(ctx, "/metrics", "/metrics") })
-	})
-}
-
-func isPassing(status int) bool {
-	return status == 0 || status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	return nil
 }

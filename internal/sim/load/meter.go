@@ -5,7 +5,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -13,88 +13,134 @@ import (
 	"github.com/gputally/gputally/internal/source/follow"
 )
 
-// meter reads what the server uses: of its process and those that run its queries if they are
-// on this machine, and otherwise what its metrics say of itself.
+// The server's memory is sampled often from /proc, or else rarely from its metrics, which cost more.
+const (
+	procPeriod    = 100 * time.Millisecond
+	metricsPeriod = 15 * time.Second
+)
+
+// meter measures what the server uses. For a server on this machine, that includes the processes
+// which run its queries. For any other, it is what the server's metrics say of its own process.
 type meter struct {
-	*client
-	peakBytes atomic.Int64
+	client *client
+
+	mutex     sync.Mutex
+	peakBytes int64
 }
 
-type usage struct {
-	at            time.Time
-	cpuSeconds    *float64
-	values, bytes float64
+// serverUsage is the server's counters at one moment.
+type serverUsage struct {
+	at           time.Time
+	cpuSeconds   *float64 // nil if it is not known
+	storedValues float64
+	diskBytes    float64
 }
 
+// startMeter returns a meter that watches the server's memory until ctx ends.
 func startMeter(ctx context.Context, c *client) *meter {
 	m := &meter{client: c}
 	go func() {
-		for pause := time.Duration(0); follow.Sleep(ctx, pause); {
-			if _, resident, ok := family(m.Pid); ok {
-				m.notePeak(resident)
-				pause = 100 * time.Millisecond
-			} else {
-				_, _ = m.read(ctx) // the readings that count report their errors
-				pause = 15 * time.Second
-			}
+		for ctx.Err() == nil {
+			follow.Sleep(ctx, m.sampleMemory(ctx))
 		}
 	}()
 	return m
 }
 
-func (m *meter) notePeak(bytes int64) {
-	for peak := m.peakBytes.Load(); bytes > peak && !m.peakBytes.CompareAndSwap(peak, bytes); {
-		peak = m.peakBytes.Load()
+// sampleMemory notes the server's memory, and returns how long to wait until the next sample.
+func (m *meter) sampleMemory(ctx context.Context) time.Duration {
+	if local, ok := readProcessTree(m.client.Pid); ok {
+		m.noteMemory(local.residentBytes)
+		return procPeriod
 	}
+	_, _ = m.read(ctx) // If the metrics cannot be read, the calls that the report needs will say so.
+	return metricsPeriod
 }
 
-// family adds up a process and its children, those that have ended too. Pages that they share count for each.
-func family(pid int) (cpuSeconds float64, residentBytes int64, ok bool) {
-	all, _ := procfs.AllProcs() // there are none to be seen but on Linux
-	for _, process := range all {
-		if process.PID < pid && pid-process.PID < 10_000 { // older, unless the ids have wrapped
+func (m *meter) noteMemory(residentBytes int64) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.peakBytes = max(m.peakBytes, residentBytes)
+}
+
+type processUsage struct {
+	cpuSeconds    float64
+	residentBytes int64
+}
+
+// readProcessTree adds up a process and its children. The CPU time includes children that have
+// ended. Memory that they share counts once for each.
+func readProcessTree(pid int) (total processUsage, found bool) {
+	const (
+		ticksPerSecond = 100
+		// A process whose id is a little lower is older, and so is no child. One whose id is far
+		// lower may have been started after the ids wrapped around.
+		wrapDistance = 10_000
+	)
+	if pid == 0 {
+		return total, false
+	}
+	processes, _ := procfs.AllProcs() // Only Linux has any to show.
+	for _, process := range processes {
+		if process.PID < pid && pid-process.PID < wrapDistance {
 			continue
 		}
-		if stat, err := process.Stat(); err == nil && pid != 0 && (stat.PID == pid || stat.PPID == pid) {
-			const ticksPerSecond = 100
-			cpuSeconds, residentBytes, ok = cpuSeconds+stat.CPUTime()+float64(stat.CUTime+stat.CSTime)/ticksPerSecond, residentBytes+int64(stat.ResidentMemory()), true
+		stat, err := process.Stat()
+		if err != nil || stat.PID != pid && stat.PPID != pid {
+			continue
 		}
+		endedChildrenSeconds := float64(stat.CUTime+stat.CSTime) / ticksPerSecond
+		total.cpuSeconds += stat.CPUTime() + endedChildrenSeconds
+		total.residentBytes += int64(stat.ResidentMemory())
+		found = true
 	}
-	return cpuSeconds, residentBytes, ok
+	return total, found
 }
 
-func (m *meter) read(ctx context.Context) (usage, error) {
-	_, page, err := m.call(ctx, "/metrics", nil)
-	u := usage{at: time.Now()}
-	for line := range bytes.Lines(page) {
+// read returns the server's counters, and notes its memory.
+func (m *meter) read(ctx context.Context) (serverUsage, error) {
+	_, metrics, err := m.client.call(ctx, "/metrics", nil)
+	if err != nil {
+		return serverUsage{}, err
+	}
+	usage := serverUsage{at: time.Now()}
+	for line := range bytes.Lines(metrics) {
 		series, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
-		value, _ := strconv.ParseFloat(text, 64) // it is one in the series below
-		switch name, labels, _ := strings.Cut(series, "{"); {
+		name, labels, _ := strings.Cut(series, "{")
+		value, _ := strconv.ParseFloat(text, 64) // The series below have no spaces in their labels.
+		switch {
 		case name == "process_cpu_seconds_total":
-			u.cpuSeconds = &value
+			usage.cpuSeconds = &value
 		case name == "process_resident_memory_bytes":
-			m.notePeak(int64(value))
+			m.noteMemory(int64(value))
 		case name == "gputally_ingest_values_total":
-			u.values += value
+			usage.storedValues += value
 		case name == "gputally_samples_disk_bytes" && !strings.Contains(labels, "journal"):
-			u.bytes += value
+			usage.diskBytes += value
 		}
 	}
-	if seconds, _, ok := family(m.Pid); ok {
-		u.cpuSeconds = &seconds
+	if local, ok := readProcessTree(m.client.Pid); ok {
+		usage.cpuSeconds = &local.cpuSeconds
 	}
-	return u, err
+	return usage, nil
 }
 
-// finish has all compacted, to see what it takes on disk.
+// finish adds the peak memory and the use of the disk to a report. It first has the samples
+// compacted, so that they take what they would in the long run.
 func (m *meter) finish(ctx context.Context, r *Report) error {
-	if _, _, err := m.call(ctx, "/api/v1/tables/compact", []byte{}); err != nil {
+	if _, _, err := m.client.call(ctx, "/api/v1/tables/compact", []byte{}); err != nil {
 		return err
 	}
-	last, err := m.read(ctx)
-	if peak := m.peakBytes.Load(); peak > 0 {
-		r.PeakBytes = &peak
+	usage, err := m.read(ctx)
+	if err != nil {
+		return err
 	}
-	r.BytesPerValue = last.bytes / max(last.values, 1)
-	return err
+	r.BytesPerValue = usage.diskBytes / max(usage.storedValues, 1)
+
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.peakBytes > 0 {
+		r.PeakBytes = new(m.peakBytes)
+	}
+	return nil
 }
