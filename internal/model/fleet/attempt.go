@@ -2,39 +2,47 @@ package fleet
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"strings"
 )
 
 // Source is the kind of system that a record came from.
 type Source string
 
-// The sources. An event that names none is SourceOther.
+// The sources.
 const (
-	SourceSlurm   Source = "slurm"
+	SourceSlurm Source = "slurm"
+	SourcePBS   Source = "pbs"
+	// SourcePodList is a list of pods at one moment, such as the output of kubectl get.
 	SourcePodList Source = "pod-list"
-	SourcePBS     Source = "pbs"
-	SourceOther   Source = "other"
-	// SourceProcesses is an agent's samples, on a node that has no scheduler.
-	SourceProcesses Source = "processes"
-	// SourceKubernetes is a watch of an API server.
+	// SourceKubernetes is a follower that watches an API server.
 	SourceKubernetes Source = "kubernetes"
-	// SourceStateMetrics is what a Prometheus has kept of kube-state-metrics.
+	// SourceStateMetrics is the history of kube-state-metrics in a Prometheus.
 	SourceStateMetrics Source = "kube-state-metrics"
-	// SourcePoints is a scheduler that reports time points.
+	// SourceProcesses is the processes that an agent saw on a node that has no scheduler.
+	SourceProcesses Source = "processes"
+	// SourcePoints is a scheduler that reports each Point that a job reaches.
 	SourcePoints Source = "points"
+	// SourceOther is the source of an event that names none.
+	SourceOther Source = "other"
 )
 
-// Status says how far a version of an attempt can be trusted. A higher one wins.
+// Status says how complete a version of an attempt is. Of two versions, the one with the higher status wins.
 type Status uint8
 
 // The statuses, weakest first.
 const (
-	Open      Status = iota // queued or running when it was observed
-	Estimated               // over, but its start or end had to be inferred
-	Final
+	Open      Status = iota // it was queued or running when it was observed
+	Estimated               // it is over, but its start or end had to be inferred
+	Final                   // it is over, and the scheduler gave its times
 )
 
-// Owner says whose an attempt is; "" is not known.
+var statusNames = []string{Open: "open", Estimated: "estimated", Final: "final"}
+
+func (s Status) String() string { return statusNames[s] }
+
+// Owner says whom an attempt belongs to. An empty field is not known.
 type Owner struct {
 	Cluster   string
 	Account   string
@@ -43,81 +51,66 @@ type Owner struct {
 	Labels    map[string]string
 }
 
-// Class says how an attempt was scheduled and how it fared; "" is not known.
+// Class says where an attempt was scheduled, and how it fared. An empty field is not known.
 type Class struct {
 	Source Source
 	Queue  string
 	Pool   string
 	QoS    string
-	State  string
+	State  string // in the scheduler's own words, such as COMPLETED or Failed
 }
 
-// Attempt is one version of one run of a job, as the scheduler recorded it.
-// Start from NewAttempt: the zero Time is a real instant.
+// Attempt is one run of a job, as one record describes it. If Slurm job 42 starts at 09:00, is requeued
+// at 10:00 and runs again from 11:00, it has two attempts with the ID "42". Each pod of a Kubernetes Job is
+// an attempt too, and so is a job that is still queued.
+//
+// In Records there may be several versions of one attempt. In a Fleet there is only the best.
+//
+// Start from NewAttempt, because the zero Time is a real instant.
 type Attempt struct {
-	// Many attempts share each of these, so they never change. They are three
-	// because each has few values, while their combinations overflow any cache.
+	// Many attempts share each of these three (see Interner), so they must never be modified. They are
+	// separate because each has few distinct values, while their combinations would overflow any cache.
 	*Owner
 	*Class
 	*Grant
-	Course *Course // nil in a record from a file
+	// Course is the scheduling history. It is nil in a record from a file.
+	Course *Course
 
-	ID    string // the scheduler's own id: a raw Slurm job id, a pod's UID
-	Alias string // the id that people use, where it differs: "7_3", "ns/pod"
+	ID    string // the scheduler's own id: a raw Slurm job id, or a pod's UID
+	Alias string // the id that people use, where it differs, such as "7_3" or "ns/pod"
 	Name  string
 	Nodes string // a host list such as "gpu[01-04]"
 
-	Submit Time
-	// Eligible is when its dependencies and holds let it start, if that was after Submit.
-	Eligible Time
+	Submit   Time
+	Eligible Time // when its dependencies and holds let it start, if that was after Submit
 	Start    Time // when the GPUs were handed over
-	Running  Time // when its containers ran; Forever if they have not yet
+	Running  Time // when its containers began to run; Forever if it is known that they have not yet
 	End      Time
-	Elapsed  Millis // where stated, the time billed, in place of End - Start
-	Limit    Millis
+	Elapsed  Millis // the time to bill in place of End - Start, if the record states one
+	Limit    Millis // the time limit
 
-	Observed Time // how recent this version is
+	Observed Time // when this version was true; a more recent version corrects an older one
 	Status   Status
-	// Import orders the imports that versions came to a server in. It is 0 for any other version.
+	// Import numbers the imports through which versions reached a server, in order. It is 0 for a version
+	// that was not imported.
 	Import int32
 }
 
-// NewAttempt returns an attempt of which nothing is known.
+// NewAttempt returns an attempt with no known times.
 func NewAttempt() Attempt {
 	return Attempt{
-		Submit: NoTime, Eligible: NoTime, Start: NoTime, Running: NoTime, End: NoTime, Observed: NoTime,
-		Elapsed: NoMillis, Limit: NoMillis,
+		Submit:   NoTime,
+		Eligible: NoTime,
+		Start:    NoTime,
+		Running:  NoTime,
+		End:      NoTime,
+		Elapsed:  NoMillis,
+		Limit:    NoMillis,
+		Observed: NoTime,
 	}
 }
 
-// Job is the id to show to people.
-func (a *Attempt) Job() string {
-	if a.Grouped() {
-		return cmp.Or(a.Course.Group.Name, a.Course.Group.ID)
-	}
-	return a.Label()
-}
-
-// JobName is the name of the job, where a's own may be that of one pod.
-func (a *Attempt) JobName() string {
-	if a.Grouped() {
-		return a.Job()[strings.LastIndexByte(a.Job(), '/')+1:]
-	}
-	return a.Name
-}
-
-// JobID is the scheduler's own id of the job.
-func (a *Attempt) JobID() string {
-	if a.Grouped() {
-		return a.Course.Group.ID
-	}
-	return a.ID
-}
-
-// IsEstimated reports whether the times of a were inferred.
-func (a *Attempt) IsEstimated() bool { return a.Status == Estimated || a.Source == SourceStateMetrics }
-
-// Label is the id to show for a itself, which may be one pod of its job.
+// Label returns the id by which people know the attempt itself, such as "7_3" or "ns/train-0".
 func (a *Attempt) Label() string {
 	if a.Alias != "" {
 		return a.Alias
@@ -125,8 +118,40 @@ func (a *Attempt) Label() string {
 	return a.ID
 }
 
-// QueuedFrom is when a began to wait for the cluster. Before that, it waited for a dependency, for
-// a hold to be released or for the time that it was to begin at.
+// Job returns the id by which people know the attempt's job. For the pod "ns/train-0" of a Kubernetes Job,
+// that is "ns/train".
+func (a *Attempt) Job() string {
+	if a.Grouped() {
+		return cmp.Or(a.Course.Group.Name, a.Course.Group.ID)
+	}
+	return a.Label()
+}
+
+// JobName returns the name of the attempt's job, without a namespace. It differs from Name where that is the
+// name of one pod.
+func (a *Attempt) JobName() string {
+	if !a.Grouped() {
+		return a.Name
+	}
+	job := a.Job()
+	return job[strings.LastIndexByte(job, '/')+1:]
+}
+
+// JobID returns the scheduler's own id of the attempt's job.
+func (a *Attempt) JobID() string {
+	if a.Grouped() {
+		return a.Course.Group.ID
+	}
+	return a.ID
+}
+
+// IsEstimated reports whether the times of a were inferred. Those from kube-state-metrics always are.
+func (a *Attempt) IsEstimated() bool {
+	return a.Status == Estimated || a.Source == SourceStateMetrics
+}
+
+// QueuedFrom returns when a began to wait for the cluster. Before that it waited for something else: a
+// dependency, the release of a hold, or the time at which it was asked to begin.
 func (a *Attempt) QueuedFrom() Time {
 	eligible := a.Eligible
 	if a.Source == SourceSlurm && a.Course != nil {
@@ -138,13 +163,13 @@ func (a *Attempt) QueuedFrom() Time {
 	return max(a.Submit, eligible)
 }
 
-// OpenEnded reports whether a started and nothing says how long it lasted.
+// OpenEnded reports whether a has started, and has neither an end nor an elapsed time.
 func (a *Attempt) OpenEnded() bool {
 	return a.Start.Known() && !a.End.Known() && a.Elapsed == NoMillis
 }
 
-// Held is the interval that a started attempt is known to have held its GPUs:
-// an open-ended one, until it was observed.
+// Held returns the span in which a started attempt is known to have held its GPUs. An open-ended attempt held
+// them until it was observed, less any time that it was suspended. See also Fleet.Held.
 func (a *Attempt) Held() Span {
 	switch {
 	case a.Elapsed != NoMillis:
@@ -152,11 +177,15 @@ func (a *Attempt) Held() Span {
 	case a.End.Known():
 		return Span{a.Start, a.End}
 	default:
-		return Span{a.Start, max(a.Start, max(a.Start, a.Observed).Add(-a.Paused()))}
+		lastSeen := max(a.Start, a.Observed)
+		return Span{a.Start, max(a.Start, lastSeen.Add(-a.Paused()))}
 	}
 }
 
-// Latest is the latest instant that a mentions.
+// HeldGPUs reports whether a has started, and was given any GPUs.
+func (a *Attempt) HeldGPUs() bool { return a.Start.Known() && len(a.Devices) > 0 }
+
+// Latest returns the latest instant that a mentions, not counting when it was observed.
 func (a *Attempt) Latest() Time {
 	latest := max(a.Submit, a.Start, a.End)
 	if a.Running != Forever {
@@ -168,17 +197,42 @@ func (a *Attempt) Latest() Time {
 	return latest
 }
 
-// runawayGrace is generous because Slurm's OverTimeLimit lets jobs overrun.
+// runawayGrace is generous because Slurm's OverTimeLimit lets jobs overrun their limit.
 const runawayGrace = Day
 
-// Runaway reports whether a is still running a day or more past its time limit,
-// which usually means that the scheduler lost track of it.
+// Runaway reports whether a is still running a day or more past its time limit, which usually means that the
+// scheduler has lost track of it.
 func (a *Attempt) Runaway() bool {
-	return a.Status == Open && !a.Live() && a.Start.Known() && a.Limit > 0 && a.Held().Length() >= a.Limit+runawayGrace
+	if a.Status != Open || a.Live() || !a.Start.Known() {
+		return false
+	}
+	return a.Limit > 0 && a.Held().Length() >= a.Limit+runawayGrace
 }
 
-// requeued reports whether the state of a promises a further attempt.
-func (a *Attempt) requeued() bool {
+// Withdrawn returns a version of a that holds nothing. Imported later than a, it takes a off the bill.
+func (a *Attempt) Withdrawn() *Attempt {
+	withdrawn := *a
+	withdrawn.Grant = &Grant{}
+	return &withdrawn
+}
+
+// Check returns an error if the times of a contradict each other.
+func (a *Attempt) Check() error {
+	switch {
+	case a.Elapsed == NoMillis && a.End.Known() && a.End < a.Start:
+		return fmt.Errorf("it ends (%s) before it starts (%s)", wireTime(a.End), wireTime(a.Start))
+	case a.Status != Open && a.OpenEnded():
+		return errors.New("it is over, but has neither an end nor an elapsed time")
+	case a.Elapsed > 0 && !a.Start.Known():
+		return errors.New("it has an elapsed time but no start")
+	case a.Start.Known() && a.Held().To > MaxTime:
+		return errors.New("it lasts beyond the year 2200")
+	}
+	return nil
+}
+
+// wasRequeued reports whether a ended in a state after which Slurm runs the job again.
+func (a *Attempt) wasRequeued() bool {
 	switch strings.ToUpper(a.State) {
 	case "REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING":
 		return true

@@ -5,19 +5,18 @@ import (
 	"slices"
 )
 
-// ChangeFrom says how e changes a bill or the capacity, given the versions that its kind and id had
-// before. It returns "" for what only goes on from them, such as the end of a job that was running.
+// ChangeFrom describes how e changes a bill or the capacity, given the earlier events with the same kind and id.
+// The answer is a phrase that follows the name of the job or the node, such as "gets other GPUs". It is "" if e
+// only continues the earlier events, as the end of a running job does.
 func (e Event) ChangeFrom(earlier []Event) string {
-	earlier = slices.DeleteFunc(slices.Clone(earlier), func(version Event) bool {
-		return version.Cluster != e.Cluster && version.Cluster != "" && e.Cluster != ""
-	})
-	if e.Node != nil {
+	isOfOtherCluster := func(version Event) bool { return !mayBeSameCluster(version.Cluster, e.Cluster) }
+	earlier = slices.DeleteFunc(slices.Clone(earlier), isOfOtherCluster)
+	switch {
+	case e.Node != nil:
 		return e.Node.changeFrom(earlier)
-	}
-	if e.Coverage != nil && e.Coverage.Of != OfJobs {
+	case e.Coverage != nil && e.Coverage.Of != OfJobs:
 		return "ends the " + e.Coverage.Of + " that a list lacks"
-	}
-	if e.Outage != nil {
+	case e.Outage != nil:
 		return "changes the capacity"
 	}
 	for _, version := range earlier {
@@ -35,25 +34,45 @@ func (e Event) ChangeFrom(earlier []Event) string {
 	return ""
 }
 
+const changeOfGPUs = "gets other GPUs"
+
+func changeOfAccount(from, to string) string {
+	return fmt.Sprintf("moves from account %.80q to %.80q", from, to)
+}
+
 func (j *JobEvent) changeFrom(before *JobEvent) string {
-	otherSubmit := j.Submit != "" && before.Submit != "" && j.Submit != before.Submit
-	hasOneAttempt := Source(j.Source) == SourceKubernetes || Source(j.Source) == SourceStateMetrics
-	otherStart := j.Start != before.Start && (j.Submit == "" || before.Submit == "") && Source(j.Source) != SourceSlurm
-	switch {
-	case before.Start == "" || (otherSubmit || otherStart) && !hasOneAttempt:
+	wasBilled := before.Start != ""
+	if !wasBilled || j.isOtherAttemptThan(before) {
 		return ""
+	}
+	timesDiffer := j.Start != before.Start || j.End != before.End || j.Elapsed != before.Elapsed
+	switch {
 	case len(j.GPUs) == 0 && len(before.GPUs) > 0:
 		return "is withdrawn"
 	case Fold(j.Account) != Fold(before.Account):
-		return fmt.Sprintf("moves from account %.80q to %.80q", before.Account, j.Account)
+		return changeOfAccount(before.Account, j.Account)
 	case !slices.Equal(j.GPUs, before.GPUs) || j.SharedClaim != before.SharedClaim:
-		return "gets other GPUs"
+		return changeOfGPUs
 	case j.Unpriced != before.Unpriced || j.Pool != before.Pool || j.QoS != before.QoS:
 		return "gets another pool, QoS or reason to be unpriced"
-	case before.Status == Final.String() && (j.Start != before.Start || j.End != before.End || j.Elapsed != before.Elapsed):
+	case before.Status == Final.String() && timesDiffer:
 		return "gets other times"
 	}
 	return ""
+}
+
+// isOtherAttemptThan reports whether two events with one id are certainly of different attempts. It is a cautious
+// counterpart of isSameAttempt, for events that have not been parsed.
+func (j *JobEvent) isOtherAttemptThan(before *JobEvent) bool {
+	source := Source(j.Source)
+	if source.usesPodUIDs() {
+		return false
+	}
+	if j.Submit != "" && before.Submit != "" {
+		return j.Submit != before.Submit
+	}
+	// Two Slurm versions of one attempt may have different starts.
+	return j.Start != before.Start && source != SourceSlurm
 }
 
 func (p *PointEvent) changeFrom(before *PointEvent) string {
@@ -61,9 +80,9 @@ func (p *PointEvent) changeFrom(before *PointEvent) string {
 	case p.Attempt != before.Attempt:
 		return ""
 	case p.Account != "" && before.Account != "" && Fold(p.Account) != Fold(before.Account):
-		return fmt.Sprintf("moves from account %.80q to %.80q", before.Account, p.Account)
+		return changeOfAccount(before.Account, p.Account)
 	case len(p.GPUs) > 0 && len(before.GPUs) > 0 && !slices.Equal(p.GPUs, before.GPUs):
-		return "gets other GPUs"
+		return changeOfGPUs
 	case p.Point == before.Point && p.Time != before.Time:
 		return "gets another time for " + p.Point
 	}
@@ -71,16 +90,16 @@ func (p *PointEvent) changeFrom(before *PointEvent) string {
 }
 
 func (n *NodeEvent) changeFrom(earlier []Event) string {
-	sameGPUs := func(version Event) bool {
+	hasSameGPUs := func(version Event) bool {
 		return slices.Equal(n.GPUs, version.Node.GPUs) && n.PoweredDown == version.Node.PoweredDown
 	}
-	sameEnd := func(version Event) bool { return n.To == version.Node.To }
+	hasSameEnd := func(version Event) bool { return n.To == version.Node.To }
 	switch {
 	case len(earlier) == 0:
 		return "is added"
-	case !slices.ContainsFunc(earlier, sameGPUs):
-		return "gets other GPUs"
-	case n.To != "" && !slices.ContainsFunc(earlier, sameEnd):
+	case !slices.ContainsFunc(earlier, hasSameGPUs):
+		return changeOfGPUs
+	case n.To != "" && !slices.ContainsFunc(earlier, hasSameEnd):
 		return "is removed"
 	}
 	return ""

@@ -1,18 +1,40 @@
 package fleet
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
-// What a Coverage is of.
+// The values of Coverage.Of.
 const (
-	OfJobs  = "jobs"
-	OfPods  = "pods"
-	OfNodes = "nodes"
+	OfJobs  = "jobs"  // a dump, which has all the jobs of a span of time
+	OfPods  = "pods"  // a list of the pods of one moment
+	OfNodes = "nodes" // a list of the nodes of one moment
 )
 
-// CoverageEvent says what a file had all of. Times are RFC 3339.
+// Coverage says what a file is complete for, which gives meaning to what the file does not contain.
+//
+// A sacct dump for 1 to 15 November has all the jobs of those days. So an empty day among them was really idle,
+// while nothing is known of 16 November. A list of pods taken at 12:00 has all the pods of that moment. So a pod
+// that was in the list of 11:00, and is not in this one, has ended.
+type Coverage struct {
+	// Span is the time that a dump covers. For a list, To is when it was taken and From is NoTime.
+	Span
+	Of      string
+	Cluster string
+	// Namespace is set for a list of the pods of only one namespace.
+	Namespace string
+	// Pools is set for a list that may have the nodes of only these partitions.
+	Pools []string
+	// Marks are fingerprints of some of the things in a list. Two lists that share one are of the same cluster.
+	Marks []string
+	// Oldest is when the oldest thing in a Kubernetes list was created.
+	Oldest Time
+}
+
+// NewCoverage returns a coverage of jobs, pods or nodes, with no known times.
+func NewCoverage(of string) Coverage {
+	return Coverage{Of: of, Span: Span{NoTime, NoTime}, Oldest: NoTime}
+}
+
+// CoverageEvent is the wire form of a Coverage. Times are RFC 3339.
 type CoverageEvent struct {
 	Of        string   `json:"of" enum:"jobs,pods,nodes" doc:"A dump has the jobs of a span. A list has the pods or the nodes of one moment, so those that it lacks have ended."`
 	From      string   `json:"from,omitempty" doc:"Of a dump."`
@@ -23,22 +45,9 @@ type CoverageEvent struct {
 	Oldest    string   `json:"oldest,omitempty" doc:"When the oldest thing in a Kubernetes list was made."`
 }
 
-// Coverage is a CoverageEvent that was checked. The From of a list is NoTime.
-type Coverage struct {
-	Span
-	Of, Cluster, Namespace string
-	Pools, Marks           []string
-	Oldest                 Time
-}
-
-// NewCoverage returns one with no times.
-func NewCoverage(of string) Coverage {
-	return Coverage{Of: of, Span: Span{NoTime, NoTime}, Oldest: NoTime}
-}
-
 // Event returns c in its wire form.
 func (c *Coverage) Event() Event {
-	coverage := &CoverageEvent{
+	body := &CoverageEvent{
 		Of:        c.Of,
 		From:      wireTime(c.From),
 		To:        wireTime(c.To),
@@ -47,127 +56,81 @@ func (c *Coverage) Event() Event {
 		Marks:     c.Marks,
 		Oldest:    wireTime(c.Oldest),
 	}
-	return Event{Kind: KindCoverage, Cluster: c.Cluster, ID: c.Of + " at " + coverage.To, Coverage: coverage}
+	return Event{
+		Kind:     KindCoverage,
+		Cluster:  c.Cluster,
+		ID:       c.Of + " at " + body.To,
+		Coverage: body,
+	}
 }
 
-func (f *fields) coverage(e Event) Coverage {
+func (p *eventParser) coverage(e Event) Coverage {
+	body := e.Coverage
 	c := Coverage{
-		Span:      Span{f.time("from", e.Coverage.From), f.time("to", e.Coverage.To)},
-		Of:        e.Coverage.Of,
+		Span:      Span{p.time("from", body.From), p.time("to", body.To)},
+		Of:        body.Of,
 		Cluster:   e.Cluster,
-		Namespace: e.Coverage.Namespace,
-		Pools:     e.Coverage.Pools,
-		Marks:     e.Coverage.Marks,
-		Oldest:    f.time("oldest", e.Coverage.Oldest),
+		Namespace: body.Namespace,
+		Pools:     body.Pools,
+		Marks:     body.Marks,
+		Oldest:    p.time("oldest", body.Oldest),
 	}
-	f.check(slices.Contains([]string{OfJobs, OfPods, OfNodes}, c.Of), "of must be jobs, pods or nodes")
-	f.check(c.To.Known() && c.To >= c.From, "coverage needs a to, which is not before its from")
-	f.check(c.Of != OfJobs || c.From.Known(), "coverage of jobs needs a from")
+	p.require(c.Of == OfJobs || c.Of == OfPods || c.Of == OfNodes, "of must be jobs, pods or nodes")
+	p.require(c.To.Known() && c.To >= c.From, "coverage needs a to, which is not before its from")
+	p.require(c.Of != OfJobs || c.From.Known(), "coverage of jobs needs a from")
 	return c
 }
 
-// Spans are stretches of time in order, none of which touch.
-type Spans []Span
-
-// Union joins the spans that overlap, or that are at most a gap apart. It reorders spans.
-func Union(spans []Span, gap Millis) Spans {
-	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
-	var union Spans
-	for _, span := range spans {
-		last := len(union) - 1
-		switch {
-		case span.Empty():
-		case last >= 0 && (span.From <= union[last].To || span.From.Sub(union[last].To) <= gap):
-			union[last].To = max(union[last].To, span.To)
-		default:
-			union = append(union, span)
-		}
-	}
-	return union
-}
-
-// Within returns the parts of s that lie in bounds.
-func (s Spans) Within(bounds Span) Spans {
-	var parts Spans
-	for _, span := range s {
-		if part := span.Clip(bounds); !part.Empty() {
-			parts = append(parts, part)
-		}
-	}
-	return parts
-}
-
-// GapsIn returns the parts of bounds that s leaves out.
-func (s Spans) GapsIn(bounds Span) Spans {
-	var gaps Spans
-	for _, span := range s.Within(bounds) {
-		if bounds.From < span.From {
-			gaps = append(gaps, Span{bounds.From, span.From})
-		}
-		bounds.From = span.To
-	}
-	if !bounds.Empty() {
-		gaps = append(gaps, bounds)
-	}
-	return gaps
-}
-
-// Length adds up the lengths of s.
-func (s Spans) Length() (total Millis) {
-	for _, span := range s {
-		total += span.Length()
-	}
-	return total
-}
-
-// QuietSpell is how long a cluster may go without a job's start or end. A file has no record of
-// such a time, so only a longer one is taken to be missing from it.
+// QuietSpell is how long a cluster may plausibly go without any job starting or ending. A dump has no record of
+// such a time, so only a longer gap between dumps is taken to be missing data.
 const QuietSpell = Day
 
-// Covered returns the time for which the records have all the jobs. That is what the dumps cover, and
-// for other records the time from the first of them to when their source was last heard from.
+// Covered returns the time for which the records have all the jobs. That is the time that dumps cover. For attempts
+// that came another way, it is also the time from the first of them until their source was last heard from.
 func (f *Fleet) Covered() Spans {
 	spans := slices.Clone(f.dumped)
 	if f.undumped.From != Forever {
-		others := f.undumped
+		reported := f.undumped
 		for _, feed := range f.Feeds {
-			others.To = max(others.To, feed.Seen)
+			reported.To = max(reported.To, feed.Seen)
 		}
-		spans = append(spans, others)
+		spans = append(spans, reported)
 	}
 	return Union(spans, QuietSpell)
 }
 
-// noteCoverage is called once the attempts are settled.
-func (f *Fleet) noteCoverage(coverage []Coverage) {
+// setCoverage works out what Covered needs. It must be called after the attempts are settled.
+func (f *Fleet) setCoverage(coverage []Coverage) {
 	var dumps []Span
-	lastList := NoTime
+	lastPodList := NoTime
 	for _, c := range coverage {
 		switch c.Of {
 		case OfJobs:
 			dumps = append(dumps, c.Span)
 		case OfPods:
-			lastList = max(lastList, c.To)
+			lastPodList = max(lastPodList, c.To)
 		}
 	}
 	f.dumped = Union(dumps, QuietSpell)
-	f.undumped = Span{Forever, NoTime}
+
+	f.undumped = NoExtent()
 	for _, a := range f.attempts {
-		if !a.Start.Known() || len(a.Devices) == 0 || f.isDumped(a) {
+		if !a.HeldGPUs() || f.isFromDump(a) {
 			continue
 		}
-		until := a.Held().To
+		covered := a.Held()
 		switch a.Source {
 		case SourcePodList:
-			until = max(until, lastList)
+			covered.To = max(covered.To, lastPodList)
 		case SourceOther, SourcePoints, SourceProcesses:
-			until = Forever // they are sent as they happen, so silence is no gap
+			covered.To = Forever // these are sent as they happen, so silence is not a gap
 		}
-		f.undumped = Span{min(f.undumped.From, a.Start), max(f.undumped.To, until)}
+		f.undumped = f.undumped.Extend(covered)
 	}
 }
 
-func (f *Fleet) isDumped(a *Attempt) bool {
+// isFromDump reports whether no follower knew a, and it ended within the time that some dump covers.
+func (f *Fleet) isFromDump(a *Attempt) bool {
 	if a.Course != nil {
 		return false
 	}

@@ -1,104 +1,66 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
-	"regexp"
 	"slices"
-	"strings"
 )
 
-// Device is a number of GPUs of one model, or of slices of them.
+// Device is a number of GPUs of one model, or a number of equal slices of such GPUs. Eight whole cards are
+// {Model: "H100", Count: 8 * OneGPU}, and two MIG instances are {Model: "A100", Slice: "1g.5gb", Count: 2 * OneGPU}.
 type Device struct {
-	Model string // "" when the record does not say
-	Slice string // "" for whole GPUs, else a MIG profile, a Part, a replica or one of the Slice constants
-	Count Share  // millionths of a GPU, or of a slice
+	// Model is "" if the record does not say.
+	Model string
+	// Slice is "" for whole GPUs. Otherwise it is a MIG profile, the name of a Part, a replica (see ReplicaOf),
+	// or one of the Slice constants.
+	Slice string
+	// Count is in millionths of a GPU, or of a slice if there is one.
+	Count Share
 }
 
 // The slices whose size depends on how the node is set up.
 const (
-	SliceShard  = "shard"  // Slurm gres/shard
-	SliceMPS    = "mps"    // Slurm gres/mps
+	SliceShard  = "shard"  // Slurm's gres/shard
+	SliceMPS    = "mps"    // Slurm's gres/mps
 	SliceShared = "shared" // one replica of a time-sliced GPU
 )
 
-// Claim is the compute and memory that a pooled worker reserves on each of its
-// GPUs. TFLOPS are in millionths, VRAM in bytes.
+// Claim is the compute and memory that a worker in a pool of virtual GPUs, such as TensorFusion's, reserves on
+// each of its GPUs. It is not a Kubernetes resource claim. TFLOPS are in millionths, and VRAM is in bytes.
 type Claim struct {
 	TFLOPSRequest, TFLOPSLimit int64
 	VRAMRequest, VRAMLimit     int64
 }
 
-// Grant is what the scheduler handed to an attempt, or what an attempt that
-// never started asked for.
+// Grant is the GPUs that the scheduler gave to an attempt, on all its nodes together. For an attempt that never
+// started, it is what the attempt asked for.
 type Grant struct {
 	Devices []Device
-	Claim   Claim // zero unless the job is sized in TFLOPS and VRAM
+	// Claim is zero unless the job is sized in TFLOPS and VRAM.
+	Claim Claim
 	// Unpriced, if it is set, says why no price may be applied.
 	Unpriced string
-	// SharedClaim names the DRA claim that the devices are of, if other pods may use it too. Only
-	// one of them pays at a time.
+	// SharedClaim names the Kubernetes resource claim that the devices belong to, if other pods may use it too.
+	// Only one of those pods pays at a time.
 	SharedClaim string
 }
 
-// ClaimUnseen is why a pod is unpriced if no list has shown what its DRA claim holds.
-const ClaimUnseen = "the list lacks its resource claim; take lists with `kubectl get pods,nodes,resourceclaims,resourceslices -A`"
-
-// CheckDevices refuses more devices than one record may state.
+// CheckDevices returns an error if there are more devices than one record may state.
 func CheckDevices(devices []Device) error {
 	var total Share
 	for _, device := range devices {
-		if total += device.Count; device.Count < 0 || device.Count > MaxShare || total > MaxShare {
+		total += device.Count
+		// Each count is checked too, since one that is out of range could make the total overflow.
+		if device.Count < 0 || device.Count > MaxShare || total > MaxShare {
 			return errors.New("there are more than 1,000,000 GPUs in one record")
 		}
 	}
 	return nil
 }
 
-var migProfile = regexp.MustCompile(`(?i)(?:^|[-_ ])(?:mig[-_ ])?((?:\dc\.)?\dg\.\d+gb(?:[+.-][a-z.]+)?)$`)
-
-// SplitMIG separates a name such as "a100_3g.20gb" into the card's model and
-// the MIG profile. The profile is "" for any other name.
-func SplitMIG(name string) (model, profile string) {
-	match := migProfile.FindStringSubmatchIndex(name)
-	if match == nil {
-		return name, ""
-	}
-	return name[:match[0]], strings.ToLower(name[match[2]:match[3]])
-}
-
-// Cards have seven compute slices, but for these, which have four.
-var (
-	fourSliceModel    = regexp.MustCompile(`(?i)(^|[^a-z0-9])(a30|rtx.?pro.?6000)($|[^0-9])`)
-	fourSliceProfiles = []string{"1g.6gb", "2g.12gb", "4g.24gb", "4g.96gb"}
-)
-
-// MIGFraction is the part of a card's compute slices that a MIG profile takes.
-func MIGFraction(model, slice string) (Fraction, bool) {
-	if rest, profile := SplitMIG(slice); rest != "" || profile == "" {
-		return Fraction{}, false
-	}
-	taken, total := int64(slice[0]-'0'), int64(7)
-	size, _, _ := strings.Cut(strings.ToLower(slice), "gb")
-	if fourSliceModel.MatchString(model) || slices.Contains(fourSliceProfiles, size+"gb") {
-		total = 4
-	}
-	return Fraction{min(taken, total), total}, true
-}
-
-// These profiles have one compute slice and a quarter of the card's memory, so only four fit.
-var (
-	quarterMemoryProfiles = []string{"1g.20gb", "1g.24gb", "1g.35gb", "1g.45gb", "1g.47gb"}
-	fortyGigabyteModel    = regexp.MustCompile(`(?i)40gb|^nvidia-tesla-a100$`)
-)
-
-// MIGSlicesPerCard is how many slices of one profile a card can be cut into, or 0 for no profile.
-func MIGSlicesPerCard(model, slice string) int64 {
-	fraction, isMIG := MIGFraction(model, slice)
-	if !isMIG || fraction.Num == 0 {
-		return 0
-	}
-	if slices.Contains(quarterMemoryProfiles, slice) || slice == "1g.10gb" && fortyGigabyteModel.MatchString(model) {
-		return 4
-	}
-	return fraction.Den / fraction.Num
+// SortDevices puts devices in a canonical order, so that equal grants compare as equal.
+func SortDevices(devices []Device) {
+	slices.SortFunc(devices, func(a, b Device) int {
+		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Slice, b.Slice), cmp.Compare(a.Count, b.Count))
+	})
 }

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 )
 
-// FaultFacts say what went wrong and where. Their JSON is public.
+// FaultFacts says what went wrong with a node's hardware or driver, and where. Its JSON is public.
 type FaultFacts struct {
 	Node    string   `json:"node"`
 	Kind    string   `json:"kind" enum:"xid,sxid,lost,link" doc:"Of a GPU; of an NVSwitch; a GPU that is gone; a network port that went down."`
@@ -25,46 +24,16 @@ type FaultFacts struct {
 
 // The kinds of fault.
 const (
-	FaultXid  = "xid"
-	FaultSXid = "sxid"
-	FaultLost = "lost"
-	FaultLink = "link"
+	FaultXid  = "xid"  // NVIDIA's driver reported an error of a GPU
+	FaultSXid = "sxid" // it reported an error of an NVSwitch
+	FaultLost = "lost" // a GPU has gone, with no Xid
+	FaultLink = "link" // a network port went down
 )
 
-// XidLost is the code of a GPU that has fallen off the bus.
+// XidLost is the Xid of a GPU that has fallen off the bus.
 const XidLost = 79
 
-// FaultEvent is one version of a fault. Times are RFC 3339.
-type FaultEvent struct {
-	FaultFacts
-	Start string `json:"start"`
-	End   string `json:"end,omitempty" doc:"Leave out while it lasts."`
-}
-
-// Fault is one version of a fault.
-type Fault struct {
-	FaultFacts
-	ID                   string
-	Start, End, Observed Time // End is NoTime while it lasts
-}
-
-// FaultBurst is the longest pause between two reports of one fault.
-const FaultBurst = Minute
-
-// Event returns f in its wire form.
-func (f *Fault) Event() Event {
-	return Event{Kind: KindFault, ID: f.ID, Observed: wireTime(f.Observed), Fault: &FaultEvent{f.FaultFacts, wireTime(f.Start), wireTime(f.End)}}
-}
-
-func (f *fields) fault(e Event) Fault {
-	fault := Fault{FaultFacts: e.Fault.FaultFacts, ID: e.ID, Start: f.time("start", e.Fault.Start), End: f.time("end", e.Fault.End)}
-	fault.Observed = max(f.time("observed", e.Observed), fault.Start, fault.End)
-	f.check(fault.Node != "" && fault.Start.Known(), "a fault needs a node and a start")
-	f.check(!fault.End.Known() || fault.End >= fault.Start, "end is before start")
-	return fault
-}
-
-// Name says in a word or two what kind of fault it is.
+// Name returns a short name for the fault, such as "Xid 79" or "Link down".
 func (f *FaultFacts) Name() string {
 	switch {
 	case f.Xid != nil:
@@ -79,77 +48,152 @@ func (f *FaultFacts) Name() string {
 	return f.Kind
 }
 
-// Lost reports whether the fault is that its GPU is gone.
-func (f *FaultFacts) Lost() bool { return f.Kind == FaultLost || f.Xid != nil && *f.Xid == XidLost }
+// Lost reports whether the fault is that a GPU has gone.
+func (f *FaultFacts) Lost() bool {
+	return f.Kind == FaultLost || (f.Xid != nil && *f.Xid == XidLost)
+}
 
-// On reports whether the fault is of a GPU, given by UUID or bus address.
+// On reports whether the fault is on the GPU with the given UUID or PCI address.
 func (f *FaultFacts) On(uuid, pci string) bool {
-	return f.UUID != "" && f.UUID == uuid || f.PCI != "" && f.PCI == pci
+	return (f.UUID != "" && f.UUID == uuid) || (f.PCI != "" && f.PCI == pci)
 }
 
-// Repeats reports whether two reports on one node are of one trouble with one device.
+// Repeats reports whether two reports from one node describe the same error of the same device.
 func (f *FaultFacts) Repeats(other *FaultFacts) bool {
-	same := func(a, b *int) bool { return a == b || a != nil && b != nil && *a == *b }
-	trouble := f.Lost() && other.Lost() || f.Kind == other.Kind && same(f.Xid, other.Xid) && same(f.SXid, other.SXid)
-	return trouble && (f.On(other.UUID, other.PCI) || f.UUID == other.UUID && f.PCI == other.PCI && f.Port == other.Port)
+	sameCodes := f.Kind == other.Kind && equalCodes(f.Xid, other.Xid) && equalCodes(f.SXid, other.SXid)
+	sameError := sameCodes || (f.Lost() && other.Lost())
+	sameAddress := f.UUID == other.UUID && f.PCI == other.PCI && f.Port == other.Port
+	sameDevice := sameAddress || f.On(other.UUID, other.PCI)
+	return sameError && sameDevice
 }
 
-// HostKey is the form in which nodes' names are compared: monitoring often has the
-// domain that a scheduler leaves out.
-func HostKey(name string) string {
-	if short, _, _ := strings.Cut(name, "."); strings.Trim(short, "0123456789") != "" {
-		name = short
+func equalCodes(a, b *int) bool {
+	if a == nil || b == nil {
+		return a == b
 	}
-	return Fold(name)
+	return *a == *b
 }
 
-// settleFaults keeps the best version of each, and joins those that are reports of
-// one: the kernel's log, NVML and dcgm-exporter may each tell of it.
-func settleFaults(versions []Fault) (faults []Fault) {
-	best := slices.Clone(versions)
-	slices.SortFunc(best, func(a, b Fault) int {
-		if order := cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(min(b.End, MinTime), min(a.End, MinTime)), cmp.Compare(b.Observed, a.Observed)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.spelt(), b.spelt())
-	})
-	best = slices.CompactFunc(best, func(a, b Fault) bool { return a.ID == b.ID })
-	slices.SortStableFunc(best, func(a, b Fault) int { return cmp.Compare(a.Start, b.Start) })
+// Fault is one version of a fault. A fault that lasts is usually reported twice under one ID: when it begins,
+// and again when it ends.
+type Fault struct {
+	FaultFacts
+	ID       string
+	Start    Time
+	End      Time // NoTime while it lasts
+	Observed Time
+}
 
+// FaultEvent is the wire form of a Fault. Times are RFC 3339.
+type FaultEvent struct {
+	FaultFacts
+	Start string `json:"start"`
+	End   string `json:"end,omitempty" doc:"Leave out while it lasts."`
+}
+
+// Event returns f in its wire form.
+func (f *Fault) Event() Event {
+	return Event{
+		Kind:     KindFault,
+		ID:       f.ID,
+		Observed: wireTime(f.Observed),
+		Fault: &FaultEvent{
+			FaultFacts: f.FaultFacts,
+			Start:      wireTime(f.Start),
+			End:        wireTime(f.End),
+		},
+	}
+}
+
+func (p *eventParser) fault(e Event) Fault {
+	fault := Fault{
+		FaultFacts: e.Fault.FaultFacts,
+		ID:         e.ID,
+		Start:      p.time("start", e.Fault.Start),
+		End:        p.time("end", e.Fault.End),
+	}
+	fault.Observed = max(p.time("observed", e.Observed), fault.Start, fault.End)
+	p.require(fault.Node != "" && fault.Start.Known(), "a fault needs a node and a start")
+	p.require(!fault.End.Known() || fault.End >= fault.Start, "end is before start")
+	return fault
+}
+
+// FaultBurst is the longest pause between two reports that are still taken to be of one fault.
+const FaultBurst = Minute
+
+// settleFaults returns each fault once, in order of start.
+func settleFaults(versions []Fault) []Fault {
+	reports := slices.Clone(versions)
+	slices.SortFunc(reports, compareFaultVersions)
+	reports = slices.CompactFunc(reports, func(a, b Fault) bool { return a.ID == b.ID })
+	slices.SortStableFunc(reports, func(a, b Fault) int { return cmp.Compare(a.Start, b.Start) })
+	return mergeRepeatedFaults(reports)
+}
+
+// compareFaultVersions sorts by id, and then best version first: one that has an end, and else the latest.
+func compareFaultVersions(a, b Fault) int {
+	order := cmp.Or(
+		cmp.Compare(a.ID, b.ID),
+		compareBools(b.End.Known(), a.End.Known()),
+		cmp.Compare(b.Observed, a.Observed),
+	)
+	if order != 0 {
+		return order
+	}
+	return cmp.Compare(a.tieBreakText(), b.tieBreakText())
+}
+
+// tieBreakText prints all of f. It prints the codes separately, since fmt would print their addresses.
+func (f Fault) tieBreakText() string {
+	const noCode = -1
+	xid := *cmp.Or(f.Xid, new(noCode))
+	sxid := *cmp.Or(f.SXid, new(noCode))
+	f.Xid = nil
+	f.SXid = nil
+	return fmt.Sprint(f, xid, sxid)
+}
+
+// mergeRepeatedFaults merges the reports that are of one fault, since the kernel's log, NVML and dcgm-exporter may
+// each report it under an id of their own. The reports are in order of start.
+func mergeRepeatedFaults(reports []Fault) []Fault {
 	type burst struct {
-		index int
-		last  Time
+		faultIndex int
+		lastReport Time
 	}
-	recent := map[string][]burst{}
-	for _, f := range best {
-		node := HostKey(f.Node)
-		bursts := slices.DeleteFunc(recent[node], func(b burst) bool { return f.Start.Sub(b.last) > FaultBurst })
-		if i := slices.IndexFunc(bursts, func(b burst) bool { return faults[b.index].Repeats(&f.FaultFacts) }); i >= 0 {
-			faults[bursts[i].index].absorb(f)
-			bursts[i].last = f.Start
+	var faults []Fault
+	burstsByNode := map[string][]burst{}
+	for _, report := range reports {
+		node := HostKey(report.Node)
+		isOver := func(b burst) bool { return report.Start.Sub(b.lastReport) > FaultBurst }
+		bursts := slices.DeleteFunc(burstsByNode[node], isOver)
+
+		i := slices.IndexFunc(bursts, func(b burst) bool { return faults[b.faultIndex].Repeats(&report.FaultFacts) })
+		if i >= 0 {
+			faults[bursts[i].faultIndex].merge(report)
+			bursts[i].lastReport = report.Start
 		} else {
-			bursts, faults = append(bursts, burst{len(faults), f.Start}), append(faults, f)
+			bursts = append(bursts, burst{faultIndex: len(faults), lastReport: report.Start})
+			faults = append(faults, report)
 		}
-		recent[node] = bursts
+		burstsByNode[node] = bursts
 	}
 	return faults
 }
 
-func (f Fault) spelt() string {
-	xid, sxid := *cmp.Or(f.Xid, new(-1)), *cmp.Or(f.SXid, new(-1))
-	f.Xid, f.SXid = nil, nil
-	return fmt.Sprint(f, xid, sxid)
-}
-
-func (f *Fault) absorb(later Fault) {
+// merge adds to f what a later report of the same fault knows.
+func (f *Fault) merge(later Fault) {
 	if f.Xid == nil && later.Xid != nil {
-		f.Kind, f.Xid, f.Message = later.Kind, later.Xid, later.Message
+		f.Kind = later.Kind
+		f.Xid = later.Xid
+		f.Message = later.Message
 	}
-	// A report that it lasts has the advice that counts, as when a fatal error follows one that was not.
+	// The advice of a report that the fault lasts takes precedence, as when a fatal error follows a mild one.
 	if f.End.Known() && !later.End.Known() {
-		f.Meaning, f.Action = later.Meaning, later.Action
+		f.Meaning = later.Meaning
+		f.Action = later.Action
 	}
-	f.UUID, f.PCI = cmp.Or(f.UUID, later.UUID), cmp.Or(f.PCI, later.PCI)
+	f.UUID = cmp.Or(f.UUID, later.UUID)
+	f.PCI = cmp.Or(f.PCI, later.PCI)
 	if len(f.Holders) == 0 {
 		f.Holders = later.Holders
 	}

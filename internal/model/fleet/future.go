@@ -5,137 +5,149 @@ import (
 	"time"
 )
 
-// The latest version of a record counts, so one that is dated in the future would beat every
-// correction until that day came. Such records are refused when they arrive.
+// The latest version of a record counts, so one that is dated in the future would beat every correction until
+// that day came. Such records are therefore refused when they arrive.
 
 // ClockSkew is how far a sender's clock may be ahead of ours.
 const ClockSkew = 15 * Minute
 
-// Horizon is the latest time that a record which arrives at now may tell of.
+// Horizon returns the latest time that a record may state if it arrives at now.
 func Horizon(now Time) Time { return now.Add(ClockSkew) }
 
-// FutureError is a time that has not come yet.
+// FutureError reports that a field of a record has a time that has not come yet.
 type FutureError struct {
 	Field string
 	Time  Time
 }
 
 func (e FutureError) Error() string {
-	return fmt.Sprintf("%s is %s, which is in the future; check the date, the time zone and the clocks", e.Field, wireTime(e.Time))
+	const advice = "check the date, the time zone and the clocks"
+	return fmt.Sprintf("%s is %s, which is in the future; %s", e.Field, wireTime(e.Time), advice)
 }
 
-type namedTime struct {
+// timeField is a time with the name that an error message gives it.
+type timeField struct {
 	name string
 	time Time
 }
 
-func checkPast(horizon Time, times ...namedTime) error {
-	for _, t := range times {
-		if t.time > horizon && t.time != Forever {
-			return FutureError{t.name, t.time}
+// checkNotAfter returns a FutureError for the first field that is after the horizon.
+func checkNotAfter(horizon Time, fields ...timeField) error {
+	for _, field := range fields {
+		if field.time > horizon && field.time != Forever {
+			return FutureError{Field: field.name, Time: field.time}
 		}
 	}
 	return nil
 }
 
-// CheckPast returns a FutureError if a tells of a time after the horizon.
+// CheckPast returns a FutureError if a states a time after the horizon.
 func (a *Attempt) CheckPast(horizon Time) error {
 	if a.Latest() <= horizon {
 		return nil
 	}
-	return checkPast(horizon,
-		namedTime{"submit", a.Submit},
-		namedTime{"start", a.Start},
-		namedTime{"running", a.Running},
-		namedTime{"end", a.End},
-		namedTime{"the start plus the elapsed time", a.Latest()},
+	return checkNotAfter(horizon,
+		timeField{"submit", a.Submit},
+		timeField{"start", a.Start},
+		timeField{"running", a.Running},
+		timeField{"end", a.End},
+		timeField{"the start plus the elapsed time", a.Latest()},
 	)
 }
 
-// AddArrived is Add for an event that arrives at now. It also refuses one that is dated in the future.
-func (r *Records) AddArrived(e Event, shared *Interner, now Time) error {
-	var one Records
-	if err := one.Add(e, shared); err != nil {
+// AddArrived is like Add, for an event that arrives at now. It also refuses an event that is dated in the future.
+func (r *Records) AddArrived(e Event, interner *Interner, now Time) error {
+	var parsed Records
+	if err := parsed.Add(e, interner); err != nil {
 		return err
 	}
-	// A node may be planned to come or go, but that does not date what is said of it.
+	// A node's from and to may be plans for the future. The version itself is still no later than its arrival.
 	if e.Node != nil && e.Observed == "" {
-		one.Nodes[0].Observed = min(one.Nodes[0].Observed, now)
+		node := &parsed.Nodes[0]
+		node.Observed = min(node.Observed, now)
 	}
-	if err := one.checkPast(Horizon(now)); err != nil {
+	horizon := Horizon(now)
+	if err := parsed.checkPast(horizon); err != nil {
 		return err
 	}
-	if observed, err := time.Parse(time.RFC3339Nano, e.Observed); err == nil && At(observed) > Horizon(now) {
-		return FutureError{"observed", At(observed)}
+	// Not every kind of record keeps its observed time, so that is read from the event.
+	observed, err := time.Parse(time.RFC3339Nano, e.Observed)
+	if err == nil && At(observed) > horizon {
+		return FutureError{Field: "observed", Time: At(observed)}
 	}
-	r.Append(one)
+	r.Append(parsed)
 	return nil
 }
 
+// checkPast returns a FutureError if any record says that something happened after the horizon.
 func (r *Records) checkPast(horizon Time) error {
 	for _, a := range r.Attempts {
 		if err := a.CheckPast(horizon); err != nil {
 			return err
 		}
 	}
-	var times []namedTime
+	var fields []timeField
 	for _, fault := range r.Faults {
-		times = append(times, namedTime{"start", fault.Start}, namedTime{"end", fault.End})
+		fields = append(fields, timeField{"start", fault.Start}, timeField{"end", fault.End})
 	}
-	for _, mark := range r.Marks {
-		times = append(times, namedTime{"time", mark.at})
+	for _, report := range r.Marks {
+		fields = append(fields, timeField{"time", report.at})
 	}
 	for _, change := range r.PoolChanges {
-		times = append(times, namedTime{"time", change.At})
+		fields = append(fields, timeField{"time", change.At})
 	}
 	for _, outage := range r.Outages {
-		times = append(times, namedTime{"from", outage.From})
+		fields = append(fields, timeField{"from", outage.From})
 	}
 	for _, coverage := range r.Coverage {
-		times = append(times, namedTime{"to", coverage.To})
+		fields = append(fields, timeField{"to", coverage.To})
 	}
 	for _, feed := range r.Feeds {
-		times = append(times, namedTime{"seen", feed.Seen})
+		fields = append(fields, timeField{"seen", feed.Seen})
 	}
-	return checkPast(horizon, times...)
+	return checkNotAfter(horizon, fields...)
 }
 
-// Redate corrects the records that were taken in with a date after the horizon, in place. It
-// returns the attempts that cannot be true at all, because their own times are in the future.
-//
-// A dump is dated by the latest time that it mentions, so all the attempts of a dump with one bad
-// row share that row's date. They get the date that the dump would have had without the row.
+// Redate repairs, in place, records that were accepted although they were observed after the horizon. It returns
+// the attempts that cannot be repaired, because their own times are in the future.
 func (r *Records) Redate(horizon Time) (impossible map[*Attempt]bool) {
-	impossible = map[*Attempt]bool{}
-	trueDates := map[Time]Time{}
-	for _, a := range r.Attempts {
-		if a.Latest() > horizon {
-			impossible[a] = true
-		} else if a.Observed > horizon {
-			trueDates[a.Observed] = max(trueDates[a.Observed], a.Latest())
-		}
-	}
-	for i, a := range r.Attempts {
-		if a.Observed > horizon && !impossible[a] {
-			redated := *a // a Fleet may have the original
-			redated.Observed = trueDates[a.Observed]
-			r.Attempts[i] = &redated
-		}
-	}
-
-	forget := func(observed *Time) {
+	// Nothing says when these were really observed, so they become older than any other version.
+	makeOldestIfFuture := func(observed *Time) {
 		if *observed > horizon {
 			*observed = MinTime
 		}
 	}
 	for i := range r.Nodes {
-		forget(&r.Nodes[i].Observed)
+		makeOldestIfFuture(&r.Nodes[i].Observed)
 	}
 	for i := range r.Faults {
-		forget(&r.Faults[i].Observed)
+		makeOldestIfFuture(&r.Faults[i].Observed)
 	}
 	for i := range r.Queues {
-		forget(&r.Queues[i].Observed)
+		makeOldestIfFuture(&r.Queues[i].Observed)
+	}
+	return r.redateAttempts(horizon)
+}
+
+// redateAttempts relies on a dump being dated by the latest time that it mentions. All the attempts of a dump with
+// one bad row therefore share that row's date. They get the date that the dump would have had without the row.
+func (r *Records) redateAttempts(horizon Time) (impossible map[*Attempt]bool) {
+	impossible = map[*Attempt]bool{}
+	trueDates := map[Time]Time{} // by the false date
+	for _, a := range r.Attempts {
+		switch {
+		case a.Latest() > horizon:
+			impossible[a] = true
+		case a.Observed > horizon:
+			trueDates[a.Observed] = max(trueDates[a.Observed], a.Latest())
+		}
+	}
+	for i, a := range r.Attempts {
+		if a.Observed > horizon && !impossible[a] {
+			redated := *a // a copy, since a Fleet may share the original
+			redated.Observed = trueDates[a.Observed]
+			r.Attempts[i] = &redated
+		}
 	}
 	return impossible
 }

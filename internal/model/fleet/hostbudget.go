@@ -5,126 +5,144 @@ import (
 	"strings"
 )
 
-// A host list of a dozen bytes can stand for 100,000 names, and each name costs memory in every
-// statement. These limits are far above any real cluster's needs.
+// The limits of a HostBudget, which are far above the needs of any real cluster.
 const (
-	// MaxRangedHosts is how many different names the ranges in jobs' host lists may stand for,
-	// beside those of known nodes.
+	// MaxRangedHosts is how many different names the ranges in jobs' host lists may stand for, not counting the
+	// names of known nodes.
 	MaxRangedHosts = 250_000
-	// maxWideHoldsADay bounds the hosts, added up, of the wide jobs that are running or that ended on one day.
-	maxWideHoldsADay = 2_000_000
-	wideJobHosts     = 64
+	// A job is wide if it has wideJobHosts hosts or more. maxWideJobHostsPerDay bounds the sum of the hosts of
+	// the wide jobs that ended on one day, and also of those that are still running.
+	wideJobHosts          = 64
+	maxWideJobHostsPerDay = 2_000_000
 )
 
-// HostBudget says which host lists can be spelt out within those limits. The zero value is ready.
-// It is not safe for concurrent use.
+// maxCachedHostLists bounds HostBudget.hostCounts.
+const maxCachedHostLists = 1 << 16
+
+// HostBudget limits how many names the host lists of jobs may expand to. A list of a dozen bytes, such as
+// "n[1-99999]", can stand for 100,000 names, and each name costs memory in every statement.
+//
+// The zero value is ready to use. It is not safe for concurrent use.
 type HostBudget struct {
-	names  map[uint64]struct{} // hashes of the names that are paid for
-	ranged int                 // how many of those came from ranges
-	sizes  map[string]int      // of recent lists whose names are all paid for
+	knownNames  map[uint64]struct{} // the hashes of the names that were admitted, or that belong to nodes
+	rangedNames int                 // how many of those came from ranges
+	hostCounts  map[string]int      // a cache: the size of each list that was admitted recently
 
-	holdsByDay map[Time]int
-	wideJobs   map[wideJob]wideHold
+	wideHostsByDay map[Time]int
+	wideJobs       map[wideJobKey]wideJobCharge
 }
 
-type wideJob struct {
+type wideJobKey struct {
 	cluster, id string
-	submit      Time
+	// attempt tells the attempts of one job apart. It is a submit time or an attempt number.
+	attempt int64
 }
 
-type wideHold struct {
-	day   Time
+// wideJobCharge is what a wide job has taken from the budget of a day.
+type wideJobCharge struct {
+	day   Time // counted from 1970, or Forever for a job that is still running
 	hosts int
 }
 
 var hostSeed = maphash.MakeSeed()
 
 func (b *HostBudget) init() {
-	if b.names == nil {
-		b.names = map[uint64]struct{}{}
-		b.sizes = map[string]int{}
-		b.holdsByDay = map[Time]int{}
-		b.wideJobs = map[wideJob]wideHold{}
+	if b.knownNames == nil {
+		b.knownNames = map[uint64]struct{}{}
+		b.hostCounts = map[string]int{}
+		b.wideHostsByDay = map[Time]int{}
+		b.wideJobs = map[wideJobKey]wideJobCharge{}
 	}
 }
 
-// KnowNode makes a node's name free of charge.
+// KnowNode records the name of a real node, which host lists may then use without spending the budget.
 func (b *HostBudget) KnowNode(name string) {
 	b.init()
-	b.names[maphash.String(hostSeed, name)] = struct{}{}
+	b.knownNames[maphash.String(hostSeed, name)] = struct{}{}
 }
 
-// Admit reports whether the names of a list fit, and if so how many hosts its ranges make it.
+// Admit charges the new names of a host list to the budget, if they fit. It returns how many hosts the list
+// expands to, or 0 for a list with no ranges, which always fits.
 func (b *HostBudget) Admit(list string) (hosts int, fits bool) {
 	if !strings.Contains(list, "[") {
 		return 0, true
 	}
 	b.init()
-	if hosts, known := b.sizes[list]; known {
+	if hosts, ok := b.hostCounts[list]; ok {
 		return hosts, true
 	}
 
-	names, _ := ExpandHosts(list) // a list that cannot be expanded is taken as one name
-	var unpaid []uint64
+	names, _ := ExpandHosts(list) // a list that cannot be expanded is taken as one name, and costs nothing
+	var newNames []uint64
 	for _, name := range names {
 		hash := maphash.String(hostSeed, name)
-		if _, paid := b.names[hash]; !paid {
-			unpaid = append(unpaid, hash)
+		if _, ok := b.knownNames[hash]; !ok {
+			newNames = append(newNames, hash)
 		}
 	}
-	if b.ranged+len(unpaid) > MaxRangedHosts {
+	if b.rangedNames+len(newNames) > MaxRangedHosts {
 		return 0, false
 	}
-	for _, hash := range unpaid {
-		b.names[hash] = struct{}{}
+	for _, hash := range newNames {
+		b.knownNames[hash] = struct{}{}
 	}
-	b.ranged += len(unpaid)
+	b.rangedNames += len(newNames)
 
-	const recentLists = 1 << 16
-	if len(b.sizes) == recentLists {
-		clear(b.sizes)
+	if len(b.hostCounts) == maxCachedHostLists {
+		clear(b.hostCounts)
 	}
-	b.sizes[list] = len(names)
+	b.hostCounts[list] = len(names)
 	return len(names), true
 }
 
-// Bound makes one name of the host list of an attempt that does not fit. The attempt is still billed.
+// Bound charges the host list of a to the budget. If it does not fit, Bound rewrites it as a single name, so that
+// "n[1-99999]" becomes "n(1-99999)". The attempt is still billed.
 func (b *HostBudget) Bound(a *Attempt) {
+	if !a.Start.Known() {
+		if _, fits := b.Admit(a.Nodes); !fits {
+			a.Nodes = asOneName.Replace(a.Nodes)
+		}
+		return
+	}
 	day := Forever
 	if a.Status != Open {
 		day = a.Latest() / Time(Day)
 	}
-	if a.Start.Known() {
-		a.Nodes = b.bounded(a.Nodes, wideJob{a.Cluster, a.ID, a.Submit}, day)
-	} else if _, fits := b.Admit(a.Nodes); !fits {
-		a.Nodes = asOneName.Replace(a.Nodes)
-	}
+	job := wideJobKey{cluster: a.Cluster, id: a.ID, attempt: int64(a.Submit)}
+	a.Nodes = b.boundedList(a.Nodes, job, day)
 }
 
-// BoundMark is Bound for a job that is reported by its points.
+// BoundMark is like Bound, for the report of a point.
 func (b *HostBudget) BoundMark(m *Mark) {
-	m.Nodes = b.bounded(m.Nodes, wideJob{m.Cluster, m.Job, Time(m.Attempt)}, m.at/Time(Day))
+	job := wideJobKey{cluster: m.Cluster, id: m.Job, attempt: int64(m.Attempt)}
+	m.Nodes = b.boundedList(m.Nodes, job, m.at/Time(Day))
 }
 
 var asOneName = strings.NewReplacer("[", "(", "]", ")")
 
-func (b *HostBudget) bounded(list string, job wideJob, day Time) string {
+// boundedList returns the host list of a started job if it fits, and otherwise the list as a single name.
+func (b *HostBudget) boundedList(list string, job wideJobKey, day Time) string {
 	hosts, fits := b.Admit(list)
-	if fits && (hosts < wideJobHosts || b.admitWide(job, wideHold{day, hosts})) {
-		return list
+	if fits && hosts >= wideJobHosts {
+		fits = b.admitWideJob(job, wideJobCharge{day, hosts})
 	}
-	return asOneName.Replace(list)
+	if !fits {
+		return asOneName.Replace(list)
+	}
+	return list
 }
 
-// admitWide counts a job once, as its latest version has it.
-func (b *HostBudget) admitWide(job wideJob, hold wideHold) bool {
+// admitWideJob charges a wide job to its day, if it fits. It first refunds what an earlier version of the job was
+// charged, so that each job counts once.
+func (b *HostBudget) admitWideJob(job wideJobKey, charge wideJobCharge) bool {
 	earlier := b.wideJobs[job]
-	b.holdsByDay[earlier.day] -= earlier.hosts
+	b.wideHostsByDay[earlier.day] -= earlier.hosts
 	delete(b.wideJobs, job)
-	if b.holdsByDay[hold.day]+hold.hosts > maxWideHoldsADay {
+
+	if b.wideHostsByDay[charge.day]+charge.hosts > maxWideJobHostsPerDay {
 		return false
 	}
-	b.holdsByDay[hold.day] += hold.hosts
-	b.wideJobs[job] = hold
+	b.wideHostsByDay[charge.day] += charge.hosts
+	b.wideJobs[job] = charge
 	return true
 }

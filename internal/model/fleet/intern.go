@@ -6,23 +6,26 @@ import (
 	"slices"
 )
 
-// Interner hands out one pointer for equal Owners, Classes or Grants. That
-// keeps a million attempts small, and lets the ledger cache by pointer.
-// The zero value is ready; it is not safe for concurrent use.
+// Interner returns the same pointer for equal values of Owner, Class and Grant. That keeps a million attempts
+// small, and lets the ledger use the pointers as cache keys.
+//
+// The zero value is ready to use. It is not safe for concurrent use.
 type Interner struct {
 	owners  map[string]*Owner
 	classes map[string]*Class
 	grants  map[string]*Grant
-	key     []byte
+	// key is the value being looked up, encoded as bytes, since maps and slices cannot be map keys. It is
+	// reused, so looking up a known value does not allocate one.
+	key []byte
 }
 
 // Owner returns the shared copy of o.
 func (in *Interner) Owner(o Owner) *Owner {
 	in.key = in.key[:0]
-	in.addText(o.Cluster, o.Account, o.User, o.Namespace)
-	if len(o.Labels) > 0 {
+	in.appendTexts(o.Cluster, o.Account, o.User, o.Namespace)
+	if len(o.Labels) > 0 { // sorting allocates even if there are none
 		for _, name := range slices.Sorted(maps.Keys(o.Labels)) {
-			in.addText(name, o.Labels[name])
+			in.appendTexts(name, o.Labels[name])
 		}
 	}
 	return intern(&in.owners, in.key, o)
@@ -31,30 +34,31 @@ func (in *Interner) Owner(o Owner) *Owner {
 // Class returns the shared copy of c.
 func (in *Interner) Class(c Class) *Class {
 	in.key = in.key[:0]
-	in.addText(string(c.Source), c.Queue, c.Pool, c.QoS, c.State)
+	in.appendTexts(string(c.Source), c.Queue, c.Pool, c.QoS, c.State)
 	return intern(&in.classes, in.key, c)
 }
 
 // Grant returns the shared copy of g.
 func (in *Interner) Grant(g Grant) *Grant {
 	in.key = in.key[:0]
-	in.addNumbers(g.Claim.TFLOPSRequest, g.Claim.TFLOPSLimit, g.Claim.VRAMRequest, g.Claim.VRAMLimit)
-	in.addText(g.Unpriced, g.SharedClaim)
+	in.appendNumbers(g.Claim.TFLOPSRequest, g.Claim.TFLOPSLimit, g.Claim.VRAMRequest, g.Claim.VRAMLimit)
+	in.appendTexts(g.Unpriced, g.SharedClaim)
 	for _, device := range g.Devices {
-		in.addText(device.Model, device.Slice)
-		in.addNumbers(int64(device.Count))
+		in.appendTexts(device.Model, device.Slice)
+		in.appendNumbers(int64(device.Count))
 	}
 	return intern(&in.grants, in.key, g)
 }
 
-func (in *Interner) addText(texts ...string) {
+// appendTexts writes each text's length before it, so that "ab", "c" and "a", "bc" get different keys.
+func (in *Interner) appendTexts(texts ...string) {
 	for _, text := range texts {
-		in.addNumbers(int64(len(text)))
+		in.appendNumbers(int64(len(text)))
 		in.key = append(in.key, text...)
 	}
 }
 
-func (in *Interner) addNumbers(numbers ...int64) {
+func (in *Interner) appendNumbers(numbers ...int64) {
 	for _, n := range numbers {
 		in.key = binary.AppendVarint(in.key, n)
 	}
@@ -67,6 +71,7 @@ func intern[T any](table *map[string]*T, key []byte, value T) *T {
 	if *table == nil {
 		*table = map[string]*T{}
 	}
+	// Taking &value would move it to the heap on every call, including those that return above.
 	shared := new(T)
 	*shared = value
 	(*table)[string(key)] = shared

@@ -6,186 +6,177 @@ import (
 	"sort"
 )
 
-// Vanished is the state of an attempt that was gone before anything said that it had ended.
+// A list of pods or nodes shows one moment, and never says that something has ended. This file infers that from
+// a series of lists: what one list has and a later one lacks has ended, and is billed until it was last seen.
+
+// Vanished is the state of an attempt that disappeared before any record said that it had ended.
 const Vanished = "Vanished"
 
-// lists are the coverage of the lists of pods and of nodes, each in order of time.
-type lists struct{ pods, nodes []*Coverage }
+// listIndex has the coverage of each list of pods and of nodes, in order of time.
+type listIndex struct{ pods, nodes []*Coverage }
 
-func newLists(coverage []Coverage) *lists {
-	l := &lists{}
+func newListIndex(coverage []Coverage) *listIndex {
+	lists := &listIndex{}
 	for i := range coverage {
-		switch c := &coverage[i]; {
-		case !c.To.Known(): // sinfo prints no time
-		case c.Of == OfPods:
-			l.pods = append(l.pods, c)
-		case c.Of == OfNodes:
-			l.nodes = append(l.nodes, c)
+		list := &coverage[i]
+		if !list.To.Known() {
+			continue // sinfo prints no time
+		}
+		switch list.Of {
+		case OfPods:
+			lists.pods = append(lists.pods, list)
+		case OfNodes:
+			lists.nodes = append(lists.nodes, list)
 		}
 	}
 	byTime := func(a, b *Coverage) int { return cmp.Compare(a.To, b.To) }
-	slices.SortFunc(l.pods, byTime)
-	slices.SortFunc(l.nodes, byTime)
-	return l
+	slices.SortFunc(lists.pods, byTime)
+	slices.SortFunc(lists.nodes, byTime)
+	return lists
 }
 
-// splitAt returns the lists from before a time, of that time, and from after it.
-func splitAt(sorted []*Coverage, t Time) (before, at, after []*Coverage) {
-	first := sort.Search(len(sorted), func(i int) bool { return sorted[i].To >= t })
-	end := sort.Search(len(sorted), func(i int) bool { return sorted[i].To > t })
-	return sorted[:first], sorted[first:end], sorted[end:]
+// splitListsAt divides lists that are in order into those taken before t, at t, and after t.
+func splitListsAt(lists []*Coverage, t Time) (before, at, after []*Coverage) {
+	first := sort.Search(len(lists), func(i int) bool { return lists[i].To >= t })
+	end := sort.Search(len(lists), func(i int) bool { return lists[i].To > t })
+	return lists[:first], lists[first:end], lists[end:]
 }
 
-// sameCluster reports whether two lists are of one cluster. Lists seldom name theirs, so their
-// content has to tell.
-func sameCluster(earlier, later *Coverage) bool {
+// areOfSameCluster reports whether two lists are of one cluster. Lists seldom name their cluster, so usually
+// their content has to tell.
+func areOfSameCluster(earlier, later *Coverage) bool {
 	if earlier.Cluster != "" && later.Cluster != "" {
 		return earlier.Cluster == later.Cluster
 	}
-	if slices.ContainsFunc(earlier.Marks, func(mark string) bool { return slices.Contains(later.Marks, mark) }) {
-		return true
+	for _, fingerprint := range earlier.Marks {
+		if slices.Contains(later.Marks, fingerprint) {
+			return true
+		}
 	}
-	// With nothing in common, they are of two clusters if the later has something that the earlier
-	// should have had too. If all of it is newer, the cluster has been renewed, as spot nodes are.
+	// They have nothing in common. If the later list has something old enough to be in the earlier one too,
+	// they are of two clusters. If all of it is newer, one cluster has been renewed, as spot nodes are.
 	return earlier.Oldest.Known() && later.Oldest >= earlier.To
 }
 
-// isLacked reports whether a list from after something was last seen should have had it.
-func isLacked(sorted []*Coverage, lastSeen Time, inScope func(*Coverage) bool) bool {
-	_, own, later := splitAt(sorted, lastSeen)
-	for _, had := range own {
-		lacks := func(list *Coverage) bool { return inScope(list) && sameCluster(had, list) }
-		if inScope(had) && slices.ContainsFunc(later, lacks) {
-			return true
+// isMissingFromLaterList reports whether a pod or a node should have been in some list that was taken after it
+// was last seen. wouldInclude reports whether it is within the scope of a list.
+func isMissingFromLaterList(lists []*Coverage, lastSeen Time, wouldInclude func(*Coverage) bool) bool {
+	_, showing, later := splitListsAt(lists, lastSeen)
+	for _, shown := range showing {
+		if !wouldInclude(shown) {
+			continue
+		}
+		for _, list := range later {
+			if wouldInclude(list) && areOfSameCluster(shown, list) {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-func (c *Coverage) mayBeOf(cluster string) bool {
-	return c.Cluster == cluster || c.Cluster == "" || cluster == ""
+// isMissingFromEarlierList is the counterpart of isMissingFromLaterList for the time before something was seen.
+func isMissingFromEarlierList(lists []*Coverage, firstSeen Time, wouldInclude func(*Coverage) bool) bool {
+	earlier, showing, _ := splitListsAt(lists, firstSeen)
+	for _, shown := range showing {
+		if !wouldInclude(shown) {
+			continue
+		}
+		for _, list := range earlier {
+			if wouldInclude(list) && areOfSameCluster(list, shown) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func (c *Coverage) wouldHaveNode(n *Node) bool {
-	inPool := func(pool string) bool { return slices.Contains(c.Pools, pool) }
-	return c.mayBeOf(n.Cluster) && (len(c.Pools) == 0 || slices.ContainsFunc(n.Pools, inPool))
+// isInScopeOf reports whether a list of nodes would include n, if n existed at the time.
+func (n *Node) isInScopeOf(list *Coverage) bool {
+	if !mayBeSameCluster(list.Cluster, n.Cluster) {
+		return false
+	}
+	isListed := func(pool string) bool { return slices.Contains(list.Pools, pool) }
+	return len(list.Pools) == 0 || slices.ContainsFunc(n.Pools, isListed)
 }
 
-// boundNode starts a machine with the first list that has it if an earlier one did not, and ends
-// it with the last if a later one does not.
-func (l *lists) boundNode(machine Machine, versions []Node) {
+// isInScopeOf reports whether a list of pods would include the pod a, if it existed at the time.
+func (a *Attempt) isInScopeOf(list *Coverage) bool {
+	return mayBeSameCluster(list.Cluster, a.Cluster) && (list.Namespace == "" || list.Namespace == a.Namespace)
+}
+
+// inferNodeLifetime gives a node's history a start and an end where the lists imply them. The node starts with
+// the first list that has it if an earlier list lacks it, and ends with the last if a later list lacks it.
+func (l *listIndex) inferNodeLifetime(history Machine, versions []Node) {
 	if len(l.nodes) < 2 {
 		return
 	}
-	seen := Span{Forever, NoTime}
+	seen := NoExtent()
 	for i := range versions {
-		seen = Span{min(seen.From, versions[i].firstSeen()), max(seen.To, versions[i].Observed)}
+		seen = seen.Extend(Span{versions[i].firstSeen(), versions[i].Observed})
 	}
-	if first := &machine[0]; first.Listed && !first.From.Known() && l.wasAbsent(first, seen.From) {
+
+	first := &history[0]
+	if first.Listed && !first.From.Known() && isMissingFromEarlierList(l.nodes, seen.From, first.isInScopeOf) {
 		first.From = min(seen.From, first.Span().To)
 		first.Estimated = true
 	}
-	if last := &machine[len(machine)-1]; !last.To.Known() && isLacked(l.nodes, seen.To, func(c *Coverage) bool { return c.wouldHaveNode(last) }) {
+	last := history.last()
+	if !last.To.Known() && isMissingFromLaterList(l.nodes, seen.To, last.isInScopeOf) {
 		last.To = max(seen.To, last.From)
 		last.Estimated = true
 	}
 }
 
-// wasAbsent reports whether a list from before a node was first seen would have had it.
-func (l *lists) wasAbsent(n *Node, firstSeen Time) bool {
-	earlier, own, _ := splitAt(l.nodes, firstSeen)
-	for _, had := range own {
-		lacked := func(list *Coverage) bool { return list.wouldHaveNode(n) && sameCluster(list, had) }
-		if had.wouldHaveNode(n) && slices.ContainsFunc(earlier, lacked) {
-			return true
-		}
-	}
-	return false
-}
+// clusterName identifies something, such as a node, whose name is unique only within its cluster.
+type clusterName struct{ cluster, name string }
 
-// endVanishedPods ends each pod that a later list lacks, or whose node is gone, where it was last seen.
-func (f *Fleet) endVanishedPods(l *lists) {
-	nodeEnds := map[[2]string]Time{}
-	for _, machine := range f.Machines {
-		if last := &machine[len(machine)-1]; last.To.Known() && last.Estimated && len(l.nodes) > 1 {
-			nodeEnds[[2]string{f.ClusterOf(last.Cluster), last.Name}] = last.To
+// endVanishedPods ends each running pod that a later list lacks, or whose node has gone. The pod ends when it
+// was last seen.
+func (f *Fleet) endVanishedPods(lists *listIndex) {
+	nodeEnds := f.inferredNodeEnds(lists)
+	nodeHasGone := func(pod *Attempt) bool {
+		nodeEnd, hasEnded := nodeEnds[clusterName{f.ClusterOf(pod.Cluster), pod.Nodes}]
+		if !hasEnded {
+			return false
 		}
+		lastNodeList := lists.nodes[len(lists.nodes)-1]
+		return lastNodeList.To > max(pod.Observed, nodeEnd)
 	}
-	var shared Interner
+
+	var interner Interner
 	for i, a := range f.attempts {
 		if a.Source != SourcePodList || a.Status != Open {
 			continue
 		}
-		inScope := func(c *Coverage) bool {
-			return c.mayBeOf(a.Cluster) && (c.Namespace == "" || c.Namespace == a.Namespace)
-		}
-		nodeEnd, nodeIsGone := nodeEnds[[2]string{f.ClusterOf(a.Cluster), a.Nodes}]
-		nodeIsGone = nodeIsGone && l.hasNodeListAfter(max(a.Observed, nodeEnd))
-		if !nodeIsGone && !isLacked(l.pods, a.Observed, inScope) {
-			continue
-		}
-		ended, class := *a, *a.Class
-		class.State = Vanished
-		ended.Class = shared.Class(class)
-		ended.Status = Estimated
-		ended.End = max(a.Observed, a.Start)
-		f.attempts[i] = &ended
-	}
-}
-
-func (l *lists) hasNodeListAfter(t Time) bool { return l.nodes[len(l.nodes)-1].To > t }
-
-// takeTurns makes the GPUs of a claim that pods share count once. The pod that started first pays
-// until it ends, and then the next.
-func (f *Fleet) takeTurns() {
-	users := map[[2]string][]int{}
-	for i, a := range f.attempts {
-		if a.SharedClaim != "" && a.Start.Known() {
-			claim := [2]string{f.ClusterOf(a.Cluster), a.SharedClaim}
-			users[claim] = append(users[claim], i)
-		}
-	}
-	for _, places := range users {
-		slices.SortFunc(places, func(i, j int) int {
-			return cmp.Or(cmp.Compare(f.attempts[i].Start, f.attempts[j].Start), cmp.Compare(f.attempts[i].ID, f.attempts[j].ID))
-		})
-		paidUntil := NoTime
-		for _, place := range places {
-			turn := *f.attempts[place]
-			held := turn.Held()
-			if turn.OpenEnded() {
-				held.To = Forever
-			}
-			switch {
-			case held.To <= paidUntil:
-				turn.Grant = &Grant{}
-			case held.From < paidUntil:
-				turn.Start = paidUntil
-				if turn.Elapsed != NoMillis {
-					turn.Elapsed = held.To.Sub(paidUntil)
-				}
-			}
-			paidUntil = max(paidUntil, held.To)
-			f.attempts[place] = &turn
+		if nodeHasGone(a) || isMissingFromLaterList(lists.pods, a.Observed, a.isInScopeOf) {
+			f.attempts[i] = asVanished(a, &interner)
 		}
 	}
 }
 
-// withSeenClaim gives a pod whose claim has been released what an earlier list showed of it.
-func withSeenClaim(best *Attempt, versions []*Attempt) *Attempt {
-	if best.Unpriced != ClaimUnseen {
-		return best
+// inferredNodeEnds returns when each node ended, for the nodes whose end was inferred from lists.
+func (f *Fleet) inferredNodeEnds(lists *listIndex) map[clusterName]Time {
+	if len(lists.nodes) < 2 {
+		return nil
 	}
-	var seen *Attempt
-	for _, a := range versions {
-		if a.Unpriced != ClaimUnseen && a.Start.Known() && (seen == nil || compareVersions(a, seen) > 0) {
-			seen = a
+	ends := map[clusterName]Time{}
+	for _, history := range f.Machines {
+		last := history.last()
+		if last.To.Known() && last.Estimated {
+			ends[clusterName{f.ClusterOf(last.Cluster), last.Name}] = last.To
 		}
 	}
-	if seen == nil {
-		return best
-	}
-	joined := *best
-	joined.Grant = seen.Grant
-	return &joined
+	return ends
+}
+
+// asVanished returns a copy of a that ends when it was last seen.
+func asVanished(a *Attempt, interner *Interner) *Attempt {
+	class := *a.Class
+	class.State = Vanished
+	ended := *a
+	ended.Class = interner.Class(class)
+	ended.Status = Estimated
+	ended.End = max(a.Observed, a.Start)
+	return &ended
 }

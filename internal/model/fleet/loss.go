@@ -16,21 +16,66 @@ const (
 	CauseNetwork   = "network"
 )
 
-var causes = []string{CauseHang, CauseStraggler, CauseInput, CauseImbalance, CauseNetwork}
+var lossCauses = []string{CauseHang, CauseStraggler, CauseInput, CauseImbalance, CauseNetwork}
 
-// LossesEvent is all the time that one attempt of a training run has lost. The run is the
-// event's id, and the version that was observed latest counts.
+// MaxLosses is the most losses that one attempt of a run may list.
+const MaxLosses = 200
+
+// maxLossRanks is the most ranks that a run with losses may have.
+const maxLossRanks = 2_000_000
+
+// Losses is all the time that one attempt of a training run has lost, as it was judged at Observed. Each version
+// replaces the earlier ones. Losses are records because the steps that they were worked out from expire.
+type Losses struct {
+	Cluster string
+	Run     string
+	// Job is the id of the run's job, or the name of one of its pods. If it is empty, Host is one of its nodes.
+	Job  string
+	Host string
+	// Origin tells this attempt from those of other runs with the same name and attempt number.
+	Origin  string
+	Attempt int64
+	Ranks   int
+	// Saved is the time up to which the attempt's work outlives it, as in a checkpoint.
+	Saved    Time
+	Observed Time
+	List     []Loss
+}
+
+// Loss is time that a training run lost to one cause. For example, a straggler that slowed every step by a tenth
+// for an hour is a Span of an hour, of which six minutes are Lost.
+type Loss struct {
+	Cause string
+	Span
+	Lost Millis
+	LossFacts
+}
+
+// LossFacts says what is to blame for a loss. Its JSON is public.
+type LossFacts struct {
+	Ongoing  bool     `json:"ongoing,omitempty"`
+	Summary  string   `json:"summary,omitempty"`
+	Culprits []int    `json:"culprits,omitempty"`
+	Nodes    []string `json:"nodes,omitempty"`
+	GPUs     []string `json:"gpus,omitempty"`
+	Phase    string   `json:"phase,omitempty"`
+	Step     *int64   `json:"step,omitempty" doc:"The step at which a hang stopped the run."`
+	Evidence []string `json:"evidence,omitempty"`
+	NextStep string   `json:"next_step,omitempty"`
+}
+
+// LossesEvent is the wire form of Losses. The event's id is the name of the run.
 type LossesEvent struct {
 	Attempt int64       `json:"attempt,omitempty"`
 	Origin  string      `json:"origin,omitempty" doc:"Any text that tells it from other runs' attempts of the same name and number."`
 	Job     string      `json:"job,omitempty" doc:"The id of the job, or the name of one of its pods."`
 	Host    string      `json:"host,omitempty" doc:"One of its nodes, for a run that names no job."`
 	Ranks   int         `json:"ranks" minimum:"1"`
-	Saved   string      `json:"saved,omitempty" doc:"Up to when its work outlives it, as in a checkpoint (RFC 3339)."`
+	Saved   string      `json:"saved,omitempty" doc:"The time up to which its work is saved, as in a checkpoint (RFC 3339)."`
 	Losses  []LossEvent `json:"losses,omitempty" maxItems:"200"`
 }
 
-// LossEvent is time that a run lost to one cause. Times are RFC 3339.
+// LossEvent is the wire form of a Loss. Times are RFC 3339.
 type LossEvent struct {
 	Cause   string `json:"cause" enum:"hang,straggler,input_stall,imbalance,network"`
 	From    string `json:"from"`
@@ -39,90 +84,95 @@ type LossEvent struct {
 	LossFacts
 }
 
-// LossFacts say who is to blame for a loss.
-type LossFacts struct {
-	Ongoing  bool     `json:"ongoing,omitempty"`
-	Summary  string   `json:"summary,omitempty"`
-	Culprits []int    `json:"culprits,omitempty"`
-	Nodes    []string `json:"nodes,omitempty"`
-	GPUs     []string `json:"gpus,omitempty"`
-	Phase    string   `json:"phase,omitempty"`
-	Step     *int64   `json:"step,omitempty" doc:"At which a hang stopped the run."`
-	Evidence []string `json:"evidence,omitempty"`
-	NextStep string   `json:"next_step,omitempty"`
-}
-
-// Loss is a LossEvent that was checked.
-type Loss struct {
-	Cause string
-	Span
-	Lost Millis
-	LossFacts
-}
-
-// Losses is a LossesEvent that was checked.
-type Losses struct {
-	Cluster, Run, Job, Host string
-	Origin                  string
-	Attempt                 int64
-	Ranks                   int
-	Saved, Observed         Time
-	List                    []Loss
-}
-
-// MaxLosses is the most that one attempt lists.
-const MaxLosses = 200
-
 // Event returns l in its wire form.
 func (l *Losses) Event() Event {
-	e := &LossesEvent{Attempt: l.Attempt, Origin: l.Origin, Job: l.Job, Host: l.Host, Ranks: l.Ranks, Saved: wireTime(l.Saved)}
+	body := &LossesEvent{
+		Attempt: l.Attempt,
+		Origin:  l.Origin,
+		Job:     l.Job,
+		Host:    l.Host,
+		Ranks:   l.Ranks,
+		Saved:   wireTime(l.Saved),
+	}
 	for _, loss := range l.List {
-		e.Losses = append(e.Losses, LossEvent{loss.Cause, loss.From.Format(time.UTC), loss.To.Format(time.UTC), loss.Lost.Seconds(), loss.LossFacts})
+		body.Losses = append(body.Losses, LossEvent{
+			Cause:     loss.Cause,
+			From:      loss.From.Format(time.UTC),
+			To:        loss.To.Format(time.UTC),
+			Seconds:   loss.Lost.Seconds(),
+			LossFacts: loss.LossFacts,
+		})
 	}
-	return Event{Kind: KindLosses, Cluster: l.Cluster, ID: l.Run, Observed: wireTime(l.Observed), Losses: e}
+	return Event{
+		Kind:     KindLosses,
+		Cluster:  l.Cluster,
+		ID:       l.Run,
+		Observed: wireTime(l.Observed),
+		Losses:   body,
+	}
 }
 
-func (f *fields) losses(e Event) Losses {
-	l := Losses{
-		Cluster: e.Cluster, Run: e.ID, Origin: e.Losses.Origin, Job: e.Losses.Job, Host: e.Losses.Host, Attempt: e.Losses.Attempt, Ranks: e.Losses.Ranks,
-		Saved: f.time("saved", e.Losses.Saved), Observed: f.time("observed", e.Observed),
+func (p *eventParser) losses(e Event) Losses {
+	body := e.Losses
+	losses := Losses{
+		Cluster:  e.Cluster,
+		Run:      e.ID,
+		Job:      body.Job,
+		Host:     body.Host,
+		Origin:   body.Origin,
+		Attempt:  body.Attempt,
+		Ranks:    body.Ranks,
+		Saved:    p.time("saved", body.Saved),
+		Observed: p.time("observed", e.Observed),
 	}
-	f.check(l.Observed.Known() && l.Ranks > 0 && Share(l.Ranks) <= 2*MaxShare/OneGPU, "losses need observed, and from 1 to 2,000,000 ranks")
-	for _, event := range e.Losses.Losses {
-		loss := Loss{event.Cause, Span{f.time("from", event.From), f.time("to", event.To)}, Millis(f.number("lost_seconds", event.Seconds, 3, 0, int64(MaxMillis))), event.LossFacts}
-		f.check(slices.Contains(causes, loss.Cause) && loss.From.Known() && !loss.Empty(), "a loss needs a cause such as hang, and a from that is before its to")
-		f.check(f.err != nil || loss.Lost <= loss.Length(), "lost_seconds is more than the time between from and to")
-		l.List = append(l.List, loss)
+	hasRanks := losses.Ranks > 0 && losses.Ranks <= maxLossRanks
+	p.require(losses.Observed.Known() && hasRanks, "losses need observed, and from 1 to 2,000,000 ranks")
+	for _, loss := range body.Losses {
+		losses.List = append(losses.List, p.loss(loss))
 	}
-	return l
+	return losses
 }
 
-// Spelt is a text that differs if anything in l does.
+func (p *eventParser) loss(e LossEvent) Loss {
+	loss := Loss{
+		Cause:     e.Cause,
+		Span:      Span{p.time("from", e.From), p.time("to", e.To)},
+		Lost:      p.duration("lost_seconds", e.Seconds, 0),
+		LossFacts: e.LossFacts,
+	}
+	isComplete := slices.Contains(lossCauses, loss.Cause) && loss.From.Known() && !loss.Empty()
+	p.require(isComplete, "a loss needs a cause such as hang, and a from that is before its to")
+	p.require(loss.Lost <= loss.Length(), "lost_seconds is more than the time between from and to")
+	return loss
+}
+
+// Spelt returns a fingerprint of l: a text that differs if anything in l does.
 func (l Losses) Spelt() string {
-	text, _ := json.Marshal(l) // plain values
+	text, _ := json.Marshal(l) // these plain values cannot fail to marshal
 	return string(text)
 }
 
-// settleLosses keeps the latest version for each attempt of each run.
+// settleLosses keeps the latest version for each attempt of each run. It reuses the memory of its argument.
 func settleLosses(versions []Losses) []Losses {
-	byIdentity := func(a, b Losses) int {
+	compareIdentities := func(a, b Losses) int {
 		return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Origin, b.Origin))
 	}
 	slices.SortFunc(versions, func(a, b Losses) int {
-		if order := cmp.Or(byIdentity(a, b), cmp.Compare(b.Observed, a.Observed)); order != 0 {
+		order := cmp.Or(compareIdentities(a, b), cmp.Compare(b.Observed, a.Observed))
+		if order != 0 {
 			return order
 		}
 		return cmp.Compare(a.Spelt(), b.Spelt())
 	})
-	return slices.CompactFunc(versions, func(a, b Losses) bool { return byIdentity(a, b) == 0 })
+	return slices.CompactFunc(versions, func(a, b Losses) bool { return compareIdentities(a, b) == 0 })
 }
 
-// WithLosses returns f with more versions of them.
+// WithLosses returns f with more versions of losses settled into it. f is not modified.
 func (f *Fleet) WithLosses(more []Losses) *Fleet {
 	if len(more) == 0 {
 		return f
 	}
-	with := *f
-	with.Losses = settleLosses(slices.Concat(f.Losses, more))
-	return &with
+	updated := *f
+	updated.Losses = settleLosses(slices.Concat(f.Losses, more))
+	return &updated
 }

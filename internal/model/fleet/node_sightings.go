@@ -5,13 +5,14 @@ import (
 	"slices"
 )
 
-// Sighting is one list's showing of a node.
+// Sighting records that one list showed a version of a node.
 type Sighting struct {
 	At Time
-	// Import is as in an Attempt. Of two lists of the same moment, the later import is the correction.
+	// Import is as in Attempt. Of two lists of the same moment, the one that was imported later corrects the other.
 	Import int32
 }
 
+// sightings returns at least one sighting: if none is recorded, the node was seen when it was observed.
 func (n *Node) sightings() []Sighting {
 	if len(n.Sightings) > 0 {
 		return n.Sightings
@@ -19,7 +20,7 @@ func (n *Node) sightings() []Sighting {
 	return []Sighting{{At: n.Observed}}
 }
 
-// firstSeen is the earliest time at which a list showed n.
+// firstSeen returns the earliest time at which a list showed n.
 func (n *Node) firstSeen() Time {
 	first := n.Observed
 	for _, sighting := range n.Sightings {
@@ -28,49 +29,61 @@ func (n *Node) firstSeen() Time {
 	return first
 }
 
-// asSighted takes the versions of a node that have the same start, best first, and returns its
-// history. A version that is not from a list replaces those observed before it, for all time.
-// What a list shows holds from that list on.
-func asSighted(rivals []Node) []Node {
-	if len(rivals) == 1 || !rivals[0].Listed {
-		return rivals[:1]
+// historyFromSightings takes the versions of a node that have the same From, most recent first, and returns the
+// history that they imply.
+//
+// A version that is not from a list replaces those observed before it, for all time. A version from a list holds
+// only from that list on. So if Monday's list shows 8 GPUs and Wednesday's shows 4, the node has 8 until Wednesday.
+func historyFromSightings(versions []Node) []Node {
+	if len(versions) == 1 || !versions[0].Listed {
+		return versions[:1]
 	}
-	type sighted struct {
-		Sighting
-		node *Node
-	}
-	var all []sighted
-	for i := range rivals {
-		node := &rivals[i]
-		if node.Listed {
-			for _, sighting := range node.sightings() {
-				all = append(all, sighted{sighting, node})
-			}
-			continue
-		}
-		// A follower dates its guess at a node's past so, to let any list know better.
-		if node.Observed > MinTime {
-			all = slices.DeleteFunc(all, func(s sighted) bool { return s.At < node.Observed })
-			all = append(all, sighted{Sighting{At: node.Observed}, node})
-		}
-		break
-	}
-	slices.SortStableFunc(all, func(a, b sighted) int {
-		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(b.Import, a.Import))
-	})
-	all = slices.CompactFunc(all, func(a, b sighted) bool { return a.At == b.At })
-
-	history := []Node{*all[0].node}
-	for i := 1; i < len(all); i++ {
-		if all[i].node != all[i-1].node {
-			history = withChange(history, *all[i].node, Span{all[i-1].At, all[i].At})
+	sightings := orderedSightings(versions)
+	history := []Node{*sightings[0].node}
+	for i := 1; i < len(sightings); i++ {
+		previous, current := sightings[i-1], sightings[i]
+		if current.node != previous.node {
+			history = appendNodeChange(history, *current.node, Span{previous.At, current.At})
 		}
 	}
 	return history
 }
 
-// withChange adds how a node was at the end of between, where history has how it was at the start.
-func withChange(history []Node, next Node, between Span) []Node {
+// sightedNode is a sighting with the version that it showed.
+type sightedNode struct {
+	Sighting
+	node *Node
+}
+
+// orderedSightings takes versions that are most recent first. It returns the sightings that count, oldest first,
+// and one for each moment.
+func orderedSightings(versions []Node) []sightedNode {
+	var sightings []sightedNode
+	for i := range versions {
+		node := &versions[i]
+		if node.Listed {
+			for _, sighting := range node.sightings() {
+				sightings = append(sightings, sightedNode{sighting, node})
+			}
+			continue
+		}
+		// This version is not from a list, so it replaces all that is older. The exception is a follower's
+		// guess at a node's past, which is dated MinTime so that any list overrules it.
+		if node.Observed > MinTime {
+			sightings = slices.DeleteFunc(sightings, func(s sightedNode) bool { return s.At < node.Observed })
+			sightings = append(sightings, sightedNode{Sighting{At: node.Observed}, node})
+		}
+		break
+	}
+	slices.SortStableFunc(sightings, func(a, b sightedNode) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(b.Import, a.Import))
+	})
+	return slices.CompactFunc(sightings, func(a, b sightedNode) bool { return a.At == b.At })
+}
+
+// appendNodeChange extends a node's history with the next version that a list showed. betweenLists runs from
+// the previous list to that one. The change is dated at the later list, unless the node says when it went down.
+func appendNodeChange(history []Node, next Node, betweenLists Span) []Node {
 	last := &history[len(history)-1]
 	sameHardware := last.SameHardware(&next)
 	if sameHardware && last.Unavailable == next.Unavailable {
@@ -78,16 +91,21 @@ func withChange(history []Node, next Node, between Span) []Node {
 		last.Listed = true
 		return history
 	}
-	next.From = between.To
-	next.Estimated = true
+
 	wentDown := sameHardware && next.Unavailable > last.Unavailable
-	if wentDown && next.UnavailableSince > between.From && next.UnavailableSince <= between.To {
+	saysWhen := next.UnavailableSince > betweenLists.From && next.UnavailableSince <= betweenLists.To
+	if wentDown && saysWhen {
 		next.From = next.UnavailableSince
 		next.Estimated = false
+	} else {
+		next.From = betweenLists.To
+		next.Estimated = true
 	}
 	if next.Unavailable > 0 {
 		next.UnavailableSince = next.From
 	}
+
+	// If the change came before the last version began, that version never held.
 	if next.From <= last.From {
 		next.From = last.From
 		*last = next

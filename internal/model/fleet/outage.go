@@ -5,75 +5,96 @@ import (
 	"slices"
 )
 
-// OutageEvent is a time in which a node, which is the event's id, could run no job. Times are RFC 3339.
+// Outage is a time in which a node could run no job. Its GPUs count as unavailable for that time or, if the node
+// was powered down, as no capacity at all.
+type Outage struct {
+	Span          // To is NoTime while it lasts
+	Cluster, Node string
+	PoweredDown   bool
+	Observed      Time
+}
+
+// OutageEvent is the wire form of an Outage. The event's id is the name of the node. Times are RFC 3339.
 type OutageEvent struct {
 	From        string `json:"from"`
 	To          string `json:"to,omitempty" doc:"Leave out while it lasts."`
 	PoweredDown bool   `json:"powered_down,omitempty" doc:"The node was no capacity at all."`
 }
 
-// Outage is an OutageEvent that was checked. Its To is NoTime while it lasts.
-type Outage struct {
-	Span
-	Cluster, Node string
-	PoweredDown   bool
-	Observed      Time
-}
-
 // Event returns o in its wire form.
 func (o *Outage) Event() Event {
-	outage := &OutageEvent{From: wireTime(o.From), To: wireTime(o.To), PoweredDown: o.PoweredDown}
-	return Event{Kind: KindOutage, Cluster: o.Cluster, ID: o.Node, Observed: wireTime(o.Observed), Outage: outage}
+	return Event{
+		Kind:     KindOutage,
+		Cluster:  o.Cluster,
+		ID:       o.Node,
+		Observed: wireTime(o.Observed),
+		Outage:   &OutageEvent{From: wireTime(o.From), To: wireTime(o.To), PoweredDown: o.PoweredDown},
+	}
 }
 
-func (f *fields) outage(e Event) Outage {
+func (p *eventParser) outage(e Event) Outage {
 	o := Outage{
-		Span:        Span{f.time("from", e.Outage.From), f.time("to", e.Outage.To)},
+		Span:        Span{p.time("from", e.Outage.From), p.time("to", e.Outage.To)},
 		Cluster:     e.Cluster,
 		Node:        e.ID,
 		PoweredDown: e.Outage.PoweredDown,
 	}
-	o.Observed = max(f.time("observed", e.Observed), o.From)
-	f.check(o.From.Known(), "an outage needs a from")
-	f.check(!o.To.Known() || o.To >= o.From, "to is before from")
+	o.Observed = max(p.time("observed", e.Observed), o.From)
+	p.require(o.From.Known(), "an outage needs a from")
+	p.require(!o.To.Known() || o.To >= o.From, "to is before from")
 	return o
 }
 
-// applyOutages cuts the machines' versions where their outages begin and end.
+// applyOutages writes the outages into the histories of their nodes.
 func (f *Fleet) applyOutages(versions []Outage) {
-	// The version that has an end comes first, and so is the one that is kept.
+	outagesByNode := settleOutages(versions)
+	for i, history := range f.Machines {
+		node := &history[0]
+		var unavailable, poweredDown []Span
+		for _, outage := range outagesByNode[Fold(node.Name)] {
+			if !mayBeSameCluster(outage.Cluster, node.Cluster) {
+				continue
+			}
+			span := Span{outage.From, history.endOfOutage(outage)}
+			if outage.PoweredDown {
+				poweredDown = append(poweredDown, span)
+			} else {
+				unavailable = append(unavailable, span)
+			}
+		}
+		if len(unavailable) > 0 || len(poweredDown) > 0 {
+			f.Machines[i] = history.withOutages(Union(unavailable, 0), Union(poweredDown, 0))
+		}
+	}
+}
+
+// settleOutages returns the best version of each outage, by the folded name of its node.
+func settleOutages(versions []Outage) map[string][]Outage {
+	// Of the versions with one start, that with the latest end comes first and is kept.
 	outages := slices.Clone(versions)
 	slices.SortFunc(outages, func(a, b Outage) int {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(b.To, a.To), cmp.Compare(b.Observed, a.Observed))
 	})
 	byNode := map[string][]Outage{}
-	for _, o := range outages {
-		known := byNode[Fold(o.Node)]
-		if n := len(known); n == 0 || known[n-1].From != o.From || known[n-1].Cluster != o.Cluster || known[n-1].PoweredDown != o.PoweredDown {
-			byNode[Fold(o.Node)] = append(known, o)
+	for _, outage := range outages {
+		node := Fold(outage.Node)
+		kept := byNode[node]
+		if len(kept) == 0 || !isSameOutage(kept[len(kept)-1], outage) {
+			byNode[node] = append(kept, outage)
 		}
 	}
-	for i, machine := range f.Machines {
-		var down, off []Span
-		for _, o := range byNode[Fold(machine[0].Name)] {
-			switch cluster := machine[0].Cluster; {
-			case o.Cluster != cluster && o.Cluster != "" && cluster != "":
-			case o.PoweredDown:
-				off = append(off, Span{o.From, machine.endOf(o)})
-			default:
-				down = append(down, Span{o.From, machine.endOf(o)})
-			}
-		}
-		if len(down)+len(off) > 0 {
-			f.Machines[i] = machine.withOutages(Union(down, 0), Union(off, 0))
-		}
-	}
+	return byNode
 }
 
-// endOf ends an outage that had not ended at the next list that shows the node in service.
-func (m Machine) endOf(o Outage) Time {
-	if o.To.Known() {
-		return o.To
+func isSameOutage(a, b Outage) bool {
+	return a.From == b.From && a.Cluster == b.Cluster && a.PoweredDown == b.PoweredDown
+}
+
+// endOfOutage returns when an outage of the node ended. If the outage does not say, it ended with the next list
+// that shows the node in service. If there is no such list, the result is Forever.
+func (m Machine) endOfOutage(outage Outage) Time {
+	if outage.To.Known() {
+		return outage.To
 	}
 	end := Forever
 	for i := range m {
@@ -81,7 +102,7 @@ func (m Machine) endOf(o Outage) Time {
 			continue
 		}
 		for _, sighting := range m[i].sightings() {
-			if sighting.At > o.Observed {
+			if sighting.At > outage.Observed {
 				end = min(end, sighting.At)
 			}
 		}
@@ -89,93 +110,53 @@ func (m Machine) endOf(o Outage) Time {
 	return end
 }
 
-func (m Machine) withOutages(down, off Spans) Machine {
-	// A list's state with no date stands for all the past only until the outages say what that was.
-	if first := &m[0]; first.Listed {
-		first.PoweredDown = first.PoweredDown && len(off) == 0
-		if !first.UnavailableSince.Known() && len(down) > 0 {
-			first.Unavailable = 0
-		}
+// withOutages returns the history with the node unavailable and powered down at the given times.
+func (m Machine) withOutages(unavailable, poweredDown Spans) Machine {
+	// If the first list shows the node as down and gives no date, it is assumed to have always been down.
+	// Outages say when it really was, so they replace that assumption.
+	first := &m[0]
+	if first.Listed && len(poweredDown) > 0 {
+		first.PoweredDown = false
 	}
-	m = m.changedDuring(down, func(n *Node) {
+	if first.Listed && len(unavailable) > 0 && !first.UnavailableSince.Known() {
+		first.Unavailable = 0
+	}
+
+	m = m.changedDuring(unavailable, func(n *Node) {
 		n.Unavailable = n.GPUs()
 		n.UnavailableSince = n.From
 	})
-	return m.changedDuring(off, func(n *Node) { n.PoweredDown = true })
+	return m.changedDuring(poweredDown, func(n *Node) { n.PoweredDown = true })
 }
 
-// changedDuring returns m with its versions cut at the ends of spans, and those within them changed.
+// changedDuring returns a new history, in which the versions are cut where the spans begin and end, and change is
+// applied to the pieces within the spans.
 func (m Machine) changedDuring(spans Spans, change func(*Node)) Machine {
-	var cut Machine
+	var history Machine
 	for _, version := range m {
-		add := func(span Span) *Node {
-			piece := version
-			piece.From = span.From
-			if span.To != Forever {
-				piece.To = span.To
-			}
-			cut = append(cut, piece)
-			return &cut[len(cut)-1]
-		}
 		rest := version.Span()
-		within := spans.Within(rest)
-		for _, span := range within {
+		affected := spans.Within(rest)
+		for _, span := range affected {
 			if rest.From < span.From {
-				add(Span{rest.From, span.From})
+				history = append(history, version.limitedTo(Span{rest.From, span.From}))
 			}
-			change(add(span))
+			history = append(history, version.limitedTo(span))
+			change(history.last())
 			rest.From = span.To
 		}
-		if len(within) == 0 || !rest.Empty() {
-			add(rest)
+		if len(affected) == 0 || !rest.Empty() {
+			history = append(history, version.limitedTo(rest))
 		}
 	}
-	return cut
+	return history
 }
 
-// applyPower takes away the GPUs of nodes that are powered down, except while a job shows that they were not.
-func (f *Fleet) applyPower() {
-	isOff := func(n Node) bool { return n.PoweredDown }
-	busy := map[string][]Span{}
-	for _, machine := range f.Machines {
-		if slices.ContainsFunc(machine, isOff) {
-			busy[Fold(machine[0].Name)] = nil
-		}
+// limitedTo returns a copy of n for a part of its time.
+func (n *Node) limitedTo(span Span) Node {
+	piece := *n
+	piece.From = span.From
+	if span.To != Forever {
+		piece.To = span.To
 	}
-	if len(busy) == 0 {
-		return
-	}
-	for _, a := range f.attempts {
-		if !a.Start.Known() || len(a.Devices) == 0 {
-			continue
-		}
-		hosts, _ := ExpandHosts(a.Nodes) // a list that cannot be expanded names no machine
-		for _, host := range hosts {
-			if spans, wanted := busy[Fold(host)]; wanted {
-				busy[Fold(host)] = append(spans, a.Held())
-			}
-		}
-	}
-	for i, machine := range f.Machines {
-		if !slices.ContainsFunc(machine, isOff) {
-			continue
-		}
-		machine = machine.changedDuring(Union(busy[Fold(machine[0].Name)], 0), func(n *Node) { n.PoweredDown = false })
-		for k := range machine {
-			if machine[k].PoweredDown {
-				machine[k].removeGPUs()
-			}
-		}
-		f.Machines[i] = machine
-	}
-}
-
-// removeGPUs keeps their models, which a job on the node may need for its price.
-func (n *Node) removeGPUs() {
-	n.Unavailable = 0
-	n.Cards = 0
-	n.Devices = slices.Clone(n.Devices)
-	for i := range n.Devices {
-		n.Devices[i].Count = 0
-	}
+	return piece
 }

@@ -5,21 +5,22 @@ import (
 	"strings"
 )
 
-// Part is the piece of a card that a scheduler such as HAMi or KAI gives to a pod. It is written as
-// a Device's Slice: "25%", "6144mib" or "6144mib+25%".
+// Part is the piece of a card that a GPU-sharing scheduler, such as HAMi or KAI, gives to a pod. In a Device it is
+// written as the Slice: "25%", "6144mib" or "6144mib+25%".
 type Part struct {
-	// Share is the larger of the parts of the card's cores and memory that are stated as fractions.
+	// Share is what the pod asked for as a fraction of the card: of its cores or of its memory, whichever is larger.
 	Share Share
-	// MemoryMiB is memory that is stated as an amount. Only the card's own memory says what part that is.
+	// MemoryMiB is memory that the pod asked for as an amount. What fraction that is depends on the card.
 	MemoryMiB int64
-	// ByDefault is set if the pod asked for no amount of memory, and so got the scheduler's
-	// default. That is the whole card unless the site has changed it.
+	// ByDefault is set if the pod asked for no amount of memory, and so got the scheduler's default. That is the
+	// whole card, unless the site has changed it.
 	ByDefault bool
 }
 
 const (
 	byDefaultPrefix = "default:"
 	maxMemoryMiB    = 1 << 30
+	bytesPerMiB     = 1 << 20
 )
 
 // Slice returns the name of p, which is "" for a whole card.
@@ -32,7 +33,7 @@ func (p Part) Slice() string {
 		terms = append(terms, strconv.FormatInt(min(p.MemoryMiB, maxMemoryMiB), 10)+"mib")
 	}
 	if p.Share > 0 {
-		terms = append(terms, formatFixed(int64(p.Share), 4)+"%")
+		terms = append(terms, formatFixed(int64(p.Share), percentPlaces)+"%")
 	}
 	name := strings.Join(terms, "+")
 	if p.ByDefault && name != "" {
@@ -41,13 +42,13 @@ func (p Part) Slice() string {
 	return name
 }
 
-// ParsePart reads what Part.Slice returns. It reports false for any other slice.
+// ParsePart is the reverse of Part.Slice. It reports false for any other kind of slice.
 func ParsePart(slice string) (Part, bool) {
-	var part Part
-	slice, part.ByDefault = strings.CutPrefix(slice, byDefaultPrefix)
-	for term := range strings.SplitSeq(slice, "+") {
-		if percent, isShare := strings.CutSuffix(term, "%"); isShare {
-			share, err := ParseFixed(percent, 4)
+	terms, byDefault := strings.CutPrefix(slice, byDefaultPrefix)
+	part := Part{ByDefault: byDefault}
+	for term := range strings.SplitSeq(terms, "+") {
+		if percent, ok := strings.CutSuffix(term, "%"); ok {
+			share, err := ParseFixed(percent, percentPlaces)
 			if err != nil || Share(share) > OneGPU {
 				return Part{}, false
 			}
@@ -55,8 +56,11 @@ func ParsePart(slice string) (Part, bool) {
 			continue
 		}
 		amount, isMemory := strings.CutSuffix(term, "mib")
+		if !isMemory {
+			return Part{}, false
+		}
 		memory, err := ParseFixed(amount, 0)
-		if !isMemory || err != nil || memory > maxMemoryMiB {
+		if err != nil || memory > maxMemoryMiB {
 			return Part{}, false
 		}
 		part.MemoryMiB = memory
@@ -64,24 +68,28 @@ func ParsePart(slice string) (Part, bool) {
 	return part, true
 }
 
-// Of returns the fraction of a card that p takes: that of its cores or of its memory, whichever
-// is larger, since nobody else can use the rest without both. A cardBytes of 0 is not known.
-func (p Part) Of(cardBytes int64) (_ Fraction, known bool) {
+// Of returns the fraction that p takes of a card with cardBytes of memory, where 0 means that the size is not
+// known. That is its fraction of the cores or of the memory, whichever is larger, since another pod needs both to
+// use the rest. For example, "6144mib+25%" is half of a card with 12 GiB.
+func (p Part) Of(cardBytes int64) (fraction Fraction, known bool) {
 	share := p.Share
-	switch memory := p.MemoryMiB << 20; {
-	case memory == 0:
-	case cardBytes > 0:
-		share = max(share, Fraction{min(memory, cardBytes), cardBytes}.Of(OneGPU))
-	case p.ByDefault:
-		share = OneGPU
-	default:
-		return Fraction{}, false
+	memory := p.MemoryMiB * bytesPerMiB
+	if memory != 0 {
+		switch {
+		case cardBytes > 0:
+			ofMemory := Fraction{min(memory, cardBytes), cardBytes}
+			share = max(share, ofMemory.Of(OneGPU))
+		case p.ByDefault:
+			share = OneGPU
+		default:
+			return Fraction{}, false
+		}
 	}
 	return Fraction{int64(share), int64(OneGPU)}, true
 }
 
-// ReplicaOf names one of some replicas of a slice that is itself time-sliced, such as "1g.5gb/4".
-// With a count of 0, it is "1g.5gb/shared", and the node says how many replicas there are.
+// ReplicaOf returns the name of one replica of a slice that is itself time-sliced. "1g.5gb/4" is one of four.
+// If replicas is 0, the name is "1g.5gb/shared", and Node.Replicas says how many there are.
 func ReplicaOf(slice string, replicas int64) string {
 	if replicas == 0 {
 		return slice + "/" + SliceShared
@@ -89,10 +97,10 @@ func ReplicaOf(slice string, replicas int64) string {
 	return slice + "/" + strconv.FormatInt(replicas, 10)
 }
 
-// CutReplica undoes ReplicaOf. It returns any other slice as it is.
+// CutReplica is the reverse of ReplicaOf. It returns any other name unchanged.
 func CutReplica(name string) (slice string, replicas int64, isReplica bool) {
-	slice, count, found := strings.Cut(name, "/")
-	if found && count == SliceShared {
+	slice, count, _ := strings.Cut(name, "/")
+	if count == SliceShared {
 		return slice, 0, true
 	}
 	replicas, err := strconv.ParseInt(count, 10, 32)

@@ -2,7 +2,7 @@ package fleet
 
 import "fmt"
 
-// Problem is a record that could not be read, or a file that could not.
+// Problem describes a record, or a whole file, that could not be read. Its JSON is public.
 type Problem struct {
 	File    string `json:"file"`
 	Line    int    `json:"line" doc:"From 1; 0 when the problem is with the whole file."`

@@ -2,11 +2,12 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
+	"math"
 	"slices"
 )
 
-// QueueEvent says what a queue may use. Amounts are decimals: cores, bytes and devices.
+// QueueEvent says what the jobs of a queue may use. Amounts are decimal numbers of cores, bytes or devices. The
+// event's id is the name of the queue.
 type QueueEvent struct {
 	Kind       string            `json:"kind,omitempty" enum:"kueue,volcano,partition,qos" doc:"Jobs name one of kind qos as their QoS, and any other as their queue."`
 	State      string            `json:"state,omitempty"`
@@ -21,7 +22,7 @@ type QueueEvent struct {
 // QueueQoS is the kind of queue that jobs name as their QoS.
 const QueueQoS = "qos"
 
-// Queue is one version of a queue.
+// Queue is one version of a queue's limits. The version that was observed last counts.
 type Queue struct {
 	QueueEvent
 	Cluster, Name string
@@ -30,74 +31,49 @@ type Queue struct {
 
 // Event returns q in its wire form.
 func (q *Queue) Event() Event {
-	return Event{Kind: KindQueue, Cluster: q.Cluster, ID: q.Name, Observed: wireTime(q.Observed), Queue: &q.QueueEvent}
+	return Event{
+		Kind:     KindQueue,
+		Cluster:  q.Cluster,
+		ID:       q.Name,
+		Observed: wireTime(q.Observed),
+		Queue:    &q.QueueEvent,
+	}
 }
 
-func (f *fields) queue(e Event) Queue {
-	q := Queue{*e.Queue, e.Cluster, e.ID, f.time("observed", e.Observed)}
-	f.check(q.Observed.Known(), "a queue needs observed, since its latest version counts")
-	f.number("guaranteed_gpus", q.Guaranteed, 6, 0, int64(MaxShare))
-	f.number("quota_gpus", q.Quota, 6, 0, int64(MaxShare))
+func (p *eventParser) queue(e Event) Queue {
+	q := Queue{
+		QueueEvent: *e.Queue,
+		Cluster:    e.Cluster,
+		Name:       e.ID,
+		Observed:   p.time("observed", e.Observed),
+	}
+	p.require(q.Observed.Known(), "a queue needs observed, since its latest version counts")
+
+	// The amounts stay as text, and are parsed here only to check them.
+	p.share("guaranteed_gpus", q.Guaranteed)
+	p.share("quota_gpus", q.Quota)
 	for _, amounts := range [...]map[string]string{q.Min, q.Max} {
-		for name, amount := range amounts {
-			f.check(amount != "", name+": the amount is missing")
-			f.number(name, amount, 0, 0, 1<<63-1)
+		for resource, amount := range amounts {
+			p.require(amount != "", resource+": the amount is missing")
+			p.decimal(resource, amount, 0, math.MaxInt64)
 		}
 	}
 	return q
 }
 
-// settleQueues keeps the latest version of each, in order of name.
+// settleQueues returns the latest version of each queue that still exists, in order of cluster and name.
 func settleQueues(versions []Queue) []Queue {
-	byIdentity := func(a, b Queue) int {
+	compareIdentities := func(a, b Queue) int {
 		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	}
 	queues := slices.Clone(versions)
 	slices.SortFunc(queues, func(a, b Queue) int {
-		if order := cmp.Or(byIdentity(a, b), cmp.Compare(b.Observed, a.Observed)); order != 0 {
+		order := cmp.Or(compareIdentities(a, b), cmp.Compare(b.Observed, a.Observed))
+		if order != 0 {
 			return order
 		}
-		return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+		return compareAsText(a, b)
 	})
-	queues = slices.CompactFunc(queues, func(a, b Queue) bool { return byIdentity(a, b) == 0 })
+	queues = slices.CompactFunc(queues, func(a, b Queue) bool { return compareIdentities(a, b) == 0 })
 	return slices.DeleteFunc(queues, func(q Queue) bool { return q.Removed })
-}
-
-// PoolEvent is something that a scheduler or an autoscaler did, and that no
-// record of a job or a node shows.
-type PoolEvent struct {
-	Pool   string `json:"pool"`
-	Change string `json:"change" enum:"allocation_failure,allocation_success,scale_up,scale_down"`
-	Time   string `json:"time" doc:"RFC 3339."`
-}
-
-// PoolChanges are the values of PoolEvent.Change.
-var PoolChanges = []string{"allocation_failure", "allocation_success", "scale_up", "scale_down"}
-
-// PoolChange is a PoolEvent that was checked.
-type PoolChange struct {
-	PoolEvent
-	Cluster, ID string
-	At          Time
-}
-
-// Event returns c in its wire form.
-func (c *PoolChange) Event() Event {
-	return Event{Kind: KindPool, Cluster: c.Cluster, ID: c.ID, Pool: &c.PoolEvent}
-}
-
-func (f *fields) poolChange(e Event) PoolChange {
-	c := PoolChange{*e.Pool, e.Cluster, e.ID, f.time("time", e.Pool.Time)}
-	f.check(c.At.Known() && slices.Contains(PoolChanges, c.Change), "a pool's event needs a time, and a change such as scale_up")
-	c.Time = wireTime(c.At)
-	return c
-}
-
-// settlePoolChanges keeps the earliest of each id.
-func settlePoolChanges(versions []PoolChange) []PoolChange {
-	changes := slices.Clone(versions)
-	slices.SortFunc(changes, func(a, b PoolChange) int {
-		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.ID, b.ID), cmp.Compare(a.At, b.At), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Change, b.Change))
-	})
-	return slices.CompactFunc(changes, func(a, b PoolChange) bool { return a.Cluster == b.Cluster && a.ID == b.ID })
 }

@@ -1,9 +1,6 @@
 package fleet
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Scope is the set of accounts that a reader may see. The zero Scope sees none.
 type Scope struct {
@@ -11,10 +8,10 @@ type Scope struct {
 	accounts []string
 }
 
-// AllAccounts is the scope that sees everything, nodes included.
+// AllAccounts returns the scope that sees everything, including nodes.
 func AllAccounts() Scope { return Scope{all: true} }
 
-// Accounts is the scope that sees the jobs of the named accounts alone.
+// Accounts returns the scope that sees only the jobs of the named accounts.
 func Accounts(names ...string) Scope {
 	var scope Scope
 	for _, name := range names {
@@ -26,14 +23,10 @@ func Accounts(names ...string) Scope {
 // All reports whether s sees everything.
 func (s Scope) All() bool { return s.all }
 
-// List returns the folded names of a scope that is not All.
+// List returns the accounts that s is limited to, as Fold returns them. It is nil if s sees everything.
 func (s Scope) List() []string { return s.accounts }
 
 // Allows reports whether s sees the jobs of account.
 func (s Scope) Allows(account string) bool {
 	return s.all || slices.Contains(s.accounts, Fold(account))
 }
-
-// Fold is the form in which names are compared: "Vision" and "vision" are one
-// account, as they are in Slurm.
-func Fold(name string) string { return strings.ToLower(name) }

@@ -2,48 +2,48 @@ package fleet
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math/big"
 	"math/bits"
 	"strconv"
-	"strings"
 )
 
-// Share counts GPUs in millionths.
+// Share is an amount of GPUs, in millionths, so that parts of a GPU add up exactly. Eight GPUs are
+// 8 * OneGPU, and a quarter of one is 250,000.
 type Share int64
 
-// OneGPU is a whole device. MaxShare is the most that one record may state.
 const (
-	OneGPU   Share = 1_000_000
-	MaxShare       = 1_000_000 * OneGPU
+	// OneGPU is a whole device.
+	OneGPU Share = 1_000_000
+	// MaxShare is the most that one record may state.
+	MaxShare = 1_000_000 * OneGPU
 )
 
-// String spells s exactly, in GPUs.
-func (s Share) String() string { return formatFixed(int64(s), 6) }
+// String returns s as an exact decimal number of GPUs, such as "0.25".
+func (s Share) String() string { return formatFixed(int64(s), sharePlaces) }
 
-// Fraction is the part of a GPU that one slice of it stands for.
+// For returns the GPU time of holding s for d. Neither may be negative.
+func (s Share) For(d Millis) GPUTime {
+	hi, lo := bits.Mul64(uint64(s), uint64(d))
+	return GPUTime{hi, lo}
+}
+
+// Fraction is Num/Den, and is at most one. For example, a 3g.20gb MIG slice is 3/7 of its card.
 type Fraction struct{ Num, Den int64 }
 
-// Of returns that fraction of s, rounded down. f must not exceed one.
+// Of returns that fraction of s, rounded down. The product has 128 bits, so it cannot overflow.
 func (f Fraction) Of(s Share) Share {
 	hi, lo := bits.Mul64(uint64(s), uint64(f.Num))
 	quotient, _ := bits.Div64(hi, lo, uint64(f.Den))
 	return Share(quotient)
 }
 
-// GPUTime is a sum of share x milliseconds. A year of a large fleet needs more
-// than 64 bits, so it has 128.
+// GPUTime is an exact amount of GPU time, such as 12 GPU-hours. Its unit is a millionth of a GPU held
+// for a millisecond. A year of a large fleet needs more than 64 bits, so it is an unsigned integer of
+// 128. The zero value is no time.
 type GPUTime struct{ hi, lo uint64 }
 
-// UnitsPerGPUHour is one GPU for one hour, in the units of GPUTime.
+// UnitsPerGPUHour is one GPU for one hour, in the unit of GPUTime.
 const UnitsPerGPUHour = int64(OneGPU) * int64(Hour)
-
-// For returns the GPU time of s held for d. Neither may be negative.
-func (s Share) For(d Millis) GPUTime {
-	hi, lo := bits.Mul64(uint64(s), uint64(d))
-	return GPUTime{hi, lo}
-}
 
 // Add adds u to t.
 func (t *GPUTime) Add(u GPUTime) {
@@ -64,71 +64,50 @@ func (t GPUTime) Minus(u GPUTime) GPUTime {
 	return GPUTime{t.hi - u.hi - borrow, lo}
 }
 
-// Times returns that fraction of t, rounded down. f must not exceed one.
+// Times returns the fraction f of t, rounded down.
 func (t GPUTime) Times(f Fraction) GPUTime {
-	carry, lo := bits.Mul64(t.lo, uint64(f.Num))
+	// Multiply by the numerator. The product has three words: top, middle and bottom.
+	carry, bottom := bits.Mul64(t.lo, uint64(f.Num))
 	top, middle := bits.Mul64(t.hi, uint64(f.Num))
-	middle, over := bits.Add64(middle, carry, 0)
-	hi, rest := bits.Div64(top+over, middle, uint64(f.Den))
-	lo, _ = bits.Div64(rest, lo, uint64(f.Den))
+	middle, overflow := bits.Add64(middle, carry, 0)
+	top += overflow
+
+	// Divide by the denominator, a word at a time. Since f is at most one, two words hold the result.
+	hi, remainder := bits.Div64(top, middle, uint64(f.Den))
+	lo, _ := bits.Div64(remainder, bottom, uint64(f.Den))
 	return GPUTime{hi, lo}
 }
 
-// Mean is the share that comes to t in a time, rounded down.
-func (t GPUTime) Mean(over Millis) Share { return Share(t.Times(Fraction{1, int64(over)}).lo) }
+// Mean returns the mean number of GPUs that t amounts to over a length of time, rounded down. For
+// example, 12 GPU-hours over 3 hours are 4 GPUs.
+func (t GPUTime) Mean(over Millis) Share {
+	return Share(t.Times(Fraction{1, int64(over)}).lo)
+}
 
 // IsZero reports whether t is no time at all.
 func (t GPUTime) IsZero() bool { return t == GPUTime{} }
 
-// Compare orders t and u like cmp.Compare.
+// Compare orders t and u as cmp.Compare does.
 func (t GPUTime) Compare(u GPUTime) int {
 	return cmp.Or(cmp.Compare(t.hi, u.hi), cmp.Compare(t.lo, u.lo))
 }
 
-// Seconds spells t exactly, in GPU-seconds.
+// Seconds returns t as an exact decimal number of GPU-seconds.
 func (t GPUTime) Seconds() string {
-	if t.hi == 0 {
-		return placePoint(strconv.FormatUint(t.lo, 10), 9)
+	const places = sharePlaces + secondPlaces
+	if t.hi == 0 { // the usual case needs no big.Int
+		return insertDecimalPoint(strconv.FormatUint(t.lo, 10), places)
 	}
-	return placePoint(t.Units().String(), 9)
+	return insertDecimalPoint(t.Units().String(), places)
 }
 
 // Units returns t in millionths of a GPU times milliseconds.
 func (t GPUTime) Units() *big.Int {
+	lo := new(big.Int).SetUint64(t.lo)
 	if t.hi == 0 {
-		return new(big.Int).SetUint64(t.lo)
+		return lo
 	}
-	n := new(big.Int).SetUint64(t.hi)
-	return n.Lsh(n, 64).Or(n, new(big.Int).SetUint64(t.lo))
-}
-
-// ParseFixed reads a plain non-negative decimal such as "12.5" as a count of
-// 10^-places, dropping any digits beyond that.
-func ParseFixed(text string, places int) (int64, error) {
-	whole, fraction, _ := strings.Cut(text, ".")
-	if digits := whole + fraction; digits == "" || strings.Trim(digits, "0123456789") != "" {
-		return 0, fmt.Errorf("%q is not a decimal number of zero or more", text)
-	}
-	fraction = (fraction + strings.Repeat("0", places))[:places]
-	n, err := strconv.ParseInt("0"+whole+fraction, 10, 64)
-	if errors.Is(err, strconv.ErrRange) {
-		return 0, fmt.Errorf("%q is too large", text)
-	}
-	return n, err
-}
-
-func formatFixed(n int64, places int) string {
-	return placePoint(strconv.FormatInt(n, 10), places)
-}
-
-// placePoint divides a string of digits by 10^places, with no trailing zeros.
-func placePoint(digits string, places int) string {
-	if len(digits) <= places {
-		digits = strings.Repeat("0", places+1-len(digits)) + digits
-	}
-	point := len(digits) - places
-	if fraction := strings.TrimRight(digits[point:], "0"); fraction != "" {
-		return digits[:point] + "." + fraction
-	}
-	return digits[:point]
+	units := new(big.Int).SetUint64(t.hi)
+	units.Lsh(units, 64)
+	return units.Or(units, lo)
 }

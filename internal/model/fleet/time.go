@@ -5,21 +5,25 @@ import (
 	"time"
 )
 
-// Time is an instant in UTC milliseconds. Zero is a real time, so an instant
-// that is not known is NoTime, which sorts before every other.
+// Time is an instant, in milliseconds since 1970-01-01 UTC. Zero is a real instant. An instant that is
+// not known is NoTime, which sorts before every other.
 type Time int64
 
 // Millis is a length of time in milliseconds.
 type Millis int64
 
-// Sentinels and bounds. Readers refuse times outside [MinTime, MaxTime], which
-// keeps every difference and product of times far from overflow.
+// Values that stand for something other than a real instant or length of time.
 const (
-	NoTime   Time   = math.MinInt64
-	Forever  Time   = math.MaxInt64
-	MinTime  Time   = -86_400_000       // a day before 1970, so that 1970-01-01 exists in every zone
-	MaxTime  Time   = 7_258_118_400_000 // 2200-01-01
-	NoMillis Millis = -1
+	NoTime   Time   = math.MinInt64 // not known; as the start of a span, "since always"
+	Forever  Time   = math.MaxInt64 // after every real instant; as the end of a span, "with no end"
+	NoMillis Millis = -1            // not known
+)
+
+// Readers refuse times outside [MinTime, MaxTime], which keeps every difference and product of times far
+// from overflow.
+const (
+	MinTime Time = -86_400_000       // a day before 1970, so that 1970-01-01 exists in every zone
+	MaxTime Time = 7_258_118_400_000 // 2200-01-01
 )
 
 // Common lengths of time.
@@ -32,24 +36,25 @@ const (
 	MaxMillis = 100 * 366 * Day
 )
 
-// At converts t, dropping anything finer than a millisecond.
+// At converts t to a Time, dropping anything finer than a millisecond.
 func At(t time.Time) Time { return Time(t.UnixMilli()) }
 
-// Known reports whether t is an instant rather than NoTime.
+// Known reports whether t is anything other than NoTime.
 func (t Time) Known() bool { return t != NoTime }
 
 // InRange reports whether a record may state t.
 func (t Time) InRange() bool { return t >= MinTime && t <= MaxTime }
 
-// Earliest is the earliest of the times that are known.
+// Earliest returns the earliest of the times that are known, or NoTime if none is. The built-in min
+// would not do, because NoTime sorts first.
 func Earliest(times ...Time) Time {
-	first := NoTime
+	earliest := NoTime
 	for _, t := range times {
-		if t.Known() && (!first.Known() || t < first) {
-			first = t
+		if t.Known() && (!earliest.Known() || t < earliest) {
+			earliest = t
 		}
 	}
-	return first
+	return earliest
 }
 
 // Add returns the instant d after t.
@@ -58,50 +63,35 @@ func (t Time) Add(d Millis) Time { return t + Time(d) }
 // Sub returns the time from u to t.
 func (t Time) Sub(u Time) Millis { return Millis(t - u) }
 
-// In returns t on the clocks of zone.
+// In returns t as a time.Time in zone.
 func (t Time) In(zone *time.Location) time.Time { return time.UnixMilli(int64(t)).In(zone) }
 
-// Format spells t as RFC 3339 in zone.
+// Format returns t as RFC 3339 text in zone.
 func (t Time) Format(zone *time.Location) string { return t.In(zone).Format(time.RFC3339Nano) }
 
-// Seconds spells d exactly, in seconds.
-func (d Millis) Seconds() string { return formatFixed(int64(d), 3) }
+// Seconds returns d as an exact decimal number of seconds, such as "1.5".
+func (d Millis) Seconds() string { return formatFixed(int64(d), secondPlaces) }
 
-// Span is the half-open interval [From, To).
-type Span struct{ From, To Time }
-
-// Clip returns the part of s inside bounds, which may be empty.
-func (s Span) Clip(bounds Span) Span {
-	return Span{max(s.From, bounds.From), min(s.To, bounds.To)}
-}
-
-// Empty reports whether s holds no instant.
-func (s Span) Empty() bool { return s.To <= s.From }
-
-// Contains reports whether t lies in s.
-func (s Span) Contains(t Time) bool { return s.From <= t && t < s.To }
-
-// Length is zero for an empty span.
-func (s Span) Length() Millis {
-	if s.Empty() {
-		return 0
-	}
-	return s.To.Sub(s.From)
-}
-
-// StartOfDay returns the first instant of a calendar day in zone. Where the
-// clocks skip midnight, that is the end of the gap.
+// StartOfDay returns the first instant of a calendar day in zone. That is midnight, unless a change of
+// the clocks skips it or repeats it.
 func StartOfDay(year int, month time.Month, day int, zone *time.Location) Time {
-	wanted := time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Day()
-	t := time.Date(year, month, day, 0, 0, 0, 0, zone)
-	zoneStart, zoneEnd := t.ZoneBounds()
-	if t.Day() != wanted {
-		return At(zoneEnd)
+	// The date may be out of range, as in "the 32nd of January", which time.Date normalises.
+	dayOfMonth := time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Day()
+	midnight := time.Date(year, month, day, 0, 0, 0, 0, zone)
+	lastChange, nextChange := midnight.ZoneBounds()
+
+	// If the clocks skip midnight, time.Date may answer with a time on the day before. The day then
+	// starts when the clocks change.
+	if midnight.Day() != dayOfMonth {
+		return At(nextChange)
 	}
-	// Where midnight comes twice, the day starts at the first.
-	if before := zoneStart.Add(-time.Millisecond); !zoneStart.IsZero() && before.Day() == wanted && t.Sub(before) < 24*time.Hour {
-		_, offset := before.Zone()
-		return At(time.Date(year, month, day, 0, 0, 0, 0, time.FixedZone("", offset)))
+
+	// If midnight comes twice, the day starts at the first, which still has the earlier offset.
+	beforeChange := lastChange.Add(-time.Millisecond)
+	changedThisDay := !lastChange.IsZero() && beforeChange.Day() == dayOfMonth && midnight.Sub(beforeChange) < 24*time.Hour
+	if changedThisDay {
+		_, earlierOffset := beforeChange.Zone()
+		return At(time.Date(year, month, day, 0, 0, 0, 0, time.FixedZone("", earlierOffset)))
 	}
-	return At(t)
+	return At(midnight)
 }

@@ -1,7 +1,7 @@
 package fleet
 
-// VerdictEvent is how a training run, which is the event's id, was judged. One is
-// recorded whenever the verdict changes, and when the run ends.
+// VerdictEvent records the diagnosis of a training run, such as that it has a straggler. The event's id is the
+// name of the run. One is recorded whenever the verdict changes, and when the run ends.
 type VerdictEvent struct {
 	Verdict    string `json:"verdict"`
 	Attempt    int64  `json:"attempt,omitempty"`
@@ -9,11 +9,11 @@ type VerdictEvent struct {
 	Culprits   []int  `json:"culprits,omitempty"`
 	Summary    string `json:"summary,omitempty"`
 	Since      string `json:"since,omitempty" doc:"RFC 3339."`
-	GPUSeconds string `json:"gpu_seconds,omitempty" doc:"That it had cost by then."`
+	GPUSeconds string `json:"gpu_seconds,omitempty" doc:"The GPU time that the problem had cost by then."`
 	Finished   bool   `json:"finished,omitempty"`
 }
 
-// Verdict is a VerdictEvent that was checked.
+// Verdict is a VerdictEvent that has been parsed and checked.
 type Verdict struct {
 	VerdictEvent
 	Cluster, Run string
@@ -22,13 +22,29 @@ type Verdict struct {
 
 // Event returns v in its wire form.
 func (v *Verdict) Event() Event {
-	return Event{Kind: KindVerdict, Cluster: v.Cluster, ID: v.Run, Observed: wireTime(v.Observed), Verdict: &v.VerdictEvent}
+	return Event{
+		Kind:     KindVerdict,
+		Cluster:  v.Cluster,
+		ID:       v.Run,
+		Observed: wireTime(v.Observed),
+		Verdict:  &v.VerdictEvent,
+	}
 }
 
-func (f *fields) verdict(e Event) Verdict {
-	v := Verdict{*e.Verdict, e.Cluster, e.ID, f.time("observed", e.Observed)}
-	f.check(v.Observed.Known() && v.Verdict != "", "a verdict needs its name, and observed")
-	f.time("since", v.Since)
-	f.number("gpu_seconds", v.GPUSeconds, 3, 0, 1<<62)
+// maxVerdictGPUMillis only keeps the cost of a verdict from overflowing.
+const maxVerdictGPUMillis = 1 << 62
+
+func (p *eventParser) verdict(e Event) Verdict {
+	v := Verdict{
+		VerdictEvent: *e.Verdict,
+		Cluster:      e.Cluster,
+		Run:          e.ID,
+		Observed:     p.time("observed", e.Observed),
+	}
+	p.require(v.Observed.Known() && v.Verdict != "", "a verdict needs its name, and observed")
+
+	// These stay as text, and are parsed here only to check them.
+	p.time("since", v.Since)
+	p.decimal("gpu_seconds", v.GPUSeconds, secondPlaces, maxVerdictGPUMillis)
 	return v
 }

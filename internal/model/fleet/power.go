@@ -1,0 +1,67 @@
+package fleet
+
+import "slices"
+
+// removePoweredDownGPUs takes the GPUs of nodes that are powered down out of the capacity. While a job ran on such
+// a node it must have had power, so it keeps its GPUs for that time.
+func (f *Fleet) removePoweredDownGPUs() {
+	jobTimes := f.jobTimesOnPoweredDownNodes()
+	if len(jobTimes) == 0 {
+		return
+	}
+	for i, history := range f.Machines {
+		if !history.isEverPoweredDown() {
+			continue
+		}
+		busy := Union(jobTimes[Fold(history[0].Name)], 0)
+		history = history.changedDuring(busy, func(n *Node) { n.PoweredDown = false })
+		for k := range history {
+			if history[k].PoweredDown {
+				history[k].removeGPUs()
+			}
+		}
+		f.Machines[i] = history
+	}
+}
+
+// jobTimesOnPoweredDownNodes has an entry for the folded name of each node that is ever powered down, with the
+// times at which jobs held its GPUs.
+func (f *Fleet) jobTimesOnPoweredDownNodes() map[string][]Span {
+	jobTimes := map[string][]Span{}
+	for _, history := range f.Machines {
+		if history.isEverPoweredDown() {
+			jobTimes[Fold(history[0].Name)] = nil
+		}
+	}
+	if len(jobTimes) == 0 {
+		return nil // most fleets have none, and expanding every job's hosts is slow
+	}
+	for _, a := range f.attempts {
+		if !a.HeldGPUs() {
+			continue
+		}
+		hosts, _ := ExpandHosts(a.Nodes) // a list that cannot be expanded names no node
+		for _, host := range hosts {
+			name := Fold(host)
+			if spans, ok := jobTimes[name]; ok {
+				jobTimes[name] = append(spans, a.Held())
+			}
+		}
+	}
+	return jobTimes
+}
+
+func (m Machine) isEverPoweredDown() bool {
+	return slices.ContainsFunc(m, func(n Node) bool { return n.PoweredDown })
+}
+
+// removeGPUs sets the counts of the node's devices to zero. It keeps their models, which a job on the node may need
+// for its price.
+func (n *Node) removeGPUs() {
+	n.Unavailable = 0
+	n.Cards = 0
+	n.Devices = slices.Clone(n.Devices) // other versions share the slice
+	for i := range n.Devices {
+		n.Devices[i].Count = 0
+	}
+}

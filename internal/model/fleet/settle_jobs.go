@@ -1,0 +1,109 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// settleJobs keeps the best version of each attempt, and adds the attempts to f, job by job.
+func (f *Fleet) settleJobs(versions []*Attempt, scan versionScan) {
+	chains := chainByID(versions, scan)
+	var sameID []*Attempt      // reused for each id
+	var inJobGroups []*Attempt // these have different ids from the rest of their jobs, so they wait until the end
+	for head := range versions {
+		if chains.hasPredecessor[head] {
+			continue
+		}
+		sameID = append(sameID[:0], versions[head])
+		for i := chains.next[head]; i != 0; i = chains.next[i] {
+			sameID = append(sameID, versions[i])
+		}
+
+		// Most ids have one version, which is a whole job. Asking the scan first saves a cache miss for each.
+		if len(sameID) == 1 && (!scan.hasJobGroups || !sameID[0].Grouped()) {
+			f.attempts = append(f.attempts, sameID[0])
+			f.endJob()
+			continue
+		}
+
+		attempts := f.bestVersions(sameID)
+		for _, a := range attempts {
+			if a.Grouped() {
+				inJobGroups = append(inJobGroups, a)
+			}
+		}
+		f.addJobsWithOneID(slices.DeleteFunc(attempts, (*Attempt).Grouped))
+	}
+	f.addJobGroups(inJobGroups)
+}
+
+// endJob makes a job of the attempts that were added since the last call.
+func (f *Fleet) endJob() { f.jobEnds = append(f.jobEnds, int32(len(f.attempts))) }
+
+// addJobsWithOneID adds attempts that share an id. They are usually one job that was requeued. They are
+// several jobs if they are of different clusters, or if the scheduler has used the id again.
+func (f *Fleet) addJobsWithOneID(attempts []*Attempt) {
+	if len(attempts) == 0 {
+		return
+	}
+	slices.SortStableFunc(attempts, func(a, b *Attempt) int {
+		return cmp.Or(
+			cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
+			cmp.Compare(max(a.Submit, a.Start), max(b.Submit, b.Start)),
+			cmp.Compare(a.Submit, b.Submit),
+		)
+	})
+	for i, a := range attempts {
+		if i > 0 && !f.isSameJob(attempts[i-1], a) {
+			f.endJob()
+		}
+		f.attempts = append(f.attempts, a)
+	}
+	f.endJob()
+}
+
+// isSameJob reports whether next, which has the same id as previous, is a further attempt of the same job.
+// It is if it has the same cluster and user, and either previous was requeued or next follows within a day.
+func (f *Fleet) isSameJob(previous, next *Attempt) bool {
+	if f.ClusterOf(previous.Cluster) != f.ClusterOf(next.Cluster) || !strings.EqualFold(previous.User, next.User) {
+		return false
+	}
+	if previous.wasRequeued() {
+		return true
+	}
+	nextBegan := next.Submit
+	if !nextBegan.Known() {
+		nextBegan = next.Start
+	}
+	previousEnded := max(previous.Latest(), MinTime)
+	return nextBegan < previousEnded.Add(Day)
+}
+
+// addJobGroups adds one job for each JobGroup that the attempts belong to.
+func (f *Fleet) addJobGroups(attempts []*Attempt) {
+	compareGroups := func(a, b *Attempt) int {
+		return cmp.Or(
+			cmp.Compare(a.Course.Group.ID, b.Course.Group.ID),
+			cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
+		)
+	}
+	slices.SortFunc(attempts, func(a, b *Attempt) int {
+		if order := compareGroups(a, b); order != 0 {
+			return order
+		}
+		return cmp.Or(
+			cmp.Compare(a.Submit, b.Submit),
+			cmp.Compare(a.Start, b.Start),
+			cmp.Compare(a.Alias, b.Alias),
+			cmp.Compare(a.ID, b.ID),
+		)
+	})
+	for i, a := range attempts {
+		f.attempts = append(f.attempts, a)
+		isLastOfGroup := i+1 == len(attempts) || compareGroups(a, attempts[i+1]) != 0
+		if isLastOfGroup {
+			f.endJob()
+		}
+	}
+}
