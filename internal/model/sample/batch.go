@@ -1,77 +1,36 @@
 package sample
 
-import (
-	"math"
-	"slices"
-	"strings"
-	"time"
-)
+import "slices"
 
-// Limits of one row.
-const (
-	MaxRowBytes = 1 << 20
-	MaxTagBytes = 64 << 10
-)
-
-// Tidy drops empty tags and NaN fields, which say nothing, and sorts the tags. It
-// returns why no table could take the row, or nil. No fields may be left.
-func (r *Row) Tidy() *Rejection {
-	r.Tags = slices.DeleteFunc(r.Tags, func(t Tag) bool { return t.Value == "" })
-	r.Fields = slices.DeleteFunc(r.Fields, func(f Field) bool { return f.Kind == Null || f.Kind == Float && math.IsNaN(f.Float()) })
-	slices.SortFunc(r.Tags, func(a, b Tag) int { return strings.Compare(a.Key, b.Key) })
-	for i := 1; i < len(r.Tags); i++ {
-		if r.Tags[i].Key == r.Tags[i-1].Key {
-			return r.reject(BadSyntax, "the tag %.80q is there twice", r.Tags[i].Key)
-		}
-	}
-	switch tags, all := r.size(); {
-	case r.Time < MinTime || r.Time > MaxTime:
-		return r.reject(BadTime, "the time %s is not between 1970 and 2199", time.Unix(0, r.Time).UTC().Format(time.RFC3339))
-	case tags > MaxTagBytes:
-		return r.reject(TooLong, "the tags are longer than 64 KiB")
-	case all > MaxRowBytes:
-		return r.reject(TooLong, "the row is longer than 1 MiB")
-	}
-	return nil
-}
-
-// size counts the bytes of the row's text.
-func (r *Row) size() (tags, all int) {
-	for _, t := range r.Tags {
-		tags += len(t.Key) + len(t.Value)
-	}
-	all = tags + len(r.Table)
-	for i := range r.Fields {
-		all += len(r.Fields[i].Key) + len(r.Fields[i].Text)
-	}
-	return tags, all
-}
-
-// Weight is about how much memory the row takes, in bytes.
-func (r *Row) Weight() int {
-	_, text := r.size()
-	return text + 88 + 32*len(r.Tags) + 48*len(r.Fields)
-}
-
-// Batch holds copies of rows in a few large slices, which it uses again.
+// Batch collects copies of rows. It keeps all their tags and fields in two large slices, which it reuses after
+// Reset, so that adding a row seldom allocates. The zero value is ready to use.
 type Batch struct {
-	Rows   []Row
+	Rows []Row
+	// Weight is the sum of the rows' weights.
 	Weight int
+
 	tags   []Tag
 	fields []Field
 }
 
-// Add copies a row, but not its strings.
+// Add appends a copy of a row. The copy shares the row's strings.
 func (b *Batch) Add(r *Row) {
-	b.tags, b.fields = append(b.tags, r.Tags...), append(b.fields, r.Fields...)
+	firstTag := len(b.tags)
+	firstField := len(b.fields)
+	b.tags = append(b.tags, r.Tags...)
+	b.fields = append(b.fields, r.Fields...)
 	b.Rows = append(b.Rows, Row{
-		Table: r.Table, Time: r.Time, Line: r.Line,
-		Tags: slices.Clip(b.tags[len(b.tags)-len(r.Tags):]), Fields: slices.Clip(b.fields[len(b.fields)-len(r.Fields):]),
+		Table: r.Table,
+		// These are clipped so that appending to one row's slice cannot overwrite the next row's.
+		Tags:   slices.Clip(b.tags[firstTag:]),
+		Fields: slices.Clip(b.fields[firstField:]),
+		Time:   r.Time,
+		Line:   r.Line,
 	})
 	b.Weight += r.Weight()
 }
 
-// Reset empties the batch, and lets go of the input that its strings point into.
+// Reset empties the batch. It also clears its strings, so that the input which they point into can be freed.
 func (b *Batch) Reset() {
 	clear(b.Rows)
 	clear(b.tags)

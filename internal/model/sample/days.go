@@ -5,48 +5,59 @@ import (
 	"time"
 )
 
-// A store has files for each day of each table, so a few rows that are scattered over many days
-// would cost far more than their size. Writers therefore have an allowance of such days.
+// A store has files for each day of each table, so a few rows that are scattered over many old days cost far more
+// than their size. Writers therefore have an hourly allowance of old days that they may begin.
 const (
-	// maxDaysInAWrite is three years.
-	maxDaysInAWrite = 1100
-	// The allowance is daysAnHour, and one more for every rowsForADay rows that are backfilled.
-	daysAnHour  = 2000
-	rowsForADay = 24
-	// recentDays are free, as is tomorrow.
+	// maxDaysPerWrite is the most old days that the rows of one write may be of. It is about three years.
+	maxDaysPerWrite = 1100
+	// The allowance is baseDaysPerHour, plus one day for every rowsPerExtraDay old rows that were accepted. So a
+	// real backfill, which has many rows for each day, never runs out.
+	baseDaysPerHour = 2000
+	rowsPerExtraDay = 24
+	// The last recentDays days are not old, and neither are today and tomorrow.
 	recentDays = 7
+	// maxRememberedDays bounds dayCounter.begun.
+	maxRememberedDays = 500_000
 )
 
+// tableDay is one day of one table.
 type tableDay struct {
 	table string
 	day   int64
 }
 
-// dayCounter keeps the days, other than recent ones, that tables were written to.
+func tableDayOf(row *Row) tableDay { return tableDay{row.Table, Floor(row.Time, Day)} }
+
+// dayCounter keeps track of the allowance of old days.
 type dayCounter struct {
 	recentFrom, recentTo int64
-	paid                 map[tableDay]bool
+	// begun has the old days that were written to before. They cost nothing more.
+	begun map[tableDay]bool
 
+	// The rest is for the current hour.
 	hour time.Time
-	// A table's first day of an hour is free, so that one old scrape of many metrics fits.
-	tables      map[string]bool
-	rows, spent [familyCount]int
+	// usedFreeDay has the tables that have begun an old day. Each table's first is free, so that one old scrape of
+	// thousands of metrics fits.
+	usedFreeDay map[string]bool
+	oldRows     [familyCount]int
+	chargedDays [familyCount]int
 }
 
+// advance must be called with the current time before the other methods.
 func (c *dayCounter) advance(now time.Time) {
 	today := Floor(now.UnixNano(), Day)
 	c.recentFrom = today - recentDays*Day
 	c.recentTo = today + 2*Day
 
-	if hour := now.Truncate(time.Hour); !hour.Equal(c.hour) {
+	hour := now.Truncate(time.Hour)
+	if !hour.Equal(c.hour) {
 		c.hour = hour
-		c.tables = map[string]bool{}
-		c.rows = [familyCount]int{}
-		c.spent = [familyCount]int{}
+		c.usedFreeDay = map[string]bool{}
+		c.oldRows = [familyCount]int{}
+		c.chargedDays = [familyCount]int{}
 	}
-	const maxRemembered = 500_000
-	if c.paid == nil || len(c.paid) > maxRemembered {
-		c.paid = map[tableDay]bool{}
+	if c.begun == nil || len(c.begun) > maxRememberedDays {
+		c.begun = map[tableDay]bool{}
 	}
 }
 
@@ -54,37 +65,44 @@ func (c *dayCounter) isRecent(row *Row) bool {
 	return row.Time >= c.recentFrom && row.Time < c.recentTo
 }
 
-// isScattered reports whether the rows of one write are of too many days.
-func (c *dayCounter) isScattered(rows []Row) bool {
+// spansTooManyDays reports whether the rows of one write are of more than maxDaysPerWrite old days.
+func (c *dayCounter) spansTooManyDays(rows []Row) bool {
 	days := map[int64]bool{}
-	for i := 0; i < len(rows) && len(days) <= maxDaysInAWrite; i++ {
-		if !c.isRecent(&rows[i]) {
-			days[Floor(rows[i].Time, Day)] = true
+	for i := range rows {
+		if c.isRecent(&rows[i]) {
+			continue
+		}
+		days[Floor(rows[i].Time, Day)] = true
+		if len(days) > maxDaysPerWrite {
+			return true
 		}
 	}
-	return len(days) > maxDaysInAWrite
+	return false
 }
 
-func (c *dayCounter) hasRoom(row *Row, of family) bool {
-	if c.isRecent(row) || !c.tables[row.Table] || c.paid[tableDay{row.Table, Floor(row.Time, Day)}] {
+// hasRoomFor reports whether the row's day is free, or within the allowance.
+func (c *dayCounter) hasRoomFor(row *Row, family tableFamily) bool {
+	if c.isRecent(row) || !c.usedFreeDay[row.Table] || c.begun[tableDayOf(row)] {
 		return true
 	}
-	return c.spent[of] < daysAnHour+c.rows[of]/rowsForADay
+	allowance := baseDaysPerHour + c.oldRows[family]/rowsPerExtraDay
+	return c.chargedDays[family] < allowance
 }
 
-func (c *dayCounter) add(row *Row, of family) {
+// add counts a row that was accepted.
+func (c *dayCounter) add(row *Row, family tableFamily) {
 	if c.isRecent(row) {
 		return
 	}
-	c.rows[of]++
-	day := tableDay{row.Table, Floor(row.Time, Day)}
-	if c.paid[day] {
+	c.oldRows[family]++
+	day := tableDayOf(row)
+	if c.begun[day] {
 		return
 	}
-	if c.tables[row.Table] {
-		c.spent[of]++
+	if c.usedFreeDay[row.Table] {
+		c.chargedDays[family]++
 	}
 	day.table = strings.Clone(day.table)
-	c.paid[day] = true
-	c.tables[day.table] = true
+	c.begun[day] = true
+	c.usedFreeDay[day.table] = true
 }

@@ -6,25 +6,26 @@ import (
 	"github.com/gputally/gputally/encode"
 )
 
-// Encode writes the row as a line.
+// Encode writes the row to e as one line.
 func (r *Row) Encode(e *encode.Encoder) {
 	e.StartLine(r.Table)
 	for _, tag := range r.Tags {
 		e.AddTag(tag.Key, tag.Value)
 	}
 	for i := range r.Fields {
-		// Not by way of Any, whose result would be allocated.
-		switch f := &r.Fields[i]; f.Kind {
+		// Passing field.Any() would be shorter, but would allocate for every field.
+		field := &r.Fields[i]
+		switch field.Kind {
 		case Float:
-			e.AddField(f.Key, f.Float())
+			e.AddField(field.Key, field.Float())
 		case Int:
-			e.AddField(f.Key, int64(f.Bits))
+			e.AddField(field.Key, int64(field.Bits))
 		case Uint:
-			e.AddField(f.Key, f.Bits)
+			e.AddField(field.Key, field.Bits)
 		case Bool:
-			e.AddField(f.Key, f.Bits == 1)
+			e.AddField(field.Key, field.Bits == 1)
 		case Text:
-			e.AddField(f.Key, f.Text)
+			e.AddField(field.Key, field.Text)
 		}
 	}
 	e.EndLine(time.Unix(0, r.Time))

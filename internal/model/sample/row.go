@@ -1,111 +1,27 @@
-// Package sample defines telemetry: rows of tags, fields and a time, the tables
-// that they form, and the rules by which a table takes a row. It does no I/O.
 package sample
 
 import (
-	"fmt"
 	"math"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Kind is the type of a value. The numbers are stored: never change them.
-type Kind uint8
-
-// The kinds. The zero Value is Null.
-const (
-	Null Kind = iota
-	Float
-	Int
-	Uint
-	Bool
-	Text
-)
-
-func (k Kind) String() string {
-	return [...]string{"null", "float", "integer", "unsigned integer", "boolean", "text"}[k]
+// Row is the readings of one series at one time.
+type Row struct {
+	Table  string
+	Tags   []Tag
+	Fields []Field
+	Time   int64 // nanoseconds since 1970-01-01 UTC
+	Line   int   // the line of its input that it came from, counted from 1; 0 if the input has no lines
 }
 
-// Value is text, or the bits of a number or boolean.
-type Value struct {
-	Text string
-	Bits uint64
-	Kind Kind
-}
-
-// FloatValue makes a value. NaN stands for no reading, and is never stored.
-func FloatValue(v float64) Value { return Value{Kind: Float, Bits: math.Float64bits(v)} }
-
-// IntValue makes a value.
-func IntValue(v int64) Value { return Value{Kind: Int, Bits: uint64(v)} }
-
-// UintValue makes a value.
-func UintValue(v uint64) Value { return Value{Kind: Uint, Bits: v} }
-
-// TextValue makes a value.
-func TextValue(v string) Value { return Value{Kind: Text, Text: v} }
-
-// BoolValue makes a value.
-func BoolValue(v bool) Value {
-	if v {
-		return Value{Kind: Bool, Bits: 1}
-	}
-	return Value{Kind: Bool}
-}
-
-// Float returns the nearest float to a number; true is 1.
-func (v Value) Float() float64 {
-	switch v.Kind {
-	case Float:
-		return math.Float64frombits(v.Bits)
-	case Int:
-		return float64(int64(v.Bits))
-	}
-	return float64(v.Bits)
-}
-
-// Any returns v as a float64, int64, uint64, bool, string or nil.
-func (v Value) Any() any {
-	switch v.Kind {
-	case Float:
-		return v.Float()
-	case Int:
-		return int64(v.Bits)
-	case Uint:
-		return v.Bits
-	case Bool:
-		return v.Bits == 1
-	case Text:
-		return v.Text
-	}
-	return nil
-}
-
-// As converts a number to another kind of number, if that loses nothing.
-func (v Value) As(kind Kind) (_ Value, exact bool) {
-	f := v.Float()
-	switch {
-	case v.Kind == kind:
-		return v, true
-	case !v.Kind.isNumber() || !kind.isNumber():
-		return v, false
-	case kind == Float:
-		back, exact := FloatValue(f).As(v.Kind)
-		return FloatValue(f), exact && back == v
-	case v.Kind != Float:
-		return Value{Kind: kind, Bits: v.Bits}, v.Bits <= math.MaxInt64
-	case kind == Int:
-		return IntValue(int64(f)), f == math.Trunc(f) && f >= -1<<63 && f < 1<<63
-	}
-	return UintValue(uint64(f)), f == math.Trunc(f) && f >= 0 && f < 1<<64
-}
-
-func (k Kind) isNumber() bool { return k == Float || k == Int || k == Uint }
-
-// Tag is a part of a row's key.
+// Tag is a label that says what a row is about, such as node=gpu01.
 type Tag struct{ Key, Value string }
 
-// TagOf returns the value of one of some tags, or "".
+// TagOf returns the value of the tag with the given key, or "" if there is none.
 func TagOf(tags []Tag, key string) string {
 	for _, tag := range tags {
 		if tag.Key == key {
@@ -115,19 +31,10 @@ func TagOf(tags []Tag, key string) string {
 	return ""
 }
 
-// Field is a reading.
+// Field is one reading of a row, such as power_watts=312.5.
 type Field struct {
 	Key string
 	Value
-}
-
-// Row is the readings of one series at one time.
-type Row struct {
-	Table  string
-	Tags   []Tag
-	Fields []Field
-	Time   int64 // UTC nanoseconds
-	Line   int   // where it was in its input, from 1; 0 if that has no lines
 }
 
 // Lengths of time, in the unit of Row.Time.
@@ -137,63 +44,68 @@ const (
 	Day               = 24 * Hour
 )
 
-// The times that a row may have.
+// The earliest and the latest time that a row may have.
 const (
 	MinTime = int64(fleet.MinTime) * Millisecond
 	MaxTime = int64(fleet.MaxTime)*Millisecond - 1
 )
 
-// Floor rounds t down to a multiple of unit.
+// Floor rounds t down to a multiple of unit. Unlike Go's division, it rounds down for negative t too.
 func Floor(t, unit int64) int64 { return t - (t%unit+unit)%unit }
 
-// Sink takes what a reader finds.
-type Sink interface {
-	// Add takes a row, whose slices it may reorder but not keep. Its error ends
-	// the reading; a row that is merely bad is not one.
-	Add(*Row) error
-	// Reject notes something that could not be read.
-	Reject(Rejection)
-}
-
-// Cause says why a row was rejected. The values are labels of a public metric.
-type Cause string
-
-// The causes.
+// The limits on the text of one row.
 const (
-	BadSyntax      Cause = "syntax"
-	BadTime        Cause = "time"
-	BadName        Cause = "name"
-	BadType        Cause = "type"
-	Unsupported    Cause = "unsupported"
-	TooLong        Cause = "row_limit"
-	TooManyTables  Cause = "table_limit"
-	TooManyColumns Cause = "column_limit"
-	TooManySeries  Cause = "series_limit"
-	TooManyDays    Cause = "day_limit"
+	MaxRowBytes = 1 << 20
+	MaxTagBytes = 64 << 10
 )
 
-// Causes lists them all.
-var Causes = []Cause{BadSyntax, BadTime, BadName, BadType, Unsupported, TooLong, TooManyTables, TooManyColumns, TooManySeries, TooManyDays}
-
-// Rejection is a row that was not taken.
-type Rejection struct {
-	Line    int
-	Cause   Cause
-	Message string
-}
-
-// Rejectf words a rejection.
-func Rejectf(line int, cause Cause, format string, args ...any) Rejection {
-	return Rejection{line, cause, fmt.Sprintf(format, args...)}
-}
-
-func (r Rejection) String() string {
-	if r.Line == 0 {
-		return r.Message
+// Tidy puts the row in canonical form: it sorts the tags, and drops empty tags and fields that are null or NaN.
+// That may leave no fields. It returns the reason why no table could accept the row, or nil if one could.
+func (r *Row) Tidy() *Rejection {
+	r.Tags = slices.DeleteFunc(r.Tags, func(t Tag) bool { return t.Value == "" })
+	r.Fields = slices.DeleteFunc(r.Fields, func(f Field) bool {
+		return f.Kind == Null || (f.Kind == Float && math.IsNaN(f.Float()))
+	})
+	slices.SortFunc(r.Tags, func(a, b Tag) int { return strings.Compare(a.Key, b.Key) })
+	for i := 1; i < len(r.Tags); i++ {
+		if r.Tags[i].Key == r.Tags[i-1].Key {
+			return r.reject(BadSyntax, "the tag %.80q is there twice", r.Tags[i].Key)
+		}
 	}
-	return fmt.Sprintf("line %d: %s", r.Line, r.Message)
+
+	tagBytes, rowBytes := r.textBytes()
+	switch {
+	case r.Time < MinTime || r.Time > MaxTime:
+		stated := time.Unix(0, r.Time).UTC().Format(time.RFC3339)
+		return r.reject(BadTime, "the time %s is not between 1970 and 2199", stated)
+	case tagBytes > MaxTagBytes:
+		return r.reject(TooLong, "the tags are longer than 64 KiB")
+	case rowBytes > MaxRowBytes:
+		return r.reject(TooLong, "the row is longer than 1 MiB")
+	}
+	return nil
 }
 
-func (r *Row) reject(cause Cause, format string, args ...any) *Rejection {
-	return new(Rejectf(r.Line, cause, "%.80q: %s", r.Table, fmt.Sprintf(format, args...)))
+// textBytes returns the length of the strings of the row's tags, and that of all its strings.
+func (r *Row) textBytes() (ofTags, ofRow int) {
+	for _, tag := range r.Tags {
+		ofTags += len(tag.Key) + len(tag.Value)
+	}
+	ofRow = ofTags + len(r.Table)
+	for i := range r.Fields {
+		ofRow += len(r.Fields[i].Key) + len(r.Fields[i].Text)
+	}
+	return ofTags, ofRow
+}
+
+// Weight estimates how much memory the row takes, in bytes.
+func (r *Row) Weight() int {
+	// About the sizes of the structs on a 64-bit machine.
+	const (
+		rowSize   = 88
+		tagSize   = 32
+		fieldSize = 48
+	)
+	_, text := r.textBytes()
+	return text + rowSize + tagSize*len(r.Tags) + fieldSize*len(r.Fields)
 }

@@ -3,236 +3,224 @@ package sample
 import (
 	"cmp"
 	"hash/maphash"
-	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Limits bound what writers can make a store keep track of.
-type Limits struct {
-	Tables  int
-	Columns int // of one table
-	Series  int // written to in one hour, in all the tables that are not gputally's own
-}
-
-// DefaultLimits suit a Prometheus that watches a large cluster.
-var DefaultLimits = Limits{Tables: 10_000, Columns: 500, Series: 1_000_000}
-
-// OrDefault puts the default in the place of each limit that is zero.
-func (l Limits) OrDefault() Limits {
-	return Limits{cmp.Or(l.Tables, DefaultLimits.Tables), cmp.Or(l.Columns, DefaultLimits.Columns), cmp.Or(l.Series, DefaultLimits.Series)}
-}
-
-const (
-	maxNameBytes = 256
-	// meanColumns bounds all tables together, far below Tables times Columns.
-	meanColumns = 50
-	// ownTablesRoom is kept for dcgm-exporter's tables, and ownStepColumns for what is not a run's own number.
-	ownTablesRoom  = 500
-	ownStepColumns = 100
-)
-
-// RecordTables are the names that SQL gives to the books' records.
+// RecordTables lists the names under which SQL shows the books' records. No table of samples may take them.
 var RecordTables = []string{"jobs", "holds"}
 
-// Schema is the tables of a store. It decides which rows they take, and grows
-// to fit them. It is not safe for concurrent use.
+// Schema is the set of a store's tables. It decides which rows they accept, and adds tables and columns to fit
+// new rows. It is not safe for concurrent use.
 type Schema struct {
-	limits  Limits
-	tables  map[string]*growingTable
-	bySQL   map[string]string // a table's name, by its folded name in SQL
-	names   Names
-	columns int
-	series  seriesCounter
-	days    dayCounter
+	limits Limits
+	tables map[string]*indexedTable // by the name that writers use
+	// nameBySQL has the name that writers use for each folded SQL name.
+	nameBySQL map[string]string
+	sqlNames  Names
+
+	// These count what the limits apply to.
+	totalColumns int
+	series       seriesCounter
+	days         dayCounter
 }
 
-// NewSchema starts from tables that were stored, and adds the standard ones.
+// NewSchema returns a schema with the tables that were stored, and the standard ones.
 func NewSchema(stored []Table, limits Limits) *Schema {
-	s := &Schema{limits: limits, tables: map[string]*growingTable{}, bySQL: map[string]string{}, names: Names{}, series: seriesCounter{seed: maphash.MakeSeed()}}
-	for _, name := range slices.Concat(RecordTables, slices.Collect(maps.Keys(aliases))) {
-		s.names.Claim(name)
+	s := &Schema{
+		limits:    limits,
+		tables:    map[string]*indexedTable{},
+		nameBySQL: map[string]string{},
+		sqlNames:  Names{},
+		series:    seriesCounter{seed: maphash.MakeSeed()},
 	}
-	for _, t := range slices.Concat(stored, Standard) {
-		if s.tables[t.Name] == nil {
-			s.names.Claim(t.SQL, HourlySuffix)
-			s.put(newGrowingTable(t))
+	for _, name := range RecordTables {
+		s.sqlNames.Claim(name)
+	}
+	for alias := range aliases {
+		s.sqlNames.Claim(alias)
+	}
+	for _, table := range slices.Concat(stored, Standard) {
+		if s.tables[table.Name] == nil {
+			s.sqlNames.Claim(table.SQL, HourlySuffix)
+			s.put(newIndexedTable(table))
 		}
 	}
 	return s
 }
 
-func (s *Schema) put(t *growingTable) {
-	if old := s.tables[t.Name]; old != nil {
-		s.columns -= len(old.Columns)
+// put adds a table, or replaces the one of the same name.
+func (s *Schema) put(table *indexedTable) {
+	if old := s.tables[table.Name]; old != nil {
+		s.totalColumns -= len(old.Columns)
 	}
-	s.tables[t.Name], s.bySQL[FoldSQL(t.SQL)], s.columns = t, t.Name, s.columns+len(t.Columns)
+	s.totalColumns += len(table.Columns)
+	s.tables[table.Name] = table
+	s.nameBySQL[FoldSQL(table.SQL)] = table.Name
 }
 
 // Table returns the table that writers call name.
 func (s *Schema) Table(name string) (Table, bool) {
-	if t := s.tables[Canonical(name)]; t != nil {
-		return t.Table, true
+	table := s.tables[Canonical(name)]
+	if table == nil {
+		return Table{}, false
 	}
-	return Table{}, false
+	return table.Table, true
 }
 
-// Lookup returns the table that SQL calls name, or whose roll-up it does.
-func (s *Schema) Lookup(name string) (_ Table, hourly, ok bool) {
-	if name = FoldSQL(name); s.bySQL[name] == "" {
-		name, hourly = strings.CutSuffix(name, HourlySuffix)
+// Lookup returns the table that a query means by name. hourly is set if the name is that of the table's roll-up.
+func (s *Schema) Lookup(name string) (table Table, hourly, ok bool) {
+	folded := FoldSQL(name)
+	if s.nameBySQL[folded] == "" {
+		folded, hourly = strings.CutSuffix(folded, HourlySuffix)
 	}
-	t, ok := s.Table(s.bySQL[name])
-	return t, hourly, ok
+	table, ok = s.Table(s.nameBySQL[folded])
+	return table, hourly, ok
 }
 
-// Find returns the table that SQL, or else writers, call name.
+// Find returns the table whose SQL name is exactly name, or else the table that writers call name.
 func (s *Schema) Find(name string) (Table, bool) {
-	if t, _, ok := s.Lookup(name); ok && t.SQL == name {
-		return t, true
+	table, _, ok := s.Lookup(name)
+	if ok && table.SQL == name {
+		return table, true
 	}
 	return s.Table(name)
 }
 
-// Len counts the tables.
+// Len returns the number of tables.
 func (s *Schema) Len() int { return len(s.tables) }
 
-// Tables returns them all, by name.
+// Tables returns all the tables, in order of SQL name.
 func (s *Schema) Tables() []Table {
 	tables := make([]Table, 0, len(s.tables))
-	for _, t := range s.tables {
-		tables = append(tables, t.Table)
+	for _, table := range s.tables {
+		tables = append(tables, table.Table)
 	}
 	slices.SortFunc(tables, func(a, b Table) int { return cmp.Compare(a.SQL, b.SQL) })
 	return tables
 }
 
-// Drop forgets a table. A standard one is as it was at the start.
+// Drop removes a table. A standard table is reset to its first definition instead.
 func (s *Schema) Drop(name string) {
-	if i := slices.IndexFunc(Standard, func(t Table) bool { return t.Name == name }); i >= 0 {
-		s.put(newGrowingTable(Standard[i]))
-	} else if t := s.tables[name]; t != nil {
-		s.columns -= len(t.Columns)
-		delete(s.tables, name)
-		delete(s.bySQL, FoldSQL(t.SQL))
-		delete(s.names, FoldSQL(t.SQL))
-		delete(s.names, FoldSQL(t.SQL+HourlySuffix))
+	if standard, ok := standardTable(name); ok {
+		s.put(newIndexedTable(standard))
+		return
 	}
+	table := s.tables[name]
+	if table == nil {
+		return
+	}
+	s.totalColumns -= len(table.Columns)
+	delete(s.tables, name)
+	delete(s.nameBySQL, FoldSQL(table.SQL))
+	delete(s.sqlNames, FoldSQL(table.SQL))
+	delete(s.sqlNames, FoldSQL(table.SQL+HourlySuffix))
 }
 
-// Series counts those that were written to in this hour.
+// Series returns the number of series that were written to in this hour.
 func (s *Schema) Series() int { return s.series.count() }
 
-// Admit fits tidy rows to their tables, and the tables to them. It returns the
-// rows that were taken, in place, and the names of the tables that changed. A
-// rejected row changes nothing.
-func (s *Schema) Admit(rows []Row, now time.Time) (taken []Row, rejected []Rejection, changed map[string]bool) {
+// Admit decides which of the rows of one write are accepted. The rows must be tidy (see Row.Tidy). It creates and
+// widens tables to fit them, and converts their numbers to the types of their columns.
+//
+// It returns the accepted rows, in the memory of its argument, and the names of the tables whose definitions
+// changed. A rejected row changes nothing.
+func (s *Schema) Admit(rows []Row, now time.Time) (accepted []Row, rejected []Rejection, changed map[string]bool) {
 	s.series.advance(now)
 	s.days.advance(now)
-	scattered := s.days.isScattered(rows)
-	taken, changed = rows[:0], map[string]bool{}
+	tooManyDays := s.days.spansTooManyDays(rows)
+
+	accepted = rows[:0]
+	changed = map[string]bool{}
 	for i := range rows {
 		row := &rows[i]
-		if scattered && !s.days.isRecent(row) {
-			rejected = append(rejected, *row.reject(TooManyDays, "the rows that came with this one are of more than %s; send fewer days at a time", words.Count(maxDaysInAWrite, "day")))
-		} else if rejection := s.admit(row, changed); rejection != nil {
-			rejected = append(rejected, *rejection)
+		var rejection *Rejection
+		if tooManyDays && !s.days.isRecent(row) {
+			const format = "the rows that came with this one are of more than %s; send fewer days at a time"
+			rejection = row.reject(TooManyDays, format, countOf(maxDaysPerWrite, "day"))
 		} else {
-			taken = append(taken, *row)
+			rejection = s.admitRow(row, changed)
 		}
+		if rejection != nil {
+			rejected = append(rejected, *rejection)
+			continue
+		}
+		accepted = append(accepted, *row)
 	}
-	return taken, rejected, changed
+	return accepted, rejected, changed
 }
 
-func (s *Schema) admit(row *Row, changed map[string]bool) *Rejection {
+// admitRow runs for every row that a server receives. It does not allocate for a row that fits its table.
+func (s *Schema) admitRow(row *Row, changed map[string]bool) *Rejection {
 	row.Table = Canonical(row.Table)
-	t := s.tables[row.Table]
-	if t != nil && t.standard {
-		t.followStandard(row)
-	}
-
-	var of family
-	if t != nil {
-		of = t.family
+	table := s.tables[row.Table] // nil for a new one
+	var family tableFamily
+	if table == nil {
+		family = familyOf(row.Table)
 	} else {
-		of = familyOf(row.Table)
-	}
-	limits := s.limitsOf(of)
-	series, digest := s.series.setOf(row, of), row.SeriesDigest(s.series.seed)
-	if len(series.current) >= limits.Series && !series.has(digest) {
-		return row.reject(TooManySeries, "this is a new series, and the limit of %s in an hour is reached", words.Count(limits.Series, "set")+" of tags")
-	}
-	if !s.days.hasRoom(row, of) {
-		return row.reject(TooManyDays, "this is a new day of its table, and too many days with few rows were begun in this hour; send it again in an hour")
+		family = table.family
+		if table.isStandard {
+			table.conformToStandard(row)
+		}
 	}
 
-	if t == nil || !t.takes(row) {
-		grown, rejection := s.grow(t, row, of)
+	limits := s.limits.forFamily(family)
+	series := s.series.setFor(row, family)
+	digest := row.SeriesDigest(s.series.seed)
+	if len(series.thisHour) >= limits.Series && !series.has(digest) {
+		const format = "this is a new series, and the limit of %s of tags in an hour is reached"
+		return row.reject(TooManySeries, format, countOf(limits.Series, "set"))
+	}
+	if !s.days.hasRoomFor(row, family) {
+		return row.reject(TooManyDays, "this is a new day of its table, "+
+			"and too many days with few rows were begun in this hour; send it again in an hour")
+	}
+
+	if table == nil || !table.acceptsAsItIs(row) {
+		grown, rejection := s.tableGrownFor(row, table, family)
 		if rejection != nil {
 			return rejection
 		}
 		s.put(grown)
 		changed[grown.Name] = true
 	}
-	series.current[digest] = struct{}{}
-	s.days.add(row, of)
+	series.thisHour[digest] = struct{}{}
+	s.days.add(row, family)
 	return nil
 }
 
-// limitsOf never gives our own tables less than the defaults.
-func (s *Schema) limitsOf(of family) Limits {
-	if of == otherTables {
-		return s.limits
-	}
-	own := Limits{
-		Tables:  s.limits.Tables + ownTablesRoom,
-		Columns: max(s.limits.Columns, DefaultLimits.Columns),
-		Series:  max(s.limits.Series, DefaultLimits.Series),
-	}
-	// Anyone can make up a name that starts as dcgm-exporter's do. The others are few, and fixed.
-	if of != exporterTables {
-		own.Tables = math.MaxInt32
-	}
-	return own
-}
-
-// grow returns a table that takes the row, in place of t, which may be nil.
-func (s *Schema) grow(t *growingTable, row *Row, of family) (*growingTable, *Rejection) {
-	limits := s.limitsOf(of)
-	before := Table{Name: strings.Clone(row.Table), TimeColumn: "ts"}
+// tableGrownFor returns a table that accepts the row, to replace current. If current is nil, the table is new.
+// It works on a copy, so that a rejection leaves current as it was.
+func (s *Schema) tableGrownFor(row *Row, current *indexedTable, family tableFamily) (*indexedTable, *Rejection) {
+	limits := s.limits.forFamily(family)
+	var before Table
 	switch {
-	case t != nil:
-		before = t.Table
-	case !isName(row.Table):
-		return nil, row.reject(BadName, notAName)
+	case current != nil:
+		before = current.Table
+	case !isValidName(row.Table):
+		return nil, row.reject(BadName, nameRule)
 	case len(s.tables) >= limits.Tables:
-		return nil, row.reject(TooManyTables, "this is a new table, and the limit of %s is reached", words.Count(limits.Tables, "table"))
+		const format = "this is a new table, and the limit of %s is reached"
+		return nil, row.reject(TooManyTables, format, countOf(limits.Tables, "table"))
+	default:
+		before = Table{Name: strings.Clone(row.Table), TimeColumn: usualTimeColumn}
 	}
-	all := max(limits.Tables*meanColumns, limits.Columns)
-	grown := newGrowingTable(before)
-	if of == stepTables {
-		grown.dropCustomFields(row, limits.Columns-ownStepColumns)
+
+	grown := newIndexedTable(before)
+	if family == stepTables {
+		grown.dropExcessCustomFields(row, limits.Columns-reservedStepColumns)
 	}
-	if rejection := grown.fit(row, limits.Columns); rejection != nil {
+	if rejection := grown.growToFit(row, limits.Columns); rejection != nil {
 		return nil, rejection
 	}
-	if added := len(grown.Columns) - len(before.Columns); added > 0 && s.columns+added > all {
-		return nil, row.reject(TooManyColumns, "the limit of %s in all tables is reached", words.Count(all, "column"))
+	added := len(grown.Columns) - len(before.Columns)
+	if added > 0 && s.totalColumns+added > limits.totalColumns() {
+		const format = "the limit of %s in all tables is reached"
+		return nil, row.reject(TooManyColumns, format, countOf(limits.totalColumns(), "column"))
 	}
-	if t == nil {
-		grown.SQL = s.names.Claim(grown.Name, HourlySuffix)
+	if current == nil {
+		grown.SQL = s.sqlNames.Claim(grown.Name, HourlySuffix)
 	}
 	return grown, nil
-}
-
-const notAName = "a name must be 1 to 256 bytes of UTF-8 with no control characters"
-
-func isName(name string) bool {
-	return name != "" && len(name) <= maxNameBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }

@@ -7,71 +7,83 @@ import (
 	"time"
 )
 
-// seriesCounter keeps digests of the series that were written to in this hour and the last, so
-// that a flood of new series cannot lock the usual ones out. Each family of tables is counted on
-// its own, and so is its backfill.
+// seriesCounter counts the series that are written to in each hour, for Limits.Series. Each family of tables is
+// counted separately, and so is its backfill, which is the rows that are more than an hour old when they arrive.
 type seriesCounter struct {
-	present, backfill [familyCount]seriesSet
-	hour              time.Time
-	// presentFrom is the earliest time of a row that is not backfill.
-	presentFrom int64
-	seed        maphash.Seed
+	live, backfill [familyCount]seriesSet
+	hour           time.Time
+	// liveFrom is the earliest time of a row that is not backfill.
+	liveFrom int64
+	seed     maphash.Seed
 }
 
-type seriesSet struct{ current, previous map[uint64]struct{} }
+// seriesSet has digests of series. Those of the last hour are accepted even over the limit, so that a flood of new
+// series cannot lock out the usual ones.
+type seriesSet struct{ thisHour, lastHour map[uint64]struct{} }
 
-func (s *seriesCounter) advance(now time.Time) {
-	s.presentFrom = now.UnixNano() - Hour
+// advance must be called with the current time before the other methods.
+func (c *seriesCounter) advance(now time.Time) {
+	c.liveFrom = now.UnixNano() - Hour
 	hour := now.Truncate(time.Hour)
-	if hour.Equal(s.hour) {
+	if hour.Equal(c.hour) {
 		return
 	}
-	s.hour = hour
-	for i := range familyCount {
-		s.present[i] = seriesSet{map[uint64]struct{}{}, s.present[i].current}
-		s.backfill[i] = seriesSet{map[uint64]struct{}{}, s.backfill[i].current}
+	c.hour = hour
+	for family := range familyCount {
+		c.live[family].startHour()
+		c.backfill[family].startHour()
 	}
 }
 
-func (s *seriesCounter) setOf(row *Row, of family) *seriesSet {
-	if row.Time < s.presentFrom {
-		return &s.backfill[of]
+// setFor returns the set that a row counts towards.
+func (c *seriesCounter) setFor(row *Row, family tableFamily) *seriesSet {
+	if row.Time < c.liveFrom {
+		return &c.backfill[family]
 	}
-	return &s.present[of]
+	return &c.live[family]
 }
 
-func (s *seriesCounter) count() (count int) {
-	for i := range familyCount {
-		count += len(s.present[i].current) + len(s.backfill[i].current)
+func (c *seriesCounter) count() int {
+	total := 0
+	for family := range familyCount {
+		total += len(c.live[family].thisHour) + len(c.backfill[family].thisHour)
 	}
-	return count
+	return total
+}
+
+func (s *seriesSet) startHour() {
+	s.lastHour = s.thisHour
+	s.thisHour = map[uint64]struct{}{}
 }
 
 func (s *seriesSet) has(digest uint64) bool {
-	_, known := s.current[digest]
-	if !known {
-		_, known = s.previous[digest]
+	if _, ok := s.thisHour[digest]; ok {
+		return true
 	}
-	return known
+	_, ok := s.lastHour[digest]
+	return ok
 }
 
-// SeriesDigest is the same for tidy rows with the same table and tags.
+// SeriesDigest returns a hash of the row's table and tags. It is the same for all the tidy rows of a series.
 func (r *Row) SeriesDigest(seed maphash.Seed) uint64 {
-	const odd = 0x9e3779b97f4a7c15
+	// Multiplying by a large odd number between the strings makes their order matter.
+	const multiplier = 0x9e3779b97f4a7c15
 	digest := maphash.String(seed, r.Table)
 	for _, tag := range r.Tags {
-		digest = (digest*odd^maphash.String(seed, tag.Key))*odd ^ maphash.String(seed, tag.Value)
+		digest = (digest * multiplier) ^ maphash.String(seed, tag.Key)
+		digest = (digest * multiplier) ^ maphash.String(seed, tag.Value)
 	}
 	return digest
 }
 
-// LineDigest is the same for the same fields in any order. It is stored.
+// LineDigest returns a hash of the row's fields, which does not depend on their order. It is stored in LineColumn,
+// so never change it.
 func (r *Row) LineDigest() int64 {
 	var sum uint64
-	for _, f := range r.Fields {
-		h := fnv.New64a()
-		_, _ = h.Write(fmt.Appendf(nil, "%s\x00%v", f.Key, f.Any())) // a hash does not fail
-		sum += h.Sum64()
+	for _, field := range r.Fields {
+		hash := fnv.New64a()
+		_, _ = hash.Write(fmt.Appendf(nil, "%s\x00%v", field.Key, field.Any())) // writing to a hash never fails
+		sum += hash.Sum64()
 	}
 	return int64(sum)
 }

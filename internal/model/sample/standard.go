@@ -5,33 +5,88 @@ import (
 	"strings"
 )
 
-// The tables that code refers to by name.
+// The standard tables that code refers to by name.
 const (
-	NodeTable = "tf_node_resources"
-	LogTable  = "tf_system_log"
+	NodeTable        = "tf_node_resources"
+	GPUUsageTable    = "tf_gpu_usage"
+	WorkerUsageTable = "tf_worker_usage"
+	LogTable         = "tf_system_log"
 )
 
-// Standard are the tables that exist from the start. Their names and types are
-// TensorFusion's, so that its writers, dashboards and queries work unchanged.
+// standardPrefix starts the name of every standard table.
+const standardPrefix = "tf_"
+
+// Standard lists the tables that exist from the start. Their names and types are TensorFusion's, so that its
+// writers, dashboards and queries work unchanged.
 var Standard = []Table{
-	standard("tf_worker_resources", "worker workload pool namespace",
-		"qos tflops_request tflops_limit vram_bytes_request vram_bytes_limit gpu_count raw_cost"),
-	standard(NodeTable, "node pool",
-		"allocated_tflops allocated_tflops_percent allocated_tflops_percent_virtual "+
-			"allocated_vram_bytes allocated_vram_percent allocated_vram_percent_virtual raw_cost gpu_count"),
-	standard("tf_system_metrics", "pool",
-		"total_workers_cnt total_nodes_cnt total_allocation_fail_cnt total_allocation_success_cnt total_scale_up_cnt total_scale_down_cnt"),
-	standard("tf_worker_usage", "workload worker pool node uuid",
-		"compute_percentage memory_bytes compute_tflops compute_throttled_cnt vram_freezed_cnt vram_resumed_cnt"),
-	standard("tf_gpu_usage", "node pool uuid",
-		"compute_percentage memory_percentage memory_bytes compute_tflops rx tx temperature"),
-	standard(LogTable, "component container namespace pod", "message stream timestamp"),
+	newStandardTable("tf_worker_resources", usualTimeColumn,
+		tagColumns("worker", "workload", "pool", "namespace"),
+		fieldColumns(Text, "qos"),
+		fieldColumns(Float, "tflops_request", "tflops_limit", "vram_bytes_request", "vram_bytes_limit"),
+		fieldColumns(Int, "gpu_count"),
+		fieldColumns(Float, "raw_cost"),
+	),
+	newStandardTable(NodeTable, usualTimeColumn,
+		tagColumns("node", "pool"),
+		fieldColumns(Float, "allocated_tflops", "allocated_tflops_percent", "allocated_tflops_percent_virtual"),
+		fieldColumns(Float, "allocated_vram_bytes", "allocated_vram_percent", "allocated_vram_percent_virtual"),
+		fieldColumns(Float, "raw_cost"),
+		fieldColumns(Int, "gpu_count"),
+	),
+	newStandardTable("tf_system_metrics", usualTimeColumn,
+		tagColumns("pool"),
+		fieldColumns(Int, "total_workers_cnt", "total_nodes_cnt"),
+		fieldColumns(Int, "total_allocation_fail_cnt", "total_allocation_success_cnt"),
+		fieldColumns(Int, "total_scale_up_cnt", "total_scale_down_cnt"),
+	),
+	newStandardTable(WorkerUsageTable, usualTimeColumn,
+		tagColumns("workload", "worker", "pool", "node", "uuid"),
+		fieldColumns(Float, "compute_percentage"),
+		fieldColumns(Uint, "memory_bytes"),
+		fieldColumns(Float, "compute_tflops"),
+		fieldColumns(Int, "compute_throttled_cnt", "vram_freezed_cnt", "vram_resumed_cnt"),
+	),
+	newStandardTable(GPUUsageTable, usualTimeColumn,
+		tagColumns("node", "pool", "uuid"),
+		fieldColumns(Float, "compute_percentage", "memory_percentage"),
+		fieldColumns(Uint, "memory_bytes"),
+		fieldColumns(Float, "compute_tflops", "rx", "tx", "temperature"),
+	),
+	newStandardTable(LogTable, logTimeColumn,
+		tagColumns("component", "container", "namespace", "pod"),
+		fieldColumns(Text, "message", "stream", "timestamp"),
+	),
 }
 
-// aliases are other names under which writers send standard tables.
+func newStandardTable(name, timeColumn string, columns ...[]Column) Table {
+	return Table{
+		Name:       name,
+		SQL:        name,
+		TimeColumn: timeColumn,
+		Columns:    slices.Concat(columns...),
+	}
+}
+
+func tagColumns(names ...string) []Column {
+	columns := make([]Column, len(names))
+	for i, name := range names {
+		columns[i] = Column{Name: name, SQL: name, Kind: Text, Tag: true}
+	}
+	return columns
+}
+
+func fieldColumns(kind Kind, names ...string) []Column {
+	columns := make([]Column, len(names))
+	for i, name := range names {
+		columns[i] = Column{Name: name, SQL: name, Kind: kind, Fixed: true}
+	}
+	return columns
+}
+
+// aliases has other names under which writers send standard tables.
 var aliases = map[string]string{"tf_node_metrics": NodeTable}
 
-// Canonical returns the table that a name stands for.
+// Canonical returns the name of the table that an alias stands for. It returns any other name unchanged.
 func Canonical(name string) string {
 	if table, ok := aliases[name]; ok {
 		return table
@@ -39,46 +94,41 @@ func Canonical(name string) string {
 	return name
 }
 
-// IsStandard reports whether a table exists from the start.
+// IsStandard reports whether a table is one of those that exist from the start.
 func IsStandard(name string) bool {
-	return slices.ContainsFunc(Standard, func(t Table) bool { return t.Name == name })
+	_, ok := standardTable(name)
+	return ok
 }
 
-// SetMetric names the row's table and only field for protocols that have one
-// value to a name. That is the field "value" of a table of that name, except that
-// tf_gpu_usage_temperature and its like are fields of the standard tables.
+func standardTable(name string) (Table, bool) {
+	for i := range Standard {
+		if Standard[i].Name == name {
+			return Standard[i], true
+		}
+	}
+	return Table{}, false
+}
+
+// SetMetric sets the row's table and its only field, for protocols such as Prometheus's that have one value for each
+// name. Usually the table has the metric's name, and the field is "value". But a name that is a standard table
+// followed by a field, such as tf_gpu_usage_temperature, goes to that field of that table.
 func (r *Row) SetMetric(name string, value Value) {
-	r.Table, r.Fields = name, append(r.Fields[:0], Field{"value", value})
-	if !strings.HasPrefix(name, "tf_") {
-		return
-	}
-	for end := range len(name) - 1 {
-		if table := Canonical(name[:end]); name[end] == '_' && table != LogTable && IsStandard(table) {
-			r.Table, r.Fields[0].Key = table, name[end+1:]
-			return
-		}
-	}
+	table, field := splitMetricName(name)
+	r.Table = table
+	r.Fields = append(r.Fields[:0], Field{field, value})
 }
 
-func standard(name, tags, fields string) Table {
-	t := Table{Name: name, SQL: name, TimeColumn: "ts"}
-	if t.IsLog() {
-		t.TimeColumn = "greptime_timestamp"
-	}
-	for tag := range strings.FieldsSeq(tags) {
-		t.Columns = append(t.Columns, Column{Name: tag, SQL: tag, Kind: Text, Tag: true})
-	}
-	for field := range strings.FieldsSeq(fields) {
-		kind := Float
-		switch {
-		case t.IsLog() || field == "qos":
-			kind = Text
-		case field == "gpu_count" || strings.HasSuffix(field, "_cnt"):
-			kind = Int
-		case field == "memory_bytes":
-			kind = Uint
+func splitMetricName(name string) (table, field string) {
+	if strings.HasPrefix(name, standardPrefix) {
+		for i := range len(name) - 1 {
+			if name[i] != '_' {
+				continue
+			}
+			prefix := Canonical(name[:i])
+			if prefix != LogTable && IsStandard(prefix) {
+				return prefix, name[i+1:]
+			}
 		}
-		t.Columns = append(t.Columns, Column{Name: field, SQL: field, Kind: kind, Fixed: true})
 	}
-	return t
+	return name, "value"
 }

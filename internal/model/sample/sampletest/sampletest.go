@@ -1,4 +1,5 @@
-// Package sampletest helps to test readers of samples.
+// Package sampletest helps to test the readers of samples. A test passes a Sink to a reader, and compares the sink's
+// String with the rows that it expects.
 package sampletest
 
 import (
@@ -8,17 +9,19 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Sink keeps all that it is given, tidied as a store would.
+// Sink is a sample.Sink that keeps everything that it is given. It tidies the rows, as a store would.
 type Sink struct {
 	sample.Batch
 	Rejected []sample.Rejection
 }
 
-// Add keeps a row that has any reading.
+// Add keeps a row, unless tidying rejects it or leaves it with no fields.
 func (s *Sink) Add(row *sample.Row) error {
 	if rejection := row.Tidy(); rejection != nil {
 		s.Reject(*rejection)
-	} else if len(row.Fields) > 0 {
+		return nil
+	}
+	if len(row.Fields) > 0 {
 		s.Batch.Add(row)
 	}
 	return nil
@@ -27,28 +30,35 @@ func (s *Sink) Add(row *sample.Row) error {
 // Reject keeps a rejection.
 func (s *Sink) Reject(r sample.Rejection) { s.Rejected = append(s.Rejected, r) }
 
-// String spells the rows and then the rejections, one to a line.
+// String returns a line for each row, and then a line that starts with "!" for each rejection.
 func (s *Sink) String() string {
 	var lines []string
 	for _, row := range s.Rows {
 		lines = append(lines, Spell(row))
 	}
-	for _, r := range s.Rejected {
-		lines = append(lines, "! "+r.String())
+	for _, rejection := range s.Rejected {
+		lines = append(lines, "! "+rejection.String())
 	}
 	return strings.Join(lines, "\n")
 }
 
-// Spell writes a row much as line protocol does, but with nothing escaped.
+var valueFormats = map[sample.Kind]string{
+	sample.Float: "%v",
+	sample.Int:   "%di",
+	sample.Uint:  "%du",
+	sample.Bool:  "%v",
+	sample.Text:  "%q",
+}
+
+// Spell formats a row much as InfluxDB's line protocol does, but with no names escaped.
 func Spell(row sample.Row) string {
-	head := []string{row.Table}
+	series := []string{row.Table}
 	for _, tag := range row.Tags {
-		head = append(head, tag.Key+"="+tag.Value)
+		series = append(series, tag.Key+"="+tag.Value)
 	}
 	var fields []string
-	for _, f := range row.Fields {
-		format := map[sample.Kind]string{sample.Float: "%v", sample.Int: "%di", sample.Uint: "%du", sample.Bool: "%v", sample.Text: "%q"}[f.Kind]
-		fields = append(fields, f.Key+"="+fmt.Sprintf(format, f.Any()))
+	for _, field := range row.Fields {
+		fields = append(fields, field.Key+"="+fmt.Sprintf(valueFormats[field.Kind], field.Any()))
 	}
-	return fmt.Sprintf("%s %s %d", strings.Join(head, ","), strings.Join(fields, ","), row.Time)
+	return fmt.Sprintf("%s %s %d", strings.Join(series, ","), strings.Join(fields, ","), row.Time)
 }
