@@ -8,13 +8,27 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Labels are those of a sample, as the exporter or a Prometheus has them.
+// The labels that identify a GPU or a MIG instance.
+const (
+	UUIDLabel       = "UUID"
+	IndexLabel      = "gpu"
+	ModelLabel      = "modelName"
+	InstanceIDLabel = "GPU_I_ID"
+	ProfileLabel    = "GPU_I_PROFILE"
+)
+
+// exporterPodName is a part of the name of the pod that the exporter itself runs in.
+const exporterPodName = "dcgm-exporter"
+
+// Labels is the labels of one of the exporter's series. They may come straight from the exporter, or by way of a
+// Prometheus, which adds and renames some.
 type Labels []sample.Tag
 
-// Text returns the value of the first of some keys that is there, in any letter case.
+// Text returns the value of the first of the keys that is present, in any letter case, or "" if none is.
 func (l Labels) Text(keys ...string) string {
 	for _, key := range keys {
 		for _, tag := range l {
+			// Comparing the lengths first saves most calls, and this runs several times for each sample.
 			if len(tag.Key) == len(key) && strings.EqualFold(tag.Key, key) {
 				return tag.Value
 			}
@@ -23,36 +37,50 @@ func (l Labels) Text(keys ...string) string {
 	return ""
 }
 
-func (l Labels) first(keys ...string) *string {
-	if text := l.Text(keys...); text != "" {
-		return new(strings.Clone(text))
+// copyOf is like Text, but returns a copy that may be kept, or nil in place of "".
+func (l Labels) copyOf(keys ...string) *string {
+	text := l.Text(keys...)
+	if text == "" {
+		return nil
 	}
-	return nil
+	return new(strings.Clone(text))
 }
 
-const ownPod = "dcgm-exporter"
-
-// Node names the GPU's node. In a pod the exporter may give the pod's name as the host's.
+// Node returns the name of the GPU's node. That is usually the label Hostname, but an exporter in a pod may put its
+// pod's name there. Then the labels that Prometheus adds are better.
 func (l Labels) Node() string {
 	host := l.Text("Hostname")
-	if host != "" && !strings.Contains(host, ownPod) {
+	if host != "" && !strings.Contains(host, exporterPodName) {
 		return host
 	}
-	target := l.Text("instance")
-	if port := strings.LastIndexByte(target, ':'); port > 0 {
-		target = target[:port]
-	}
-	return cmp.Or(l.Text("node", "kubernetes_node", "exported_node", "nodename"), host, target)
+	node := l.Text("node", "kubernetes_node", "exported_node", "nodename")
+	return cmp.Or(node, host, withoutPort(l.Text("instance")))
 }
 
-// Holder returns the pod or the job that the sample names, if any.
-func (l Labels) Holder() (h device.Holder) {
-	// Behind Prometheus, the plain names are those of the exporter's own pod.
-	if l.Text("exported_pod") != "" {
-		h = device.Holder{Namespace: l.first("exported_namespace"), Pod: l.first("exported_pod"), Container: l.first("exported_container")}
-	} else if pod := l.Text("pod", "pod_name"); pod != "" && !strings.Contains(pod, ownPod) {
-		h = device.Holder{Namespace: l.first("namespace", "pod_namespace"), Pod: l.first("pod", "pod_name"), Container: l.first("container", "container_name")}
+func withoutPort(address string) string {
+	colon := strings.LastIndexByte(address, ':')
+	if colon <= 0 {
+		return address
 	}
-	h.Job = l.first("hpc_job")
-	return h
+	return address[:colon]
+}
+
+// Holder returns the pod or the job that the series names. If it names neither, the result is the zero Holder.
+func (l Labels) Holder() device.Holder {
+	holder := device.Holder{Job: l.copyOf("hpc_job")}
+
+	// Prometheus may use the plain labels for the exporter's own pod, and rename the holder's to "exported_".
+	if l.Text("exported_pod") != "" {
+		holder.Namespace = l.copyOf("exported_namespace")
+		holder.Pod = l.copyOf("exported_pod")
+		holder.Container = l.copyOf("exported_container")
+		return holder
+	}
+	pod := l.Text("pod", "pod_name")
+	if pod != "" && !strings.Contains(pod, exporterPodName) {
+		holder.Namespace = l.copyOf("namespace", "pod_namespace")
+		holder.Pod = l.copyOf("pod", "pod_name")
+		holder.Container = l.copyOf("container", "container_name")
+	}
+	return holder
 }

@@ -1,42 +1,77 @@
-// Package device defines what is known of a GPU at one moment, whoever reports it,
-// and the faults that it can have. It does no I/O.
 package device
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
-// GPU is one physical device at one moment. Its JSON is public, and what is not
-// known is null.
+// GPU is one physical device at one moment. Its JSON is public, and what is not known is null. Start from NewGPU.
 type GPU struct {
 	UUID  *string `json:"uuid"`
 	Model *string `json:"model"`
 	Node  *string `json:"node"`
 	PCI   *string `json:"pci" doc:"Domain, bus and device, as the kernel log gives them."`
-	// Index can change at a restart, and Minor, the N of /dev/nvidiaN, need not agree with it.
+	// Index is the number that tools show for it, which can change at a restart.
 	Index *int `json:"index"`
+	// Minor is the N of /dev/nvidiaN, which need not agree with Index.
 	Minor *int `json:"minor"`
-	// Row is its place in each poll of a log that names no GPU. That is not its index if the log has only some.
+	// Row is set for a log that does not identify its GPUs, and is this GPU's position within each poll. That is not
+	// its index if the log has only some of the node's GPUs.
 	Row  *int       `json:"-"`
 	Time *time.Time `json:"time"`
 	Readings
-	// Throttled is nil if it is not known, and empty if the clocks are free.
+	// Throttled has the reasons why its clocks are held down. It is empty if there are none, and nil if not known.
 	Throttled []string `json:"throttle_reasons"`
-	// MIG is nil for a GPU that cannot be split. One that is has no utilisation of its own.
+	// MIG is nil for a GPU that does not support MIG. While MIG is enabled, a GPU reports no utilisation of its own.
 	MIG       *bool      `json:"mig_enabled"`
 	Instances []Instance `json:"mig_instances"`
 	Processes []Process  `json:"processes"`
 	Holders   []Holder   `json:"holders"`
 }
 
-// Instance is a MIG instance. Power, temperature and clocks are its GPU's alone.
+// NewGPU returns a GPU of which nothing is known. Its lists are empty and not nil, so that they are [] in JSON.
+func NewGPU() GPU {
+	return GPU{Instances: []Instance{}, Processes: []Process{}, Holders: []Holder{}}
+}
+
+// Identity returns the name under which the GPU's samples are stored. That is its UUID if it is known, and otherwise
+// the most stable thing that is: its PCI address, its index or its row.
+func (g *GPU) Identity() string {
+	switch {
+	case g.UUID == nil && g.PCI == nil && g.Index != nil:
+		return "index-" + strconv.Itoa(*g.Index)
+	case g.Row != nil:
+		return "row-" + strconv.Itoa(*g.Row)
+	case g.UUID != nil:
+		return *g.UUID
+	}
+	return orEmpty(g.PCI)
+}
+
+// GPUInstances returns one Instance for each GPU instance that has an id. If a GPU instance is split further into
+// compute instances, each of those reports all of its memory. So the first stands for all, and gets all their holders.
+func (g *GPU) GPUInstances() []Instance {
+	var merged []Instance
+	for _, instance := range g.Instances {
+		if instance.ID == nil {
+			continue
+		}
+		i := slices.IndexFunc(merged, func(other Instance) bool { return *other.ID == *instance.ID })
+		if i < 0 {
+			instance.Holders = slices.Clone(instance.Holders)
+			merged = append(merged, instance)
+			continue
+		}
+		for _, holder := range instance.Holders {
+			merged[i].Holders = WithHolder(merged[i].Holders, holder)
+		}
+	}
+	return merged
+}
+
+// Instance is a MIG instance. It has no power, temperature or clocks of its own: those are its GPU's.
 type Instance struct {
 	ID        *int    `json:"gpu_instance_id"`
 	ComputeID *int    `json:"compute_instance_id"`
@@ -47,103 +82,44 @@ type Instance struct {
 	Holders []Holder `json:"holders"`
 }
 
-// Process is one that uses a GPU.
+// Runs reports whether a process is running on the instance.
+func (i Instance) Runs(p Process) bool {
+	return i.ID != nil && p.Instance != nil && *i.ID == *p.Instance
+}
+
+// Process is a process that is using a GPU.
 type Process struct {
 	PID         *int     `json:"pid"`
 	Name        *string  `json:"name"`
 	MemoryUsed  *float64 `json:"memory_used_bytes"`
 	Instance    *int     `json:"gpu_instance_id"`
 	Utilization *float64 `json:"utilization_percent"`
-	// Display is set for one that only draws, such as an X server. It holds nothing.
+	// Display is set for a process that only draws, such as an X server. It does not count as holding the GPU.
 	Display bool `json:"display_only"`
-	// Holder is the String of one, if it is known.
+	// Holder is the Holder.String of the holder that it belongs to, if that is known.
 	Holder string `json:"-"`
 }
 
-// Runs reports whether a process is on the instance.
-func (i Instance) Runs(p Process) bool {
-	return i.ID != nil && p.Instance != nil && *i.ID == *p.Instance
-}
-
-// GPUInstances returns one instance for each id. Compute instances that split it
-// further each report all its memory, and their holders share it.
-func (g *GPU) GPUInstances() (instances []Instance) {
-	for _, instance := range g.Instances {
-		i := slices.IndexFunc(instances, func(other Instance) bool { return other.Runs(Process{Instance: instance.ID}) })
-		if i < 0 && instance.ID != nil {
-			instance.Holders = slices.Clone(instance.Holders)
-			instances = append(instances, instance)
-		}
-		for j := 0; i >= 0 && j < len(instance.Holders); j++ {
-			instances[i].Holders = WithHolder(instances[i].Holders, instance.Holders[j])
-		}
-	}
-	return instances
-}
-
-// Census is what a source says of its GPUs at one moment.
+// Census is the result of asking one source, such as NVML, about all the GPUs of a node.
 type Census struct {
-	GPUs       []GPU
-	Impossible int     // readings
-	Faults     []Fault // since the last
-	// Complete is set if a GPU that is not listed is not there to be read.
+	GPUs []GPU
+	// Impossible is the number of readings that were dropped because they were out of range.
+	Impossible int
+	// Faults are those that were reported since the source was last asked.
+	Faults []Fault
+	// Complete is set if the source lists every GPU that can be read, so that one which is missing has gone.
 	Complete bool
 }
 
-// ErrNoGPUs is the answer of a source that works, and has none.
+// ErrNoGPUs is returned by a source that works, but finds no GPUs.
 var ErrNoGPUs = errors.New("it lists no GPUs")
 
-// ErrNoAnswer is of a GPU that its driver still counts.
+// ErrNoAnswer is returned for a GPU that the driver still counts, but that cannot be read.
 var ErrNoAnswer = errors.New("does not answer")
 
-// NewGPU returns one of which nothing is known.
-func NewGPU() GPU { return GPU{Instances: []Instance{}, Processes: []Process{}, Holders: []Holder{}} }
-
-// Identity names the GPU for good: its UUID, or else where it is plugged in.
-func (g *GPU) Identity() string {
-	if g.UUID == nil && g.PCI == nil && g.Index != nil {
-		return "index-" + strconv.Itoa(*g.Index)
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
 	}
-	if g.Row != nil {
-		return "row-" + strconv.Itoa(*g.Row)
-	}
-	return *cmp.Or(g.UUID, g.PCI, new(""))
-}
-
-var absent = regexp.MustCompile(`(?i)^(\[.*\]|#?n/?a|none|null|nan|-|unknown( error)?|not (supported|available|found)|requested functionality.*|gpu (is lost|requires reset)|insufficient permissions|err!?)?$`)
-
-// Text returns nil for all the ways in which tools say that they do not know.
-func Text(text string) *string {
-	if text = strings.TrimSpace(strings.ReplaceAll(text, "\u00a0", " ")); absent.MatchString(text) {
-		return nil
-	}
-	return new(strings.Clone(text))
-}
-
-// Count reads a whole number of zero or more, or returns nil.
-func Count(text string) *int {
-	const sentinel = 1<<31 - 1
-	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
-	if err != nil || n < 0 || n >= sentinel {
-		return nil
-	}
-	return &n
-}
-
-// Switch reads Enabled or Disabled, or returns nil.
-func Switch(text string) *bool {
-	return map[string]*bool{"enabled": new(true), "disabled": new(false)}[strings.ToLower(strings.TrimSpace(text))]
-}
-
-var pciAddress = regexp.MustCompile(`(?i)^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
-
-// PCI spells an address as an Xid message does, so that the two can be matched:
-// 00000000:9B:00.0 is 0000:9b:00. It returns nil for anything else.
-func PCI(text string) *string {
-	parts := pciAddress.FindStringSubmatch(strings.TrimSpace(text))
-	if parts == nil {
-		return nil
-	}
-	domain, _ := strconv.ParseUint("0"+parts[1], 16, 64) // the pattern has checked it
-	return new(fmt.Sprintf("%04x:%s", domain, strings.ToLower(parts[2])))
+	return *text
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Holder is a pod, a batch job, a container or a user that has a GPU or a slice of
-// one. The GPU's readings are not its own if there are others.
+// Holder is whoever has a GPU or a slice of one, as the node sees it: a pod, a batch job, a container or a user. If
+// a GPU has several holders, its readings are not those of any one of them. Its JSON is public.
 type Holder struct {
 	Namespace *string `json:"namespace"`
 	Pod       *string `json:"pod"`
@@ -15,17 +15,21 @@ type Holder struct {
 	Container *string `json:"container"`
 	Job       *string `json:"job"`
 	User      *string `json:"user"`
-	// Utilization and MemoryUsed are its share of a GPU that others hold too, where an exporter gives that.
+	// Utilization and MemoryUsed are the holder's own part of a shared GPU, if an exporter reports that.
 	Utilization *float64 `json:"utilization_percent,omitempty"`
 	MemoryUsed  *float64 `json:"memory_used_bytes,omitempty"`
-	// Unidentified stands for processes whose owner cannot be looked up.
+	// Unidentified is set for a holder that stands for processes whose owner cannot be looked up.
 	Unidentified bool `json:"-"`
 }
 
-const unidentified = "unidentified"
+const (
+	unidentifiedName = "unidentified"
+	// userSeparator comes between a job or a container and its user, in a label.
+	userSeparator = " of "
+)
 
-// String names the holder, the same for all that one pod or job runs; "" if
-// nothing is known.
+// String returns the holder's name, such as "ns/train-0", "job 42" or "user ada". It is the same for everything that
+// one pod or job runs, and is "" if nothing is known.
 func (h Holder) String() string {
 	switch {
 	case h.Pod != nil:
@@ -39,31 +43,34 @@ func (h Holder) String() string {
 	case h.User != nil:
 		return "user " + *h.User
 	case h.Unidentified:
-		return unidentified
+		return unidentifiedName
 	}
 	return ""
 }
 
-// Label is the holder as samples have it: its String, and the user of a job or a
-// container. It has no comma.
+// Label returns the holder as samples store it. That is its name, followed by the user for a job or a container, as
+// in "job 42 of ada". It contains no comma, so that labels can be joined with commas.
 func (h Holder) Label() string {
 	label := h.String()
-	if h.User != nil && cmp.Or(h.Pod, h.PodUID) == nil && cmp.Or(h.Job, h.Container) != nil {
-		label += " of " + *h.User
+	isPod := h.Pod != nil || h.PodUID != nil
+	isJobOrContainer := !isPod && (h.Job != nil || h.Container != nil)
+	if isJobOrContainer && h.User != nil {
+		label += userSeparator + *h.User
 	}
 	return strings.ReplaceAll(label, ",", "_")
 }
 
-// ParseHolder is the reverse of Label.
-func ParseHolder(label string) (h Holder) {
+// ParseHolder is the reverse of Holder.Label.
+func ParseHolder(label string) Holder {
+	var h Holder
 	kind, rest, _ := strings.Cut(label, " ")
-	name, user, owned := strings.Cut(rest, " of ")
-	if owned {
+	name, user, hasUser := strings.Cut(rest, userSeparator)
+	if hasUser {
 		h.User = &user
 	}
 	switch kind {
-	case "":
-	case unidentified:
+	case "": // nobody
+	case unidentifiedName:
 		h.Unidentified = true
 	case "user":
 		h.User = &rest
@@ -75,13 +82,14 @@ func ParseHolder(label string) (h Holder) {
 		h.Container = &name
 	default:
 		namespace, pod, _ := strings.Cut(label, "/")
-		h = Holder{Namespace: &namespace, Pod: &pod}
+		return Holder{Namespace: &namespace, Pod: &pod}
 	}
 	return h
 }
 
-// Labels returns those of holders, sorted.
-func Labels(holders []Holder) (labels []string) {
+// Labels returns the labels of holders, sorted.
+func Labels(holders []Holder) []string {
+	var labels []string
 	for _, h := range holders {
 		labels = append(labels, h.Label())
 	}
@@ -89,15 +97,21 @@ func Labels(holders []Holder) (labels []string) {
 	return labels
 }
 
-// WithHolder adds a holder to a list, or completes the entry that is there.
+// WithHolder returns holders with h added, unless h has no name. If there is already a holder of the same name,
+// WithHolder fills in what that one lacks instead, in place.
 func WithHolder(holders []Holder, h Holder) []Holder {
-	i := slices.IndexFunc(holders, func(other Holder) bool { return other.String() == h.String() })
-	switch {
-	case i >= 0:
+	name := h.String()
+	for i := range holders {
 		known := &holders[i]
-		known.PodUID, known.Container, known.User = cmp.Or(known.PodUID, h.PodUID), cmp.Or(known.Container, h.Container), cmp.Or(known.User, h.User)
-	case h.String() != "":
-		holders = append(holders, h)
+		if known.String() == name {
+			known.PodUID = cmp.Or(known.PodUID, h.PodUID)
+			known.Container = cmp.Or(known.Container, h.Container)
+			known.User = cmp.Or(known.User, h.User)
+			return holders
+		}
 	}
-	return holders
+	if name == "" {
+		return holders
+	}
+	return append(holders, h)
 }

@@ -8,64 +8,100 @@ import (
 	"strings"
 )
 
-// Model is what a kind of GPU has; 0 is not known.
+// Model is the specification of a kind of GPU. A figure of 0 is not known.
 type Model struct {
 	// TFLOPS is the maker's figure for dense 16-bit work on tensor cores.
 	TFLOPS float64
-	// LeastGiB is the memory of its smallest variant, and NamedGiB what its name says.
-	LeastGiB, NamedGiB float64
-	// MIG is set if it can be cut into seven.
+	// LeastGiB is the memory of the model's smallest variant.
+	LeastGiB float64
+	// NamedGiB is the memory that the name states, as in "A100-SXM4-80GB".
+	NamedGiB float64
+	// MIG is set if the model can be cut into seven MIG instances.
 	MIG bool
 }
 
-// The first that fits counts.
-var models = []struct {
-	name             *regexp.Regexp
-	tflops, leastGiB float64
-	mig              bool
+// knownModels is searched in order, so a variant comes before its general name.
+var knownModels = []struct {
+	pattern *regexp.Regexp
+	model   Model
 }{
-	{word("h100.*pcie"), 756, 80, true}, {word("h100.*nvl"), 835, 94, true}, {word("h200.*nvl"), 835, 141, true}, {word("h100"), 989, 80, true}, {word("h200"), 989, 141, true},
-	{word("gh200"), 989, 96, true}, {word("b200"), 2250, 180, true}, {word("gb200"), 2500, 186, true}, {word("b300"), 2250, 269, true}, {word("gb300"), 2500, 278, true},
-	{word("a100"), 312, 40, true}, {word("v100.*pcie"), 112, 16, false}, {word("v100"), 125, 16, false},
-	{word("l40s"), 362, 48, false}, {word("l40"), 181, 48, false}, {word("l4"), 121, 24, false}, {word("a40"), 150, 48, false},
-	{word("a30"), 165, 24, false}, {word("a10"), 125, 24, false}, {word("t4"), 65, 16, false}, {word("mi300x"), 1307, 192, false},
-	{word("mi325x"), 1307, 256, false},
+	{namePattern("h100.*pcie"), Model{TFLOPS: 756, LeastGiB: 80, MIG: true}},
+	{namePattern("h100.*nvl"), Model{TFLOPS: 835, LeastGiB: 94, MIG: true}},
+	{namePattern("h200.*nvl"), Model{TFLOPS: 835, LeastGiB: 141, MIG: true}},
+	{namePattern("h100"), Model{TFLOPS: 989, LeastGiB: 80, MIG: true}},
+	{namePattern("h200"), Model{TFLOPS: 989, LeastGiB: 141, MIG: true}},
+	{namePattern("gh200"), Model{TFLOPS: 989, LeastGiB: 96, MIG: true}},
+	{namePattern("b200"), Model{TFLOPS: 2250, LeastGiB: 180, MIG: true}},
+	{namePattern("gb200"), Model{TFLOPS: 2500, LeastGiB: 186, MIG: true}},
+	{namePattern("b300"), Model{TFLOPS: 2250, LeastGiB: 269, MIG: true}},
+	{namePattern("gb300"), Model{TFLOPS: 2500, LeastGiB: 278, MIG: true}},
+	{namePattern("a100"), Model{TFLOPS: 312, LeastGiB: 40, MIG: true}},
+	{namePattern("v100.*pcie"), Model{TFLOPS: 112, LeastGiB: 16}},
+	{namePattern("v100"), Model{TFLOPS: 125, LeastGiB: 16}},
+	{namePattern("l40s"), Model{TFLOPS: 362, LeastGiB: 48}},
+	{namePattern("l40"), Model{TFLOPS: 181, LeastGiB: 48}},
+	{namePattern("l4"), Model{TFLOPS: 121, LeastGiB: 24}},
+	{namePattern("a40"), Model{TFLOPS: 150, LeastGiB: 48}},
+	{namePattern("a30"), Model{TFLOPS: 165, LeastGiB: 24}},
+	{namePattern("a10"), Model{TFLOPS: 125, LeastGiB: 24}},
+	{namePattern("t4"), Model{TFLOPS: 65, LeastGiB: 16}},
+	{namePattern("mi300x"), Model{TFLOPS: 1307, LeastGiB: 192}},
+	{namePattern("mi325x"), Model{TFLOPS: 1307, LeastGiB: 256}},
 }
 
-func word(name string) *regexp.Regexp {
+// namePattern matches a name only as a whole word, so that "a10" does not match "a100".
+func namePattern(name string) *regexp.Regexp {
 	return regexp.MustCompile(`(^|[^a-z0-9])` + name + `($|[^a-z0-9])`)
 }
 
-var memoryInName = regexp.MustCompile(`(?:^|[^.0-9])(\d{2,3})gb`)
+var (
+	memoryInName = regexp.MustCompile(`(?:^|[^.0-9])(\d{2,3})gb`)
+	// The driver names a GH200 after the memory of its CPU, as in "GH200 480GB".
+	hostMemoryInName = regexp.MustCompile(`gh200.(120|240|480)gb`)
+)
 
-// The driver calls a GH200 by the memory of its CPU, as in "GH200 480GB".
-var namesHostMemory = regexp.MustCompile(`gh200.(120|240|480)gb`)
-
-// ModelNamed goes by any of the ways in which drivers and schedulers spell one.
-func ModelNamed(name string) (m Model) {
+// ModelNamed returns what is known of a model, under any of the names that drivers and schedulers give it, such as
+// "NVIDIA A100-SXM4-80GB" or "a100".
+func ModelNamed(name string) Model {
 	name = strings.ToLower(name)
-	for _, known := range models {
-		if m.TFLOPS == 0 && known.name.MatchString(name) {
-			m = Model{TFLOPS: known.tflops, LeastGiB: known.leastGiB, MIG: known.mig}
+	var model Model
+	for _, known := range knownModels {
+		if known.pattern.MatchString(name) {
+			model = known.model
+			break
 		}
 	}
-	if match := memoryInName.FindStringSubmatch(name); match != nil && !namesHostMemory.MatchString(name) {
-		m.NamedGiB, _ = strconv.ParseFloat(match[1], 64) // they are digits
+	match := memoryInName.FindStringSubmatch(name)
+	if match != nil && !hostMemoryInName.MatchString(name) {
+		model.NamedGiB, _ = strconv.ParseFloat(match[1], 64) // the pattern has checked it
 	}
-	return m
+	return model
 }
 
-// Slice is a MIG profile.
+// Slice is a MIG profile, such as 2g.20gb.
 type Slice struct {
 	Name     string
-	Sevenths int64
+	Sevenths int64 // of the card's compute
 	GiB      float64
 }
 
-// Slices returns those of a card with some memory that are under half of it, smallest first.
-func Slices(gib float64) (slices []Slice) {
-	for i, eighths := range []float64{1, 2, 4} {
-		slices = append(slices, Slice{fmt.Sprintf("%dg.%.0fgb", i+1, math.Round(gib*eighths/8)), int64(i + 1), gib * eighths / 8})
+// smallProfiles has the sizes of the MIG profiles that take less than half of a card's compute.
+var smallProfiles = []struct {
+	computeSevenths int64
+	memoryEighths   float64
+}{{1, 1}, {2, 2}, {3, 4}}
+
+// Slices returns the MIG profiles that take less than half of the compute of a card, smallest first. For a card of
+// 80 GiB, they are 1g.10gb, 2g.20gb and 3g.40gb.
+func Slices(cardGiB float64) []Slice {
+	var profiles []Slice
+	for _, size := range smallProfiles {
+		gib := cardGiB * size.memoryEighths / 8
+		profiles = append(profiles, Slice{
+			Name:     fmt.Sprintf("%dg.%.0fgb", size.computeSevenths, math.Round(gib)),
+			Sevenths: size.computeSevenths,
+			GiB:      gib,
+		})
 	}
-	return slices
+	return profiles
 }

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
-	"strconv"
-	"strings"
 )
 
-// Readings are a device's numbers. Each has its range, as least and most.
+// Readings is the measurements of a GPU or a MIG instance. One that is not known is nil. The tag "range" gives the
+// least and the greatest value that a real device can report. Its JSON is public.
 type Readings struct {
 	Utilization       *float64 `json:"utilization_percent" range:"0 100"`
 	MemoryUtilization *float64 `json:"memory_utilization_percent" range:"0 100"`
@@ -22,7 +20,7 @@ type Readings struct {
 	MemoryFree        *float64 `json:"memory_free_bytes" range:"0 1e13"`
 	MemoryTotal       *float64 `json:"memory_total_bytes" range:"1 1e13"`
 	Temperature       *float64 `json:"temperature_celsius" range:"-50 200"`
-	MemoryTemperature *float64 `json:"memory_temperature_celsius" range:"1 200"` // cards with no sensor say 0
+	MemoryTemperature *float64 `json:"memory_temperature_celsius" range:"1 200"` // 0 means no sensor
 	Fan               *float64 `json:"fan_percent" range:"0 200"`
 	Power             *float64 `json:"power_watts" range:"0 20000"`
 	PowerLimit        *float64 `json:"power_limit_watts" range:"1 20000"`
@@ -42,133 +40,126 @@ type Readings struct {
 	LastXid           *float64 `json:"last_xid" range:"0 1000" doc:"As dcgm-exporter has it: the code stays long after the fault."`
 }
 
-// Reading is a field of Readings, by the name that it has in JSON and in tables.
+// Reading names a field of Readings as its JSON and the tables of samples do, such as "power_watts".
 type Reading string
 
-type readingField struct {
-	name        Reading
-	index       int
-	least, most float64
+// The readings that code refers to by name.
+const (
+	UtilizationReading  Reading = "utilization_percent"
+	EngineActiveReading Reading = "engine_active_percent"
+	MemoryUsedReading   Reading = "memory_used_bytes"
+	MemoryFreeReading   Reading = "memory_free_bytes"
+	MemoryTotalReading  Reading = "memory_total_bytes"
+	TemperatureReading  Reading = "temperature_celsius"
+	PowerReading        Reading = "power_watts"
+	LastXidReading      Reading = "last_xid"
+)
+
+// readingSpec is what the tags of Readings say about one field.
+type readingSpec struct {
+	name            Reading
+	fieldIndex      int
+	least, greatest float64
 }
 
-var readingFields, readingsByName = func() (fields []readingField, byName map[Reading]readingField) {
-	byName = map[Reading]readingField{}
+var (
+	readingSpecs       = parseReadingTags()
+	readingSpecsByName = indexByName(readingSpecs)
+)
+
+func parseReadingTags() []readingSpec {
+	var specs []readingSpec
 	for field := range reflect.TypeFor[Readings]().Fields() {
-		f := readingField{name: Reading(field.Tag.Get("json")), index: field.Index[0]}
-		if _, err := fmt.Sscan(field.Tag.Get("range"), &f.least, &f.most); err != nil {
-			panic(err) // a tag above is misspelt
+		spec := readingSpec{name: Reading(field.Tag.Get("json")), fieldIndex: field.Index[0]}
+		if _, err := fmt.Sscan(field.Tag.Get("range"), &spec.least, &spec.greatest); err != nil {
+			panic(err) // a tag of Readings is misspelt
 		}
-		fields, byName[f.name] = append(fields, f), f
+		specs = append(specs, spec)
 	}
-	return fields, byName
-}()
+	return specs
+}
 
-func (r *Readings) field(name Reading) (**float64, readingField) {
-	f, ok := readingsByName[name]
+func indexByName(specs []readingSpec) map[Reading]readingSpec {
+	byName := map[Reading]readingSpec{}
+	for _, spec := range specs {
+		byName[spec.name] = spec
+	}
+	return byName
+}
+
+func specOf(name Reading) readingSpec {
+	spec, ok := readingSpecsByName[name]
 	if !ok {
-		panic("there is no reading " + name) // it is misspelt in our own code
+		panic("there is no reading " + name) // names come only from our own code, so this one is misspelt there
 	}
-	return reflect.ValueOf(r).Elem().Field(f.index).Addr().Interface().(**float64), f
+	return spec
 }
 
-// Possible reports whether a device can give a value.
+// field returns the address of one of r's fields.
+func (r *Readings) field(spec readingSpec) **float64 {
+	field := reflect.ValueOf(r).Elem().Field(spec.fieldIndex)
+	return field.Addr().Interface().(**float64)
+}
+
+// Possible reports whether a real device can report a value for this reading.
 func (r Reading) Possible(value float64) bool {
-	f := readingsByName[r]
-	return value >= f.least && value <= f.most
+	spec := readingSpecsByName[r]
+	return value >= spec.least && value <= spec.greatest
 }
 
-// Get returns a reading, or nil.
-func (r *Readings) Get(name Reading) *float64 {
-	value, _ := r.field(name)
-	return *value
-}
+// Get returns a reading, or nil if it is not known.
+func (r *Readings) Get(name Reading) *float64 { return *r.field(specOf(name)) }
 
-// ErrImpossible is a reading that no device gives, such as the largest integer
-// that drivers use for "none". It is left unknown, and never clamped.
+// ErrImpossible is the error for a reading that is out of range, such as the largest integer, by which drivers mean
+// "none". Such a reading is left unknown, and is never clamped to the range.
 var ErrImpossible = errors.New("no GPU gives such a reading")
 
-// Set sets a reading. NaN leaves it as it is.
+// Set sets a reading, or returns ErrImpossible. If the value is NaN, it does nothing.
 func (r *Readings) Set(name Reading, value float64) error {
-	target, f := r.field(name)
-	if value < f.least || value > f.most {
-		return ErrImpossible
-	} else if !math.IsNaN(value) {
-		*target = &value
+	spec := specOf(name)
+	if math.IsNaN(value) {
+		return nil
 	}
+	if value < spec.least || value > spec.greatest {
+		return ErrImpossible
+	}
+	*r.field(spec) = &value
 	return nil
 }
 
-// All yields the readings that are known.
+// All yields the readings that are known, in the order of the fields.
 func (r *Readings) All(yield func(Reading, float64) bool) {
-	for _, f := range readingFields {
-		if value := r.Get(f.name); value != nil && !yield(f.name, *value) {
+	for _, spec := range readingSpecs {
+		value := *r.field(spec)
+		if value != nil && !yield(spec.name, *value) {
 			return
 		}
 	}
 }
 
-// units give each in those of the readings. GPU tools mean powers of two by KB and MB.
-var units = map[string]float64{
-	"": 1, "%": 1, "c": 1, "°c": 1, "w": 1, "mw": 1e-3, "j": 1, "mj": 1e-3, "mhz": 1, "ratio": 100,
-	"b": 1, "kib": 1 << 10, "kb": 1 << 10, "mib": 1 << 20, "mb": 1 << 20, "gib": 1 << 30, "gb": 1 << 30, "kb/s": 1 << 10, "mb/s": 1 << 20,
-}
-
-// Scale converts a value in a unit to that of its reading.
-func Scale(value float64, unit string) (_ float64, ok bool) {
-	scale, ok := units[strings.ToLower(unit)]
-	if scale == 1 || scale > 100 { // these are exact
-		return value * scale, ok
-	}
-	// Rounded, so that 0.99563 becomes 99.563 and not the float beside it.
-	scaled, _ := strconv.ParseFloat(strconv.FormatFloat(value*scale, 'g', 15, 64), 64)
-	return scaled, ok
-}
-
-var quantity = regexp.MustCompile(`^\(?([-+]?[0-9.]+(?:[eE][-+]?\d+)?)[\s\x{a0}]*([^\s\d()]*)\)?$`)
-
-// Quantity reads "312.50 W", or a bare number in a usual unit. It is NaN if the
-// text says that there is none.
-func Quantity(text, usualUnit string) (float64, error) {
-	known := Text(text)
-	if known == nil {
-		return math.NaN(), nil
-	}
-	if yes, ok := map[string]float64{"yes": 1, "no": 0}[strings.ToLower(*known)]; ok {
-		return yes, nil
-	}
-	if parts := quantity.FindStringSubmatch(*known); parts != nil {
-		if parts[2] != "" {
-			usualUnit = parts[2]
-		}
-		number, err := strconv.ParseFloat(parts[1], 64)
-		if value, ok := Scale(number, usualUnit); ok && err == nil {
-			return value, nil
-		}
-	}
-	return math.NaN(), fmt.Errorf("%.40q is not a number with a unit that gputally knows", text)
-}
-
-// Origin says where a tool has a reading: under the first of some keys that holds
-// a number.
+// Origin says where to find a reading in a tool's output: under the first of Keys that has a usable value.
 type Origin struct {
 	Reading Reading
-	Unit    string // of a bare number
+	Unit    string // of a number that comes without one
 	Keys    []string
 }
 
-// Fill sets readings from a tool's values. It counts those that are impossible,
-// and returns an error for the first that cannot be read; the rest are still set.
-func (r *Readings) Fill(origins []Origin, values map[string]string) (impossible int, first error) {
+// Fill sets the readings that are not yet known from the values that a tool printed, by key. It returns how many
+// values were impossible, and an error for the first that could not be parsed. It sets the others even so.
+func (r *Readings) Fill(origins []Origin, values map[string]string) (impossible int, firstErr error) {
 	for _, origin := range origins {
-		for i := 0; i < len(origin.Keys) && r.Get(origin.Reading) == nil; i++ {
-			value, err := Quantity(values[origin.Keys[i]], origin.Unit)
-			if err != nil && first == nil {
-				first = fmt.Errorf("%s: %w", origin.Keys[i], err)
+		for _, key := range origin.Keys {
+			if r.Get(origin.Reading) != nil {
+				break
 			}
-			if r.Set(origin.Reading, value) != nil {
+			value, err := Quantity(values[key], origin.Unit)
+			if err != nil && firstErr == nil {
+				firstErr = fmt.Errorf("%s: %w", key, err)
+			}
+			if err := r.Set(origin.Reading, value); err != nil {
 				impossible++
 			}
 		}
 	}
-	return impossible, first
+	return impossible, firstErr
 }

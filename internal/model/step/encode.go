@@ -6,62 +6,104 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Append adds l as a line of JSON.
+// Append appends l to out as one line of JSON. It writes the JSON by hand because it runs in every step of a
+// training loop, where it must not allocate.
 func (l *Line) Append(out []byte) []byte {
-	out = strconv.AppendInt(append(appendText(append(out, `{"run":`...), l.Run), `,"rank":`...), int64(l.Rank), 10)
+	out = append(out, `{"run":`...)
+	out = appendString(out, l.Run)
+	out = appendIntMember(out, "rank", int64(l.Rank))
 	if l.Step >= 0 {
-		out = strconv.AppendInt(appendKey(out, "step"), l.Step, 10)
+		out = appendIntMember(out, "step", l.Step)
 	}
 	if l.Kind != Done {
-		out = appendText(appendKey(out, "kind"), l.Kind.String())
+		out = appendStringMember(out, "kind", l.Kind.String())
 	}
 	for _, member := range l.Numbers() {
 		if member.Value != 0 {
-			out = strconv.AppendInt(appendKey(out, member.Key), member.Value, 10)
+			out = appendIntMember(out, member.Key, member.Value)
 		}
 	}
 	for _, member := range l.Texts() {
 		if *member.Value != "" {
-			out = appendText(appendKey(out, member.Key), *member.Value)
+			out = appendStringMember(out, member.Key, *member.Value)
 		}
 	}
-	for f, value := range l.All {
-		out = strconv.AppendFloat(appendKey(out, names[f].Key), value, 'g', -1, 64)
-	}
-	before := `,"custom":{`
-	for _, custom := range l.Custom {
-		out, before = strconv.AppendFloat(append(appendText(append(out, before...), custom.Name), ':'), custom.Value, 'g', -1, 64), ","
+	for field, value := range l.All {
+		out = appendKey(out, fieldNames[field].Key)
+		out = appendFloat(out, value)
 	}
 	if len(l.Custom) > 0 {
-		out = append(out, '}')
+		out = appendKey(out, "custom")
+		out = appendCustom(out, l.Custom)
 	}
 	return append(out, "}\n"...)
 }
 
-// Member is a key of a line's JSON, with its value.
+// Member is a key of a line's JSON object, with its value.
 type Member[T any] struct {
 	Key   string
 	Value T
 }
 
-// Numbers returns the whole numbers that are left out when they are zero.
+// Numbers returns the line's optional integers, which its JSON leaves out when they are zero.
 func (l *Line) Numbers() [4]Member[int64] {
-	return [...]Member[int64]{{"attempt", l.Attempt}, {"world", int64(l.World)}, {"stage", int64(l.Stage)}, {"ts_ms", l.Time}}
-}
-
-// Texts returns those that are left out when they are empty.
-func (l *Line) Texts() [10]Member[*string] {
-	return [...]Member[*string]{
-		{"host", &l.Host}, {"gpu", &l.GPU}, {"model", &l.Model}, {"cluster", &l.Cluster}, {"job", &l.Job},
-		{"phase", &l.Phase}, {"collective_name", &l.Waiting}, {"channels", &l.Channels}, {"error", &l.Error}, {"stack", &l.Stack},
+	return [...]Member[int64]{
+		{"attempt", l.Attempt},
+		{"world", int64(l.World)},
+		{"stage", int64(l.Stage)},
+		{"ts_ms", l.Time},
 	}
 }
 
-func appendKey(out []byte, key string) []byte {
-	return append(append(append(out, `,"`...), key...), `":`...)
+// Texts returns pointers to the line's optional strings, which its JSON leaves out when they are empty.
+func (l *Line) Texts() [10]Member[*string] {
+	return [...]Member[*string]{
+		{"host", &l.Host},
+		{"gpu", &l.GPU},
+		{"model", &l.Model},
+		{"cluster", &l.Cluster},
+		{"job", &l.Job},
+		{"phase", &l.Phase},
+		{"collective_name", &l.Waiting},
+		{"channels", &l.Channels},
+		{"error", &l.Error},
+		{"stack", &l.Stack},
+	}
 }
 
-func appendText(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // what is not UTF-8 is replaced
+func appendCustom(out []byte, metrics []Named) []byte {
+	out = append(out, '{')
+	for i, metric := range metrics {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = appendString(out, metric.Name)
+		out = append(out, ':')
+		out = appendFloat(out, metric.Value)
+	}
+	return append(out, '}')
+}
+
+func appendIntMember(out []byte, key string, value int64) []byte {
+	return strconv.AppendInt(appendKey(out, key), value, 10)
+}
+
+func appendStringMember(out []byte, key, value string) []byte {
+	return appendString(appendKey(out, key), value)
+}
+
+// appendKey starts a member that is not the first of its object. The key must need no escaping.
+func appendKey(out []byte, key string) []byte {
+	out = append(out, `,"`...)
+	out = append(out, key...)
+	return append(out, `":`...)
+}
+
+func appendFloat(out []byte, value float64) []byte {
+	return strconv.AppendFloat(out, value, 'g', -1, 64)
+}
+
+func appendString(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // the only error is for invalid UTF-8, which it replaces
 	return out
 }

@@ -1,9 +1,10 @@
 package step
 
-// Field is one of the numbers of a Line.
+// Field identifies one of the numbers of a Line, such as the time of its step.
 type Field uint8
 
-// The fields. Stored state refers to none by number.
+// The fields. The measurements up to Tokens are described by their help texts in plainFieldNames. No stored state
+// refers to a field by its number.
 const (
 	StepMS Field = iota
 	DataMS
@@ -29,118 +30,201 @@ const (
 	DiskReadMBps
 	DiskWriteMBps
 	Tokens
-	Entered
-	Progress
-	ExitCode
-	Failed
-	Upstream
-	HiddenWaits
-	BetweenSteps
-	firstCollective
-	FieldCount = firstCollective + 3*Field(CollectiveCount)
+
+	Entered      // at a heartbeat, how many collectives the rank has entered
+	Progress     // at a heartbeat, any counter that rises while the rank works
+	ExitCode     // at an exit
+	Failed       // how many collectives failed in the step
+	Upstream     // the rank before this one in a pipeline, for a run that gives no stage
+	HiddenWaits  // 1 if some of the rank's waits cannot be timed
+	BetweenSteps // 1 after a loader's last batch, or in a collective that the step before did not have
+
+	// The fields of each kind of Collective follow.
+	firstCollectiveField
+	// FieldCount is the number of fields. It must not exceed 64, since Values has one bit for each.
+	FieldCount = firstCollectiveField + fieldsPerCollective*Field(CollectiveCount)
 )
 
-// Collective is a kind of operation between ranks.
-type Collective uint8
+// Names is the names that a field has outside this package.
+type Names struct {
+	Key   string // in JSON
+	Gauge string // as a Prometheus gauge; "" if it is not published as one
+	Help  string // the gauge's help text
+}
 
-// The kinds.
-const (
-	AllReduce Collective = iota
-	AllGather
-	ReduceScatter
-	Broadcast
-	AllToAll
-	P2P
-	Other
-	CollectiveCount
+// Names returns the names of f.
+func (f Field) Names() Names { return fieldNames[f] }
+
+var (
+	fieldNames  = allFieldNames()
+	fieldsByKey = indexFieldsByKey()
 )
 
-var collectiveNames = [...]string{"allreduce", "allgather", "reducescatter", "broadcast", "alltoall", "p2p", "other"}
+// plainFieldNames has the names of the fields that do not belong to a kind of collective.
+var plainFieldNames = [firstCollectiveField]Names{
+	StepMS: {
+		Key:   "step_ms",
+		Gauge: "step_time_ms",
+		Help:  "The whole step.",
+	},
+	DataMS: {
+		Key:   "data_ms",
+		Gauge: "io_data_load_time_ms",
+		Help:  "Waiting for input.",
+	},
+	ForwardMS: {
+		Key:   "forward_ms",
+		Gauge: "compute_forward_time_ms",
+		Help:  "Own work in the forward pass.",
+	},
+	BackwardMS: {
+		Key:   "backward_ms",
+		Gauge: "compute_backward_time_ms",
+		Help:  "Own work in the backward pass.",
+	},
+	OptimizerMS: {
+		Key:   "optimizer_ms",
+		Gauge: "compute_optimizer_time_ms",
+		Help:  "Own work in the optimizer.",
+	},
+	WaitMS: {
+		Key:   "wait_ms",
+		Gauge: "communication_wait_time_ms",
+		Help:  "Blocked in collectives.",
+	},
+	CheckpointMS: {
+		Key:   "checkpoint_ms",
+		Gauge: "io_checkpoint_time_ms",
+		Help:  "Saving a checkpoint.",
+	},
+	EvalMS: {
+		Key:   "eval_ms",
+		Gauge: "compute_eval_time_ms",
+		Help:  "Evaluation.",
+	},
+	CompileMS: {
+		Key:   "compile_ms",
+		Gauge: "compute_compile_time_ms",
+		Help:  "Compilation.",
+	},
+	PreprocessMS: {
+		Key:   "preprocess_ms",
+		Gauge: "io_preprocessing_time_ms",
+		Help:  "Preparing input.",
+	},
+	GPUPercent: {
+		Key:   "gpu_percent",
+		Gauge: "compute_gpu_utilization_percent",
+		Help:  "GPU utilisation.",
+	},
+	CPUPercent: {
+		Key:   "cpu_percent",
+		Gauge: "compute_cpu_utilization_percent",
+		Help:  "CPU time, as a percentage of one core.",
+	},
+	TensorPercent: {
+		Key:   "tensor_percent",
+		Gauge: "compute_tensor_core_utilization_percent",
+		Help:  "Tensor core utilisation.",
+	},
+	GFLOPS: {
+		Key:   "gflops",
+		Gauge: "compute_gflops",
+		Help:  "Billions of operations a second.",
+	},
+	GPUMemoryMB: {
+		Key:   "gpu_memory_mb",
+		Gauge: "memory_gpu_used_mb",
+		Help:  "GPU memory in use.",
+	},
+	PeakMemoryMB: {
+		Key:   "peak_memory_mb",
+		Gauge: "memory_peak_mb",
+		Help:  "The most GPU memory that was in use.",
+	},
+	TotalMemoryMB: {
+		Key:   "total_memory_mb",
+		Gauge: "memory_gpu_total_mb",
+		Help:  "The GPU's memory.",
+	},
+	CPUMemoryMB: {
+		Key:   "cpu_memory_mb",
+		Gauge: "memory_cpu_used_mb",
+		Help:  "Resident memory of the process.",
+	},
+	MemoryGBps: {
+		Key:   "memory_gbps",
+		Gauge: "memory_bandwidth_gbps",
+		Help:  "Gigabytes of GPU memory moved a second.",
+	},
+	Allocations: {
+		Key:   "allocations",
+		Gauge: "memory_allocations",
+		Help:  "Allocations of GPU memory so far.",
+	},
+	OOMs: {
+		Key:   "ooms",
+		Gauge: "memory_ooms",
+		Help:  "Allocations that have failed so far.",
+	},
+	DiskReadMBps: {
+		Key:   "disk_read_mbps",
+		Gauge: "io_disk_read_mbps",
+		Help:  "Megabytes read a second.",
+	},
+	DiskWriteMBps: {
+		Key:   "disk_write_mbps",
+		Gauge: "io_disk_write_mbps",
+		Help:  "Megabytes written a second.",
+	},
+	Tokens: {
+		Key:   "tokens",
+		Gauge: "tokens",
+		Help:  "The run's count of tokens.",
+	},
+	Failed: {
+		Key:   "failed_collectives",
+		Gauge: "communication_failed_operations",
+		Help:  "Collectives that failed in the step.",
+	},
 
-func (c Collective) String() string { return collectiveNames[c] }
-
-// Count is the field for how many there were in a step.
-func (c Collective) Count() Field { return firstCollective + 3*Field(c) }
-
-// Bytes is the field for their sizes, each as that of its whole buffer.
-func (c Collective) Bytes() Field { return c.Count() + 1 }
-
-// MS is the field for the time that the rank was blocked in them.
-func (c Collective) MS() Field { return c.Count() + 2 }
-
-// BusFactor turns bytes of a buffer into bytes over the busiest link, as nccl-tests does.
-func (c Collective) BusFactor(ranks int) float64 {
-	n := float64(max(ranks, 1))
-	switch c {
-	case AllReduce:
-		return 2 * (n - 1) / n
-	case AllGather, ReduceScatter, AllToAll:
-		return (n - 1) / n
-	}
-	return 1
+	Entered:      {Key: "collective"},
+	Progress:     {Key: "progress"},
+	ExitCode:     {Key: "exit_code"},
+	Upstream:     {Key: "upstream"},
+	HiddenWaits:  {Key: "hidden_waits"},
+	BetweenSteps: {Key: "between_steps"},
 }
 
-// Traffic sums the collectives of a step.
-func (v *Values) Traffic(ranks int) (count, bytes, busBytes float64) {
+func allFieldNames() [FieldCount]Names {
+	var names [FieldCount]Names
+	copy(names[:], plainFieldNames[:])
 	for c := range CollectiveCount {
-		count, bytes, busBytes = count+v.Get(c.Count()), bytes+v.Get(c.Bytes()), busBytes+v.Get(c.Bytes())*c.BusFactor(ranks)
+		kind := c.String()
+		gauge := "communication_" + kind
+		names[c.Count()] = Names{
+			Key:   kind + "_count",
+			Gauge: gauge + "_operations",
+			Help:  "Collectives of this kind in the step.",
+		}
+		names[c.Bytes()] = Names{
+			Key:   kind + "_bytes",
+			Gauge: gauge + "_bytes",
+			Help:  "Their buffers.",
+		}
+		names[c.MS()] = Names{
+			Key:   kind + "_ms",
+			Gauge: gauge + "_time_ms",
+			Help:  "Blocked in collectives of this kind.",
+		}
 	}
-	return count, bytes, busBytes
+	return names
 }
 
-// Names are a field's in JSON and, if it has one, as a gauge.
-type Names struct{ Key, Gauge, Help string }
-
-var names = func() [FieldCount]Names {
-	all := [FieldCount]Names{
-		StepMS:        {"step_ms", "step_time_ms", "The whole step."},
-		DataMS:        {"data_ms", "io_data_load_time_ms", "Waiting for input."},
-		ForwardMS:     {"forward_ms", "compute_forward_time_ms", "Own work in the forward pass."},
-		BackwardMS:    {"backward_ms", "compute_backward_time_ms", "Own work in the backward pass."},
-		OptimizerMS:   {"optimizer_ms", "compute_optimizer_time_ms", "Own work in the optimizer."},
-		WaitMS:        {"wait_ms", "communication_wait_time_ms", "Blocked in collectives."},
-		CheckpointMS:  {"checkpoint_ms", "io_checkpoint_time_ms", "Saving a checkpoint."},
-		EvalMS:        {"eval_ms", "compute_eval_time_ms", "Evaluation."},
-		CompileMS:     {"compile_ms", "compute_compile_time_ms", "Compilation."},
-		PreprocessMS:  {"preprocess_ms", "io_preprocessing_time_ms", "Preparing input."},
-		GPUPercent:    {"gpu_percent", "compute_gpu_utilization_percent", "GPU utilisation."},
-		CPUPercent:    {"cpu_percent", "compute_cpu_utilization_percent", "CPU time, as a percentage of one core."},
-		TensorPercent: {"tensor_percent", "compute_tensor_core_utilization_percent", "Tensor core utilisation."},
-		GFLOPS:        {"gflops", "compute_gflops", "Billions of operations a second."},
-		GPUMemoryMB:   {"gpu_memory_mb", "memory_gpu_used_mb", "GPU memory in use."},
-		PeakMemoryMB:  {"peak_memory_mb", "memory_peak_mb", "The most GPU memory that was in use."},
-		TotalMemoryMB: {"total_memory_mb", "memory_gpu_total_mb", "The GPU's memory."},
-		CPUMemoryMB:   {"cpu_memory_mb", "memory_cpu_used_mb", "Resident memory of the process."},
-		MemoryGBps:    {"memory_gbps", "memory_bandwidth_gbps", "Gigabytes of GPU memory moved a second."},
-		Allocations:   {"allocations", "memory_allocations", "Allocations of GPU memory so far."},
-		OOMs:          {"ooms", "memory_ooms", "Allocations that have failed so far."},
-		DiskReadMBps:  {"disk_read_mbps", "io_disk_read_mbps", "Megabytes read a second."},
-		DiskWriteMBps: {"disk_write_mbps", "io_disk_write_mbps", "Megabytes written a second."},
-		Tokens:        {"tokens", "tokens", "The run's count of tokens."},
-		Entered:       {Key: "collective"},
-		Progress:      {Key: "progress"},
-		ExitCode:      {Key: "exit_code"},
-		Upstream:      {Key: "upstream"},
-		HiddenWaits:   {Key: "hidden_waits"},
-		BetweenSteps:  {Key: "between_steps"},
-		Failed:        {"failed_collectives", "communication_failed_operations", "Collectives that failed in the step."},
-	}
-	for c := range CollectiveCount {
-		name := c.String()
-		all[c.Count()] = Names{name + "_count", "communication_" + name + "_operations", "Collectives of this kind in the step."}
-		all[c.Bytes()] = Names{name + "_bytes", "communication_" + name + "_bytes", "Their buffers."}
-		all[c.MS()] = Names{name + "_ms", "communication_" + name + "_time_ms", "Blocked in collectives of this kind."}
-	}
-	return all
-}()
-
-// Names returns those of f.
-func (f Field) Names() Names { return names[f] }
-
-var fieldsByKey = func() map[string]Field {
+func indexFieldsByKey() map[string]Field {
 	fields := map[string]Field{}
 	for f := range FieldCount {
-		fields[names[f].Key] = f
+		fields[fieldNames[f].Key] = f
 	}
 	return fields
-}()
+}

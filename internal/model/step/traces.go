@@ -1,38 +1,43 @@
 package step
 
-// Op is one operation of a pipeline trace. Times are seconds, on one clock within a step.
+// Op is one operation in the trace of a pipeline-parallel run.
 type Op struct {
-	Rank, Replica, Stage int
-	Step                 int64
-	Name                 string // such as forward-compute or grads-reduce-scatter
-	// Seq is its place among the rank's operations of that name in the step.
-	Seq             int
+	Rank    int
+	Replica int // the rank's data-parallel replica
+	Stage   int
+	Step    int64
+	Name    string // such as forward-compute or grads-reduce-scatter
+	// Seq is its position among the rank's operations of that name in the step.
+	Seq int
+	// Start and Duration are in seconds. Within a step, all ranks use the same clock.
 	Start, Duration float64
 }
 
-// Dump is what one rank's NCCL flight recorder held.
+// Dump is what one rank's NCCL flight recorder held: the last operations that the rank had entered.
 type Dump struct {
 	Rank    int
 	Groups  map[string]Group // by name
 	Entries []Entry
 }
 
-// Group is a process group.
+// Group is a process group: some ranks that run collectives together.
 type Group struct {
 	Description string
 	Ranks       []int
 }
 
-// Entry is an operation that a rank had entered.
+// Entry is one operation in a flight recorder's dump.
 type Entry struct {
-	Group, Name   string
+	Group, Name string
+	// Seq counts the operations of its group.
 	Seq           int64
 	P2P, Finished bool
 	Time          int64 // Unix milliseconds
 	Stack         string
 }
 
-// Link is what nccl-tests measured. Its JSON is public.
+// Link is the bandwidth that nccl-tests measured for one collective. It is the baseline that a run's bandwidth is
+// compared with. Its JSON is public.
 type Link struct {
 	Collective string    `json:"collective"`
 	Ranks      int       `json:"ranks"`
@@ -41,7 +46,8 @@ type Link struct {
 	Rows       []LinkRow `json:"rows" doc:"Out of place."`
 }
 
-// LinkRow is one size of message. Bandwidths are gigabytes a second, worked out from the time.
+// LinkRow is the result for one size of message. Its bandwidths are in gigabytes a second, and are worked out from
+// the time.
 type LinkRow struct {
 	Bytes     int64   `json:"bytes"`
 	Time      float64 `json:"time_us"`
@@ -49,19 +55,19 @@ type LinkRow struct {
 	Bus       float64 `json:"bus_gbps"`
 }
 
-// BusGBps returns the bandwidth for messages of a size: that of the largest row which is
-// no larger, since bandwidth grows with size and a baseline should not ask too much.
-func (l *Link) BusGBps(bytes float64) (gbps float64) {
-	var best int64 = -1
+// BusGBps returns the bus bandwidth to expect for messages of a size, or 0 if only larger ones were measured. It uses
+// the largest row that is not larger, because bandwidth grows with size and a baseline should not ask too much.
+func (l *Link) BusGBps(messageBytes float64) float64 {
+	best := LinkRow{Bytes: -1}
 	for _, row := range l.Rows {
-		if float64(row.Bytes) <= bytes && row.Bytes > best {
-			best, gbps = row.Bytes, row.Bus
+		if float64(row.Bytes) <= messageBytes && row.Bytes > best.Bytes {
+			best = row
 		}
 	}
-	return gbps
+	return best.Bus
 }
 
-// Profile sums up a PyTorch profiler trace. Its JSON is public.
+// Profile summarises one trace of PyTorch's profiler. Its JSON is public.
 type Profile struct {
 	Rank        *int             `json:"rank"`
 	World       *int             `json:"world_size"`
