@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gputally/gputally/internal/model/dcgm"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/model/sample/sampletest"
@@ -298,7 +299,7 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 		if (&influx.Parser{Unit: int64(time.Second)}).Parse(lines, &sink) != nil {
 			return
 		}
-		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool { return r.Tidy() != nil || table{dcgmTables, nil}.nodeOf(&r) != "n" })
+		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool { return r.Tidy() != nil || dcgm.Labels(r.Tags).Node() != "n" })
 		live := &Live{Rules: DefaultRules}
 		live.Add(rows, at(5))
 		hours, _ := reduce(t, rows)

@@ -1,21 +1,20 @@
 package activity
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// FaultList is faults, latest first. Its JSON is public.
+// FaultList is a list of faults, latest first. Its JSON is public.
 type FaultList struct {
 	Faults     []ListedFault `json:"faults"`
 	FaultCount int           `json:"fault_count" doc:"Before limit."`
 	Warnings   []string      `json:"warnings"`
 }
 
-// ListedFault is a fault, and whom it hit.
+// ListedFault is a fault, with the jobs that it hit.
 type ListedFault struct {
 	ID string `json:"id"`
 	fleet.FaultFacts
@@ -24,26 +23,51 @@ type ListedFault struct {
 	Hit   []Tenant `json:"hit" doc:"The holders, with their jobs."`
 }
 
-// ListFaults lists the last of some faults that are in order, or with a limit of 0 all.
+// ListFaults takes faults in order of start, and lists the last limit of them, or all of them if limit is 0. It looks
+// up the jobs of their holders in records.
 func ListFaults(faults []fleet.Fault, limit int, records *fleet.Fleet, zone *time.Location) *FaultList {
 	list := &FaultList{Faults: []ListedFault{}, FaultCount: len(faults), Warnings: []string{}}
 	if len(faults) == 0 {
 		return list
 	}
-	faults = faults[len(faults)-min(len(faults), cmp.Or(limit, len(faults))):]
-	owners := NewOwners(records, fleet.Span{From: faults[0].Start.Add(-Reach), To: faults[len(faults)-1].Start + 1})
-	for _, f := range slices.Backward(faults) {
-		listed := ListedFault{ID: f.ID, FaultFacts: f.FaultFacts, Start: f.Start.Format(zone), Hit: []Tenant{}}
-		if f.End.Known() {
-			listed.End = new(f.End.Format(zone))
+	if limit > 0 && limit < len(faults) {
+		faults = faults[len(faults)-limit:]
+	}
+	first, last := &faults[0], &faults[len(faults)-1]
+	owners := NewOwners(records, leadUpTo(first).Extend(leadUpTo(last)))
+
+	for _, fault := range slices.Backward(faults) {
+		listed := ListedFault{
+			ID:         fault.ID,
+			FaultFacts: fault.FaultFacts,
+			Start:      fault.Start.Format(zone),
+			Hit:        tenantsHitBy(&fault, owners),
 		}
-		for _, label := range f.Holders {
-			// The fault may have ended the job a moment before it was noticed.
-			var last *fleet.Attempt
-			owners.Split(f.Node, label, fleet.Span{From: f.Start.Add(-Reach), To: f.Start + 1}, func(_ fleet.Span, a *fleet.Attempt) { last = cmp.Or(a, last) })
-			listed.Hit = append(listed.Hit, tenantOf(label, last))
+		if fault.End.Known() {
+			listed.End = new(fault.End.Format(zone))
 		}
 		list.Faults = append(list.Faults, listed)
 	}
 	return list
+}
+
+// leadUpTo returns the time in which to look for the jobs that a fault hit. It reaches back from the fault's start,
+// because the fault may have ended a job a little before it was noticed.
+func leadUpTo(fault *fleet.Fault) fleet.Span {
+	return fleet.Span{From: fault.Start.Add(-Reach), To: fault.Start + 1}
+}
+
+// tenantsHitBy returns each holder of a fault, with the last job that it was before the fault.
+func tenantsHitBy(fault *fleet.Fault, owners *Owners) []Tenant {
+	tenants := []Tenant{}
+	for _, label := range fault.Holders {
+		var last *fleet.Attempt
+		owners.Split(fault.Node, label, leadUpTo(fault), func(_ fleet.Span, a *fleet.Attempt) {
+			if a != nil {
+				last = a
+			}
+		})
+		tenants = append(tenants, tenantOfLabel(label, last))
+	}
+	return tenants
 }

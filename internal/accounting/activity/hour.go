@@ -2,146 +2,98 @@ package activity
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"strings"
 
 	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// State is what a device did during a run. The numbers are stored.
-type State uint8
-
-// The states.
-const (
-	Unread State = iota // it was there, and gave no utilisation
-	Quiet
-	Busy
-	Lost
-)
-
-// Run is a stretch of time in which a device's state and holders stayed the same.
-type Run struct {
-	fleet.Span
-	State State
-	// Watched is set if an agent took the samples, so that no holders means nobody.
-	Watched bool
-	Holders string // labels of device.Holder, sorted and joined by commas
-	Work    int64  // percent x milliseconds
-	Energy  int64  // millijoules; NoEnergy if there was no reading of power
-	Memory  int64  // the most that was used, in MiB and at least 1; 0 is not known
+// Key identifies a device on a node: a GPU, or one of its MIG instances.
+type Key struct {
+	UUID     string // of the GPU
+	Instance string // the id of the MIG instance; "" for the GPU itself
 }
 
-// NoEnergy is an amount that is not known.
-const NoEnergy = -1
-
-// AddEnergy is a sum that is not known only if neither term is.
-func AddEnergy(a, b int64) int64 {
-	if a == NoEnergy || b == NoEnergy {
-		return max(a, b)
-	}
-	return a + b
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.UUID, other.UUID), cmp.Compare(k.Instance, other.Instance))
 }
 
-// clip takes work and energy to be even over the run. The pieces of a run add up to it.
-func (r Run) clip(bounds fleet.Span) Run {
-	piece := r
-	if piece.Span = r.Clip(bounds); piece.Span == r.Span || piece.Empty() {
-		return piece
-	}
-	part := func(whole int64) int64 {
-		upTo := func(t fleet.Time) int64 {
-			return int64(math.Round(float64(whole) * (float64(t.Sub(r.From)) / float64(r.Length()))))
-		}
-		return upTo(piece.To) - upTo(piece.From)
-	}
-	if piece.Work = part(r.Work); r.Energy != NoEnergy {
-		piece.Energy = part(r.Energy)
-	}
-	return piece
-}
+// clone returns a copy that does not point into a row's memory.
+func (k Key) clone() Key { return Key{strings.Clone(k.UUID), strings.Clone(k.Instance)} }
 
-// continues reports whether next follows r at once, under the same holders.
-func (r *Run) continues(next *Run) bool {
-	return r.To == next.From && r.Holders == next.Holders && r.Watched == next.Watched
-}
-
-// extend adds a run that is after all the others, and joins it to the last if it can.
-func extend(runs []Run, next Run) []Run {
-	if next.Empty() {
-		return runs
-	} else if n := len(runs) - 1; n >= 0 && runs[n].continues(&next) && runs[n].State == next.State {
-		runs[n].To, runs[n].Work, runs[n].Energy = next.To, runs[n].Work+next.Work, AddEnergy(runs[n].Energy, next.Energy)
-		runs[n].Memory = max(runs[n].Memory, next.Memory)
-		return runs
-	}
-	return append(runs, next)
-}
-
-// overlay returns top, with the parts of under that show through its gaps.
-func overlay(top, under []Run) (runs []Run) {
-	from := fleet.NoTime
-	fill := func(to fleet.Time) {
-		for len(under) > 0 && under[0].From < to {
-			if runs = extend(runs, under[0].clip(fleet.Span{From: from, To: to})); under[0].To > to {
-				return
-			}
-			under = under[1:]
-		}
-	}
-	for _, r := range top {
-		fill(r.From)
-		runs, from = extend(runs, r), r.To
-	}
-	fill(fleet.Forever)
-	return runs
-}
-
-// Device is the runs of a GPU or a MIG instance, in order.
+// Device is the activity of a GPU or a MIG instance.
 type Device struct {
 	Key
-	Model, Profile string
-	Runs           []Run
+	Model   string
+	Profile string // of a MIG instance
+	// Runs are in order and do not overlap. There are gaps between them where there were no samples.
+	Runs []Run
 }
 
-// Devices are those of one node, sorted: each GPU is followed by its instances.
+// Devices is the activity of one node, in order of key. So each GPU is followed by its MIG instances.
 type Devices []Device
 
-// find adds the device if it is not there.
-func (d *Devices) find(like Device) *Device {
-	at, found := slices.BinarySearchFunc(*d, like.Key, func(d Device, key Key) int { return d.compare(key) })
+// findOrAdd returns the device that has the same key as other, and first adds it, with no runs, if there is none. It
+// also takes the profile from other, and the model if that was not known.
+func (d *Devices) findOrAdd(other Device) *Device {
+	at, found := slices.BinarySearchFunc(*d, other.Key, func(device Device, key Key) int { return device.compare(key) })
 	if !found {
-		*d = slices.Insert(*d, at, Device{Key: like.Key})
+		*d = slices.Insert(*d, at, Device{Key: other.Key})
 	}
 	device := &(*d)[at]
-	device.Model, device.Profile = cmp.Or(device.Model, like.Model), cmp.Or(like.Profile, device.Profile)
+	device.Model = cmp.Or(device.Model, other.Model)
+	device.Profile = cmp.Or(other.Profile, device.Profile)
 	return device
 }
 
-// Append adds runs that are after those that d has.
+// Append adds activity that is later than all that d has, such as that of the next hour.
 func (d *Devices) Append(later Devices) {
-	for _, from := range later {
-		to := d.find(from)
-		to.Runs = append(to.Runs, from.Runs...)
+	for _, other := range later {
+		device := d.findOrAdd(other)
+		device.Runs = append(device.Runs, other.Runs...)
 	}
 }
 
-// Underlay fills the gaps of d from others.
-func (d *Devices) Underlay(others Devices) {
-	for _, under := range others {
-		top := d.find(under)
-		top.Runs = overlay(top.Runs, under.Runs)
+// Underlay fills the gaps in d's activity from a fallback. Where both have runs, those of d stay.
+func (d *Devices) Underlay(fallback Devices) {
+	for _, other := range fallback {
+		device := d.findOrAdd(other)
+		device.Runs = withGapsFilled(device.Runs, other.Runs)
 	}
 }
 
-// Hour is what a node's GPUs did in an hour.
+// NodeHour identifies one hour of one node, which is the unit in which activity is worked out and stored.
+type NodeHour struct {
+	Node string
+	Hour fleet.Time // the start of the hour
+}
+
+// Span returns the whole hour.
+func (n NodeHour) Span() fleet.Span { return fleet.Span{From: n.Hour, To: n.Hour.Add(fleet.Hour)} }
+
+func (n NodeHour) compare(other NodeHour) int {
+	return cmp.Or(cmp.Compare(n.Node, other.Node), cmp.Compare(n.Hour, other.Hour))
+}
+
+// HourOf returns the start of the UTC hour that t is in.
+func HourOf(t fleet.Time) fleet.Time { return fleet.Time(sample.Floor(int64(t), int64(fleet.Hour))) }
+
+// Hour is what the GPUs of one node did in one hour. For gpu01 from 10:00 to 11:00 it has a Device for each of eight
+// GPUs, and each of those has a few runs within the hour.
+//
+// It is what a server stores in place of the samples: see Hour.Encode.
 type Hour struct {
 	NodeHour
 	Devices Devices
 }
 
-// Watched reports whether an agent saw any of the hour.
+// Watched reports whether an agent took any of the hour's samples.
 func (h *Hour) Watched() bool {
-	return slices.ContainsFunc(h.Devices, func(d Device) bool {
-		return slices.ContainsFunc(d.Runs, func(r Run) bool { return r.Watched })
-	})
+	for _, device := range h.Devices {
+		if slices.ContainsFunc(device.Runs, func(r Run) bool { return r.Watched }) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,9 +1,7 @@
 package activity
 
 import (
-	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -14,22 +12,25 @@ import (
 )
 
 const (
-	// A GPU that is silent is shown as unknown for this long, and then left out.
-	liveFor = fleet.Day
-	maxLive = 200_000
-	// assumedPeriod stands in until a second sample tells it.
-	assumedPeriod = fleet.Minute
+	// keepSilentFor is how long a GPU or an agent that has fallen silent is still shown.
+	keepSilentFor = fleet.Day
+	// maxLiveEntries bounds the number of devices, and also that of agents.
+	maxLiveEntries = 200_000
+	// sweepInterval is how often those that have been silent for too long are forgotten.
+	sweepInterval = fleet.Hour
 )
 
-// Live keeps the latest reading of each GPU. It is safe for concurrent use.
+// Live keeps the latest readings of each GPU and the latest status of each agent, in memory. Pass it every row that
+// arrives, and ask it for a Board. It is ready to use once its Rules are set, and is safe for concurrent use.
 type Live struct {
 	Rules
+
 	mutex   sync.Mutex
 	devices map[liveKey]*liveDevice
-	// remembered were heard before a restart. They have no readings.
+	// remembered has the GPUs that were heard from before a restart. They have no readings.
 	remembered map[liveKey]*liveDevice
-	agents     map[string]AgentStatus
-	swept      fleet.Time
+	agents     map[string]AgentStatus // by node
+	lastSweep  fleet.Time
 }
 
 type liveKey struct {
@@ -37,60 +38,35 @@ type liveKey struct {
 	Key
 }
 
-type liveDevice struct {
-	origin
-	model, profile, holders string
-	values                  [quantities]float64
-	times                   [quantities]fleet.Time
-	// whole has a bit for each quantity whose latest value came from a series with no pod.
-	whole  uint16
-	time   fleet.Time
-	period fleet.Millis
-	// quietSince is NoTime unless the last utilisation was low. While first is set, it
-	// is only when we began to look.
-	quietSince fleet.Time
-	first      bool
-}
-
-func (d *liveDevice) speaks(since, at fleet.Time) bool {
-	return since.Add(periodsSpoken*cmp.Or(d.period, assumedPeriod)) > at
-}
-
-// current allows for the time that a newer sample takes to get here.
-func (d *liveDevice) current(since, now fleet.Time) bool {
-	return d.speaks(since, now.Add(-10*fleet.Second))
-}
-
-// value is NaN once the reading is no longer current.
-func (d *liveDevice) value(q quantity, now fleet.Time) float64 {
-	if d.current(d.times[q], now) {
-		return d.values[q]
-	}
-	return math.NaN()
-}
-
-// Add takes any rows.
+// Add takes any rows. It ignores those that are not readings of GPUs or the status of agents, and those that are dated
+// more than a day from now.
 func (l *Live) Add(rows []sample.Row, now fleet.Time) {
-	var t table
+	// Every write to a server passes through here, so the lock is taken only once a row turns out to matter.
+	locked := false
+	var table sourceTable
+	var isReading bool
 	var r reading
-	known, locked := false, false
 	for i := range rows {
-		if i == 0 || rows[i].Table != rows[i-1].Table {
-			t, known = tables[rows[i].Table]
+		row := &rows[i]
+		if i == 0 || row.Table != rows[i-1].Table {
+			table, isReading = sourceTables[row.Table]
 		}
-		at := timeOf(&rows[i])
-		if !known && rows[i].Table != device.AgentTable || at < now.Add(-liveFor) || at > now.Add(liveFor) {
+		if !isReading && row.Table != device.AgentTable {
+			continue
+		}
+		at := timeOf(row)
+		if at < now.Add(-keepSilentFor) || at > now.Add(keepSilentFor) {
 			continue
 		}
 		if !locked {
 			l.mutex.Lock()
-			l.sweep(now)
 			locked = true
+			l.prepareToAdd(now)
 		}
-		if !known {
-			l.addAgent(&rows[i])
-		} else if t.read(&rows[i], &r) {
-			l.add(&r)
+		if !isReading {
+			l.addAgentStatus(row)
+		} else if table.read(row, &r) {
+			l.addReading(&r)
 		}
 	}
 	if locked {
@@ -98,107 +74,55 @@ func (l *Live) Add(rows []sample.Row, now fleet.Time) {
 	}
 }
 
-func (l *Live) sweep(now fleet.Time) {
+// prepareToAdd makes the maps on first use, and now and then forgets what has been silent for too long.
+func (l *Live) prepareToAdd(now fleet.Time) {
 	if l.devices == nil {
-		l.devices, l.agents = map[liveKey]*liveDevice{}, map[string]AgentStatus{}
+		l.devices = map[liveKey]*liveDevice{}
+		l.agents = map[string]AgentStatus{}
 	}
-	if now.Sub(l.swept) > fleet.Hour {
-		l.swept = now
-		maps.DeleteFunc(l.devices, func(_ liveKey, d *liveDevice) bool { return now.Sub(d.time) > liveFor })
-		maps.DeleteFunc(l.agents, func(_ string, a AgentStatus) bool { return now.Sub(fleet.At(a.Seen)) > liveFor })
-	}
-}
-
-// keep copies a row's text only when it changes.
-func keep(kept *string, text string) {
-	if *kept != text {
-		*kept = strings.Clone(text)
+	if now.Sub(l.lastSweep) > sweepInterval {
+		l.lastSweep = now
+		maps.DeleteFunc(l.devices, func(_ liveKey, d *liveDevice) bool { return d.isExpired(now) })
+		maps.DeleteFunc(l.agents, func(_ string, agent AgentStatus) bool { return agent.isExpired(now) })
 	}
 }
 
-// hasWholeOf reports whether a reading is one pod's part of a value that is known for the whole device.
-func (d *liveDevice) hasWholeOf(r *reading) bool {
-	for _, q := range []quantity{busy, memoryUsed} {
-		if r.ofPod && r.has(q) && d.whole>>q&1 == 1 && d.times[q] == r.time && !math.IsNaN(d.values[q]) {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *Live) add(r *reading) {
+func (l *Live) addReading(r *reading) {
 	d := l.devices[liveKey{r.node, r.Key}]
-	switch {
-	case d == nil && len(l.devices) < maxLive:
-		d = &liveDevice{time: r.time, quietSince: fleet.NoTime, first: true}
+	if d == nil {
+		if len(l.devices) >= maxLiveEntries {
+			return
+		}
+		d = &liveDevice{lastSeen: r.time, quietSince: fleet.NoTime, mayBeQuietForLonger: true}
 		l.devices[liveKey{strings.Clone(r.node), r.clone()}] = d
-	case d == nil || r.time < d.time || r.origin > d.origin && d.speaks(d.time, r.time):
+	} else if d.hasBetterThan(r) {
 		return
 	}
-	keep(&d.model, cmp.Or(r.model, d.model))
-	keep(&d.profile, cmp.Or(r.profile, d.profile))
-	if r.time == d.time && r.origin == dcgmTables {
-		r.holders = union(d.holders, r.holders)
-	}
-	keep(&d.holders, r.holders)
-	if d.hasWholeOf(r) {
-		return
-	}
-	if r.ofPod {
-		d.whole &^= r.given
-	} else {
-		d.whole |= r.given
-	}
-
-	percent := known(r.values[busy], r.values[engineBusy])
-	if r.origin == dcgmTables && r.has(engineBusy) && d.speaks(d.times[busy], r.time) {
-		percent = d.values[busy]
-	}
-	if r.origin != dcgmTables || r.has(busy) || r.has(engineBusy) {
-		if quiet := percent < l.Below; !quiet {
-			d.quietSince, d.first = fleet.NoTime, false
-		} else if unbroken := d.speaks(d.time, r.time); !unbroken || !d.quietSince.Known() {
-			d.quietSince, d.first = r.time, d.first && unbroken
-		}
-	}
-	if stated := r.values[period]; stated >= 1 {
-		d.period = fleet.Millis(min(stated, float64(maxPeriod)))
-	} else if gap := r.time.Sub(d.time); gap > 0 {
-		d.period = min(gap, maxPeriod)
-	}
-	for q := range quantities {
-		if r.has(q) || r.origin != dcgmTables || q == index {
-			d.values[q], d.times[q] = r.values[q], r.time
-		}
-	}
-	d.origin, d.time = r.origin, r.time
+	d.update(r, l.Below)
 }
 
-// known returns the first that is a number.
-func known(a, b float64) float64 {
-	if math.IsNaN(a) {
-		return b
-	}
-	return a
-}
-
-// AgentNodes returns those whose agents have been heard.
-func (l *Live) AgentNodes() map[string]bool {
+// Hot returns the GPUs whose temperature is above a limit at the moment. Only their Node, UUID and Temperature are set.
+func (l *Live) Hot(celsius float64, now fleet.Time) []LiveGPU {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	nodes := map[string]bool{}
-	for node := range l.agents {
-		nodes[node] = true
-	}
-	return nodes
-}
-
-// Unsure returns the nodes with a GPU that has been quiet ever since we began to look.
-func (l *Live) Unsure() (nodes []string) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
+	var hot []LiveGPU
 	for key, d := range l.devices {
-		if d.first && d.quietSince.Known() {
+		value := d.currentValue(temperature, now)
+		if value > celsius && key.Instance == "" {
+			hot = append(hot, LiveGPU{Node: key.node, UUID: key.UUID, Temperature: new(value)})
+		}
+	}
+	return hot
+}
+
+// Unsure returns the nodes that have a GPU which has been quiet ever since Live first saw it. It may have been quiet
+// before that too, so pass the stored activity of each of these nodes to Recall.
+func (l *Live) Unsure() []string {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	var nodes []string
+	for key, d := range l.devices {
+		if d.mayBeQuietForLonger && d.quietSince.Known() {
 			nodes = append(nodes, key.node)
 		}
 	}
@@ -206,43 +130,66 @@ func (l *Live) Unsure() (nodes []string) {
 	return slices.Compact(nodes)
 }
 
-// Recall dates such GPUs' quiet back, by a node's stored activity.
-func (l *Live) Recall(node string, devices Devices) {
+// Recall uses a node's stored activity to find when its GPUs really became quiet. Without it, a GPU that has been idle
+// for a week would look active for the first minutes after a restart. See Unsure.
+func (l *Live) Recall(node string, stored Devices) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	for _, stored := range devices {
-		d := l.devices[liveKey{node, stored.Key}]
-		if d == nil || !d.first {
+	for _, history := range stored {
+		d := l.devices[liveKey{node, history.Key}]
+		if d == nil || !d.mayBeQuietForLonger {
 			continue
 		}
-		for _, r := range slices.Backward(stored.Runs) {
-			if r.State == Quiet && r.From < d.quietSince && r.To >= d.quietSince {
-				d.quietSince = r.From
+		for _, run := range slices.Backward(history.Runs) {
+			if run.State == Quiet && run.From < d.quietSince && run.To >= d.quietSince {
+				d.quietSince = run.From
 			}
 		}
-		d.first = false
+		d.mayBeQuietForLonger = false
 	}
 }
 
-// Remember keeps the GPUs of a node's stored activity on the board after a restart, though they are silent.
-func (l *Live) Remember(node string, devices Devices, now fleet.Time) {
+// Remember puts the GPUs in a node's stored activity on the board, with no readings. That way a GPU that has fallen
+// silent does not disappear when the server restarts.
+func (l *Live) Remember(node string, stored Devices, now fleet.Time) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.remembered == nil {
 		l.remembered = map[liveKey]*liveDevice{}
 	}
-	for _, stored := range devices {
-		if stored.Instance != "" || len(stored.Runs) == 0 {
-			continue
+	for _, history := range stored {
+		if history.Instance == "" && len(history.Runs) > 0 {
+			l.remembered[liveKey{node, history.Key}] = rememberedDevice(history, now)
 		}
-		last := stored.Runs[len(stored.Runs)-1]
-		d := &liveDevice{model: stored.Model, time: min(last.To, now), quietSince: fleet.NoTime}
-		for q := range d.values {
-			d.values[q] = math.NaN()
-		}
-		if last.State == Lost {
-			d.values[lost] = 1
-		}
-		l.remembered[liveKey{node, stored.Key}] = d
 	}
 }
+
+// snapshot returns copies of the devices and the agents of the wanted nodes, so that a board can be built without the
+// lock. The devices are by node, and the agents are in order of node.
+func (l *Live) snapshot(isWanted func(node string) bool, now fleet.Time) (map[string]nodeDevices, []AgentStatus) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	byNode := map[string]nodeDevices{}
+	// A device that is in both maps ends up as it is in the second.
+	for _, devices := range []map[liveKey]*liveDevice{l.remembered, l.devices} {
+		for key, d := range devices {
+			if !isWanted(key.node) || d.isExpired(now) {
+				continue
+			}
+			if byNode[key.node] == nil {
+				byNode[key.node] = nodeDevices{}
+			}
+			byNode[key.node][key.Key] = *d
+		}
+	}
+	agents := []AgentStatus{}
+	for _, node := range slices.Sorted(maps.Keys(l.agents)) {
+		if isWanted(node) {
+			agents = append(agents, l.agents[node])
+		}
+	}
+	return byNode, agents
+}
+
+// nodeDevices has copies of the devices of one node.
+type nodeDevices map[Key]liveDevice

@@ -8,99 +8,113 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Owners finds the job attempt that a holder on a node was at a time. A pod's name
-// is used again, so only the time tells which UID it stood for.
+// Owners finds the attempt that a holder on a node belonged to at a time. Names are reused: "ns/train-0" may be one pod
+// in the morning and another in the afternoon, and only the time tells which. It is not safe for concurrent use.
 type Owners struct {
+	// byName has each attempt under its id and under its alias, in order of start.
 	byName map[string][]*fleet.Attempt
-	hosts  map[string][]string // by host list
-	// cachedHosts counts those, since a short list can stand for very many.
+
+	// hostsByList caches the expansion of host lists. cachedHosts counts the names in it, since a short list can stand
+	// for very many.
+	hostsByList map[string][]string
 	cachedHosts int
 }
 
-// NewOwners knows the attempts that may have run during span.
+const maxCachedHosts = 1 << 20
+
+// NewOwners returns an index of the attempts that may have run during span.
 func NewOwners(records *fleet.Fleet, span fleet.Span) *Owners {
-	o := &Owners{byName: map[string][]*fleet.Attempt{}, hosts: map[string][]string{}}
+	o := &Owners{byName: map[string][]*fleet.Attempt{}, hostsByList: map[string][]string{}}
 	for attempts := range records.Jobs() {
 		for _, a := range attempts {
-			if !a.Start.Known() || tenure(a).Clip(span).Empty() {
+			if !a.Start.Known() || possibleRunTime(a).Clip(span).Empty() {
 				continue
 			}
-			if o.byName[a.ID] = append(o.byName[a.ID], a); a.Alias != "" {
+			o.byName[a.ID] = append(o.byName[a.ID], a)
+			if a.Alias != "" {
 				o.byName[a.Alias] = append(o.byName[a.Alias], a)
 			}
 		}
 	}
 	for _, attempts := range o.byName {
-		slices.SortFunc(attempts, func(a, b *fleet.Attempt) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(attempts, func(a, b *fleet.Attempt) int {
+			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID))
+		})
 	}
 	return o
 }
 
-// tenure lets an attempt that was running when it was last seen run on.
-func tenure(a *fleet.Attempt) fleet.Span {
+// possibleRunTime returns the time in which a started attempt may have had processes. One that was running when it was
+// last seen may be running still.
+func possibleRunTime(a *fleet.Attempt) fleet.Span {
 	if a.Status == fleet.Open {
 		return fleet.Span{From: a.Start, To: fleet.Forever}
 	}
 	return fleet.Span{From: a.Start, To: max(a.Held().To, a.End)}
 }
 
-// schedulersName is what a scheduler's records call a holder; "" for what is not theirs.
-func schedulersName(h device.Holder) string {
-	if h.Pod != nil {
-		return h.String()
-	}
-	return *cmp.Or(h.PodUID, h.Job, new(""))
-}
-
-// HolderName is what the record of a holder's job, or of its processes, calls it.
-func HolderName(label string) (name string, bySchedulers bool) {
-	h := device.ParseHolder(label)
-	name = schedulersName(h)
-	return cmp.Or(name, h.String()), name != ""
-}
-
-// Split yields the pieces of span, each with its attempt or nil.
-func (o *Owners) Split(node, holder string, span fleet.Span, yield func(fleet.Span, *fleet.Attempt)) {
-	var attempts []*fleet.Attempt
-	for _, a := range slices.Concat(o.byName[schedulersName(device.ParseHolder(holder))], o.byName[processID(node, holder)]) {
-		if o.ranOn(a, node) {
-			attempts = append(attempts, a)
-		}
-	}
+// Split cuts a span in which a holder was on a node into pieces. It yields each in order, with the attempt that the
+// holder was then, or with nil.
+func (o *Owners) Split(node, label string, span fleet.Span, yield func(fleet.Span, *fleet.Attempt)) {
+	attempts := o.candidates(node, label)
+	rest := span
 	for i, a := range attempts {
-		held := tenure(a)
+		piece := possibleRunTime(a)
 		if i+1 < len(attempts) {
-			held.To = min(held.To, attempts[i+1].Start)
+			piece.To = min(piece.To, attempts[i+1].Start) // the next attempt takes over the name
 		}
-		if held = held.Clip(span); held.Empty() {
+		piece = piece.Clip(rest)
+		if piece.Empty() {
 			continue
-		} else if held.From > span.From {
-			yield(fleet.Span{From: span.From, To: held.From}, nil)
 		}
-		yield(held, a)
-		span.From = held.To
+		if rest.From < piece.From {
+			yield(fleet.Span{From: rest.From, To: piece.From}, nil)
+		}
+		yield(piece, a)
+		rest.From = piece.To
 	}
-	if !span.Empty() {
-		yield(span, nil)
+	if !rest.Empty() {
+		yield(rest, nil)
 	}
 }
 
-func (o *Owners) ranOn(a *fleet.Attempt, node string) bool {
-	hosts, known := o.hosts[a.Nodes]
-	if !known {
-		hosts = HostKeys(a.Nodes)
-		const maxCachedHosts = 1 << 20
-		o.cachedHosts += len(hosts)
-		if o.cachedHosts > maxCachedHosts {
-			clear(o.hosts)
-			o.cachedHosts = len(hosts)
-		}
-		o.hosts[a.Nodes] = hosts
-	}
+// At returns who a holder on a node was at an instant. The attempt is nil if there is no record of it.
+func (o *Owners) At(node, label string, at fleet.Time) (Tenant, *fleet.Attempt) {
+	var attempt *fleet.Attempt
+	o.Split(node, label, fleet.Span{From: at, To: at + 1}, func(_ fleet.Span, a *fleet.Attempt) { attempt = a })
+	return tenantOfLabel(label, attempt), attempt
+}
+
+// candidates returns the attempts that have a holder's name and may have run on its node: first a scheduler's, and then
+// those that Tenancy made from the holder's processes.
+func (o *Owners) candidates(node, label string) []*fleet.Attempt {
+	holder := device.ParseHolder(label)
+	named := slices.Concat(o.byName[schedulerName(holder)], o.byName[processAttemptID(node, holder)])
+	return slices.DeleteFunc(named, func(a *fleet.Attempt) bool { return !o.mayHaveRunOn(a, node) })
+}
+
+// mayHaveRunOn is also true for an attempt whose record names no nodes.
+func (o *Owners) mayHaveRunOn(a *fleet.Attempt, node string) bool {
+	hosts := o.hostsOf(a.Nodes)
 	return len(hosts) == 0 || slices.Contains(hosts, fleet.HostKey(node))
 }
 
-// HostKeys spells out a host list, each name as a fleet.HostKey.
+// hostsOf is HostKeys with a cache.
+func (o *Owners) hostsOf(list string) []string {
+	if hosts, ok := o.hostsByList[list]; ok {
+		return hosts
+	}
+	hosts := HostKeys(list)
+	if o.cachedHosts+len(hosts) > maxCachedHosts {
+		clear(o.hostsByList)
+		o.cachedHosts = 0
+	}
+	o.hostsByList[list] = hosts
+	o.cachedHosts += len(hosts)
+	return hosts
+}
+
+// HostKeys expands a host list, and returns the fleet.HostKey of each name. A list that cannot be expanded is one name.
 func HostKeys(list string) []string {
 	hosts, err := fleet.ExpandHosts(list)
 	if err != nil {
@@ -110,39 +124,4 @@ func HostKeys(list string) []string {
 		hosts[i] = fleet.HostKey(host)
 	}
 	return hosts
-}
-
-// Tenant is a holder, and the job that it is. Its JSON is public.
-type Tenant struct {
-	Name    string  `json:"name" doc:"As the node knows it: NAMESPACE/POD, job ID, container ID, user NAME or unidentified."`
-	Job     *string `json:"job" doc:"Null until the server has a record of it."`
-	RawID   *string `json:"raw_id" doc:"The scheduler's own id: for a pod, its UID."`
-	Account *string `json:"account"`
-	User    *string `json:"user"`
-}
-
-func orNull(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}
-
-func tenantOf(label string, a *fleet.Attempt) Tenant {
-	parsed := device.ParseHolder(label)
-	h := Tenant{Name: parsed.String(), Account: orNull(accountOf(parsed)), User: parsed.User}
-	if a != nil {
-		h.Job, h.RawID, h.Account, h.User = new(a.Job()), &a.ID, orNull(a.Account), cmp.Or(orNull(a.User), h.User)
-	} else if parsed.Job != nil {
-		h.Account = nil // only Slurm knows it
-	}
-	return h
-}
-
-func accountOf(h device.Holder) string { return *cmp.Or(h.Namespace, h.User, new("")) }
-
-// At resolves a holder at an instant.
-func (o *Owners) At(node, label string, at fleet.Time) (h Tenant, attempt *fleet.Attempt) {
-	o.Split(node, label, fleet.Span{From: at, To: at + 1}, func(_ fleet.Span, a *fleet.Attempt) { attempt = a })
-	return tenantOf(label, attempt), attempt
 }

@@ -1,162 +1,160 @@
 package activity
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Class is how a second of a GPU counts.
-type Class uint8
-
-// The classes.
-const (
-	Unknown Class = iota
-	Active
-	Idle
-	Gone
-)
-
-func (c Class) String() string { return [...]string{"unknown", "active", "idle", "lost"}[c] }
-
-// MaxGap is the longest silence across which a GPU is taken to have been there,
-// with the holders that it had both before and after.
-const MaxGap = fleet.Hour
-
-// Margin is how far around a window the runs bear on it.
-func (r Rules) Margin() fleet.Millis { return max(r.After, MaxGap) }
-
-// Part is a holder's share of a GPU for a time. At any moment that a GPU is known,
-// its parts add up to one GPU.
+// Part is one holder's share of one GPU for a span of time, with how that time counts. At any moment at which a GPU is
+// known to be there, its parts add up to exactly one GPU.
+//
+// For example, a card that two pods share has two parts of a half each. A card with one 3g.20gb MIG instance has a part
+// of three sevenths for that, and a part with no holder for the rest.
 type Part struct {
 	fleet.Span
-	GPU      *Device
+	GPU      *Device // the whole card, even for a part on a MIG instance
 	Instance string
-	Holder   string // "" is nobody, or nobody known
+	Holder   string // a label; "" is nobody, or nobody known
 	Share    fleet.Share
 	Class    Class
-	Watched  bool
-	// Shared is set if the utilisation is that of other holders too.
+	Watched  bool // as in Run
+	// Shared is set if other holders had the same device, so that Percent is not this holder's own.
 	Shared  bool
-	Percent float64 // mean utilisation, if the class is Active or Idle
-	Energy  int64   // its share of the card's
-	Memory  int64   // as a Run's
+	Percent float64 // the mean utilisation, if the class is Active or Idle
+	Energy  int64   // its share of the card's energy, or NoEnergy
+	Memory  int64   // as in Run
 }
 
-// classed is a run and how it counts.
-type classed struct {
-	Run
-	class Class
-}
-
-// classify leaves out what is after now, since a sample speaks ahead.
-func (r Rules) classify(runs []Run, now fleet.Time) []classed {
-	all := make([]classed, 0, len(runs))
-	for i := 0; i < len(runs) && runs[i].From < now; {
-		if i > 0 && runs[i-1].To < runs[i].From && runs[i].From.Sub(runs[i-1].To) <= MaxGap {
-			all = append(all, bridge(runs[i-1], runs[i]))
-		}
-		class, end := [...]Class{Unread: Unknown, Quiet: Active, Busy: Active, Lost: Gone}[runs[i].State], i+1
-		if runs[i].State == Quiet {
-			for end < len(runs) && runs[end].State == Quiet && runs[end].From == runs[end-1].To {
-				end++
-			}
-			if min(runs[end-1].To, now).Sub(runs[i].From) >= r.After {
-				class = Idle
-			}
-		}
-		for ; i < end; i++ {
-			if run := runs[i].clip(fleet.Span{From: fleet.NoTime, To: now}); !run.Empty() {
-				all = append(all, classed{run, class})
-			}
-		}
-	}
-	return all
-}
-
-func bridge(before, after Run) classed {
-	later := labels(after.Holders)
-	stayed := slices.DeleteFunc(labels(before.Holders), func(label string) bool { return !slices.Contains(later, label) })
-	gap := classed{Run: Run{Span: fleet.Span{From: before.To, To: after.From}, Watched: before.Watched && after.Watched, Holders: strings.Join(stayed, ","), Energy: NoEnergy}}
-	if before.State == Lost && after.State == Lost {
-		gap.class = Gone
-	}
-	return gap
-}
-
-// Parts yields those of a node's GPUs within a window, by GPU and then by time.
+// Parts yields the parts of a node's GPUs within a window, in order of GPU and then of time. devices should have the
+// runs in the window and in the Margin around it.
 func (r Rules) Parts(devices Devices, window fleet.Span, now fleet.Time, yield func(Part)) {
 	for len(devices) > 0 {
-		n := 1
-		for n < len(devices) && devices[n].UUID == devices[0].UUID {
-			n++
+		count := 1
+		for count < len(devices) && devices[count].UUID == devices[0].UUID {
+			count++
 		}
-		lists := make([][]classed, n)
-		for i := range lists {
-			lists[i] = r.classify(devices[i].Runs, now)
+		hasCard := devices[0].Instance == "" // instances without their card cannot be divided
+		if hasCard {
+			r.cardParts(&devices[0], devices[1:count], window, now, yield)
 		}
-		if devices[0].Instance == "" {
-			shareOut(devices[:n], lists, window, yield)
-		}
-		devices = devices[n:]
+		devices = devices[count:]
 	}
 }
 
-// shareOut cuts a card's runs, which are the first list, wherever one of its instances changes.
-func shareOut(devices Devices, lists [][]classed, window fleet.Span, yield func(Part)) {
-	var current []int
-	for _, run := range lists[0] {
-		for rest := run.Clip(window); !rest.Empty(); {
-			span := rest
-			current = current[:0]
-			for i := 1; i < len(lists); i++ {
-				for len(lists[i]) > 0 && lists[i][0].To <= span.From {
-					lists[i] = lists[i][1:]
-				}
-				if len(lists[i]) > 0 && lists[i][0].From > span.From {
-					span.To = min(span.To, lists[i][0].From)
-				} else if len(lists[i]) > 0 && run.class != Gone {
-					span.To, current = min(span.To, lists[i][0].To), append(current, i)
-				}
+// instanceCursor steps through the runs of one MIG instance.
+type instanceCursor struct {
+	device *Device
+	runs   []classifiedRun // those that are not over yet
+}
+
+// cardParts yields the parts of one card. It cuts each of the card's runs wherever one of its instances changes.
+func (r Rules) cardParts(card *Device, instances Devices, window fleet.Span, now fleet.Time, yield func(Part)) {
+	cursors := make([]instanceCursor, len(instances))
+	for i := range instances {
+		cursors[i] = instanceCursor{&instances[i], r.classify(instances[i].Runs, now)}
+	}
+	var present []*instanceCursor // reused
+	for _, cardRun := range r.classify(card.Runs, now) {
+		for rest := cardRun.Clip(window); !rest.Empty(); {
+			var span fleet.Span
+			span, present = nextSteadySpan(cursors, rest, cardRun.class, present[:0])
+			divider := cardDivider{
+				template:   Part{Span: span, GPU: card, Watched: cardRun.Watched},
+				shareLeft:  fleet.OneGPU,
+				energyLeft: cardRun.pieceWithin(span).Energy,
+				yield:      yield,
 			}
-			card := dealer{Part{Span: span, GPU: &devices[0], Watched: run.Watched}, fleet.OneGPU, run.clip(span).Energy, yield}
-			for _, i := range current {
-				fraction, sized := fleet.MIGFraction(devices[0].Model, devices[i].Profile)
-				if !sized {
-					fraction = fleet.Fraction{Num: 1, Den: int64(len(current))}
-				}
-				card.deal(devices[i].Instance, &lists[i][0], fraction.Of(fleet.OneGPU))
+			for _, instance := range present {
+				share := instanceShare(card, instance.device, len(present))
+				divider.give(instance.device.Instance, &instance.runs[0], share)
 			}
-			card.deal("", &run, fleet.OneGPU)
+			divider.give("", &cardRun, fleet.OneGPU) // the card itself gets all that is left
 			rest.From = span.To
 		}
 	}
 }
 
-// dealer hands out a GPU and its energy until none is left.
-type dealer struct {
-	Part
-	share  fleet.Share
-	energy int64
-	yield  func(Part)
-}
-
-func (d *dealer) deal(instance string, run *classed, share fleet.Share) {
-	holders, left := strings.SplitSeq(run.Holders, ","), strings.Count(run.Holders, ",")+1
-	part := d.Part
-	part.Instance, part.Class, part.Shared, part.Percent = instance, run.class, left > 1, float64(run.Work)/float64(run.Length())
-	part.Memory, share = run.Memory, min(share, d.share)
-	for holder := range holders {
-		part.Holder, part.Share, part.Energy = holder, share/fleet.Share(left), NoEnergy
-		if left--; part.Share == 0 {
+// nextSteadySpan returns the longest beginning of rest in which no instance changes. It appends the instances that
+// exist during it to present, each with its current run first. A card that is lost has no instances.
+func nextSteadySpan(
+	cursors []instanceCursor, rest fleet.Span, cardClass Class, present []*instanceCursor,
+) (fleet.Span, []*instanceCursor) {
+	span := rest
+	for i := range cursors {
+		cursor := &cursors[i]
+		for len(cursor.runs) > 0 && cursor.runs[0].To <= span.From {
+			cursor.runs = cursor.runs[1:]
+		}
+		if len(cursor.runs) == 0 {
 			continue
 		}
-		if d.energy != NoEnergy {
-			part.Energy = int64(fleet.Fraction{Num: int64(part.Share), Den: int64(d.share)}.Of(fleet.Share(d.energy)))
-			d.energy -= part.Energy
+		next := &cursor.runs[0]
+		switch {
+		case next.From > span.From:
+			span.To = min(span.To, next.From)
+		case cardClass != Gone:
+			span.To = min(span.To, next.To)
+			present = append(present, cursor)
 		}
-		share, d.share = share-part.Share, d.share-part.Share
+	}
+	return span, present
+}
+
+// instanceShare returns how much of its card a MIG instance is. If its profile does not say, the instances that are
+// present are assumed to be equal.
+func instanceShare(card, instance *Device, instancesPresent int) fleet.Share {
+	fraction, hasProfile := fleet.MIGFraction(card.Model, instance.Profile)
+	if !hasProfile {
+		fraction = fleet.Fraction{Num: 1, Den: int64(instancesPresent)}
+	}
+	return fraction.Of(fleet.OneGPU)
+}
+
+// cardDivider divides one card and its energy into parts, for one span. Each part is worked out from what is left, so
+// that they add up exactly despite rounding.
+type cardDivider struct {
+	template   Part // has the fields that all the parts share
+	shareLeft  fleet.Share
+	energyLeft int64
+	yield      func(Part)
+}
+
+// give divides a share of the card equally among the holders of a run, and yields a part for each. It never gives more
+// than is left.
+func (d *cardDivider) give(instance string, run *classifiedRun, share fleet.Share) {
+	// A run with no holders has one part, whose holder is "".
+	holdersLeft := fleet.Share(strings.Count(run.Holders, ",") + 1)
+	share = min(share, d.shareLeft)
+
+	part := d.template
+	part.Instance = instance
+	part.Class = run.class
+	part.Shared = holdersLeft > 1
+	part.Percent = float64(run.Work) / float64(run.Length())
+	part.Memory = run.Memory
+	for holder := range strings.SplitSeq(run.Holders, ",") {
+		part.Holder = holder
+		part.Share = share / holdersLeft
+		holdersLeft--
+		if part.Share == 0 {
+			continue
+		}
+		part.Energy = d.takeEnergy(part.Share)
+		share -= part.Share
+		d.shareLeft -= part.Share
 		d.yield(part)
 	}
+}
+
+// takeEnergy returns the energy that goes with a share, and subtracts it from what is left.
+func (d *cardDivider) takeEnergy(share fleet.Share) int64 {
+	if d.energyLeft == NoEnergy {
+		return NoEnergy
+	}
+	// Fraction.Of multiplies without overflow, which is needed for energy as it is for shares.
+	fraction := fleet.Fraction{Num: int64(share), Den: int64(d.shareLeft)}
+	energy := int64(fraction.Of(fleet.Share(d.energyLeft)))
+	d.energyLeft -= energy
+	return energy
 }

@@ -6,293 +6,266 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Rules say what idle is: under Below percent busy, for After or longer.
-type Rules struct {
-	Below float64
-	After fleet.Millis
-}
-
-// DefaultRules are what holds unless it is configured.
-var DefaultRules = Rules{Below: 5, After: 5 * fleet.Minute}
-
-// MinAfter is the least Rules.After. Shorter lulls are kept as busy time, which
-// bounds the runs of an hour.
-const MinAfter = fleet.Minute
-
-// Collector gathers the samples of some node-hours, in any order.
-type Collector struct {
-	wanted map[NodeHour]bool
-	nodes  map[string]map[seriesKey]*series
-	// Points counts what it holds, at 24 bytes each.
-	Points int
-
-	holders []string
-	numbers map[string]int32
-}
-
-type seriesKey struct {
-	origin
-	Key
-}
-
-// series has a list for each quantity, since a shipper may time each differently.
-type series struct {
-	model, profile string
-	points         [period][]point
-	// seen has the moments at which only its instances tell that a GPU is there.
-	seen   []point
-	sorted bool
-}
-
-type point struct {
-	time    fleet.Time
-	value   float32 // NaN if not known
-	period  int32   // ms; 0 if not stated
-	holders int32
-	lost    bool
-	// ofPod is set if it may be only one pod's part of a shared device.
-	ofPod bool
-}
-
-// NewCollector returns one that ignores the samples of other hours.
-func NewCollector(hours []NodeHour) *Collector {
-	c := &Collector{wanted: map[NodeHour]bool{}, nodes: map[string]map[seriesKey]*series{}, holders: []string{""}, numbers: map[string]int32{"": 0}}
-	for _, hour := range hours {
-		c.wanted[hour], c.nodes[hour.Node] = true, map[seriesKey]*series{}
-	}
-	return c
-}
-
-// Series returns which of a table's are of its nodes.
-func (c *Collector) Series(table string) func([]sample.Tag) bool {
-	t := tables[table]
-	return func(tags []sample.Tag) bool { return c.nodes[t.nodeIn(tags)] != nil }
-}
-
-// Add takes any row. Of two with the same tags and time, the later wins.
-func (c *Collector) Add(row *sample.Row) {
-	t, known := tables[row.Table]
-	if !known {
-		return
-	}
-	node, at := t.nodeOf(row), timeOf(row)
-	var r reading
-	if !c.wanted[NodeHour{node, HourOf(at)}] && !c.wanted[NodeHour{node, HourOf(at.Add(Reach))}] || !t.read(row, &r) {
-		return
-	}
-	p := point{time: at, value: float32(math.NaN()), lost: r.values[lost] == 1}
-	if stated := r.values[period]; stated >= 1 {
-		p.period = int32(min(stated, float64(maxPeriod)))
-	}
-	if r.Instance != "" {
-		card := c.seriesOf(&r, Key{UUID: r.UUID})
-		card.seen, c.Points = append(card.seen, p), c.Points+1
-	}
-	s := c.seriesOf(&r, r.Key)
-	p.holders = c.number(r.holders)
-	p.ofPod = r.ofPod
-	if r.origin != dcgmTables && !r.has(busy) { // one row tells all there is
-		r.given, r.values[busy] = r.given&^(1<<engineBusy)|1<<busy, r.values[engineBusy]
-	}
-	if p.period > 0 {
-		r.given |= 1 << power // so that the last reading does not speak for one that is missing
-	}
-	for q := range period {
-		if r.has(q) && (q != engineBusy || r.origin == dcgmTables) {
-			p.value = float32(r.values[q])
-			s.points[q], c.Points = append(s.points[q], p), c.Points+1
-		}
-	}
-}
-
-func (c *Collector) seriesOf(r *reading, key Key) *series {
-	s := c.nodes[r.node][seriesKey{r.origin, key}]
-	if s == nil {
-		s = new(series)
-		c.nodes[r.node][seriesKey{r.origin, key.clone()}] = s
-	}
-	if r.model > s.model {
-		s.model = strings.Clone(r.model)
-	}
-	if key.Instance != "" && r.profile > s.profile {
-		s.profile = strings.Clone(r.profile)
-	}
-	return s
-}
-
-func (c *Collector) number(holders string) int32 {
-	number, known := c.numbers[holders]
-	if !known {
-		number, holders = int32(len(c.holders)), strings.Clone(holders)
-		c.numbers[holders], c.holders = number, append(c.holders, holders)
-	}
-	return number
-}
-
-func labels(holders string) []string {
-	return strings.FieldsFunc(holders, func(r rune) bool { return r == ',' })
-}
-
-func union(a, b string) string {
-	if a == b || a == "" || b == "" {
-		return cmp.Or(a, b)
-	}
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(labels(a+","+b)))), ",")
-}
-
-// tidy sorts points, and makes one of those of one time. A shared card's are there
-// once for each holder, and one with no holder is the whole card's.
-func (c *Collector) tidy(points []point) []point {
-	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.time, b.time) })
-	kept := points[:0]
-	for _, p := range points {
-		if n := len(kept) - 1; n >= 0 && kept[n].time == p.time {
-			earlier := kept[n]
-			kept = kept[:n]
-			earlierIsWhole := p.ofPod && !earlier.ofPod && !math.IsNaN(float64(earlier.value))
-			if earlierIsWhole || math.IsNaN(float64(p.value)) {
-				p.value = earlier.value
-				p.ofPod = earlier.ofPod
-			}
-			p.period, p.holders = cmp.Or(p.period, earlier.period), c.number(union(c.holders[earlier.holders], c.holders[p.holders]))
-		}
-		kept = append(kept, p)
-	}
-	return kept
-}
-
-// Reduce returns an hour's activity, and the faults that only an Xid gauge tells of.
-func (c *Collector) Reduce(at NodeHour, below float64) (Hour, []fleet.Fault) {
-	hour, all := Hour{NodeHour: at}, c.nodes[at.Node]
+// Reduce returns the activity of one hour, given the utilisation below which a GPU is quiet (see Rules.Below). It also
+// returns the faults that dcgm-exporter's Xid gauge shows in that hour.
+func (c *Collector) Reduce(at NodeHour, quietBelow float64) (Hour, []fleet.Fault) {
+	hour := Hour{NodeHour: at}
 	var faults []fleet.Fault
-	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b seriesKey) int { return cmp.Or(cmp.Compare(a.origin, b.origin), a.compare(b.Key)) }) {
-		s := all[key]
-		if !s.sorted {
-			for q := range s.points {
-				s.points[q] = c.tidy(s.points[q])
-			}
-			if s.seen, s.sorted = c.tidy(s.seen), true; key.origin == tensorFusionTable {
-				s.dropCopies(all[seriesKey{ownTables, key.Key}])
+	ofNode := c.seriesByNode[at.Node]
+	// The preferred origins come first, and the others fill only their gaps.
+	for _, key := range slices.SortedFunc(maps.Keys(ofNode), seriesKey.compare) {
+		s := ofNode[key]
+		if !s.isPrepared {
+			c.prepare(s)
+			if key.origin == tensorFusionTable {
+				s.dropCopiesOf(ofNode[seriesKey{ownTables, key.Key}])
 			}
 		}
-		if runs := c.runs(s, at.Span(), below); len(runs) > 0 {
-			hour.Devices.Underlay(Devices{{key.Key, s.model, s.profile, runs}})
+		runs := c.runsOf(s, at.Span(), quietBelow)
+		if len(runs) > 0 {
+			hour.Devices.Underlay(Devices{{Key: key.Key, Model: s.model, Profile: s.profile, Runs: runs}})
 		}
-		faults = append(faults, c.xidChanges(at, key.UUID, bearingOn(s.points[lastXid], at.Span()))...)
+		faults = append(faults, c.xidFaults(at, key.UUID, s.points[lastXid])...)
 	}
 	return hour, faults
 }
 
-func find(points []point, at fleet.Time) (int, bool) {
-	return slices.BinarySearchFunc(points, at, func(p point, t fleet.Time) int { return cmp.Compare(p.time, t) })
-}
-
-// dropCopies leaves out the rows of tf_gpu_usage that we made of our own. They state no
-// period and no holders, and could speak for longer than their originals.
-func (s *series) dropCopies(own *series) {
-	if own != nil {
-		s.points[busy] = slices.DeleteFunc(s.points[busy], func(p point) bool {
-			_, isCopy := find(own.points[busy], p.time)
-			return isCopy
-		})
+// ReduceAll reduces all the wanted hours, and returns those that have any activity, in order of node and then of time.
+// It leaves out the faults of samples that name no node.
+func (c *Collector) ReduceAll(quietBelow float64) (hours []Hour, faults []fleet.Fault) {
+	for _, at := range slices.SortedFunc(maps.Keys(c.wanted), NodeHour.compare) {
+		hour, faultsOfHour := c.Reduce(at, quietBelow)
+		if len(hour.Devices) > 0 {
+			hours = append(hours, hour)
+		}
+		if at.Node != "" {
+			faults = append(faults, faultsOfHour...)
+		}
 	}
+	return hours, faults
 }
 
-func bearingOn(points []point, span fleet.Span) []point {
-	first, _ := find(points, span.From.Add(-Reach))
-	end, _ := find(points, span.To)
+func (c *Collector) prepare(s *series) {
+	for q := range s.points {
+		s.points[q] = c.sortAndMerge(s.points[q])
+	}
+	s.instanceSightings = c.sortAndMerge(s.instanceSightings)
+	s.isPrepared = true
+}
+
+// sortAndMerge sorts points by time, in place, and merges those that have the same time.
+func (c *Collector) sortAndMerge(points []point) []point {
+	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.time, b.time) })
+	merged := points[:0]
+	for _, p := range points {
+		last := len(merged) - 1
+		if last >= 0 && merged[last].time == p.time {
+			merged[last] = c.mergePoints(merged[last], p)
+		} else {
+			merged = append(merged, p)
+		}
+	}
+	return merged
+}
+
+// mergePoints merges two points of the same time, as a shared card has one for each holder. The result has the holders
+// of both. It has the later value, unless that is missing, or is one pod's part while the earlier is the whole card's.
+func (c *Collector) mergePoints(earlier, later point) point {
+	merged := later
+	onlyEarlierIsOfWholeCard := later.namesPod && !earlier.namesPod && earlier.hasValue()
+	if onlyEarlierIsOfWholeCard || !later.hasValue() {
+		merged.value = earlier.value
+		merged.namesPod = earlier.namesPod
+	}
+	merged.period = cmp.Or(later.period, earlier.period)
+	merged.holders = c.holders.union(earlier.holders, later.holders)
+	return merged
+}
+
+// dropCopiesOf removes the points of tf_gpu_usage that gputally made from its own readings (see device.GPU.Rows).
+// Those state no period and no holders, so they could hold for longer than their originals. own may be nil.
+func (s *series) dropCopiesOf(own *series) {
+	if own == nil {
+		return
+	}
+	s.points[utilization] = slices.DeleteFunc(s.points[utilization], func(p point) bool {
+		_, hasOriginal := searchPoints(own.points[utilization], p.time)
+		return hasOriginal
+	})
+}
+
+// searchPoints returns the index of the first point that is not before t, and whether that is at t.
+func searchPoints(points []point, t fleet.Time) (int, bool) {
+	return slices.BinarySearchFunc(points, t, func(p point, t fleet.Time) int { return cmp.Compare(p.time, t) })
+}
+
+// pointsAffecting returns the points that may hold during some of an hour.
+func pointsAffecting(points []point, hour fleet.Span) []point {
+	first, _ := searchPoints(points, hour.From.Add(-Reach))
+	end, _ := searchPoints(points, hour.To)
 	return points[first:end]
 }
 
-// spoken yields the time that each point speaks for. Where the period is not stated
-// it is the median gap, so a point that is all alone speaks for none.
-func spoken(points []point, bounds fleet.Span, yield func(point, fleet.Span)) {
-	var usual fleet.Millis
-	if len(points) > 1 && slices.ContainsFunc(points, func(p point) bool { return p.period == 0 }) {
-		gaps := make([]fleet.Millis, len(points)-1)
-		for i := range gaps {
-			gaps[i] = points[i+1].time.Sub(points[i].time)
-		}
-		slices.Sort(gaps)
-		usual = min(gaps[(len(gaps)-1)/2], maxPeriod)
+// forEachValidSpan visits each point with the part of the hour for which it holds: until the next point, for at most
+// validPeriods periods.
+func forEachValidSpan(points []point, hour fleet.Span, visit func(point, fleet.Span)) {
+	points = pointsAffecting(points, hour)
+	var inferredPeriod fleet.Millis
+	if slices.ContainsFunc(points, func(p point) bool { return p.period == 0 }) {
+		inferredPeriod = inferPeriod(points)
 	}
 	for i, p := range points {
-		span := fleet.Span{From: p.time, To: p.time.Add(periodsSpoken * cmp.Or(fleet.Millis(p.period), usual))}
+		period := cmp.Or(fleet.Millis(p.period), inferredPeriod)
+		span := fleet.Span{From: p.time, To: p.time.Add(validPeriods * period)}
 		if i+1 < len(points) {
 			span.To = min(span.To, points[i+1].time)
 		}
-		if span = span.Clip(bounds); !span.Empty() {
-			yield(p, span)
+		span = span.Clip(hour)
+		if !span.Empty() {
+			visit(p, span)
 		}
 	}
 }
 
-func (c *Collector) runs(s *series, hour fleet.Span, below float64) (runs []Run) {
-	for i, points := range [][]point{s.points[busy], s.points[engineBusy], s.points[power], s.seen} {
-		var found []Run
-		spoken(bearingOn(points, hour), hour, func(p point, span fleet.Span) {
-			run := Run{Span: span, Watched: p.period > 0, Holders: c.holders[p.holders], Energy: NoEnergy}
-			if value := float64(p.value); p.lost {
-				run.State = Lost
-			} else if quantity(i) < power && !math.IsNaN(value) {
-				if run.State, run.Work = Busy, int64(math.Round(value*float64(span.Length()))); value < below {
-					run.State = Quiet
-				}
-			}
-			found = extend(found, run)
-		})
-		runs = overlay(runs, found)
+// inferPeriod returns the median gap between points. For a point that is all alone it returns 0, so that point holds
+// for no time.
+func inferPeriod(points []point) fleet.Millis {
+	if len(points) < 2 {
+		return 0
 	}
-	runs = withoutLulls(runs)
-	during(runs, s.points[power], hour, func(r *Run, watts float64, length fleet.Millis) {
-		r.Energy = AddEnergy(r.Energy, int64(math.Round(watts*float64(length))))
+	gaps := make([]fleet.Millis, len(points)-1)
+	for i := range gaps {
+		gaps[i] = points[i+1].time.Sub(points[i].time)
+	}
+	slices.Sort(gaps)
+	median := gaps[(len(gaps)-1)/2]
+	return min(median, maxPeriod)
+}
+
+const bytesPerMiB = 1 << 20
+
+// runsOf returns the runs of one series in an hour.
+func (c *Collector) runsOf(s *series, hour fleet.Span, quietBelow float64) []Run {
+	// Each kind of evidence fills the gaps in those before it. The last two show only that the device was there.
+	runs := c.utilizationRuns(s.points[utilization], hour, quietBelow)
+	runs = withGapsFilled(runs, c.utilizationRuns(s.points[engineActive], hour, quietBelow))
+	runs = withGapsFilled(runs, c.presenceRuns(s.points[power], hour))
+	runs = withGapsFilled(runs, c.presenceRuns(s.instanceSightings, hour))
+	runs = withShortPausesAsBusy(runs)
+
+	forEachOverlap(runs, s.points[power], hour, func(run *Run, watts float64, length fleet.Millis) {
+		millijoules := int64(math.Round(watts * float64(length)))
+		run.Energy = AddEnergy(run.Energy, millijoules)
 	})
-	during(runs, s.points[memoryUsed], hour, func(r *Run, bytes float64, _ fleet.Millis) {
-		r.Memory = max(r.Memory, int64(math.Ceil(bytes/(1<<20))), 1)
+	forEachOverlap(runs, s.points[memoryUsed], hour, func(run *Run, bytes float64, _ fleet.Millis) {
+		mebibytes := int64(math.Ceil(bytes / bytesPerMiB))
+		run.Memory = max(run.Memory, mebibytes, 1)
 	})
 	return runs
 }
 
-// during visits each run with each reading that speaks for some of it.
-func during(runs []Run, points []point, hour fleet.Span, visit func(_ *Run, value float64, length fleet.Millis)) {
-	spoken(bearingOn(points, hour), hour, func(p point, span fleet.Span) {
+// utilizationRuns returns the runs that points of utilisation imply.
+func (c *Collector) utilizationRuns(points []point, hour fleet.Span, quietBelow float64) []Run {
+	var runs []Run
+	forEachValidSpan(points, hour, func(p point, span fleet.Span) {
+		run := c.presenceRun(p, span)
+		if !p.lost && p.hasValue() {
+			percent := float64(p.value)
+			run.Work = int64(math.Round(percent * float64(span.Length())))
+			run.State = Busy
+			if percent < quietBelow {
+				run.State = Quiet
+			}
+		}
+		runs = appendRun(runs, run)
+	})
+	return runs
+}
+
+// presenceRuns returns the runs that any points imply, ignoring their values.
+func (c *Collector) presenceRuns(points []point, hour fleet.Span) []Run {
+	var runs []Run
+	forEachValidSpan(points, hour, func(p point, span fleet.Span) {
+		runs = appendRun(runs, c.presenceRun(p, span))
+	})
+	return runs
+}
+
+// presenceRun returns a run with all that a point says apart from its value.
+func (c *Collector) presenceRun(p point, span fleet.Span) Run {
+	run := Run{
+		Span:    span,
+		State:   Unread,
+		Watched: p.period > 0, // only an agent states its period
+		Holders: c.holders.list(p.holders),
+		Energy:  NoEnergy,
+	}
+	if p.lost {
+		run.State = Lost
+	}
+	return run
+}
+
+// forEachOverlap visits each run with the value of each point that holds during it, and for how long that is.
+func forEachOverlap(runs []Run, points []point, hour fleet.Span, visit func(*Run, float64, fleet.Millis)) {
+	forEachValidSpan(points, hour, func(p point, span fleet.Span) {
+		if !p.hasValue() {
+			return
+		}
 		for len(runs) > 0 && runs[0].To <= span.From {
 			runs = runs[1:]
 		}
-		for i := 0; i < len(runs) && runs[i].From < span.To && !math.IsNaN(float64(p.value)); i++ {
+		for i := 0; i < len(runs) && runs[i].From < span.To; i++ {
 			visit(&runs[i], float64(p.value), runs[i].Clip(span).Length())
 		}
 	})
 }
 
-func withoutLulls(runs []Run) (kept []Run) {
-	for i, r := range runs {
-		if r.State == Quiet && r.Length() < MinAfter && i > 0 && i+1 < len(runs) &&
-			runs[i-1].State == Busy && runs[i+1].State == Busy && runs[i-1].continues(&r) && r.continues(&runs[i+1]) {
-			r.State = Busy
+// withShortPausesAsBusy merges each quiet run that is shorter than MinAfter into the busy runs around it.
+func withShortPausesAsBusy(runs []Run) []Run {
+	var merged []Run
+	for i, run := range runs {
+		if i > 0 && i+1 < len(runs) && isShortPause(&runs[i-1], &runs[i], &runs[i+1]) {
+			run.State = Busy
 		}
-		kept = extend(kept, r)
+		merged = appendRun(merged, run)
 	}
-	return kept
+	return merged
 }
 
-// xidChanges heeds only a change. The gauge keeps the last code for good, so its
-// value alone says nothing of when.
-func (c *Collector) xidChanges(at NodeHour, uuid string, points []point) (faults []fleet.Fault) {
+func isShortPause(before, run, after *Run) bool {
+	return run.State == Quiet && run.Length() < MinAfter &&
+		before.State == Busy && before.leadsInto(run) &&
+		after.State == Busy && run.leadsInto(after)
+}
+
+// xidFaults returns a fault for each time in an hour that a GPU's Xid gauge changed to a code. The gauge keeps the last
+// code for good, so its value alone does not say when the fault happened.
+func (c *Collector) xidFaults(at NodeHour, uuid string, points []point) []fleet.Fault {
+	points = pointsAffecting(points, at.Span())
+	var faults []fleet.Fault
 	for i := 1; i < len(points); i++ {
-		before, p := points[i-1], points[i]
-		if p.value > 0 && before.value >= 0 && p.value != before.value && p.time >= at.Hour && p.time.Sub(before.time) <= Reach {
-			facts := device.XidFault(int(p.value), "dcgm-exporter's last Xid changed").Facts(at.Node)
-			facts.UUID, facts.Holders = uuid, labels(c.holders[before.holders])
-			faults = append(faults, fleet.Fault{FaultFacts: facts, ID: fmt.Sprintf("%s/%s/%d", at.Node, uuid, p.time), Start: p.time, End: p.time, Observed: p.time})
+		before, after := points[i-1], points[i]
+		changedToCode := before.hasValue() && after.value > 0 && after.value != before.value
+		canBeDated := after.time.Sub(before.time) <= Reach
+		if !changedToCode || !canBeDated || after.time < at.Hour {
+			continue
 		}
+		facts := device.XidFault(int(after.value), "dcgm-exporter's last Xid changed").Facts(at.Node)
+		facts.UUID = uuid
+		facts.Holders = splitCommas(c.holders.list(before.holders))
+		faults = append(faults, fleet.Fault{
+			FaultFacts: facts,
+			ID:         fmt.Sprintf("%s/%s/%d", at.Node, uuid, after.time),
+			Start:      after.time,
+			End:        after.time,
+			Observed:   after.time,
+		})
 	}
 	return faults
 }

@@ -6,20 +6,26 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// ScheduledHost is what a scheduler's records say of one host.
+// A host may have both an agent and a scheduler, and its GPUs must not be billed twice. The scheduler's records always
+// win. This file removes what they cover from the derived records, which are those that Tenancy makes from the host's
+// processes.
+
+// ScheduledHost says how far a scheduler's records cover one host.
 type ScheduledHost struct {
-	// Covered is the time in which they, and not the host's processes, are its bill.
+	// Covered is the time for which the host is billed from the scheduler's records, and not from its processes.
 	Covered fleet.Spans
-	// isListed is set if they have its capacity.
+	// isListed is set if the records have the host as a node, and so have its capacity.
 	isListed bool
 }
 
-// A process may be seen a little before its job starts, and after it ends.
+// jobMargin allows for a process being seen a little before its job starts, or after it ends.
 const jobMargin = 5 * fleet.Minute
 
-// ScheduledHosts describes some hosts, by their HostKeys. Records cover a host while its jobs follow each
-// other and, if they list it as a node, for as long as they have all the cluster's jobs.
-func ScheduledHosts(f *fleet.Fleet, names []string) map[string]*ScheduledHost {
+// ScheduledHosts says how far a scheduler's records cover each of the named hosts. The result is by fleet.HostKey.
+//
+// The records cover a host while jobs run on it, and in gaps of up to fleet.QuietSpell between those. If they list it
+// as a node, they also cover it for as long as they have all the cluster's jobs.
+func ScheduledHosts(scheduled *fleet.Fleet, names []string) map[string]*ScheduledHost {
 	hosts := map[string]*ScheduledHost{}
 	for _, name := range names {
 		hosts[fleet.HostKey(name)] = &ScheduledHost{}
@@ -27,121 +33,154 @@ func ScheduledHosts(f *fleet.Fleet, names []string) map[string]*ScheduledHost {
 	if len(hosts) == 0 {
 		return hosts
 	}
-	covered := f.Covered()
-	for _, machine := range f.Machines {
-		if host := hosts[fleet.HostKey(machine[0].Name)]; host != nil {
+
+	clusterCovered := scheduled.Covered()
+	for _, history := range scheduled.Machines {
+		if host, ok := hosts[fleet.HostKey(history[0].Name)]; ok {
 			host.isListed = true
-			host.Covered = append(host.Covered, coveredOn(machine, covered)...)
+			host.Covered = append(host.Covered, coverageOfNode(history, clusterCovered)...)
 		}
 	}
 
-	jobs := map[*ScheduledHost][]fleet.Span{}
-	byList := map[string][]*ScheduledHost{}
-	for attempts := range f.Jobs() {
-		for _, a := range attempts {
-			if !a.Start.Known() || len(a.Devices) == 0 {
-				continue
-			}
-			span := fleet.Span{From: a.Start.Add(-jobMargin), To: max(a.Held().To, a.End).Add(jobMargin)}
-			if a.Status == fleet.Open {
-				span.To = fleet.Forever
-			}
-			named, isKnown := byList[a.Nodes]
-			if !isKnown {
-				named = hostsIn(a.Nodes, hosts)
-				byList[a.Nodes] = named
-			}
-			for _, host := range named {
-				isAround := func(c fleet.Span) bool { return c.From <= span.From && span.To <= c.To }
-				if !slices.ContainsFunc(host.Covered, isAround) {
-					jobs[host] = append(jobs[host], span)
-				}
-			}
-		}
-	}
+	jobTimes := uncoveredJobTimes(scheduled, hosts)
 	for _, host := range hosts {
-		host.Covered = fleet.Union(append(host.Covered, fleet.Union(jobs[host], fleet.QuietSpell)...), 0)
+		whileJobsRan := fleet.Union(jobTimes[host], fleet.QuietSpell)
+		host.Covered = fleet.Union(append(host.Covered, whileJobsRan...), 0)
 	}
 	return hosts
 }
 
-func hostsIn(list string, hosts map[string]*ScheduledHost) (named []*ScheduledHost) {
+// coverageOfNode returns the time for which the records cover a node that they list. clusterCovered is the time for
+// which they have all the cluster's jobs.
+func coverageOfNode(history fleet.Machine, clusterCovered fleet.Spans) fleet.Spans {
+	last := &history[len(history)-1]
+	lifetime := fleet.Span{From: history[0].From, To: last.Span().To}
+	if last.Listed {
+		return clusterCovered.Within(lifetime)
+	}
+	// The node is not from a list, so something reports it as it changes. That source goes on reporting its jobs too.
+	if len(clusterCovered) > 0 {
+		lifetime.From = max(lifetime.From, clusterCovered[0].From)
+	}
+	return fleet.Spans{lifetime}
+}
+
+// uncoveredJobTimes returns when jobs ran on each host. To save memory, it leaves out those that lie within the time
+// that is covered already.
+func uncoveredJobTimes(scheduled *fleet.Fleet, hosts map[string]*ScheduledHost) map[*ScheduledHost][]fleet.Span {
+	jobTimes := map[*ScheduledHost][]fleet.Span{}
+	hostsByList := map[string][]*ScheduledHost{} // a cache, since many jobs have the same host list
+	for attempts := range scheduled.Jobs() {
+		for _, a := range attempts {
+			if !a.HeldGPUs() {
+				continue
+			}
+			ranOn, ok := hostsByList[a.Nodes]
+			if !ok {
+				ranOn = hostsInList(a.Nodes, hosts)
+				hostsByList[a.Nodes] = ranOn
+			}
+			span := runTimeWithMargin(a)
+			for _, host := range ranOn {
+				if !host.coversAllOf(span) {
+					jobTimes[host] = append(jobTimes[host], span)
+				}
+			}
+		}
+	}
+	return jobTimes
+}
+
+func runTimeWithMargin(a *fleet.Attempt) fleet.Span {
+	span := possibleRunTime(a)
+	span.From = span.From.Add(-jobMargin)
+	if span.To != fleet.Forever {
+		span.To = span.To.Add(jobMargin)
+	}
+	return span
+}
+
+// hostsInList returns those of the hosts that a host list names.
+func hostsInList(list string, hosts map[string]*ScheduledHost) []*ScheduledHost {
+	var named []*ScheduledHost
 	for _, key := range HostKeys(list) {
-		if host := hosts[key]; host != nil {
+		if host, ok := hosts[key]; ok {
 			named = append(named, host)
 		}
 	}
 	return named
 }
 
-// coveredOn takes the time for which the records have all the cluster's jobs.
-func coveredOn(machine fleet.Machine, covered fleet.Spans) fleet.Spans {
-	last := &machine[len(machine)-1]
-	life := fleet.Span{From: machine[0].From, To: last.Span().To}
-	if last.Listed {
-		return covered.Within(life)
-	}
-	// Whatever reports the node as it changes goes on reporting its jobs.
-	if len(covered) > 0 {
-		life.From = max(life.From, covered[0].From)
-	}
-	return fleet.Spans{life}
+func (h *ScheduledHost) coversAllOf(span fleet.Span) bool {
+	return slices.ContainsFunc(h.Covered, func(covered fleet.Span) bool {
+		return covered.From <= span.From && span.To <= covered.To
+	})
 }
 
-// Outside returns the parts of the records made of the host's processes that a scheduler's do not replace.
-func (h *ScheduledHost) Outside(derived fleet.Records) (kept fleet.Records) {
+// Outside returns the pieces of the host's derived records that lie outside the time that the scheduler covers. If the
+// scheduler lists the host as a node, it returns no capacity at all.
+func (h *ScheduledHost) Outside(derived fleet.Records) fleet.Records {
+	var kept fleet.Records
 	for _, a := range derived.Attempts {
-		for _, span := range h.Covered.GapsIn(a.Held()) {
-			part := *a
-			part.Start, part.End = span.From, span.To
-			kept.Attempts = append(kept.Attempts, &part)
+		for _, gap := range h.Covered.GapsIn(a.Held()) {
+			piece := *a
+			piece.Start = gap.From
+			piece.End = gap.To
+			kept.Attempts = append(kept.Attempts, &piece)
 		}
 	}
 	if h.isListed {
 		return kept
 	}
 	for _, node := range derived.Nodes {
-		for _, span := range h.Covered.GapsIn(node.Span()) {
-			node.From, node.To = span.From, span.To
-			kept.Nodes = append(kept.Nodes, node)
+		for _, gap := range h.Covered.GapsIn(node.Span()) {
+			piece := node
+			piece.From = gap.From
+			piece.To = gap.To
+			kept.Nodes = append(kept.Nodes, piece)
 		}
 	}
 	return kept
 }
 
-// WithoutOverlap leaves out what the scheduler's records may count already, though they name no such host.
+// WithoutOverlap removes from the derived records what a scheduler's records may count already, even though they do not
+// name its host. It reuses the memory of derived.
 func WithoutOverlap(derived fleet.Records, scheduled *fleet.Fleet) fleet.Records {
-	if len(derived.Attempts)+len(derived.Nodes) == 0 {
+	if len(derived.Attempts) == 0 && len(derived.Nodes) == 0 {
 		return derived
 	}
-	watched := fleet.Span{From: fleet.Forever, To: fleet.NoTime}
+	watched := fleet.NoExtent()
 	for _, node := range derived.Nodes {
-		watched = fleet.Span{From: min(watched.From, node.From), To: max(watched.To, node.To)}
+		watched = watched.Extend(fleet.Span{From: node.From, To: node.To})
 	}
-	unrecorded := map[string]bool{}
+	namesToKeep := map[string]bool{}
 	for _, a := range derived.Attempts {
-		unrecorded[a.Name] = true
+		namesToKeep[a.Name] = true
 	}
 
-	hasOtherJobs := false
+	hasJobsWhileWatched := false
 	for attempts := range scheduled.Jobs() {
 		for _, a := range attempts {
-			if !a.Start.Known() || len(a.Devices) == 0 {
+			if !a.HeldGPUs() {
 				continue
 			}
-			hasOtherJobs = hasOtherJobs || a.Status == fleet.Open || a.Held().To.Add(fleet.QuietSpell) > watched.From
-			// A record that names no node can still be of a job or a pod that the agent saw.
+			if a.Status == fleet.Open || a.Held().To.Add(fleet.QuietSpell) > watched.From {
+				hasJobsWhileWatched = true
+			}
+			// A record that names no node can still be of a job or a pod that an agent saw.
 			if a.Nodes == "" {
-				delete(unrecorded, a.ID)
-				delete(unrecorded, a.Alias)
+				delete(namesToKeep, a.ID)
+				delete(namesToKeep, a.Alias)
 			}
 		}
 	}
-	derived.Attempts = slices.DeleteFunc(derived.Attempts, func(a *fleet.Attempt) bool { return !unrecorded[a.Name] })
+	derived.Attempts = slices.DeleteFunc(derived.Attempts, func(a *fleet.Attempt) bool { return !namesToKeep[a.Name] })
 
-	// Beside jobs on nodes that no list has, some capacity would look like all of it.
-	isUnnamed := func(m fleet.Machine) bool { return m[0].Unnamed }
-	if len(scheduled.Machines) == 0 && hasOtherJobs || slices.ContainsFunc(scheduled.Machines, isUnnamed) {
+	// If the scheduler has jobs but no nodes, the agents' capacity would be mistaken for the whole cluster's. If it has
+	// nodes with no names, the agents' nodes may be among those.
+	hasJobsButNoNodes := hasJobsWhileWatched && len(scheduled.Machines) == 0
+	hasUnnamedNodes := slices.ContainsFunc(scheduled.Machines, func(m fleet.Machine) bool { return m[0].Unnamed })
+	if hasJobsButNoNodes || hasUnnamedNodes {
 		derived.Nodes = nil
 	}
 	return derived

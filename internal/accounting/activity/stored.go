@@ -8,101 +8,162 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Encode returns the devices as they are stored. Add to the form only with a new flag.
-//
-// Each device is its UUID, instance, model and profile, a count, and that many runs. A run
-// is the time since the last one or the hour's start, its length, its flags, its holders
-// if they differ from the last run's, its work, its energy, and its memory if that is known.
-// Numbers are signed varints, and a text is its length and its bytes.
-func (h *Hour) Encode() (out []byte) {
-	number := func(n int64) { out = binary.AppendVarint(out, n) }
-	text := func(s string) { number(int64(len(s))); out = append(out, s...) }
-	for _, d := range h.Devices {
-		for _, name := range []string{d.UUID, d.Instance, d.Model, d.Profile} {
-			text(name)
-		}
-		number(int64(len(d.Runs)))
-		last := Run{Span: fleet.Span{To: h.Hour}}
-		for _, r := range d.Runs {
-			flags := int64(r.State)
-			if r.Watched {
-				flags |= watchedFlag
-			}
-			if r.Holders != last.Holders {
-				flags |= holdersFlag
-			}
-			if r.Memory > 0 {
-				flags |= memoryFlag
-			}
-			number(int64(r.From.Sub(last.To)))
-			number(int64(r.Length()))
-			if number(flags); flags&holdersFlag != 0 {
-				text(r.Holders)
-			}
-			number(r.Work)
-			if number(r.Energy); r.Memory > 0 {
-				number(r.Memory)
-			}
-			last = r
-		}
-	}
-	return out
-}
-
+// The flags of a stored run.
 const (
-	stateFlags  = 3
-	watchedFlag = 4
-	holdersFlag = 8
-	memoryFlag  = 16
+	stateMask   = 0b11 // the two lowest bits are the State
+	watchedFlag = 1 << 2
+	holdersFlag = 1 << 3 // the holders follow, since they differ from those of the run before
+	memoryFlag  = 1 << 4 // the memory follows, since it is known
+	allFlags    = stateMask | watchedFlag | holdersFlag | memoryFlag
 )
 
-// Decode is the reverse of Encode.
-func (h *Hour) Decode(stored []byte) error {
-	in := decoder{rest: stored}
-	const hour, most = int64(fleet.Hour), 1 << 62
-	for h.Devices = nil; len(in.rest) > 0; {
-		d := Device{Key: Key{in.text(), in.text()}, Model: in.text(), Profile: in.text()}
-		count, last := in.number(0, int64(len(in.rest))), Run{Span: fleet.Span{To: h.Hour}}
-		for d.Runs = slices.Grow(d.Runs, int(count)); count > 0 && !in.damaged; count-- {
-			last.From = last.To.Add(fleet.Millis(in.number(0, hour)))
-			last.To = last.From.Add(fleet.Millis(in.number(1, hour)))
-			flags := in.number(0, stateFlags|watchedFlag|holdersFlag|memoryFlag)
-			if last.State, last.Watched = State(flags&stateFlags), flags&watchedFlag != 0; flags&holdersFlag != 0 {
-				last.Holders = in.text()
-			}
-			last.Work, last.Energy = in.number(0, most), in.number(NoEnergy, most)
-			if last.Memory = 0; flags&memoryFlag != 0 {
-				last.Memory = in.number(1, most)
-			}
-			d.Runs = append(d.Runs, last)
+// Encode returns the hour's devices in their stored form. Anything that is added to that form needs a new flag, so that
+// old hours can still be read.
+//
+// Each device is its UUID, instance, model and profile, the number of its runs, and those runs. Each run is:
+//
+//   - the time since the end of the run before, or since the start of the hour;
+//   - its length;
+//   - its flags;
+//   - its holders, if holdersFlag is set;
+//   - its work and its energy;
+//   - its memory, if memoryFlag is set.
+//
+// A number is a signed varint, and a text is its length and its bytes.
+func (h *Hour) Encode() []byte {
+	var e hourEncoder
+	for _, device := range h.Devices {
+		e.text(device.UUID)
+		e.text(device.Instance)
+		e.text(device.Model)
+		e.text(device.Profile)
+		e.number(int64(len(device.Runs)))
+		previous := h.runBeforeFirst()
+		for _, run := range device.Runs {
+			e.run(run, previous)
+			previous = run
 		}
-		h.Devices = append(h.Devices, d)
 	}
-	if in.damaged {
+	return e.out
+}
+
+// Decode is the reverse of Encode. It replaces the devices of h, whose NodeHour must be set.
+func (h *Hour) Decode(stored []byte) error {
+	d := hourDecoder{rest: stored}
+	h.Devices = nil
+	for len(d.rest) > 0 {
+		var device Device
+		device.UUID = d.text()
+		device.Instance = d.text()
+		device.Model = d.text()
+		device.Profile = d.text()
+		device.Runs = d.runs(h.runBeforeFirst())
+		h.Devices = append(h.Devices, device)
+	}
+	if d.damaged {
 		return errors.New("it is damaged")
 	}
 	return nil
 }
 
-type decoder struct {
+// runBeforeFirst returns what the first run of each device is encoded relative to.
+func (h *Hour) runBeforeFirst() Run { return Run{Span: fleet.Span{To: h.Hour}} }
+
+type hourEncoder struct{ out []byte }
+
+func (e *hourEncoder) run(run, previous Run) {
+	flags := int64(run.State)
+	if run.Watched {
+		flags |= watchedFlag
+	}
+	if run.Holders != previous.Holders {
+		flags |= holdersFlag
+	}
+	if run.Memory > 0 {
+		flags |= memoryFlag
+	}
+
+	e.number(int64(run.From.Sub(previous.To)))
+	e.number(int64(run.Length()))
+	e.number(flags)
+	if flags&holdersFlag != 0 {
+		e.text(run.Holders)
+	}
+	e.number(run.Work)
+	e.number(run.Energy)
+	if flags&memoryFlag != 0 {
+		e.number(run.Memory)
+	}
+}
+
+func (e *hourEncoder) number(n int64) { e.out = binary.AppendVarint(e.out, n) }
+
+func (e *hourEncoder) text(text string) {
+	e.number(int64(len(text)))
+	e.out = append(e.out, text...)
+}
+
+// hourDecoder sets a flag when it meets damage, and returns zero values from then on, so that the caller need check
+// only once.
+type hourDecoder struct {
 	rest    []byte
 	damaged bool
 }
 
-func (d *decoder) number(least, most int64) int64 {
+func (d *hourDecoder) fail() {
+	d.rest = nil
+	d.damaged = true
+}
+
+func (d *hourDecoder) runs(previous Run) []Run {
+	count := int(d.number(0, int64(len(d.rest)))) // the bound keeps damage from causing a huge allocation
+	runs := slices.Grow([]Run(nil), count)
+	for len(runs) < count && !d.damaged {
+		previous = d.run(previous)
+		runs = append(runs, previous)
+	}
+	return runs
+}
+
+func (d *hourDecoder) run(previous Run) Run {
+	const maxAmount = 1 << 62
+	gap := fleet.Millis(d.number(0, int64(fleet.Hour)))
+	length := fleet.Millis(d.number(1, int64(fleet.Hour)))
+	flags := d.number(0, allFlags)
+
+	from := previous.To.Add(gap)
+	run := Run{
+		Span:    fleet.Span{From: from, To: from.Add(length)},
+		State:   State(flags & stateMask),
+		Watched: flags&watchedFlag != 0,
+		Holders: previous.Holders,
+	}
+	if flags&holdersFlag != 0 {
+		run.Holders = d.text()
+	}
+	run.Work = d.number(0, maxAmount)
+	run.Energy = d.number(NoEnergy, maxAmount)
+	if flags&memoryFlag != 0 {
+		run.Memory = d.number(1, maxAmount)
+	}
+	return run
+}
+
+// number reads a number, and takes it for damage if it is outside the given range.
+func (d *hourDecoder) number(least, greatest int64) int64 {
 	n, size := binary.Varint(d.rest)
-	if size <= 0 || n < least || n > most {
-		d.rest, d.damaged = nil, true
+	if size <= 0 || n < least || n > greatest {
+		d.fail()
 		return 0
 	}
 	d.rest = d.rest[size:]
 	return n
 }
 
-func (d *decoder) text() string {
+func (d *hourDecoder) text() string {
 	size := d.number(0, int64(len(d.rest)))
-	if size > int64(len(d.rest)) {
-		d.rest, d.damaged = nil, true
+	if size > int64(len(d.rest)) { // reading the size has left fewer bytes
+		d.fail()
 		return ""
 	}
 	text := string(d.rest[:size])

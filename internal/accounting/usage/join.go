@@ -1,27 +1,28 @@
 package usage
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Claim is a hold on one node.
+// Claim is what the scheduler says that one attempt held on one node, such as "job 42 had four GPUs from 10:00 to
+// 11:00". An attempt has several claims on a node if it holds several kinds of device there.
 type Claim struct {
 	fleet.Span
-	// Names are what the node may call its holder; 0 is none.
+	// Names are the names under which the node's samples may know the holder, in order of preference, such as a pod's
+	// UID and its name. A zero ends the list.
 	Names [2]Name
+	// Share is how much of a GPU, or how many GPUs, it is billed for.
 	Share fleet.Share
-	// Devices are the GPUs or MIG instances that it is on, and AllDevices those of all its
-	// attempt's holds on the node.
+	// Devices is the number of GPUs or MIG instances that it is on. AllDevices is that number for all of its attempt's
+	// claims on the node together.
 	Devices, AllDevices uint16
-	// NodeGPUs is how many the node has; 0 is not known.
+	// NodeGPUs is how many GPUs the node has; 0 is not known.
 	NodeGPUs uint16
 }
 
-// Use is how a claim was spent for a time. What is neither active nor idle is not known.
+// Use says how a claim was spent during a span of time. Whatever of the claim's share is neither active nor idle is
+// unknown.
 type Use struct {
 	fleet.Span
 	Active, Idle fleet.Share
@@ -29,48 +30,62 @@ type Use struct {
 	Peak
 }
 
-// Joiner keeps its memory from one node to the next.
+// Joiner matches the claims on a node with what the node's GPUs did. The zero value is ready to use. Use one for many
+// nodes, since it reuses its memory. It is not safe for concurrent use.
 type Joiner struct {
-	// Ambiguous is set once readings could not be told apart between holders.
+	// Ambiguous is set once some time was left unknown because the samples did not say which job had which GPU.
 	Ambiguous bool
 
+	// These are the arguments of the current call of Join.
 	claims []Claim
 	yield  func(claim int, use *Use)
-	use    Use
-	wants  []want
-	open   []*want
+
+	// use is what is passed to yield. It is a field so that a new one is not allocated for each call.
+	use Use
+	// remainders has what the join by name has left for the join by counting.
+	remainders []remainder
+	// current has the remainders that cover the moment which the join by counting has reached.
+	current []*remainder
 }
 
-// want is a time in which some of a claim is on devices that do not name it.
-type want struct {
-	Use     // of those that do
-	claim   int
-	missing fleet.Share
+// remainder is a time in which some or all of a claim was on devices that did not name its holder. It lies within one
+// day.
+type remainder struct {
+	// Use has the time, and what was found by name.
+	Use
+	claim int
+	// unmatched is the part of the claim's share that was not found by name.
+	unmatched fleet.Share
 }
 
-// Join yields the uses of all the claims on a node. Those of one claim do not overlap, but
-// are in no order. Each is valid only during the call.
+// Join yields how each of the claims on one node was spent, with the index of the claim. The uses of one claim do not
+// overlap, but come in no particular order, and time of which nothing is known may have none. Each is valid only during
+// the call of yield.
 func (j *Joiner) Join(days []*Day, claims []Claim, yield func(claim int, use *Use)) {
-	j.claims, j.yield, j.wants = claims, yield, j.wants[:0]
+	j.claims = claims
+	j.yield = yield
+	j.remainders = j.remainders[:0]
 	for i := range claims {
-		for _, day := range from(days, claims[i].From) {
-			if day.Start >= claims[i].To {
+		claim := &claims[i]
+		for _, day := range daysFrom(days, claim.From) {
+			if day.Start >= claim.To {
 				break
 			}
-			j.byName(day, i, claims[i].Names[:], claims[i].Clip(day.Span()))
+			j.joinByName(day, i, claim.Names[:], claim.Clip(day.Span()))
 		}
 	}
-	slices.SortFunc(j.wants, func(a, b want) int { return cmp.Compare(a.From, b.From) })
-	j.byCounting(days)
+	j.joinByCounting(days)
 }
 
-// from leaves out the days that are over at t.
-func from(days []*Day, t fleet.Time) []*Day {
-	if len(days) > 0 {
-		// There is seldom a gap between them.
-		if guess := int(t.Sub(days[0].Start) / fleet.Day); guess > 0 && guess < len(days) && days[guess].Start <= t {
-			days = days[guess:]
-		}
+// daysFrom returns the days that are not yet over at t.
+func daysFrom(days []*Day, t fleet.Time) []*Day {
+	if len(days) == 0 {
+		return days
+	}
+	// Days seldom have gaps between them, so the position can usually be calculated.
+	guess := int(t.Sub(days[0].Start) / fleet.Day)
+	if guess > 0 && guess < len(days) && days[guess].Start <= t {
+		days = days[guess:]
 	}
 	for len(days) > 0 && days[0].Span().To <= t {
 		days = days[1:]
@@ -78,114 +93,79 @@ func from(days []*Day, t fleet.Time) []*Day {
 	return days
 }
 
-// byName covers rest with what is known under the first name, and its gaps under the next.
-func (j *Joiner) byName(day *Day, claim int, names []Name, rest fleet.Span) {
-	c := &j.claims[claim]
-	if rest.Empty() {
-		return
-	} else if len(names) == 0 || names[0] == 0 {
-		j.wants = append(j.wants, want{Use{Span: rest, Energy: activity.NoEnergy}, claim, c.Share})
+// joinByName covers a span of a claim with what the day has under the first of the names, and the gaps in that with
+// what it has under the next. What no name covers becomes a remainder.
+func (j *Joiner) joinByName(day *Day, claim int, names []Name, span fleet.Span) {
+	if span.Empty() {
 		return
 	}
-	low, high, name := 0, len(day.Named), names[0]
+	if len(names) == 0 || names[0] == 0 {
+		j.remainders = append(j.remainders, remainder{
+			Use:       Use{Span: span, Energy: activity.NoEnergy},
+			claim:     claim,
+			unmatched: j.claims[claim].Share,
+		})
+		return
+	}
+	name, otherNames := names[0], names[1:]
+	rest := span
+	for i := day.firstNamed(name); i < len(day.Named) && day.Named[i].Holder == name; i++ {
+		named := &day.Named[i]
+		namedSpan := day.spanOf(named.Interval)
+		overlap := namedSpan.Clip(rest)
+		if overlap.Empty() {
+			continue
+		}
+		j.joinByName(day, claim, otherNames, fleet.Span{From: rest.From, To: overlap.From})
+		j.useNamed(claim, named, namedSpan, overlap)
+		rest.From = overlap.To
+	}
+	j.joinByName(day, claim, otherNames, rest)
+}
+
+// firstNamed returns the index of the first entry for a holder, or where that would be. It runs for every hold, and
+// slices.BinarySearchFunc would copy an entry and call a function at each step.
+func (d *Day) firstNamed(holder Name) int {
+	low := 0
+	high := len(d.Named)
 	for low < high {
-		if middle := (low + high) / 2; day.Named[middle].Holder < name {
+		middle := (low + high) / 2
+		if d.Named[middle].Holder < holder {
 			low = middle + 1
 		} else {
 			high = middle
 		}
 	}
-	for ; low < len(day.Named) && day.Named[low].Holder == name; low++ {
-		n := &day.Named[low]
-		whole := day.span(n.Interval)
-		span := whole.Clip(rest)
-		if span.Empty() {
-			continue
-		}
-		j.byName(day, claim, names[1:], fleet.Span{From: rest.From, To: span.From})
-		rest.From = span.To
-		found := int64(n.Active) + int64(n.Idle) + int64(n.Unread)
-		share := func(devices int64) fleet.Share {
-			if devices == 0 {
-				return 0
-			}
-			return fleet.Share(partOf(int64(c.Share), devices, max(found, int64(c.AllDevices))))
-		}
-		j.use = Use{span, share(int64(n.Active)), share(int64(n.Idle)), partOf(energyIn(n.Energy, whole, span), int64(c.Devices), int64(c.AllDevices)), n.Peak}
-		if missing := c.Share - share(found); missing > 0 {
-			j.wants = append(j.wants, want{j.use, claim, missing})
-		} else {
-			j.yield(claim, &j.use)
-		}
-	}
-	j.byName(day, claim, names[1:], rest)
+	return low
 }
 
-// byCounting sets the wants, which are in order and each within a day, against the nameless GPUs.
-func (j *Joiner) byCounting(days []*Day) {
-	var day *Day
-	var rest []Nameless
-	waiting, at := j.wants, fleet.NoTime
-	for j.open = j.open[:0]; len(waiting)+len(j.open) > 0; {
-		if len(j.open) == 0 {
-			at = waiting[0].From
+// useNamed gives a claim its part of the devices that named its holder, during the overlap of the two. If fewer devices
+// named it than the attempt holds, the result is only a remainder, which the join by counting completes.
+func (j *Joiner) useNamed(claim int, named *Named, namedSpan, overlap fleet.Span) {
+	c := &j.claims[claim]
+	found := int64(named.Active) + int64(named.Idle) + int64(named.Unread)
+	// The claim's share is spread evenly over the attempt's devices. If more named it than it holds, it is spread over
+	// those.
+	spreadOver := max(found, int64(c.AllDevices))
+	shareOn := func(devices int64) fleet.Share {
+		if devices == 0 {
+			return 0
 		}
-		for len(waiting) > 0 && waiting[0].From == at {
-			j.open, waiting = append(j.open, &waiting[0]), waiting[1:]
-		}
-		if day == nil || day.Span().To <= at {
-			days = from(days, at)
-			day, rest = days[0], days[0].Nameless
-		}
-		for len(rest) > 0 && day.span(rest[0].Interval).To <= at {
-			rest = rest[1:]
-		}
-		span, wanted := fleet.Span{From: at, To: fleet.Forever}, fleet.Share(0)
-		for _, w := range j.open {
-			span.To, wanted = min(span.To, w.To), wanted+w.missing
-		}
-		if len(waiting) > 0 {
-			span.To = min(span.To, waiting[0].From)
-		}
-		var pool *Nameless
-		if len(rest) > 0 {
-			if next := day.span(rest[0].Interval); next.From <= at {
-				pool, span.To = &rest[0], min(span.To, next.To)
-			} else {
-				span.To = min(span.To, next.From)
-			}
-		}
-		for _, w := range j.open {
-			j.use = w.Use
-			if j.use.Span, j.use.Energy = span, energyIn(w.Energy, w.Span, span); pool != nil {
-				j.addCertain(w, wanted, pool, day.span(pool.Interval))
-			}
-			if j.use.Active+j.use.Idle > 0 || j.use.Energy != activity.NoEnergy {
-				j.yield(w.claim, &j.use)
-			}
-		}
-		at = span.To
-		j.open = slices.DeleteFunc(j.open, func(w *want) bool { return w.To == at })
+		return fleet.Share(fractionOf(int64(c.Share), devices, spreadOver))
 	}
-}
+	attemptsEnergy := energyWithin(named.Energy, namedSpan, overlap)
+	j.use = Use{
+		Span:   overlap,
+		Active: shareOn(int64(named.Active)),
+		Idle:   shareOn(int64(named.Idle)),
+		Energy: fractionOf(attemptsEnergy, int64(c.Devices), int64(c.AllDevices)),
+		Peak:   named.Peak,
+	}
 
-// addCertain adds what is so of a want whichever of the nameless GPUs it has, given that a GPU
-// which nobody holds is not busy.
-func (j *Joiner) addCertain(w *want, wanted fleet.Share, pool *Nameless, whole fleet.Span) {
-	active, idle, other := fleet.Share(pool.Active), fleet.Share(pool.Idle), fleet.Share(pool.Idle)+fleet.Share(pool.Unread)
-	unseen := max(0, fleet.Share(j.claims[w.claim].NodeGPUs)*fleet.OneGPU-fleet.Share(pool.Seen))
-	free, others := max(0, active+other+unseen-wanted), wanted-w.missing
-	ownActive := min(max(0, active-others), w.missing)
-	ownIdle := min(max(0, idle-free-others), w.missing-ownActive)
-	ownOther := min(max(0, other-free-others), w.missing-ownActive)
-	u := &j.use
-	u.Active, u.Idle = u.Active+ownActive, u.Idle+ownIdle
-	if ownActive > 0 {
-		u.Raise(pool.Peak)
-		u.Energy = activity.AddEnergy(u.Energy, partOf(energyIn(pool.ActiveEnergy, whole, u.Span), int64(ownActive), int64(active)))
+	unmatched := c.Share - shareOn(found)
+	if unmatched > 0 {
+		j.remainders = append(j.remainders, remainder{Use: j.use, claim: claim, unmatched: unmatched})
+		return
 	}
-	if ownOther > 0 {
-		u.Energy = activity.AddEnergy(u.Energy, partOf(energyIn(pool.OtherEnergy, whole, u.Span), int64(ownOther), int64(other)))
-	}
-	j.Ambiguous = j.Ambiguous || others > 0 && active > 0 && idle > 0 && ownActive+ownIdle < w.missing
+	j.yield(claim, &j.use)
 }

@@ -7,69 +7,139 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Packed is a Day in about a quarter of the memory. It is never stored.
+// Packed is a Day in about a quarter of the memory, for caches. It is never stored, so its form may change, and Unpack
+// does not check it.
 //
-// Each entry is a byte that says what it has in common with the one before, and then the rest.
+// It has the start of the day, the numbers of named and of nameless entries, and then those entries. An entry usually
+// has much in common with the one before. So each starts with a byte of flags that say what differs, and has only that
+// and its energy. Numbers are signed varints.
 type Packed []byte
 
+// The flags of a packed entry.
 const (
-	newHolder = 1 << iota
-	afterGap
-	notAnHour
-	newPeak
-	newCounts
-	twice
+	newHolderFlag   = 1 << iota // the holder follows, in 8 bytes
+	afterGapFlag                // the start follows, since it is not the end of the entry before
+	otherLengthFlag             // the length follows, since it is not usualLength
+	newPeakFlag                 // the peak follows, as one number whose lowest byte is the percentage
+	newCountsFlag               // the counts follow
+	twiceFlag                   // Named.Twice is set
 )
 
-type packer struct {
-	out   []byte
-	flags int // the index of the entry's first byte
+const (
+	// usualLength is an hour, because activity is worked out by the hour and most GPUs do not change within one.
+	usualLength = int32(fleet.Hour)
+	nameBytes   = 8
+)
+
+// Pack returns d in its packed form.
+func (d *Day) Pack() Packed {
+	const ampleBytesPerEntry = 16
+	p := packer{out: make([]byte, 0, ampleBytesPerEntry*(2+len(d.Named)+len(d.Nameless)))}
+	p.numbers(int64(d.Start), int64(len(d.Named)), int64(len(d.Nameless)))
+
+	previousNamed := &Named{}
+	for i := range d.Named {
+		p.named(&d.Named[i], previousNamed)
+		previousNamed = &d.Named[i]
+	}
+	previousNameless := &Nameless{}
+	for i := range d.Nameless {
+		p.nameless(&d.Nameless[i], previousNameless)
+		previousNameless = &d.Nameless[i]
+	}
+	return slices.Clone(p.out) // without the spare capacity
 }
 
-func (p *packer) put(numbers ...int64) {
+type packer struct {
+	out     []byte
+	flagsAt int // the index of the current entry's flags
+}
+
+func (p *packer) named(entry, previous *Named) {
+	p.beginEntry()
+	p.interval(entry.Interval, previous.Interval)
+	p.peak(entry.Peak, previous.Peak)
+	if entry.Holder != previous.Holder {
+		p.setFlag(newHolderFlag)
+		p.out = binary.LittleEndian.AppendUint64(p.out, uint64(entry.Holder))
+	}
+	if entry.Active != previous.Active || entry.Idle != previous.Idle || entry.Unread != previous.Unread {
+		p.setFlag(newCountsFlag)
+		p.numbers(int64(entry.Active), int64(entry.Idle), int64(entry.Unread))
+	}
+	if entry.Twice {
+		p.setFlag(twiceFlag)
+	}
+	p.numbers(entry.Energy)
+}
+
+func (p *packer) nameless(entry, previous *Nameless) {
+	p.beginEntry()
+	p.interval(entry.Interval, previous.Interval)
+	p.peak(entry.Peak, previous.Peak)
+	sameCounts := entry.Active == previous.Active &&
+		entry.Idle == previous.Idle &&
+		entry.Unread == previous.Unread &&
+		entry.Seen == previous.Seen
+	if !sameCounts {
+		p.setFlag(newCountsFlag)
+		p.numbers(int64(entry.Active), int64(entry.Idle), int64(entry.Unread), int64(entry.Seen))
+	}
+	p.numbers(entry.ActiveEnergy, entry.OtherEnergy)
+}
+
+func (p *packer) beginEntry() {
+	p.flagsAt = len(p.out)
+	p.out = append(p.out, 0)
+}
+
+func (p *packer) setFlag(flag byte) { p.out[p.flagsAt] |= flag }
+
+func (p *packer) interval(interval, previous Interval) {
+	if interval.From != previous.To {
+		p.setFlag(afterGapFlag)
+		p.numbers(int64(interval.From))
+	}
+	length := interval.To - interval.From
+	if length != usualLength {
+		p.setFlag(otherLengthFlag)
+		p.numbers(int64(length))
+	}
+}
+
+func (p *packer) peak(peak, previous Peak) {
+	if peak != previous {
+		p.setFlag(newPeakFlag)
+		p.numbers(int64(peak.MemoryMiB)<<8 | int64(peak.Percent))
+	}
+}
+
+func (p *packer) numbers(numbers ...int64) {
 	for _, n := range numbers {
 		p.out = binary.AppendVarint(p.out, n)
 	}
 }
 
-func (p *packer) putIf(needed bool, flag byte, numbers ...int64) {
-	if needed {
-		p.out[p.flags] |= flag
-		p.put(numbers...)
-	}
-}
+// Unpack replaces d with the day that was packed. It reuses the memory that d has.
+func (p Packed) Unpack(d *Day) {
+	u := unpacker{in: p}
+	d.Start = fleet.Time(u.number())
+	namedCount := u.number()
+	namelessCount := u.number()
 
-func (p *packer) begin(i, lastInterval Interval, peak, lastPeak Peak) {
-	p.flags, p.out = len(p.out), append(p.out, 0)
-	p.putIf(i.From != lastInterval.To, afterGap, int64(i.From))
-	p.putIf(i.To-i.From != int32(fleet.Hour), notAnHour, int64(i.To-i.From))
-	p.putIf(peak != lastPeak, newPeak, int64(peak.MemoryMiB)<<8|int64(peak.Percent))
-}
-
-// Pack returns d in little memory.
-func (d *Day) Pack() Packed {
-	p := packer{out: make([]byte, 0, 16*(2+len(d.Named)+len(d.Nameless)))}
-	p.put(int64(d.Start), int64(len(d.Named)), int64(len(d.Nameless)))
-	var last Named
-	for _, n := range d.Named {
-		p.begin(n.Interval, last.Interval, n.Peak, last.Peak)
-		if p.putIf(n.Holder != last.Holder, newHolder); n.Holder != last.Holder {
-			p.out = binary.LittleEndian.AppendUint64(p.out, uint64(n.Holder))
-		}
-		p.putIf(n.Active != last.Active || n.Idle != last.Idle || n.Unread != last.Unread, newCounts, int64(n.Active), int64(n.Idle), int64(n.Unread))
-		p.putIf(n.Twice, twice)
-		p.put(n.Energy)
-		last = n
+	// Each entry is decoded on top of the one before, and so keeps whatever has not changed.
+	d.Named = d.Named[:0]
+	var named Named
+	for range namedCount {
+		u.updateNamed(&named)
+		d.Named = append(d.Named, named)
 	}
-	var before Nameless
-	for _, n := range d.Nameless {
-		p.begin(n.Interval, before.Interval, n.Peak, before.Peak)
-		p.putIf(n.Active != before.Active || n.Idle != before.Idle || n.Unread != before.Unread || n.Seen != before.Seen, newCounts,
-			int64(n.Active), int64(n.Idle), int64(n.Unread), int64(n.Seen))
-		p.put(n.ActiveEnergy, n.OtherEnergy)
-		before = n
+	d.Nameless = d.Nameless[:0]
+	var nameless Nameless
+	for range namelessCount {
+		u.updateNameless(&nameless)
+		d.Nameless = append(d.Nameless, nameless)
 	}
-	return slices.Clone(p.out)
 }
 
 type unpacker struct {
@@ -77,53 +147,65 @@ type unpacker struct {
 	at int
 }
 
-func (u *unpacker) number() int64 {
-	var n uint64
-	for shift := 0; ; shift += 7 {
-		b := u.in[u.at]
-		if u.at, n = u.at+1, n|uint64(b&0x7f)<<(shift&63); b < 0x80 {
-			return int64(n>>1) ^ -int64(n&1)
-		}
+func (u *unpacker) updateNamed(entry *Named) {
+	flags := u.beginEntry(&entry.Interval, &entry.Peak)
+	if flags&newHolderFlag != 0 {
+		entry.Holder = Name(binary.LittleEndian.Uint64(u.in[u.at:]))
+		u.at += nameBytes
 	}
+	if flags&newCountsFlag != 0 {
+		entry.Active = uint16(u.number())
+		entry.Idle = uint16(u.number())
+		entry.Unread = uint16(u.number())
+	}
+	entry.Twice = flags&twiceFlag != 0
+	entry.Energy = u.number()
 }
 
-// begin moves the interval and the peak on to the next entry's.
-func (u *unpacker) begin(i *Interval, peak *Peak) (flags byte) {
-	flags, u.at = u.in[u.at], u.at+1
-	if i.From = i.To; flags&afterGap != 0 {
-		i.From = int32(u.number())
+func (u *unpacker) updateNameless(entry *Nameless) {
+	flags := u.beginEntry(&entry.Interval, &entry.Peak)
+	if flags&newCountsFlag != 0 {
+		entry.Active = int32(u.number())
+		entry.Idle = int32(u.number())
+		entry.Unread = int32(u.number())
+		entry.Seen = int32(u.number())
 	}
-	if i.To = i.From + int32(fleet.Hour); flags&notAnHour != 0 {
-		i.To = i.From + int32(u.number())
+	entry.ActiveEnergy = u.number()
+	entry.OtherEnergy = u.number()
+}
+
+// beginEntry reads the flags of the next entry, and updates the interval and the peak to that entry's.
+func (u *unpacker) beginEntry(interval *Interval, peak *Peak) (flags byte) {
+	flags = u.in[u.at]
+	u.at++
+
+	interval.From = interval.To
+	if flags&afterGapFlag != 0 {
+		interval.From = int32(u.number())
 	}
-	if flags&newPeak != 0 {
+	length := usualLength
+	if flags&otherLengthFlag != 0 {
+		length = int32(u.number())
+	}
+	interval.To = interval.From + length
+
+	if flags&newPeakFlag != 0 {
 		both := u.number()
-		*peak = Peak{int32(both >> 8), uint8(both)}
+		*peak = Peak{MemoryMiB: int32(both >> 8), Percent: uint8(both)}
 	}
 	return flags
 }
 
-// Unpack replaces d, and uses its memory again.
-func (p Packed) Unpack(d *Day) {
-	u := unpacker{in: p}
-	d.Start, d.Named, d.Nameless = fleet.Time(u.number()), d.Named[:0], d.Nameless[:0]
-	named, nameless := u.number(), u.number()
-	for n := (Named{}); named > 0; named-- {
-		flags := u.begin(&n.Interval, &n.Peak)
-		if flags&newHolder != 0 {
-			n.Holder, u.at = Name(binary.LittleEndian.Uint64(p[u.at:])), u.at+8
+// number does what binary.Varint does, without its checks. Every statement unpacks all the days of its window, and this
+// version is small enough to be inlined.
+func (u *unpacker) number() int64 {
+	var zigzag uint64
+	for shift := 0; ; shift += 7 {
+		b := u.in[u.at]
+		u.at++
+		zigzag |= uint64(b&0x7f) << (shift & 63) // the mask spares the compiler a check for large shifts
+		if b < 0x80 {
+			return int64(zigzag>>1) ^ -int64(zigzag&1)
 		}
-		if flags&newCounts != 0 {
-			n.Active, n.Idle, n.Unread = uint16(u.number()), uint16(u.number()), uint16(u.number())
-		}
-		n.Twice, n.Energy = flags&twice != 0, u.number()
-		d.Named = append(d.Named, n)
-	}
-	for n := (Nameless{}); nameless > 0; nameless-- {
-		if u.begin(&n.Interval, &n.Peak)&newCounts != 0 {
-			n.Active, n.Idle, n.Unread, n.Seen = int32(u.number()), int32(u.number()), int32(u.number()), int32(u.number())
-		}
-		n.ActiveEnergy, n.OtherEnergy = u.number(), u.number()
-		d.Nameless = append(d.Nameless, n)
 	}
 }

@@ -75,7 +75,8 @@ var xidGroups = []struct {
 	},
 	{
 		[]int{162, 163, 164, 165},
-		blameHardware("The circuit that smooths the GPU's power draw changed its state, or is wearing out", keepWatching),
+		blameHardware("The circuit that smooths the GPU's power draw changed its state, "+
+			"or is wearing out", keepWatching),
 	},
 	{[]int{106, 107}, blameDriver("A test message from the management controller", doNothing)},
 

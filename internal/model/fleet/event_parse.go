@@ -13,7 +13,8 @@ func (r *Records) Add(e Event, interner *Interner) error {
 		return errors.New("id is missing")
 	}
 	if !e.hasOnlyBodyOfItsKind() {
-		const kinds = `"job", "node", "fault", "point", "queue", "pool", "feed", "verdict", "losses", "outage" or "coverage"`
+		const kinds = `"job", "node", "fault", "point", "queue", "pool", "feed", "verdict", "losses", ` +
+			`"outage" or "coverage"`
 		return fmt.Errorf("kind must be %s, with the one object of that name, not %.30q", kinds, e.Kind)
 	}
 	var p eventParser

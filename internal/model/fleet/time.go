@@ -88,8 +88,8 @@ func StartOfDay(year int, month time.Month, day int, zone *time.Location) Time {
 
 	// If midnight comes twice, the day starts at the first, which still has the earlier offset.
 	beforeChange := lastChange.Add(-time.Millisecond)
-	changedThisDay := !lastChange.IsZero() && beforeChange.Day() == dayOfMonth && midnight.Sub(beforeChange) < 24*time.Hour
-	if changedThisDay {
+	changedRecently := !lastChange.IsZero() && midnight.Sub(beforeChange) < 24*time.Hour
+	if changedRecently && beforeChange.Day() == dayOfMonth {
 		_, earlierOffset := beforeChange.Zone()
 		return At(time.Date(year, month, day, 0, 0, 0, 0, time.FixedZone("", earlierOffset)))
 	}

@@ -1,0 +1,153 @@
+package activity
+
+import (
+	"github.com/gputally/gputally/internal/model/dcgm"
+	"github.com/gputally/gputally/internal/model/device"
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/model/sample"
+)
+
+// origin is a family of tables that have readings of GPUs. If several cover the same moment, the first in this order
+// is preferred.
+type origin uint8
+
+const (
+	ownTables         origin = iota // gputally's; one row has all the readings of a device
+	dcgmTables                      // dcgm-exporter's; each reading has a table of its own
+	tensorFusionTable               // tf_gpu_usage
+)
+
+// quantity is something about a device that this package reads from samples. Their order matters: see below.
+type quantity uint8
+
+const (
+	// A Collector keeps a list of points for each of these.
+	utilization  quantity = iota
+	engineActive          // stands in for utilisation on MIG instances, which have none
+	power
+	lastXid
+	memoryUsed
+
+	// It stores these in each point.
+	samplingPeriod
+	lostFlag
+
+	// Only Live reads these.
+	memoryFree
+	memoryTotal
+	temperature
+	gpuIndex
+
+	quantityCount
+	listedQuantityCount = memoryUsed + 1
+	lastReducedQuantity = lostFlag
+)
+
+// quantitySet has one bit for each quantity.
+type quantitySet uint16
+
+func (s quantitySet) has(q quantity) bool { return s&(1<<q) != 0 }
+
+func (s *quantitySet) add(q quantity) { *s |= 1 << q }
+
+// quantityOfReading has the readings that both gputally's tables and dcgm-exporter's provide.
+var quantityOfReading = map[device.Reading]quantity{
+	device.UtilizationReading:  utilization,
+	device.EngineActiveReading: engineActive,
+	device.PowerReading:        power,
+	device.LastXidReading:      lastXid,
+	device.MemoryUsedReading:   memoryUsed,
+	device.MemoryFreeReading:   memoryFree,
+	device.MemoryTotalReading:  memoryTotal,
+	device.TemperatureReading:  temperature,
+}
+
+// column says how to read one field of a table.
+type column struct {
+	quantity quantity
+	// reading gives the range that the value must be in. If it is "", any value will do.
+	reading device.Reading
+	// scale converts the field's value to the unit of the quantity.
+	scale float64
+}
+
+func readingColumn(reading device.Reading, scale float64) column {
+	return column{quantity: quantityOfReading[reading], reading: reading, scale: scale}
+}
+
+// sourceTable says how to read the rows of one table.
+type sourceTable struct {
+	origin  origin
+	columns map[string]column // by the key of the field
+}
+
+// sourceTables has all the tables that activity is worked out from, by name.
+var sourceTables = describeSourceTables()
+
+func describeSourceTables() map[string]sourceTable {
+	tables := map[string]sourceTable{}
+	ownColumns := map[string]column{
+		device.PeriodField: {quantity: samplingPeriod, scale: float64(fleet.Second)},
+		device.LostField:   {quantity: lostFlag, scale: 1},
+		device.IndexField:  {quantity: gpuIndex, scale: 1},
+	}
+	for reading := range quantityOfReading {
+		ownColumns[string(reading)] = readingColumn(reading, 1)
+
+		metric, oneInMetricUnits, _ := dcgm.Metric(reading, 1)
+		tables[metric] = sourceTable{dcgmTables, map[string]column{"value": readingColumn(reading, 1/oneInMetricUnits)}}
+	}
+	tables[device.GPUTable] = sourceTable{ownTables, ownColumns}
+	tables[device.InstanceTable] = sourceTable{ownTables, ownColumns}
+	tables[sample.GPUUsageTable] = sourceTable{tensorFusionTable, map[string]column{
+		"compute_percentage": readingColumn(device.UtilizationReading, 1),
+		"memory_bytes":       readingColumn(device.MemoryUsedReading, 1),
+		"temperature":        readingColumn(device.TemperatureReading, 1),
+	}}
+	return tables
+}
+
+// nodeOf returns the node that a series of the table is from, given its tags.
+func (t sourceTable) nodeOf(tags []sample.Tag) string {
+	if t.origin == dcgmTables {
+		return dcgm.Labels(tags).Node()
+	}
+	return sample.TagOf(tags, "node")
+}
+
+// Sources returns the fields that a Collector needs, by table.
+func Sources() map[string][]string {
+	return withHoldersFields(fieldsOf(func(q quantity) bool { return q <= lastReducedQuantity }))
+}
+
+// LiveSources returns the fields that Live shows, by table.
+func LiveSources() map[string][]string {
+	return withHoldersFields(fieldsOf(func(quantity) bool { return true }))
+}
+
+// HeatSources returns the fields that Live.Hot needs, by table.
+func HeatSources() map[string][]string {
+	return fieldsOf(func(q quantity) bool { return q == temperature || q == samplingPeriod })
+}
+
+// fieldsOf returns the fields that have the wanted quantities, by table.
+func fieldsOf(isWanted func(quantity) bool) map[string][]string {
+	fields := map[string][]string{}
+	for name, table := range sourceTables {
+		for field, column := range table.columns {
+			if isWanted(column.quantity) {
+				fields[name] = append(fields[name], field)
+			}
+		}
+	}
+	return fields
+}
+
+func withHoldersFields(fields map[string][]string) map[string][]string {
+	for name, table := range sourceTables {
+		if table.origin == ownTables {
+			fields[name] = append(fields[name], device.HoldersField)
+		}
+	}
+	return fields
+}

@@ -1,0 +1,27 @@
+// Package usage works out how much of the GPU time that a job is billed for was active, and how much was idle. It does
+// no I/O.
+//
+// # Usage and activity
+//
+// Package activity knows what each GPU did, from its samples. The ledger knows how many GPUs each job held, from the
+// scheduler. Neither knows for certain which GPUs a job had, and this package joins the two. For example:
+//
+//	activity:  on gpu01 from 10:00 to 11:00, three GPUs were active and five were idle
+//	ledger:    on gpu01 from 10:00 to 11:00, job 42 held four GPUs, and nobody held the rest
+//	usage:     job 42 had three GPUs active and one idle
+//
+// The result never changes what is owed. It only says how the time that was paid for was spent.
+//
+// # Two steps
+//
+// First, [Condense] reduces a node's activity to a [Day] for each UTC day. A Day counts devices and forgets which was
+// which. It depends on no scheduler's records, so it can be cached ([Packed]) and stored with a closed month, and a job
+// that is reported late still finds it.
+//
+// Then, for each answer, a [Joiner] matches a node's days with what each job held there ([Claim]), and yields how each
+// claim was spent ([Use]). It has two ways of doing so:
+//
+//   - By name. If the samples name a job or a pod as the holder of a GPU, that GPU is the job's ([Named]).
+//   - By counting. If they name nobody, a job gets only what must be true whichever of those GPUs it had ([Nameless]).
+//     So if two jobs hold four GPUs each, and four of the eight are active, the time of both is unknown.
+package usage
