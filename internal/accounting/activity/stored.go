@@ -3,7 +3,6 @@ package activity
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
@@ -39,9 +38,9 @@ func (h *Hour) Encode() []byte {
 		e.text(device.Profile)
 		e.number(int64(len(device.Runs)))
 		previous := h.runBeforeFirst()
-		for _, run := range device.Runs {
-			e.run(run, previous)
-			previous = run
+		for i := range device.Runs {
+			e.run(&device.Runs[i], previous)
+			previous = &device.Runs[i]
 		}
 	}
 	return e.out
@@ -67,11 +66,11 @@ func (h *Hour) Decode(stored []byte) error {
 }
 
 // runBeforeFirst returns what the first run of each device is encoded relative to.
-func (h *Hour) runBeforeFirst() Run { return Run{Span: fleet.Span{To: h.Hour}} }
+func (h *Hour) runBeforeFirst() *Run { return &Run{Span: fleet.Span{To: h.Hour}} }
 
 type hourEncoder struct{ out []byte }
 
-func (e *hourEncoder) run(run, previous Run) {
+func (e *hourEncoder) run(run, previous *Run) {
 	flags := int64(run.State)
 	if run.Watched {
 		flags |= watchedFlag
@@ -115,29 +114,31 @@ func (d *hourDecoder) fail() {
 	d.damaged = true
 }
 
-func (d *hourDecoder) runs(previous Run) []Run {
-	count := int(d.number(0, int64(len(d.rest)))) // the bound keeps damage from causing a huge allocation
-	runs := slices.Grow([]Run(nil), count)
-	for len(runs) < count && !d.damaged {
-		previous = d.run(previous)
-		runs = append(runs, previous)
+func (d *hourDecoder) runs(previous *Run) []Run {
+	count := d.number(0, int64(len(d.rest))) // the bound keeps damage from causing a huge allocation
+	if count == 0 {
+		return nil
+	}
+	runs := make([]Run, count)
+	for i := 0; i < len(runs) && !d.damaged; i++ {
+		d.run(&runs[i], previous)
+		previous = &runs[i]
 	}
 	return runs
 }
 
-func (d *hourDecoder) run(previous Run) Run {
+// run decodes into a Run that is zero. Doing so in place saves copying each.
+func (d *hourDecoder) run(run, previous *Run) {
 	const maxAmount = 1 << 62
 	gap := fleet.Millis(d.number(0, int64(fleet.Hour)))
 	length := fleet.Millis(d.number(1, int64(fleet.Hour)))
 	flags := d.number(0, allFlags)
 
-	from := previous.To.Add(gap)
-	run := Run{
-		Span:    fleet.Span{From: from, To: from.Add(length)},
-		State:   State(flags & stateMask),
-		Watched: flags&watchedFlag != 0,
-		Holders: previous.Holders,
-	}
+	run.From = previous.To.Add(gap)
+	run.To = run.From.Add(length)
+	run.State = State(flags & stateMask)
+	run.Watched = flags&watchedFlag != 0
+	run.Holders = previous.Holders
 	if flags&holdersFlag != 0 {
 		run.Holders = d.text()
 	}
@@ -146,7 +147,6 @@ func (d *hourDecoder) run(previous Run) Run {
 	if flags&memoryFlag != 0 {
 		run.Memory = d.number(1, maxAmount)
 	}
-	return run
 }
 
 // number reads a number, and takes it for damage if it is outside the given range.

@@ -31,8 +31,9 @@ func (f *Fleet) bestVersions(versions []*Attempt) []*Attempt {
 	}
 
 	candidates := f.bestOfEachKey(versions)
-	superseded := findSuperseded(candidates)
-	kept := versions[:0]
+	superseded := make([]bool, len(candidates)) // made here so that it can stay on the stack
+	markSuperseded(candidates, superseded)
+	kept := candidates[:0]
 	for i, a := range candidates {
 		if superseded[i] {
 			delete(f.Disputed, a)
@@ -47,6 +48,7 @@ func (f *Fleet) bestVersions(versions []*Attempt) []*Attempt {
 
 // bestOfEachKey returns the best version for each key, in order of start. The key of a version is its start,
 // its submit time and its cluster; versions with the same id and key certainly describe the same attempt.
+// It reuses the memory of its argument.
 func (f *Fleet) bestOfEachKey(versions []*Attempt) []*Attempt {
 	slices.SortFunc(versions, func(a, b *Attempt) int {
 		if order := compareKeys(a, b); order != 0 {
@@ -54,7 +56,7 @@ func (f *Fleet) bestOfEachKey(versions []*Attempt) []*Attempt {
 		}
 		return compareVersions(b, a) // best first
 	})
-	var best []*Attempt
+	best := versions[:0]
 	for _, a := range versions {
 		last := len(best) - 1
 		if last >= 0 && compareKeys(best[last], a) == 0 {
@@ -115,10 +117,9 @@ func sliceNames(a *Attempt) []string {
 	return names
 }
 
-// findSuperseded takes versions with different keys, in order of start. It reports for each whether a better
-// one describes the same attempt.
-func findSuperseded(versions []*Attempt) []bool {
-	superseded := make([]bool, len(versions))
+// markSuperseded takes versions with different keys, in order of start. It sets superseded[i] if a better version
+// describes the same attempt as versions[i].
+func markSuperseded(versions []*Attempt, superseded []bool) {
 	forEachCandidatePair(versions, func(i, j int) {
 		if !isSameAttempt(versions[i], versions[j]) {
 			return
@@ -129,7 +130,6 @@ func findSuperseded(versions []*Attempt) []bool {
 			superseded[j] = true
 		}
 	})
-	return superseded
 }
 
 // maxComparedVersions bounds how many overlapping versions of one id are compared with each other. A real job

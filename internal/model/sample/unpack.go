@@ -123,10 +123,7 @@ type packedReader struct {
 	damaged bool
 }
 
-func (p *packedReader) fail() {
-	p.rest = ""
-	p.damaged = true
-}
+func (p *packedReader) fail() { *p = packedReader{damaged: true} }
 
 func (p *packedReader) shape() *Row {
 	shape := &Row{Table: p.text()}
