@@ -26,7 +26,7 @@ func at(seconds int) fleet.Time { return fleet.Time(ten+seconds) * 1000 }
 
 func between(from, to int) fleet.Span { return fleet.Span{From: at(from), To: at(to)} }
 
-// every repeats a line from one second after ten up to another.
+// every repeats a line at intervals of step. All three times are in seconds, and from and to count from ten.
 func every(step, from, to int, line string) (lines []string) {
 	for s := from; s < to; s += step {
 		lines = append(lines, fmt.Sprint(line, " ", ten+s))
@@ -38,16 +38,17 @@ func rowsOf(t *testing.T, lines ...[]string) []sample.Row {
 	t.Helper()
 	var sink sampletest.Sink
 	parser := influx.Parser{Unit: int64(time.Second)}
-	if err := parser.Parse(strings.Join(slices.Concat(lines...), "\n"), &sink); err != nil || len(sink.Rejected) > 0 {
+	err := parser.Parse(strings.Join(slices.Concat(lines...), "\n"), &sink)
+	if err != nil || len(sink.Rejected) > 0 {
 		t.Fatal(err, sink.Rejected)
 	}
 	return sink.Rows
 }
 
-// reduce takes each hour alone, by way of its stored form.
+// reduce reduces each hour with a collector of its own, and passes the result through its stored form.
 func reduce(t *testing.T, rows []sample.Row) (hours []Hour, faults []fleet.Fault) {
 	t.Helper()
-	for _, key := range slices.SortedFunc(maps.Keys(Touched(rows)), func(a, b NodeHour) int { return int(a.Hour - b.Hour) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(Touched(rows)), NodeHour.compare) {
 		c := NewCollector([]NodeHour{key})
 		for i := range rows {
 			c.Add(&rows[i])
@@ -57,7 +58,8 @@ func reduce(t *testing.T, rows []sample.Row) (hours []Hour, faults []fleet.Fault
 		if err := stored.Decode(hour.Encode()); err != nil {
 			t.Fatal(err)
 		}
-		hours, faults = append(hours, stored), append(faults, found...)
+		hours = append(hours, stored)
+		faults = append(faults, found...)
 	}
 	return hours, faults
 }
@@ -72,22 +74,29 @@ func summarize(hours []Hour, window fleet.Span, records fleet.Records, by ...str
 	return tally.Summary(0, func(t fleet.Time) string { return t.Format(time.UTC) })
 }
 
+// want compares the JSON of got, without its quotation marks, with the wanted text.
 func want(t *testing.T, got any, wanted string) {
 	t.Helper()
-	if text, _ := json.Marshal(got); strings.ReplaceAll(string(text), `"`, "") != wanted {
-		t.Errorf("\n got %s\nwant %s", strings.ReplaceAll(string(text), `"`, ""), wanted)
+	encoded, _ := json.Marshal(got)
+	if text := strings.ReplaceAll(string(encoded), `"`, ""); text != wanted {
+		t.Errorf("\n got %s\nwant %s", text, wanted)
 	}
 }
 
 // Scenario D1.
 func TestImpossibleSamplesAreNoBusyTime(t *testing.T) {
-	for _, line := range []string{"gpu_readings,node=n,uuid=a utilization_percent=%d", "DCGM_FI_DEV_GPU_UTIL,Hostname=n,UUID=a value=%d", "tf_gpu_usage,node=n,uuid=a compute_percentage=%d"} {
+	for _, line := range []string{
+		"gpu_readings,node=n,uuid=a utilization_percent=%d",
+		"DCGM_FI_DEV_GPU_UTIL,Hostname=n,UUID=a value=%d",
+		"tf_gpu_usage,node=n,uuid=a compute_percentage=%d",
+	} {
 		var lines []string
 		for i, value := range []int{40, 4294967295, 60, 118000} {
 			lines = append(lines, fmt.Sprintf(line+" %d", value, ten+10*i))
 		}
 		hours, _ := reduce(t, rowsOf(t, lines))
-		want(t, summarize(hours, between(0, 40), fleet.Records{}).Total, "{gpus:1,gpu_seconds:40,active:20,idle:0,unknown:20,lost:0,utilization_percent:50,energy_kwh:null}")
+		want(t, summarize(hours, between(0, 40), fleet.Records{}).Total, "{gpus:1,gpu_seconds:40,active:20,idle:0,"+
+			"unknown:20,lost:0,utilization_percent:50,energy_kwh:null}")
 	}
 }
 
@@ -95,14 +104,24 @@ func TestImpossibleSamplesAreNoBusyTime(t *testing.T) {
 func TestMIGInstancesAreOneCard(t *testing.T) {
 	var lines []string
 	for i := range 7 {
-		labels := fmt.Sprintf(",Hostname=n,UUID=a,modelName=A100,GPU_I_ID=%d,GPU_I_PROFILE=1g.5gb,namespace=ns,pod=p%[1]d value=", i)
-		lines = slices.Concat(lines, every(30, 0, 3600, "DCGM_FI_DEV_POWER_USAGE"+labels+"210"), every(30, 0, 3600, fmt.Sprint("DCGM_FI_PROF_GR_ENGINE_ACTIVE", labels, 0.8*float64(min(i, 1)))))
+		const card = ",Hostname=n,UUID=a,modelName=A100"
+		labels := fmt.Sprintf(card+",GPU_I_ID=%d,GPU_I_PROFILE=1g.5gb,namespace=ns,pod=p%[1]d value=", i)
+		engineActive := "0.8"
+		if i == 0 {
+			engineActive = "0"
+		}
+		lines = slices.Concat(lines,
+			every(30, 0, 3600, "DCGM_FI_DEV_POWER_USAGE"+labels+"210"),
+			every(30, 0, 3600, "DCGM_FI_PROF_GR_ENGINE_ACTIVE"+labels+engineActive),
+		)
 	}
 	hours, _ := reduce(t, rowsOf(t, lines))
 	s := summarize(hours, between(0, 3600), fleet.Records{}, "holder")
 	// A seventh is rounded down to millionths, and the rest is nobody's.
-	want(t, s.Total, "{gpus:1,gpu_seconds:3600,active:3085.7112,idle:514.2852,unknown:0.0036,lost:0,utilization_percent:68.57,energy_kwh:0.21}")
-	want(t, s.Lines[0], "{key:{holder:ns/p0},gpus:1,gpu_seconds:514.2852,active:0,idle:514.2852,unknown:0,lost:0,utilization_percent:0,energy_kwh:0.03}")
+	want(t, s.Total, "{gpus:1,gpu_seconds:3600,active:3085.7112,idle:514.2852,"+
+		"unknown:0.0036,lost:0,utilization_percent:68.57,energy_kwh:0.21}")
+	want(t, s.Lines[0], "{key:{holder:ns/p0},gpus:1,gpu_seconds:514.2852,active:0,idle:514.2852,"+
+		"unknown:0,lost:0,utilization_percent:0,energy_kwh:0.03}")
 }
 
 // Scenario K3, as far as samples go.
@@ -110,22 +129,31 @@ func TestSharedCardCountsOnceAndIsNobodysOwn(t *testing.T) {
 	var lines []string
 	for _, pod := range []string{"a", "b", "c", "d"} {
 		labels := ",Hostname=n,UUID=g,namespace=ns,pod=" + pod + " value="
-		lines = slices.Concat(lines, every(30, 0, 3600, "DCGM_FI_DEV_POWER_USAGE"+labels+"280"), every(30, 0, 3600, "DCGM_FI_DEV_GPU_UTIL"+labels+"90"))
+		lines = slices.Concat(lines,
+			every(30, 0, 3600, "DCGM_FI_DEV_POWER_USAGE"+labels+"280"),
+			every(30, 0, 3600, "DCGM_FI_DEV_GPU_UTIL"+labels+"90"),
+		)
 	}
 	hours, _ := reduce(t, rowsOf(t, lines))
 	s := summarize(hours, between(0, 3600), fleet.Records{}, "holder")
-	want(t, s.Total, "{gpus:1,gpu_seconds:3600,active:3600,idle:0,unknown:0,lost:0,utilization_percent:90,energy_kwh:0.28}")
-	want(t, s.Lines[3], "{key:{holder:ns/d},gpus:1,gpu_seconds:900,active:900,idle:0,unknown:0,lost:0,utilization_percent:null,energy_kwh:0.07}")
+	want(t, s.Total, "{gpus:1,gpu_seconds:3600,active:3600,idle:0,"+
+		"unknown:0,lost:0,utilization_percent:90,energy_kwh:0.28}")
+	want(t, s.Lines[3], "{key:{holder:ns/d},gpus:1,gpu_seconds:900,active:900,idle:0,"+
+		"unknown:0,lost:0,utilization_percent:null,energy_kwh:0.07}")
 }
 
 // Scenario D4, for the gauge.
 func TestOnlyAChangeOfTheXidGaugeIsAFault(t *testing.T) {
 	const gauge = "DCGM_FI_DEV_XID_ERRORS,Hostname=n,UUID=a,err_code="
-	_, faults := reduce(t, rowsOf(t, every(30, -600, 0, gauge+"0,namespace=ns,pod=hit value=0"), every(30, 0, 4*3600, gauge+"31 value=31"),
-		every(30, 4*3600, 8*3600, gauge+"31,namespace=ns,pod=later value=31")))
-	if len(faults) != 1 || faults[0].Start != at(0) || *faults[0].Xid != 31 || fmt.Sprint(faults[0].Holders) != "[ns/hit]" {
-		t.Errorf("%+v", faults)
+	_, faults := reduce(t, rowsOf(t,
+		every(30, -600, 0, gauge+"0,namespace=ns,pod=hit value=0"),
+		every(30, 0, 4*3600, gauge+"31 value=31"),
+		every(30, 4*3600, 8*3600, gauge+"31,namespace=ns,pod=later value=31"),
+	))
+	if len(faults) != 1 {
+		t.Fatalf("%+v", faults)
 	}
+	want(t, []any{faults[0].Start.Sub(at(0)), faults[0].Xid, faults[0].Holders}, "[0,31,[ns/hit]]")
 	if _, faults := reduce(t, rowsOf(t, every(30, 0, 3600, gauge+"31 value=31"))); len(faults) > 0 {
 		t.Errorf("a code that was there from the start: %+v", faults)
 	}
@@ -141,13 +169,19 @@ func recordsOf(hours []Hour) fleet.Records {
 	return tenancy.Records(fleet.MaxTime, new(fleet.Interner))
 }
 
-// Scenario D5. The last sample speaks for its three periods.
+// Scenario D5. The last sample holds for three periods.
 func TestSilenceIsUnknownAndStillHeld(t *testing.T) {
 	const line = agentRow + `a utilization_percent=95,period_seconds=10,holders="job 7 of ada"`
-	hours, _ := reduce(t, rowsOf(t, every(10, -600, 1, line), every(10, 600, 1200, line), every(60, -600, 1, "tf_gpu_usage,node=n,uuid=a compute_percentage=95")))
+	hours, _ := reduce(t, rowsOf(t,
+		every(10, -600, 1, line),
+		every(10, 600, 1200, line),
+		every(60, -600, 1, "tf_gpu_usage,node=n,uuid=a compute_percentage=95"),
+	))
 	want(t, summarize(hours, between(0, 600), fleet.Records{}, "holder").Lines,
-		"[{key:{holder:job 7},gpus:1,gpu_seconds:600,active:30,idle:0,unknown:570,lost:0,utilization_percent:95,energy_kwh:null}]")
-	if held := recordsOf(hours).Attempts; len(held) != 1 || held[0].Held() != between(-600, 1220) || held[0].User != "ada" {
+		"[{key:{holder:job 7},gpus:1,gpu_seconds:600,active:30,idle:0,"+
+			"unknown:570,lost:0,utilization_percent:95,energy_kwh:null}]")
+	held := recordsOf(hours).Attempts
+	if len(held) != 1 || held[0].Held() != between(-600, 1220) || held[0].User != "ada" {
 		t.Errorf("%+v", held)
 	}
 }
@@ -155,15 +189,25 @@ func TestSilenceIsUnknownAndStillHeld(t *testing.T) {
 // Scenario K2.
 func TestPodNameAndTimeGiveItsUID(t *testing.T) {
 	var records fleet.Records
-	for uid, times := range map[string][3]string{"u1": {"n", "09:00", "10:10"}, "u2": {"n.example.org", "10:10", "10:40"}, "elsewhere": {"m", "10:05", "10:50"}} {
-		err := records.Add(fleet.Event{Kind: fleet.KindJob, ID: uid, Job: &fleet.JobEvent{
-			Alias: "ns/train-0", Account: "vision", Nodes: times[0], Start: "2026-11-30T" + times[1] + ":00Z", End: "2026-11-30T" + times[2] + ":00Z",
-		}}, new(fleet.Interner))
+	for uid, pod := range map[string]struct{ node, start, end string }{
+		"u1":        {"n", "09:00", "10:10"},
+		"u2":        {"n.example.org", "10:10", "10:40"},
+		"elsewhere": {"m", "10:05", "10:50"},
+	} {
+		job := &fleet.JobEvent{
+			Alias:   "ns/train-0",
+			Account: "vision",
+			Nodes:   pod.node,
+			Start:   "2026-11-30T" + pod.start + ":00Z",
+			End:     "2026-11-30T" + pod.end + ":00Z",
+		}
+		err := records.Add(fleet.Event{Kind: fleet.KindJob, ID: uid, Job: job}, new(fleet.Interner))
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	hours, _ := reduce(t, rowsOf(t, every(10, 0, 3600, agentRow+`a utilization_percent=50,period_seconds=10,holders="ns/train-0"`)))
+	const reading = agentRow + `a utilization_percent=50,period_seconds=10,holders="ns/train-0"`
+	hours, _ := reduce(t, rowsOf(t, every(10, 0, 3600, reading)))
 	var got []string
 	for _, line := range summarize(hours, between(0, 3600), records, "raw_id", "account").Lines {
 		key, _ := json.Marshal(line.Key)
@@ -173,8 +217,12 @@ func TestPodNameAndTimeGiveItsUID(t *testing.T) {
 }
 
 func TestBetterSourceWinsWhereItHasSamples(t *testing.T) {
-	hours, _ := reduce(t, rowsOf(t, every(10, 1000, 2000, agentRow+"a utilization_percent=80,period_seconds=10"), every(30, 0, 3600, "DCGM_FI_DEV_GPU_UTIL,instance=n:9400,UUID=a value=0")))
-	want(t, summarize(hours, between(0, 3600), fleet.Records{}).Total, "{gpus:1,gpu_seconds:3600,active:1020,idle:2580,unknown:0,lost:0,utilization_percent:22.67,energy_kwh:null}")
+	hours, _ := reduce(t, rowsOf(t,
+		every(10, 1000, 2000, agentRow+"a utilization_percent=80,period_seconds=10"),
+		every(30, 0, 3600, "DCGM_FI_DEV_GPU_UTIL,instance=n:9400,UUID=a value=0"),
+	))
+	want(t, summarize(hours, between(0, 3600), fleet.Records{}).Total, "{gpus:1,gpu_seconds:3600,active:1020,idle:2580,"+
+		"unknown:0,lost:0,utilization_percent:22.67,energy_kwh:null}")
 }
 
 // second is what the model makes of one second of one GPU.
@@ -224,7 +272,8 @@ func TestAgreesWithASecondBySecondModel(t *testing.T) {
 				return s >= 0 && s < len(seconds) && seconds[s].covered && seconds[s].percent >= 0 && seconds[s].percent < 5
 			}
 			for s := from; s < to; s++ {
-				first, last := s, s
+				first := s
+				last := s
 				for quiet(s) && quiet(first-1) && s-first < 300 {
 					first--
 				}
@@ -254,12 +303,14 @@ func TestAgreesWithASecondBySecondModel(t *testing.T) {
 	}
 }
 
-// checkHolds wants each holder's holds to be its time in the summary, however the hours come.
+// checkHolds checks that the attempts derived for each holder add up to its time in the summary, and the nodes to the
+// total, even if the hours are shuffled and repeated.
 func checkHolds(t *testing.T, hours []Hour, random *rand.Rand) {
 	t.Helper()
 	again := slices.Concat(hours, hours)
 	random.Shuffle(len(again), func(i, j int) { again[i], again[j] = again[j], again[i] })
-	held, records := map[string]fleet.GPUTime{}, recordsOf(again)
+	records := recordsOf(again)
+	held := map[string]fleet.GPUTime{}
 	for _, a := range records.Attempts {
 		held[a.Name] = held[a.Name].Plus(a.Devices[0].Count.For(a.Held().Length()))
 	}
@@ -269,13 +320,18 @@ func checkHolds(t *testing.T, hours []Hour, random *rand.Rand) {
 	}
 	s := summarize(hours, between(0, 1e6), fleet.Records{}, "holder")
 	for _, line := range s.Lines {
-		if name := line.Key["holder"]; name != nil && held[*name].Seconds() != line.GPUSeconds || capacity.Seconds() != s.Total.GPUSeconds {
+		name := line.Key["holder"]
+		holdsDiffer := name != nil && held[*name].Seconds() != line.GPUSeconds
+		if holdsDiffer || capacity.Seconds() != s.Total.GPUSeconds {
 			t.Fatalf("holds %v and capacity %s, for %+v of %+v", held, capacity.Seconds(), line, s.Total)
 		}
 	}
 }
 
-const stored = "\x02a\x021\x08A100\x0c1g.5gb\x04" + "\x00\x90\x4e\x1c\x0cuser a\xa0\xc2\x1e\x01" + "\xc0\x3e\xd0\x0f\x16\x00\x00\x0e"
+// stored is an hour in its stored form: the names of one device, and then its two runs.
+const stored = "\x02a\x021\x08A100\x0c1g.5gb\x04" +
+	"\x00\x90\x4e\x1c\x0cuser a\xa0\xc2\x1e\x01" +
+	"\xc0\x3e\xd0\x0f\x16\x00\x00\x0e"
 
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(stored))
@@ -299,13 +355,16 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 		if (&influx.Parser{Unit: int64(time.Second)}).Parse(lines, &sink) != nil {
 			return
 		}
-		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool { return r.Tidy() != nil || dcgm.Labels(r.Tags).Node() != "n" })
+		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool {
+			return r.Tidy() != nil || dcgm.Labels(r.Tags).Node() != "n"
+		})
 		live := &Live{Rules: DefaultRules}
 		live.Add(rows, at(5))
 		hours, _ := reduce(t, rows)
 		hours = slices.DeleteFunc(hours, func(h Hour) bool { return h.Node != "n" })
 		summary := summarize(hours, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, recordsOf(hours), Keys...)
-		if _, err := json.Marshal([]any{summary, live.Board("", at(5), Context{Records: fleet.Settle(fleet.Records{})})}); err != nil {
+		board := live.Board("", at(5), Context{Records: fleet.Settle(fleet.Records{})})
+		if _, err := json.Marshal([]any{summary, board}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -314,14 +373,19 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 func TestStoredFormIsFrozen(t *testing.T) {
 	hour := Hour{NodeHour: NodeHour{"n", at(0)}}
 	err := hour.Decode([]byte(stored))
-	wanted := Devices{{Key{"a", "1"}, "A100", "1g.5gb", []Run{{between(0, 5), Busy, true, "user a", 250000, NoEnergy, 0}, {between(9, 10), Lost, false, "", 0, 7, 0}}}}
-	if diff := cmp.Diff(wanted, hour.Devices); err != nil || diff != "" || string(hour.Encode()) != stored {
+	wanted := Devices{{Key: Key{"a", "1"}, Model: "A100", Profile: "1g.5gb", Runs: []Run{
+		{Span: between(0, 5), State: Busy, Watched: true, Holders: "user a", Work: 250000, Energy: NoEnergy},
+		{Span: between(9, 10), State: Lost, Energy: 7},
+	}}}
+	diff := cmp.Diff(wanted, hour.Devices)
+	if err != nil || diff != "" || string(hour.Encode()) != stored {
 		t.Errorf("%v\n%s\n%q", err, diff, hour.Encode())
 	}
 }
 
 func TestBoardGoesIdleThenUnknown(t *testing.T) {
-	live, records := &Live{Rules: DefaultRules}, fleet.Settle(fleet.Records{})
+	live := &Live{Rules: DefaultRules}
+	records := fleet.Settle(fleet.Records{})
 	look := func(seconds int) []any {
 		gpu := live.Board("", at(seconds), Context{Records: records}).GPUs[0]
 		return []any{gpu.State, gpu.Utilization, gpu.QuietSince, len(gpu.Holders)}
@@ -354,7 +418,8 @@ func TestPodsPartsOfACardDoNotMakeItIdle(t *testing.T) {
 	for _, rows := range [][]sample.Row{rowsOf(t, card, quietPod), rowsOf(t, quietPod, card)} {
 		hours, _ := reduce(t, rows)
 		total := summarize(hours, between(0, 3600), fleet.Records{}).Total
-		want(t, total, "{gpus:1,gpu_seconds:3600,active:3600,idle:0,unknown:0,lost:0,utilization_percent:95,energy_kwh:null}")
+		want(t, total, "{gpus:1,gpu_seconds:3600,active:3600,idle:0,"+
+			"unknown:0,lost:0,utilization_percent:95,energy_kwh:null}")
 
 		slices.SortStableFunc(rows, func(a, b sample.Row) int { return int(a.Time - b.Time) })
 		live := &Live{Rules: DefaultRules}

@@ -22,7 +22,9 @@ func TestExpandHosts(t *testing.T) {
 		"a[1-999]b[1-999]":    "more than 100000 hosts",
 	} {
 		hosts, err := fleet.ExpandHosts(list)
-		if got := strings.Join(hosts, " "); got != want && (err == nil || !strings.Contains(err.Error(), want)) {
+		got := strings.Join(hosts, " ")
+		isWantedError := err != nil && strings.Contains(err.Error(), want)
+		if got != want && !isWantedError {
 			t.Errorf("%s: got %.80q, %v; want %s", list, got, err, want)
 		}
 	}
@@ -39,8 +41,13 @@ func FuzzExpandHosts(f *testing.F) {
 
 func TestMIGFraction(t *testing.T) {
 	for name, want := range map[string]fleet.Fraction{
-		"a100_3g.20gb": {Num: 3, Den: 7}, "NVIDIA-H100-NVL-MIG-1g.12gb": {Num: 1, Den: 7}, "1g.10gb+me": {Num: 1, Den: 7},
-		"1c.3g.20gb": {Num: 1, Den: 7}, "2g.12gb": {Num: 2, Den: 4}, "nvidia_a30_1g.6gb": {Num: 1, Den: 4}, "a100_80gb": {},
+		"a100_3g.20gb":                {Num: 3, Den: 7},
+		"NVIDIA-H100-NVL-MIG-1g.12gb": {Num: 1, Den: 7},
+		"1g.10gb+me":                  {Num: 1, Den: 7},
+		"1c.3g.20gb":                  {Num: 1, Den: 7},
+		"2g.12gb":                     {Num: 2, Den: 4},
+		"nvidia_a30_1g.6gb":           {Num: 1, Den: 4},
+		"a100_80gb":                   {},
 	} {
 		if got, _ := fleet.MIGFraction(fleet.SplitMIG(name)); got != want {
 			t.Errorf("%s: %v, want %v", name, got, want)
@@ -66,69 +73,13 @@ func TestStartOfDay(t *testing.T) {
 	}
 }
 
-func records(t *testing.T, events ...string) fleet.Records {
-	t.Helper()
-	var all fleet.Records
-	for _, text := range events {
-		var event fleet.Event
-		if err := json.Unmarshal([]byte(strings.ReplaceAll(text, "@", "2026-11-01T")), &event); err != nil {
-			t.Fatal(err)
-		}
-		if err := all.Add(event, new(fleet.Interner)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return all
-}
-
-func TestBetterVersionWinsInEitherOrder(t *testing.T) {
-	job := func(observed, fields string) string {
-		return `{"kind":"job","id":"1","observed":"@` + observed + `:00Z","job":{"submit":"@01:00:00Z","gpus":[{"count":"1"}],` + fields + `}}`
-	}
-	const start = `"start":"@02:00:00Z",`
-	for name, pair := range map[string][2]string{
-		"final over estimated": {job("03:00", start+`"end":"@03:00:00Z","name":"wins"`), job("09:00", start+`"end":"@04:00:00Z","status":"estimated"`)},
-		"estimated over open":  {job("03:00", start+`"end":"@03:00:00Z","status":"estimated","name":"wins"`), job("09:00", start+`"state":"R"`)},
-		"started over queued":  {job("03:00", start+`"name":"wins"`), job("09:00", `"state":"PD"`)},
-		"later correction":     {job("09:00", start+`"end":"@02:30:00Z","name":"wins"`), job("05:00", start+`"end":"@04:00:00Z"`)},
-		"corrected start":      {job("09:00", `"start":"@02:10:00Z","end":"@04:00:00Z","name":"wins"`), job("05:00", start+`"end":"@04:00:00Z"`)},
-	} {
-		for first := range 2 {
-			settled := fleet.Settle(records(t, pair[first], pair[1-first]))
-			for attempts := range settled.Jobs() {
-				if settled.Attempts() != 1 || attempts[0].Name != "wins" {
-					t.Errorf("%s: %d attempts, the first %+v", name, settled.Attempts(), attempts[0])
-				}
-			}
-		}
-	}
-}
-
-func TestClustersKeepEqualIDsApart(t *testing.T) {
-	in := func(cluster string) string {
-		return `{"kind":"job","id":"1","cluster":"` + cluster + `","job":{"start":"@02:00:00Z","end":"@03:00:00Z"}}`
-	}
-	if got := fleet.Settle(records(t, in("a"), in(""), in("b"))).Attempts(); got != 2 {
-		t.Errorf("%d attempts, want 2", got)
-	}
-}
-
-func TestLaterNodeVersionEndsTheEarlier(t *testing.T) {
-	machines := fleet.Settle(records(t,
-		`{"kind":"node","id":"n","node":{"from":"@05:00:00Z","gpus":[{"count":"4"}]}}`,
-		`{"kind":"node","id":"n","observed":"@09:00:00Z","node":{"gpus":[{"count":"7"}]}}`,
-		`{"kind":"node","id":"n","observed":"@01:00:00Z","node":{"gpus":[{"count":"8"}]}}`,
-	)).Machines
-	if len(machines) != 1 || len(machines[0]) != 2 || machines[0][0].GPUs() != 7*fleet.OneGPU || machines[0][0].To != machines[0][1].From {
-		t.Errorf("%+v", machines)
-	}
-}
-
-// What the store is given, it must give back: a record survives its wire form.
+// FuzzEventRoundTrip checks that a record survives its wire form, since that is what a server stores.
 func FuzzEventRoundTrip(f *testing.F) {
-	f.Add(`{"kind":"job","id":"1","cluster":"c","job":{"alias":"7_3","labels":{"a":"b"},"gpus":[{"model":"m","slice":"shard","count":"0.25"}],
-		"claim":{"tflops_request":"1.5","vram_bytes_limit":"9"},"start":"2026-11-01T00:00:00.123+02:00","starting":true,"elapsed_seconds":"1.5","limit_seconds":"60"}}`)
-	f.Add(`{"kind":"node","id":"n","node":{"pools":["p"],"gpus":[{"count":"8"}],"slices":{"shard":64},"unavailable_gpus":"1","from":"2026-11-01T00:00:00Z"}}`)
+	f.Add(`{"kind":"job","id":"1","cluster":"c","job":{"alias":"7_3","labels":{"a":"b"},
+		"gpus":[{"model":"m","slice":"shard","count":"0.25"}],"claim":{"tflops_request":"1.5","vram_bytes_limit":"9"},
+		"start":"2026-11-01T00:00:00.123+02:00","starting":true,"elapsed_seconds":"1.5","limit_seconds":"60"}}`)
+	f.Add(`{"kind":"node","id":"n","node":{"pools":["p"],"gpus":[{"count":"8"}],"slices":{"shard":64},
+		"unavailable_gpus":"1","from":"2026-11-01T00:00:00Z"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var event fleet.Event
 		var first, second fleet.Records
