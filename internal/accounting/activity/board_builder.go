@@ -15,9 +15,9 @@ import (
 // boardBuilder makes the GPUs of one Board, node by node, and adds up their cost as it goes.
 type boardBuilder struct {
 	Context
-	idleAfter fleet.Millis
-	now       fleet.Time
-	owners    *Owners
+	idleAfter    fleet.Millis
+	now          fleet.Time
+	attemptIndex *AttemptIndex
 	// These two are by fleet.HostKey.
 	poolsByNode   map[string][]string
 	lastingFaults map[string][]fleet.Fault
@@ -34,7 +34,7 @@ func newBoardBuilder(rules Rules, now fleet.Time, c Context) *boardBuilder {
 		Context:       c,
 		idleAfter:     rules.After,
 		now:           now,
-		owners:        NewOwners(c.Records, fleet.Span{From: now.Add(-Reach), To: fleet.Forever}),
+		attemptIndex:  NewAttemptIndex(c.Records, fleet.Span{From: now.Add(-Reach), To: fleet.Forever}),
 		poolsByNode:   map[string][]string{},
 		lastingFaults: map[string][]fleet.Fault{},
 		shownFaults:   map[string]bool{},
@@ -151,7 +151,7 @@ func (b *boardBuilder) holdersOf(node string, d *liveDevice) (holders []Tenant, 
 	// Records may end at now, and a span does not contain its end.
 	at := min(d.lastSeen, b.now-1)
 	for _, label := range splitCommas(d.holders) {
-		holder, attempt := b.owners.At(node, label, at)
+		holder, attempt := b.attemptIndex.At(node, label, at)
 		holders = append(holders, holder)
 		first = cmp.Or(first, attempt)
 	}

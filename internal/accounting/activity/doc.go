@@ -31,7 +31,7 @@
 //   - [Tenancy] turns them into records of nodes and jobs, for nodes that have no scheduler.
 //   - Package usage condenses them into days.
 //
-// [Owners] finds the job that a holder's name stood for at a time.
+// [AttemptIndex] finds the job that a holder's name stood for at a time.
 //
 // # The present
 //

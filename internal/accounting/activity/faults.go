@@ -34,14 +34,14 @@ func ListFaults(faults []fleet.Fault, limit int, records *fleet.Fleet, zone *tim
 		faults = faults[len(faults)-limit:]
 	}
 	first, last := &faults[0], &faults[len(faults)-1]
-	owners := NewOwners(records, leadUpTo(first).Extend(leadUpTo(last)))
+	attemptIndex := NewAttemptIndex(records, leadUpTo(first).Extend(leadUpTo(last)))
 
 	for _, fault := range slices.Backward(faults) {
 		listed := ListedFault{
 			ID:         fault.ID,
 			FaultFacts: fault.FaultFacts,
 			Start:      fault.Start.Format(zone),
-			Hit:        tenantsHitBy(&fault, owners),
+			Hit:        tenantsHitBy(&fault, attemptIndex),
 		}
 		if fault.End.Known() {
 			listed.End = new(fault.End.Format(zone))
@@ -58,11 +58,11 @@ func leadUpTo(fault *fleet.Fault) fleet.Span {
 }
 
 // tenantsHitBy returns each holder of a fault, with the last job that it was before the fault.
-func tenantsHitBy(fault *fleet.Fault, owners *Owners) []Tenant {
+func tenantsHitBy(fault *fleet.Fault, attemptIndex *AttemptIndex) []Tenant {
 	tenants := []Tenant{}
 	for _, label := range fault.Holders {
 		var last *fleet.Attempt
-		owners.Split(fault.Node, label, leadUpTo(fault), func(_ fleet.Span, a *fleet.Attempt) {
+		attemptIndex.Split(fault.Node, label, leadUpTo(fault), func(_ fleet.Span, a *fleet.Attempt) {
 			if a != nil {
 				last = a
 			}

@@ -21,9 +21,9 @@ type Tally struct {
 	Records *fleet.Fleet
 
 	// The first call of Add sets these up.
-	isGroupedBy [keyCount]bool
-	owners      *Owners // nil unless one of the keys describes a holder
-	groups      map[groupKey]*totals
+	isGroupedBy  [keyCount]bool
+	attemptIndex *AttemptIndex // nil unless one of the keys describes a holder
+	groups       map[groupKey]*totals
 
 	total totals
 	// extent runs from the first moment in the window that is known to the last.
@@ -40,7 +40,7 @@ func (t *Tally) init() {
 		t.isGroupedBy[position] = slices.Contains(t.By, name)
 	}
 	if slices.Contains(t.isGroupedBy[holderKey:], true) {
-		t.owners = NewOwners(t.Records, t.Window)
+		t.attemptIndex = NewAttemptIndex(t.Records, t.Window)
 	}
 }
 
@@ -55,7 +55,7 @@ func (t *Tally) Add(node string, devices Devices) {
 		t.total.addUtilization(&part)
 
 		key := groupKey{nodeKey: node, gpuKey: part.GPU.UUID, modelKey: part.GPU.Model}
-		if t.owners != nil {
+		if t.attemptIndex != nil {
 			t.addByHolder(key, part)
 			return
 		}
@@ -69,7 +69,7 @@ func (t *Tally) Add(node string, devices Devices) {
 func (t *Tally) addByHolder(key groupKey, part Part) {
 	node := key[nodeKey]
 	whole := Run{Span: part.Span, Energy: part.Energy}
-	t.owners.Split(node, part.Holder, part.Span, func(span fleet.Span, a *fleet.Attempt) {
+	t.attemptIndex.Split(node, part.Holder, part.Span, func(span fleet.Span, a *fleet.Attempt) {
 		tenant := tenantOfLabel(part.Holder, a)
 		key[holderKey] = tenant.Name
 		key[jobKey] = valueOrZero(tenant.Job)

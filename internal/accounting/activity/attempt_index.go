@@ -8,9 +8,10 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Owners finds the attempt that a holder on a node belonged to at a time. Names are reused: "ns/train-0" may be one pod
-// in the morning and another in the afternoon, and only the time tells which. It is not safe for concurrent use.
-type Owners struct {
+// AttemptIndex finds the attempt that a holder on a node belonged to at a time. Names are reused: "ns/train-0" may be
+// one pod in the morning and another in the afternoon, and only the time tells which. It is not safe for concurrent
+// use.
+type AttemptIndex struct {
 	// byName has each attempt under its id and under its alias, in order of start.
 	byName map[string][]*fleet.Attempt
 
@@ -22,26 +23,26 @@ type Owners struct {
 
 const maxCachedHosts = 1 << 20
 
-// NewOwners returns an index of the attempts that may have run during span.
-func NewOwners(records *fleet.Fleet, span fleet.Span) *Owners {
-	o := &Owners{byName: map[string][]*fleet.Attempt{}, hostsByList: map[string][]string{}}
+// NewAttemptIndex returns an index of the attempts that may have run during span.
+func NewAttemptIndex(records *fleet.Fleet, span fleet.Span) *AttemptIndex {
+	x := &AttemptIndex{byName: map[string][]*fleet.Attempt{}, hostsByList: map[string][]string{}}
 	for attempts := range records.Jobs() {
 		for _, a := range attempts {
 			if !a.Start.Known() || possibleRunTime(a).Clip(span).Empty() {
 				continue
 			}
-			o.byName[a.ID] = append(o.byName[a.ID], a)
+			x.byName[a.ID] = append(x.byName[a.ID], a)
 			if a.Alias != "" {
-				o.byName[a.Alias] = append(o.byName[a.Alias], a)
+				x.byName[a.Alias] = append(x.byName[a.Alias], a)
 			}
 		}
 	}
-	for _, attempts := range o.byName {
+	for _, attempts := range x.byName {
 		slices.SortFunc(attempts, func(a, b *fleet.Attempt) int {
 			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID))
 		})
 	}
-	return o
+	return x
 }
 
 // possibleRunTime returns the time in which a started attempt may have had processes. One that was running when it was
@@ -55,8 +56,8 @@ func possibleRunTime(a *fleet.Attempt) fleet.Span {
 
 // Split cuts a span in which a holder was on a node into pieces. It yields each in order, with the attempt that the
 // holder was then, or with nil.
-func (o *Owners) Split(node, label string, span fleet.Span, yield func(fleet.Span, *fleet.Attempt)) {
-	attempts := o.candidates(node, label)
+func (x *AttemptIndex) Split(node, label string, span fleet.Span, yield func(fleet.Span, *fleet.Attempt)) {
+	attempts := x.candidates(node, label)
 	rest := span
 	for i, a := range attempts {
 		piece := possibleRunTime(a)
@@ -79,38 +80,38 @@ func (o *Owners) Split(node, label string, span fleet.Span, yield func(fleet.Spa
 }
 
 // At returns who a holder on a node was at an instant. The attempt is nil if there is no record of it.
-func (o *Owners) At(node, label string, at fleet.Time) (Tenant, *fleet.Attempt) {
+func (x *AttemptIndex) At(node, label string, at fleet.Time) (Tenant, *fleet.Attempt) {
 	var attempt *fleet.Attempt
-	o.Split(node, label, fleet.Span{From: at, To: at + 1}, func(_ fleet.Span, a *fleet.Attempt) { attempt = a })
+	x.Split(node, label, fleet.Span{From: at, To: at + 1}, func(_ fleet.Span, a *fleet.Attempt) { attempt = a })
 	return tenantOfLabel(label, attempt), attempt
 }
 
 // candidates returns the attempts that have a holder's name and may have run on its node: first a scheduler's, and then
 // those that Tenancy made from the holder's processes.
-func (o *Owners) candidates(node, label string) []*fleet.Attempt {
+func (x *AttemptIndex) candidates(node, label string) []*fleet.Attempt {
 	holder := device.ParseHolder(label)
-	named := slices.Concat(o.byName[schedulerName(holder)], o.byName[processAttemptID(node, holder)])
-	return slices.DeleteFunc(named, func(a *fleet.Attempt) bool { return !o.mayHaveRunOn(a, node) })
+	named := slices.Concat(x.byName[schedulerName(holder)], x.byName[processAttemptID(node, holder)])
+	return slices.DeleteFunc(named, func(a *fleet.Attempt) bool { return !x.mayHaveRunOn(a, node) })
 }
 
 // mayHaveRunOn is also true for an attempt whose record names no nodes.
-func (o *Owners) mayHaveRunOn(a *fleet.Attempt, node string) bool {
-	hosts := o.hostsOf(a.Nodes)
+func (x *AttemptIndex) mayHaveRunOn(a *fleet.Attempt, node string) bool {
+	hosts := x.hostsOf(a.Nodes)
 	return len(hosts) == 0 || slices.Contains(hosts, fleet.HostKey(node))
 }
 
 // hostsOf is HostKeys with a cache.
-func (o *Owners) hostsOf(list string) []string {
-	if hosts, ok := o.hostsByList[list]; ok {
+func (x *AttemptIndex) hostsOf(list string) []string {
+	if hosts, ok := x.hostsByList[list]; ok {
 		return hosts
 	}
 	hosts := HostKeys(list)
-	if o.cachedHosts+len(hosts) > maxCachedHosts {
-		clear(o.hostsByList)
-		o.cachedHosts = 0
+	if x.cachedHosts+len(hosts) > maxCachedHosts {
+		clear(x.hostsByList)
+		x.cachedHosts = 0
 	}
-	o.hostsByList[list] = hosts
-	o.cachedHosts += len(hosts)
+	x.hostsByList[list] = hosts
+	x.cachedHosts += len(hosts)
 	return hosts
 }
 
