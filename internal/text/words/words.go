@@ -1,7 +1,9 @@
-// Package words builds the small pieces of English that messages share.
+// Package words builds the small pieces of English that messages share: counts, durations, lists and
+// "did you mean" suggestions.
 package words
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -9,7 +11,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Count spells "1 job" or "1,200 jobs".
+// Count spells a number of things, as in "1 job" or "1,200 jobs". The noun's plural must end in a plain "s".
 func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -17,24 +19,43 @@ func Count(n int, noun string) string {
 	return Group(strconv.Itoa(n)) + " " + noun + "s"
 }
 
-// Length spells milliseconds as "40 seconds", "12 minutes", "2.5 hours" or "3 days".
+// The units of Length, in milliseconds.
+const (
+	second = 1000
+	minute = 60 * second
+	hour   = 60 * minute
+	day    = 24 * hour
+)
+
+// Length spells a duration in milliseconds as "40 seconds", "12 minutes", "2.5 hours" or "3 days".
 func Length(ms int64) string {
-	const second, minute, hour, day = 1000, 60_000, 3_600_000, 86_400_000
-	for _, unit := range []struct {
-		name       string
-		size, from int64
-		tenths     bool
-	}{{"day", day, 2 * day, true}, {"hour", hour, 100 * minute, true}, {"minute", minute, 100 * second, false}} {
-		if tenths := (ms*10 + unit.size/2) / unit.size; ms >= unit.from && unit.tenths && tenths%10 != 0 {
-			return strconv.FormatInt(tenths/10, 10) + "." + strconv.FormatInt(tenths%10, 10) + " " + unit.name + "s"
-		} else if ms >= unit.from {
-			return Count(int((ms+unit.size/2)/unit.size), unit.name)
-		}
+	switch {
+	case ms >= 2*day:
+		return toTenths(ms, day, "day")
+	case ms >= 100*minute:
+		return toTenths(ms, hour, "hour")
+	case ms >= 100*second:
+		return toWhole(ms, minute, "minute")
+	default:
+		return toWhole(ms, second, "second")
 	}
-	return Count(int((ms+second/2)/second), "second")
 }
 
-// Group puts commas between the thousands of a decimal string.
+// toWhole spells a duration rounded to whole units.
+func toWhole(ms, unit int64, unitName string) string {
+	return Count(int((ms+unit/2)/unit), unitName)
+}
+
+// toTenths spells a duration rounded to tenths of a unit, and leaves out a final ".0".
+func toTenths(ms, unit int64, unitName string) string {
+	tenths := (ms*10 + unit/2) / unit
+	if tenths%10 == 0 {
+		return toWhole(ms, unit, unitName)
+	}
+	return fmt.Sprintf("%d.%d %ss", tenths/10, tenths%10, unitName)
+}
+
+// Group puts commas between the thousands of a decimal string: "-1234.5678" becomes "-1,234.5678".
 func Group(decimal string) string {
 	digits, negative := strings.CutPrefix(decimal, "-")
 	whole, fraction, hasFraction := strings.Cut(digits, ".")
@@ -54,30 +75,33 @@ func Group(decimal string) string {
 	return out.String()
 }
 
-// List joins items as "a, b and c", naming at most limit of them.
+// List joins items as "a, b and c". It names at most limit of them and counts the rest: "a, b and 5 more".
 func List(items []string, limit int) string {
 	if len(items) > limit {
 		return strings.Join(items[:limit], ", ") + " and " + Group(strconv.Itoa(len(items)-limit)) + " more"
 	}
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
+	if len(items) < 2 {
+		return strings.Join(items, "")
 	}
-	return strings.Join(items, "")
+	last := len(items) - 1
+	return strings.Join(items[:last], ", ") + " and " + items[last]
 }
 
-// Suggest ends a message about an unknown word: it asks whether the nearest of
-// the known ones was meant, or else lists them.
+// Suggest returns the end of a message about an unknown word. It asks whether the nearest known word
+// was meant, or lists all the known words if none is near.
 func Suggest(unknown string, known []string) string {
-	unknown = strings.ToLower(unknown[:min(len(unknown), 64)])
-	nearest, least := "", len(unknown)/3+2
+	const maxCompared = 64 // bytes; the cost of an edit distance grows with the length
+	unknown = strings.ToLower(unknown[:min(len(unknown), maxCompared)])
+
+	nearest := ""
+	distanceToBeat := len(unknown)/3 + 2
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)
-		distance := levenshtein.ComputeDistance(unknown, lower)
-		if min(len(unknown), len(lower)) >= 3 && (strings.Contains(unknown, lower) || strings.Contains(lower, unknown)) {
-			distance = min(distance, 2)
-		}
-		if distance < least && distance < len(lower) {
-			nearest, least = candidate, distance
+		distance := editDistance(unknown, lower)
+		// A candidate whose every letter would have to be typed anew is not near, however short it is.
+		if distance < distanceToBeat && distance < len(lower) {
+			nearest = candidate
+			distanceToBeat = distance
 		}
 	}
 	if nearest != "" {
@@ -86,20 +110,35 @@ func Suggest(unknown string, known []string) string {
 	return "use one of " + strings.Join(known, ", ")
 }
 
-// Printable makes a user's text safe for a terminal: characters that would move
-// the cursor, change colours or reorder the line are spelled out.
+// editDistance is the Levenshtein distance, except that a word which contains the other, as
+// "query_memory" contains "memory", counts as two edits away at most.
+func editDistance(a, b string) int {
+	const shortestPart = 3
+	distance := levenshtein.ComputeDistance(a, b)
+	oneContainsOther := strings.Contains(a, b) || strings.Contains(b, a)
+	if oneContainsOther && min(len(a), len(b)) >= shortestPart {
+		return min(distance, 2)
+	}
+	return distance
+}
+
+// Printable makes a user's text safe for a terminal. Characters that would move the cursor, change
+// colours or reorder the line are written as escapes, such as \x1b.
 func Printable(text string) string {
-	unsafe := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-	if !strings.ContainsFunc(text, unsafe) {
+	if !strings.ContainsFunc(text, controlsTerminal) {
 		return text
 	}
 	var out strings.Builder
 	for _, r := range text {
-		if unsafe(r) {
+		if controlsTerminal(r) {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			out.WriteRune(r)
 		}
 	}
 	return out.String()
+}
+
+func controlsTerminal(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
