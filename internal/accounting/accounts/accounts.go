@@ -1,4 +1,4 @@
-// Package accounts says whose a pod is, by the rules of a config file.
+// Package accounts decides which account a Kubernetes pod is billed to, by the rules in the config file.
 package accounts
 
 import (
@@ -8,80 +8,81 @@ import (
 
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/text/literal"
-	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
-// Rules are tried in order. A pod that none fits belongs to its namespace.
+// Rules are tried in order, and the first that gives an account counts. A pod that matches none
+// belongs to the account that is named like its namespace.
 type Rules []rule
 
-// Closed periods store the JSON of a rule.
+// rule gives an account to the pods that match all its patterns. Closed months store its JSON.
 type rule struct {
-	Cluster   string            `json:"cluster,omitempty"` // patterns; "" is any
-	Namespace string            `json:"namespace,omitempty"`
-	Labels    map[string]string `json:"labels,omitempty"` // by literal.Key of the label
-	Account   string            `json:"account,omitempty"`
-	FromLabel string            `json:"from_label,omitempty"`
-}
+	// Cluster, Namespace and the values of Labels are folded patterns for path.Match. An empty
+	// pattern matches anything.
+	Cluster   string `json:"cluster,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Labels is keyed by the literal.Key of each label's name.
+	Labels map[string]string `json:"labels,omitempty"`
 
-// Parse reads a list of rules.
-func Parse(list strictyaml.Value) (rules Rules) {
-	pattern := func(value strictyaml.Value) string {
-		if _, err := path.Match(value.Text(), ""); err != nil {
-			value.Fail("%.40q is not a name, or a pattern such as team-*", value.Text())
-		}
-		return fleet.Fold(value.Text())
-	}
-	for _, item := range list.List() {
-		fields := item.Fields([]string{"cluster", "namespace", "labels", "account", "from_label"}, map[string]string{"label": "from_label"})
-		r := rule{
-			Cluster: pattern(fields["cluster"]), Namespace: pattern(fields["namespace"]), Labels: map[string]string{},
-			Account: fields["account"].Text(), FromLabel: literal.Key(fields["from_label"].Text()),
-		}
-		for _, label := range fields["labels"].Pairs() {
-			r.Labels[literal.Key(label.Key)] = pattern(label)
-		}
-		if (r.Account == "") == (r.FromLabel == "") {
-			item.Fail(`each rule needs either "account" or "from_label"`)
-		}
-		rules = append(rules, r)
-	}
-	return rules
+	// A rule has either an Account, or the literal.Key of the label whose value is the account.
+	Account   string `json:"account,omitempty"`
+	FromLabel string `json:"from_label,omitempty"`
 }
 
 var podSources = []fleet.Source{fleet.SourcePodList, fleet.SourceKubernetes, fleet.SourceStateMetrics}
 
-// Apply returns e with the account that the rules give it. One that --map chose stays.
+// Apply returns e with the account that the rules give it. It does not change the job that e points to.
 func (rules Rules) Apply(e fleet.Event) fleet.Event {
-	if len(rules) == 0 || e.Job == nil || e.Job.Account != e.Job.Namespace || !slices.Contains(podSources, fleet.Source(e.Job.Source)) {
+	if len(rules) == 0 || !isUnassignedPod(e.Job) {
 		return e
 	}
-	// kube-state-metrics has underscores for the dots and slashes of a label's name.
-	labels := make(map[string]string, len(e.Job.Labels))
-	for name, value := range e.Job.Labels {
-		labels[literal.Key(name)] = max(labels[literal.Key(name)], value)
-	}
+	labels := labelsByKey(e.Job.Labels)
 	for _, r := range rules {
 		if account := r.accountOf(e.Cluster, e.Job.Namespace, labels); account != "" {
-			e.Job = new(*e.Job)
-			e.Job.Account = account
+			job := *e.Job
+			job.Account = account
+			e.Job = &job
 			break
 		}
 	}
 	return e
 }
 
+// isUnassignedPod reports whether a job is a pod that still has its namespace as its account. Any other
+// account was chosen by the user with --map, and the rules leave it alone.
+func isUnassignedPod(job *fleet.JobEvent) bool {
+	return job != nil && job.Account == job.Namespace && slices.Contains(podSources, fleet.Source(job.Source))
+}
+
+// labelsByKey reduces the names of labels with literal.Key, because kube-state-metrics spells
+// "example.org/team" as "example_org_team". If two names reduce to the same key, the greater value
+// is kept, so that the result does not depend on the order of the map.
+func labelsByKey(labels map[string]string) map[string]string {
+	byKey := make(map[string]string, len(labels))
+	for name, value := range labels {
+		key := literal.Key(name)
+		byKey[key] = max(byKey[key], value)
+	}
+	return byKey
+}
+
+// accountOf returns the account that r gives a pod, or "" if r does not apply to it.
 func (r rule) accountOf(cluster, namespace string, labels map[string]string) string {
-	fits := func(pattern, value string) bool {
-		matched, _ := path.Match(pattern, fleet.Fold(value)) // Parse has checked it
-		return pattern == "" || matched && value != ""
+	if !matches(r.Cluster, cluster) || !matches(r.Namespace, namespace) {
+		return ""
 	}
 	for name, pattern := range r.Labels {
-		if !fits(pattern, labels[name]) {
+		if !matches(pattern, labels[name]) {
 			return ""
 		}
 	}
-	if !fits(r.Cluster, cluster) || !fits(r.Namespace, namespace) {
-		return ""
-	}
 	return cmp.Or(r.Account, labels[r.FromLabel])
+}
+
+// matches reports whether a value fits a pattern. A missing value does not fit even "*".
+func matches(pattern, value string) bool {
+	if pattern == "" {
+		return true
+	}
+	matched, _ := path.Match(pattern, fleet.Fold(value)) // the pattern was checked when it was read
+	return matched && value != ""
 }

@@ -9,8 +9,9 @@ import (
 )
 
 func parse(text string) (Rules, error) {
-	file, root := strictyaml.Parse("rules.yaml", []byte(text))
-	return Parse(root), file.Err()
+	return strictyaml.Load("rules.yaml", []byte(text), func(list strictyaml.Located[Config]) (Rules, error) {
+		return list.Value.Rules()
+	})
 }
 
 func TestTheFirstRuleThatFitsCounts(t *testing.T) {
@@ -30,12 +31,21 @@ func TestTheFirstRuleThatFitsCounts(t *testing.T) {
 		{"prod", "vision-a", "other", "vision"},
 		{"prod", "speech", "tier", "speech"},
 	} {
-		job := &fleet.JobEvent{Source: string(fleet.SourceKubernetes), Account: c.namespace, Namespace: c.namespace, Labels: map[string]string{c.label: "red"}}
-		if got := rules.Apply(fleet.Event{Cluster: c.cluster, Job: job}).Job.Account; got != c.want || job.Account != c.namespace {
+		job := &fleet.JobEvent{
+			Source:    string(fleet.SourceKubernetes),
+			Account:   c.namespace,
+			Namespace: c.namespace,
+			Labels:    map[string]string{c.label: "red"},
+		}
+		got := rules.Apply(fleet.Event{Cluster: c.cluster, Job: job}).Job.Account
+		if got != c.want || job.Account != c.namespace {
 			t.Errorf("%v: %s", c, got)
 		}
 	}
-	for _, job := range []fleet.JobEvent{{Source: string(fleet.SourceSlurm)}, {Source: string(fleet.SourcePodList), Account: "mapped", Namespace: "ml"}} {
+	for _, job := range []fleet.JobEvent{
+		{Source: string(fleet.SourceSlurm)},
+		{Source: string(fleet.SourcePodList), Account: "mapped", Namespace: "ml"},
+	} {
 		if got := rules.Apply(fleet.Event{Cluster: "lab", Job: &job}).Job.Account; got != job.Account {
 			t.Errorf("%+v was given to %s", job, got)
 		}
@@ -44,8 +54,10 @@ func TestTheFirstRuleThatFitsCounts(t *testing.T) {
 
 func TestBadRules(t *testing.T) {
 	for text, want := range map[string]string{
-		"- {account: a}\n- {namespace: a}": `rules.yaml:2:`, "- {account: a, from_label: b}": "either",
-		"- {namespace: '[', account: a}": "pattern", "- {label: team}": "from_label",
+		"- {account: a}\n- {namespace: a}": `rules.yaml:2:`,
+		"- {account: a, from_label: b}":    "either",
+		"- {namespace: '[', account: a}":   "pattern",
+		"- {label: team}":                  "from_label",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", text, err)

@@ -6,64 +6,79 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gputally/gputally/internal/text/literal"
 	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
-// MakeExplicit adds to a stored book the entries that say which of two overlapping prices applied, so
-// that Parse accepts it and it bills as it did. It returns a book that needs none as it is.
+// storedBookName stands for the file's name in errors about a book that comes from no file.
+const storedBookName = "prices"
+
+// MakeExplicit repairs a stored book that has conflicting entries. For each conflict it adds an entry
+// with the price that applied, so that Parse accepts the book and it bills as it did. A book with no
+// conflicts is returned as it is.
 func MakeExplicit(text []byte, zone *time.Location) ([]byte, error) {
-	original, err := ParseStored("prices", text, zone)
+	original, err := ParseStored(storedBookName, text, zone)
 	if err != nil {
 		return nil, err
 	}
-	_, top := strictyaml.Parse("prices", text)
-	list := valueOf(top.Node(), "prices")
+	root, err := strictyaml.Parse(storedBookName, text)
+	if err != nil {
+		return nil, err
+	}
+	list := valueOf(root, "prices")
 
-	// Entries that were added may overlap with each other, so it goes on until none do.
 	type addition struct {
-		Selector
-		kind *priceKind
+		overlap Selector
+		kind    *priceKind
 	}
 	added := map[addition]bool{}
-	for book := original; ; {
-		count := len(added)
-		for clash := range book.clashes() {
-			if key := (addition{clash.both.folded(), clash.kind}); !added[key] && len(added) <= maxEntries {
-				added[key] = true
-				list.Content = append(list.Content, original.settle(clash, list)...)
+
+	// The entries that are added may conflict with each other, so repeat until none is needed.
+	book := original
+	for {
+		countBefore := len(added)
+		for c := range book.conflicts() {
+			key := addition{overlap: c.overlap.folded(), kind: c.kind}
+			if added[key] || len(added) > maxEntries {
+				continue
 			}
+			added[key] = true
+			list.Content = append(list.Content, original.entriesToSettle(c, list)...)
 		}
-		if len(added) == count {
+		if len(added) == countBefore {
 			return text, nil
 		}
-		if text, err = encode(top.Node()); err != nil {
+		text, err = encode(root)
+		if err != nil {
 			return nil, err
 		}
-		if book, err = ParseStored("prices", text, zone); err != nil {
+		book, err = ParseStored(storedBookName, text, zone)
+		if err != nil {
 			return nil, err
 		}
 	}
 }
 
-// settle returns entries for just what a clash is about, with the prices that b gives it.
-func (b *Book) settle(c clash, list *yaml.Node) (items []*yaml.Node) {
-	for _, winner := range b.winners(c.both, c.kind) {
-		if winner.folded() == c.both.folded() {
-			continue
+// entriesToSettle returns new entries for exactly the overlap of a conflict, with the prices that b gives
+// it. list is the YAML of b's entries, from which dates and amounts are copied as they were written.
+func (b *Book) entriesToSettle(c conflict, list *yaml.Node) []*yaml.Node {
+	var items []*yaml.Node
+	for _, winner := range b.winners(c.overlap, c.kind) {
+		if winner.folded() == c.overlap.folded() {
+			continue // the book has this entry already
 		}
-		item := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle, LineComment: "the price that applied where entries overlap"}
-		add := func(key, value string) {
-			item.Content = append(item.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.ScalarNode, Value: value})
+		item := &yaml.Node{
+			Kind:        yaml.MappingNode,
+			Style:       yaml.FlowStyle,
+			LineComment: "the price that applied where entries overlap",
 		}
-		for field, name := range c.both.fields() {
+		for field, name := range c.overlap.fields() {
 			if name != "" {
-				add(selectorKeys[field], name)
+				appendPair(item, selectorKeys[field], scalarNode(name))
 			}
 		}
 		for _, key := range slices.Concat([]string{"from"}, c.kind.keys) {
 			if value := valueOf(list.Content[winner.index], key); value != nil {
-				add(key, value.Value)
+				appendPair(item, key, scalarNode(value.Value))
 			}
 		}
 		items = append(items, item)
@@ -71,20 +86,25 @@ func (b *Book) settle(c clash, list *yaml.Node) (items []*yaml.Node) {
 	return items
 }
 
-// valueOf returns the value of a key, however that is spelt, or nil.
-func valueOf(mapping *yaml.Node, key string) *yaml.Node {
-	mapping = resolved(mapping)
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if literal.Key(mapping.Content[i].Value) == literal.Key(key) {
-			return resolved(mapping.Content[i+1])
+// winners returns the entries that set one kind of price for all of s, in order of date. Each applies
+// until the next. It follows the same rules as ownSchedule.
+func (b *Book) winners(s Selector, kind *priceKind) []*entry {
+	var winners []*entry
+	for _, e := range b.entries {
+		if kind.fingerprint(e) == "" || !e.covers(s) {
+			continue
+		}
+		if len(winners) == 0 {
+			winners = append(winners, e)
+			continue
+		}
+		last := winners[len(winners)-1]
+		switch {
+		case e.from == last.from && e.specificity > last.specificity:
+			winners[len(winners)-1] = e
+		case e.from != last.from && e.specificity >= last.specificity:
+			winners = append(winners, e)
 		}
 	}
-	return nil
-}
-
-func resolved(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
+	return winners
 }

@@ -21,11 +21,17 @@ prices:
 
 func TestAFormChangesOnlyWhatWasEdited(t *testing.T) {
 	form, err := pricing.FormOf([]byte(annotated))
-	if err != nil || form.Currency != "EUR" || form.Entries[1].Rate != "2.50" || form.Entries[2].Other != "tflops: 0.01, vram_gib: 0.02" {
-		t.Fatalf("%+v %v", form, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if form.Currency != "EUR" || form.Entries[1].Rate != "2.50" ||
+		form.Entries[2].Other != "tflops: 0.01, vram_gib: 0.02" {
+		t.Fatalf("%+v", form)
 	}
 	form.Entries[0].Rate = "3"
-	form.Entries = append(form.Entries, pricing.FormEntry{Model: "*: odd, #name", From: "2026-03-01", Rate: "4"}, pricing.FormEntry{Model: "null", Rate: "5"})
+	form.Entries = append(form.Entries,
+		pricing.FormEntry{Model: "*: odd, #name", From: "2026-03-01", Rate: "4"},
+		pricing.FormEntry{Model: "null", Rate: "5"})
 	text, err := form.Apply([]byte(annotated), time.UTC)
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +41,8 @@ func TestAFormChangesOnlyWhatWasEdited(t *testing.T) {
 			t.Errorf("%q is gone from\n%s", kept, text)
 		}
 	}
-	form.Entries[3].Place, form.Entries[4].Place = 4, 5
+	form.Entries[3].Place = 4
+	form.Entries[4].Place = 5
 	if again, _ := pricing.FormOf(text); !reflect.DeepEqual(again, form) {
 		t.Errorf("%+v\nwant %+v", again, form)
 	}

@@ -1,29 +1,34 @@
 package pricing
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// priceKind is what an entry may set. Each kind is looked up on its own.
+// priceKind is one of the two things that an entry may set: what is charged, and what the hardware
+// costs. Each kind is looked up on its own, so only entries of one kind can conflict.
 type priceKind struct {
-	// keys are those of an entry that spell it.
+	// keys are the keys of an entry that set this kind of price. Messages suggest the first.
 	keys []string
-	// spell returns text that is equal for equal prices, and "" if the entry does not set one.
-	spell func(*entry) string
+	// fingerprint returns text that is equal for equal prices, or "" if the entry does not set one.
+	fingerprint func(*entry) string
 }
 
 var priceKinds = []*priceKind{
-	{[]string{"rate", "tflops", "vram_gib", "over_request", "tflops_over", "vram_gib_over"}, (*entry).spellCharge},
-	{[]string{"cost"}, (*entry).spellCost},
+	{
+		keys:        []string{"rate", "tflops", "vram_gib", "over_request", "tflops_over", "vram_gib_over"},
+		fingerprint: chargeFingerprint,
+	},
+	{
+		keys:        []string{"cost"},
+		fingerprint: costFingerprint,
+	},
 }
 
-func (e *entry) spellCharge() string {
+func chargeFingerprint(e *entry) string {
 	var text string
 	if e.rate != nil {
 		text = e.rate.String()
@@ -34,93 +39,52 @@ func (e *entry) spellCharge() string {
 	return text
 }
 
-func (e *entry) spellCost() string {
+func costFingerprint(e *entry) string {
 	if e.cost == nil {
 		return ""
 	}
 	return e.cost.String()
 }
 
-// includes reports whether a field of e fits all that a name or a pattern does.
-func (e *entry) includes(field int, name string) bool {
-	return e.patterns[field] == nil || name != "" && e.patterns[field].MatchString(name)
+// entriesOf returns the entries that set one kind of price, in order of date.
+func (b *Book) entriesOf(kind *priceKind) []*entry {
+	return slices.DeleteFunc(slices.Clone(b.entries), func(e *entry) bool { return kind.fingerprint(e) == "" })
 }
 
-// includesAll reports whether e applies to all that s does.
-func (e *entry) includesAll(s Selector) bool {
-	for field, name := range s.fields() {
-		if !e.includes(field, name) {
-			return false
-		}
-	}
-	return true
+// conflict is two entries that give different prices to the same GPU time, where neither is narrower.
+// For example, {model: h100, rate: 2} and {pool: condo, rate: 0} conflict over the H100s in condo.
+type conflict struct {
+	earlier, later *entry // by date
+	overlap        Selector
+	kind           *priceKind
 }
 
-// overlap returns what two entries both apply to. Patterns such as "*a100*" and "*h100*", of which
-// neither includes the other, are taken to be for different things.
-func overlap(a, b *entry) (_ Selector, exists bool) {
-	var both [4]string
-	ofA, ofB := a.fields(), b.fields()
-	for field := range both {
-		switch {
-		case a.includes(field, ofB[field]):
-			both[field] = ofB[field]
-		case b.includes(field, ofA[field]):
-			both[field] = ofA[field]
-		default:
-			return Selector{}, false
-		}
-	}
-	return Selector{both[sliceField], both[modelField], both[poolField], both[qosField]}, true
-}
-
-// clash is two entries that give different prices to the same GPU time, where neither is narrower.
-type clash struct {
-	a, b *entry
-	both Selector
-	from fleet.Time
-	kind *priceKind
-}
-
-func (c clash) String() string {
-	first, second := c.a, c.b
+// problem describes c as a mistake in a file, on the line of whichever entry is written last.
+func (c conflict) problem(file string) fleet.Problem {
+	first, second := c.earlier, c.later
 	if second.line < first.line {
 		first, second = second, first
 	}
-	return fmt.Sprintf("line %d (%s) and line %d (%s) give different prices to the same GPUs, and neither is narrower; say which is meant with an entry such as {%s, %s: PRICE}",
-		first.line, first.Selector, second.line, second.Selector, c.both, c.kind.keys[0])
+	message := fmt.Sprintf(
+		"line %d (%s) and line %d (%s) give different prices to the same GPUs, and neither is narrower; "+
+			"say which is meant with an entry such as {%s, %s: PRICE}",
+		first.line, first.Selector, second.line, second.Selector, c.overlap, c.kind.keys[0])
+	return fleet.Problem{File: file, Line: second.line, Message: message}
 }
 
-// String spells s as in a book.
-func (s Selector) String() string {
-	var terms []string
-	for field, name := range s.fields() {
-		if strings.ContainsAny(name, "*:,{}#") {
-			name = fmt.Sprintf("%q", name)
-		}
-		if name != "" {
-			terms = append(terms, selectorKeys[field]+": "+name)
-		}
-	}
-	return strings.Join(terms, ", ")
-}
-
-var selectorKeys = [...]string{"slice", "model", "pool", "qos"}
-
-// clashes yields those that no narrower entry settles. A price for a slice is no rival to one for GPUs.
-func (b *Book) clashes() iter.Seq[clash] {
-	return func(yield func(clash) bool) {
+// conflicts yields the conflicts that no narrower entry settles.
+func (b *Book) conflicts() iter.Seq[conflict] {
+	return func(yield func(conflict) bool) {
 		for _, kind := range priceKinds {
-			entries := slices.DeleteFunc(slices.Clone(b.entries), func(e *entry) bool { return kind.spell(e) == "" })
-			ends := endsOf(entries)
+			entries := b.entriesOf(kind)
+			replacedAt := replacementTimes(entries)
 			for i, later := range entries {
 				for _, earlier := range entries[:i] {
-					both, exists := overlap(earlier, later)
-					switch {
-					case !exists || (earlier.Slice == "") != (later.Slice == "") || ends[earlier] <= later.from:
-					case earlier.includesAll(later.Selector) || later.includesAll(earlier.Selector):
-					case kind.spell(earlier) == kind.spell(later) || isSettled(entries, both, later.from):
-					case !yield(clash{earlier, later, both, later.from, kind}):
+					c, found := conflictBetween(earlier, later, kind)
+					if !found || replacedAt[earlier] <= later.from || c.isSettledBy(entries) {
+						continue
+					}
+					if !yield(c) {
 						return
 					}
 				}
@@ -129,46 +93,66 @@ func (b *Book) clashes() iter.Seq[clash] {
 	}
 }
 
-// endsOf takes entries in order of date, and returns when each is replaced by one for the same things.
-func endsOf(entries []*entry) map[*entry]fleet.Time {
-	ends := map[*entry]fleet.Time{}
-	latest := map[Selector]*entry{}
-	for _, e := range entries {
-		if before := latest[e.folded()]; before != nil {
-			ends[before] = e.from
-		}
-		latest[e.folded()] = e
-		ends[e] = fleet.Forever
+// conflictBetween compares two entries, whatever their dates and whatever else the book says.
+func conflictBetween(earlier, later *entry, kind *priceKind) (conflict, bool) {
+	// A price for a slice does not compete with one for whole GPUs.
+	if (earlier.Slice == "") != (later.Slice == "") {
+		return conflict{}, false
 	}
-	return ends
+	overlap, overlaps := overlapOf(earlier, later)
+	if !overlaps {
+		return conflict{}, false
+	}
+	oneIsNarrower := earlier.covers(later.Selector) || later.covers(earlier.Selector)
+	if oneIsNarrower || kind.fingerprint(earlier) == kind.fingerprint(later) {
+		return conflict{}, false
+	}
+	return conflict{earlier: earlier, later: later, overlap: overlap, kind: kind}, true
 }
 
-func (s Selector) folded() Selector {
-	return Selector{fleet.Fold(s.Slice), fleet.Fold(s.Model), fleet.Fold(s.Pool), fleet.Fold(s.QoS)}
+// overlapOf returns what two entries both apply to, if there is any such thing. Two patterns of which
+// neither covers the other, such as "*a100*" and "*h100*", are taken to be for different GPUs.
+func overlapOf(a, b *entry) (Selector, bool) {
+	var narrower [fieldCount]string
+	fieldsOfA, fieldsOfB := a.fields(), b.fields()
+	for field := range narrower {
+		switch {
+		case a.matchesField(field, fieldsOfB[field]):
+			narrower[field] = fieldsOfB[field]
+		case b.matchesField(field, fieldsOfA[field]):
+			narrower[field] = fieldsOfA[field]
+		default:
+			return Selector{}, false
+		}
+	}
+	return Selector{
+		Slice: narrower[sliceField],
+		Model: narrower[modelField],
+		Pool:  narrower[poolField],
+		QoS:   narrower[qosField],
+	}, true
 }
 
-func isSettled(entries []*entry, both Selector, at fleet.Time) bool {
-	same := strings.EqualFold
+// isSettledBy reports whether one of the entries is for exactly the overlap, and is in force by the
+// time that the conflict begins.
+func (c conflict) isSettledBy(entries []*entry) bool {
+	overlap := c.overlap.folded()
 	return slices.ContainsFunc(entries, func(e *entry) bool {
-		return same(e.Model, both.Model) && same(e.Pool, both.Pool) && same(e.QoS, both.QoS) && same(e.Slice, both.Slice) && e.from <= at
+		return e.from <= c.later.from && e.folded() == overlap
 	})
 }
 
-// winners returns the entries that set one kind of price for all of s, each from its own date on.
-func (b *Book) winners(s Selector, kind *priceKind) (winners []*entry) {
-	for _, e := range b.entries {
-		last := len(winners) - 1
-		switch {
-		case kind.spell(e) == "" || !e.includesAll(s):
-		case last < 0:
-			winners = append(winners, e)
-		case e.from == winners[last].from:
-			winners[last] = slices.MaxFunc([]*entry{winners[last], e}, bySpecificity)
-		case e.specificity >= winners[last].specificity:
-			winners = append(winners, e)
+// replacementTimes returns when each entry is replaced by a later one with the same selector, or Forever
+// if it never is. The entries must be in order of date.
+func replacementTimes(entries []*entry) map[*entry]fleet.Time {
+	replacedAt := map[*entry]fleet.Time{}
+	latest := map[Selector]*entry{}
+	for _, e := range entries {
+		if previous, ok := latest[e.folded()]; ok {
+			replacedAt[previous] = e.from
 		}
+		latest[e.folded()] = e
+		replacedAt[e] = fleet.Forever
 	}
-	return winners
+	return replacedAt
 }
-
-func bySpecificity(a, b *entry) int { return cmp.Compare(a.specificity, b.specificity) }

@@ -13,35 +13,60 @@ import (
 )
 
 func TestOverlappingEntriesAreRefusedUntilOneSettlesThem(t *testing.T) {
-	for entries, want := range map[string]string{
-		"{model: h100, rate: 2}; {pool: condo, rate: 0}":                                                    "book:3: line 2 (model: h100) and line 3 (pool: condo) give different prices",
-		"{pool: condo, rate: 0}; {qos: preempt, rate: 0.1}":                                                 "{pool: condo, qos: preempt, rate: PRICE}",
-		"{model: h100, cost: 2}; {pool: condo, cost: 1}":                                                    "{model: h100, pool: condo, cost: PRICE}",
-		`{model: "*h100*", pool: condo, rate: 1}; {model: h100, rate: 2}`:                                   "{model: h100, pool: condo, rate: PRICE}",
-		"{model: h100, rate: 2}; {pool: condo, rate: 2}; {model: h100, from: 2026-11-16, rate: 3}":          "line 3 (pool: condo) and line 4",
-		"{model: h100, rate: 2}; {pool: p, rate: 0}; {model: h100, pool: p, from: 2026-11-16, rate: 1}":     "neither is narrower",
-		"{model: h100, rate: 2}; {pool: condo, rate: 0}; {model: H100, pool: condo, rate: 0}":               "",
-		"{model: h100, rate: 2}; {pool: condo, rate: 2.00}":                                                 "",
-		"{model: h100, rate: 2}; {pool: condo, cost: 1}":                                                    "",
-		`{rate: 1}; {model: "*a100*", rate: 2}; {model: "*h100*", rate: 3}; {model: a100, qos: l, rate: 1}`: "",
-		"{model: a100, rate: 2}; {slice: 1g.10gb, rate: 0.4}":                                               "",
+	for _, c := range []struct{ entries, wantError string }{
+		{
+			"{model: h100, rate: 2}; {pool: condo, rate: 0}",
+			"book:3: line 2 (model: h100) and line 3 (pool: condo) give different prices",
+		},
+		{"{pool: condo, rate: 0}; {qos: preempt, rate: 0.1}", "{pool: condo, qos: preempt, rate: PRICE}"},
+		{"{model: h100, cost: 2}; {pool: condo, cost: 1}", "{model: h100, pool: condo, cost: PRICE}"},
+		{
+			`{model: "*h100*", pool: condo, rate: 1}; {model: h100, rate: 2}`,
+			"{model: h100, pool: condo, rate: PRICE}",
+		},
+		{
+			"{model: h100, rate: 2}; {pool: condo, rate: 2}; {model: h100, from: 2026-11-16, rate: 3}",
+			"line 3 (pool: condo) and line 4",
+		},
+		{
+			"{model: h100, rate: 2}; {pool: p, rate: 0}; {model: h100, pool: p, from: 2026-11-16, rate: 1}",
+			"neither is narrower",
+		},
+		{"{model: h100, rate: 2}; {pool: condo, rate: 0}; {model: H100, pool: condo, rate: 0}", ""},
+		{"{model: h100, rate: 2}; {pool: condo, rate: 2.00}", ""},
+		{"{model: h100, rate: 2}; {pool: condo, cost: 1}", ""},
+		{`{rate: 1}; {model: "*a100*", rate: 2}; {model: "*h100*", rate: 3}; {model: a100, qos: l, rate: 1}`, ""},
+		{"{model: a100, rate: 2}; {slice: 1g.10gb, rate: 0.4}", ""},
 	} {
-		_, err := pricing.Parse("book", []byte("prices:\n- "+strings.ReplaceAll(entries, "; ", "\n- ")), time.UTC)
-		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s: got %v, want %q", entries, err, want)
+		text := "prices:\n- " + strings.ReplaceAll(c.entries, "; ", "\n- ")
+		_, err := pricing.Parse("book", []byte(text), time.UTC)
+		if (err == nil) != (c.wantError == "") || !strings.Contains(fmt.Sprint(err), c.wantError) {
+			t.Errorf("%s: got %v, want %q", c.entries, err, c.wantError)
 		}
 	}
 }
 
 func TestABookThatIsMadeExplicitBillsAsBefore(t *testing.T) {
-	models, pools, levels := []string{"", "a100", "h100", "*h100*"}, []string{"", "condo", "spot"}, []string{"", "low"}
+	models := []string{"", "a100", "h100", "*h100*"}
+	pools := []string{"", "condo", "spot"}
+	levels := []string{"", "low"}
+	var items []pricing.Item
+	for _, model := range []string{"", "a100", "h100", "xh100"} {
+		for _, pool := range pools {
+			for _, qos := range levels {
+				items = append(items, pricing.Item{Model: model, Pools: []string{pool}, QoS: qos})
+			}
+		}
+	}
+
 	changed := 0
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		pick := func(values ...string) string { return values[random.IntN(len(values))] }
 		text := "# our prices\nprices:\n"
 		for range 2 + random.IntN(5) {
-			text += fmt.Sprintf("  - {model: %q, pool: %q, qos: %q, rate: %d%s}\n", pick(models...), pick(pools...), pick(levels...), random.IntN(4),
+			text += fmt.Sprintf("  - {model: %q, pool: %q, qos: %q, rate: %d%s}\n",
+				pick(models...), pick(pools...), pick(levels...), random.IntN(4),
 				pick("", "", ", from: 2026-03-01", ", from: 2026-06-01"))
 		}
 		text = regexp.MustCompile(`\w+: "", `).ReplaceAllString(text, "")
@@ -60,11 +85,12 @@ func TestABookThatIsMadeExplicitBillsAsBefore(t *testing.T) {
 		if string(explicit) != text {
 			changed++
 		}
-		for i := range 4 * 3 * 2 * 3 {
-			item := pricing.Item{Model: strings.Trim(strings.Replace(models[i%4], "*", "x", 1), "*"), Pools: []string{pools[i/4%3]}, QoS: levels[i/12%2]}
-			when := fleet.At(time.Date(2026, time.Month(2+3*(i/24)), 1, 0, 0, 0, 0, time.UTC))
-			if got, want := rateAt(after, item, when), rateAt(before, item, when); got != want {
-				t.Fatalf("%+v at %s costs %s, and cost %s\n%s", item, when.Format(time.UTC), got, want, explicit)
+		for _, item := range items {
+			for _, month := range []time.Month{time.February, time.May, time.August} {
+				when := fleet.At(time.Date(2026, month, 1, 0, 0, 0, 0, time.UTC))
+				if got, want := rateAt(after, item, when), rateAt(before, item, when); got != want {
+					t.Fatalf("%+v in %s costs %s, and cost %s\n%s", item, month, got, want, explicit)
+				}
 			}
 		}
 	}

@@ -3,9 +3,7 @@ package pricing
 import (
 	"cmp"
 	"fmt"
-	"math/big"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -16,82 +14,29 @@ import (
 // maxEntries keeps the search for a price, which is linear, short.
 const maxEntries = 2000
 
-var (
-	bookKeys  = []string{"currency", "decimals", "timezone", "prices", "models", "slices", "slurm_mig"}
-	bookHints = map[string]string{
-		"rates": "prices", "gpus": "prices", "tz": "timezone", "zone": "timezone",
-		"partitions": "models", "pools": "models", "mig": "slurm_mig",
-	}
-	entryKeys = []string{
-		"model", "slice", "pool", "qos", "from", "rate", "cost",
-		"tflops", "vram_gib", "over_request", "tflops_over", "vram_gib_over",
-	}
-	entryHints = map[string]string{
-		"price": "rate", "hourly": "rate", "perhour": "rate", "pergpuhour": "rate", "gpuhour": "rate", "charge": "rate",
-		"gpu": "model", "type": "model", "gputype": "model", "partition": "pool", "queue": "pool",
-		"since": "from", "date": "from", "start": "from", "effective": "from", "mig": "slice", "vram": "vram_gib",
-	}
-)
-
-// Parse reads a price book. Its dates are in zone unless it names its own.
-// The error is a fleet.Problem.
+// Parse reads a new price book, and refuses one whose entries conflict. The book's dates are in zone,
+// unless it names a zone of its own. The error is a fleet.Problem.
 func Parse(name string, data []byte, zone *time.Location) (*Book, error) {
 	book, err := ParseStored(name, data, zone)
 	if err != nil {
 		return nil, err
 	}
-	for clash := range book.clashes() {
-		return nil, fleet.Problem{File: name, Line: max(clash.a.line, clash.b.line), Message: clash.String()}
+	for first := range book.conflicts() {
+		return nil, first.problem(name)
 	}
 	return book, nil
 }
 
-// ParseStored is Parse for a book that has been accepted before. Where its entries overlap, a
-// model's price beats a pool's, and a pool's beats that of a QoS.
+// ParseStored is Parse for a book that has been accepted before, such as that of a closed month.
+// It allows conflicts: a model's price then beats a pool's, and a pool's beats that of a QoS.
 func ParseStored(name string, data []byte, zone *time.Location) (*Book, error) {
-	file, top := strictyaml.Parse(name, data)
-	for _, value := range top.Pairs() {
-		if literal.Key(value.Key) == "rate" {
-			value.Fail(`this is a price book, whose rates go in a list: write "prices:", and under it "- rate: %.20s"`, value.Text())
-		}
-	}
-	fields := top.Fields(bookKeys, bookHints)
-	book := &Book{
-		Currency: parseCurrency(fields["currency"], fields["decimals"]),
-		models:   map[string]string{},
-		slices:   map[string]fleet.Fraction{},
-	}
-	if value := fields["timezone"]; value.Present() {
-		named, err := literal.Zone(value.Text())
-		if value.Check(err); err == nil {
-			zone = named
-		}
-	}
-	for _, value := range fields["models"].Pairs() {
-		book.models[fleet.Fold(value.Key)] = value.Text()
-	}
-	for _, value := range fields["slices"].Pairs() {
-		book.slices[fleet.Fold(value.Key)] = parseFraction(value)
-	}
-	switch mode := fleet.Fold(fields["slurm_mig"].Text()); mode {
-	case "", "whole", "fraction":
-		book.slurmMIG = mode
-	default:
-		fields["slurm_mig"].Fail("use whole or fraction")
-	}
-	book.entries = parseEntries(fields["prices"], zone)
-	if len(book.entries)+len(book.models)+len(book.slices) == 0 && book.slurmMIG == "" {
-		top.Fail(`there are no prices; add "prices:" and under it a line such as "- rate: 2.50"`)
-	}
-	if err := file.Err(); err != nil {
-		return nil, err
-	}
-	book.sortEntries()
-	return book, nil
+	return strictyaml.Load(name, data, func(file strictyaml.Located[bookYAML]) (*Book, error) {
+		return newBook(file, zone)
+	})
 }
 
-// FlatBook returns the text of a book that charges rate for any GPU-hour.
-// An empty currency is the default one.
+// FlatBook returns the text of a book that charges one rate for any GPU-hour. An empty currency
+// means DefaultCurrency.
 func FlatBook(rate, currency string) ([]byte, error) {
 	amount, err := ParseAmount(rate)
 	if err != nil {
@@ -105,114 +50,155 @@ func FlatBook(rate, currency string) ([]byte, error) {
 	return fmt.Appendf(nil, "currency: %q\nprices:\n  - rate: %s\n", unit.Code, amount.FloatString(decimals)), nil
 }
 
-func parseCurrency(code, decimals strictyaml.Value) Currency {
-	name := DefaultCurrency
-	if code.Present() {
-		name = literal.Keyword([]byte(code.Text()))
-	}
-	unit, err := ParseCurrency(name)
-	code.Check(err)
-	if decimals.Present() {
-		if unit.Decimals, err = strconv.Atoi(decimals.Text()); err != nil || unit.Decimals < 0 || unit.Decimals > 12 {
-			decimals.Fail("use a whole number from 0 to 12")
+func newBook(file strictyaml.Located[bookYAML], zone *time.Location) (*Book, error) {
+	written := file.Value
+	if written.Timezone.Given() {
+		ownZone, err := literal.Zone(written.Timezone.Value)
+		if err != nil {
+			return nil, written.Timezone.Wrap(err)
 		}
+		zone = ownZone
+	}
+	entries, err := newEntries(written.Prices, zone)
+	if err != nil {
+		return nil, err
+	}
+	// A book may leave out the prices if it says how to count GPUs.
+	if len(entries) == 0 && len(written.Models) == 0 && len(written.Slices) == 0 && written.SlurmMIG == "" {
+		return nil, file.Errorf(`there are no prices; add "prices:" and under it a line such as "- rate: 2.50"`)
+	}
+
+	book := &Book{
+		Currency: written.currency(),
+		entries:  entries,
+		models:   map[string]string{},
+		slices:   map[string]fleet.Fraction{},
+		slurmMIG: string(written.SlurmMIG),
+	}
+	for _, pool := range written.Models {
+		book.models[fleet.Fold(pool.Key)] = pool.Value
+	}
+	for _, slice := range written.Slices {
+		book.slices[fleet.Fold(slice.Key)] = fleet.Fraction(slice.Value)
+	}
+	return book, nil
+}
+
+func (b bookYAML) currency() Currency {
+	unit := cmp.Or(Currency(b.Currency), Currency{Code: DefaultCurrency, Decimals: 2})
+	if b.Decimals.Given() {
+		unit.Decimals = int(b.Decimals.Value)
 	}
 	return unit
 }
 
-func parseEntries(list strictyaml.Value, zone *time.Location) []*entry {
-	items := list.List()
-	if len(items) > maxEntries {
-		list.Fail("there are more than %d", maxEntries)
-		return nil
-	}
-	type identity struct {
-		Selector
-		from fleet.Time
-		kind int
+// newEntries returns the entries of a book in order of date.
+func newEntries(list strictyaml.Located[entryList], zone *time.Location) ([]*entry, error) {
+	if len(list.Value) > maxEntries {
+		return nil, list.Errorf("there are more than %d", maxEntries)
 	}
 	var entries []*entry
-	lines := map[identity]int{}
-	for index, item := range items {
-		e := parseEntry(item, zone)
-		e.index = index
-		if item.Present() {
-			e.line = item.Line()
+	lineOf := map[priceIdentity]int{}
+	for index, item := range list.Value {
+		e, err := newEntry(item, zone)
+		if err != nil {
+			return nil, err
 		}
-		for kind, given := range []bool{e.rate != nil, e.cost != nil, e.formula != nil} {
-			if id := (identity{e.folded(), e.from, kind}); given {
-				if line, twice := lines[id]; twice {
-					item.Fail(`line %d already prices the same GPUs from the same date; give one of them a "from"`, line)
-				}
-				lines[id] = item.Line()
+		e.index = index
+		for _, id := range e.identities() {
+			if line, taken := lineOf[id]; taken {
+				return nil, item.Errorf(
+					`line %d already prices the same GPUs from the same date; give one of them a "from"`, line)
 			}
+			lineOf[id] = e.line
 		}
 		entries = append(entries, e)
 	}
-	return entries
+	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Compare(a.from, b.from) })
+	return entries, nil
 }
 
-func parseEntry(item strictyaml.Value, zone *time.Location) *entry {
-	fields := item.Fields(entryKeys, entryHints)
-	name := func(key string) string {
-		text := fields[key].Text()
-		if len(text) > 200 {
-			fields[key].Fail("the name is longer than 200 bytes")
-			return ""
-		}
-		if key != "slice" && strings.Trim(text, "*") == "" {
-			return ""
-		}
-		return text
+// priceIdentity is what a book may set only once: one of the prices of some GPUs, from some date.
+type priceIdentity struct {
+	selector Selector
+	from     fleet.Time
+	price    string
+}
+
+// identities lists the prices that e sets.
+func (e *entry) identities() []priceIdentity {
+	var ids []priceIdentity
+	add := func(price string) {
+		ids = append(ids, priceIdentity{selector: e.folded(), from: e.from, price: price})
 	}
-	amount := func(key string) *big.Rat {
-		if !fields[key].Present() {
-			return nil
-		}
-		value, err := ParseAmount(fields[key].Text())
-		fields[key].Check(err)
-		return value
+	if e.rate != nil {
+		add("rate")
+	}
+	if e.cost != nil {
+		add("cost")
+	}
+	if e.formula != nil {
+		add("formula")
+	}
+	return ids
+}
+
+func newEntry(item strictyaml.Located[entryYAML], zone *time.Location) (*entry, error) {
+	written := item.Value
+	from, err := parseFrom(written.From, zone)
+	if err != nil {
+		return nil, err
 	}
 	e := &entry{
-		Selector: Selector{Slice: name("slice"), Model: name("model"), Pool: name("pool"), QoS: name("qos")},
-		from:     fleet.NoTime, rate: amount("rate"), cost: amount("cost"),
+		Selector: Selector{
+			Slice: string(written.Slice), // "*" means any slice, which leaves out whole GPUs
+			Model: written.Model.orAnything(),
+			Pool:  written.Pool.orAnything(),
+			QoS:   written.QoS.orAnything(),
+		},
+		from:    from,
+		rate:    written.Rate.value,
+		cost:    written.Cost.Value.value,
+		formula: written.formula(),
+		line:    item.Line(),
 	}
-	if from := fields["from"]; from.Present() {
-		var err error
-		if _, plainNumber := literal.Digits([]byte(from.Text())); plainNumber {
-			from.Fail("write the date as YYYY-MM-DD")
-		}
-		e.from, err = literal.ParseTime(from.Text(), zone, 0)
-		from.Check(err)
-	}
-	f := formula{amount("tflops"), amount("vram_gib"), amount("tflops_over"), amount("vram_gib_over"), amount("over_request")}
 	switch {
-	case f.tflops != nil && f.vram != nil:
-		e.formula = &f
-	case f != formula{}:
-		item.Fail(`pricing by claim needs both "tflops" and "vram_gib"; either may be 0`)
-	case e.rate == nil && e.cost == nil:
-		item.Fail(`this entry has no "rate" and no "cost"`)
-	}
-	if e.cost != nil && (e.QoS != "" || e.Slice != "") {
-		fields["cost"].Fail(`hardware costs the same whoever uses it, so give "cost" in an entry with no qos or slice`)
+	case e.formula != nil && (e.formula.tflops == nil || e.formula.vram == nil):
+		return nil, item.Errorf(`pricing by claim needs both "tflops" and "vram_gib"; either may be 0`)
+	case e.formula == nil && e.rate == nil && e.cost == nil:
+		return nil, item.Errorf(`this entry has no "rate" and no "cost"`)
+	case e.cost != nil && (e.QoS != "" || e.Slice != ""):
+		return nil, written.Cost.Errorf(
+			`hardware costs the same whoever uses it, so give "cost" in an entry with no qos or slice`)
 	}
 	e.compile()
-	return e
+	return e, nil
 }
 
-func parseFraction(value strictyaml.Value) fleet.Fraction {
-	numerator, denominator, divided := strings.Cut(value.Text(), "/")
-	if !divided {
-		denominator = "1"
+// formula returns nil if the entry has none of a formula's keys.
+func (e entryYAML) formula() *formula {
+	f := formula{
+		tflops:      e.TFLOPS.value,
+		vram:        e.VRAM.value,
+		tflopsOver:  e.TFLOPSOver.value,
+		vramOver:    e.VRAMOver.value,
+		overRequest: e.OverRequest.value,
 	}
-	above, errAbove := ParseAmount(strings.TrimSpace(numerator))
-	below, errBelow := ParseAmount(strings.TrimSpace(denominator))
-	if errAbove == nil && errBelow == nil && above.Sign() > 0 && above.Cmp(below) <= 0 {
-		if part := above.Quo(above, below); part.Denom().IsInt64() {
-			return fleet.Fraction{Num: part.Num().Int64(), Den: part.Denom().Int64()}
-		}
+	if f == (formula{}) {
+		return nil
 	}
-	value.Fail("use a part of one GPU, such as 1/8 or 0.25")
-	return fleet.Fraction{}
+	return &f
+}
+
+// parseFrom returns when an entry starts to apply, or NoTime if it has no date.
+func parseFrom(from strictyaml.Located[string], zone *time.Location) (fleet.Time, error) {
+	if !from.Given() {
+		return fleet.NoTime, nil
+	}
+	// A plain number such as 2026 could be a year, a date with no dashes or a Unix time.
+	if _, isNumber := literal.Digits([]byte(from.Value)); isNumber {
+		return fleet.NoTime, from.Errorf("write the date as YYYY-MM-DD")
+	}
+	start, err := literal.ParseTime(from.Value, zone, 0)
+	return start, from.Wrap(err)
 }

@@ -87,10 +87,15 @@ func TestBadBooksNameLineAndCause(t *testing.T) {
 		"prices:\n\t- rate: 1":                 "book:2: YAML cannot be indented with a tab",
 		"prices:\n  a100: 2":                   "expected a list",
 		"slices: {shard: 9/8}":                 "use a part of one GPU",
+		"rate: 2.50":                           `book:1: rate: this is a price book, whose rates go in a list`,
+		"decimals: 13":                         "book:1: decimals: use a whole number from 0 to 12",
+		"slurm_mig: half":                      "book:1: slurm_mig: use whole or fraction",
+		"prices:\n- {rate: 1, from: 2026}":     "book:2: from: write the date as YYYY-MM-DD",
 		"currency: USD":                        "there are no prices",
 		strings.Repeat("#", 300<<10):           "larger than 256 KiB",
 	} {
-		if _, err := pricing.Parse("book", []byte(text), time.UTC); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := pricing.Parse("book", []byte(text), time.UTC)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: %v, want %s", text, err, want)
 		}
 	}
@@ -98,8 +103,14 @@ func TestBadBooksNameLineAndCause(t *testing.T) {
 
 func TestApportion(t *testing.T) {
 	thirds := []*big.Int{big.NewInt(1), big.NewInt(0), big.NewInt(2), big.NewInt(1)}
-	for total, want := range map[int64]string{133: "[33 0 67 33]", 134: "[34 0 67 33]", 136: "[34 0 68 34]", 131: "[33 0 66 32]"} {
-		if got := fmt.Sprint(pricing.Currency{Decimals: 2}.Apportion(big.NewInt(total), thirds, big.NewInt(3))); got != want {
+	for total, want := range map[int64]string{
+		133: "[33 0 67 33]",
+		134: "[34 0 67 33]",
+		136: "[34 0 68 34]",
+		131: "[33 0 66 32]",
+	} {
+		got := fmt.Sprint(pricing.Currency{Decimals: 2}.Apportion(big.NewInt(total), thirds, big.NewInt(3)))
+		if got != want {
 			t.Errorf("%d: %s, want %s", total, got, want)
 		}
 	}

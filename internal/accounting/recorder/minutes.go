@@ -8,117 +8,50 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// pass is one call of Rows.
+// pass holds the arguments of one call of View.Rows.
 type pass struct {
-	window  fleet.Span
-	written fleet.Time
-	add     func(*sample.Row) error
+	window       fleet.Span
+	writtenUntil fleet.Time
+	add          func(*sample.Row) error
 }
 
-// stretch is something that stays the same over a span, and adds to the sum S of each
-// minute that it overlaps.
-type stretch[T, S any] interface {
+// segment is a span over which a worker or a node stays the same. Self is the segment's own type, and
+// Sum is what the segments of one minute add up to. The functions that take segments are generic, so
+// that no segment has to be allocated as an interface value.
+type segment[Self, Sum any] interface {
 	comparable
-	Extent() fleet.Span
-	Within(fleet.Span) T
-	AddTo(sum *S, part float64)
+	span() fleet.Span
+	// withSpan returns the same segment over another span.
+	withSpan(fleet.Span) Self
+	// addTo adds the segment to the sum of a minute, of which it lasts a part from 0 to 1.
+	addTo(sum *Sum, part float64)
 }
 
-func minuteOf(index int, window fleet.Span) fleet.Time {
-	return window.From.Add(fleet.Millis(index) * fleet.Minute)
-}
-
-func sums[T stretch[T, S], S any](stretches []T, window fleet.Span) []S {
-	minutes := make([]S, window.Length()/fleet.Minute)
-	for _, s := range stretches {
-		for rest := s.Extent().Clip(window); !rest.Empty(); {
-			i := int(rest.From.Sub(window.From) / fleet.Minute)
-			end := min(minuteOf(i+1, window), rest.To)
-			s.AddTo(&minutes[i], float64(end.Sub(rest.From))/float64(fleet.Minute))
-			rest.From = end
-		}
-	}
-	return minutes
-}
-
-// firstChange returns the earliest instant of window at which two lists may differ, or its end.
-func firstChange[T stretch[T, S], S any](old, latest []T, window fleet.Span) fleet.Time {
-	if slices.Equal(old, latest) {
-		return window.To
-	}
-	// The ends of the stretches, by what they are and where they start.
-	ends := map[T][2][]fleet.Time{}
-	for side, list := range [...][]T{old, latest} {
-		for _, s := range list {
-			if span := s.Extent().Clip(window); !span.Empty() {
-				key := s.Within(fleet.Span{From: span.From})
-				pair := ends[key]
-				pair[side] = append(pair[side], span.To)
-				ends[key] = pair
-			}
-		}
-	}
-	first := window.To
-	for key, pair := range ends {
-		slices.Sort(pair[0])
-		slices.Sort(pair[1])
-		if len(pair[0]) != len(pair[1]) {
-			first = min(first, key.Extent().From)
-			continue
-		}
-		for i, end := range pair[0] {
-			if end != pair[1][i] {
-				first = min(first, end, pair[1][i])
-			}
-		}
-	}
-	return first
-}
-
-func keysOf[K comparable, V any](old, latest map[K]V) iter.Seq[K] {
-	return func(yield func(K) bool) {
-		for key := range latest {
-			if !yield(key) {
-				return
-			}
-		}
-		for key := range old {
-			if _, kept := latest[key]; !kept && !yield(key) {
-				return
-			}
-		}
-	}
-}
-
-// compare writes the minutes of each series that are new or have changed. fill is given
-// what was written of the minute, so that it can set to zero what no longer holds.
-func compare[K comparable, T stretch[T, S], S comparable](p pass, old, latest map[K][]T, fill func(row *sample.Row, key K, sum, before *S)) error {
+// writeChanges writes the minutes of each series that are new or have changed. fill makes the row of a
+// minute. It is also given what was written for that minute before, so that it can set to zero the
+// fields that no longer apply.
+func writeChanges[Key comparable, Seg segment[Seg, Sum], Sum comparable](
+	p pass, old, latest map[Key][]Seg, fill func(row *sample.Row, key Key, sum, before *Sum),
+) error {
 	var row sample.Row
-	var none S
-	for key := range keysOf(old, latest) {
-		window := fleet.Span{From: Floor(firstChange(old[key], latest[key], fleet.Span{From: p.window.From, To: p.written})), To: p.window.To}
-		// Most series of a long window lasted for little of it.
-		extent := fleet.Span{From: fleet.Forever, To: fleet.NoTime}
-		for _, list := range [...][]T{old[key], latest[key]} {
-			for _, s := range list {
-				extent = fleet.Span{From: min(extent.From, s.Extent().From), To: max(extent.To, s.Extent().To)}
-			}
-		}
-		if extent = extent.Clip(window); extent.Empty() {
+	var nothing Sum
+	for key := range keysOfEither(old, latest) {
+		window, changed := minutesToCompare(p, old[key], latest[key])
+		if !changed {
 			continue
 		}
-		window = fleet.Span{From: Floor(extent.From), To: Floor(extent.To.Add(fleet.Minute - 1))}
-		before := sums(old[key], window.Clip(fleet.Span{From: window.From, To: p.written}))
-		for i, sum := range sums(latest[key], window) {
-			was := &none
-			if i < len(before) {
-				was = &before[i]
+		writtenSums := sumByMinute(old[key], window.Clip(fleet.Span{From: window.From, To: p.writtenUntil}))
+		sums := sumByMinute(latest[key], window)
+		for i := range sums {
+			before := &nothing
+			if i < len(writtenSums) {
+				before = &writtenSums[i]
 			}
-			if sum == *was {
+			if sums[i] == *before {
 				continue
 			}
-			row = sample.Row{Tags: row.Tags[:0], Fields: row.Fields[:0], Time: int64(minuteOf(i, window)) * 1e6}
-			fill(&row, key, &sum, was)
+			row = sample.Row{Tags: row.Tags[:0], Fields: row.Fields[:0], Time: rowTime(window, i)}
+			fill(&row, key, &sums[i], before)
 			if err := p.add(&row); err != nil {
 				return err
 			}
@@ -127,33 +60,112 @@ func compare[K comparable, T stretch[T, S], S comparable](p pass, old, latest ma
 	return nil
 }
 
-// figure is a sum that may not be known.
-type figure struct {
-	value float64
-	known bool
-}
+// minutesToCompare returns the whole minutes in which the rows of one series may have to be written.
+// It returns false if there are none.
+func minutesToCompare[Seg segment[Seg, Sum], Sum any](p pass, old, latest []Seg) (fleet.Span, bool) {
+	written := fleet.Span{From: p.window.From, To: p.writtenUntil}
+	sinceChange := fleet.Span{From: startOfMinute(firstDifference(old, latest, written)), To: p.window.To}
 
-func (f *figure) add(other figure, part float64) {
-	if other.known {
-		f.value, f.known = f.value+other.value*part, true
-	}
-}
-
-// setField leaves out what is not known, unless a value was written for it.
-func setField(row *sample.Row, name string, now, before figure) {
-	if now.known || before.known {
-		row.Fields = append(row.Fields, sample.Field{Key: name, Value: sample.FloatValue(now.value)})
-	}
-}
-
-func setTags(row *sample.Row, pairs ...string) {
-	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" {
-			row.Tags = append(row.Tags, sample.Tag{Key: pair[0], Value: pair[1]})
+	// Most series of a long window last for only a little of it.
+	extent := fleet.Span{From: fleet.Forever, To: fleet.NoTime}
+	for _, segments := range [...][]Seg{old, latest} {
+		for _, s := range segments {
+			extent.From = min(extent.From, s.span().From)
+			extent.To = max(extent.To, s.span().To)
 		}
 	}
+	extent = extent.Clip(sinceChange)
+	if extent.Empty() {
+		return fleet.Span{}, false
+	}
+	return fleet.Span{From: startOfMinute(extent.From), To: startOfMinute(extent.To.Add(fleet.Minute - 1))}, true
 }
 
-func setCount(row *sample.Row, name string, count int64) {
-	row.Fields = append(row.Fields, sample.Field{Key: name, Value: sample.IntValue(count)})
+// firstDifference returns the earliest instant of a window at which two lists of segments may differ,
+// or the window's end if they do not.
+func firstDifference[Seg segment[Seg, Sum], Sum any](old, latest []Seg, window fleet.Span) fleet.Time {
+	if slices.Equal(old, latest) {
+		return window.To
+	}
+	// Segments that are the same but for their ends agree until the earlier end.
+	oldEnds := endsByStart(old, window)
+	latestEnds := endsByStart(latest, window)
+	first := window.To
+	for start := range keysOfEither(oldEnds, latestEnds) {
+		if len(oldEnds[start]) != len(latestEnds[start]) {
+			first = min(first, start.span().From)
+			continue
+		}
+		for i, oldEnd := range oldEnds[start] {
+			if latestEnd := latestEnds[start][i]; latestEnd != oldEnd {
+				first = min(first, oldEnd, latestEnd)
+			}
+		}
+	}
+	return first
+}
+
+// endsByStart clips segments to a window, groups those that differ only by their ends, and returns the
+// sorted ends of each group. A group's key is its segment with no end.
+func endsByStart[Seg segment[Seg, Sum], Sum any](segments []Seg, window fleet.Span) map[Seg][]fleet.Time {
+	ends := map[Seg][]fleet.Time{}
+	for _, s := range segments {
+		if span := s.span().Clip(window); !span.Empty() {
+			start := s.withSpan(fleet.Span{From: span.From})
+			ends[start] = append(ends[start], span.To)
+		}
+	}
+	for _, group := range ends {
+		slices.Sort(group)
+	}
+	return ends
+}
+
+// sumByMinute adds up the segments for each minute of a window.
+func sumByMinute[Seg segment[Seg, Sum], Sum any](segments []Seg, window fleet.Span) []Sum {
+	sums := make([]Sum, window.Length()/fleet.Minute)
+	for _, s := range segments {
+		rest := s.span().Clip(window)
+		for !rest.Empty() {
+			minute := minuteIndex(window, rest.From)
+			end := min(minuteStart(window, minute+1), rest.To)
+			s.addTo(&sums[minute], float64(end.Sub(rest.From))/float64(fleet.Minute))
+			rest.From = end
+		}
+	}
+	return sums
+}
+
+// minuteIndex returns which minute of a window an instant is in, from 0.
+func minuteIndex(window fleet.Span, t fleet.Time) int {
+	return int(t.Sub(window.From) / fleet.Minute)
+}
+
+func minuteStart(window fleet.Span, index int) fleet.Time {
+	return window.From.Add(fleet.Millis(index) * fleet.Minute)
+}
+
+// rowTime returns the start of a minute as a row's timestamp, which is in nanoseconds.
+func rowTime(window fleet.Span, index int) int64 {
+	const nanosPerMilli = 1_000_000
+	return int64(minuteStart(window, index)) * nanosPerMilli
+}
+
+// keysOfEither yields once each key that is in either map.
+func keysOfEither[K comparable, V any](old, latest map[K]V) iter.Seq[K] {
+	return func(yield func(K) bool) {
+		for key := range latest {
+			if !yield(key) {
+				return
+			}
+		}
+		for key := range old {
+			if _, inBoth := latest[key]; inBoth {
+				continue
+			}
+			if !yield(key) {
+				return
+			}
+		}
+	}
 }

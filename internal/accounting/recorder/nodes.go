@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"strings"
 	"unique"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
@@ -9,16 +8,10 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
+// nodeKey has the tags of a row of tf_node_resources.
 type nodeKey struct{ node, pool string }
 
-func poolOf(node *fleet.Node) string { return strings.Join(node.Pools, ",") }
-
-// load is some capacity of a node, or a hold on it.
-type load struct {
-	fleet.Span
-	sum unique.Handle[nodeSum]
-}
-
+// nodeSum is what a node has, what is held of it and what it costs its owner, in one minute.
 type nodeSum struct {
 	gpus   fleet.Share
 	cost   figure
@@ -26,95 +19,151 @@ type nodeSum struct {
 	vram   gauge
 }
 
-// gauge is one resource, averaged over a minute.
+// gauge is one resource of a node, TFLOPS or VRAM, averaged over a minute.
 type gauge struct {
-	allocated, capacity, virtual figure
-	// With no known size, whole GPUs still give a percentage.
+	allocated, capacity, virtualCapacity figure
+	// The same amounts are counted in GPUs too, which gives percentages even if the size is unknown.
 	heldGPUs, allGPUs, virtualGPUs float64
-	unsized                        bool // something was held or there whose amount is not known
-	claimed                        bool // something was held that is no whole GPUs
+	// unsized means that the node has a GPU whose size is unknown.
+	unsized bool
+	// claimed means that a worker holds a claim, which cannot be counted in GPUs.
+	claimed bool
 }
 
-func (l load) Extent() fleet.Span { return l.Span }
+func (g *gauge) add(other *gauge, part float64) {
+	g.allocated.add(other.allocated, part)
+	g.capacity.add(other.capacity, part)
+	g.virtualCapacity.add(other.virtualCapacity, part)
+	g.heldGPUs += other.heldGPUs * part
+	g.allGPUs += other.allGPUs * part
+	g.virtualGPUs += other.virtualGPUs * part
+	g.unsized = g.unsized || other.unsized
+	g.claimed = g.claimed || other.claimed
+}
 
-func (l load) Within(span fleet.Span) load { return load{span, l.sum} }
+// nodeSegment is some of a node's capacity, or a hold on it.
+type nodeSegment struct {
+	fleet.Span
+	// perMinute is interned to save memory, since even a large cluster has few that differ.
+	perMinute unique.Handle[nodeSum]
+}
 
-func (l load) AddTo(sum *nodeSum, part float64) {
-	own := l.sum.Value()
+func (n nodeSegment) span() fleet.Span { return n.Span }
+
+func (n nodeSegment) withSpan(span fleet.Span) nodeSegment {
+	return nodeSegment{Span: span, perMinute: n.perMinute}
+}
+
+func (n nodeSegment) addTo(sum *nodeSum, part float64) {
+	own := n.perMinute.Value()
 	sum.gpus = max(sum.gpus, own.gpus)
 	sum.cost.add(own.cost, part)
 	sum.tflops.add(&own.tflops, part)
 	sum.vram.add(&own.vram, part)
 }
 
-func (g *gauge) add(other *gauge, part float64) {
-	g.allocated.add(other.allocated, part)
-	g.capacity.add(other.capacity, part)
-	g.virtual.add(other.virtual, part)
-	g.heldGPUs, g.allGPUs, g.virtualGPUs = g.heldGPUs+other.heldGPUs*part, g.allGPUs+other.allGPUs*part, g.virtualGPUs+other.virtualGPUs*part
-	g.unsized, g.claimed = g.unsized || other.unsized, g.claimed || other.claimed
+// capacitySegment describes a node's GPUs of one model.
+func capacitySegment(supply ledger.Charge, costPerMinute figure, size gpuSize, ratios oversell) nodeSegment {
+	node := supply.Version
+	gpus := fractionalGPUs(supply.Share)
+	sum := nodeSum{
+		gpus:   node.GPUs(),
+		cost:   costPerMinute,
+		tflops: gauge{allGPUs: gpus, virtualGPUs: gpus * ratios.tflops, unsized: size.tflops == 0},
+		vram:   gauge{allGPUs: gpus, unsized: size.vram == 0},
+	}
+	if size.tflops > 0 {
+		sum.tflops.capacity = knownFigure(gpus * size.tflops)
+		sum.tflops.virtualCapacity = knownFigure(gpus * size.tflops * ratios.tflops)
+	}
+	if size.vram > 0 {
+		// The host's memory and disk are shared among all the node's GPUs, of any model.
+		hostBytes := float64(node.Memory)*ratios.hostMemory + float64(node.Disk)*ratios.hostDisk
+		hostShare := hostBytes * gpus / fractionalGPUs(node.GPUs())
+		usesHost := ratios.hostMemory+ratios.hostDisk != 0
+		sum.vram.capacity = knownFigure(gpus * size.vram)
+		sum.vram.virtualCapacity = figure{value: gpus*size.vram + hostShare, known: node.Memory > 0 || !usesHost}
+	}
+	return nodeSegment{Span: supply.Span, perMinute: unique.Make(sum)}
 }
 
-func inGPUs(share fleet.Share) float64 { return float64(share) / float64(fleet.OneGPU) }
-
-func supplyOf(c ledger.Charge, cost figure, size Size, oversell Oversell) load {
-	gpus := inGPUs(c.Share)
-	l := nodeSum{gpus: c.Version.GPUs(), cost: cost}
-	l.tflops = gauge{allGPUs: gpus, virtualGPUs: gpus * oversell.TFLOPS, unsized: size.TFLOPS == 0}
-	l.vram = gauge{allGPUs: gpus, unsized: size.VRAM == 0}
-	if size.TFLOPS > 0 {
-		l.tflops.capacity, l.tflops.virtual = figure{gpus * size.TFLOPS, true}, figure{gpus * size.TFLOPS * oversell.TFLOPS, true}
-	}
-	if size.VRAM > 0 {
-		host := (float64(c.Version.Memory)*oversell.HostMemory + float64(c.Version.Disk)*oversell.HostDisk) * gpus / inGPUs(c.Version.GPUs())
-		l.vram.capacity = figure{gpus * size.VRAM, true}
-		l.vram.virtual = figure{gpus*size.VRAM + host, c.Version.Memory > 0 || oversell.HostMemory+oversell.HostDisk == 0}
-	}
-	return load{c.Span, unique.Make(l)}
-}
-
-func demandOf(c ledger.Charge, size Size) load {
-	held := func(each float64, claimed float64) gauge {
-		if c.Attempt.Claim != (fleet.Claim{}) {
-			return gauge{allocated: figure{claimed * inGPUs(c.Units), true}, claimed: true}
-		}
-		return gauge{allocated: figure{each * inGPUs(c.Share), each > 0}, heldGPUs: inGPUs(c.Share), unsized: each == 0}
-	}
-	claim := c.Attempt.Claim
-	return load{c.Span, unique.Make(nodeSum{tflops: held(size.TFLOPS, float64(claim.TFLOPSRequest)/1e6), vram: held(size.VRAM, float64(claim.VRAMRequest))})}
-}
-
-// figures returns what is allocated, and that as a percentage of the capacity and of the virtual one.
-func (g *gauge) figures() (all [3]figure) {
-	percent := func(part, whole float64, known bool) figure {
-		if !known || whole == 0 {
-			return figure{}
-		}
-		return figure{100 * part / whole, true}
-	}
-	if all[0] = g.allocated; g.unsized && g.heldGPUs > 0 {
-		all[0] = figure{}
-	} else if g.allGPUs > 0 {
-		all[0].known = true // nothing held is a true zero
-	}
-	if g.unsized {
-		all[1], all[2] = percent(g.heldGPUs, g.allGPUs, !g.claimed), percent(g.heldGPUs, g.virtualGPUs, !g.claimed)
+// holdSegment describes what a hold takes of a node: the request of its claim if it has one, and
+// otherwise its share of the GPUs.
+func holdSegment(hold ledger.Charge, size gpuSize) nodeSegment {
+	var sum nodeSum
+	if claim := hold.Attempt.Claim; claim != (fleet.Claim{}) {
+		gpus := fractionalGPUs(hold.Units)
+		sum.tflops = gauge{allocated: knownFigure(claimedTFLOPS(claim.TFLOPSRequest) * gpus), claimed: true}
+		sum.vram = gauge{allocated: knownFigure(float64(claim.VRAMRequest) * gpus), claimed: true}
 	} else {
-		all[1], all[2] = percent(g.allocated.value, g.capacity.value, true), percent(g.allocated.value, g.virtual.value, g.virtual.known)
+		gpus := fractionalGPUs(hold.Share)
+		sum.tflops = heldGauge(gpus, size.tflops)
+		sum.vram = heldGauge(gpus, size.vram)
 	}
-	return all
+	return nodeSegment{Span: hold.Span, perMinute: unique.Make(sum)}
 }
 
-func nodeRow(row *sample.Row, key nodeKey, sum, before *nodeSum) {
-	row.Table = sample.NodeTable
-	setTags(row, "node", key.node, "pool", key.pool)
-	set := func(now, before [3]figure, names ...string) {
-		for i, name := range names {
-			setField(row, name, now[i], before[i])
-		}
+// heldGauge describes a hold on some GPUs, each of which has an amount perGPU, or 0 if that is unknown.
+func heldGauge(gpus, perGPU float64) gauge {
+	return gauge{
+		allocated: figure{value: perGPU * gpus, known: perGPU > 0},
+		heldGPUs:  gpus,
+		unsized:   perGPU == 0,
 	}
-	set(sum.tflops.figures(), before.tflops.figures(), "allocated_tflops", "allocated_tflops_percent", "allocated_tflops_percent_virtual")
-	set(sum.vram.figures(), before.vram.figures(), "allocated_vram_bytes", "allocated_vram_percent", "allocated_vram_percent_virtual")
-	setField(row, "raw_cost", sum.cost, before.cost)
-	setCount(row, "gpu_count", wholeGPUs(sum.gpus))
+}
+
+// allocation is what a row says of one resource.
+type allocation struct {
+	amount           figure
+	percent          figure // of the physical capacity
+	percentOfVirtual figure
+}
+
+func (g *gauge) allocation() allocation {
+	a := allocation{amount: g.allocated}
+	switch {
+	case g.unsized && g.heldGPUs > 0:
+		a.amount = figure{}
+	case g.allGPUs > 0:
+		a.amount.known = true // if nothing is held of a node that exists, zero is the true amount
+	}
+
+	switch {
+	case !g.unsized:
+		a.percent = percentOf(g.allocated.value, g.capacity.value)
+		if g.virtualCapacity.known {
+			a.percentOfVirtual = percentOf(g.allocated.value, g.virtualCapacity.value)
+		}
+	case !g.claimed:
+		a.percent = percentOf(g.heldGPUs, g.allGPUs)
+		a.percentOfVirtual = percentOf(g.heldGPUs, g.virtualGPUs)
+	}
+	return a
+}
+
+// percentOf is unknown if the whole is zero.
+func percentOf(part, whole float64) figure {
+	if whole == 0 {
+		return figure{}
+	}
+	return knownFigure(100 * part / whole)
+}
+
+func fillNodeRow(row *sample.Row, key nodeKey, sum, before *nodeSum) {
+	row.Table = sample.NodeTable
+	addTag(row, "node", key.node)
+	addTag(row, "pool", key.pool)
+
+	tflops, tflopsBefore := sum.tflops.allocation(), before.tflops.allocation()
+	addFigure(row, "allocated_tflops", tflops.amount, tflopsBefore.amount)
+	addFigure(row, "allocated_tflops_percent", tflops.percent, tflopsBefore.percent)
+	addFigure(row, "allocated_tflops_percent_virtual", tflops.percentOfVirtual, tflopsBefore.percentOfVirtual)
+
+	vram, vramBefore := sum.vram.allocation(), before.vram.allocation()
+	addFigure(row, "allocated_vram_bytes", vram.amount, vramBefore.amount)
+	addFigure(row, "allocated_vram_percent", vram.percent, vramBefore.percent)
+	addFigure(row, "allocated_vram_percent_virtual", vram.percentOfVirtual, vramBefore.percentOfVirtual)
+
+	addFigure(row, "raw_cost", sum.cost, before.cost)
+	addCount(row, "gpu_count", wholeGPUs(sum.gpus))
 }

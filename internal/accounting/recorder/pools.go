@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
@@ -8,140 +9,206 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// counter is a field of a pool's row. The last four are in the order of fleet.PoolChanges.
+// counter names a field of a pool's row in tf_system_metrics.
 type counter uint8
 
 const (
-	workers counter = iota
-	nodes
-	failures
-	successes
+	// These two go up and down.
+	workerCount counter = iota
+	nodeCount
+	// These four are running totals, in the order of fleet.PoolChanges.
+	allocationFailures
+	allocationSuccesses
 	scaleUps
 	scaleDowns
 )
 
 var counterNames = [...]string{
-	"total_workers_cnt", "total_nodes_cnt", "total_allocation_fail_cnt", "total_allocation_success_cnt", "total_scale_up_cnt", "total_scale_down_cnt",
+	workerCount:         "total_workers_cnt",
+	nodeCount:           "total_nodes_cnt",
+	allocationFailures:  "total_allocation_fail_cnt",
+	allocationSuccesses: "total_allocation_success_cnt",
+	scaleUps:            "total_scale_up_cnt",
+	scaleDowns:          "total_scale_down_cnt",
 }
 
+// counts has the value of each counter.
 type counts [len(counterNames)]int64
 
-// step changes a counter.
-type step struct {
+// counterChange adds to one of a pool's counters at an instant. Its fields are small because each job
+// has several.
+type counterChange struct {
 	at      fleet.Time
-	by      int32
+	delta   int32
 	counter counter
 }
 
-// isFailure knows how Kubernetes and Slurm say that no node has room.
-func isFailure(r fleet.Reason) bool { return r.Code == fleet.Unschedulable || r.Code == "Resources" }
-
-func (v *View) addPools(f *fleet.Fleet, from fleet.Time) {
-	earlier := map[string]*counts{}
-	count := func(pool string, c counter, at fleet.Time, by int32) {
-		if earlier[pool] == nil {
-			earlier[pool] = new(counts)
-		}
-		if at < from {
-			earlier[pool][c] += int64(by)
-		} else if at != fleet.Forever {
-			v.pools[pool] = append(v.pools[pool], step{at, by, c})
-		}
-	}
+// poolChanges returns the changes to the counters of each pool. Those before from are added up into one
+// change for each counter, at NoTime.
+func poolChanges(f *fleet.Fleet, from fleet.Time) map[string][]counterChange {
+	log := poolLog{from: from, initial: map[string]*counts{}, changes: map[string][]counterChange{}}
 	poolOf := ledger.PoolFinder(f)
 	for attempts := range f.Jobs() {
-		for _, a := range attempts {
-			failed := -1
-			if a.Course != nil {
-				failed = slices.IndexFunc(a.Course.Reasons, isFailure)
-			}
-			if len(a.Devices) == 0 || a.Ticket() || failed < 0 && !a.Start.Known() {
-				continue
-			}
-			pool := poolOf(a)
-			if failed >= 0 {
-				count(pool, failures, a.Course.Reasons[failed].Since, 1)
-			}
-			if a.Start.Known() {
-				count(pool, successes, a.Start, 1)
-				count(pool, workers, a.Start, 1)
-				if !a.OpenEnded() {
-					count(pool, workers, a.Held().To, -1)
-				}
-			}
+		for _, attempt := range attempts {
+			log.countAttempt(attempt, poolOf)
 		}
 	}
 	for _, versions := range f.Machines {
-		countMachine(versions, count)
+		log.countMachine(versions)
 	}
-	for _, change := range f.PoolChanges {
-		count(change.Pool, failures+counter(slices.Index(fleet.PoolChanges, change.Change)), change.At, 1)
+	for _, reported := range f.PoolChanges {
+		which := allocationFailures + counter(slices.Index(fleet.PoolChanges, reported.Change))
+		log.add(reported.Pool, which, reported.At, 1)
 	}
-	for pool, base := range earlier {
-		for c, n := range base {
-			v.pools[pool] = append(v.pools[pool], step{fleet.NoTime, int32(min(n, 1<<31-1)), counter(c)})
+
+	for pool, initial := range log.initial {
+		for which, value := range initial {
+			change := counterChange{at: fleet.NoTime, delta: int32(min(value, math.MaxInt32)), counter: counter(which)}
+			log.changes[pool] = append(log.changes[pool], change)
+		}
+	}
+	return log.changes
+}
+
+// poolLog collects the changes to the pools' counters.
+type poolLog struct {
+	from    fleet.Time
+	initial map[string]*counts         // the sums of the changes before from
+	changes map[string][]counterChange // the others
+}
+
+func (l *poolLog) add(pool string, which counter, at fleet.Time, delta int32) {
+	if l.initial[pool] == nil {
+		l.initial[pool] = new(counts)
+	}
+	switch {
+	case at < l.from:
+		l.initial[pool][which] += int64(delta)
+	case at != fleet.Forever:
+		l.changes[pool] = append(l.changes[pool], counterChange{at: at, delta: delta, counter: which})
+	}
+}
+
+// countAttempt counts an attempt as a failure if it ever found no room, and as a success and a worker
+// if it started.
+func (l *poolLog) countAttempt(attempt *fleet.Attempt, poolOf func(*fleet.Attempt) string) {
+	if len(attempt.Devices) == 0 || attempt.Ticket() {
+		return
+	}
+	failedAt, failed := firstAllocationFailure(attempt)
+	started := attempt.Start.Known()
+	if !failed && !started {
+		return
+	}
+	pool := poolOf(attempt)
+	if failed {
+		l.add(pool, allocationFailures, failedAt, 1)
+	}
+	if started {
+		l.add(pool, allocationSuccesses, attempt.Start, 1)
+		l.add(pool, workerCount, attempt.Start, 1)
+		if !attempt.OpenEnded() {
+			l.add(pool, workerCount, attempt.Held().To, -1)
 		}
 	}
 }
 
-// countMachine takes a node that joins a pool as a scale-up, and one that leaves as a scale-down.
-func countMachine(versions fleet.Machine, count func(string, counter, fleet.Time, int32)) {
-	pools := func(i int) []string {
-		if i < 0 || i == len(versions) || versions[i].GPUs() == 0 {
-			return nil
-		} else if len(versions[i].Pools) == 0 {
-			return []string{""}
-		}
-		return versions[i].Pools
+// firstAllocationFailure returns when the scheduler first said that no node had room for an attempt.
+// Kubernetes says "Unschedulable", and Slurm "Resources".
+func firstAllocationFailure(attempt *fleet.Attempt) (fleet.Time, bool) {
+	if attempt.Course == nil {
+		return fleet.NoTime, false
 	}
+	for _, reason := range attempt.Course.Reasons {
+		if reason.Code == fleet.Unschedulable || reason.Code == "Resources" {
+			return reason.Since, true
+		}
+	}
+	return fleet.NoTime, false
+}
+
+// countMachine counts a node in its pools. Joining a pool is a scale-up, and leaving one a scale-down.
+// A node that goes straight from one version to the next within a pool does neither.
+func (l *poolLog) countMachine(versions fleet.Machine) {
 	for i := range versions {
 		span := versions[i].Span()
-		for _, pool := range pools(i) {
-			count(pool, nodes, span.From, 1)
-			count(pool, nodes, span.To, -1)
-			if span.From.Known() && (!slices.Contains(pools(i-1), pool) || versions[i-1].To < span.From) {
-				count(pool, scaleUps, span.From, 1)
+		for _, pool := range poolsOfVersion(versions, i) {
+			l.add(pool, nodeCount, span.From, 1)
+			l.add(pool, nodeCount, span.To, -1)
+
+			wasInPool := slices.Contains(poolsOfVersion(versions, i-1), pool) && versions[i-1].To >= span.From
+			if span.From.Known() && !wasInPool {
+				l.add(pool, scaleUps, span.From, 1)
 			}
-			if !slices.Contains(pools(i+1), pool) || versions[i+1].From > span.To {
-				count(pool, scaleDowns, span.To, 1)
+			staysInPool := slices.Contains(poolsOfVersion(versions, i+1), pool) && versions[i+1].From <= span.To
+			if !staysInPool {
+				l.add(pool, scaleDowns, span.To, 1)
 			}
 		}
 	}
 }
 
-// levels returns the counters at the end of each minute.
-func levels(steps []step, window fleet.Span) []counts {
+// poolsOfVersion returns the pools in which a version of a node counts. There are none if the version
+// does not exist or has no GPUs. A node that is in no pool counts in the one with no name.
+func poolsOfVersion(versions fleet.Machine, i int) []string {
+	if i < 0 || i == len(versions) || versions[i].GPUs() == 0 {
+		return nil
+	}
+	if len(versions[i].Pools) == 0 {
+		return []string{""}
+	}
+	return versions[i].Pools
+}
+
+// countsByMinute returns a pool's counters at the end of each minute of a window.
+func countsByMinute(changes []counterChange, window fleet.Span) []counts {
 	minutes := make([]counts, window.Length()/fleet.Minute)
-	for _, s := range steps {
-		if s.at < window.To && len(minutes) > 0 {
-			minutes[max(s.at, window.From).Sub(window.From)/fleet.Minute][s.counter] += int64(s.by)
+	if len(minutes) == 0 {
+		return minutes
+	}
+	for _, change := range changes {
+		if change.at < window.To {
+			minute := minuteIndex(window, max(change.at, window.From))
+			minutes[minute][change.counter] += int64(change.delta)
 		}
 	}
 	for i := 1; i < len(minutes); i++ {
-		for c, n := range minutes[i-1] {
-			minutes[i][c] += n
+		for which, value := range minutes[i-1] {
+			minutes[i][which] += value
 		}
 	}
 	return minutes
 }
 
-// comparePools writes a row for as long as a pool has a node or a worker, and when it changes.
-func (p pass) comparePools(old, latest map[string][]step) error {
-	// The minute before shows whether the first is a change.
-	window := fleet.Span{From: p.window.From.Add(-fleet.Minute), To: p.window.To}
-	hasRow := func(minutes []counts, i int) bool {
-		return i < len(minutes) && (minutes[i][workers]+minutes[i][nodes] > 0 || minutes[i] != minutes[i-1])
+// hasPoolRow reports whether a pool has a row for minute i, which is not the first. It has one while it
+// has a node or a worker, and whenever a counter changes.
+func hasPoolRow(minutes []counts, i int) bool {
+	if i >= len(minutes) {
+		return false
 	}
-	for pool := range keysOf(old, latest) {
-		before, now := levels(old[pool], fleet.Span{From: window.From, To: p.written}), levels(latest[pool], window)
+	inUse := minutes[i][workerCount]+minutes[i][nodeCount] > 0
+	return inUse || minutes[i] != minutes[i-1]
+}
+
+// writePoolChanges writes the rows of each pool that are new or have changed.
+func writePoolChanges(p pass, old, latest map[string][]counterChange) error {
+	// The minute before the window shows whether the window's first minute is a change.
+	window := fleet.Span{From: p.window.From.Add(-fleet.Minute), To: p.window.To}
+	for pool := range keysOfEither(old, latest) {
+		before := countsByMinute(old[pool], fleet.Span{From: window.From, To: p.writtenUntil})
+		now := countsByMinute(latest[pool], window)
 		for i := 1; i < len(now); i++ {
-			if was := hasRow(before, i); was && before[i] == now[i] || !was && !hasRow(now, i) {
+			needsWriting := hasPoolRow(now, i)
+			if hasPoolRow(before, i) {
+				needsWriting = before[i] != now[i]
+			}
+			if !needsWriting {
 				continue
 			}
-			row := sample.Row{Table: "tf_system_metrics", Time: int64(minuteOf(i, window)) * 1e6}
-			setTags(&row, "pool", pool)
-			for c, name := range counterNames {
-				setCount(&row, name, now[i][c])
+			row := sample.Row{Table: "tf_system_metrics", Time: rowTime(window, i)}
+			addTag(&row, "pool", pool)
+			for which, name := range counterNames {
+				addCount(&row, name, now[i][which])
 			}
 			if err := p.add(&row); err != nil {
 				return err

@@ -2,101 +2,100 @@ package recorder
 
 import (
 	"cmp"
-	"math/big"
 	"unique"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
+// workerKey has the tags of a row of tf_worker_resources. A worker is a pod or a Slurm job.
 type workerKey struct{ worker, workload, pool, namespace string }
 
-// work is a hold at one price. Requests and limits are for each GPU.
-type work struct {
-	fleet.Span
-	sum unique.Handle[workerSum] // a large cluster has few that differ
+func workerKeyOf(attempt *fleet.Attempt, pool string) workerKey {
+	isPod := attempt.Namespace != ""
+	if !isPod {
+		return workerKey{worker: attempt.Job(), workload: attempt.Name, pool: pool}
+	}
+	return workerKey{
+		worker:    attempt.Name,
+		workload:  cmp.Or(attempt.Labels["tensor-fusion.ai/workload"], attempt.JobName()),
+		pool:      pool,
+		namespace: attempt.Namespace,
+	}
 }
 
+// workerSum is what a worker holds and is charged in one minute.
 type workerSum struct {
 	qos   string
-	claim fleet.Claim
+	claim fleet.Claim // for each of its GPUs
 	gpus  fleet.Share
-	cost  figure // of a minute
-	there bool
+	cost  figure
+	// present is true for each minute in which the worker exists, so that it gets a row even if all
+	// its figures are zero.
+	present bool
 }
 
-func (w work) Extent() fleet.Span { return w.Span }
+// workerSegment is a hold at one price.
+type workerSegment struct {
+	fleet.Span
+	// perMinute is interned to save memory, since even a large cluster has few that differ.
+	perMinute unique.Handle[workerSum]
+}
 
-func (w work) Within(span fleet.Span) work { return work{span, w.sum} }
+func (w workerSegment) span() fleet.Span { return w.Span }
 
-func (w work) AddTo(sum *workerSum, part float64) {
-	own := w.sum.Value()
-	sum.qos, sum.claim, sum.gpus, sum.there = own.qos, own.claim, max(sum.gpus, own.gpus), true
+func (w workerSegment) withSpan(span fleet.Span) workerSegment {
+	return workerSegment{Span: span, perMinute: w.perMinute}
+}
+
+func (w workerSegment) addTo(sum *workerSum, part float64) {
+	own := w.perMinute.Value()
+	sum.qos = own.qos
+	sum.claim = own.claim
+	sum.gpus = max(sum.gpus, own.gpus)
 	sum.cost.add(own.cost, part)
+	sum.present = true
 }
 
-func workerRow(row *sample.Row, key workerKey, sum, before *workerSum) {
+// addWorker adds a hold to its worker's segments. The ledger gives a job that runs on several nodes as
+// one hold for each, one after the other, and those are merged into one segment. sameAttempt says
+// whether the previous hold was of the same attempt.
+func (v *View) addWorker(hold ledger.Charge, costPerMinute figure, sameAttempt bool) {
+	key := workerKeyOf(hold.Attempt, hold.Pool)
+	sum := workerSum{
+		qos:   hold.Attempt.QoS,
+		claim: hold.Attempt.Claim,
+		gpus:  hold.Share,
+		cost:  costPerMinute,
+	}
+	segments := v.workers[key]
+	last := len(segments) - 1
+	if sameAttempt && last >= 0 && segments[last].Span == hold.Span {
+		otherNodes := segments[last].perMinute.Value()
+		sum.cost.add(otherNodes.cost, 1)
+		sum.gpus += otherNodes.gpus
+		segments = segments[:last]
+	}
+	v.workers[key] = append(segments, workerSegment{Span: hold.Span, perMinute: unique.Make(sum)})
+}
+
+func fillWorkerRow(row *sample.Row, key workerKey, sum, before *workerSum) {
 	row.Table = "tf_worker_resources"
-	setTags(row, "worker", key.worker, "workload", key.workload, "pool", key.pool, "namespace", key.namespace)
+	addTag(row, "worker", key.worker)
+	addTag(row, "workload", key.workload)
+	addTag(row, "pool", key.pool)
+	addTag(row, "namespace", key.namespace)
 	if sum.qos != "" {
 		row.Fields = append(row.Fields, sample.Field{Key: "qos", Value: sample.TextValue(sum.qos)})
 	}
-	for _, f := range [...]struct {
-		name string
-		of   func(fleet.Claim) float64
-	}{
-		{"tflops_request", func(c fleet.Claim) float64 { return float64(c.TFLOPSRequest) / 1e6 }},
-		{"tflops_limit", func(c fleet.Claim) float64 { return float64(c.TFLOPSLimit) / 1e6 }},
-		{"vram_bytes_request", func(c fleet.Claim) float64 { return float64(c.VRAMRequest) }},
-		{"vram_bytes_limit", func(c fleet.Claim) float64 { return float64(c.VRAMLimit) }},
-	} {
-		setField(row, f.name, figure{f.of(sum.claim), sum.claim != fleet.Claim{}}, figure{known: before.claim != fleet.Claim{}})
+	// A claim that was written before, and is gone, is overwritten with zeros.
+	if claim := sum.claim; claim != (fleet.Claim{}) || before.claim != (fleet.Claim{}) {
+		addFloat(row, "tflops_request", claimedTFLOPS(claim.TFLOPSRequest))
+		addFloat(row, "tflops_limit", claimedTFLOPS(claim.TFLOPSLimit))
+		addFloat(row, "vram_bytes_request", float64(claim.VRAMRequest))
+		addFloat(row, "vram_bytes_limit", float64(claim.VRAMLimit))
 	}
-	setCount(row, "gpu_count", wholeGPUs(sum.gpus))
-	setField(row, "raw_cost", sum.cost, before.cost)
-}
-
-func wholeGPUs(share fleet.Share) int64 { return int64((share + fleet.OneGPU - 1) / fleet.OneGPU) }
-
-// perMinute caches what prices come to. The tables' costs are doubles, so this is where
-// an exact amount is rounded.
-type perMinute map[*big.Rat]figure
-
-func (cache perMinute) of(perHour *big.Rat) figure {
-	if _, known := cache[perHour]; !known && perHour != nil {
-		value, _ := new(big.Rat).Quo(perHour, big.NewRat(60, 1)).Float64()
-		cache[perHour] = figure{value, true}
-	}
-	return cache[perHour]
-}
-
-func (v *View) addCharges(f *fleet.Fleet, book *pricing.Book, hardware Hardware, from fleet.Time) {
-	costs, sizes := perMinute{}, hardware.sizer()
-	for c := range ledger.Supplies(f, book, from) {
-		key := nodeKey{c.Node, c.Pool}
-		v.nodes[key] = append(v.nodes[key], supplyOf(c, costs.of(c.PerHour), sizes(c.Model, c.Version), hardware.oversellOf(c.Pool)))
-	}
-	var previous ledger.Charge
-	for c := range ledger.Charges(f, book, from) {
-		a := c.Attempt
-		key := workerKey{a.Job(), a.Name, c.Pool, a.Namespace}
-		if a.Namespace != "" {
-			key.worker, key.workload = a.Name, cmp.Or(a.Labels["tensor-fusion.ai/workload"], a.JobName())
-		}
-		sum := workerSum{qos: a.QoS, claim: a.Claim, gpus: c.Share, cost: costs.of(c.PerHour)}
-		// The parts of a hold on many nodes are one worker.
-		list := v.workers[key]
-		if last := len(list) - 1; a == previous.Attempt && last >= 0 && list[last].Span == c.Span {
-			others := list[last].sum.Value()
-			sum.cost.add(others.cost, 1)
-			sum.gpus, list = sum.gpus+others.gpus, list[:last]
-		}
-		v.workers[key] = append(list, work{c.Span, unique.Make(sum)})
-		if previous = c; c.Version != nil {
-			node := nodeKey{c.Version.Name, poolOf(c.Version)}
-			v.nodes[node] = append(v.nodes[node], demandOf(c, sizes(c.Model, c.Version)))
-		}
-	}
+	addCount(row, "gpu_count", wholeGPUs(sum.gpus))
+	addFigure(row, "raw_cost", sum.cost, before.cost)
 }

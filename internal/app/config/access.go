@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"net"
 	"net/url"
 	"path/filepath"
@@ -12,71 +13,207 @@ import (
 	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
-func parseToken(item strictyaml.Value, path pathOf) access.FixedToken {
-	fields := item.Fields(keysUnder("tokens"), map[string]string{"token": "file", "secret": "file", "account": "accounts", "node": "nodes"})
-	if !fields["file"].Present() {
-		item.Fail(`each needs a "file" that holds it`)
+// tokenYAML is an item of "tokens". Nodes and Accounts are nil if they were left out, which differs
+// from an empty list.
+type tokenYAML struct {
+	File     strictyaml.Located[string] `yaml:"file" suggestFor:"token,secret"`
+	Name     string                     `yaml:"name"`
+	Role     string                     `yaml:"role"`
+	Cluster  string                     `yaml:"cluster"`
+	Nodes    []string                   `yaml:"nodes" suggestFor:"node"`
+	Accounts []string                   `yaml:"accounts" suggestFor:"account"`
+}
+
+// AdviseOnKey names the replacement for "read_only". Someone who just deleted that key would be left
+// with an admin's token.
+func (tokenYAML) AdviseOnKey(key, _ string) string {
+	if key != "readonly" {
+		return ""
 	}
-	role, readOnly := access.Admin, parseSwitch(fields["read_only"], false)
+	return `this key is no longer supported; replace "read_only: true" with "role: viewer", ` +
+		`and delete "read_only: false"`
+}
+
+// impliedRole returns the role of a token that names none: the one that its limit is for, or else admin.
+func (t tokenYAML) impliedRole() access.Role {
 	switch {
-	case readOnly || fields["accounts"].Present():
-		role = access.Viewer
-	case fields["cluster"].Present():
-		role = access.Ingest
-	case fields["nodes"].Present():
-		role = access.Agent
+	case t.Accounts != nil:
+		return access.Viewer
+	case t.Cluster != "":
+		return access.Ingest
+	case t.Nodes != nil:
+		return access.Agent
+	default:
+		return access.Admin
 	}
-	token := access.FixedToken{Name: cmp.Or(fields["name"].Text(), filepath.Base(fields["file"].Text())), Secret: secretAt(fields["file"], path), Rights: parseRights(item, fields, role)}
-	if readOnly && token.Role != access.Viewer {
-		item.Fail("read_only is the role viewer, and no other")
-	}
-	return token
 }
 
-func parseRights(at strictyaml.Value, fields map[string]strictyaml.Value, usual access.Role) access.Rights {
-	accounts := texts(fields["accounts"])
-	limits := access.Limits{Accounts: accounts, Cluster: fields["cluster"].Text(), Nodes: strings.Join(texts(fields["nodes"]), ",")}
-	if fields["cluster"].Present() && limits.Cluster == "" || fields["nodes"].Present() && limits.Nodes == "" {
-		at.Fail("cluster or nodes names none; leave it out for all")
-	}
-	rights, err := access.NewRights(cmp.Or(fields["role"].Text(), string(usual)), limits)
-	if at.Check(err); fields["accounts"].Present() && len(accounts) == 0 { // which is none, and not all
-		return access.Rights{Role: access.Viewer, Scope: fleet.Accounts()}
-	}
-	return rights
-}
-
-func (f *File) parseSignIn(value strictyaml.Value, path pathOf) {
-	fields := value.Fields(keysUnder("oidc"), map[string]string{"clientsecret": "client_secret_file", "redirecturl": "url", "issuerurl": "issuer"})
-	for _, needed := range []string{"issuer", "client_id", "url", "groups"} {
-		if !fields[needed].Present() {
-			value.Fail("it needs issuer, client_id, url and groups, and lacks %s", needed)
+func (r reader) tokens(list []strictyaml.Located[tokenYAML]) ([]access.FixedToken, error) {
+	var tokens []access.FixedToken
+	for _, item := range list {
+		token, err := r.token(item)
+		if err != nil {
+			return nil, err
 		}
+		tokens = append(tokens, token)
 	}
-	if issuer := parseURL(fields["issuer"], fields["issuer"].Text()); !isPrivate(issuer) {
-		fields["issuer"].Fail("use https, since its keys say who is who")
+	return tokens, nil
+}
+
+func (r reader) token(item strictyaml.Located[tokenYAML]) (access.FixedToken, error) {
+	written := item.Value
+	if !written.File.Given() {
+		return access.FixedToken{}, item.Errorf(`each token needs a "file" that holds its secret`)
 	}
-	home := parseURL(fields["url"], fields["url"].Text())
-	if home.User != nil || home.RawQuery+home.Fragment != "" {
-		fields["url"].Fail("use the dashboard's plain address, such as https://gpus.example.org")
+	secret, err := r.secret(written.File)
+	if err != nil {
+		return access.FixedToken{}, err
 	}
-	f.Hosts = append(f.Hosts, home.Host)
+	if isEmptyList(written.Nodes) {
+		return access.FixedToken{}, item.Errorf(`"nodes" is an empty list; leave it out to allow all nodes`)
+	}
+	rights, err := newRights(cmp.Or(written.Role, string(written.impliedRole())), access.Limits{
+		Accounts: written.Accounts,
+		Cluster:  written.Cluster,
+		Nodes:    strings.Join(written.Nodes, ","),
+	})
+	if err != nil {
+		return access.FixedToken{}, item.Wrap(err)
+	}
+	return access.FixedToken{
+		Name:   cmp.Or(written.Name, filepath.Base(written.File.Value)),
+		Secret: secret,
+		Rights: rights,
+	}, nil
+}
+
+// newRights is access.NewRights, except that "accounts: []" means no account instead of all of them.
+func newRights(role string, limits access.Limits) (access.Rights, error) {
+	rights, err := access.NewRights(role, limits)
+	if err != nil {
+		return access.Rights{}, err
+	}
+	if isEmptyList(limits.Accounts) {
+		return access.Rights{Role: access.Viewer, Scope: fleet.Accounts()}, nil
+	}
+	return rights, nil
+}
+
+// isEmptyList reports whether a list was written as [], rather than left out.
+func isEmptyList(list []string) bool {
+	return list != nil && len(list) == 0
+}
+
+type oidcYAML struct {
+	Issuer           strictyaml.Located[string] `yaml:"issuer" suggestFor:"issuer_url"`
+	ClientID         string                     `yaml:"client_id"`
+	ClientSecretFile strictyaml.Located[string] `yaml:"client_secret_file" suggestFor:"client_secret"`
+	URL              strictyaml.Located[string] `yaml:"url" suggestFor:"redirect_url"`
+	Scopes           []string                   `yaml:"scopes"`
+	GroupsClaim      string                     `yaml:"groups_claim"`
+	Groups           groupsYAML                 `yaml:"groups"`
+}
+
+type groupsYAML = strictyaml.Located[strictyaml.Pairs[groupYAML]]
+
+type groupYAML struct {
+	Role     string   `yaml:"role"`
+	Accounts []string `yaml:"accounts" suggestFor:"account"`
+}
+
+// missingKey returns the first required key that was left out, or "".
+func (o oidcYAML) missingKey() string {
+	switch {
+	case !o.Issuer.Given():
+		return "issuer"
+	case o.ClientID == "":
+		return "client_id"
+	case !o.URL.Given():
+		return "url"
+	case !o.Groups.Given():
+		return "groups"
+	default:
+		return ""
+	}
+}
+
+// addSignIn adds to f the identity provider, the groups that may sign in, and the dashboard's host.
+func (r reader) addSignIn(f *File, section strictyaml.Located[oidcYAML]) error {
+	if !section.Given() {
+		return nil
+	}
+	written := section.Value
+	if key := written.missingKey(); key != "" {
+		return section.Errorf("it needs issuer, client_id, url and groups, and lacks %s", key)
+	}
+	if err := checkIssuer(written.Issuer.Value); err != nil {
+		return written.Issuer.Wrap(err)
+	}
+	dashboard, err := parseDashboardURL(written.URL.Value)
+	if err != nil {
+		return written.URL.Wrap(err)
+	}
+	clientSecret, err := r.secret(written.ClientSecretFile)
+	if err != nil {
+		return err
+	}
+	groups, err := rightsByGroup(written.Groups)
+	if err != nil {
+		return err
+	}
+
+	f.Hosts = append(f.Hosts, dashboard.Host)
+	f.Access.Groups = groups
 	f.Provider = access.ProviderSettings{
-		Issuer: fields["issuer"].Text(), ClientID: fields["client_id"].Text(), ClientSecret: secretAt(fields["client_secret_file"], path),
-		Callback: home.JoinPath(access.CallbackPath).String(), Scopes: texts(fields["scopes"]), GroupsClaim: fields["groups_claim"].Text(),
+		Issuer:       written.Issuer.Value,
+		ClientID:     written.ClientID,
+		ClientSecret: clientSecret,
+		Callback:     dashboard.JoinPath(access.CallbackPath).String(),
+		Scopes:       nilIfEmpty(written.Scopes),
+		GroupsClaim:  written.GroupsClaim,
 	}
-	f.Access.Groups = map[string]access.Rights{}
-	for _, group := range fields["groups"].Pairs() {
-		rights := parseRights(group, group.Fields(keysUnder("oidc.groups"), map[string]string{"account": "accounts"}), access.Viewer)
-		if f.Access.Groups[group.Key] = rights; rights.Role.OnlySends() {
-			group.Fail("people are viewers or admins; give a token to what sends records")
-		}
-	}
-	if len(f.Access.Groups) == 0 {
-		fields["groups"].Fail("name at least one")
-	}
+	return nil
 }
 
-func isPrivate(address *url.URL) bool {
-	return address.Scheme == "https" || address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
+// checkIssuer allows plain HTTP only for a provider on this machine.
+func checkIssuer(text string) error {
+	issuer, err := parseURL(text)
+	if err != nil {
+		return err
+	}
+	isLocal := issuer.Hostname() == "localhost" || net.ParseIP(issuer.Hostname()).IsLoopback()
+	if issuer.Scheme != "https" && !isLocal {
+		return errors.New("use https, because the keys that verify sign-ins are fetched from it")
+	}
+	return nil
+}
+
+func parseDashboardURL(text string) (*url.URL, error) {
+	address, err := parseURL(text)
+	if err != nil {
+		return nil, err
+	}
+	if address.User != nil || address.RawQuery != "" || address.Fragment != "" {
+		return nil, errors.New("use the dashboard's plain address, such as https://gpus.example.org")
+	}
+	return address, nil
+}
+
+func rightsByGroup(groups groupsYAML) (map[string]access.Rights, error) {
+	if len(groups.Value) == 0 {
+		return nil, groups.Errorf("name at least one group")
+	}
+	byGroup := map[string]access.Rights{}
+	for _, group := range groups.Value {
+		role := cmp.Or(group.Value.Role, string(access.Viewer))
+		rights, err := newRights(role, access.Limits{Accounts: group.Value.Accounts})
+		if err != nil {
+			return nil, group.Wrap(err)
+		}
+		if rights.Role.OnlySends() {
+			return nil, group.Errorf("people are viewers or admins; give a token to a program that sends records")
+		}
+		byGroup[group.Key] = rights
+	}
+	return byGroup, nil
 }

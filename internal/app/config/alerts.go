@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -16,102 +17,186 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Alerts are what a config file says of alerts.
+// Alerts are the settings of the "alerts" section.
 type Alerts struct {
 	alert.Config
+	// Written has the file's own rules as they are defined there, including those that are disabled.
 	Written []alert.Definition
 }
 
-func parseAlerts(value strictyaml.Value, file string, path pathOf) (s Alerts) {
-	fields := value.Fields(keysUnder("alerts"), map[string]string{"interval": "every", "webhooks": "receivers", "routes": "receivers"})
-	if every := fields["every"]; every.Present() {
-		var err error
-		if s.Every, err = ParseLength(every.Text()); err != nil || s.Every < time.Second || s.Every > 10*time.Minute {
-			every.Fail("use a time from 1s to 10m")
-		}
-	}
-	if link := fields["link"]; link.Present() {
-		s.Link = parseURL(link, link.Text()).String()
-	}
-	if s.Rules = alert.Builtin(); !parseSwitch(fields["builtin"], true) {
-		s.Rules = s.Rules[:0]
-	}
-	for _, item := range fields["rules"].List() {
-		s.addRule(item, file)
-	}
-	for _, item := range fields["receivers"].List() {
-		r := parseReceiver(item, alert.Names(s.Rules), path)
-		if slices.ContainsFunc(s.Receivers, func(other alert.Receiver) bool { return other.Name == r.Name }) {
-			item.Fail("two are called %q; give each a name", r.Name)
-		}
-		s.Receivers = append(s.Receivers, r)
-	}
-	return s
+type alertsYAML struct {
+	Every     checkInterval                       `yaml:"every" suggestFor:"interval"`
+	Link      strictyaml.Located[string]          `yaml:"link"`
+	Builtin   toggle                              `yaml:"builtin"`
+	Rules     []strictyaml.Located[alertRuleYAML] `yaml:"rules"`
+	Receivers []strictyaml.Located[receiverYAML]  `yaml:"receivers" suggestFor:"webhooks,routes"`
 }
 
-func (s *Alerts) addRule(item strictyaml.Value, file string) {
-	fields := item.Fields(keysUnder("alerts.rules"),
-		map[string]string{"alert": "name", "expr": "sql", "query": "sql", "threshold": "above", "annotations": "summary", "message": "summary"})
-	d := alert.Definition{
-		Name: fields["name"].Text(), SQL: fields["sql"].Text(), For: fields["for"].Text(), Severity: fields["severity"].Text(),
-		Summary: fields["summary"].Text(), Description: fields["description"].Text(), Labels: map[string]string{},
+type alertRuleYAML struct {
+	Name         string                   `yaml:"name" suggestFor:"alert"`
+	SQL          string                   `yaml:"sql" suggestFor:"expr,query"`
+	For          string                   `yaml:"for"`
+	Above        threshold                `yaml:"above" suggestFor:"threshold"`
+	Severity     string                   `yaml:"severity"`
+	Labels       strictyaml.Pairs[string] `yaml:"labels"`
+	Summary      string                   `yaml:"summary" suggestFor:"annotations,message"`
+	Description  string                   `yaml:"description"`
+	Enabled      toggle                   `yaml:"enabled"`
+	AwaitsTables toggle                   `yaml:"awaits_tables"`
+}
+
+type receiverYAML struct {
+	Name      string                       `yaml:"name"`
+	Type      string                       `yaml:"type"`
+	URL       string                       `yaml:"url"`
+	URLFile   strictyaml.Located[string]   `yaml:"url_file"`
+	TokenFile strictyaml.Located[string]   `yaml:"token_file" suggestFor:"token"`
+	Accounts  []string                     `yaml:"accounts" suggestFor:"account"`
+	Rules     []strictyaml.Located[string] `yaml:"rules"`
+}
+
+// checkInterval is the time between two checks of the rules.
+type checkInterval time.Duration
+
+func (c *checkInterval) UnmarshalText(text []byte) error {
+	length, err := ParseLength(string(text))
+	if err != nil || length < time.Second || length > 10*time.Minute {
+		return errors.New("use a time from 1s to 10m")
 	}
-	for _, label := range fields["labels"].Pairs() {
-		d.Labels[label.Key] = label.Text()
+	*c = checkInterval(length)
+	return nil
+}
+
+// threshold is a number, which may be followed by "%". Its value is nil if the key was left out.
+type threshold struct{ value *float64 }
+
+func (t *threshold) UnmarshalText(text []byte) error {
+	number, err := strconv.ParseFloat(strings.TrimSuffix(string(text), "%"), 64)
+	if err != nil {
+		return errors.New("use a number")
 	}
-	if above := fields["above"]; above.Present() {
-		number, err := strconv.ParseFloat(strings.TrimSuffix(above.Text(), "%"), 64)
-		if d.Above = &number; err != nil {
-			above.Fail("use a number")
+	t.value = &number
+	return nil
+}
+
+func (r reader) alerts(written alertsYAML) (Alerts, error) {
+	var alerts Alerts
+	alerts.Every = time.Duration(written.Every)
+	if written.Link.Given() {
+		link, err := parseURL(written.Link.Value)
+		if err != nil {
+			return Alerts{}, written.Link.Wrap(err)
+		}
+		alerts.Link = link.String()
+	}
+
+	alerts.Rules = []*alert.Rule{} // not nil, which the engine takes to mean the built-in rules
+	if written.Builtin.or(true) {
+		alerts.Rules = alert.Builtin()
+	}
+	for _, item := range written.Rules {
+		origin := fmt.Sprintf("%s:%d", r.fileName, item.Line())
+		if err := alerts.addRule(item.Value, origin); err != nil {
+			return Alerts{}, item.Wrap(err)
 		}
 	}
-	rule, err := alert.Compile(d)
-	if item.Check(err); err != nil {
-		return
-	} else if slices.ContainsFunc(s.Written, func(other alert.Definition) bool { return literal.Key(other.Name) == literal.Key(d.Name) }) {
-		item.Fail("two are called %q", d.Name)
+
+	for _, item := range written.Receivers {
+		receiver, err := r.receiver(item, alert.Names(alerts.Rules))
+		if err != nil {
+			return Alerts{}, err
+		}
+		hasSameName := func(other alert.Receiver) bool { return other.Name == receiver.Name }
+		if slices.ContainsFunc(alerts.Receivers, hasSameName) {
+			return Alerts{}, item.Errorf("two are called %q; give each a name", receiver.Name)
+		}
+		alerts.Receivers = append(alerts.Receivers, receiver)
 	}
-	rule.Origin, rule.AwaitsTables = fmt.Sprint(file, ":", item.Line()), parseSwitch(fields["awaits_tables"], false)
-	s.Written, s.Rules = append(s.Written, d), slices.DeleteFunc(s.Rules, func(other *alert.Rule) bool { return other.Name == rule.Name })
-	if parseSwitch(fields["enabled"], true) {
-		s.Rules = append(s.Rules, rule)
+	return alerts, nil
+}
+
+// addRule adds one of the file's rules. A rule with the name of a built-in one replaces it, or removes
+// it if the rule is disabled.
+func (a *Alerts) addRule(written alertRuleYAML, origin string) error {
+	definition := written.definition()
+	rule, err := alert.Compile(definition)
+	if err != nil {
+		return err
+	}
+	hasSameName := func(other alert.Definition) bool { return literal.Key(other.Name) == literal.Key(definition.Name) }
+	if slices.ContainsFunc(a.Written, hasSameName) {
+		return fmt.Errorf("two are called %q", definition.Name)
+	}
+	rule.Origin = origin
+	rule.AwaitsTables = written.AwaitsTables.or(false)
+
+	a.Written = append(a.Written, definition)
+	a.Rules = slices.DeleteFunc(a.Rules, func(other *alert.Rule) bool { return other.Name == rule.Name })
+	if written.Enabled.or(true) {
+		a.Rules = append(a.Rules, rule)
+	}
+	return nil
+}
+
+func (a alertRuleYAML) definition() alert.Definition {
+	labels := map[string]string{}
+	for _, label := range a.Labels {
+		labels[label.Key] = label.Value
+	}
+	return alert.Definition{
+		Name:        a.Name,
+		SQL:         a.SQL,
+		For:         a.For,
+		Above:       a.Above.value,
+		Severity:    a.Severity,
+		Labels:      labels,
+		Summary:     a.Summary,
+		Description: a.Description,
 	}
 }
 
-func parseReceiver(item strictyaml.Value, rules []string, path pathOf) alert.Receiver {
-	fields := item.Fields(keysUnder("alerts.receivers"), map[string]string{"account": "accounts", "token": "token_file"})
-	r := alert.Receiver{Type: fleet.Fold(fields["type"].Text())}
-	if r.Name = cmp.Or(fields["name"].Text(), r.Type); !slices.Contains(alert.Types, r.Type) {
-		item.Fail("each needs a type; %s", words.Suggest(r.Type, alert.Types))
+func (r reader) receiver(item strictyaml.Located[receiverYAML], knownRules []string) (alert.Receiver, error) {
+	written := item.Value
+	receiverType := fleet.Fold(written.Type)
+	if !slices.Contains(alert.Types, receiverType) {
+		return alert.Receiver{}, item.Errorf("each needs a type; %s", words.Suggest(receiverType, alert.Types))
 	}
-	address := fields["url"].Text()
-	for key, secret := range map[string]*string{"url_file": &address, "token_file": &r.Token} {
-		if name := path(fields[key]); name != "" {
-			var err error
-			*secret, err = ReadSecret(name)
-			fields[key].Check(err)
+	address, err := r.receiverURL(item)
+	if err != nil {
+		return alert.Receiver{}, err
+	}
+	token, err := r.secret(written.TokenFile)
+	if err != nil {
+		return alert.Receiver{}, err
+	}
+	var rules []string
+	for _, rule := range written.Rules {
+		if !slices.Contains(knownRules, rule.Value) {
+			suggestion := words.Suggest(rule.Value, knownRules)
+			return alert.Receiver{}, rule.Errorf("there is no rule %.40q; %s", rule.Value, suggestion)
 		}
+		rules = append(rules, rule.Value)
 	}
-	if r.URL = parseURL(item, address); fields["url"].Present() && fields["url_file"].Present() {
-		item.Fail("give either url or url_file")
-	}
-	for _, account := range fields["accounts"].List() {
-		r.Accounts = append(r.Accounts, account.Text())
-	}
-	for _, rule := range fields["rules"].List() {
-		if r.Rules = append(r.Rules, rule.Text()); !slices.Contains(rules, rule.Text()) {
-			rule.Fail("there is no rule %.40q; %s", rule.Text(), words.Suggest(rule.Text(), rules))
-		}
-	}
-	return r
+	return alert.Receiver{
+		Name:     cmp.Or(written.Name, receiverType),
+		Type:     receiverType,
+		URL:      address,
+		Token:    token,
+		Accounts: nilIfEmpty(written.Accounts),
+		Rules:    rules,
+	}, nil
 }
 
-// parseURL does not repeat the text, which may be a secret.
-func parseURL(at strictyaml.Value, text string) *url.URL {
-	address, err := url.Parse(text)
-	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-		at.Fail("it needs a URL that starts with http:// or https://")
-		return new(url.URL)
+// receiverURL returns a receiver's "url", or the URL in its "url_file".
+func (r reader) receiverURL(item strictyaml.Located[receiverYAML]) (*url.URL, error) {
+	written := item.Value
+	if written.URL != "" && written.URLFile.Given() {
+		return nil, item.Errorf("give either url or url_file")
 	}
-	return address
+	fromFile, err := r.secret(written.URLFile)
+	if err != nil {
+		return nil, err
+	}
+	address, err := parseURL(cmp.Or(written.URL, fromFile))
+	return address, item.Wrap(err)
 }

@@ -1,81 +1,83 @@
 package config
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/recorder"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/slurm"
-	"github.com/gputally/gputally/internal/text/literal"
 	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
-// Cluster is one to follow. What is zero has its default.
+// Cluster is a cluster for the server to follow. A zero value stands for the default.
 type Cluster struct {
-	Scheduler, Name     string
+	Scheduler, Name string
+	// Kubeconfig and Context are only for Kubernetes.
 	Kubeconfig, Context string
-	Period              time.Duration
-	History             string
+	// Period is the time between two checks.
+	Period time.Duration
+	// History is how far back the first poll of Slurm goes, in a form that ParseLength reads.
+	History string
 }
 
-// ParseLength reads a length of time, which may be in days.
-func ParseLength(text string) (time.Duration, error) {
-	length, err := literal.Numbers{}.Duration([]byte(text), fleet.Second)
-	if err != nil || length < 0 || length > 20*366*fleet.Day {
-		return 0, fmt.Errorf("%.40q is not a length of time, such as 30s or 90d", text)
+type clusterYAML struct {
+	Name       string                     `yaml:"name"`
+	Scheduler  string                     `yaml:"scheduler" suggestFor:"type,kind"`
+	Kubeconfig string                     `yaml:"kubeconfig"`
+	Context    string                     `yaml:"context"`
+	Period     duration                   `yaml:"period" suggestFor:"interval"`
+	History    strictyaml.Located[string] `yaml:"history"`
+}
+
+func (r reader) clusters(list []strictyaml.Located[clusterYAML]) ([]Cluster, error) {
+	var clusters []Cluster
+	for _, item := range list {
+		written := item.Value
+		if written.History.Given() {
+			if _, err := ParseLength(written.History.Value); err != nil {
+				return nil, written.History.Wrap(err)
+			}
+		}
+		cluster := Cluster{
+			Scheduler:  fleet.Fold(written.Scheduler),
+			Name:       written.Name,
+			Kubeconfig: r.resolvePath(written.Kubeconfig),
+			Context:    written.Context,
+			Period:     time.Duration(written.Period),
+			History:    written.History.Value,
+		}
+		if err := cluster.check(clusters); err != nil {
+			return nil, item.Wrap(err)
+		}
+		clusters = append(clusters, cluster)
 	}
-	return time.Duration(length) * time.Millisecond, nil
+	return clusters, nil
 }
 
-func parseClusters(list strictyaml.Value, path pathOf) (clusters []Cluster) {
-	for _, item := range list.List() {
-		fields := item.Fields(keysUnder("clusters"), map[string]string{"type": "scheduler", "kind": "scheduler", "interval": "period"})
-		f := Cluster{
-			Scheduler: fleet.Fold(fields["scheduler"].Text()), Name: fields["name"].Text(),
-			Kubeconfig: path(fields["kubeconfig"]), Context: fields["context"].Text(), History: fields["history"].Text(),
-		}
-		var err error
-		if period := fields["period"]; period.Present() {
-			f.Period, err = ParseLength(period.Text())
-			period.Check(err)
-		}
-		if history := fields["history"]; history.Present() {
-			_, err = ParseLength(history.Text())
-			history.Check(err)
-		}
-		switch {
-		case f.Scheduler != kube.Scheduler && f.Scheduler != slurm.Scheduler:
-			item.Fail(`each needs a "scheduler": kubernetes or slurm`)
-		case f.Scheduler == slurm.Scheduler && f.Kubeconfig+f.Context != "" || f.Scheduler == kube.Scheduler && f.History != "":
-			item.Fail("kubeconfig and context are for Kubernetes, and history is for Slurm")
-		case slices.ContainsFunc(clusters, f.clashes):
-			item.Fail("each needs a name of its own, and a server can poll only one Slurm: run `gputally follow slurm` for another")
-		}
-		clusters = append(clusters, f)
+// check reports a mistake in c, or a conflict with one of the clusters before it.
+func (c Cluster) check(earlier []Cluster) error {
+	isKubernetes := c.Scheduler == kube.Scheduler
+	isSlurm := c.Scheduler == slurm.Scheduler
+	hasKubernetesKeys := c.Kubeconfig != "" || c.Context != ""
+	switch {
+	case !isKubernetes && !isSlurm:
+		return errors.New(`each needs a "scheduler": kubernetes or slurm`)
+	case isSlurm && hasKubernetesKeys, isKubernetes && c.History != "":
+		return errors.New("kubeconfig and context are for Kubernetes, and history is for Slurm")
+	case slices.ContainsFunc(earlier, c.conflictsWith):
+		return errors.New("each needs a name of its own, and a server can poll only one Slurm: " +
+			"run `gputally follow slurm` for another")
 	}
-	return clusters
+	return nil
 }
 
-func (f Cluster) clashes(other Cluster) bool {
-	sameKind := f.Scheduler == other.Scheduler
-	return f.Name == other.Name && (sameKind || f.Name != "") || sameKind && f.Scheduler == slurm.Scheduler
-}
-
-func parseRecorder(value strictyaml.Value) (off bool, _ recorder.Hardware) {
-	fields := value.Fields(keysUnder("recorder"), map[string]string{"pools": "oversell"})
-	return !parseSwitch(fields["enabled"], true), recorder.ParseHardware(fields["models"], fields["oversell"])
-}
-
-func parseSwitch(value strictyaml.Value, otherwise bool) bool {
-	switch fleet.Fold(value.Text()) {
-	case "true", "yes":
-		return true
-	case "false", "no":
-		return false
+// conflictsWith reports whether one server cannot follow both clusters.
+func (c Cluster) conflictsWith(other Cluster) bool {
+	if c.Scheduler != other.Scheduler {
+		// Two schedulers may both leave out the name, since their default names differ.
+		return c.Name != "" && c.Name == other.Name
 	}
-	value.Fail("use true or false")
-	return otherwise
+	return c.Scheduler == slurm.Scheduler || c.Name == other.Name
 }

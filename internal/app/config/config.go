@@ -1,12 +1,15 @@
-// Package config reads a server's YAML file.
+// Package config reads the server's YAML file.
+//
+// Read decodes the file into fileYAML, whose parts are structs with names that end in YAML, and then
+// converts those into a File, which holds the settings in the types of the packages that use them.
+// A check of a single value is in that value's type (values.go). A check of several values is in the
+// conversion, which has a source file for each section.
+//
+// To add a key, give it a field in a YAML struct and a row in Keys, from which the manual is made.
 package config
 
 import (
-	"fmt"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/accounting/activity"
@@ -19,7 +22,7 @@ import (
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// File is what one says. What is zero has its default.
+// File holds the settings of a config file. A zero value stands for the default.
 type File struct {
 	Basics
 	Hosts        []string
@@ -41,121 +44,163 @@ type File struct {
 // Basics are the settings that a flag can give too.
 type Basics struct {
 	Listen, Data, Zone, Prices string
-	// BooksURL and SamplesURL are empty for the data directory's own stores.
+	// BooksURL and SamplesURL are empty for the stores in the data directory.
 	BooksURL, SamplesURL string
 	CertFile, KeyFile    string
 	LogFormat, LogLevel  string
 }
 
-// pathOf reads a value as a path, which is relative to the file's folder.
-type pathOf func(strictyaml.Value) string
+// fileYAML is the config file as it is written.
+type fileYAML struct {
+	Listen   string                      `yaml:"listen"`
+	Data     string                      `yaml:"data"`
+	Books    string                      `yaml:"books"`
+	Samples  string                      `yaml:"samples"`
+	Timezone strictyaml.Located[string]  `yaml:"timezone" suggestFor:"tz"`
+	Prices   string                      `yaml:"prices"`
+	Log      strictyaml.Located[logYAML] `yaml:"log" suggestFor:"logging"`
 
-// Read also reads the secrets that the file names.
+	Hosts  []string                        `yaml:"hosts"`
+	TLS    strictyaml.Located[tlsYAML]     `yaml:"tls"`
+	Tokens []strictyaml.Located[tokenYAML] `yaml:"tokens"`
+	OIDC   strictyaml.Located[oidcYAML]    `yaml:"oidc" suggestFor:"sso"`
+
+	Clusters []strictyaml.Located[clusterYAML] `yaml:"clusters" suggestFor:"kubernetes,slurm"`
+	Accounts accounts.Config                   `yaml:"accounts"`
+	Idle     idleYAML                          `yaml:"idle"`
+	Training trainingYAML                      `yaml:"training"`
+	Findings findingsYAML                      `yaml:"findings"`
+	Budgets  strictyaml.Pairs[budgetAmount]    `yaml:"budgets"`
+	Alerts   alertsYAML                        `yaml:"alerts"`
+
+	Retention       retention                        `yaml:"retention"`
+	HourlyRetention retention                        `yaml:"hourly_retention"`
+	Limits          limitsYAML                       `yaml:"limits"`
+	Forward         []strictyaml.Located[targetYAML] `yaml:"forward"`
+	Recorder        recorderYAML                     `yaml:"recorder"`
+}
+
+type logYAML struct {
+	Format string `yaml:"format"`
+	Level  string `yaml:"level"`
+}
+
+type tlsYAML struct {
+	CertFile string `yaml:"cert_file" suggestFor:"cert,certificate"`
+	KeyFile  string `yaml:"key_file" suggestFor:"key"`
+}
+
+type recorderYAML struct {
+	Enabled  toggle                  `yaml:"enabled"`
+	Models   recorder.ModelsConfig   `yaml:"models"`
+	Oversell recorder.OversellConfig `yaml:"oversell" suggestFor:"pools"`
+}
+
+// Read reads a config file, and the files of secrets that it names. A mistake in them is a fleet.Problem.
 func Read(name string) (*File, error) {
 	text, err := strictyaml.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}
-	return parse(name, text, func(value strictyaml.Value) string {
-		if text := value.Text(); text == "" || filepath.IsAbs(text) {
-			return text
+	besideFile := func(path string) string {
+		if path == "" || filepath.IsAbs(path) {
+			return path
 		}
-		return filepath.Join(filepath.Dir(name), value.Text())
-	})
+		return filepath.Join(filepath.Dir(name), path)
+	}
+	return reader{fileName: name, resolvePath: besideFile}.parse(text)
 }
 
-func parse(name string, text []byte, path pathOf) (*File, error) {
-	file, top := strictyaml.Parse(name, text)
-	fields := top.Fields(keysUnder(""), map[string]string{"tz": "timezone", "kubernetes": "clusters", "slurm": "clusters", "logging": "log", "sso": "oidc"})
-	f := &File{Basics: parseBasics(fields, path), Hosts: texts(fields["hosts"])}
-	for _, item := range fields["tokens"].List() {
-		f.Access.Tokens = append(f.Access.Tokens, parseToken(item, path))
-	}
-	if oidc := fields["oidc"]; oidc.Present() {
-		f.parseSignIn(oidc, path)
-	}
-	f.Samples.parse(fields, path)
-	f.Idle = parseIdle(fields["idle"])
-	f.Clusters, f.Accounts = parseClusters(fields["clusters"], path), accounts.Parse(fields["accounts"])
-	f.NoRecorder, f.Hardware = parseRecorder(fields["recorder"])
-	f.Training = parseTraining(fields["training"])
-	f.Findings, f.CreditFaults = parseFindings(fields["findings"], f.Idle.After)
-	f.Budgets = parseBudgets(fields["budgets"])
-	f.Alerts = parseAlerts(fields["alerts"], name, path)
-	return f, file.Err()
+// reader converts one config file.
+type reader struct {
+	fileName string
+	// resolvePath says which file a path in the config file means. It leaves "" as it is.
+	resolvePath func(string) string
 }
 
-func parseBasics(fields map[string]strictyaml.Value, path pathOf) Basics {
-	tls := fields["tls"].Fields(keysUnder("tls"), map[string]string{"cert": "cert_file", "certificate": "cert_file", "key": "key_file"})
-	log := fields["log"].Fields(keysUnder("log"), nil)
-	b := Basics{
-		Listen: fields["listen"].Text(), Data: path(fields["data"]), Zone: fields["timezone"].Text(), Prices: path(fields["prices"]),
-		BooksURL: fields["books"].Text(), SamplesURL: fields["samples"].Text(),
-		CertFile: path(tls["cert_file"]), KeyFile: path(tls["key_file"]), LogFormat: log["format"].Text(), LogLevel: log["level"].Text(),
-	}
-	if b.Zone != "" {
-		_, err := literal.Zone(b.Zone)
-		fields["timezone"].Check(err)
-	}
-	if b.CertFile == "" || b.KeyFile == "" {
-		fields["tls"].Fail("it needs both cert_file and key_file")
-	}
-	_, err := NewLogger(nil, b.LogFormat, b.LogLevel)
-	fields["log"].Check(err)
-	return b
+func (r reader) parse(text []byte) (*File, error) {
+	return strictyaml.Load(r.fileName, text, r.convert)
 }
 
-func texts(list strictyaml.Value) (all []string) {
-	for _, item := range list.List() {
-		all = append(all, item.Text())
+func (r reader) convert(file strictyaml.Located[fileYAML]) (*File, error) {
+	written := &file.Value
+	idle := written.Idle.rules()
+	f := &File{
+		Hosts:        nilIfEmpty(written.Hosts),
+		Idle:         idle,
+		Training:     written.Training.rules(),
+		Findings:     written.Findings.rules(idle),
+		CreditFaults: written.Findings.CreditFaults.or(false),
+		Budgets:      budgetsOf(written.Budgets),
+		NoRecorder:   !written.Recorder.Enabled.or(true),
 	}
-	return all
-}
-
-// ReadSecret reads a file of one line.
-func ReadSecret(path string) (string, error) {
-	text, err := strictyaml.ReadFile(path)
-	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
-	if err == nil && (secret == "" || strings.ContainsAny(secret, "\r\n")) {
-		err = fmt.Errorf("%s: a token file holds one line", path)
-	}
-	return secret, err
-}
-
-// secretAt reads the file that a value names, if it is there.
-func secretAt(value strictyaml.Value, path pathOf) string {
-	name := path(value)
-	if name == "" {
-		return ""
-	}
-	secret, err := ReadSecret(name)
-	value.Check(err)
-	return secret
-}
-
-func parseTraining(value strictyaml.Value) (rules diagnose.Rules) {
-	fields := value.Fields(keysUnder("training"), nil)
-	for name, into := range map[string]*time.Duration{"hang": &rules.Hang, "patience": &rules.Patience} {
-		if field := fields[name]; field.Present() {
-			var err error
-			*into, err = ParseLength(field.Text())
-			field.Check(err)
-		}
-	}
-	return rules
-}
-
-func parseIdle(value strictyaml.Value) activity.Rules {
-	rules, fields := activity.DefaultRules, value.Fields(keysUnder("idle"), map[string]string{"below": "below_percent", "for": "after"})
 	var err error
-	if below := fields["below_percent"]; below.Present() {
-		if rules.Below, err = strconv.ParseFloat(strings.TrimSuffix(below.Text(), "%"), 64); err != nil || rules.Below != min(max(rules.Below, 0.01), 100) {
-			below.Fail("use a percentage over 0 and up to 100")
+	f.Basics, err = r.basics(written)
+	if err != nil {
+		return nil, err
+	}
+	f.Access.Tokens, err = r.tokens(written.Tokens)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.addSignIn(f, written.OIDC); err != nil {
+		return nil, err
+	}
+	f.Samples, err = r.samples(written)
+	if err != nil {
+		return nil, err
+	}
+	f.Clusters, err = r.clusters(written.Clusters)
+	if err != nil {
+		return nil, err
+	}
+	f.Accounts, err = written.Accounts.Rules()
+	if err != nil {
+		return nil, err
+	}
+	f.Hardware, err = recorder.NewHardware(written.Recorder.Models, written.Recorder.Oversell)
+	if err != nil {
+		return nil, err
+	}
+	f.Alerts, err = r.alerts(written.Alerts)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (r reader) basics(written *fileYAML) (Basics, error) {
+	if written.Timezone.Given() {
+		if _, err := literal.Zone(written.Timezone.Value); err != nil {
+			return Basics{}, written.Timezone.Wrap(err)
 		}
 	}
-	if after := fields["after"]; after.Present() {
-		rules.After, err = activity.ParseAfter(after.Text())
-		after.Check(err)
+	tls := written.TLS.Value
+	if written.TLS.Given() && (tls.CertFile == "" || tls.KeyFile == "") {
+		return Basics{}, written.TLS.Errorf("it needs both cert_file and key_file")
 	}
-	return rules
+	log := written.Log.Value
+	if _, err := NewLogger(nil, log.Format, log.Level); err != nil {
+		return Basics{}, written.Log.Wrap(err)
+	}
+	return Basics{
+		Listen:     written.Listen,
+		Data:       r.resolvePath(written.Data),
+		Zone:       written.Timezone.Value,
+		Prices:     r.resolvePath(written.Prices),
+		BooksURL:   written.Books,
+		SamplesURL: written.Samples,
+		CertFile:   r.resolvePath(tls.CertFile),
+		KeyFile:    r.resolvePath(tls.KeyFile),
+		LogFormat:  log.Format,
+		LogLevel:   log.Level,
+	}, nil
+}
+
+// nilIfEmpty makes an empty list the same as one that was left out, so that a reload sees no change.
+func nilIfEmpty(list []string) []string {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
 }

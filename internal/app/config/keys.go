@@ -1,135 +1,118 @@
 package config
 
-import (
-	"reflect"
-	"slices"
-	"strings"
-)
-
-// Key is one that a file may have. The parser takes no other, and the manual is made of these.
+// Key describes a key of the config file for the manual.
 type Key struct {
-	// Path has a dot below a mapping, or below each item of a list.
-	Path, Default, Meaning string
+	// Path joins a key to its parents with dots, as in "log.level". The keys of a list's items follow the
+	// list's key, as in "tokens.file".
+	Path string
+	// Default and Meaning are Markdown.
+	Default, Meaning string
 }
 
-// Keys is all of them.
+// Keys lists the keys in the order of the manual. A test holds it to the tags of fileYAML.
 var Keys = []Key{
 	{"listen", "`127.0.0.1:8231`", "The address to serve on"},
-	{"data", "`$XDG_DATA_HOME/gputally`, or `~/.local/share/gputally`", "The [data directory](../server.md#data-directory)"},
-	{"books", "In the data directory", "A `postgres://` [URL](../scaling.md)"},
-	{"samples", "In the data directory", "A `clickhouse://` [URL](../scaling.md)"},
-	{"timezone", "The local one", "For requests that name no zone"},
-	{"prices", "The last that was set", "The file of a [price book](../prices.md)"},
-	{"log", "", "What goes to standard error"},
-	{"log.format", "`text`", "Or `json`"},
-	{"log.level", "`info`", "Or `debug`, `warn` or `error`"},
-	{"hosts", "", "A list of the names under which a proxy serves it"},
+	{
+		"data",
+		"`$XDG_DATA_HOME/gputally`, or `~/.local/share/gputally`",
+		"The [data directory](../server.md#data-directory)",
+	},
+	{"books", "In the data directory", "The `postgres://` [URL](../scaling.md) of the database for the books"},
+	{"samples", "In the data directory", "The `clickhouse://` [URL](../scaling.md) of the database for the samples"},
+	{"timezone", "The local zone", "The time zone of requests that name none"},
+	{"prices", "The last book that was set", "The path of a [price book](../prices.md)"},
+	{"log", "", "The log, which goes to standard error"},
+	{"log.format", "`text`", "`text` or `json`"},
+	{"log.level", "`info`", "`debug`, `info`, `warn` or `error`"},
+	{"hosts", "", "A list of the host names under which a proxy serves the server"},
 	{"tls", "Plain HTTP", "See [TLS](../access.md#tls)"},
-	{"tls.cert_file", "", "The certificate and its chain, in PEM"},
-	{"tls.key_file", "", "Its key"},
+	{"tls.cert_file", "", "The file that holds the certificate and its chain, in PEM"},
+	{"tls.key_file", "", "The file that holds the certificate's private key"},
 	{"tokens", "", "A list of [tokens that are kept in files](../access.md#tokens-in-files)"},
-	{"tokens.file", "", "It holds the secret"},
-	{"tokens.name", "The file's", "For the audit log"},
-	{"tokens.role", "`admin`, or the one that `accounts`, `cluster` or `nodes` is for", "`steps`, `agent`, `ingest`, `viewer` or `admin`"},
-	{"tokens.cluster", "All", "The only one whose records an `ingest` token sends"},
-	{"tokens.nodes", "All", "A host list of the only ones for which an `agent` token speaks"},
-	{"tokens.accounts", "All", "A list of the only ones that it sees"},
-	{"tokens.read_only", "`false`", "The same as the role `viewer`"},
-	{"oidc", "", "[Signing in](../access.md#signing-in)"},
+	{"tokens.file", "", "The file that holds the token's secret"},
+	{"tokens.name", "The file's name", "The token's name in the audit log"},
+	{
+		"tokens.role",
+		"`viewer` with `accounts`, `ingest` with `cluster`, `agent` with `nodes`, or else `admin`",
+		"`steps`, `agent`, `ingest`, `viewer` or `admin`",
+	},
+	{"tokens.cluster", "All", "The only cluster whose records an `ingest` token may send"},
+	{"tokens.nodes", "All", "A list of the only nodes for which an `agent` token may report, such as `gpu[01-04]`"},
+	{"tokens.accounts", "All", "A list of the only accounts that a `viewer` token may see"},
+	{"oidc", "", "See [Signing in](../access.md#signing-in)"},
 	{"oidc.issuer", "", "The provider's URL, as its ID tokens spell it"},
-	{"oidc.client_id", "", "Of this server, at the provider"},
-	{"oidc.client_secret_file", "None: a public client", "It holds the secret"},
-	{"oidc.url", "", "Where people reach the dashboard"},
-	{"oidc.scopes", "", "A list to ask for beside `openid`, `email` and `profile`"},
-	{"oidc.groups_claim", "`groups`", "The claim that lists someone's groups"},
-	{"oidc.groups", "", "The groups that are let in, by their exact names"},
-	{"oidc.groups.role", "`viewer`", "Or `admin`"},
-	{"oidc.groups.accounts", "All", "A list of the only ones that its members see"},
-	{"clusters", "", "A list of those to [follow](../clusters.md)"},
-	{"clusters.name", "`kubernetes`, or Slurm's own", "No other may have it"},
+	{"oidc.client_id", "", "This server's client id at the provider"},
+	{"oidc.client_secret_file", "None: a public client", "The file that holds the client secret"},
+	{"oidc.url", "", "The URL at which people reach the dashboard"},
+	{"oidc.scopes", "", "A list of scopes to ask for besides `openid`, `email` and `profile`"},
+	{"oidc.groups_claim", "`groups`", "The claim that lists a person's groups"},
+	{"oidc.groups", "", "The groups whose members may sign in, by their exact names"},
+	{"oidc.groups.role", "`viewer`", "`viewer` or `admin`"},
+	{"oidc.groups.accounts", "All", "A list of the only accounts that the group's members may see"},
+	{"clusters", "", "A list of the clusters to [follow](../clusters.md)"},
+	{"clusters.name", "`kubernetes`, or Slurm's own name", "The cluster's name, which must be unique"},
 	{"clusters.scheduler", "", "`kubernetes` or `slurm`"},
-	{"clusters.kubeconfig", "As kubectl", "A file"},
-	{"clusters.context", "The current one", "In that file"},
-	{"clusters.period", "`10s`, or for Slurm `30s`", "Between checks"},
-	{"clusters.history", "`30d`", "How far back Slurm's first poll goes"},
-	{"accounts", "A pod's namespace", "A list of [rules](../clusters.md#accounts) that say whose a pod is"},
-	{"idle", "", "What [idle](../activity.md) means"},
-	{"idle.below_percent", "`5`", "A GPU is quiet below this"},
-	{"idle.after", "`5m`", "And idle once it has been quiet for this long"},
+	{"clusters.kubeconfig", "The one that kubectl uses", "The path of a kubeconfig file"},
+	{"clusters.context", "The current context", "The context to use in the kubeconfig file"},
+	{"clusters.period", "`10s`, or for Slurm `30s`", "The time between two checks of the cluster"},
+	{"clusters.history", "`30d`", "How far back the first poll of Slurm goes"},
+	{"accounts", "A pod's namespace", "A list of [rules](../clusters.md#accounts) that give each pod its account"},
+	{"idle", "", "When a GPU counts as [idle](../activity.md)"},
+	{"idle.below_percent", "`5`", "A GPU is quiet while its utilization is below this percentage"},
+	{"idle.after", "`5m`", "A GPU is idle once it has been quiet for this long"},
 	{"training", "", "See [Verdicts](../verdicts.md#hangs)"},
-	{"training.hang", "`30s`", "The least time without progress that is a hang"},
-	{"training.patience", "`30m`", "The same in a run's first steps, and in checkpoints"},
+	{"training.hang", "`30s`", "The shortest time without progress that counts as a hang"},
+	{"training.patience", "`30m`", "The same limit during a run's first steps and its checkpoints"},
 	{"findings", "", "See [Findings](../findings.md#settings)"},
-	{"findings.idle_after", "That of `idle`", "The shortest idle spell that is a finding"},
-	{"findings.slow_start", "`5m`", "A start that takes longer is one"},
-	{"findings.checkpoint_every", "None", "How much work a fault is taken to lose"},
-	{"findings.credit_faults", "`false`", "Give accounts back what faults cost their jobs"},
+	{"findings.idle_after", "`idle.after`", "The shortest idle spell that is reported as a finding"},
+	{"findings.slow_start", "`5m`", "A start that takes longer than this is reported as a finding"},
+	{
+		"findings.checkpoint_every",
+		"None",
+		"The assumed time between checkpoints, which limits the work that a fault loses",
+	},
+	{"findings.credit_faults", "`false`", "Whether accounts get back what faults cost their jobs"},
 	{"budgets", "", "Each account's [amount for a month](../billing.md#budgets)"},
 	{"alerts", "", "See [Alerts](../alerts.md)"},
-	{"alerts.every", "`30s`", "Between checks"},
-	{"alerts.link", "", "The dashboard's URL, for messages to point at"},
+	{"alerts.every", "`30s`", "The time between two checks of the rules"},
+	{"alerts.link", "", "The dashboard's URL, for the links in notifications"},
 	{"alerts.builtin", "`true`", "Whether the built-in rules apply"},
-	{"alerts.rules", "", "A list of your own, and of changes to built-in ones"},
-	{"alerts.rules.name", "", "Of the rule"},
-	{"alerts.rules.sql", "", "Each of its rows is an alert"},
-	{"alerts.rules.for", "", "How long an alert is pending"},
-	{"alerts.rules.above", "", "A built-in rule's threshold"},
-	{"alerts.rules.severity", "`warning`", "Or `critical` or `info`"},
-	{"alerts.rules.labels", "", "Templates, by name"},
-	{"alerts.rules.summary", "", "A template"},
-	{"alerts.rules.description", "", "A template"},
-	{"alerts.rules.enabled", "`true`", "Whether it applies"},
-	{"alerts.rules.awaits_tables", "`false`", "Its tables may be yet to be written"},
-	{"alerts.receivers", "", "A list of where alerts go"},
-	{"alerts.receivers.name", "Its type", "No other may have it"},
+	{"alerts.rules", "", "A list of your own rules, and of changes to built-in rules"},
+	{"alerts.rules.name", "", "The rule's name"},
+	{"alerts.rules.sql", "", "A query; each row that it returns is an alert"},
+	{"alerts.rules.for", "", "How long an alert is pending before it fires"},
+	{"alerts.rules.above", "", "The threshold of a built-in rule"},
+	{"alerts.rules.severity", "`warning`", "`critical`, `warning` or `info`"},
+	{"alerts.rules.labels", "", "The alert's labels, each with a template for its value"},
+	{"alerts.rules.summary", "", "A template for the alert's summary"},
+	{"alerts.rules.description", "", "A template for the alert's description"},
+	{"alerts.rules.enabled", "`true`", "Whether the rule applies"},
+	{"alerts.rules.awaits_tables", "`false`", "Whether the query may name tables that do not exist yet"},
+	{"alerts.receivers", "", "A list of the places to which alerts are sent"},
+	{"alerts.receivers.name", "Its type", "The receiver's name, which must be unique"},
 	{"alerts.receivers.type", "", "`alertmanager`, `slack` or `webhook`"},
-	{"alerts.receivers.url", "", "Where it is"},
-	{"alerts.receivers.url_file", "", "It holds a URL that is a secret"},
-	{"alerts.receivers.token_file", "", "It holds a bearer token"},
-	{"alerts.receivers.accounts", "All", "A list of the only ones that it is told of"},
-	{"alerts.receivers.rules", "All", "The same for rules"},
-	{"retention", "`30d`", "Of [raw samples](../telemetry.md#retention). It is set at each start, over `gputally tables retention`"},
-	{"hourly_retention", "`forever`", "Of their roll-ups"},
+	{"alerts.receivers.url", "", "The URL to which alerts are sent"},
+	{"alerts.receivers.url_file", "", "A file that holds the URL, in place of `url`, if the URL is a secret"},
+	{"alerts.receivers.token_file", "", "The file that holds a bearer token"},
+	{"alerts.receivers.accounts", "All", "A list of the only accounts whose alerts the receiver gets"},
+	{"alerts.receivers.rules", "All", "A list of the only rules whose alerts the receiver gets"},
+	{
+		"retention",
+		"`30d`",
+		"How long [raw samples](../telemetry.md#retention) are kept. " +
+			"It is applied at each start, and overrides `gputally tables retention`",
+	},
+	{"hourly_retention", "`forever`", "How long the hourly roll-ups of samples are kept"},
 	{"limits", "", "See [Limits](../limits.md)"},
-	{"limits.tables", "`10000`", "Of samples"},
-	{"limits.columns", "`500`", "In one table"},
-	{"limits.series", "`1000000`", "In one hour"},
-	{"limits.query_time", "`30s`", "Of one query"},
-	{"limits.query_memory", "`512MiB`", "Of one query"},
-	{"limits.query_rows", "`100000`", "In one answer"},
-	{"forward", "", "A list of [targets](../forwarding.md) to send samples on to"},
+	{"limits.tables", "`10000`", "The most tables of samples"},
+	{"limits.columns", "`500`", "The most columns in one table"},
+	{"limits.series", "`1000000`", "The most series in one hour"},
+	{"limits.query_time", "`30s`", "The longest time that one query may run"},
+	{"limits.query_memory", "`512MiB`", "The most memory that one query may use"},
+	{"limits.query_rows", "`100000`", "The most rows in one answer"},
+	{"forward", "", "A list of [targets](../forwarding.md) to which samples are forwarded"},
 	{"recorder", "", "See [Recorder](../recorder.md#settings)"},
-	{"recorder.enabled", "`true`", "Whether it writes the `tf_*` tables"},
-	{"recorder.models", "", "Each model's `tflops` and `vram`"},
-	{"recorder.oversell", "", "Each pool's virtual capacity"},
-}
-
-func keysUnder(parent string) (names []string) {
-	for _, key := range Keys {
-		if dot := strings.LastIndexByte(key.Path, '.'); key.Path[:max(dot, 0)] == parent {
-			names = append(names, key.Path[dot+1:])
-		}
-	}
-	return names
-}
-
-// AwaitRestart returns the keys in which next differs, of those that a reload does not apply.
-func (f *File) AwaitRestart(next *File) (keys []string) {
-	after := next.fixed()
-	for key, value := range f.fixed() {
-		if !reflect.DeepEqual(value, after[key]) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
-}
-
-func (f *File) fixed() map[string]any {
-	return map[string]any{
-		"listen": f.Listen, "data": f.Data, "books": f.BooksURL, "samples": f.SamplesURL, "timezone": f.Zone, "log": []any{f.LogFormat, f.LogLevel},
-		"hosts": f.Hosts, "tls": []any{f.CertFile, f.KeyFile}, "oidc": f.Provider, "clusters": f.Clusters, "accounts": f.Accounts, "idle": f.Idle,
-		"training": f.Training, "findings": []any{f.Findings, f.CreditFaults}, "retention": f.Samples.Retention.Raw, "hourly_retention": f.Samples.Retention.Hourly,
-		"limits": []any{f.Samples.Limits, f.Samples.QueryLimits}, "forward": f.Samples.Targets, "recorder": []any{f.NoRecorder, f.Hardware},
-	}
+	{"recorder.enabled", "`true`", "Whether the recorder writes the `tf_*` tables"},
+	{"recorder.models", "", "The `tflops` and `vram` of each GPU model"},
+	{"recorder.oversell", "", "The virtual capacity of each pool"},
 }

@@ -1,0 +1,140 @@
+package pricing
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/text/strictyaml"
+)
+
+// bookYAML is a price book as it is written.
+type bookYAML struct {
+	Currency currencyCode                      `yaml:"currency"`
+	Decimals strictyaml.Located[decimalPlaces] `yaml:"decimals"`
+	Timezone strictyaml.Located[string]        `yaml:"timezone" suggestFor:"tz,zone"`
+	Prices   strictyaml.Located[entryList]     `yaml:"prices" suggestFor:"rates,gpus"`
+	Models   strictyaml.Pairs[string]          `yaml:"models" suggestFor:"partitions,pools"`
+	Slices   strictyaml.Pairs[gpuFraction]     `yaml:"slices"`
+	SlurmMIG migSetting                        `yaml:"slurm_mig" suggestFor:"mig"`
+}
+
+// AdviseOnKey helps someone who writes a single rate at the top of the file.
+func (bookYAML) AdviseOnKey(key, value string) string {
+	if key != "rate" {
+		return ""
+	}
+	return fmt.Sprintf(
+		`this is a price book, whose rates go in a list: write "prices:", and under it "- rate: %.20s"`, value)
+}
+
+type entryList []strictyaml.Located[entryYAML]
+
+// entryYAML is an item of the list of prices as it is written.
+type entryYAML struct {
+	Model selectorName               `yaml:"model" suggestFor:"gpu,type,gpu_type"`
+	Slice selectorName               `yaml:"slice" suggestFor:"mig"`
+	Pool  selectorName               `yaml:"pool" suggestFor:"partition,queue"`
+	QoS   selectorName               `yaml:"qos"`
+	From  strictyaml.Located[string] `yaml:"from" suggestFor:"since,date,start,effective"`
+
+	Rate amountText                     `yaml:"rate" suggestFor:"price,hourly,per_hour,per_gpu_hour,gpu_hour,charge"`
+	Cost strictyaml.Located[amountText] `yaml:"cost"`
+
+	TFLOPS      amountText `yaml:"tflops"`
+	VRAM        amountText `yaml:"vram_gib" suggestFor:"vram"`
+	OverRequest amountText `yaml:"over_request"`
+	TFLOPSOver  amountText `yaml:"tflops_over"`
+	VRAMOver    amountText `yaml:"vram_gib_over"`
+}
+
+// amountText is an exact amount. Its value is nil if the key was left out.
+type amountText struct{ value *big.Rat }
+
+func (a *amountText) UnmarshalText(text []byte) (err error) {
+	a.value, err = ParseAmount(string(text))
+	return err
+}
+
+// selectorName is a name or a pattern in an entry's selector.
+type selectorName string
+
+func (n *selectorName) UnmarshalText(text []byte) error {
+	const maxBytes = 200
+	if len(text) > maxBytes {
+		return fmt.Errorf("the name is longer than %d bytes", maxBytes)
+	}
+	*n = selectorName(text)
+	return nil
+}
+
+// orAnything returns the name, or "" for a pattern such as "*" that means the same as leaving it out.
+func (n selectorName) orAnything() string {
+	if strings.Trim(string(n), "*") == "" {
+		return ""
+	}
+	return string(n)
+}
+
+// currencyCode is a Currency that is written as its code.
+type currencyCode Currency
+
+func (c *currencyCode) UnmarshalText(text []byte) error {
+	parsed, err := ParseCurrency(literal.Keyword(text))
+	*c = currencyCode(parsed)
+	return err
+}
+
+// decimalPlaces is the number of decimals to which amounts are rounded.
+type decimalPlaces int
+
+func (d *decimalPlaces) UnmarshalText(text []byte) error {
+	const most = 12
+	n, err := strconv.Atoi(string(text))
+	if err != nil || n < 0 || n > most {
+		return fmt.Errorf("use a whole number from 0 to %d", most)
+	}
+	*d = decimalPlaces(n)
+	return nil
+}
+
+// migSetting is migWhole or migFraction.
+type migSetting string
+
+func (m *migSetting) UnmarshalText(text []byte) error {
+	*m = migSetting(fleet.Fold(string(text)))
+	if *m != migWhole && *m != migFraction {
+		return errors.New("use whole or fraction")
+	}
+	return nil
+}
+
+// gpuFraction is a part of one GPU, written as "1/8" or "0.125".
+type gpuFraction fleet.Fraction
+
+var errNotAFraction = errors.New("use a part of one GPU, such as 1/8 or 0.25")
+
+func (f *gpuFraction) UnmarshalText(text []byte) error {
+	above, below, hasSlash := strings.Cut(string(text), "/")
+	if !hasSlash {
+		below = "1"
+	}
+	numerator, err := ParseAmount(strings.TrimSpace(above))
+	if err != nil {
+		return errNotAFraction
+	}
+	denominator, err := ParseAmount(strings.TrimSpace(below))
+	if err != nil || numerator.Sign() <= 0 || numerator.Cmp(denominator) > 0 {
+		return errNotAFraction
+	}
+	part := new(big.Rat).Quo(numerator, denominator)
+	if !part.Denom().IsInt64() {
+		return errNotAFraction
+	}
+	*f = gpuFraction{Num: part.Num().Int64(), Den: part.Denom().Int64()}
+	return nil
+}
