@@ -5,7 +5,6 @@ import (
 	"math/big"
 	"slices"
 
-	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
@@ -13,95 +12,138 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Facts returns the records as they were pinned by a closing, or with nil as they are now.
-type Facts func(c *Closing, rules accounts.Rules) (*fleet.Fleet, error)
+// automaticAuthor signs the adjustments that nobody filed.
+const automaticAuthor = "gputally"
 
-// automatic signs the adjustments that nobody filed.
-const automatic = "gputally"
-
-// adjuster works out the adjustments of one period.
+// adjuster works out the adjustments of one period. The reasons and warnings that it writes are sealed
+// into closed months.
 type adjuster struct {
-	Books
+	books    Books
+	period   *Period
+	currency pricing.Currency
 	facts    Facts
 	asOf     *Closing // nil for a period that is open
 	now      fleet.Time
-	currency pricing.Currency
-	edition  int // of the period that is being billed
 
 	adjustments []ledger.Adjustment
 	warnings    []string
 }
 
-// Adjust returns the adjustments of a period that is after all of b's. It goes by the facts as
-// a closing pins them, or with nil as they are now.
-func (b Books) Adjust(p *Period, facts Facts, asOf *Closing, now fleet.Time) (_ []ledger.Adjustment, warnings []string, _ error) {
+// Adjust returns the adjustments of a period that comes after all of b's closings. It uses the records
+// that asOf pinned, or the current ones if asOf is nil. A period with no prices has no adjustments.
+func (b Books) Adjust(
+	p *Period, facts Facts, asOf *Closing, now fleet.Time,
+) (adjustments []ledger.Adjustment, warnings []string, err error) {
 	q, err := p.Query(now)
 	if err != nil || q.Prices == nil {
 		return []ledger.Adjustment{}, nil, err
 	}
-	a := &adjuster{Books: b, facts: facts, asOf: asOf, now: now, currency: q.Prices.Currency, edition: p.Terms.Edition, adjustments: []ledger.Adjustment{}}
-	for i := 0; i < len(b.Closings) && b.Next() == p.Month && err == nil; i++ {
-		err = a.correct(b.Closings[i])
+	a := &adjuster{
+		books:       b,
+		period:      p,
+		currency:    q.Prices.Currency,
+		facts:       facts,
+		asOf:        asOf,
+		now:         now,
+		adjustments: []ledger.Adjustment{},
 	}
-	a.addManual(p)
-	if err == nil && p.Terms.CreditFaults {
-		err = a.credit(p, q)
-	}
-	return a.adjustments, a.warnings, err
-}
-
-// add takes nil for an amount that is unpriced.
-func (a *adjuster) add(adjustment ledger.Adjustment, amount *big.Rat) {
-	if amount != nil {
-		adjustment.Amount = new(rounded(a.currency, amount))
-		adjustment.AmountPrecise = new(precise(amount))
-	}
-	a.adjustments = append(a.adjustments, adjustment)
-}
-
-// addManual gives the first period to be closed those of the months before it too. Until one is
-// closed any may be the first, so each draft shows what closing it would bill.
-func (a *adjuster) addManual(p *Period) {
-	for _, e := range a.Entries {
-		switch first := a.Last() == nil; {
-		case e.Kind != ledger.Manual || e.Month != p.Month && (!first || e.Month > p.Month):
-		case e.Currency != a.currency.Code:
-			a.warnings = append(a.warnings, fmt.Sprintf("An adjustment of %s %s is left out, since the prices are now in %s. File it again.", e.Amount, e.Currency, a.currency.Code))
-		default:
-			adjustment := ledger.Adjustment{Kind: e.Kind, Account: orNull(e.Account), By: e.By, Reason: e.Reason}
-			if e.Corrects != "" {
-				adjustment.Corrects = &ledger.Correction{Period: e.Corrects, Model: orNull(e.Model)}
+	// Corrections of closed months go only on the next bill, not on the drafts of later months.
+	if p.Month == b.Next() {
+		for _, closed := range b.Closings {
+			if err := a.addCorrections(closed); err != nil {
+				return nil, nil, err
 			}
-			a.add(adjustment, exact(&e.Amount))
 		}
 	}
+	a.addManualEntries()
+	if p.Terms.CreditFaults {
+		if err := a.addFaultCredits(q); err != nil {
+			return nil, nil, err
+		}
+	}
+	return a.adjustments, a.warnings, nil
 }
 
-// creditable returns the findings whose time is given back.
-func creditable(f *fleet.Fleet, q ledger.Query, rules findings.Rules) ([]findings.Finding, error) {
+// setAmount gives an adjustment both forms of its amount.
+func (a *adjuster) setAmount(adjustment *ledger.Adjustment, amount *big.Rat) {
+	adjustment.Amount = new(formatRounded(a.currency, amount))
+	adjustment.AmountPrecise = new(formatPrecise(amount))
+}
+
+func (a *adjuster) warn(format string, args ...any) {
+	a.warnings = append(a.warnings, fmt.Sprintf(format, args...))
+}
+
+func (a *adjuster) addManualEntries() {
+	for _, entry := range a.books.Entries {
+		if entry.Kind != ledger.Manual || !a.isBilledNow(entry) {
+			continue
+		}
+		if entry.Currency != a.currency.Code {
+			a.warn("An adjustment of %s %s is left out, since the prices are now in %s. File it again.",
+				entry.Amount, entry.Currency, a.currency.Code)
+			continue
+		}
+		adjustment := ledger.Adjustment{
+			Kind:    entry.Kind,
+			Account: orNull(entry.Account),
+			By:      entry.By,
+			Reason:  entry.Reason,
+		}
+		if entry.Corrects != "" {
+			adjustment.Corrects = &ledger.Correction{Period: entry.Corrects, Model: orNull(entry.Model)}
+		}
+		a.setAmount(&adjustment, parseDecimal(&entry.Amount))
+		a.adjustments = append(a.adjustments, adjustment)
+	}
+}
+
+// isBilledNow reports whether a manual entry belongs on the period's bill. The first period to be closed
+// also takes the entries of earlier months, which could otherwise never be billed. Until one is closed,
+// any period may be the first, so each draft shows what closing it would bill.
+func (a *adjuster) isBilledNow(entry Entry) bool {
+	if a.books.Last() == nil {
+		return entry.Month <= a.period.Month
+	}
+	return entry.Month == a.period.Month
+}
+
+// addFaultCredits gives back the time that was lost to faults in the period itself.
+func (a *adjuster) addFaultCredits(q ledger.Query) error {
+	records, err := a.facts(a.asOf, a.period.Terms.Accounts)
+	if err != nil {
+		return err
+	}
+	faults, err := creditableFaults(records, q, a.period.Terms.Findings)
+	if err != nil {
+		return err
+	}
+	for _, fault := range faults {
+		credit := ledger.Adjustment{
+			Kind:       ledger.FaultCredit,
+			Account:    fault.Account,
+			GPUSeconds: new("-" + fault.GPUSeconds),
+			By:         automaticAuthor,
+			Reason:     fault.Summary + " It is finding " + fault.ID + ".",
+		}
+		if fault.Job != nil {
+			credit.Jobs = []ledger.AdjustedJob{{ID: fault.Job.ID, Cluster: fault.Job.Cluster}}
+		}
+		a.setAmount(&credit, negated(parseDecimal(fault.CostPrecise)))
+		a.adjustments = append(a.adjustments, credit)
+	}
+	return nil
+}
+
+// creditableFaults returns the findings whose cost is given back: faults of hardware or of a driver,
+// but not those that a job caused itself.
+func creditableFaults(f *fleet.Fleet, q ledger.Query, rules findings.Rules) ([]findings.Finding, error) {
 	list, err := findings.List(f, q, rules, findings.Choice{Kinds: []string{findings.KindFault}})
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(list.Findings, func(f findings.Finding) bool {
-		return f.Cause != device.Hardware && f.Cause != device.Driver || f.CostPrecise == nil
+	return slices.DeleteFunc(list.Findings, func(fault findings.Finding) bool {
+		siteIsToBlame := fault.Cause == device.Hardware || fault.Cause == device.Driver
+		return !siteIsToBlame || fault.CostPrecise == nil
 	}), nil
-}
-
-func (a *adjuster) credit(p *Period, q ledger.Query) error {
-	f, err := a.facts(a.asOf, p.Terms.Accounts)
-	if err != nil {
-		return err
-	}
-	findings, err := creditable(f, q, p.Terms.Findings)
-	for _, f := range findings {
-		credit := ledger.Adjustment{
-			Kind: ledger.FaultCredit, Account: f.Account, GPUSeconds: new("-" + f.GPUSeconds), By: automatic, Reason: f.Summary + " It is finding " + f.ID + ".",
-		}
-		if f.Job != nil {
-			credit.Jobs = []ledger.AdjustedJob{{ID: f.Job.ID, Cluster: f.Job.Cluster}}
-		}
-		a.add(credit, new(big.Rat).Neg(exact(f.CostPrecise)))
-	}
-	return err
 }

@@ -11,58 +11,66 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-const mostAdjustedJobs = 100
+// An adjustment lists this many of the jobs that caused it, and its reason names this many.
+const (
+	maxListedJobs = 100
+	maxNamedJobs  = 10
+)
 
-// nameJobs gives each adjustment for late facts its reason: the jobs whose time has changed
-// since the last closing.
-func (a *adjuster) nameJobs(c *Closing, f *fleet.Fleet, adjustments []ledger.Adjustment) error {
-	earlier, err := a.facts(a.Last(), c.Terms.Accounts)
+// explainLateFacts gives each adjustment for late facts its reason, and the jobs whose time in the closed
+// month c has changed since the last closing.
+func (a *adjuster) explainLateFacts(c *Closing, records *fleet.Fleet, adjustments []ledger.Adjustment) error {
+	lastClosing := a.books.Last()
+	earlierRecords, err := a.facts(lastClosing, c.Terms.Accounts)
 	if err != nil {
 		return err
 	}
 	var accounts []string
 	for _, adjustment := range adjustments {
-		accounts = append(accounts, textOf(adjustment.Account))
+		accounts = append(accounts, orEmpty(adjustment.Account))
 	}
-	before, errBefore := a.jobLines(earlier, c.Period, a.Last().Terms.Edition, accounts)
-	after, errAfter := a.jobLines(f, c.Period, a.edition, accounts)
-	var changed map[item][]ledger.AdjustedJob
-	if errBefore == nil && errAfter == nil { // with too many lines, the amounts stand without names
+	// A statement by job fails if it has too many lines. The amounts then stand without the jobs' names.
+	before, errBefore := a.linesByJob(earlierRecords, c.Period, lastClosing.Terms.Edition, accounts)
+	after, errAfter := a.linesByJob(records, c.Period, a.period.Terms.Edition, accounts)
+	var changed map[chargeKey][]ledger.AdjustedJob
+	if errBefore == nil && errAfter == nil {
 		changed = changedJobs(before, after)
 	}
 
+	cause := "Records came after " + c.Month + " was closed"
+	if lastClosing.Terms.Edition != a.period.Terms.Edition {
+		cause = "Records or corrected rules came after " + c.Month + " was closed"
+	}
 	for i := range adjustments {
 		adjustment := &adjustments[i]
-		jobs := changed[itemOf(adjustment.Account, adjustment.Corrects.Model)]
-		adjustment.Reason = "Records came after " + c.Month + " was closed"
-		if a.Last().Terms.Edition != a.edition {
-			adjustment.Reason = "Records or corrected rules came after " + c.Month + " was closed"
-		}
+		jobs := changed[usageKey(adjustment.Account, adjustment.Corrects.Model)]
 		switch {
 		case adjustment.Corrects.Credit:
-			adjustment.Reason += ", and change what faults cost."
+			adjustment.Reason = cause + ", and change what faults cost."
 		case len(jobs) > 0:
-			var ids []string
-			for _, job := range jobs {
-				ids = append(ids, job.ID)
-			}
-			adjustment.Reason += fmt.Sprintf(", and change %s: %s.", words.Count(len(ids), "job"), words.List(ids, 10))
-			adjustment.Jobs = jobs[:min(len(jobs), mostAdjustedJobs)]
+			adjustment.Reason = cause + ", and change " + describeJobs(jobs) + "."
+			adjustment.Jobs = jobs[:min(len(jobs), maxListedJobs)]
 		case c.Terms.Spread:
-			adjustment.Reason += ", and change the unallocated cost that was spread."
+			adjustment.Reason = cause + ", and change the unallocated cost that was spread."
 		default:
-			adjustment.Reason += "."
+			adjustment.Reason = cause + "."
 		}
 	}
 	return nil
 }
 
-func itemOf(account, model *string) item {
-	return item{account: fleet.Fold(textOf(account)), model: fleet.Fold(textOf(model))}
+// describeJobs returns text such as "2 jobs: 17 and 18".
+func describeJobs(jobs []ledger.AdjustedJob) string {
+	ids := make([]string, len(jobs))
+	for i, job := range jobs {
+		ids[i] = job.ID
+	}
+	return fmt.Sprintf("%s: %s", words.Count(len(ids), "job"), words.List(ids, maxNamedJobs))
 }
 
-// jobLines returns what each job of some accounts comes to on each model, with nothing spread.
-func (a *adjuster) jobLines(f *fleet.Fleet, p Period, edition int, accounts []string) ([]ledger.Line, error) {
+// linesByJob returns what each job of some accounts comes to on each model. Unallocated cost is not
+// spread, or one late job would change the cost of every other.
+func (a *adjuster) linesByJob(records *fleet.Fleet, p Period, edition int, accounts []string) ([]ledger.Line, error) {
 	p.Terms.Edition = edition
 	q, err := p.Query(a.now)
 	if err != nil {
@@ -71,46 +79,62 @@ func (a *adjuster) jobLines(f *fleet.Fleet, p Period, edition int, accounts []st
 	q.By = []ledger.Key{ledger.Account, ledger.Model, ledger.Job}
 	q.Where = map[ledger.Key][]string{ledger.Account: accounts}
 	q.Spread = false
-	statement, err := ledger.Draw(f, q)
+	statement, err := ledger.Draw(records, q)
 	if err != nil {
 		return nil, err
 	}
 	return statement.Lines, nil
 }
 
-// changedJobs returns those whose time or cost differs, in order of id.
-func changedJobs(before, after []ledger.Line) map[item][]ledger.AdjustedJob {
-	type job struct {
-		item
-		id, cluster string
+// chargedJob is a job under one account and model.
+type chargedJob struct {
+	key         chargeKey
+	id, cluster string
+}
+
+// jobLine is the part of a statement's line that is compared.
+type jobLine struct {
+	job           chargedJob
+	seconds, cost string
+}
+
+func jobLineOf(line ledger.Line) jobLine {
+	job := chargedJob{
+		key:     usageKey(line.Key[ledger.Account], line.Key[ledger.Model]),
+		id:      line.Job.ID,
+		cluster: orEmpty(line.Job.Cluster),
 	}
-	type use struct {
-		job
-		seconds, cost string
-	}
-	useOf := func(l ledger.Line) use {
-		return use{job{itemOf(l.Key[ledger.Account], l.Key[ledger.Model]), l.Job.ID, textOf(l.Job.Cluster)}, l.GPUSeconds, textOf(l.CostPrecise)}
-	}
-	balance := map[use]int{}
-	remains := map[job]bool{}
+	return jobLine{job: job, seconds: line.GPUSeconds, cost: orEmpty(line.CostPrecise)}
+}
+
+// changedJobs returns, for each account and model, the jobs whose time or cost differs, in order of id.
+func changedJobs(before, after []ledger.Line) map[chargeKey][]ledger.AdjustedJob {
+	// A line that is the same in both statements cancels out.
+	balance := map[jobLine]int{}
 	for _, line := range before {
-		balance[useOf(line)]--
+		balance[jobLineOf(line)]--
 	}
+	stillThere := map[chargedJob]bool{}
 	for _, line := range after {
-		balance[useOf(line)]++
-		remains[useOf(line).job] = true
+		current := jobLineOf(line)
+		balance[current]++
+		stillThere[current.job] = true
 	}
-	differs := map[job]bool{}
-	for u, count := range balance {
+	differs := map[chargedJob]bool{}
+	for line, count := range balance {
 		if count != 0 {
-			differs[u.job] = true
+			differs[line.job] = true
 		}
 	}
 
-	changed := map[item][]ledger.AdjustedJob{}
-	byID := func(a, b job) int { return cmp.Or(cmp.Compare(a.id, b.id), cmp.Compare(a.cluster, b.cluster)) }
-	for _, j := range slices.SortedFunc(maps.Keys(differs), byID) {
-		changed[j.item] = append(changed[j.item], ledger.AdjustedJob{ID: j.id, Cluster: orNull(j.cluster), Removed: !remains[j]})
+	byID := func(a, b chargedJob) int { return cmp.Or(cmp.Compare(a.id, b.id), cmp.Compare(a.cluster, b.cluster)) }
+	changed := map[chargeKey][]ledger.AdjustedJob{}
+	for _, job := range slices.SortedFunc(maps.Keys(differs), byID) {
+		changed[job.key] = append(changed[job.key], ledger.AdjustedJob{
+			ID:      job.id,
+			Cluster: orNull(job.cluster),
+			Removed: !stillThere[job],
+		})
 	}
 	return changed
 }

@@ -2,13 +2,15 @@ package billing
 
 import (
 	"math/big"
+	"slices"
 	"strings"
 
+	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/accounting/pricing"
 )
 
-// exact reads a decimal that the ledger wrote. Nil is nothing.
-func exact(decimal *string) *big.Rat {
+// parseDecimal reads a decimal that the ledger or this package wrote. It reads nil as zero.
+func parseDecimal(decimal *string) *big.Rat {
 	value := new(big.Rat)
 	if decimal != nil {
 		value.SetString(*decimal)
@@ -16,8 +18,9 @@ func exact(decimal *string) *big.Rat {
 	return value
 }
 
-// rounded takes halves away from zero, so that a correction and its reversal cancel.
-func rounded(currency pricing.Currency, amount *big.Rat) string {
+// formatRounded spells an amount in a currency's decimals. Halves are rounded away from zero, so that a
+// correction and its reversal cancel out.
+func formatRounded(currency pricing.Currency, amount *big.Rat) string {
 	units := currency.Round(new(big.Int).Abs(amount.Num()), amount.Denom())
 	if amount.Sign() < 0 {
 		units.Neg(units)
@@ -25,7 +28,8 @@ func rounded(currency pricing.Currency, amount *big.Rat) string {
 	return currency.Format(units)
 }
 
-func precise(amount *big.Rat) string {
+// formatPrecise is pricing.Precise for an amount that may be negative.
+func formatPrecise(amount *big.Rat) string {
 	text := pricing.Precise(new(big.Int).Abs(amount.Num()), amount.Denom())
 	if amount.Sign() < 0 && text != "0" {
 		return "-" + text
@@ -33,19 +37,35 @@ func precise(amount *big.Rat) string {
 	return text
 }
 
+// isZero reports whether a decimal is a spelling of zero, such as "0.00".
 func isZero(decimal string) bool { return strings.Trim(decimal, "-0.") == "" }
 
-// Apportion rounds amounts, which are not negative, so that they add up to a rounded total.
-// One that is nil stays so.
+func minus(a, b *big.Rat) *big.Rat { return new(big.Rat).Sub(a, b) }
+
+func negated(a *big.Rat) *big.Rat { return new(big.Rat).Neg(a) }
+
+// CurrencyOf returns the currency of a statement, which must have one.
+func CurrencyOf(s *ledger.Statement) pricing.Currency {
+	currency, _ := pricing.ParseCurrency(*s.Currency) // the code came from a valid price book
+	return currency
+}
+
+// Apportion rounds precise amounts, which must not be negative, so that they add up to a total that is
+// already rounded. An amount that is nil stays nil.
 func Apportion(currency pricing.Currency, total string, amounts []*string) []*string {
-	scale := new(big.Int).Exp(big.NewInt(10), big.NewInt(18), nil)
-	scaled := make([]*big.Int, len(amounts))
+	// A precise amount has at most 18 decimals, so this is a multiple of every denominator.
+	denominator := big.NewInt(1e18)
+	numerators := make([]*big.Int, len(amounts))
 	for i, amount := range amounts {
-		value := exact(amount)
-		scaled[i] = new(big.Int).Mul(value.Num(), new(big.Int).Quo(scale, value.Denom()))
+		value := parseDecimal(amount)
+		factor := new(big.Int).Quo(denominator, value.Denom())
+		numerators[i] = new(big.Int).Mul(value.Num(), factor)
 	}
-	whole, shares := exact(&total), make([]*string, len(amounts))
-	for i, units := range currency.Apportion(currency.Round(whole.Num(), whole.Denom()), scaled, scale) {
+	exactTotal := parseDecimal(&total)
+	totalUnits := currency.Round(exactTotal.Num(), exactTotal.Denom())
+
+	shares := make([]*string, len(amounts))
+	for i, units := range currency.Apportion(totalUnits, numerators, denominator) {
 		if amounts[i] != nil {
 			shares[i] = new(currency.Format(units))
 		}
@@ -53,16 +73,15 @@ func Apportion(currency pricing.Currency, total string, amounts []*string) []*st
 	return shares
 }
 
-func textOf(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
-}
-
-func orNull(text string) *string {
-	if text == "" {
+// Due adds adjustments to a cost. It returns nil if the cost and all the adjustments are unpriced.
+func Due(currency pricing.Currency, cost *string, adjustments []ledger.Adjustment) *string {
+	isPriced := func(a ledger.Adjustment) bool { return a.Amount != nil }
+	if cost == nil && !slices.ContainsFunc(adjustments, isPriced) {
 		return nil
 	}
-	return &text
+	due := parseDecimal(cost)
+	for _, adjustment := range adjustments {
+		due.Add(due, parseDecimal(adjustment.Amount))
+	}
+	return new(formatRounded(currency, due))
 }

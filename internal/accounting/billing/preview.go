@@ -6,79 +6,99 @@ import (
 	"slices"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// PriceChange is what other prices would do to the bills that are still open. Its JSON is public.
+// PriceChange is what another price book would do to the bills that are still open. Its JSON is public.
 type PriceChange struct {
-	From     *string         `json:"from" doc:"The end of the last closed month, or else the first record."`
+	From     *string         `json:"from" doc:"The end of the last closed month, or else the time of the first record."`
 	To       *string         `json:"to"`
 	Zone     string          `json:"zone"`
 	Before   *string         `json:"currency_before"`
 	After    *string         `json:"currency_after"`
 	Total    AccountChange   `json:"total"`
-	Accounts []AccountChange `json:"accounts" doc:"Those that change the most come first."`
+	Accounts []AccountChange `json:"accounts" doc:"The accounts whose cost changes the most come first."`
 }
 
-// AccountChange is an account's cost at both prices. An amount is null if none of the time has a price.
+// AccountChange is an account's cost under both books. An amount is null if none of the time has a price.
 type AccountChange struct {
 	Account        *string `json:"account"`
 	Before         *string `json:"before"`
 	After          *string `json:"after"`
-	Change         *string `json:"change" doc:"Null unless both are known, and in one currency."`
+	Change         *string `json:"change" doc:"Null unless both amounts are known and in the same currency."`
 	UnpricedBefore string  `json:"unpriced_gpu_seconds_before"`
 	UnpricedAfter  string  `json:"unpriced_gpu_seconds_after"`
 }
 
-// ComparePrices draws a period under its own prices and under others.
-func ComparePrices(f *fleet.Fleet, p Period, others string, now fleet.Time) (*PriceChange, error) {
-	draw := func(prices string) (*ledger.Statement, ledger.Query, error) {
-		p.Terms.Prices = prices
-		q, err := p.Query(now)
-		if err != nil {
-			return nil, q, err
-		}
-		statement, err := ledger.Draw(f, q)
-		return statement, q, err
-	}
-	before, _, err := draw(p.Terms.Prices)
+// ComparePrices draws a period's statement under its own price book and under the text of another.
+func ComparePrices(f *fleet.Fleet, p Period, otherPrices string, now fleet.Time) (*PriceChange, error) {
+	before, _, err := drawStatement(f, p, now)
 	if err != nil {
 		return nil, err
 	}
-	after, q, err := draw(others)
+	p.Terms.Prices = otherPrices
+	after, otherBook, err := drawStatement(f, p, now)
 	if err != nil {
 		return nil, err
 	}
 
 	compare := func(account *string, was, is *ledger.Figures) AccountChange {
-		change := AccountChange{Account: account, Before: was.Cost, After: is.Cost, UnpricedBefore: was.UnpricedGPUSeconds, UnpricedAfter: is.UnpricedGPUSeconds}
+		change := AccountChange{
+			Account:        account,
+			Before:         was.Cost,
+			After:          is.Cost,
+			UnpricedBefore: was.UnpricedGPUSeconds,
+			UnpricedAfter:  is.UnpricedGPUSeconds,
+		}
 		if was.Cost != nil && is.Cost != nil && *before.Currency == *after.Currency {
-			change.Change = new(rounded(q.Prices.Currency, new(big.Rat).Sub(exact(is.Cost), exact(was.Cost))))
+			change.Change = new(formatRounded(otherBook.Currency, change.difference()))
 		}
 		return change
 	}
-	changes := &PriceChange{
+
+	accounts := []AccountChange{}
+	figuresBefore := figuresByAccount(before)
+	for _, line := range after.Lines {
+		account := line.Key[ledger.Account]
+		was := cmp.Or(figuresBefore[foldedName(account)], &ledger.Figures{UnpricedGPUSeconds: "0"})
+		accounts = append(accounts, compare(account, was, &line.Figures))
+	}
+	size := func(c AccountChange) *big.Rat { return new(big.Rat).Abs(c.difference()) }
+	slices.SortStableFunc(accounts, func(a, b AccountChange) int { return size(b).Cmp(size(a)) })
+
+	return &PriceChange{
 		From:     after.From,
 		To:       after.To,
 		Zone:     after.Zone,
 		Before:   before.Currency,
 		After:    after.Currency,
 		Total:    compare(nil, &before.Total.Figures, &after.Total.Figures),
-		Accounts: []AccountChange{},
+		Accounts: accounts,
+	}, nil
+}
+
+// difference counts an unpriced amount as zero.
+func (c AccountChange) difference() *big.Rat {
+	return minus(parseDecimal(c.After), parseDecimal(c.Before))
+}
+
+// drawStatement returns a period's statement by account, and its price book, which may be nil.
+func drawStatement(f *fleet.Fleet, p Period, now fleet.Time) (*ledger.Statement, *pricing.Book, error) {
+	q, err := p.Query(now)
+	if err != nil {
+		return nil, nil, err
 	}
-	earlier := map[string]*ledger.Figures{}
-	for _, line := range before.Lines {
-		earlier[fleet.Fold(textOf(line.Key[ledger.Account]))] = &line.Figures
+	statement, err := ledger.Draw(f, q)
+	return statement, q.Prices, err
+}
+
+// figuresByAccount indexes the lines of a statement by account, under their folded names.
+func figuresByAccount(statement *ledger.Statement) map[string]*ledger.Figures {
+	figures := make(map[string]*ledger.Figures, len(statement.Lines))
+	for i := range statement.Lines {
+		line := &statement.Lines[i]
+		figures[foldedName(line.Key[ledger.Account])] = &line.Figures
 	}
-	for _, line := range after.Lines {
-		account := line.Key[ledger.Account]
-		was := cmp.Or(earlier[fleet.Fold(textOf(account))], &ledger.Figures{UnpricedGPUSeconds: "0"})
-		changes.Accounts = append(changes.Accounts, compare(account, was, &line.Figures))
-	}
-	size := func(c AccountChange) *big.Rat {
-		difference := new(big.Rat).Sub(exact(c.After), exact(c.Before))
-		return difference.Abs(difference)
-	}
-	slices.SortStableFunc(changes.Accounts, func(a, b AccountChange) int { return size(b).Cmp(size(a)) })
-	return changes, nil
+	return figures
 }

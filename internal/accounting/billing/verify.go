@@ -6,159 +6,150 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 
-	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/accounting/usage"
-	"github.com/gputally/gputally/internal/text/literal"
+	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Work works out the bill of a closing from what it pins. The books are those before it.
-func (b Books) Work(c *Closing, facts Facts, used usage.Source) (Bill, error) {
-	adjustments, warnings, err := b.Adjust(&c.Period, facts, c, c.At)
-	if err != nil {
-		return Bill{}, err
-	}
-	f, err := facts(c, c.Terms.Accounts)
-	if err != nil {
-		return Bill{}, err
-	}
-	bill, err := Draw(f, &c.Period, used, adjustments, c.At)
-	if err == nil {
-		bill.Statement.Warnings = append(bill.Statement.Warnings, warnings...)
-		bill.Statement.Doubts = append(bill.Statement.Doubts, warnings...)
-	}
-	return bill, err
-}
-
-// Verification is how a closed period compares with its records. Its JSON is public.
+// Verification says whether a closed period still follows from its records. Its JSON is public.
 type Verification struct {
 	Period      string   `json:"period"`
 	Digest      string   `json:"digest"`
 	OK          bool     `json:"ok"`
-	Differences []string `json:"differences" doc:"The first 50."`
-
-	isOfEarlierEdition bool
+	Differences []string `json:"differences" doc:"The first 50 differences that were found."`
 }
 
-const mostDifferences = 50
+const maxDifferences = 50
 
-// Verify checks a closing's digest and its link to the one before, works its bill out again,
-// and compares every figure.
+// Verify checks a closing's digest and its link to the closing before it. It then works the bill out
+// again from the pinned records, and compares every figure with the stored one.
 func (b Books) Verify(c *Closing, facts Facts, used usage.Source) Verification {
-	v := Verification{Period: c.Month, Digest: c.Digest, Differences: []string{}, isOfEarlierEdition: c.Terms.Edition < Edition}
+	v := verifier{isOldEdition: c.Terms.Edition < Edition, differences: []string{}}
 	if digest := DigestOf(c.stored); digest != c.Digest {
-		v.note("what is stored has the digest %s", digest)
+		v.report("what is stored has the digest %s", digest)
 	}
-	before, previous := b.Before(c), ""
-	if before.Last() != nil {
-		previous = before.Last().Digest
+
+	earlierBooks := b.Before(c)
+	previousDigest := ""
+	if previous := earlierBooks.Last(); previous != nil {
+		previousDigest = previous.Digest
 	}
-	if previous != c.Previous {
-		v.note("it follows a period with the digest %q, but the one before it has %q", c.Previous, previous)
+	if previousDigest != c.Previous {
+		v.report("it follows a period with the digest %q, but the one before it has %q", c.Previous, previousDigest)
 	}
-	var stored, again map[string]any
-	bill, err := before.Work(c, facts, used)
+
+	if bill, err := earlierBooks.Work(c, facts, used); err != nil {
+		v.report("it cannot be worked out again: %v", err)
+	} else if err := v.compareBills(c.stored, bill); err != nil {
+		v.report("its bill cannot be compared: %v", err)
+	}
+	return Verification{
+		Period:      c.Month,
+		Digest:      c.Digest,
+		OK:          len(v.differences) == 0,
+		Differences: v.differences,
+	}
+}
+
+// verifier collects the differences that are found in one closing.
+type verifier struct {
+	isOldEdition bool
+	differences  []string
+}
+
+type jsonObject = map[string]any
+
+func (v *verifier) report(format string, args ...any) {
+	if len(v.differences) < maxDifferences {
+		v.differences = append(v.differences, fmt.Sprintf(format, args...))
+	}
+}
+
+// compareBills compares the two as plain JSON, so that a field that has been added to the Go types since
+// the closing is no difference.
+func (v *verifier) compareBills(storedJSON []byte, bill Bill) error {
+	billJSON, err := json.Marshal(bill)
 	if err != nil {
-		v.note("it cannot be worked out again: %v", err)
-	} else if text, _ := json.Marshal(bill); json.Unmarshal(text, &again) == nil && json.Unmarshal(c.stored, &stored) == nil {
-		v.compare("statement", stored["statement"], again["statement"])
-		v.compare("invoices", stored["invoices"], again["invoices"])
+		return err
 	}
-	v.OK = len(v.Differences) == 0
-	return v
+	var stored, recomputed jsonObject
+	if err := json.Unmarshal(storedJSON, &stored); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(billJSON, &recomputed); err != nil {
+		return err
+	}
+	v.compare("statement", stored["statement"], recomputed["statement"])
+	v.compare("invoices", stored["invoices"], recomputed["invoices"])
+	return nil
 }
 
-func (v *Verification) note(format string, args ...any) {
-	if len(v.Differences) < mostDifferences {
-		v.Differences = append(v.Differences, fmt.Sprintf(format, args...))
+// compare reports where two JSON values differ. path names them, as in "invoices[0].due".
+func (v *verifier) compare(path string, stored, recomputed any) {
+	switch stored := stored.(type) {
+	case jsonObject:
+		if recomputed, ok := recomputed.(jsonObject); ok {
+			v.compareObjects(path, stored, recomputed)
+			return
+		}
+	case []any:
+		if recomputed, ok := recomputed.([]any); ok {
+			v.compareLists(path, stored, recomputed)
+			return
+		}
+	}
+	if !reflect.DeepEqual(stored, recomputed) {
+		v.report("%s: it was closed as %.100v, and is now %.100v", path, fmt.Sprint(stored), fmt.Sprint(recomputed))
 	}
 }
 
-// unbilledFigures are on no invoice, and a later edition may work them out better.
-var unbilledFigures = []string{"wait", "hardware_cost", "unrecovered"}
+func (v *verifier) compareObjects(path string, stored, recomputed jsonObject) {
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		if !v.mayDiffer(name, stored, recomputed) {
+			v.compare(path+"."+name, stored[name], recomputed[name])
+		}
+	}
+}
 
-func (v *Verification) isCompared(name string, stored, again map[string]any) bool {
-	switch {
-	case name == "warnings", stored["by"] == automatic && (name == "reason" || name == "jobs"):
-		return false // wording
-	case !v.isOfEarlierEdition:
+func (v *verifier) compareLists(path string, stored, recomputed []any) {
+	if len(stored) != len(recomputed) {
+		v.report("%s: it was closed with %d, and now has %d", path, len(stored), len(recomputed))
+		return
+	}
+	for i := range stored {
+		v.compare(fmt.Sprintf("%s[%d]", path, i), stored[i], recomputed[i])
+	}
+}
+
+// mayDiffer reports whether a field of an object is allowed to differ from what was stored.
+func (v *verifier) mayDiffer(name string, stored, recomputed jsonObject) bool {
+	switch name {
+	case "warnings":
+		// A later release may word them differently.
 		return true
-	case name == "amount" || name == "amount_precise" || name == "due":
-		// An adjustment with no price was written as zero.
-		return again[name] != nil || !isZero(fmt.Sprint(stored[name]))
-	}
-	return !slices.Contains(unbilledFigures, name)
-}
-
-// compare passes over fields that were added since the period was closed.
-func (v *Verification) compare(path string, stored, again any) {
-	fields, isObject := stored.(map[string]any)
-	otherFields, otherIsObject := again.(map[string]any)
-	items, isList := stored.([]any)
-	otherItems, otherIsList := again.([]any)
-	switch {
-	case isObject && otherIsObject:
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if v.isCompared(name, fields, otherFields) {
-				v.compare(path+"."+name, fields[name], otherFields[name])
-			}
-		}
-	case isList && otherIsList && len(items) != len(otherItems):
-		v.note("%s: it was closed with %d, and now has %d", path, len(items), len(otherItems))
-	case isList && otherIsList:
-		for i := range items {
-			v.compare(fmt.Sprintf("%s[%d]", path, i), items[i], otherItems[i])
-		}
-	case !reflect.DeepEqual(stored, again):
-		v.note("%s: it was closed as %.100v, and is now %.100v", path, fmt.Sprint(stored), fmt.Sprint(again))
+	case "reason", "jobs":
+		// The same holds for the explanation of an adjustment that nobody filed.
+		return stored["by"] == automaticAuthor
+	case "amount", "amount_precise", "due":
+		// Edition 0 wrote zero for an adjustment that has no price.
+		return v.isOldEdition && recomputed[name] == nil && isZero(fmt.Sprint(stored[name]))
+	case "wait", "hardware_cost", "unrecovered":
+		// These are on no invoice, and a later edition may work them out better.
+		return v.isOldEdition
+	default:
+		return false
 	}
 }
 
-// ClosedPeriod is a closing in short. Its JSON is public.
-type ClosedPeriod struct {
-	Period       string   `json:"period" doc:"YYYY-MM."`
-	From         string   `json:"from"`
-	To           string   `json:"to"`
-	Zone         string   `json:"zone"`
-	ClosedAt     string   `json:"closed_at"`
-	By           string   `json:"by"`
-	Reason       string   `json:"reason"`
-	Digest       string   `json:"digest" doc:"It covers the digest of the period before, too."`
-	Currency     string   `json:"currency"`
-	GPUSeconds   string   `json:"gpu_seconds"`
-	Cost         *string  `json:"cost"`
-	Adjustments  int      `json:"adjustment_count"`
-	Due          *string  `json:"due"`
-	Invoices     int      `json:"invoice_count"`
-	Spread       bool     `json:"spread"`
-	CreditFaults bool     `json:"credit_faults"`
-	Prices       string   `json:"prices" doc:"The YAML of the price book that it was closed with."`
-	Doubts       []string `json:"doubts" doc:"That it was closed in spite of."`
-	Warnings     []string `json:"warnings" doc:"Of its statement, and of the files that were imported for it."`
-}
-
-// Location is the period's zone.
-func (p *Period) Location() *time.Location {
-	if zone, err := literal.Zone(p.Terms.Zone); err == nil {
-		return zone
+// IsBorneOutBy reports whether some records give each account the same time and cost on each model as
+// c was closed with.
+func (c *Closing) IsBorneOutBy(records *fleet.Fleet) (bool, error) {
+	period := c.Period
+	period.Terms.CreditFaults = false
+	owed, err := owedFor(records, period, c.At)
+	if err != nil {
+		return false, err
 	}
-	return time.UTC // Query reports it
-}
-
-// Summary returns c in short.
-func (c *Closing) Summary() ClosedPeriod {
-	zone, total, adjustments := c.Location(), &c.Statement.Total, c.Adjustments()
-	return ClosedPeriod{
-		c.Month, c.From.Format(zone), c.To.Format(zone), c.Terms.Zone, c.At.Format(zone), c.By, c.Reason, c.Digest, *c.Statement.Currency,
-		total.GPUSeconds, total.Cost, len(adjustments), Due(CurrencyOf(c.Statement), total.Cost, adjustments), len(c.Invoices), c.Terms.Spread, c.Terms.CreditFaults, c.Terms.Prices,
-		append([]string{}, c.Doubts...), append(append([]string{}, c.Notes...), c.Statement.Warnings...),
-	}
-}
-
-// CurrencyOf returns that of a statement which has one.
-func CurrencyOf(s *ledger.Statement) pricing.Currency {
-	currency, _ := pricing.ParseCurrency(*s.Currency) // a price book had it
-	return currency
+	isSame := func(a, b *charge) bool { return a.amount.Cmp(&b.amount) == 0 && a.seconds.Cmp(&b.seconds) == 0 }
+	return maps.EqualFunc(invoicedUsage(c), owed, isSame), nil
 }

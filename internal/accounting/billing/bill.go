@@ -1,0 +1,121 @@
+package billing
+
+import (
+	"fmt"
+	"math/big"
+	"strings"
+
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/usage"
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// Bill is what a period comes to. Its JSON is stored.
+type Bill struct {
+	Statement *ledger.Statement `json:"statement"`
+	Invoices  []Invoice         `json:"invoices"`
+}
+
+// Draw works out a period's bill from the records, and puts each adjustment on its account's invoice.
+// The invoices are in the statement's order, followed by those of accounts that have only adjustments.
+func Draw(f *fleet.Fleet, p *Period, used usage.Source, adjustments []ledger.Adjustment, now fleet.Time) (Bill, error) {
+	q, err := p.Query(now)
+	if err != nil {
+		return Bill{}, err
+	}
+	q.Usage = used
+	byAccount, err := ledger.Draw(f, q)
+	if err != nil {
+		return Bill{}, err
+	}
+	q.By = []ledger.Key{ledger.Account, ledger.Model}
+	byModel, err := ledger.Draw(f, q)
+	if err != nil {
+		return Bill{}, err
+	}
+
+	set := invoiceSet{month: p.Month, invoices: []Invoice{}, indexOf: map[string]int{}}
+	for _, line := range byAccount.Lines {
+		set.of(line.Key[ledger.Account]).Usage = line.Cost
+	}
+	for _, line := range byModel.Lines {
+		invoice := set.of(line.Key[ledger.Account])
+		invoice.Lines = append(invoice.Lines, invoiceLineOf(line))
+	}
+	for _, adjustment := range adjustments {
+		invoice := set.of(adjustment.Account)
+		invoice.Adjustments = append(invoice.Adjustments, adjustment)
+	}
+	if q.Prices != nil {
+		for i := range set.invoices {
+			set.invoices[i].addUp(q.Prices.Currency)
+		}
+	}
+	return Bill{Statement: byAccount, Invoices: set.invoices}, nil
+}
+
+// invoiceSet collects a month's invoices in the order in which their accounts first appear.
+type invoiceSet struct {
+	month    string
+	invoices []Invoice
+	indexOf  map[string]int // by folded account
+}
+
+// of returns an account's invoice, and adds one if it has none. The pointer is good until the next call.
+func (s *invoiceSet) of(account *string) *Invoice {
+	key := foldedName(account)
+	if _, exists := s.indexOf[key]; !exists {
+		s.indexOf[key] = len(s.invoices)
+		s.invoices = append(s.invoices, Invoice{
+			ID:          InvoiceID(s.month, account),
+			Account:     account,
+			Lines:       []InvoiceLine{},
+			Adjustments: []ledger.Adjustment{},
+		})
+	}
+	return &s.invoices[s.indexOf[key]]
+}
+
+// Adjustments returns the adjustments of all the invoices. It is never nil.
+func (b Bill) Adjustments() []ledger.Adjustment {
+	all := []ledger.Adjustment{}
+	for _, invoice := range b.Invoices {
+		all = append(all, invoice.Adjustments...)
+	}
+	return all
+}
+
+// Draft returns a short id that changes whenever the amounts of an invoice do. With it, a user can close
+// a month on condition that the drafts are still the ones that were checked.
+func (b Bill) Draft() string {
+	var amounts []string
+	for _, invoice := range b.Invoices {
+		amounts = append(amounts, invoice.ID, orEmpty(invoice.Usage), orEmpty(invoice.Due))
+	}
+	const hexDigits = 12
+	digest := DigestOf(fmt.Appendf(nil, "%q", amounts))
+	return strings.TrimPrefix(digest, digestPrefix)[:hexDigits]
+}
+
+// UnpricedCorrections returns, for each closed month to which b adds time that has no price, how many
+// GPU-seconds that is.
+func (b Bill) UnpricedCorrections() map[string]string {
+	sums := map[string]*big.Rat{}
+	for _, adjustment := range b.Adjustments() {
+		if adjustment.UnpricedGPUSeconds == nil {
+			continue
+		}
+		month := adjustment.Corrects.Period
+		if sums[month] == nil {
+			sums[month] = new(big.Rat)
+		}
+		sums[month].Add(sums[month], parseDecimal(adjustment.UnpricedGPUSeconds))
+	}
+	added := map[string]string{}
+	for month, seconds := range sums {
+		if seconds.Sign() > 0 {
+			added[month] = formatPrecise(seconds)
+		}
+	}
+	return added
+}
