@@ -163,3 +163,17 @@ func TestChangedRecordsNoLongerBearAClosingOut(t *testing.T) {
 	s.events[1].Job.End = wire("01-10 12:00")
 	equal(t, "verified after a pinned record changed", s.books.Verify(s.books.Last(), s.facts, nil).OK, false)
 }
+
+func TestASummaryKeepsThePriceBooksDecimals(t *testing.T) {
+	for prices, want := range map[string]string{
+		"{decimals: 4, prices: [{rate: 1.2345}]}": "1.2345",
+		"{decimals: 0, prices: [{rate: 1.2345}]}": "1",
+		"{prices: [{rate: 1.2345}]}":              "1.23",
+	} {
+		s := newSite(t, prices)
+		s.record(job("1", "red", 1, "a100", "01-10 10:00", "01-10 11:00"))
+		s.close(january)
+		s.wantBill(january, "red "+want+" = "+want)
+		equal(t, prices, shown(s.books.Last().Summary().Due), want)
+	}
+}

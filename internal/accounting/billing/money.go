@@ -44,9 +44,14 @@ func minus(a, b *big.Rat) *big.Rat { return new(big.Rat).Sub(a, b) }
 
 func negated(a *big.Rat) *big.Rat { return new(big.Rat).Neg(a) }
 
-// CurrencyOf returns the currency of a statement, which must have one.
+// CurrencyOf returns the currency of a statement, which must have one. A price book may round to other
+// decimals than are usual for its currency, so they are read from the statement's total cost.
 func CurrencyOf(s *ledger.Statement) pricing.Currency {
 	currency, _ := pricing.ParseCurrency(*s.Currency) // the code came from a valid price book
+	if s.Total.Cost != nil {
+		_, fraction, _ := strings.Cut(*s.Total.Cost, ".")
+		currency.Decimals = len(fraction)
+	}
 	return currency
 }
 
