@@ -1,4 +1,4 @@
-# Made-up prices. rate is what teams pay for a GPU-hour; cost is what it costs you.
+# Made-up prices. "rate" is what a team pays for a GPU-hour, and "cost" is what that hour costs you.
 currency: USD
 prices:
   - {model: a100, rate: 1.80, cost: 1.10}
