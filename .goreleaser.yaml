@@ -8,22 +8,32 @@ before:
     - make wheel
 
 builds:
-  - id: full
+  - &full
+    id: full
     main: ./cmd/gputally
     env: [CGO_ENABLED=1]
     flags: [-buildvcs=true]
     ldflags: [-s -w]
     targets: [linux_amd64]
-  - id: static
+  - <<: *full
+    id: full-agent
+    main: ./cmd/gputally-agent
+    binary: gputally-agent
+  - &static
+    id: static
     main: ./cmd/gputally
     env: [CGO_ENABLED=0]
     flags: [-trimpath, -buildvcs=true]
     ldflags: [-s -w]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
+  - <<: *static
+    id: static-agent
+    main: ./cmd/gputally-agent
+    binary: gputally-agent
 
 archives:
   - id: full
-    ids: [full]
+    ids: [full, full-agent]
     name_template: "gputally_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     wrap_in_directory: true
     files: &files
@@ -34,7 +44,7 @@ archives:
       - examples
       - {src: bin/THIRD_PARTY_LICENCES, strip_parent: true}
   - id: static
-    ids: [static]
+    ids: [static, static-agent]
     name_template: "gputally-static_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     wrap_in_directory: true
     files: *files
@@ -42,7 +52,7 @@ archives:
 nfpms:
   - &package
     id: full
-    ids: [full]
+    ids: [full, full-agent]
     package_name: gputally
     description: Accounts for every GPU-second of a Slurm or Kubernetes cluster.
     conflicts: [gputally-static]
@@ -69,7 +79,7 @@ nfpms:
       rpm: {dependencies: [glibc >= 2.34, libstdc++ >= 12, /usr/sbin/useradd]}
   - <<: *package
     id: static
-    ids: [static]
+    ids: [static, static-agent]
     package_name: gputally-static
     description: gputally for any Linux, without the embedded sample store and NVML.
     conflicts: [gputally]

@@ -13,8 +13,8 @@ FUZZFLAGS = -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
 .PHONY: build static wheel packages test test-packages race lint integration frameworks test-gpu simulate soak vulnerabilities fuzz bench
 
-build: ## bin/gputally, which needs a C++ compiler for DuckDB
-	CGO_ENABLED=1 go build $(STAMP) -o bin/gputally ./cmd/gputally
+build: ## bin/gputally, which needs a C++ compiler for DuckDB, and bin/gputally-agent
+	CGO_ENABLED=1 go build $(STAMP) -o bin/ ./cmd/gputally ./cmd/gputally-agent
 
 static: ## bin/gputally-static, which has no sample store
 	CGO_ENABLED=0 go build -trimpath $(STAMP) -o bin/gputally-static ./cmd/gputally

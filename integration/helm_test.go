@@ -73,7 +73,10 @@ server: {follow: false, replicas: 2, storesSecret: stores, tlsSecret: tls, files
 	url, paths := "http://127.0.0.1:"+port, strings.NewReplacer("/etc/gputally", dir, "/var/lib/gputally", t.TempDir(), "/spool", t.TempDir(), "=/host", "="+t.TempDir(), ":8231", "127.0.0.1:"+port)
 	run := func(object string, environment ...string) {
 		args := strings.Fields(paths.Replace(get(object, `range (index .spec.template.spec.containers 0).args}}{{.}} {{end`)))
-		start(t, nil, "env", slices.Concat(environment, []string{binary}, args)...)
+		// A container that names no command runs the image's entry point.
+		program := get(object, `range (index .spec.template.spec.containers 0).command}}{{.}}{{else}}gputally{{end`)
+		program = filepath.Join(filepath.Dir(binary), program)
+		start(t, nil, "env", slices.Concat(environment, []string{program}, args)...)
 	}
 	run("statefulset/tally-gputally", "KUBECONFIG="+k.reader)
 	agentRole := get("daemonset/tally-gputally-agent", `range (index .spec.template.spec.containers 0).env}}{{with .valueFrom}}{{with .secretKeyRef}}{{.key}}{{end}}{{end}}{{end`)

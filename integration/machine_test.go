@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,7 +77,14 @@ func (m *machine) logKernel(lines string) {
 
 // command is the arguments of env that run gputally on the machine.
 func (m *machine) command(args ...string) []string {
-	return append(append([]string{"LD_LIBRARY_PATH=" + m.lib, "FAKE_NVML_STATE=" + m.root + "/state", binary}, args...), "--host-root", m.root, "--node", "gpu17")
+	return m.commandOf(binary, args...)
+}
+
+// commandOf is the arguments of env that run one of our programs on the machine.
+func (m *machine) commandOf(program string, args ...string) []string {
+	environment := []string{"LD_LIBRARY_PATH=" + m.lib, "FAKE_NVML_STATE=" + m.root + "/state"}
+	machineFlags := []string{"--host-root", m.root, "--node", "gpu17"}
+	return slices.Concat(environment, []string{program}, args, machineFlags)
 }
 
 // runningAgent has the URL of an agent's metrics, and its log.
@@ -91,7 +99,8 @@ func (a *runningAgent) said(text string) bool { return strings.Contains(a.transc
 func (m *machine) agent(args ...string) *runningAgent {
 	address := "127.0.0.1:" + freePort(m.t)
 	a := &runningAgent{metrics: "http://" + address + "/metrics"}
-	a.Cmd = start(m.t, a, "env", m.command(append([]string{"agent", "--period", "100ms", "--listen", address, "--data", m.root + "/spool"}, args...)...)...)
+	flags := append([]string{"--period", "100ms", "--listen", address, "--data", m.root + "/spool"}, args...)
+	a.Cmd = start(m.t, a, "env", m.commandOf(binary+"-agent", flags...)...)
 	m.t.Cleanup(func() {
 		if a.said("") && m.t.Failed() {
 			m.t.Log(a.transcript.String())

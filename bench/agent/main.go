@@ -73,8 +73,8 @@ func run(gputally, peer string, length time.Duration) (err error) {
 	server := start("server", 0, gputally, "serve", "--no-agent", "--data", dir+"/server", "--listen")
 	subjects := []*subject{
 		start("node_exporter, scraped every second", 1, peer, "--web.listen-address"),
-		start("agent, sending to a server", 0, gputally, "agent", "--period", "1s", "--server", server.address, "--data", dir+"/spool", "--listen"),
-		start("agent, scraped every second", 1, gputally, "agent", "--period", "1s", "--listen"),
+		start("agent, sending to a server", 0, gputally+"-agent", "--period", "1s", "--server", server.address, "--data", dir+"/spool", "--listen"),
+		start("agent, scraped every second", 1, gputally+"-agent", "--period", "1s", "--listen"),
 	}
 	if err == nil {
 		err = measure(ctx, subjects, int(length.Seconds()))

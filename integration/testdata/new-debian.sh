@@ -38,6 +38,7 @@ cd /tmp
 for deb in /dist/*.deb; do
   dpkg --install "$deb"
   gputally version | grep "commit $(cat /commit)"
+  gputally-agent --version | grep "commit $(cat /commit)"
   use gputally /usr/share/gputally/examples
   # As the unit starts it.
   GPUTALLY_CONFIG=/etc/gputally/gputally.yaml setpriv --reuid gputally --regid gputally --clear-groups gputally serve &

@@ -12,12 +12,12 @@ server:
   # Whether it follows the cluster that it runs in, and under which name.
   follow: true
   cluster: kubernetes
-  # A price book, as in docs/prices.md.
+  # A price book, as in docs/concepts/prices.md.
   prices: {}
   # More keys of the config file. The Secret in filesSecret is at /etc/gputally/files, for those that name a file.
   config: {}
   filesSecret: ""
-  # A Secret with the URLs books and samples, as in docs/scaling.md. More than one replica needs it.
+  # A Secret with the URLs books and samples, as in docs/operating/scaling.md. More than one replica needs it.
   storesSecret: ""
   replicas: 1
   # A Secret with tls.crt, tls.key and ca.crt, for the name of the Service. Agents then use HTTPS.

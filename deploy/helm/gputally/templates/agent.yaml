@@ -46,7 +46,8 @@ spec:
       containers:
         - name: agent
           image: {{ .Values.image | quote }}
-          args: [agent, --host-root=/host, --data=/spool, --log-format=json, "--period={{ $agent.period }}"]
+          command: [gputally-agent]
+          args: [--host-root=/host, --data=/spool, --log-format=json, "--period={{ $agent.period }}"]
           env:
             - {name: GPUTALLY_AGENT_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: GPUTALLY_SERVER, value: "{{ include "gputally.scheme" . }}://{{ include "gputally.host" . }}:8231"}
