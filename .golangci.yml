@@ -146,18 +146,31 @@ linters:
           deny:
             - {pkg: github.com/duckdb, desc: DuckDB runs only in processes that can be killed}
         # Users import the public packages, and so get all that those depend on.
-        encode:
-          files: ["${base-path}/encode/**", "${base-path}/internal/model/fleet/**", "!$test"]
+        standard-library-only:
+          files:
+            - ${base-path}/encode/**
+            - ${base-path}/internal/api/client/**
+            - ${base-path}/internal/model/fleet/**
+            - "!$test"
           list-mode: strict
           allow: [$gostd]
         probe:
           files: ["${base-path}/probe/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/gputally/gputally/encode, github.com/prometheus/client_golang]
+          allow:
+            - $gostd
+            - github.com/gputally/gputally/encode
+            - github.com/gputally/gputally/internal/api/client
+            - github.com/prometheus/client_golang
         lifecycle:
           files: ["${base-path}/lifecycle/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/gputally/gputally/internal/model/fleet, github.com/prometheus, github.com/cenkalti/backoff]
+          allow:
+            - $gostd
+            - github.com/gputally/gputally/internal/api/client
+            - github.com/gputally/gputally/internal/model/fleet
+            - github.com/prometheus
+            - github.com/cenkalti/backoff
         train:
           files:
             - ${base-path}/train/**
@@ -167,6 +180,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
+            - github.com/gputally/gputally/internal/api/client
             - github.com/gputally/gputally/internal/training/monitor
             - github.com/gputally/gputally/internal/model/step
             - github.com/prometheus

@@ -1,15 +1,9 @@
 package lifecycle
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +11,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/gputally/gputally/internal/api/client"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
@@ -52,12 +47,9 @@ type Client struct {
 }
 
 const (
-	defaultServer  = "127.0.0.1:8231"
 	batchSize      = 1000
 	requestTimeout = 10 * time.Second
 	maxRetryTime   = time.Minute
-	// maxAnswerBytes bounds the part of an answer that is quoted in an error.
-	maxAnswerBytes = 1024
 )
 
 // Send returns once the server has the reports on disk. While the server is away or
@@ -108,56 +100,24 @@ func (r Report) event(cluster string) fleet.Event {
 }
 
 func (c *Client) sendBatch(ctx context.Context, events []fleet.Event) error {
-	body, err := json.Marshal(map[string]any{"events": events})
+	api, err := client.FromEnvironment(c.Server, c.Token, c.HTTP)
 	if err != nil {
 		return err
 	}
-	try := func() (struct{}, error) { return struct{}{}, c.post(ctx, body) }
+	try := func() (struct{}, error) { return struct{}{}, post(ctx, api, events) }
 	_, err = backoff.Retry(ctx, try, backoff.WithMaxElapsedTime(maxRetryTime))
 	return err
 }
 
 // post makes one request. It marks as permanent the errors that another try would not cure.
-func (c *Client) post(ctx context.Context, body []byte) error {
+func post(ctx context.Context, api *client.Client, events []fleet.Event) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := c.newRequest(ctx, body)
-	if err != nil {
+	err := api.Post(ctx, "/api/v1/events", nil, map[string]any{"events": events}, nil)
+	if client.IsRejected(err) {
 		return backoff.Permanent(err)
 	}
-	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // If this fails, the status says enough.
-	status := response.StatusCode
-	if status == http.StatusOK {
-		return nil
-	}
-	err = fmt.Errorf("the server answered %s: %s", response.Status, bytes.TrimSpace(answer))
-	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
-		return err
-	}
-	return backoff.Permanent(err)
-}
-
-func (c *Client) newRequest(ctx context.Context, body []byte) (*http.Request, error) {
-	server := cmp.Or(c.Server, os.Getenv("GPUTALLY_SERVER"), defaultServer)
-	address, err := url.JoinPath(withScheme(server), "api/v1/events")
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if token := cmp.Or(c.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN"))); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	return request, nil
+	return err
 }
 
 // withScheme assumes HTTP for an address that names no scheme.

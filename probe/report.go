@@ -1,22 +1,18 @@
 package probe
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gputally/gputally/encode"
+	"github.com/gputally/gputally/internal/api/client"
 )
 
 // Table is the sample table that reports go to.
@@ -33,20 +29,11 @@ type Reporter struct {
 }
 
 const (
-	defaultServer = "127.0.0.1:8231"
 	defaultPeriod = 5 * time.Second
 	reportTimeout = 5 * time.Second
-	// maxAnswerBytes bounds the part of an answer that is quoted in an error.
-	maxAnswerBytes = 1024
 )
 
 func (r Reporter) withDefaults() Reporter {
-	r.Server = cmp.Or(r.Server, os.Getenv("GPUTALLY_SERVER"), defaultServer)
-	if !strings.Contains(r.Server, "://") {
-		r.Server = "http://" + r.Server
-	}
-	r.Token = cmp.Or(r.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN")))
-	r.Client = cmp.Or(r.Client, http.DefaultClient)
 	if r.Period <= 0 {
 		r.Period = defaultPeriod
 	}
@@ -113,26 +100,12 @@ func (t *Telemetry) lineProtocol() ([]byte, error) {
 func (r Reporter) post(ctx context.Context, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	address, err := url.JoinPath(r.Server, "api/v2/write")
+	api, err := client.FromEnvironment(r.Server, r.Token, r.Client)
+	if err == nil {
+		err = api.WriteLines(ctx, body)
+	}
 	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+"?precision=ms", bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	if r.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+r.Token)
-	}
-
-	response, err := r.Client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // If this fails, the status says enough.
-	if response.StatusCode != http.StatusNoContent {
-		return fmt.Errorf("probe: the server answered %s: %s", response.Status, bytes.TrimSpace(answer))
+		return fmt.Errorf("probe: %w", err)
 	}
 	return nil
 }

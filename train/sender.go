@@ -2,17 +2,14 @@ package train
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/gputally/gputally/internal/api/client"
 	"github.com/gputally/gputally/internal/model/step"
 )
 
@@ -40,23 +37,14 @@ type SenderOptions struct {
 }
 
 const (
-	defaultServer   = "127.0.0.1:8231"
 	defaultPeriod   = 2 * time.Second
 	defaultMaxBytes = 16 << 20
 	// A post has whole lines, up to the one that takes it over batchBytes.
 	batchBytes  = 1 << 20
 	postTimeout = 10 * time.Second
-	// maxAnswerBytes bounds the part of an answer that is quoted in an error.
-	maxAnswerBytes = 1024
 )
 
 func (o SenderOptions) withDefaults() SenderOptions {
-	o.Server = cmp.Or(o.Server, os.Getenv("GPUTALLY_SERVER"), defaultServer)
-	if !strings.Contains(o.Server, "://") {
-		o.Server = "http://" + o.Server
-	}
-	o.Token = cmp.Or(o.Token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN")))
-	o.HTTP = cmp.Or(o.HTTP, http.DefaultClient)
 	if o.Host == "" {
 		o.Host, _ = os.Hostname() // The name is optional.
 	}
@@ -216,9 +204,6 @@ func (s *Sender) takeQueued(lastLine step.Kind) {
 	s.unsent = s.beat.Append(s.unsent)
 }
 
-// errRefused marks an answer that would be the same if the lines were sent again.
-var errRefused = errors.New("train: the server refused the steps")
-
 // postUnsent posts in batches, and returns the last error. It drops a batch that is refused. At any other
 // error it stops, and keeps the rest for the next flush.
 func (s *Sender) postUnsent(ctx context.Context) (refusedSteps int, lastErr error) {
@@ -227,7 +212,7 @@ func (s *Sender) postUnsent(ctx context.Context) (refusedSteps int, lastErr erro
 		batch := firstBatch(rest)
 		if err := s.post(ctx, batch); err != nil {
 			lastErr = err
-			if !errors.Is(err, errRefused) {
+			if !client.IsRejected(err) {
 				break
 			}
 			refusedSteps += bytes.Count(batch, []byte(`,"step_ms":`))
@@ -249,30 +234,18 @@ func firstBatch(lines []byte) []byte {
 func (s *Sender) post(ctx context.Context, lines []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	address := strings.TrimSuffix(s.options.Server, "/") + "/api/v1/steps"
+	api, err := client.FromEnvironment(s.options.Server, s.options.Token, s.options.HTTP)
+	if err != nil {
+		return fmt.Errorf("train: %w", err)
+	}
 	// The lines are copied because the transport may go on reading a body after it has returned the response.
 	body := bytes.NewReader(bytes.Clone(lines))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, body)
+	err = api.Do(ctx, client.Request{Path: "/api/v1/steps", Body: body, ContentType: "application/x-ndjson"}, nil)
+	if client.IsRejected(err) {
+		return fmt.Errorf("train: the server refused the steps: %w", err)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("train: %w", err)
 	}
-	request.Header.Set("Content-Type", "application/x-ndjson")
-	if s.options.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+s.options.Token)
-	}
-
-	response, err := s.options.HTTP.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // If this fails, the status says enough.
-	status := response.StatusCode
-	switch {
-	case status/100 == 2:
-		return nil
-	case status/100 == 4 && status != http.StatusTooManyRequests:
-		return fmt.Errorf("%w: %s: %s", errRefused, response.Status, bytes.TrimSpace(answer))
-	}
-	return fmt.Errorf("train: the server answered %s", response.Status)
+	return nil
 }

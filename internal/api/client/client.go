@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 )
@@ -42,6 +43,19 @@ func New(address, token string) (*Client, error) {
 		return nil, errors.New("server: that is not a URL such as http://" + DefaultAddress)
 	}
 	return &Client{Base: base, Token: token}, nil
+}
+
+// FromEnvironment is New for the public packages. An empty address or token is taken from $GPUTALLY_SERVER
+// or $GPUTALLY_TOKEN, and transport may be nil.
+func FromEnvironment(address, token string, transport *http.Client) (*Client, error) {
+	address = cmp.Or(address, os.Getenv("GPUTALLY_SERVER"), DefaultAddress)
+	c, err := New(address, cmp.Or(token, strings.TrimSpace(os.Getenv("GPUTALLY_TOKEN"))))
+	if err != nil {
+		return nil, err
+	}
+	c.HTTP = transport
+	c.Explain = withStatus
+	return c, nil
 }
 
 // ParseAddress reads an HTTP or HTTPS URL, which may leave out "http://".

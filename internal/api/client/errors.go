@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,4 +65,28 @@ func IsTemporary(err error) bool {
 		return refusal.Status == http.StatusTooManyRequests || refusal.Status > http.StatusNotImplemented
 	}
 	return errors.As(err, new(*NoAnswer))
+}
+
+// StatusOf returns the HTTP status of a refusal, or 0 for any other error.
+func StatusOf(err error) int {
+	if refusal, isRefusal := errors.AsType[*Refusal](err); isRefusal {
+		return refusal.Status
+	}
+	return 0
+}
+
+// withStatus makes a refusal say its status and the start of its body, for a programmer's log.
+func withStatus(err error) error {
+	if refusal, isRefusal := errors.AsType[*Refusal](err); isRefusal {
+		refusal.Message = fmt.Sprintf("the server answered %d %s: %.1024s",
+			refusal.Status, http.StatusText(refusal.Status), bytes.TrimSpace(refusal.Body))
+	}
+	return err
+}
+
+// IsRejected reports whether the server found fault with the request itself, so that sending it again
+// would get the same answer.
+func IsRejected(err error) bool {
+	status := StatusOf(err)
+	return status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 }

@@ -2,7 +2,7 @@
 //
 // Run first sends a history as fast as the server takes it. For the measured time it then acts as
 // the agents, training hooks, follower and dashboards would, each at its real pace (senders.go and
-// readers.go). The client times every request, and the meter watches the server's CPU, memory and
+// readers.go). The caller times every request, and the meter watches the server's CPU, memory and
 // disk. The Report sums those up, and checks that nothing that was sent is missing.
 package load
 
@@ -38,7 +38,7 @@ type Target struct {
 // trial is one run of a plan.
 type trial struct {
 	Plan
-	client       *client
+	caller       *caller
 	nodes        int
 	cells        []*sim.Fleet
 	run          sim.PacedRun
@@ -58,13 +58,13 @@ func sleepUntil(ctx context.Context, at fleet.Time) bool {
 // Run carries out a plan against a server. It calls announce as each stage begins.
 func Run(ctx context.Context, plan Plan, target Target, announce func(stage string)) (*Report, error) {
 	t := newTrial(plan, target)
-	defer t.client.close()
+	defer t.caller.close()
 	if err := t.requireEmptyServer(ctx); err != nil {
 		return nil, err
 	}
 	ctx, stopMeter := context.WithCancel(ctx)
 	defer stopMeter()
-	meter := startMeter(ctx, t.client)
+	meter := startMeter(ctx, t.caller)
 
 	announce("sending the history")
 	sentUntil, err := t.sendHistory(ctx)
@@ -101,7 +101,7 @@ func newTrial(plan Plan, target Target) *trial {
 	historyStart := now().Add(-millis(plan.History))
 	return &trial{
 		Plan:         plan,
-		client:       newClient(target, nodes),
+		caller:       newCaller(target, nodes),
 		nodes:        nodes,
 		cells:        sim.NewCells(nodes, historyStart),
 		historyStart: historyStart,
@@ -113,7 +113,7 @@ func (t *trial) requireEmptyServer(ctx context.Context) error {
 		Attempts, Nodes, Runs int
 		Tables                int `json:"sample_tables"`
 	}
-	if err := t.client.callJSON(ctx, "/api/v1/sources", nil, &sources); err != nil {
+	if err := t.caller.callJSON(ctx, "/api/v1/sources", nil, &sources); err != nil {
 		return err
 	}
 	if sources.Attempts+sources.Nodes+sources.Runs+sources.Tables > 0 {
@@ -132,7 +132,7 @@ func (t *trial) startMeasuredTime() {
 		Start:      start,
 		StepLength: millis(t.Step),
 	}
-	t.client.resetStats()
+	t.caller.resetStats()
 }
 
 // keepPace runs all senders and readers side by side, until the measured time is over.

@@ -22,7 +22,7 @@ const (
 // meter measures what the server uses. For a server on this machine, that includes the processes
 // which run its queries. For any other, it is what the server's metrics say of its own process.
 type meter struct {
-	client *client
+	caller *caller
 
 	mutex     sync.Mutex
 	peakBytes int64
@@ -37,8 +37,8 @@ type serverUsage struct {
 }
 
 // startMeter returns a meter that watches the server's memory until ctx ends.
-func startMeter(ctx context.Context, c *client) *meter {
-	m := &meter{client: c}
+func startMeter(ctx context.Context, c *caller) *meter {
+	m := &meter{caller: c}
 	go func() {
 		for ctx.Err() == nil {
 			follow.Sleep(ctx, m.sampleMemory(ctx))
@@ -49,7 +49,7 @@ func startMeter(ctx context.Context, c *client) *meter {
 
 // sampleMemory notes the server's memory, and returns how long to wait until the next sample.
 func (m *meter) sampleMemory(ctx context.Context) time.Duration {
-	if local, ok := readProcessTree(m.client.Pid); ok {
+	if local, ok := readProcessTree(m.caller.Pid); ok {
 		m.noteMemory(local.residentBytes)
 		return procPeriod
 	}
@@ -99,7 +99,7 @@ func readProcessTree(pid int) (total processUsage, found bool) {
 
 // read returns the server's counters, and notes its memory.
 func (m *meter) read(ctx context.Context) (serverUsage, error) {
-	_, metrics, err := m.client.call(ctx, "/metrics", nil)
+	_, metrics, err := m.caller.call(ctx, "/metrics", nil)
 	if err != nil {
 		return serverUsage{}, err
 	}
@@ -119,7 +119,7 @@ func (m *meter) read(ctx context.Context) (serverUsage, error) {
 			usage.diskBytes += value
 		}
 	}
-	if local, ok := readProcessTree(m.client.Pid); ok {
+	if local, ok := readProcessTree(m.caller.Pid); ok {
 		usage.cpuSeconds = &local.cpuSeconds
 	}
 	return usage, nil
@@ -128,7 +128,7 @@ func (m *meter) read(ctx context.Context) (serverUsage, error) {
 // finish adds the peak memory and the use of the disk to a report. It first has the samples
 // compacted, so that they take what they would in the long run.
 func (m *meter) finish(ctx context.Context, r *Report) error {
-	if _, _, err := m.client.call(ctx, "/api/v1/tables/compact", []byte{}); err != nil {
+	if _, _, err := m.caller.call(ctx, "/api/v1/tables/compact", []byte{}); err != nil {
 		return err
 	}
 	usage, err := m.read(ctx)

@@ -66,7 +66,7 @@ func (t *trial) runDashboard(ctx context.Context, person int) error {
 
 		var requests errgroup.Group
 		for kind, route := range current.routes {
-			requests.Go(func() error { return t.client.read(ctx, kind, "/api/v1/"+route) })
+			requests.Go(func() error { return t.caller.read(ctx, kind, "/api/v1/"+route) })
 		}
 		if err := requests.Wait(); err != nil {
 			return err
@@ -79,6 +79,6 @@ func (t *trial) runDashboard(ctx context.Context, person int) error {
 // runScraper acts as a Prometheus. Its first scrape is after half a period.
 func (t *trial) runScraper(ctx context.Context) error {
 	return t.repeat(ctx, t.measured.From, schedule{period: scrapePeriod, turns: 2}, func(fleet.Span) error {
-		return t.client.read(ctx, "/metrics", "/metrics")
+		return t.caller.read(ctx, "/metrics", "/metrics")
 	})
 }

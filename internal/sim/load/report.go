@@ -69,15 +69,15 @@ func (t *trial) newReport(before, after serverUsage) *Report {
 	}
 
 	for _, kind := range writeKinds {
-		if stats, ok := t.client.stats[kind]; ok {
+		if stats, ok := t.caller.stats[kind]; ok {
 			r.addRequests(kind, stats)
 		}
 	}
-	for _, kind := range slices.Sorted(maps.Keys(t.client.stats)) {
+	for _, kind := range slices.Sorted(maps.Keys(t.caller.stats)) {
 		if slices.Contains(writeKinds, kind) {
 			continue
 		}
-		stats := t.client.stats[kind]
+		stats := t.caller.stats[kind]
 		r.addRequests(kind, stats)
 		// A write that is refused is sent again, but a read that is refused has failed.
 		if stats.refused > 0 {
@@ -125,7 +125,7 @@ func (t *trial) checkStored(ctx context.Context, r *Report) error {
 func (t *trial) checkRowCount(ctx context.Context, r *Report, table string, sent int64) {
 	var result struct{ Rows [][]int64 }
 	query := fmt.Appendf(nil, `{"sql": "SELECT count(*) FROM %s"}`, table)
-	if err := t.client.callJSON(ctx, "/api/v1/sql", query, &result); err != nil {
+	if err := t.caller.callJSON(ctx, "/api/v1/sql", query, &result); err != nil {
 		r.addShortfall("%s could not be counted: %v", table, err)
 		return
 	}
@@ -147,7 +147,7 @@ func (t *trial) checkVerdict(ctx context.Context, r *Report) error {
 		Culprits []int
 		Summary  string
 	}
-	if err := t.client.callJSON(ctx, "/api/v1/runs/"+t.run.Name, nil, &verdict); err != nil {
+	if err := t.caller.callJSON(ctx, "/api/v1/runs/"+t.run.Name, nil, &verdict); err != nil {
 		return err
 	}
 	if !slices.Equal(verdict.Culprits, []int{t.run.SlowRank()}) {

@@ -23,7 +23,7 @@ const (
 // up with the time that this takes, but gives up on that after as long as the history is.
 func (t *trial) sendHistory(ctx context.Context) (sentUntil fleet.Time, _ error) {
 	prices := []byte(t.cells[0].Prices())
-	if err := t.client.send(ctx, "prices", "/api/v1/import?name=prices.yaml", prices, now()); err != nil {
+	if err := t.caller.send(ctx, "prices", "/api/v1/import?name=prices.yaml", prices, now()); err != nil {
 		return 0, err
 	}
 	beforeHistory := fleet.Span{From: t.cells[0].Open.From, To: t.historyStart}
@@ -54,7 +54,7 @@ func (t *trial) sendHistorySpan(ctx context.Context, span fleet.Span) error {
 	for _, cell := range t.cells {
 		sending.Go(func() error {
 			lines := slices.Concat(cell.FullSamples(span, millis(t.Period))...)
-			return t.client.send(ctx, "history", sim.SamplesRoute, lines, now())
+			return t.caller.send(ctx, "history", sim.SamplesRoute, lines, now())
 		})
 	}
 	return sending.Wait()
@@ -72,11 +72,11 @@ func (t *trial) sendEventsAndLogs(ctx context.Context, cells []*sim.Fleet, span 
 	events = append(events, feed.Event())
 
 	for batch := range slices.Chunk(events, maxEventsPerRequest) {
-		if err := t.client.send(ctx, "jobs", sim.EventsRoute, sim.EventsBody(batch), due); err != nil {
+		if err := t.caller.send(ctx, "jobs", sim.EventsRoute, sim.EventsBody(batch), due); err != nil {
 			return err
 		}
 	}
-	return t.client.send(ctx, "logs", sim.SamplesRoute, logs, due)
+	return t.caller.send(ctx, "logs", sim.SamplesRoute, logs, due)
 }
 
 // runAgents sends the samples of one cell in each period, with a request for each node.
@@ -85,7 +85,7 @@ func (t *trial) runAgents(ctx context.Context, cell int, from fleet.Time) error 
 	return t.repeat(ctx, from, schedule{period: period, turn: cell, turns: len(t.cells)}, func(span fleet.Span) error {
 		var agents errgroup.Group
 		for _, lines := range t.cells[cell].FullSamples(span, period) {
-			agents.Go(func() error { return t.client.send(ctx, "samples", sim.SamplesRoute, lines, span.To) })
+			agents.Go(func() error { return t.caller.send(ctx, "samples", sim.SamplesRoute, lines, span.To) })
 		}
 		return agents.Wait()
 	})
@@ -104,7 +104,7 @@ func (t *trial) runFollower(ctx context.Context, from fleet.Time) error {
 func (t *trial) runHook(ctx context.Context, rank int) error {
 	turns := schedule{period: hookPeriod(t.Ranks), turn: rank, turns: t.Ranks}
 	return t.repeat(ctx, t.measured.From, turns, func(span fleet.Span) error {
-		return t.client.send(ctx, "steps", sim.StepsRoute, t.run.Append(nil, rank, span), span.To)
+		return t.caller.send(ctx, "steps", sim.StepsRoute, t.run.Append(nil, rank, span), span.To)
 	})
 }
 

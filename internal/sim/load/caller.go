@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/gputally/gputally/internal/api/client"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/sim"
 	"github.com/gputally/gputally/internal/source/follow"
@@ -24,8 +26,8 @@ const (
 	spareConnections = 16
 )
 
-// client calls the server, and keeps statistics for each kind of request.
-type client struct {
+// caller calls the server, and keeps statistics for each kind of request.
+type caller struct {
 	Target
 	http *http.Client
 
@@ -40,42 +42,42 @@ type requestStats struct {
 	lastError string
 }
 
-// newClient keeps a connection open for each node, as agents do.
-func newClient(target Target, nodes int) *client {
+// newCaller keeps a connection open for each node, as agents do.
+func newCaller(target Target, nodes int) *caller {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns = 0 // no limit
 	transport.MaxIdleConnsPerHost = nodes + spareConnections
-	return &client{
+	return &caller{
 		Target: target,
 		http:   &http.Client{Transport: transport, Timeout: requestTimeout},
 		stats:  map[string]*requestStats{},
 	}
 }
 
-func (c *client) close() { c.http.CloseIdleConnections() }
+func (c *caller) close() { c.http.CloseIdleConnections() }
 
-func (c *client) resetStats() {
+func (c *caller) resetStats() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	clear(c.stats)
 }
 
 // statsOf returns the statistics of a kind of request. The caller holds the mutex.
-func (c *client) statsOf(kind string) *requestStats {
+func (c *caller) statsOf(kind string) *requestStats {
 	if c.stats[kind] == nil {
 		c.stats[kind] = new(requestStats)
 	}
 	return c.stats[kind]
 }
 
-func (c *client) noteAnswer(kind string, due fleet.Time) {
+func (c *caller) noteAnswer(kind string, due fleet.Time) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	stats := c.statsOf(kind)
 	stats.latencies = append(stats.latencies, now().Sub(due))
 }
 
-func (c *client) noteRefusal(kind string, err error) {
+func (c *caller) noteRefusal(kind string, err error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	stats := c.statsOf(kind)
@@ -84,38 +86,36 @@ func (c *client) noteRefusal(kind string, err error) {
 }
 
 // call sends a GET, or a POST if the body is not nil. The status is 0 if nothing answered.
-func (c *client) call(ctx context.Context, route string, body []byte) (status int, answer []byte, _ error) {
-	method := http.MethodPost
-	if body == nil {
-		method = http.MethodGet
-	}
-	request, err := http.NewRequestWithContext(ctx, method, c.URL+route, bytes.NewReader(body))
+func (c *caller) call(ctx context.Context, route string, body []byte) (status int, answer []byte, _ error) {
+	api, err := client.FromEnvironment(c.URL, c.Token, c.http)
 	if err != nil {
 		return 0, nil, err
 	}
-	request.Close = route == sim.StepsRoute // The real hook keeps no connection open.
-	request.Header.Set("Content-Type", "application/json")
-	if c.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
+	api.Token = c.Token // The environment's token is for the server that is in real use.
+	path, rawQuery, _ := strings.Cut(route, "?")
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return 0, nil, err
+	}
+	request := client.Request{
+		Path:        path,
+		Query:       query,
+		ContentType: "application/json",
+		Close:       route == sim.StepsRoute, // The real hook keeps no connection open.
+	}
+	if body != nil {
+		request.Body = bytes.NewReader(body)
 	}
 
-	response, err := c.http.Do(request)
-	if err != nil {
-		return 0, nil, err
+	var received bytes.Buffer
+	if err := api.Do(ctx, request, &received); err != nil {
+		return client.StatusOf(err), nil, fmt.Errorf("%s: %w", route, err)
 	}
-	defer response.Body.Close()
-	answer, err = io.ReadAll(response.Body)
-	if err != nil {
-		return response.StatusCode, nil, err
-	}
-	if response.StatusCode < 200 || response.StatusCode >= 300 {
-		return response.StatusCode, nil, fmt.Errorf("%s: %s: %.300s", route, response.Status, answer)
-	}
-	return response.StatusCode, answer, nil
+	return http.StatusOK, received.Bytes(), nil
 }
 
 // callJSON is call with an answer that is decoded.
-func (c *client) callJSON(ctx context.Context, route string, body []byte, into any) error {
+func (c *caller) callJSON(ctx context.Context, route string, body []byte, into any) error {
 	_, answer, err := c.call(ctx, route, body)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (c *client) callJSON(ctx context.Context, route string, body []byte, into a
 }
 
 // send repeats a write until the server takes it. It sends nothing if the body is empty.
-func (c *client) send(ctx context.Context, kind, route string, body []byte, due fleet.Time) error {
+func (c *caller) send(ctx context.Context, kind, route string, body []byte, due fleet.Time) error {
 	if len(body) == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func isRetryable(status int) bool {
 }
 
 // read asks once and only notes a failure, since a dashboard just shows such a page as stale.
-func (c *client) read(ctx context.Context, kind, route string) error {
+func (c *caller) read(ctx context.Context, kind, route string) error {
 	asked := now()
 	_, _, err := c.call(ctx, route, nil)
 	c.noteAnswer(kind, asked)
