@@ -1,4 +1,4 @@
-# Rules over the /metrics of gputally's server and agents. See docs/grafana.md.
+# Rules over the /metrics of gputally's server and agents. See docs/operating/grafana.md.
 groups:
   - name: gputally-records
     rules:
@@ -50,7 +50,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Run {{ $labels.run }} takes {{ $value | printf \"%.2f\" }} times as long as it need. `gputally diagnose` says why."
+          summary: "Run {{ $labels.run }} takes {{ $value | printf \"%.2f\" }} times as long as it should. `gputally diagnose` says why."
 
   - name: gputally-accounting
     rules:

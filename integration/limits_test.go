@@ -192,7 +192,7 @@ func postOTLP(t *testing.T, url string, points int) string {
 // The manual's first table of limits says what is tried. Run it with -v for the time that each refusal takes.
 func TestEveryLimitIsTriedJustPastIt(t *testing.T) {
 	t.Parallel()
-	manual, _, _ := strings.Cut(output(t, "", "cat", "../docs/limits.md"), "## Reached by volume")
+	manual, _, _ := strings.Cut(output(t, "", "cat", "../docs/reference/limits.md"), "## Reached by volume")
 	capped := cappedBinary(t)
 	rows := regexp.MustCompile(`(?m)^\| ([^|]+) \| \d`).FindAllStringSubmatch(manual, -1)
 	if len(rows) != len(limitTrials(t, "")) {

@@ -15,7 +15,6 @@ import (
 	"github.com/gputally/gputally/internal/app/apptest"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/text/strictyaml"
 )
 
 // held is a job on n1. Its times are as at takes them, and more is further fields.
@@ -163,12 +162,7 @@ func TestWhatIsNotClosed(t *testing.T) {
 
 func TestClosingKeepsItsAccountRules(t *testing.T) {
 	rules := func(account string) accounts.Rules {
-		file, top := strictyaml.Parse("rules", []byte("[{namespace: ns, account: "+account+"}]"))
-		parsed := accounts.Parse(top)
-		if file.Err() != nil {
-			t.Fatal(file.Err())
-		}
-		return parsed
+		return accounts.Rules{{Namespace: "ns", Account: account}}
 	}
 	pod := func(id, day string) string {
 		return held(id, "ns", 1, day+" 10:00", day+" 11:00", `, "namespace": "ns", "source": "`+string(fleet.SourceKubernetes)+`"`)

@@ -16,6 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/recorder"
+	"github.com/gputally/gputally/internal/app/process"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/text/literal"
 	"github.com/gputally/gputally/internal/text/strictyaml"
@@ -180,7 +181,7 @@ func (r reader) basics(written *fileYAML) (Basics, error) {
 		return Basics{}, written.TLS.Errorf("it needs both cert_file and key_file")
 	}
 	log := written.Log.Value
-	if _, err := NewLogger(nil, log.Format, log.Level); err != nil {
+	if _, err := process.NewLogger(nil, log.Format, log.Level); err != nil {
 		return Basics{}, written.Log.Wrap(err)
 	}
 	return Basics{

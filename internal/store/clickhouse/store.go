@@ -59,7 +59,7 @@ type table struct {
 	pending []*pending // oldest first
 }
 
-// Open opens the store at a URL, which docs/scaling.md describes. All its hosts
+// Open opens the store at a URL, which docs/operating/scaling.md describes. All its hosts
 // must answer, or the error is store.ErrUnavailable. A store that was opened there
 // before acknowledges no write and deletes nothing from then on.
 func Open(ctx context.Context, url string, options store.SampleOptions) (*Store, error) {

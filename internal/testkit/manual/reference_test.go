@@ -86,7 +86,7 @@ func TestCommands(t *testing.T) {
 }
 
 func TestConfig(t *testing.T) {
-	page := "# The config file\n\n[Server](../server.md#configuration) says how it goes with flags and variables, and what is reloaded. " +
+	page := "# The config file\n\n[Server](../operating/server.md#configuration) says how it goes with flags and variables, and what is reloaded. " +
 		"Paths are relative to the file's folder.\n" + heading("Key", "Default", "Meaning")
 	for _, key := range config.Keys {
 		page += row("`"+key.Path+"`", key.Default, key.Meaning)
@@ -127,8 +127,8 @@ func TestAPI(t *testing.T) {
 		access.SendingSteps:   "Steps or ingest",
 		access.Administering:  "Admin",
 	}
-	page := "# API\n\nA server describes every parameter and field at `/api/openapi.json`. [Server](../server.md#api) has the conventions, and " +
-		"[Telemetry](../telemetry.md#live-data) the WebSocket. An admin may use every route.\n" + heading("Route", "[Who](../access.md#roles)", "Purpose", "Parameters")
+	page := "# API\n\nA server describes every parameter and field at `/api/openapi.json`. [Server](../operating/server.md#api) has the conventions, and " +
+		"[Telemetry](../operating/telemetry.md#live-data) the WebSocket. An admin may use every route.\n" + heading("Route", "[Who](../operating/access.md#roles)", "Purpose", "Parameters")
 	for _, path := range slices.Sorted(maps.Keys(description.Paths)) {
 		for _, method := range slices.Sorted(maps.Keys(description.Paths[path])) {
 			operation, route := description.Paths[path][method], strings.ToUpper(method)+" "+path
@@ -189,8 +189,8 @@ func TestMetrics(t *testing.T) {
 			t.Fatal("busyServer must bring about", lacking())
 		}
 	}
-	page := "# Metrics\n\nThese are the server's, at `/metrics`, beside Go's and the process's usual ones and [the families of live runs' ranks](../training.md#from-go). " +
-		"[Jobs](../jobs.md#metrics) has the labels of `pf_metric_*`, and [Agent](../agent.md#as-a-prometheus-exporter) an agent's metrics.\n" + heading("Name", "Type", "Labels", "Meaning")
+	page := "# Metrics\n\nThese are the server's, at `/metrics`, beside Go's and the process's usual ones and [the families of live runs' ranks](../reference/go-packages.md#reporting-training-steps). " +
+		"[Jobs](../concepts/jobs.md#metrics) has the labels of `pf_metric_*`, and [Agent](../operating/agent.md#as-a-prometheus-exporter) an agent's metrics.\n" + heading("Name", "Type", "Labels", "Meaning")
 	slices.Sort(named)
 	for _, name := range slices.Compact(named) {
 		family := regexp.MustCompile(`# HELP ` + name + ` (.*)\n# TYPE \w+ (\w+)\n(.*)`).FindStringSubmatch(scrape)
