@@ -7,7 +7,7 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Node returns the latest version of one that has not left, or nil.
+// Node returns the latest version of a node, or nil if the node is unknown or has left.
 func (l *Log) Node(name string) *fleet.Node {
 	if node := l.nodes[name]; node != nil && !node.To.Known() {
 		return node
@@ -15,7 +15,7 @@ func (l *Log) Node(name string) *fleet.Node {
 	return nil
 }
 
-// LeftAt returns when a node left, or NoTime.
+// LeftAt returns when a node left the cluster, or NoTime.
 func (l *Log) LeftAt(name string) fleet.Time {
 	if node := l.nodes[name]; node != nil {
 		return node.To
@@ -23,11 +23,12 @@ func (l *Log) LeftAt(name string) fleet.Time {
 	return fleet.NoTime
 }
 
-// Nodes yields the names of all that are known. Some may be put meanwhile.
+// Nodes yields the names of all known nodes, including those that have left. The caller may put nodes while
+// it iterates.
 func (l *Log) Nodes() iter.Seq[string] { return maps.Keys(l.nodes) }
 
-// AddNode reports a version at any place in a node's history. Of those with one From,
-// the one that was observed last counts.
+// AddNode reports a version at any place in a node's history, without comparing it with the latest. Among versions
+// with the same From, the one that was observed last counts.
 func (l *Log) AddNode(node fleet.Node) {
 	node.Cluster = l.Cluster
 	if latest := l.nodes[node.Name]; latest == nil || node.From >= latest.From {
@@ -36,25 +37,34 @@ func (l *Log) AddNode(node fleet.Node) {
 	l.unsent.Nodes = append(l.unsent.Nodes, node)
 }
 
-// PutNode reports how a node is from node.From on, if that is news.
+// PutNode reports the state of a node from node.From on, unless it has not changed. The new version always begins
+// after the latest one.
 func (l *Log) PutNode(node fleet.Node) {
 	if latest := l.nodes[node.Name]; latest != nil {
-		if !latest.To.Known() && latest.SameHardware(&node) && latest.Unavailable == node.Unavailable {
+		hasLeft := latest.To.Known()
+		if !hasLeft && latest.SameHardware(&node) && latest.Unavailable == node.Unavailable {
 			return
 		}
-		node.From, node.Observed = max(node.From, latest.From+1, latest.To), latest.Observed+1
+		node.From = max(node.From, latest.From+1, latest.To)
+		node.Observed = latest.Observed + 1
 	}
-	if node.UnavailableSince, node.Observed = fleet.NoTime, max(node.Observed, l.Time()); node.Unavailable > 0 {
+	node.Observed = max(node.Observed, l.Time())
+	node.UnavailableSince = fleet.NoTime
+	if node.Unavailable > 0 {
 		node.UnavailableSince = node.From
 	}
 	l.AddNode(node)
 }
 
-// RemoveNode reports that a node left.
+// RemoveNode reports that a node left the cluster at a time, which may be an estimate.
 func (l *Log) RemoveNode(name string, at fleet.Time, estimated bool) {
-	if latest := l.Node(name); latest != nil {
-		node := *latest
-		node.To, node.Estimated, node.Observed = max(at, node.From), node.Estimated || estimated, max(l.Time(), node.Observed+1)
-		l.AddNode(node)
+	latest := l.Node(name)
+	if latest == nil {
+		return
 	}
+	node := *latest
+	node.To = max(at, node.From)
+	node.Estimated = node.Estimated || estimated
+	node.Observed = max(l.Time(), node.Observed+1)
+	l.AddNode(node)
 }

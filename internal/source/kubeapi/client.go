@@ -1,6 +1,7 @@
-// Package kubeapi keeps a caller in step with resources of a Kubernetes API server. It
-// runs client-go's reflector, the core of an informer, but caches nothing: objects
-// are handed over as JSON, for the caller to keep what it needs.
+// Package kubeapi keeps a caller in step with the resources of a Kubernetes API server.
+//
+// A [Watch] runs client-go's reflector, the core of an informer, but caches nothing. Each object is handed to a
+// [Handler] as JSON, so that the caller keeps only what it needs.
 package kubeapi
 
 import (
@@ -19,21 +20,25 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// Client only ever sends GET.
+// Client reads from an API server. It only ever sends GET requests.
 type Client struct {
 	http *http.Client
 	base *url.URL
 }
 
-// NewClient finds the cluster as kubectl does: by a file and a context, either of which
-// may be "", or else from inside a pod. It does not reach the server yet.
+// NewClient finds the cluster as kubectl does: by a file and a context, either of which may be "", or else from
+// inside a pod. It does not contact the server.
 func NewClient(kubeconfig, contextName string) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // These would copy the user's files.
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: contextName}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no Kubernetes cluster is configured: name a kubeconfig, set KUBECONFIG, or run in a pod")
-	} else if err != nil {
+		return nil, errors.New("no Kubernetes cluster is configured: " +
+			"name a kubeconfig, set KUBECONFIG, or run in a pod")
+	}
+	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	config.UserAgent = "gputally"
@@ -41,10 +46,24 @@ func NewClient(kubeconfig, contextName string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	client, err := rest.HTTPClientFor(config)
-	return &Client{client, base}, err
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{http: httpClient, base: base}, nil
 }
 
+// Values of the Accept header. The last two ask for only the objects' metadata, if the server can do that.
+const (
+	acceptJSON         = "application/json"
+	acceptMetadata     = acceptJSON + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + acceptJSON
+	acceptMetadataList = acceptJSON + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," + acceptJSON
+)
+
+// requestTimeout bounds any request that is not a watch.
+const requestTimeout = 2 * time.Minute
+
+// get returns the body of a successful answer, which the caller must close.
 func (c *Client) get(ctx context.Context, path string, query url.Values, accept string) (io.ReadCloser, error) {
 	address := c.base.JoinPath(path)
 	address.RawQuery = query.Encode()
@@ -54,51 +73,69 @@ func (c *Client) get(ctx context.Context, path string, query url.Values, accept 
 	}
 	request.Header.Set("Accept", accept)
 	response, err := c.http.Do(request)
-	if failed := new(url.Error); errors.As(err, &failed) {
-		return nil, failed.Err // the address differs at each try, and says nothing new
-	} else if err != nil {
-		return nil, err
-	} else if response.StatusCode == http.StatusOK {
-		return response.Body, nil
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return nil, urlErr.Err // The URL differs at each try, and would make one failure look like many.
 	}
-	defer response.Body.Close()
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, statusError(response)
+	}
+	return response.Body, nil
+}
+
+// statusError turns a failed answer into the kind of error that the reflector understands.
+func statusError(response *http.Response) error {
+	const maxBodyBytes = 1 << 20
 	var status metav1.Status
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&status) != nil || status.Message == "" {
+	err := json.NewDecoder(io.LimitReader(response.Body, maxBodyBytes)).Decode(&status)
+	if err != nil || status.Message == "" {
 		status.Message = "the API server answered " + response.Status
 	}
 	status.Code = int32(response.StatusCode)
-	return nil, &apierrors.StatusError{ErrStatus: status}
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
-// Probe makes a read that needs the cluster's database. An open watch alone does not
-// show that the server still works.
-func (c *Client) Probe(ctx context.Context, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	body, err := c.get(ctx, "api/v1/nodes", url.Values{"limit": {"1"}}, acceptMetadata("List"))
-	if err == nil {
-		defer body.Close()
-		_, err = io.Copy(io.Discard, body)
+// statusCode returns the HTTP status behind an error, or 0 if it has none.
+func statusCode(err error) int32 {
+	if statusErr, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return statusErr.ErrStatus.Code
 	}
+	return 0
+}
+
+// Probe makes a read that needs the cluster's database. An open watch alone does not show that the server
+// still works.
+func (c *Client) Probe(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := c.listOneNode(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the API server did not answer in %s", patience)
+		return fmt.Errorf("the API server did not answer in %s", timeout)
 	}
 	return err
 }
 
-// lacks reports whether a group of resources is not installed, which anyone may ask.
-func (c *Client) lacks(ctx context.Context, group string) bool {
-	ctx, cancel := context.WithTimeout(ctx, pageTime)
-	defer cancel()
-	body, err := c.get(ctx, "apis/"+group, nil, acceptJSON)
-	if err == nil {
-		_ = body.Close() // it was only read from
+func (c *Client) listOneNode(ctx context.Context) error {
+	body, err := c.get(ctx, "api/v1/nodes", url.Values{"limit": {"1"}}, acceptMetadataList)
+	if err != nil {
+		return err
 	}
-	return statusCode(err) == http.StatusNotFound
+	defer body.Close()
+	_, err = io.Copy(io.Discard, body)
+	return err
 }
 
-const acceptJSON = "application/json"
-
-func acceptMetadata(suffix string) string {
-	return acceptJSON + ";as=PartialObjectMetadata" + suffix + ";g=meta.k8s.io;v=v1," + acceptJSON
+// lacksGroup reports whether an API group is not installed. Asking this needs no permission.
+func (c *Client) lacksGroup(ctx context.Context, group string) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := c.get(ctx, "apis/"+group, nil, acceptJSON)
+	if err != nil {
+		return statusCode(err) == http.StatusNotFound
+	}
+	defer body.Close()
+	return false
 }

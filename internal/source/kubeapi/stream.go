@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"path"
 	"strconv"
 	"time"
 
@@ -17,45 +16,29 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// item carries what is kept of an object through the reflector.
+// This file has the two calls that the reflector makes: list and watch.
+
+// item carries a decoded object through the reflector, which needs only its resource version.
 type item struct {
 	version string
-	kept    any
+	decoded any
 }
 
 func (i *item) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
-func (i *item) DeepCopyObject() runtime.Object   { return new(*i) }
-func (i *item) GetObjectMeta() metav1.Object     { return &metav1.ObjectMeta{ResourceVersion: i.version} }
+
+func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
+
+func (i *item) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{ResourceVersion: i.version} }
 
 func (w *Watch) decode(object []byte) *item {
-	kept, version := w.handler.Decode(object)
-	return &item{version, kept}
+	decoded, version := w.handler.Decode(object)
+	return &item{version: version, decoded: decoded}
 }
 
-func (w *Watch) accept(suffix string) string {
-	if w.MetadataOnly {
-		return acceptMetadata(suffix)
-	}
-	return acceptJSON
-}
-
-const pageTime = 2 * time.Minute
-
-// list ignores the reflector's options, which allow an old answer from a cache: a
-// pod that such a list lacked would be taken to have vanished.
-func (w *Watch) list(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
-	list := &metav1.List{}
-	for _, version := range w.Versions {
-		if w.path = path.Join("apis", w.Group, version, w.Name); w.Group == "" {
-			w.path = path.Join("api", version, w.Name)
-		}
-		if err = w.addPage(ctx, list); statusCode(err) != http.StatusNotFound {
-			break
-		}
-	}
-	for err == nil && list.Continue != "" {
-		err = w.addPage(ctx, list)
-	}
+// list ignores the reflector's options, because they allow a stale answer from the server's cache. A pod that such
+// a list lacked would be taken to have vanished.
+func (w *Watch) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	list, err := w.readAllPages(ctx)
 	if err != nil {
 		w.setStatus(Status{Tried: w.Status().Tried, Err: err})
 		return nil, err
@@ -63,10 +46,43 @@ func (w *Watch) list(ctx context.Context, _ metav1.ListOptions) (_ runtime.Objec
 	return list, nil
 }
 
-func (w *Watch) addPage(ctx context.Context, list *metav1.List) error {
-	ctx, cancel := context.WithTimeout(ctx, pageTime)
+func (w *Watch) readAllPages(ctx context.Context) (*metav1.List, error) {
+	list := &metav1.List{}
+	if err := w.readFirstPage(ctx, list); err != nil {
+		return nil, err
+	}
+	for list.Continue != "" {
+		if err := w.readPage(ctx, list); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// readFirstPage tries the resource's versions in order, and leaves w.path at the first that the server has.
+func (w *Watch) readFirstPage(ctx context.Context, list *metav1.List) error {
+	var err error
+	for _, version := range w.Versions {
+		w.path = w.pathOf(version)
+		err = w.readPage(ctx, list)
+		if statusCode(err) != http.StatusNotFound {
+			break
+		}
+	}
+	return err
+}
+
+// readPage adds the next page to list. Objects are decoded page by page, so that only one page of JSON is ever
+// in memory.
+func (w *Watch) readPage(ctx context.Context, list *metav1.List) error {
+	const pageSize = "500"
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, err := w.client.get(ctx, w.path, url.Values{"limit": {"500"}, "continue": {list.Continue}}, w.accept("List"))
+	accept := acceptJSON
+	if w.MetadataOnly {
+		accept = acceptMetadataList
+	}
+	body, err := w.client.get(ctx, w.path, url.Values{"limit": {pageSize}, "continue": {list.Continue}}, accept)
 	if err != nil {
 		return err
 	}
@@ -77,7 +93,8 @@ func (w *Watch) addPage(ctx context.Context, list *metav1.List) error {
 	}
 	if err := json.NewDecoder(body).Decode(&page); err != nil {
 		return err
-	} else if page.Metadata.ResourceVersion == "" {
+	}
+	if page.Metadata.ResourceVersion == "" {
 		return errors.New("the answer is not a list of an API server")
 	}
 	for _, object := range page.Items {
@@ -87,58 +104,81 @@ func (w *Watch) addPage(ctx context.Context, list *metav1.List) error {
 	return nil
 }
 
+// watch opens a stream of the changes since a resource version.
 func (w *Watch) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	const grace = 30 * time.Second // for a connection that dies without a word
+	// The server ends the stream at its timeout. Ours comes later, and catches a connection that died silently.
+	const grace = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(*options.TimeoutSeconds)*time.Second+grace)
-	body, err := w.client.get(ctx, w.path, url.Values{
-		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {options.ResourceVersion},
-		"timeoutSeconds": {strconv.FormatInt(*options.TimeoutSeconds, 10)},
-	}, w.accept(""))
+	query := url.Values{
+		"watch":               {"true"},
+		"allowWatchBookmarks": {"true"},
+		"resourceVersion":     {options.ResourceVersion},
+		"timeoutSeconds":      {strconv.FormatInt(*options.TimeoutSeconds, 10)},
+	}
+	accept := acceptJSON
+	if w.MetadataOnly {
+		accept = acceptMetadata
+	}
+	body, err := w.client.get(ctx, w.path, query, accept)
 	if err != nil {
 		cancel()
 		w.setStatus(Status{Tried: true, Err: err})
 		return nil, err
 	}
 	w.setStatus(Status{Tried: true, Since: time.Now()})
+
 	events := make(chan watch.Event)
-	proxy := watch.NewProxyWatcher(events)
+	watcher := watch.NewProxyWatcher(events)
 	go func() {
+		// Cancelling the request interrupts the read, when the reflector stops the watcher.
 		defer cancel()
 		select {
-		case <-proxy.StopChan():
+		case <-watcher.StopChan():
 		case <-ctx.Done():
 		}
 	}()
 	go func() {
 		defer close(events)
 		defer body.Close()
-		w.pump(ctx, body, events)
+		w.forwardEvents(ctx, body, events)
 	}()
-	return proxy, nil
+	return watcher, nil
 }
 
-// pump ends at any fault in the stream, and the reflector opens another.
-func (w *Watch) pump(ctx context.Context, body io.Reader, events chan<- watch.Event) {
-	for in, more := json.NewDecoder(body), true; more; {
+// forwardEvents decodes a stream for the reflector. It returns at any error, and the reflector opens another stream.
+func (w *Watch) forwardEvents(ctx context.Context, body io.Reader, events chan<- watch.Event) {
+	send := func(event watch.Event) bool {
+		select {
+		case events <- event:
+			return true
+		case <-ctx.Done():
+			w.markStreamClosed()
+			return false
+		}
+	}
+	decoder := json.NewDecoder(body)
+	for {
 		var change struct {
 			Type   watch.EventType
 			Object json.RawMessage
 		}
-		err := in.Decode(&change)
-		if more = err == nil && change.Type != watch.Error; !more {
-			w.setStatus(Status{Tried: true})
-		}
-		var object runtime.Object = &metav1.Status{}
-		if more {
-			object = w.decode(change.Object)
-		} else if err != nil || json.Unmarshal(change.Object, object) != nil {
+		if decoder.Decode(&change) != nil {
+			w.markStreamClosed()
 			return
 		}
-		select {
-		case events <- watch.Event{Type: change.Type, Object: object}:
-		case <-ctx.Done():
-			w.setStatus(Status{Tried: true})
+		if change.Type == watch.Error {
+			// The status changes first, because the reflector may open the next stream as soon as it has the event.
+			w.markStreamClosed()
+			failure := &metav1.Status{}
+			if json.Unmarshal(change.Object, failure) == nil {
+				send(watch.Event{Type: watch.Error, Object: failure})
+			}
+			return
+		}
+		if !send(watch.Event{Type: change.Type, Object: w.decode(change.Object)}) {
 			return
 		}
 	}
 }
+
+func (w *Watch) markStreamClosed() { w.setStatus(Status{Tried: true}) }

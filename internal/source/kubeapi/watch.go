@@ -3,22 +3,23 @@ package kubeapi
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
+	"path"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
 
 // Resource is one kind of object, in all namespaces.
 type Resource struct {
+	// Group is "" for the core API.
 	Group, Name string
 	// Versions are tried in order.
-	Versions     []string
+	Versions []string
+	// MetadataOnly asks the server to leave out each object's spec and status.
 	MetadataOnly bool
 }
 
@@ -29,14 +30,23 @@ func (r Resource) String() string {
 	return r.Name + "." + r.Group
 }
 
-// Handler is told of a resource's objects, one call at a time but for Decode.
+func (r Resource) pathOf(version string) string {
+	if r.Group == "" {
+		return path.Join("api", version, r.Name)
+	}
+	return path.Join("apis", r.Group, version, r.Name)
+}
+
+// Handler receives the objects of a resource. Put, Delete and Replace are called one at a time, and are given what
+// Decode returned. Decode may run at the same time as any of them.
 type Handler interface {
-	// Decode returns what to keep of an object, and its resource version.
-	Decode(object []byte) (kept any, version string)
-	Put(kept any)
-	// Delete is given an object as it was when it went.
-	Delete(kept any)
-	// Replace is given all that there are. Changes before it went unseen.
+	// Decode returns what to keep of an object's JSON, and its resource version.
+	Decode(object []byte) (decoded any, version string)
+	// Put receives an object that was added or changed.
+	Put(decoded any)
+	// Delete receives the last state of an object that was deleted.
+	Delete(decoded any)
+	// Replace receives all the objects that exist. Some changes before this call were not seen.
 	Replace(all []any)
 }
 
@@ -45,28 +55,29 @@ type Watch struct {
 	Resource
 	client  *Client
 	handler Handler
-	path    string // of the version that is served
+	// path is the URL path of the version that the server has.
+	path string
 
 	mutex  sync.Mutex
 	status Status
 }
 
-// Status is how a Watch stands.
+// Status is the state of a Watch.
 type Status struct {
 	// Tried is set once a list has been read, or has failed.
 	Tried bool
-	// Since is when the stream that is open now was opened, or zero.
+	// Since is when the current stream was opened. It is zero while none is open.
 	Since time.Time
-	// Err is nil for a resource that the cluster does not have.
+	// Err is the latest failure. It is nil for a resource that the cluster does not have.
 	Err error
 }
 
-// NewWatch returns one that is not yet running.
+// NewWatch returns a Watch that is not yet running.
 func (c *Client) NewWatch(resource Resource, handler Handler) *Watch {
 	return &Watch{Resource: resource, client: c, handler: handler}
 }
 
-// Status returns how w stands.
+// Status returns the current state of w.
 func (w *Watch) Status() Status {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -79,34 +90,48 @@ func (w *Watch) setStatus(status Status) {
 	w.status = status
 }
 
-// absentPause is how soon a resource that is not installed, or not allowed, is asked for again.
-const absentPause = time.Minute
+const (
+	// unavailablePause is how long to wait before asking again for a resource that is not installed or not allowed.
+	unavailablePause = time.Minute
+	// resetBackoffAfter is how long a watch must have lasted for its failure to count as a new one.
+	resetBackoffAfter = time.Minute
+)
+
+func newBackoff() wait.Backoff {
+	return wait.Backoff{
+		Duration: 500 * time.Millisecond,
+		Factor:   2,
+		Jitter:   0.3,
+		Steps:    5,
+		Cap:      8 * time.Second,
+	}
+}
 
 // Run lists and watches until ctx ends.
 func (w *Watch) Run(ctx context.Context) {
-	quiet := logr.Discard() // Status has what matters
-	ctx = logr.NewContext(ctx, quiet)
-	retry := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.3, Steps: 5, Cap: 8 * time.Second}
-	calls := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}, pagedLists{})
-	reflector := cache.NewReflectorWithOptions(calls, &item{}, store{w}, cache.ReflectorOptions{Logger: &quiet, Name: w.String(), Backoff: new(retry)})
-	for backoff := retry; ctx.Err() == nil; {
+	silent := logr.Discard() // Status has all that matters of the reflector's log.
+	ctx = logr.NewContext(ctx, silent)
+	reflector := w.newReflector(silent)
+	backoff := newBackoff()
+	for ctx.Err() == nil {
 		began := time.Now()
 		err := reflector.ListAndWatchWithContext(ctx)
-		if time.Since(began) > absentPause {
-			backoff = retry
+		if err != nil {
+			err = cmp.Or(w.Status().Err, err) // The status has the cause without the reflector's wording around it.
+		}
+		if time.Since(began) > resetBackoffAfter {
+			backoff = newBackoff()
 		}
 		pause := backoff.Step()
-		if err != nil {
-			err = cmp.Or(w.Status().Err, err) // without the reflector's wording
-		}
-		switch code := statusCode(err); {
-		case w.Group != "" && (code == http.StatusNotFound || code == http.StatusForbidden && w.client.lacks(ctx, w.Group)):
+		switch {
+		case w.isNotInstalled(ctx, err):
 			w.handler.Replace(nil)
-			err, pause = nil, absentPause
-		case code == http.StatusForbidden && w.Group != "":
-			pause = absentPause
-		case code == http.StatusGone:
 			err = nil
+			pause = unavailablePause
+		case statusCode(err) == http.StatusForbidden && w.Group != "":
+			pause = unavailablePause
+		case statusCode(err) == http.StatusGone:
+			err = nil // The resource version has expired, which the next list puts right.
 		}
 		w.setStatus(Status{Tried: true, Err: err})
 		select {
@@ -116,40 +141,50 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
-func statusCode(err error) int32 {
-	if refused := new(apierrors.StatusError); errors.As(err, &refused) {
-		return refused.ErrStatus.Code
+// isNotInstalled reports whether an error means that the cluster does not have the resource. The server checks
+// permission first, so it may also answer 403 for a resource that does not exist.
+func (w *Watch) isNotInstalled(ctx context.Context, err error) bool {
+	if w.Group == "" {
+		return false
 	}
-	return 0
+	code := statusCode(err)
+	return code == http.StatusNotFound || (code == http.StatusForbidden && w.client.lacksGroup(ctx, w.Group))
 }
 
-// pagedLists tells the reflector not to ask for the first list as a stream, which
-// older servers lack.
+func (w *Watch) newReflector(logger logr.Logger) *cache.Reflector {
+	calls := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
+	pagedCalls := cache.ToListWatcherWithWatchListSemantics(calls, pagedLists{})
+	options := cache.ReflectorOptions{Logger: &logger, Name: w.String(), Backoff: new(newBackoff())}
+	return cache.NewReflectorWithOptions(pagedCalls, &item{}, handlerStore{w}, options)
+}
+
+// pagedLists tells the reflector not to ask for the first list as a stream, which older servers cannot send.
 type pagedLists struct{}
 
 func (pagedLists) IsWatchListSemanticsUnSupported() bool { return true }
 
-// store is the reflector's, and passes all on.
-type store struct{ *Watch }
+// handlerStore is the reflector's store. It keeps nothing, and passes each object on to the watch's handler.
+type handlerStore struct{ watch *Watch }
 
-func (s store) Add(object any) error { return s.Update(object) }
-func (s store) Resync() error        { return nil }
+func (s handlerStore) Add(object any) error { return s.Update(object) }
 
-func (s store) Update(object any) error {
-	s.handler.Put(object.(*item).kept)
+func (s handlerStore) Update(object any) error {
+	s.watch.handler.Put(object.(*item).decoded)
 	return nil
 }
 
-func (s store) Delete(object any) error {
-	s.handler.Delete(object.(*item).kept)
+func (s handlerStore) Delete(object any) error {
+	s.watch.handler.Delete(object.(*item).decoded)
 	return nil
 }
 
-func (s store) Replace(objects []any, _ string) error {
+func (s handlerStore) Replace(objects []any, _ string) error {
 	for i, object := range objects {
-		objects[i] = object.(*item).kept
+		objects[i] = object.(*item).decoded
 	}
-	s.handler.Replace(objects)
-	s.setStatus(Status{Tried: true})
+	s.watch.handler.Replace(objects)
+	s.watch.setStatus(Status{Tried: true})
 	return nil
 }
+
+func (s handlerStore) Resync() error { return nil }
