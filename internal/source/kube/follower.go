@@ -18,69 +18,116 @@ import (
 // Scheduler is the kind of cluster that Follow reports.
 const Scheduler = "kubernetes"
 
-// follower keeps the little that it needs of each object, and makes records of those
-// that have changed.
+// follower keeps the books in step with a cluster. One watch for each resource fills a cache with the little that
+// is needed of each object, and update turns the objects that have changed into records.
 type follower struct {
-	mutex sync.Mutex
-	log   *follow.Log
+	mutex  sync.Mutex
+	log    *follow.Log
+	client *kubeapi.Client
+	// watches has one watch for each cache. The first requiredWatches are those of pods and nodes.
+	watches []*kubeapi.Watch
 
-	pods    *table[pod] // by UID
-	nodes   *table[node]
-	slices  *table[resourceSlice]
-	claims  *table[claim]    // by path
-	owners  []*table[owner]  // by UID
-	tickets []*table[ticket] // by path
-	local   *table[localQueue]
-	queues  map[string]*table[queue] // by kind
+	pods        *cache[pod]                         // by UID
+	nodes       *cache[node]                        // by name
+	slices      *cache[resourceSlice]               // by name
+	claims      *cache[claim]                       // by path
+	owners      []*cache[owner]                     // one for each of ownerResources, by UID
+	tickets     []*cache[ticket]                    // Kueue's and Volcano's, by path
+	localQueues *cache[localQueue]                  // by path
+	queues      map[string]*cache[fleet.QueueEvent] // one for each kind of queue, by name
 
-	// unsettled are pods whose record may change with an object other than themselves.
-	unsettled map[string]bool
-	ticketOf  map[string]*ticket        // by the UID of its owner
-	rounds    map[string]*fleet.Attempt // the latest of each ticket, by UID
-	turns     map[string]*turn          // by the path of a claim that pods may share
-	catalog   *catalog
-	resliced  map[string]bool // nodes whose cards in it have changed
-	remarks   map[string]bool
-	resumed   fleet.Time // up to when an earlier follower had seen
-
-	watches []*kubeapi.Watch // pods and nodes come first
+	// unsettledPods has the UIDs of pods whose records may still change when some other object does.
+	unsettledPods map[string]bool
+	// ticketByOwner finds a ticket by the UID of the job or the pod that owns it.
+	ticketByOwner map[string]*ticket
+	// latestWaits has each ticket's latest wait in its queue, by the ticket's UID.
+	latestWaits  map[string]*fleet.Attempt
+	sharedClaims map[string]*sharedClaim // by path
+	catalog      *catalog
+	// nodesWithNewCards has the names of nodes whose cards in the catalog have changed.
+	nodesWithNewCards map[string]bool
+	warnings          map[string]bool
+	// resumedAt is the time up to which an earlier follower had reported.
+	resumedAt fleet.Time
 }
+
+// requiredWatches is how many of the watches must work for the records to be complete.
+const requiredWatches = 2
+
+func apiResource(group, name string, versions ...string) kubeapi.Resource {
+	return kubeapi.Resource{Group: group, Name: name, Versions: versions}
+}
+
+var (
+	podResource          = apiResource("", "pods", "v1")
+	nodeResource         = apiResource("", "nodes", "v1")
+	sliceResource        = apiResource("resource.k8s.io", "resourceslices", "v1", "v1beta2", "v1beta1")
+	claimResource        = apiResource("resource.k8s.io", "resourceclaims", "v1", "v1beta2", "v1beta1")
+	workloadResource     = apiResource("kueue.x-k8s.io", "workloads", "v1beta2", "v1beta1")
+	localQueueResource   = apiResource("kueue.x-k8s.io", "localqueues", "v1beta2", "v1beta1")
+	clusterQueueResource = apiResource("kueue.x-k8s.io", "clusterqueues", "v1beta2", "v1beta1")
+	podGroupResource     = apiResource("scheduling.volcano.sh", "podgroups", "v1beta1")
+	volcanoQueueResource = apiResource("scheduling.volcano.sh", "queues", "v1beta1")
+)
 
 func newFollower(log *follow.Log, client *kubeapi.Client) *follower {
 	f := &follower{
-		log: log, unsettled: map[string]bool{}, ticketOf: map[string]*ticket{}, rounds: map[string]*fleet.Attempt{},
-		turns: map[string]*turn{}, remarks: map[string]bool{}, resliced: map[string]bool{}, catalog: newCatalog(),
+		log:               log,
+		client:            client,
+		unsettledPods:     map[string]bool{},
+		ticketByOwner:     map[string]*ticket{},
+		latestWaits:       map[string]*fleet.Attempt{},
+		sharedClaims:      map[string]*sharedClaim{},
+		catalog:           newCatalog(),
+		nodesWithNewCards: map[string]bool{},
+		warnings:          map[string]bool{},
+		resumedAt:         log.Seen(),
 	}
-	v1, dra, kueue, volcano := []string{"v1"}, []string{"v1", "v1beta2", "v1beta1"}, []string{"v1beta2", "v1beta1"}, []string{"v1beta1"}
-	resource := func(group, name string, versions []string) kubeapi.Resource {
-		return kubeapi.Resource{Group: group, Name: name, Versions: versions}
-	}
-	f.pods = newTable(f, client, resource("", "pods", v1), byUID, (*Reader).watchedPod)
-	f.nodes = newTable(f, client, resource("", "nodes", v1), byName, (*Reader).watchedNode)
-	f.slices = newTable(f, client, resource("resource.k8s.io", "resourceslices", dra), byName, (*Reader).resourceSliceOf)
-	f.claims = newTable(f, client, resource("resource.k8s.io", "resourceclaims", dra), (*header).path, (*Reader).claimOf)
-	f.claims.merge = keepAllocation
-	for _, r := range ownerResources {
-		r.MetadataOnly = true
-		f.owners = append(f.owners, newTable(f, client, r, byUID, (*Reader).watchedOwner))
-	}
-	f.tickets = []*table[ticket]{
-		newTable(f, client, resource("kueue.x-k8s.io", "workloads", kueue), (*header).path, (*Reader).watchedWorkload),
-		newTable(f, client, resource("scheduling.volcano.sh", "podgroups", volcano), (*header).path, (*Reader).watchedPodGroup),
-	}
-	f.local = newTable(f, client, resource("kueue.x-k8s.io", "localqueues", kueue), (*header).path, (*Reader).watchedLocalQueue)
-	f.queues = map[string]*table[queue]{
-		"kueue":   newTable(f, client, resource("kueue.x-k8s.io", "clusterqueues", kueue), byName, (*Reader).watchedClusterQueue),
-		"volcano": newTable(f, client, resource("scheduling.volcano.sh", "queues", volcano), byName, (*Reader).watchedVolcanoQueue),
-	}
-	for a := range log.Live() {
-		if a.Ticket() {
-			f.rounds[a.ID] = a
+	f.makeCaches()
+	for attempt := range log.Live() {
+		if attempt.Ticket() {
+			f.latestWaits[attempt.ID] = attempt
 		}
 	}
-	f.resumeTurns()
+	f.resumeSharedClaims()
 	return f
 }
+
+func (f *follower) makeCaches() {
+	byUID := (*header).uid
+	byName := (*header).name
+	byPath := (*header).path
+
+	f.pods = newCache(f, podResource, byUID, (*Reader).watchedPod)
+	f.nodes = newCache(f, nodeResource, byName, (*Reader).watchedNode)
+	f.slices = newCache(f, sliceResource, byName, (*Reader).resourceSliceOf)
+	f.claims = newCache(f, claimResource, byPath, (*Reader).claimOf)
+	f.claims.merge = keepAllocation
+	for _, resource := range ownerResources {
+		resource.MetadataOnly = true
+		f.owners = append(f.owners, newCache(f, resource, byUID, (*Reader).watchedOwner))
+	}
+	f.tickets = []*cache[ticket]{
+		newCache(f, workloadResource, byPath, (*Reader).watchedWorkload),
+		newCache(f, podGroupResource, byPath, (*Reader).watchedPodGroup),
+	}
+	f.localQueues = newCache(f, localQueueResource, byPath, (*Reader).watchedLocalQueue)
+	f.queues = map[string]*cache[fleet.QueueEvent]{
+		"kueue":   newCache(f, clusterQueueResource, byName, (*Reader).watchedClusterQueue),
+		"volcano": newCache(f, volcanoQueueResource, byName, (*Reader).watchedVolcanoQueue),
+	}
+}
+
+const (
+	// updatePeriod is the longest that a change waits before it is sent.
+	updatePeriod     = time.Second
+	lastFlushTimeout = 5 * time.Second
+	minProbeTimeout  = 5 * time.Second
+	// settleTime is how long a stream must stay open to be trusted. A stream whose resource version has expired
+	// opens too, and only then reports the error.
+	settleTime  = 500 * time.Millisecond
+	maxWarnings = 20
+)
 
 // Follow reports a cluster until ctx ends.
 func Follow(ctx context.Context, client *kubeapi.Client, options follow.Options) error {
@@ -94,78 +141,110 @@ func Follow(ctx context.Context, client *kubeapi.Client, options follow.Options)
 	for _, watch := range f.watches {
 		running.Go(func() { watch.Run(ctx) })
 	}
-	for reported := (time.Time{}); follow.Sleep(ctx, min(options.Period, time.Second)); {
-		if time.Since(reported) < options.Period {
+
+	var lastReport time.Time
+	for follow.Sleep(ctx, min(options.Period, updatePeriod)) {
+		if time.Since(lastReport) < options.Period {
 			f.update()
-			_ = log.Flush(ctx) // the next report tries again, and says why it failed
-		} else if f.report(ctx, client) {
-			reported = time.Now()
+			_ = log.Flush(ctx) // The next report tries again, and logs why it failed.
+			continue
+		}
+		if f.report(ctx) {
+			lastReport = time.Now()
 		}
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+
+	flushCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastFlushTimeout)
 	defer cancel()
 	f.update()
-	return log.Flush(last)
+	return log.Flush(flushCtx)
 }
 
-// settleTime is how long a stream must be open to be believed: one that has expired
-// opens too, and then says so.
-const settleTime = 500 * time.Millisecond
-
-// report says up to when the records are complete, and returns false if it is too soon to tell.
-func (f *follower) report(ctx context.Context, client *kubeapi.Client) bool {
-	began, seen := time.Now(), f.log.Time()
-	err := client.Probe(ctx, max(f.log.Period, 5*time.Second))
-	ready := f.update()
-	warnings := slices.Collect(maps.Keys(f.remarksNow()))
-	for i, watch := range f.watches {
-		switch status := watch.Status(); {
-		case i < 2:
-			ready = ready && !status.Since.IsZero() && began.Sub(status.Since) > settleTime
-			if status.Err != nil {
-				err = cmp.Or(err, fmt.Errorf("watching %s: %w", watch, status.Err))
-			}
-		case status.Err != nil && err == nil && ready && !errors.Is(status.Err, context.Canceled):
-			warnings = append(warnings, fmt.Sprintf("%s cannot be read, so what they say is missing: %v", watch, status.Err))
+// report tells the books up to when the records are complete, or why they are not. If it is too soon to tell,
+// it reports nothing and returns false.
+func (f *follower) report(ctx context.Context) bool {
+	began := time.Now()
+	seen := f.log.Time()
+	failure := f.client.Probe(ctx, max(f.log.Period, minProbeTimeout))
+	isComplete := f.update()
+	warnings := f.currentWarnings()
+	for _, watch := range f.watches[:requiredWatches] {
+		status := watch.Status()
+		if status.Since.IsZero() || began.Sub(status.Since) <= settleTime {
+			isComplete = false
+		}
+		if status.Err != nil {
+			failure = cmp.Or(failure, fmt.Errorf("watching %s: %w", watch, status.Err))
 		}
 	}
-	if ready || err != nil {
-		f.log.Report(ctx, seen, err, warnings)
+	if failure == nil {
+		if !isComplete {
+			return false
+		}
+		warnings = append(warnings, f.optionalWatchWarnings()...)
 	}
-	return ready || err != nil
-}
-
-func (f *follower) remarksNow() map[string]bool {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	return maps.Clone(f.remarks)
-}
-
-// update puts all that has changed in the log. It waits for the first answer on each
-// resource, so that no pod is judged without its owner or its claim.
-func (f *follower) update() (ready bool) {
-	if slices.ContainsFunc(f.watches, func(w *kubeapi.Watch) bool { return !w.Status().Tried }) {
-		return false
-	}
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	f.apply()
+	f.log.Report(ctx, seen, failure, warnings)
 	return true
 }
 
-func (f *follower) apply() {
-	moved := len(f.claims.changes()) > 0
+// optionalWatchWarnings returns a warning for each failing watch that billing can do without.
+func (f *follower) optionalWatchWarnings() []string {
+	var warnings []string
+	for _, watch := range f.watches[requiredWatches:] {
+		err := watch.Status().Err
+		if err != nil && !errors.Is(err, context.Canceled) {
+			warnings = append(warnings, fmt.Sprintf("%s cannot be read, so what they say is missing: %v", watch, err))
+		}
+	}
+	return warnings
+}
+
+// warn adds a warning to all later reports.
+func (f *follower) warn(text string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if len(f.warnings) < maxWarnings {
+		f.warnings[text+"."] = true
+	}
+}
+
+func (f *follower) currentWarnings() []string {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return slices.Collect(maps.Keys(f.warnings))
+}
+
+// update puts all that has changed in the log. Until every resource has had its first answer it does nothing and
+// returns false, so that no pod is recorded without its owner or its claims.
+func (f *follower) update() bool {
+	for _, watch := range f.watches {
+		if !watch.Status().Tried {
+			return false
+		}
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.applyChanges()
+	return true
+}
+
+// applyChanges empties every cache of its changes. Pods come last, because their records depend on all the rest.
+func (f *follower) applyChanges() {
+	claimsChanged := len(f.claims.takeChanges()) > 0
+	ownersChanged := false
 	for _, owners := range f.owners {
-		moved = len(owners.changes()) > 0 || moved
+		if len(owners.takeChanges()) > 0 {
+			ownersChanged = true
+		}
 	}
 	for kind, queues := range f.queues {
 		f.updateQueues(kind, queues)
 	}
-	sliced := len(f.slices.changes()) > 0
-	if sliced {
-		f.indexSlices()
+	slicesChanged := len(f.slices.takeChanges()) > 0
+	if slicesChanged {
+		f.rebuildCatalog()
 	}
 	f.updateNodes()
-	moved = f.updateTickets(moved) || moved || sliced
-	f.updatePods(moved)
+	ticketsChanged := f.updateTickets(claimsChanged || ownersChanged)
+	f.updatePods(claimsChanged || ownersChanged || slicesChanged || ticketsChanged)
 }

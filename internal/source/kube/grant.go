@@ -12,162 +12,161 @@ import (
 )
 
 const (
-	tensorFusion    = "tensor-fusion.ai/"
+	// tensorFusion is the prefix of TensorFusion's labels and annotations.
+	tensorFusion = "tensor-fusion.ai/"
+	// indexAnnotation is where PaddleFlow lists the indexes of a pod's GPUs.
 	indexAnnotation = "baidu_com_gpu_idx"
 )
 
-// podGrant returns what a pod holds apart from resource claims, and the indexes of those
-// GPUs if it says them.
-func podGrant(o *object) (grant fleet.Grant, indexes []int, err error) {
-	if isReservation(o) {
+// podGrant returns what a pod holds apart from its resource claims, and the indexes of those GPUs if the pod
+// states them. A malformed annotation or an unknown resource is not an error: it makes the grant unpriced.
+func podGrant(o *object) (fleet.Grant, []int, error) {
+	var grant fleet.Grant
+	if isReservationPod(o) {
 		return grant, nil, nil
 	}
-	var unknown []string
-	held, err := o.Spec.wanted(func(name string) { unknown = append(unknown, name) })
+	var unknownResources []string
+	held, err := o.Spec.requestedGPUs(func(name string) { unknownResources = append(unknownResources, name) })
 	if err != nil {
 		return grant, nil, err
 	}
-	if parts, isPart := allocatedParts(o); isPart {
+	if parts := allocatedParts(o); len(parts) > 0 {
 		held = parts
-	}
-	parts, isPart, flaw := annotatedParts(o.Metadata.Annotations)
-	if isPart && held.isEmpty() {
-		held = parts
-	} else {
-		flaw = nil // the names are common enough to be somebody else's
 	}
 
-	// A TensorFusion client repeats the annotations of the worker that has its GPUs.
-	if o.Metadata.Labels[tensorFusion+"component"] != "client" {
-		claim, pooled, errClaim := pooledClaim(o.Metadata.Annotations)
-		grant.Claim = claim
-		held[""] = cmp.Or(held[""], pooled)
-		flaw = cmp.Or(flaw, errClaim)
+	annotations := o.Metadata.Annotations
+	var annotationErr error
+	// KAI's annotations have such common names that, on a pod with other GPUs, they may be somebody else's.
+	if held.isEmpty() && asksForKAIPart(annotations) {
+		held, annotationErr = kaiParts(annotations)
 	}
-	indexes, errIndexes := gpuIndexes(o.Metadata.Annotations)
-	if held.isEmpty() && (len(indexes) > 0 || errIndexes != nil) {
-		held[""] = fleet.Share(max(len(indexes), 1)) * fleet.OneGPU
+	// A TensorFusion client only repeats the annotations of the worker that holds its GPUs.
+	if o.Metadata.Labels[tensorFusion+"component"] != "client" {
+		claim, gpus, err := tensorFusionClaim(annotations)
+		grant.Claim = claim
+		held[wholeCard] = cmp.Or(held[wholeCard], gpus)
+		annotationErr = cmp.Or(annotationErr, err)
+	}
+	indexes, indexErr := gpuIndexes(annotations)
+	annotationErr = cmp.Or(annotationErr, indexErr)
+	if held.isEmpty() && (len(indexes) > 0 || indexErr != nil) {
+		held[wholeCard] = fleet.Share(max(len(indexes), 1)) * fleet.OneGPU
 	}
 
 	if !held.isEmpty() {
-		// Beside GPUs, another of NVIDIA's resources is most likely a network adapter.
-		unknown = slices.DeleteFunc(unknown, func(name string) bool { return !gpuWords.MatchString(strings.ToLower(name)) })
+		// On a pod that has GPUs, another resource under nvidia.com is most likely a network adapter.
+		unknownResources = slices.DeleteFunc(unknownResources, func(name string) bool {
+			return !gpuWords.MatchString(strings.ToLower(name))
+		})
 	}
-	if flaw = cmp.Or(flaw, errIndexes); flaw != nil {
-		grant.Unpriced = "the annotation " + flaw.Error()
-	} else if len(unknown) > 0 && len(indexes) == 0 {
-		grant.Unpriced = fmt.Sprintf("the resource %.100s is not understood, so its part of a card is not known", slices.Min(unknown))
+	switch {
+	case annotationErr != nil:
+		grant.Unpriced = "the annotation " + annotationErr.Error()
+	case len(unknownResources) > 0 && len(indexes) == 0:
+		grant.Unpriced = fmt.Sprintf("the resource %.100s is not understood, so its part of a card is not known",
+			slices.Min(unknownResources))
 		if held.isEmpty() {
-			held[""] = fleet.OneGPU
+			held[wholeCard] = fleet.OneGPU
 		}
 	}
 	grant.Devices = held.devices(o.Spec.NodeSelector)
 	return grant, indexes, fleet.CheckDevices(grant.Devices)
 }
 
-func (c *container) wanted() map[string]scalar {
-	wanted := map[string]scalar{}
-	maps.Copy(wanted, c.Resources.Requests)
-	maps.Copy(wanted, c.Resources.Limits)
-	return wanted
-}
-
-// gpus returns what a container asks for, and calls unknown with resources that may be more.
-func (c *container) gpus(unknown func(name string)) (counts, error) {
-	wanted, gpus := c.wanted(), counts{}
-	if err := gpus.add(wanted, unknown); err != nil {
-		return nil, err
-	}
-	part, isPart, err := requestedPart(wanted)
-	if isPart {
-		cards := cmp.Or(gpus[""], fleet.OneGPU)
-		delete(gpus, "")
-		gpus[part.Slice()] += cards
-	}
-	return gpus, err
-}
-
-func (c counts) isEmpty() bool {
-	for _, count := range c {
-		if count > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-// wanted follows the scheduler's rule: containers and sidecars add up, and an
-// init container counts only if it, with the sidecars before it, needs more.
-func (spec *podSpec) wanted(unknown func(name string)) (counts, error) {
-	running, peak := counts{}, counts{}
+// requestedGPUs follows the scheduler's rule: containers and sidecars add up, and an init container counts only
+// if it, together with the sidecars before it, needs more. It calls onUnknown with resources that may be GPUs too.
+func (spec *podSpec) requestedGPUs(onUnknown func(name string)) (gpuCounts, error) {
+	longRunning := gpuCounts{}
+	peak := gpuCounts{}
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		into := running
-		if i < len(spec.InitContainers) && !strings.EqualFold(string(c.RestartPolicy), "always") {
-			into = maps.Clone(running)
-		}
-		gpus, err := c.gpus(unknown)
+		gpus, err := c.requestedGPUs(onUnknown)
 		if err != nil {
 			return nil, err
 		}
-		for slice, count := range gpus {
-			into[slice] = min(into[slice]+count, fleet.MaxShare+1)
+		inUse := longRunning
+		if i < len(spec.InitContainers) && !c.isSidecar() {
+			inUse = maps.Clone(longRunning) // The container exits before the next one starts.
 		}
-		for slice, count := range into {
+		for slice, count := range gpus {
+			inUse.increase(slice, count)
+		}
+		for slice, count := range inUse {
 			peak[slice] = max(peak[slice], count)
 		}
 	}
 	return peak, nil
 }
 
-// devices takes their model from a node selector.
-func (c counts) devices(selector map[string]scalar) (devices []fleet.Device) {
-	model, _, _ := productModel(selector)
-	unit := selectedUnit(selector)
-	for slice, count := range c {
-		if count > 0 {
-			devices = append(devices, fleet.Device{Model: model, Slice: cmp.Or(slice, unit), Count: count})
-		}
-	}
-	fleet.SortDevices(devices)
-	return devices
+// isSidecar reports whether an init container keeps running beside the pod's other containers.
+func (c *container) isSidecar() bool { return strings.EqualFold(string(c.RestartPolicy), "always") }
+
+// resources returns a container's limits, and its requests where it has no limit.
+func (c *container) resources() map[string]scalar {
+	resources := map[string]scalar{}
+	maps.Copy(resources, c.Resources.Requests)
+	maps.Copy(resources, c.Resources.Limits)
+	return resources
 }
 
-// pooledClaim reads the annotations of a TensorFusion worker. One that is malformed
-// leaves the rest standing.
-func pooledClaim(annotations map[string]scalar) (claim fleet.Claim, gpus fleet.Share, err error) {
+func (c *container) requestedGPUs(onUnknown func(name string)) (gpuCounts, error) {
+	resources := c.resources()
+	gpus := gpuCounts{}
+	if err := gpus.add(resources, onUnknown); err != nil {
+		return nil, err
+	}
+	part, isPart, err := requestedPart(resources)
+	if err != nil {
+		return nil, err
+	}
+	if isPart {
+		// The number of GPUs then says of how many cards the container gets that part.
+		cards := cmp.Or(gpus[wholeCard], fleet.OneGPU)
+		delete(gpus, wholeCard)
+		gpus[part.Slice()] += cards
+	}
+	return gpus, nil
+}
+
+// tensorFusionClaim reads the annotations of a TensorFusion worker, and returns no GPUs for any other pod.
+// If one annotation is malformed, the values of the others are returned with the error.
+func tensorFusionClaim(annotations map[string]scalar) (fleet.Claim, fleet.Share, error) {
+	const (
+		millionths = 1_000_000
+		maxGPUs    = 1024 * fleet.OneGPU
+	)
+	var quantities quantityReader
 	read := func(name string, scale int64) int64 {
-		text := annotations[tensorFusion+name]
-		if text == "" {
-			return 0
-		}
-		n, problem := quantity(tensorFusion+name, text, scale)
-		err = cmp.Or(err, problem)
-		return n
+		return quantities.read(name, annotations[name], scale)
 	}
-	claim = fleet.Claim{
-		TFLOPSRequest: read("tflops-request", 1_000_000), TFLOPSLimit: read("tflops-limit", 1_000_000),
-		VRAMRequest: read("vram-request", 1), VRAMLimit: read("vram-limit", 1),
+	claim := fleet.Claim{
+		TFLOPSRequest: read(tensorFusion+"tflops-request", millionths),
+		TFLOPSLimit:   read(tensorFusion+"tflops-limit", millionths),
+		VRAMRequest:   read(tensorFusion+"vram-request", 1),
+		VRAMLimit:     read(tensorFusion+"vram-limit", 1),
 	}
-	if claim == (fleet.Claim{}) && err == nil {
+	if claim == (fleet.Claim{}) && quantities.err == nil {
 		return claim, 0, nil
 	}
-	const mostGPUs = 1024 * fleet.OneGPU
-	if gpus = fleet.Share(read("gpu-count", int64(fleet.OneGPU))); gpus > mostGPUs {
-		gpus, err = 0, cmp.Or(err, fmt.Errorf("%sgpu-count: %s is more than a node could have", tensorFusion, gpus))
+	gpus := fleet.Share(read(tensorFusion+"gpu-count", int64(fleet.OneGPU)))
+	if gpus > maxGPUs {
+		tooMany := fmt.Errorf("%sgpu-count: %s is more than a node could have", tensorFusion, gpus)
+		return claim, fleet.OneGPU, cmp.Or(quantities.err, tooMany)
 	}
-	return claim, cmp.Or(gpus, fleet.OneGPU), err
+	return claim, cmp.Or(gpus, fleet.OneGPU), quantities.err
 }
 
-// gpuIndexes reads PaddleFlow's annotation, whose name has any letter case.
-func gpuIndexes(annotations map[string]scalar) (indexes []int, _ error) {
+// gpuIndexes reads PaddleFlow's annotation, whose name may be in any letter case.
+func gpuIndexes(annotations map[string]scalar) ([]int, error) {
 	var text string
 	for name, value := range annotations {
 		if strings.EqualFold(name, indexAnnotation) {
-			text = max(text, string(value))
+			text = max(text, string(value)) // Among several spellings, the map's order must not decide.
 		}
 	}
+	const indexBits = 10
+	var indexes []int
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
-		index, err := strconv.ParseUint(item, 10, 10)
+		index, err := strconv.ParseUint(item, 10, indexBits)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %.40q is not a list of GPU indexes, such as 0,1", indexAnnotation, text)
 		}

@@ -8,121 +8,194 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// pastPod is one that had GPUs.
+// pastPod is what the series say about a pod that had GPUs.
 type pastPod struct {
 	namespace, name, node, phase, qos string
 	labels, annotations               map[string]scalar
 	containers                        map[string]*pastContainer
-	owner                             ref
-	seen                              fleet.Span
-	// All but the last are the pod's own. placed is the first sample that names a node.
-	created, scheduled, started, ran, completed, over, placed fleet.Time
+	owner                             ownerRef
+
+	// These times are the pod's own, as the values of series.
+	created, scheduled, started, containersStarted, completed fleet.Time
+	// These are the times of samples: the first with the pod on a node, the first with it finished, and the last.
+	firstSeenPlaced, firstSeenOver, lastSeen fleet.Time
 }
 
 type pastContainer struct {
 	container
-	init bool
+	isInit bool
 }
 
-func (q *questions) sight(s series, at fleet.Time) *pastPod {
+// notePod records that a pod existed at a time, and returns it. It returns nil if the series has no UID.
+func (w *window) notePod(s series, at fleet.Time) *pastPod {
 	uid := s["uid"]
 	if uid == "" {
-		q.warnings["Pods are left out because kube-state-metrics does not give their uid; it does from version 2.1."] = true
+		w.warn("pods are left out because kube-state-metrics does not give their uid; it does from version 2.1")
 		return nil
 	}
-	p := q.pods[uid]
+	p := w.pods[uid]
 	if p == nil {
-		none := fleet.NoTime
-		p = &pastPod{namespace: s.own("namespace"), name: s.own("pod"), containers: map[string]*pastContainer{}, seen: fleet.Span{From: at, To: at}}
-		p.created, p.scheduled, p.started, p.ran, p.completed, p.over, p.placed = none, none, none, none, none, none, none
-		q.pods[uid] = p
+		p = &pastPod{
+			namespace:         s.exported("namespace"),
+			name:              s.exported("pod"),
+			containers:        map[string]*pastContainer{},
+			created:           fleet.NoTime,
+			scheduled:         fleet.NoTime,
+			started:           fleet.NoTime,
+			containersStarted: fleet.NoTime,
+			completed:         fleet.NoTime,
+			firstSeenPlaced:   fleet.NoTime,
+			firstSeenOver:     fleet.NoTime,
+			lastSeen:          at,
+		}
+		w.pods[uid] = p
 	}
-	p.seen = fleet.Span{From: min(p.seen.From, at), To: max(p.seen.To, at)}
+	p.lastSeen = max(p.lastSeen, at)
 	return p
 }
 
-func (q *questions) readPods() {
-	sighted := false
-	for metric, init := range map[string]bool{"kube_pod_container_resource_limits": false, "kube_pod_init_container_resource_limits": true} {
-		q.samples(metric, gpuResources, func(s series, at fleet.Time, value float64) {
-			p, name := q.sight(s, at), s.own("container")
-			if p == nil {
-				return
-			}
-			if sighted = true; p.containers[name] == nil {
-				p.containers[name] = &pastContainer{init: init}
-				p.containers[name].Resources.Limits = map[string]scalar{}
-			}
-			if limits := p.containers[name].Resources.Limits; limits[resourceName(s)] == "" {
-				limits[resourceName(s)] = amountOf(value)
-			}
-		})
-	}
-	for _, annotation := range [...]string{"tensor_fusion_ai_tflops_request", "tensor_fusion_ai_vram_request", indexAnnotation, "gpu_fraction", "gpu_memory"} {
-		q.samples("kube_pod_annotations", `annotation_`+annotation+`!=""`, func(s series, at fleet.Time, _ float64) { sighted = q.sight(s, at) != nil || sighted })
-	}
-	if sighted {
-		q.describePods()
+// readPods finds the pods that have GPUs, and then reads the rest of what is known about them. That means
+// asking about all pods, because PromQL has no cheap way to select only those with GPUs.
+func (w *window) readPods() {
+	inContainers := w.readLimits("kube_pod_container_resource_limits", false)
+	inInitContainers := w.readLimits("kube_pod_init_container_resource_limits", true)
+	inAnnotations := w.findAnnotatedPods()
+	if inContainers || inInitContainers || inAnnotations {
+		w.readPodTimes()
+		w.readPodDetails()
+		w.readOwners()
 	}
 }
 
-// describePods asks about all pods, since PromQL has no cheap way to choose those with GPUs.
-func (q *questions) describePods() {
-	ofPod := func(visit func(*pastPod, series, float64)) func(series, float64) {
-		return func(s series, value float64) {
-			if p := q.pods[s["uid"]]; p != nil {
-				visit(p, s, value)
+// readLimits records the containers that have a limit on GPUs, and reports whether there were any.
+func (w *window) readLimits(metric string, isInit bool) bool {
+	found := false
+	w.eachSample(metric, gpuResourceMatcher, func(s series, at fleet.Time, value float64) {
+		p := w.notePod(s, at)
+		if p == nil {
+			return
+		}
+		found = true
+		name := s.exported("container")
+		c := p.containers[name]
+		if c == nil {
+			c = &pastContainer{isInit: isInit}
+			c.Resources.Limits = map[string]scalar{}
+			p.containers[name] = c
+		}
+		if resource := s.resource(); c.Resources.Limits[resource] == "" {
+			c.Resources.Limits[resource] = quantityOfSample(value)
+		}
+	})
+	return found
+}
+
+// gpuAnnotations give a pod GPUs without any resource limit. They are spelt as kube-state-metrics spells them.
+var gpuAnnotations = []string{
+	"tensor_fusion_ai_tflops_request", "tensor_fusion_ai_vram_request", indexAnnotation, "gpu_fraction", "gpu_memory",
+}
+
+// findAnnotatedPods records the pods that have one of gpuAnnotations, and reports whether there were any.
+func (w *window) findAnnotatedPods() bool {
+	found := false
+	for _, annotation := range gpuAnnotations {
+		w.eachSample("kube_pod_annotations", `annotation_`+annotation+`!=""`, func(s series, at fleet.Time, _ float64) {
+			if w.notePod(s, at) != nil {
+				found = true
 			}
+		})
+	}
+	return found
+}
+
+// onPod turns a visitor of pods into a visitor of series, which skips the series of pods without GPUs.
+func (w *window) onPod(visit func(p *pastPod, s series, value float64)) func(series, float64) {
+	return func(s series, value float64) {
+		if p := w.pods[s["uid"]]; p != nil {
+			visit(p, s, value)
 		}
 	}
-	for metric, field := range map[string]func(*pastPod) *fleet.Time{
-		"kube_pod_created":                 func(p *pastPod) *fleet.Time { return &p.created },
-		"kube_pod_status_scheduled_time":   func(p *pastPod) *fleet.Time { return &p.scheduled },
-		"kube_pod_start_time":              func(p *pastPod) *fleet.Time { return &p.started },
-		"kube_pod_container_state_started": func(p *pastPod) *fleet.Time { return &p.ran },
-		"kube_pod_completion_time":         func(p *pastPod) *fleet.Time { return &p.completed },
-	} {
-		q.each(metric, "", ofPod(func(p *pastPod, _ series, value float64) { *field(p) = fleet.Earliest(*field(p), secondsAt(value)) }))
+}
+
+func (w *window) readPodTimes() {
+	readTime := func(metric string, field func(*pastPod) *fleet.Time) {
+		w.eachSeries(metric, "", w.onPod(func(p *pastPod, _ series, seconds float64) {
+			*field(p) = fleet.Earliest(*field(p), timeOfSample(seconds))
+		}))
 	}
+	readTime("kube_pod_created", func(p *pastPod) *fleet.Time { return &p.created })
+	readTime("kube_pod_status_scheduled_time", func(p *pastPod) *fleet.Time { return &p.scheduled })
+	readTime("kube_pod_start_time", func(p *pastPod) *fleet.Time { return &p.started })
+	readTime("kube_pod_container_state_started", func(p *pastPod) *fleet.Time { return &p.containersStarted })
+	readTime("kube_pod_completion_time", func(p *pastPod) *fleet.Time { return &p.completed })
+
 	// A pod that is over keeps its series until it is deleted, and one that was evicted has no completion time.
-	q.least("timestamp(kube_pod_status_phase{%s} == 1)[%s:1m]", `phase=~"Succeeded|Failed"`, ofPod(func(p *pastPod, s series, value float64) {
-		p.phase, p.over = s["phase"], fleet.Earliest(p.over, secondsAt(value))
+	const whileInPhase = "timestamp(kube_pod_status_phase{%s} == 1)[%s:1m]"
+	w.eachMinimum(whileInPhase, `phase=~"Succeeded|Failed"`, w.onPod(func(p *pastPod, s series, seconds float64) {
+		p.phase = s["phase"]
+		p.firstSeenOver = fleet.Earliest(p.firstSeenOver, timeOfSample(seconds))
 	}))
-	// Only this metric is sure to have the pod's node: a scrape may add its own under that name.
-	q.least("timestamp(kube_pod_info{%s})[%s:1m]", `host_ip!=""`, ofPod(func(p *pastPod, s series, value float64) {
-		p.node, p.placed = s.own("node"), fleet.Earliest(p.placed, secondsAt(value))
+	// Only this metric is sure to name the pod's node. On others, the label may come from the scrape.
+	const whileListed = "timestamp(kube_pod_info{%s})[%s:1m]"
+	w.eachMinimum(whileListed, `host_ip!=""`, w.onPod(func(p *pastPod, s series, seconds float64) {
+		p.node = s.exported("node")
+		p.firstSeenPlaced = fleet.Earliest(p.firstSeenPlaced, timeOfSample(seconds))
 	}))
-	q.each("kube_pod_info", `host_ip=""`, ofPod(func(p *pastPod, s series, _ float64) { p.node = cmp.Or(p.node, s.own("node")) }))
-	q.each("kube_pod_labels", "", ofPod(func(p *pastPod, s series, _ float64) { s.withPrefix("label_", &p.labels) }))
-	q.each("kube_pod_annotations", "", ofPod(func(p *pastPod, s series, _ float64) { s.withPrefix("annotation_", &p.annotations) }))
-	q.each("kube_pod_status_qos_class", "", ofPod(func(p *pastPod, s series, value float64) {
+}
+
+func (w *window) readPodDetails() {
+	w.eachSeries("kube_pod_info", `host_ip=""`, w.onPod(func(p *pastPod, s series, _ float64) {
+		p.node = cmp.Or(p.node, s.exported("node"))
+	}))
+	w.eachSeries("kube_pod_labels", "", w.onPod(func(p *pastPod, s series, _ float64) {
+		p.labels = s.addPrefixed(p.labels, "label_")
+	}))
+	w.eachSeries("kube_pod_annotations", "", w.onPod(func(p *pastPod, s series, _ float64) {
+		p.annotations = s.addPrefixed(p.annotations, "annotation_")
+	}))
+	w.eachSeries("kube_pod_status_qos_class", "", w.onPod(func(p *pastPod, s series, value float64) {
 		if value == 1 {
 			p.qos = s["qos_class"]
 		}
 	}))
-	q.each("kube_pod_init_container_info", `restart_policy="Always"`, ofPod(func(p *pastPod, s series, _ float64) {
-		if c := p.containers[s.own("container")]; c != nil {
-			c.init = false // a sidecar adds up like a container
+	const sidecars = `restart_policy="Always"`
+	w.eachSeries("kube_pod_init_container_info", sidecars, w.onPod(func(p *pastPod, s series, _ float64) {
+		if c := p.containers[s.exported("container")]; c != nil {
+			c.isInit = false // A sidecar's GPUs add up like those of any container.
 		}
 	}))
+}
+
+func (w *window) readOwners() {
 	const controllers = `owner_is_controller="true"`
-	ownerIn := func(s series) ref { return ref{kind: s["owner_kind"], name: s["owner_name"]} }
-	q.each("kube_pod_owner", controllers, ofPod(func(p *pastPod, s series, _ float64) { p.owner = ownerIn(s) }))
-	q.each("kube_replicaset_owner", controllers, func(s series, _ float64) {
-		q.parents[[3]string{s.own("namespace"), "ReplicaSet", s["replicaset"]}] = ownerIn(s)
+	ownerIn := func(s series) ownerRef { return ownerRef{kind: s["owner_kind"], name: s["owner_name"]} }
+	w.eachSeries("kube_pod_owner", controllers, w.onPod(func(p *pastPod, s series, _ float64) {
+		p.owner = ownerIn(s)
+	}))
+	w.eachSeries("kube_replicaset_owner", controllers, func(s series, _ float64) {
+		replicaSet := objectName{namespace: s.exported("namespace"), kind: "ReplicaSet", name: s["replicaset"]}
+		w.parents[replicaSet] = ownerIn(s)
 	})
-	q.each("kube_job_owner", controllers+`,owner_kind!="CronJob"`, func(s series, _ float64) {
-		q.parents[[3]string{s.own("namespace"), "Job", s["job_name"]}] = ownerIn(s)
+	w.eachSeries("kube_job_owner", controllers+`,owner_kind!="CronJob"`, func(s series, _ float64) {
+		job := objectName{namespace: s.exported("namespace"), kind: "Job", name: s["job_name"]}
+		w.parents[job] = ownerIn(s)
 	})
 }
 
+// object rebuilds the pod's object, apart from its times.
 func (p *pastPod) object(uid string) *object {
 	o := new(object)
-	o.Metadata.UID, o.Metadata.Namespace, o.Metadata.Name = scalar(uid), scalar(p.namespace), scalar(p.name)
-	o.Metadata.Labels, o.Metadata.Annotations = p.labels, p.annotations
-	o.Spec.NodeName, o.Status.Phase, o.Status.QoSClass = scalar(p.node), scalar(cmp.Or(p.phase, "Unknown")), scalar(p.qos)
+	o.Metadata.UID = scalar(uid)
+	o.Metadata.Namespace = scalar(p.namespace)
+	o.Metadata.Name = scalar(p.name)
+	o.Metadata.Labels = p.labels
+	o.Metadata.Annotations = p.annotations
+	o.Spec.NodeName = scalar(p.node)
+	o.Status.Phase = scalar(cmp.Or(p.phase, "Unknown"))
+	o.Status.QoSClass = scalar(p.qos)
 	for _, name := range slices.Sorted(maps.Keys(p.containers)) {
-		if c := p.containers[name]; c.init {
+		c := p.containers[name]
+		if c.isInit {
 			o.Spec.InitContainers = append(o.Spec.InitContainers, c.container)
 		} else {
 			o.Spec.Containers = append(o.Spec.Containers, c.container)
@@ -131,43 +204,63 @@ func (p *pastPod) object(uid string) *object {
 	return o
 }
 
+// attemptOf returns a pod's attempt, or nil if there is nothing to record.
 func (h *History) attemptOf(uid string, p *pastPod) *fleet.Attempt {
-	o, r := p.object(uid), h.reader
+	o := p.object(uid)
 	grant, indexes, err := podGrant(o)
 	if err != nil {
-		r.remark("the bill may be low: " + o.path() + " is not billed, because " + err.Error())
-	}
-	if err != nil || len(grant.Devices) == 0 {
+		h.reader.warnUnbilled(o, err)
 		return nil
 	}
-	a := namedAttempt(o)
-	a.Owner, a.Class = r.followedTags(o, fleet.SourceStateMetrics)
-	a.Grant, a.Course = r.shared.Grant(grant), fleet.NewCourse()
-	a.Submit, a.Start, a.Running, a.Observed = p.created, fleet.Earliest(p.scheduled, p.started, p.ran), p.ran, p.seen.To
-	if !a.Start.Known() && p.placed.Known() {
-		a.Start = min(p.placed, p.seen.To)
+	if len(grant.Devices) == 0 {
+		return nil
 	}
-	a.Course.Early[fleet.Received], a.Course.Early[fleet.Submitted] = p.created, p.created
-	if a.Course.Group = (fleet.JobGroup{ID: uid, Kind: "Pod", Name: a.Alias}); p.owner.name != "" && p.owner.kind != "Node" {
-		top := cmp.Or(h.parents[[3]string{p.namespace, p.owner.kind, p.owner.name}], p.owner)
-		a.Course.Group = fleet.JobGroup{ID: top.kind + "/" + p.namespace + "/" + top.name, Kind: top.kind, Name: p.namespace + "/" + top.name}
+	a := newAttempt(o)
+	a.Owner, a.Class = h.reader.internedTags(o, fleet.SourceStateMetrics)
+	a.Grant = h.reader.interner.Grant(grant)
+	h.setTimes(&a, p)
+	if a.Status == fleet.Open && !a.Start.Known() {
+		return nil // Only a watch can say whether the pod is still waiting.
 	}
+	a.Course = fleet.NewCourse()
+	a.Course.Early[fleet.Received] = p.created
+	a.Course.Early[fleet.Submitted] = p.created
+	a.Course.Group = h.jobOf(&a, p)
 	if len(indexes) > 0 {
 		a.Course.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: indexes}}
 	}
-	switch {
-	case p.over.Known() && p.completed.Known():
-		a.Status, a.End = fleet.Estimated, p.completed
-	case p.over.Known() || p.seen.To < h.horizon.Add(-goneAfter):
-		a.Status, a.End = fleet.Estimated, fleet.Earliest(p.over, p.seen.To)
-	case a.Start.Known():
-		// It may still run, so it stays open; but it counts only as far as it was seen.
-		a.Elapsed = max(0, p.seen.To.Sub(a.Start))
-	default:
-		return nil // whether it still waits, only a watch can say
-	}
-	if a.Status != fleet.Open {
-		a.End = max(a.End, a.Start)
-	}
 	return &a
+}
+
+func (h *History) setTimes(a *fleet.Attempt, p *pastPod) {
+	a.Submit = p.created
+	a.Running = p.containersStarted
+	a.Observed = p.lastSeen
+	a.Start = fleet.Earliest(p.scheduled, p.started, p.containersStarted)
+	if !a.Start.Known() && p.firstSeenPlaced.Known() {
+		a.Start = min(p.firstSeenPlaced, p.lastSeen)
+	}
+	switch {
+	case p.firstSeenOver.Known() && p.completed.Known():
+		a.Status = fleet.Estimated
+		a.End = max(p.completed, a.Start)
+	case p.firstSeenOver.Known() || h.hasStopped(p.lastSeen):
+		a.Status = fleet.Estimated
+		a.End = max(fleet.Earliest(p.firstSeenOver, p.lastSeen), a.Start)
+	case a.Start.Known():
+		// The pod may still be running, so it stays open, but it is billed only for as long as it was seen.
+		a.Elapsed = max(0, p.lastSeen.Sub(a.Start))
+	}
+}
+
+// jobOf returns the job of a pod: the owner of its owner, its owner, or else the pod itself. The series do not give
+// the owners' UIDs, so their ids are made of their names.
+func (h *History) jobOf(a *fleet.Attempt, p *pastPod) fleet.JobGroup {
+	if p.owner.name == "" || p.owner.kind == "Node" {
+		return fleet.JobGroup{ID: a.ID, Kind: "Pod", Name: a.Alias}
+	}
+	parent := h.parents[objectName{namespace: p.namespace, kind: p.owner.kind, name: p.owner.name}]
+	top := cmp.Or(parent, p.owner)
+	name := p.namespace + "/" + top.name
+	return fleet.JobGroup{ID: top.kind + "/" + name, Kind: top.kind, Name: name}
 }

@@ -11,17 +11,19 @@ import (
 	"github.com/gputally/gputally/internal/source/document"
 )
 
-// list is what one call of kubectl printed. Its pods wait for its end, since their claims may come after them.
+// list is what one call of kubectl printed. Its pods become records only at the end of the file, because their
+// resource claims may come after them.
 type list struct {
 	pods   []listedPod
 	nodes  []fleet.Node
 	claims map[string]*claim // by path
-	// namespaces are those of all its pods, with GPUs or without.
+	// namespaces has the namespaces of all its pods, with GPUs or without.
 	namespaces map[string]bool
 	contents   source.Contents
-	latest     fleet.Time
-	// Only a list that is whole, and was read without a flaw, shows that what it lacks is gone.
-	isWhole, isFlawed bool
+	// latest is the latest time that the list mentions.
+	latest fleet.Time
+	// Only a list that is complete and has no errors proves that an object which it lacks is gone.
+	isComplete, hasErrors bool
 }
 
 type listedPod struct {
@@ -33,40 +35,45 @@ func newList() *list {
 	return &list{claims: map[string]*claim{}, namespaces: map[string]bool{}, latest: fleet.NoTime}
 }
 
-func (r *Reader) list() *list { return r.lists[len(r.lists)-1] }
+func (l *list) hasPods() bool { return len(l.namespaces) > 0 }
+
+func (l *list) hasNodes() bool { return len(l.nodes) > 0 }
+
+func (r *Reader) currentList() *list { return r.lists[len(r.lists)-1] }
 
 func (r *Reader) readPod(o *object) error {
-	l := r.list()
-	l.namespaces[o.namespace()] = true
-	if o.Metadata.Name == "" && o.Metadata.UID == "" || len(o.Spec.Containers) == 0 {
+	current := r.currentList()
+	current.namespaces[o.namespace()] = true
+	isAnonymous := o.name() == "" && o.uid() == ""
+	if isAnonymous || len(o.Spec.Containers) == 0 {
 		return errors.New("this is no pod: it lacks a name or containers")
 	}
 	grant, _, err := podGrant(o)
 	if err != nil {
 		return err
 	}
-	a := namedAttempt(o)
-	r.setTimes(o, &a)
-	if r.err != nil {
-		return r.err
+	attempt := newAttempt(o)
+	r.setPodTimes(o, &attempt)
+	if r.timeErr != nil {
+		return r.timeErr
 	}
-	l.contents.Add("pod "+a.ID, a.Submit)
-	if a.Nodes != "" {
-		l.contents.Add("node "+a.Nodes, fleet.NoTime)
+	current.contents.Add("pod "+attempt.ID, attempt.Submit)
+	if attempt.Nodes != "" {
+		current.contents.Add("node "+attempt.Nodes, fleet.NoTime)
 	}
-	// A reservation pod is kept, with no GPUs, to take the place of any reading of it that had some.
-	if len(grant.Devices) == 0 && len(o.Spec.ResourceClaims) == 0 && !isReservation(o) {
+	// A reservation pod is kept although it holds no GPUs, so that it replaces any stored version that held some.
+	if len(grant.Devices) == 0 && len(o.Spec.ResourceClaims) == 0 && !isReservationPod(o) {
 		r.out.Skip(source.NoGPUs)
 		return nil
 	}
-	if err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon)); err != nil {
+	if err := cmp.Or(attempt.Check(), attempt.CheckPast(r.out.Horizon)); err != nil {
 		return err
 	}
 	owner, class := r.podTags(o)
-	a.Owner = r.shared.Owner(owner)
-	a.Class = r.shared.Class(class)
-	a.Grant = r.shared.Grant(grant)
-	l.pods = append(l.pods, listedPod{a, claimsOf(o)})
+	attempt.Owner = r.interner.Owner(owner)
+	attempt.Class = r.interner.Class(class)
+	attempt.Grant = r.interner.Grant(grant)
+	current.pods = append(current.pods, listedPod{Attempt: attempt, claims: claimsOf(o)})
 	return nil
 }
 
@@ -75,9 +82,9 @@ func (r *Reader) readNode(o *object) error {
 	if err != nil {
 		return err
 	}
-	l := r.list()
-	l.nodes = append(l.nodes, node)
-	l.contents.Add("node "+node.Name, node.From)
+	current := r.currentList()
+	current.nodes = append(current.nodes, node)
+	current.contents.Add("node "+node.Name, node.From)
 	return nil
 }
 
@@ -86,7 +93,7 @@ func (r *Reader) readClaim(item document.Item) error {
 	if err := item.Decode(&o); err != nil {
 		return err
 	}
-	r.list().claims[o.path()] = r.claimOf(&o)
+	r.currentList().claims[o.path()] = r.claimOf(&o)
 	return nil
 }
 
@@ -96,107 +103,125 @@ func (r *Reader) readSlice(item document.Item) error {
 		return err
 	}
 	if slice := r.resourceSliceOf(&o); slice != nil {
-		r.catalog.add(slice, false)
+		r.catalog.addDevices(slice)
+		r.catalog.countCards(slice)
 	}
 	return nil
 }
 
-// keepLists dates the lists and makes their records. Lists that follow each other in a file are of
-// one moment, until one repeats what another has listed.
+// keepLists divides the file's lists into snapshots, and makes their records. Lists that follow each other
+// belong to one snapshot until one repeats what another has listed. For example, "pods, nodes, pods" is two.
 func (r *Reader) keepLists() {
-	var moment []*list
+	var snapshot []*list
 	for _, l := range r.lists {
-		if slices.ContainsFunc(moment, l.repeats) {
-			r.keepMoment(moment)
-			moment = nil
+		if slices.ContainsFunc(snapshot, l.repeats) {
+			r.keepSnapshot(snapshot)
+			snapshot = nil
 		}
-		moment = append(moment, l)
+		snapshot = append(snapshot, l)
 	}
-	r.keepMoment(moment)
+	r.keepSnapshot(snapshot)
 }
 
+// repeats reports whether both lists are complete, and both have nodes or pods of the same namespace.
 func (l *list) repeats(earlier *list) bool {
-	if !l.isWhole || !earlier.isWhole {
+	if !l.isComplete || !earlier.isComplete {
 		return false
 	}
-	sharesNamespace := slices.ContainsFunc(slices.Collect(maps.Keys(l.namespaces)), func(name string) bool { return earlier.namespaces[name] })
-	return sharesNamespace || len(l.nodes) > 0 && len(earlier.nodes) > 0
+	for namespace := range l.namespaces {
+		if earlier.namespaces[namespace] {
+			return true
+		}
+	}
+	return l.hasNodes() && earlier.hasNodes()
 }
 
-func (r *Reader) keepMoment(lists []*list) {
-	at, claims := fleet.NoTime, map[string]*claim{}
+// keepSnapshot makes the records of lists that were taken together. They are dated by the latest time that any
+// of them mentions.
+func (r *Reader) keepSnapshot(lists []*list) {
+	observed := fleet.NoTime
+	claims := map[string]*claim{}
 	for _, l := range lists {
-		at = max(at, l.latest)
+		observed = max(observed, l.latest)
 		maps.Copy(claims, l.claims)
 	}
 	for _, l := range lists {
 		for _, pod := range l.pods {
-			pod.Observed = at
+			pod.Observed = observed
 			r.keepPod(pod, claims)
 		}
 		for _, node := range l.nodes {
-			r.keepNode(node, at)
+			r.keepNode(node, observed)
 		}
-		if !l.isWhole || l.isFlawed || !at.Known() {
+		if !l.isComplete || l.hasErrors || !observed.Known() {
 			continue
 		}
-		if len(l.nodes) > 0 {
-			r.out.Coverage = append(r.out.Coverage, l.contents.Coverage(fleet.OfNodes, at))
+		if l.hasNodes() {
+			r.out.Coverage = append(r.out.Coverage, l.contents.Coverage(fleet.OfNodes, observed))
 		}
-		if len(l.namespaces) > 0 {
-			r.out.Coverage = append(r.out.Coverage, l.podCoverage(at))
+		if l.hasPods() {
+			r.out.Coverage = append(r.out.Coverage, l.podCoverage(observed))
 		}
 	}
 }
 
-// podCoverage takes a list with pods of only one namespace to be of that namespace, and any other to be of all.
-func (l *list) podCoverage(at fleet.Time) fleet.Coverage {
-	coverage := l.contents.Coverage(fleet.OfPods, at)
+// podCoverage assumes that a list whose pods are all in one namespace covers only that namespace, and that any
+// other list covers the whole cluster.
+func (l *list) podCoverage(observed fleet.Time) fleet.Coverage {
+	coverage := l.contents.Coverage(fleet.OfPods, observed)
 	if len(l.namespaces) == 1 {
 		coverage.Namespace = slices.Collect(maps.Keys(l.namespaces))[0]
 	}
 	return coverage
 }
 
-func (r *Reader) keepNode(node fleet.Node, at fleet.Time) {
-	if cards := r.catalog.installed[node.Name]; len(node.Devices) == 0 && cards.Count > 0 {
-		node.Devices = []fleet.Device{cards}
-	}
+func (r *Reader) keepNode(node fleet.Node, observed fleet.Time) {
+	r.catalog.fillInCards(&node)
 	node.Listed = true
-	node.Observed = at
+	node.Observed = observed
 	r.out.Records.Nodes = append(r.out.Records.Nodes, node)
 }
 
-// keepPod makes an attempt of a pod, and another of its use of each claim that other pods may have too.
+// keepPod makes one attempt for the GPUs that only this pod holds, and one for each claim that it may share
+// with other pods.
 func (r *Reader) keepPod(pod listedPod, claims map[string]*claim) {
-	own := *pod.Grant
-	own.Devices = slices.Clone(own.Devices)
-	hasOwn := len(pod.claims) == 0 || len(own.Devices) > 0
+	ownGrant := *pod.Grant
+	ownGrant.Devices = slices.Clone(ownGrant.Devices)
+	hasOwnAttempt := len(pod.claims) == 0 || len(ownGrant.Devices) > 0
 	for _, ref := range pod.claims {
-		if !ref.shared {
-			hasOwn = true
-			r.addListedClaim(&own, &pod, claims[ref.path])
+		if ref.isShared {
+			r.keepSharedClaim(&pod, ref.path, claims[ref.path])
 			continue
 		}
-		use, grant := pod.Attempt, fleet.Grant{SharedClaim: ref.path}
-		r.addListedClaim(&grant, &pod, claims[ref.path])
-		use.ID = ref.path + "/" + pod.ID
-		use.Alias = pod.Label()
-		use.Grant = r.shared.Grant(grant)
-		r.out.Keep(&use)
+		hasOwnAttempt = true
+		r.addListedClaim(&ownGrant, &pod, claims[ref.path])
 	}
-	if hasOwn {
-		pod.Grant = r.shared.Grant(own)
+	if hasOwnAttempt {
+		pod.Grant = r.interner.Grant(ownGrant)
 		r.out.Keep(&pod.Attempt)
 	}
 }
 
+// keepSharedClaim makes the attempt that stands for one pod's use of a shared claim.
+func (r *Reader) keepSharedClaim(pod *listedPod, path string, c *claim) {
+	grant := fleet.Grant{SharedClaim: path}
+	r.addListedClaim(&grant, pod, c)
+	use := pod.Attempt
+	use.ID = sharedClaimID(path, pod.ID)
+	use.Alias = pod.Label()
+	use.Grant = r.interner.Grant(grant)
+	r.out.Keep(&use)
+}
+
+// addListedClaim adds the GPUs of a claim to grant. The claim is nil if the file lacks it.
 func (r *Reader) addListedClaim(grant *fleet.Grant, pod *listedPod, c *claim) {
-	r.catalog.addClaim(grant, c, pod.Start.Known())
-	// A claim is released when its pod ends. Beside GPUs of the device plugin, one that is not
-	// there is most likely of a network.
-	isUnseen := pod.Start.Known() && (c == nil || !c.allocated && c.asked > 0)
-	if isUnseen && len(pod.Devices) == 0 {
+	hasStarted := pod.Start.Known()
+	r.catalog.addClaim(grant, c, hasStarted)
+
+	// A claim is released when its pod ends, so a list may not show what the pod had, and the pod is then
+	// unpriced. But if the pod has GPUs from a device plugin, the claim was most likely for a network adapter.
+	isUnseen := c == nil || (!c.isAllocated && c.requested > 0)
+	if hasStarted && isUnseen && len(pod.Devices) == 0 {
 		grant.Unpriced = fleet.ClaimUnseen
 		if len(grant.Devices) == 0 {
 			grant.Devices = []fleet.Device{{Count: fleet.OneGPU}}

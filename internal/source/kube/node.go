@@ -3,66 +3,114 @@ package kube
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"strings"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
 func (r *Reader) nodeOf(o *object) (fleet.Node, error) {
-	labels := o.Metadata.Labels
-	if o.Metadata.Name == "" {
+	if o.name() == "" {
 		return fleet.Node{}, errors.New("the node has no name")
 	}
-	node := fleet.NewNode(string(o.Metadata.Name))
+	node := fleet.NewNode(o.name())
+	labels := o.Metadata.Labels
 	if pool := firstOf(labels, poolLabels...); pool != "" {
 		node.Pools = []string{pool}
 	}
-	installed, healthy := counts{}, counts{}
-	ignore := func(string) {}
-	if err := cmp.Or(installed.add(o.Status.Capacity, ignore), healthy.add(o.Status.Allocatable, ignore)); err != nil {
+	installed, healthy, err := nodeResources(o)
+	if err != nil {
 		return node, err
 	}
-	if len(o.Status.Capacity) == 0 {
+	if cards := registeredCards(o.Metadata.Annotations); len(cards) > 0 {
+		setRegisteredCards(&node, labels, cards)
+	} else {
+		setOfferedCards(&node, labels, installed, healthy)
+	}
+	// A size that is missing or malformed stays 0, which means unknown.
+	node.Memory, _ = quantity("memory", o.Status.Capacity["memory"], 1)
+	node.Disk, _ = quantity("ephemeral-storage", o.Status.Capacity["ephemeral-storage"], 1)
+	node.From = r.createdAt(&o.header)
+	r.setAvailability(o, &node)
+	return node, cmp.Or(r.timeErr, fleet.CheckDevices(node.Devices))
+}
+
+// nodeResources returns the GPUs in a node's capacity, and those that are allocatable. If either list is
+// missing, the other stands in for it.
+func nodeResources(o *object) (installed, healthy gpuCounts, err error) {
+	installed = gpuCounts{}
+	if err := installed.add(o.Status.Capacity, ignoreUnknown); err != nil {
+		return nil, nil, err
+	}
+	healthy = gpuCounts{}
+	if err := healthy.add(o.Status.Allocatable, ignoreUnknown); err != nil {
+		return nil, nil, err
+	}
+	switch {
+	case len(o.Status.Capacity) == 0:
 		installed = healthy
-	} else if len(o.Status.Allocatable) == 0 {
+	case len(o.Status.Allocatable) == 0:
 		healthy = installed
 	}
-
-	if cards := registeredCards(o.Metadata.Annotations); len(cards) > 0 {
-		describeRegistered(&node, labels, cards)
-	} else {
-		describeOffered(&node, labels, installed, healthy)
-	}
-	// Those that are missing or malformed stay unknown.
-	node.Memory, _ = quantity("", o.Status.Capacity["memory"], 1)
-	node.Disk, _ = quantity("", o.Status.Capacity["ephemeral-storage"], 1)
-	r.setNodeTimes(o, &node)
-	return node, cmp.Or(r.err, fleet.CheckDevices(node.Devices))
+	return installed, healthy, nil
 }
 
-func (o *object) cordoned() bool { return strings.EqualFold(string(o.Spec.Unschedulable), "true") }
+func (o *object) isCordoned() bool { return strings.EqualFold(string(o.Spec.Unschedulable), "true") }
 
-func (o *object) outOfService() bool {
-	ready, isReady := o.condition("Ready")
-	return ready.Type != "" && !isReady || o.cordoned()
+func (o *object) isNotReady() bool {
+	ready := o.Status.Conditions.find("Ready")
+	return ready.exists() && !ready.isTrue()
 }
 
-func (r *Reader) setNodeTimes(o *object, node *fleet.Node) {
-	node.From = r.time("creationTimestamp", o.Metadata.CreationTimestamp)
-	ready, isReady := o.condition("Ready")
-	r.time("lastHeartbeatTime", ready.LastHeartbeatTime)
-	changed := r.time("lastTransitionTime", ready.LastTransitionTime)
-	if ready.Type != "" && !isReady {
-		node.UnavailableSince = changed
-	}
-	if o.outOfService() {
+func (o *object) isOutOfService() bool { return o.isNotReady() || o.isCordoned() }
+
+// setAvailability marks all the GPUs of a node that is cordoned or not ready as unavailable, and says since when.
+func (r *Reader) setAvailability(o *object, node *fleet.Node) {
+	ready := o.Status.Conditions.find("Ready")
+	r.readTime("lastHeartbeatTime", ready.LastHeartbeatTime) // This time only helps to date the list.
+	readinessChanged := r.changedAt(ready)
+	if o.isOutOfService() {
 		node.Unavailable = node.GPUs()
 	}
-	if o.cordoned() {
-		for _, taint := range o.Spec.Taints {
-			if taint.Key == "node.kubernetes.io/unschedulable" {
-				node.UnavailableSince = fleet.Earliest(node.UnavailableSince, r.time("timeAdded", taint.TimeAdded))
-			}
+	if o.isNotReady() {
+		node.UnavailableSince = readinessChanged
+	}
+	if !o.isCordoned() {
+		return
+	}
+	for _, taint := range o.Spec.Taints {
+		if taint.Key == "node.kubernetes.io/unschedulable" {
+			node.UnavailableSince = fleet.Earliest(node.UnavailableSince, r.readTime("timeAdded", taint.TimeAdded))
 		}
 	}
+}
+
+// keepLostGPUs counts the GPUs that a node had in its previous version, and no longer offers, as unavailable.
+// They are still installed: a device plugin drops a broken GPU, and drops all of them while it restarts.
+func keepLostGPUs(version, previous *fleet.Node) {
+	if previous == nil || version.GPUs() >= previous.GPUs() {
+		return
+	}
+	if version.GPUs() == 0 {
+		version.Unit = previous.Unit
+		version.Replicas = previous.Replicas
+		version.VRAM = previous.VRAM
+	} else if wasReconfigured(version, previous) {
+		return
+	}
+	version.Unavailable += previous.GPUs() - version.GPUs()
+	version.Devices = previous.Devices
+	version.Slices = maps.Clone(previous.Slices)
+}
+
+// wasReconfigured reports whether a node has other cards than before, or shares them in another way. Both
+// versions must have GPUs.
+func wasReconfigured(version, previous *fleet.Node) bool {
+	return version.Unit != previous.Unit ||
+		version.Devices[0].Model != previous.Devices[0].Model ||
+		replicasPerCard(version) != replicasPerCard(previous)
+}
+
+func replicasPerCard(node *fleet.Node) int64 {
+	return node.Slices[fleet.SliceShared] * int64(fleet.OneGPU) / int64(node.GPUs())
 }

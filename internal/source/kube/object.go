@@ -9,8 +9,8 @@ import (
 
 type scalar = document.Scalar
 
-// object is what we need of a pod, a node or a list. The API's own types would
-// refuse the numbers and times that hand-edited files have.
+// object has the fields that we need of a pod, a node or a list. The API's own types are not used, because
+// they would refuse the numbers and times that hand-edited files have.
 type object struct {
 	header
 	Spec struct {
@@ -27,7 +27,7 @@ type object struct {
 	}
 }
 
-// header is what objects of every kind have.
+// header has the fields that objects of every kind share.
 type header struct {
 	Kind, APIVersion scalar
 	Metadata         struct {
@@ -52,10 +52,6 @@ type container struct {
 	Resources           struct{ Limits, Requests map[string]scalar }
 }
 
-type condition struct{ Type, Status, Reason, Message, LastTransitionTime, LastHeartbeatTime scalar }
-
-type conditions []condition
-
 type containerStatus struct {
 	Name, RestartCount scalar
 	State, LastState   struct {
@@ -64,35 +60,56 @@ type containerStatus struct {
 	}
 }
 
-func (list conditions) find(name string) (c condition, isTrue bool) {
+type condition struct{ Type, Status, Reason, Message, LastTransitionTime, LastHeartbeatTime scalar }
+
+func (c condition) exists() bool { return c.Type != "" }
+
+func (c condition) isTrue() bool { return strings.EqualFold(string(c.Status), "true") }
+
+type conditions []condition
+
+// find returns the condition of a type, or the zero condition if there is none.
+func (list conditions) find(conditionType string) condition {
 	for _, c := range list {
-		if strings.EqualFold(string(c.Type), name) {
-			return c, strings.EqualFold(string(c.Status), "true")
+		if strings.EqualFold(string(c.Type), conditionType) {
+			return c
 		}
 	}
-	return condition{}, false
+	return condition{}
 }
 
-func (o *object) condition(name string) (c condition, isTrue bool) {
-	return o.Status.Conditions.find(name)
-}
+// objectHeader lets generic code reach the header of any type that embeds one.
+func (h *header) objectHeader() *header { return h }
 
-func (h *header) head() *header { return h }
+func (h *header) uid() string { return string(h.Metadata.UID) }
+
+func (h *header) name() string { return string(h.Metadata.Name) }
 
 func (h *header) namespace() string { return string(cmp.Or(h.Metadata.Namespace, "default")) }
 
-// path is NAMESPACE/NAME.
-func (h *header) path() string { return h.namespace() + "/" + string(h.Metadata.Name) }
+// path returns NAMESPACE/NAME.
+func (h *header) path() string { return h.namespace() + "/" + h.name() }
 
-// ref names an object in a namespace; the zero one is none.
-type ref struct{ kind, name, uid string }
+// ownerRef names the owner of an object, which is in the same namespace. The zero value means no owner.
+type ownerRef struct{ kind, name, uid string }
 
 // owner returns the object's controller, or else its only owner.
-func (h *header) owner() ref {
-	for _, o := range h.Metadata.OwnerReferences {
-		if o.Controller == "true" || len(h.Metadata.OwnerReferences) == 1 {
-			return ref{string(o.Kind), string(o.Name), string(o.UID)}
+func (h *header) owner() ownerRef {
+	owners := h.Metadata.OwnerReferences
+	for _, owner := range owners {
+		if owner.Controller == "true" || len(owners) == 1 {
+			return ownerRef{kind: string(owner.Kind), name: string(owner.Name), uid: string(owner.UID)}
 		}
 	}
-	return ref{}
+	return ownerRef{}
+}
+
+// firstOf returns the value of the first of keys that is set.
+func firstOf(values map[string]scalar, keys ...string) string {
+	for _, key := range keys {
+		if value := values[key]; value != "" {
+			return string(value)
+		}
+	}
+	return ""
 }

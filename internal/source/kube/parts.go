@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,127 +10,155 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// HAMi, Volcano, KAI and Run:ai each give a pod a part of a card's cores and memory.
+// This file covers HAMi, Volcano, KAI and Run:ai, which each give a pod a part of a card's cores and memory.
 
-const volcanoCount = "volcano.sh/vgpu-number"
+const volcanoCountResource = "volcano.sh/vgpu-number"
 
-// HAMi's resources come first in each pair, and Volcano's second. All are for each of a container's cards.
+// In each pair of resources, HAMi's comes first and Volcano's second. An amount applies to each of a
+// container's cards.
 var (
 	memoryResources  = []string{"nvidia.com/gpumem", "volcano.sh/vgpu-memory"}
 	percentResources = []string{"nvidia.com/gpumem-percentage", "volcano.sh/vgpu-memory-percentage"}
 	coreResources    = []string{"nvidia.com/gpucores", "volcano.sh/vgpu-cores"}
 	partResources    = slices.Concat(memoryResources, percentResources, coreResources)
+)
 
-	registerAnnotations   = []string{"hami.io/node-nvidia-register", "4pd.io/node-nvidia-register", "volcano.sh/node-vgpu-register"}
+var (
+	// registerAnnotations list a node's cards.
+	registerAnnotations = []string{
+		"hami.io/node-nvidia-register", "4pd.io/node-nvidia-register", "volcano.sh/node-vgpu-register",
+	}
+	// allocationAnnotations list what a pod was given.
 	allocationAnnotations = []string{"hami.io/vgpu-devices-allocated", "volcano.sh/vgpu-ids-new"}
 )
 
-// The annotations of KAI, which are also Run:ai's.
+// KAI's annotations, which Run:ai also uses.
 const (
 	kaiFraction = "gpu-fraction"
 	kaiMemory   = "gpu-memory"
 	kaiDevices  = "gpu-fraction-num-devices"
 )
 
-const onePercent = int64(fleet.OneGPU / 100)
+const (
+	onePercent = int64(fleet.OneGPU / 100)
+	// memoryBits bounds an amount of memory in MiB.
+	memoryBits = 30
+)
 
-// isReservation reports whether a pod only keeps a card for the pods that share it.
-func isReservation(o *object) bool {
+// isReservationPod reports whether a pod only reserves a card for the pods that share it.
+func isReservationPod(o *object) bool {
 	return o.Metadata.Namespace == "kai-resource-reservation" || o.Metadata.Namespace == "runai-reservation"
 }
 
-// requestedPart returns what a container's resources ask for of each card.
+// requestedPart returns the part of each card that a container's resources ask HAMi or Volcano for.
 func requestedPart(resources map[string]scalar) (part fleet.Part, isPart bool, err error) {
+	var quantities quantityReader
 	read := func(names []string, scale int64) int64 {
-		text := firstOf(resources, names...)
-		if text == "" {
-			return 0
-		}
-		n, problem := quantity(names[0], scalar(text), scale)
-		err = cmp.Or(err, problem)
-		return n
+		return quantities.read(names[0], scalar(firstOf(resources, names...)), scale)
 	}
-	memory, percent, cores := read(memoryResources, 1), read(percentResources, onePercent), read(coreResources, onePercent)
+	memoryMiB := read(memoryResources, 1)
+	memoryShare := fleet.Share(read(percentResources, onePercent))
+	coreShare := fleet.Share(read(coreResources, onePercent))
 	switch {
-	case memory > 0:
-		part = fleet.Part{MemoryMiB: memory, Share: fleet.Share(cores)}
-	case percent > 0:
-		part = fleet.Part{Share: fleet.Share(max(percent, cores))}
+	case quantities.err != nil:
+		return fleet.Part{}, false, quantities.err
+	case memoryMiB > 0:
+		return fleet.Part{MemoryMiB: memoryMiB, Share: coreShare}, true, nil
+	case memoryShare > 0:
+		return fleet.Part{Share: max(memoryShare, coreShare)}, true, nil
+	case coreShare > 0:
+		// A container that asks only for cores gets all the card's memory.
+		return fleet.Part{Share: fleet.OneGPU}, true, nil
 	default:
-		part = fleet.Part{Share: fleet.OneGPU} // it gets all the memory
+		return fleet.Part{}, false, nil
 	}
-	return part, memory+percent+cores > 0, err
 }
 
-// allocatedParts reads what HAMi or Volcano gave a pod, which counts where the site has its own defaults or
-// units, or the scheduler has rounded up to a MIG slice. The annotation has "UUID,type,MiB,cores:" for
-// each card, and a semicolon after each container.
-func allocatedParts(o *object) (counts, bool) {
+// allocatedParts reads what HAMi or Volcano gave a pod, or returns nothing if the request should be used. The two
+// differ where the site has its own defaults or units, or the scheduler has rounded up to a MIG slice.
+//
+// The annotation has "UUID,type,MiB,cores:" for each card, and a semicolon after each container.
+func allocatedParts(o *object) gpuCounts {
 	if o.Spec.asksFor(percentResources) {
-		return nil, false // which needs no node list to be sized
+		return nil // A percentage is better than MiB, because it can be priced without a node list.
 	}
-	parts := counts{}
-	isSeparator := func(r rune) bool { return r == ':' || r == ';' }
-	for card := range strings.FieldsFuncSeq(firstOf(o.Metadata.Annotations, allocationAnnotations...), isSeparator) {
+	parts := gpuCounts{}
+	annotation := firstOf(o.Metadata.Annotations, allocationAnnotations...)
+	for card := range strings.FieldsFuncSeq(annotation, func(r rune) bool { return r == ':' || r == ';' }) {
 		fields := strings.Split(card, ",")
 		if len(fields) < 4 {
-			return nil, false
+			return nil
 		}
 		if fields[0] == "" {
-			continue // a container with no card
+			continue // This container has no card.
 		}
-		memory, errMemory := strconv.ParseUint(fields[2], 10, 30)
-		cores, errCores := strconv.ParseUint(fields[3], 10, 16)
-		if errMemory != nil || errCores != nil || memory == 0 {
-			return nil, false
+		memoryMiB, memoryErr := strconv.ParseUint(fields[2], 10, memoryBits)
+		corePercent, coreErr := strconv.ParseUint(fields[3], 10, 16)
+		if memoryErr != nil || coreErr != nil || memoryMiB == 0 {
+			return nil
 		}
-		part := fleet.Part{MemoryMiB: int64(memory), Share: fleet.Share(int64(cores) * onePercent), ByDefault: !o.Spec.asksFor(memoryResources)}
+		part := fleet.Part{
+			MemoryMiB: int64(memoryMiB),
+			Share:     fleet.Share(int64(corePercent) * onePercent),
+			ByDefault: !o.Spec.asksFor(memoryResources),
+		}
 		parts[part.Slice()] += fleet.OneGPU
 	}
-	return parts, len(parts) > 0
+	return parts
 }
 
+// asksFor reports whether any container asks for any of some resources.
 func (spec *podSpec) asksFor(resources []string) bool {
-	return slices.ContainsFunc(spec.Containers, func(c container) bool { return firstOf(c.wanted(), resources...) != "" })
+	return slices.ContainsFunc(spec.Containers, func(c container) bool {
+		return firstOf(c.resources(), resources...) != ""
+	})
 }
 
-// annotatedParts reads the fraction or the memory that a pod asks of KAI or Run:ai.
-func annotatedParts(annotations map[string]scalar) (_ counts, isPart bool, err error) {
-	var part fleet.Part
-	switch fraction, memory := annotations[kaiFraction], annotations[kaiMemory]; {
-	case fraction != "":
-		var share int64
-		share, err = quantity(kaiFraction, fraction, int64(fleet.OneGPU))
-		part.Share = fleet.Share(share)
-		if err == nil && (share == 0 || part.Share > fleet.OneGPU) {
-			err = fmt.Errorf("%s: %.40q is not a part of one GPU", kaiFraction, fraction)
-		}
-	case memory != "":
-		amount, problem := strconv.ParseUint(string(memory), 10, 30)
-		part.MemoryMiB = int64(amount)
-		if problem != nil || amount == 0 {
-			err = fmt.Errorf("%s: %.40q is not a number of MiB", kaiMemory, memory)
-		}
-	default:
-		return nil, false, nil
-	}
-	if err != nil {
-		part = fleet.Part{}
-	}
+func asksForKAIPart(annotations map[string]scalar) bool {
+	return firstOf(annotations, kaiFraction, kaiMemory) != ""
+}
+
+// kaiParts returns what a pod asks of KAI or Run:ai. If the part's size is malformed, the cards are still counted.
+func kaiParts(annotations map[string]scalar) (gpuCounts, error) {
+	part, err := kaiPart(annotations)
 	cards := max(countIn(annotations, kaiDevices), 1)
-	return counts{part.Slice(): fleet.Share(cards) * fleet.OneGPU}, true, err
+	return gpuCounts{part.Slice(): fleet.Share(cards) * fleet.OneGPU}, err
 }
 
-// registeredCard is one that HAMi's or Volcano's device plugin has found on a node.
+// kaiPart reads the fraction of each card that a pod asks for, or else the amount of its memory.
+func kaiPart(annotations map[string]scalar) (fleet.Part, error) {
+	if fraction := annotations[kaiFraction]; fraction != "" {
+		share, err := quantity(kaiFraction, fraction, int64(fleet.OneGPU))
+		if err != nil {
+			return fleet.Part{}, err
+		}
+		if share == 0 || fleet.Share(share) > fleet.OneGPU {
+			return fleet.Part{}, fmt.Errorf("%s: %.40q is not a part of one GPU", kaiFraction, fraction)
+		}
+		return fleet.Part{Share: fleet.Share(share)}, nil
+	}
+	memory := annotations[kaiMemory]
+	memoryMiB, err := strconv.ParseUint(string(memory), 10, memoryBits)
+	if err != nil || memoryMiB == 0 {
+		return fleet.Part{}, fmt.Errorf("%s: %.40q is not a number of MiB", kaiMemory, memory)
+	}
+	return fleet.Part{MemoryMiB: int64(memoryMiB)}, nil
+}
+
+// registeredCard is a card that HAMi's or Volcano's device plugin has found on a node.
 type registeredCard struct {
 	MemoryMiB int64 `json:"devmem"`
 	Type      string
 	Health    bool
 }
 
-// registeredCards reads a node's register. It is JSON, or has for each card
-// "UUID,replicas,MiB,cores,type,NUMA,healthy,...:" (HAMi) or "UUID,replicas,MiB,type,healthy,...:" (Volcano).
-func registeredCards(annotations map[string]scalar) (cards []registeredCard) {
+// registeredCards reads the annotation that lists a node's cards, and returns nil if it is missing or malformed.
+// The annotation is JSON, or has one of these for each card:
+//
+//	UUID,replicas,MiB,cores,type,NUMA,healthy,...:   (HAMi)
+//	UUID,replicas,MiB,type,healthy,...:              (Volcano)
+func registeredCards(annotations map[string]scalar) []registeredCard {
+	var cards []registeredCard
 	text := firstOf(annotations, registerAnnotations...)
 	if strings.HasPrefix(text, "[") {
 		if json.Unmarshal([]byte(text), &cards) != nil {
@@ -145,17 +172,17 @@ func registeredCards(annotations map[string]scalar) (cards []registeredCard) {
 			return nil
 		}
 		card := registeredCard{Type: fields[3], Health: !slices.Contains(fields[4:], "false")}
-		card.MemoryMiB, _ = strconv.ParseInt(fields[2], 10, 32) // 0 is not known
-		if _, err := strconv.Atoi(card.Type); err == nil {
-			card.Type = fields[4]
+		card.MemoryMiB, _ = strconv.ParseInt(fields[2], 10, 32) // A malformed size stays 0, which means unknown.
+		if _, err := strconv.Atoi(fields[3]); err == nil {
+			card.Type = fields[4] // This is HAMi's form, which has the cores first.
 		}
 		cards = append(cards, card)
 	}
 	return cards
 }
 
-// model spells the card's type as node labels do, so that one price fits both. The plugin puts the
-// vendor before the card's own name, as in "NVIDIA-Tesla T4".
+// model returns the card's type as node labels spell it, so that one price fits both. For example,
+// "NVIDIA-Tesla T4", in which the plugin has put the vendor first, becomes "Tesla-T4".
 func (c registeredCard) model() string {
 	return strings.ReplaceAll(strings.TrimPrefix(c.Type, "NVIDIA-"), " ", "-")
 }

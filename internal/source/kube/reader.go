@@ -1,9 +1,6 @@
-// Package kube makes records of Kubernetes' objects: from what kubectl prints, from a
-// watch of an API server, and from the history of kube-state-metrics.
 package kube
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,111 +17,140 @@ const (
 	KindNodes = "kubernetes-nodes"
 )
 
-// Reader reads the items of kubectl's JSON and YAML output.
+// Reader reads the items of kubectl's JSON and YAML output. Follow and History also use one, to convert
+// single objects.
 type Reader struct {
-	options *source.Options
-	out     *source.Result
-	clock   *literal.Clock
-	shared  fleet.Interner
-	// lists are those of the file, of which the last is being read.
+	options  *source.Options
+	out      *source.Result
+	clock    *literal.Clock
+	interner fleet.Interner
+	// lists has the file's lists so far. The last one is being read.
 	lists   []*list
 	catalog *catalog
-	err     error // the first bad time of the current item
-	// YAML has no closing bracket to show that a list is whole.
+	// timeErr is the error of the first time in the current object that could not be parsed.
+	timeErr error
+	// isYAML matters because YAML has no closing bracket to show that a list is complete.
 	isYAML bool
-	// remark takes the warnings about objects that come from no file.
-	remark func(text string)
+	// warn receives the warnings about objects that do not come from a file.
+	warn func(text string)
 }
 
 // NewReader returns a reader that adds to out.
 func NewReader(options *source.Options, out *source.Result, isYAML bool) *Reader {
-	return &Reader{options: options, out: out, clock: options.Clock(), isYAML: isYAML, lists: []*list{newList()}, catalog: newCatalog()}
+	return &Reader{
+		options: options,
+		out:     out,
+		clock:   options.Clock(),
+		lists:   []*list{newList()},
+		catalog: newCatalog(),
+		isYAML:  isYAML,
+	}
 }
 
 // Read reads a pod, a node, a resource claim, a resource slice or the list around them.
 func (r *Reader) Read(item document.Item) error {
+	r.timeErr = nil
 	var o object
-	err := item.Decode(&o)
-	kind := literal.Key(string(o.Kind))
-	r.err = nil
-	switch {
-	case item.Envelope:
-		r.readEnvelope(&o, item.Line, err)
+	decodeErr := item.Decode(&o)
+	if item.Envelope {
+		r.endList(&o, item.Line, decodeErr)
 		return nil
-	case kind == "resourceclaim":
-		err = r.readClaim(item)
-	case kind == "resourceslice":
-		err = r.readSlice(item)
-	case kind != "" && kind != "pod" && kind != "node":
-		r.out.Skip("objects that are neither pods nor nodes")
-		r.out.Remark(item.Line, "objects that are neither pods nor nodes are ignored")
-		err = nil
-	case err != nil:
-	case kind == "node" || kind == "" && o.Status.Capacity != nil:
-		err = r.readNode(&o)
-	default:
-		err = r.readPod(&o)
 	}
-	if err != nil && o.Metadata.Name != "" {
-		err = fmt.Errorf("%.100s: %w", o.Metadata.Name, err)
-	}
+	err := r.readObject(item, &o, decodeErr)
 	if err != nil {
-		r.list().isFlawed = true
+		r.currentList().hasErrors = true
+		if o.name() != "" {
+			err = fmt.Errorf("%.100s: %w", o.name(), err)
+		}
 	}
 	return r.out.Done(item.Line, err)
 }
 
-func (r *Reader) readEnvelope(o *object, line int, err error) {
+// readObject reads an item according to its kind. The item has already been decoded into o, which suits only
+// pods and nodes, so decodeErr is ignored for any other kind.
+func (r *Reader) readObject(item document.Item, o *object, decodeErr error) error {
+	kind := literal.Key(string(o.Kind))
+	switch kind {
+	case "resourceclaim":
+		return r.readClaim(item)
+	case "resourceslice":
+		return r.readSlice(item)
+	case "pod", "node", "": // The items of the API's own lists have no kind.
+		if decodeErr != nil {
+			return decodeErr
+		}
+		if kind == "node" || (kind == "" && o.Status.Capacity != nil) {
+			return r.readNode(o)
+		}
+		return r.readPod(o)
+	default:
+		r.out.Skip("objects that are neither pods nor nodes")
+		r.out.Remark(item.Line, "objects that are neither pods nor nodes are ignored")
+		return nil
+	}
+}
+
+// endList reads the envelope of a list, which is delivered after its items, and starts the next list.
+func (r *Reader) endList(envelope *object, line int, decodeErr error) {
 	switch {
-	case err != nil:
-		r.out.Problem(line, err.Error())
-	case o.Metadata.Continue != "":
+	case decodeErr != nil:
+		r.out.Problem(line, decodeErr.Error())
+	case envelope.Metadata.Continue != "":
 		r.out.Warn("this is only one page of a longer list.")
-	case r.isYAML && o.APIVersion != "" && o.Kind == "":
+	case r.isYAML && envelope.APIVersion != "" && envelope.Kind == "":
 		r.out.Problem(line, `the list lacks the "kind: List" that kubectl ends it with, so the file is cut off`)
 	default:
-		r.list().isWhole = true
+		r.currentList().isComplete = true
 	}
 	r.lists = append(r.lists, newList())
 }
 
-// Finish is called after the last item.
+// deletedPodsWarning names no file, so that a hundred lists give only one warning.
+const deletedPodsWarning = "A pod list lacks the pods that were deleted before it was taken, so the bill may be low. " +
+	"Take lists often, and give them all."
+
+// Finish makes the records of all that was read. Call it after the last item.
 func (r *Reader) Finish() {
 	r.keepLists()
-	hasPods := slices.ContainsFunc(r.lists, func(l *list) bool { return len(l.namespaces) > 0 })
+	hasPods := slices.ContainsFunc(r.lists, (*list).hasPods)
 	if !hasPods && (len(r.out.Records.Nodes) > 0 || r.options.WantNodes) {
 		r.out.Kind = KindNodes
 		return
 	}
 	r.out.Kind = KindPods
-	// It names no file, so that a hundred lists give one warning.
-	r.out.Warnings = append(r.out.Warnings, "A pod list lacks the pods that were deleted before it was taken, so the bill may be low. Take lists often, and give them all.")
+	r.out.Warnings = append(r.out.Warnings, deletedPodsWarning)
 	r.out.AllHistory = true
 }
 
-// time reads a time of the current item, and notes that the file mentions it.
-func (r *Reader) time(field string, value scalar) fleet.Time {
-	// A container that never ran reports the start of the epoch, or of the era.
+// readTime parses a time of the current object, and notes that the file and the current list mention it.
+// If it is malformed, the error is left in r.timeErr.
+func (r *Reader) readTime(field string, value scalar) fleet.Time {
+	// A container that never ran reports the Unix epoch, or the year 1.
 	if strings.HasPrefix(string(value), "1970-01-01T00:00:00") || strings.HasPrefix(string(value), "0001-") {
 		return fleet.NoTime
 	}
 	moment, err := r.clock.Parse([]byte(value))
-	if err != nil {
-		r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", field, err))
+	if err != nil && r.timeErr == nil {
+		r.timeErr = fmt.Errorf("%s: %w", field, err)
 	}
 	r.out.Mention(moment.Early)
 	if moment.Early <= r.out.Horizon {
-		r.list().latest = max(r.list().latest, moment.Early)
+		current := r.currentList()
+		current.latest = max(current.latest, moment.Early)
 	}
 	return moment.Early
 }
 
-// firstOf returns the value of the first of keys that is set.
-func firstOf(values map[string]scalar, keys ...string) string {
-	for _, key := range keys {
-		if value := values[key]; value != "" {
-			return string(value)
-		}
-	}
-	return ""
+// changedAt returns when a condition last changed its status.
+func (r *Reader) changedAt(c condition) fleet.Time {
+	return r.readTime("lastTransitionTime", c.LastTransitionTime)
+}
+
+func (r *Reader) createdAt(h *header) fleet.Time {
+	return r.readTime("creationTimestamp", h.Metadata.CreationTimestamp)
+}
+
+// warnUnbilled says that a pod is left out because its GPUs could not be read.
+func (r *Reader) warnUnbilled(o *object, err error) {
+	r.warn("the bill may be low: " + o.path() + " is not billed, because " + err.Error())
 }

@@ -6,45 +6,56 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// indexSlices works out each node's GPUs anew, and notes the nodes whose have changed.
-func (f *follower) indexSlices() {
-	before := f.catalog
+// rebuildCatalog indexes the resource slices again, and notes the nodes whose cards have changed.
+func (f *follower) rebuildCatalog() {
+	old := f.catalog
 	f.catalog = newCatalog()
 	for _, e := range f.slices.entries {
-		f.catalog.add(e.value, e.gone)
+		// A deleted slice still describes the devices of recent claims, but its cards are no longer capacity.
+		f.catalog.addDevices(e.value)
+		if !e.isGone {
+			f.catalog.countCards(e.value)
+		}
 	}
-	for name, installed := range f.catalog.installed {
-		if installed != before.installed[name] {
-			f.resliced[name] = true
+	for name, cards := range f.catalog.cardsByNode {
+		if cards != old.cardsByNode[name] {
+			f.nodesWithNewCards[name] = true
 		}
 	}
 }
 
-// keepAllocation lets news of a short pod come after its claim was released.
+// keepAllocation makes a released claim remember its devices, because the events of a short-lived pod may arrive
+// after the release.
 func keepAllocation(old, latest *claim) {
-	if !latest.allocated && old.uid == latest.uid {
-		latest.allocated, latest.devices = old.allocated, old.devices
+	if !latest.isAllocated && old.uid == latest.uid {
+		latest.isAllocated = old.isAllocated
+		latest.devices = old.devices
 	}
 }
 
-// addClaims adds the claims that are a pod's alone, and reports whether all are known for good.
-func (f *follower) addClaims(a *fleet.Attempt, p *pod, previous *fleet.Attempt) (known bool) {
+// addClaims adds to an attempt the GPUs of the claims that only its pod has. It reports whether all the pod's
+// claims, including the shared ones, are resolved.
+func (f *follower) addClaims(a *fleet.Attempt, p *pod, previous *fleet.Attempt) bool {
 	if len(p.claims) == 0 {
 		return true
 	}
-	grant, own, shared := *a.Grant, true, true
+	grant := *a.Grant
 	grant.Devices = slices.Clone(grant.Devices)
-	for _, c := range p.claims {
-		if c.shared {
-			known = f.catalog.addClaim(new(fleet.Grant), f.claims.get(c.path), true)
-			shared = shared && known
-		} else {
-			known = f.catalog.addClaim(&grant, f.claims.get(c.path), a.Start.Known())
-			own = own && known
+	ownResolved := true
+	sharedResolved := true
+	for _, ref := range p.claims {
+		claim := f.claims.get(ref.path)
+		if ref.isShared {
+			sharedResolved = sharedResolved && f.catalog.isResolved(claim)
+			continue
 		}
+		f.catalog.addClaim(&grant, claim, a.Start.Known())
+		ownResolved = ownResolved && f.catalog.isResolved(claim)
 	}
-	if a.Grant = &grant; !own && previous != nil && (previous.Start.Known() || len(grant.Devices) == 0) {
+	a.Grant = &grant
+	// If a claim or its slice has gone, the previous version knew better what the pod holds.
+	if !ownResolved && previous != nil && (previous.Start.Known() || len(grant.Devices) == 0) {
 		a.Grant = previous.Grant
 	}
-	return own && shared
+	return ownResolved && sharedResolved
 }

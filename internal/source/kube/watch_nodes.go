@@ -1,116 +1,121 @@
 package kube
 
-import (
-	"maps"
+import "github.com/gputally/gputally/internal/model/fleet"
 
-	"github.com/gputally/gputally/internal/model/fleet"
-)
-
-// node is what is kept of one; From is when it was made.
+// node is what a follower keeps of a node. Its From is when the object was created.
 type node struct {
 	fleet.Node
-	down bool
-	// readied is when its readiness last changed.
-	readied fleet.Time
+	isOutOfService   bool
+	readinessChanged fleet.Time
 }
 
+// watchedNode returns nil for a node that cannot be read.
 func (r *Reader) watchedNode(o *object) *node {
-	described, err := r.nodeOf(o)
+	record, err := r.nodeOf(o)
 	if err != nil {
-		if o.Metadata.Name != "" { // a bookmark has none
-			r.remark("node " + string(o.Metadata.Name) + " is left out: " + err.Error())
+		if o.name() != "" { // A watch's bookmark has no name, and deserves no warning.
+			r.warn("node " + o.name() + " is left out: " + err.Error())
 		}
 		return nil
 	}
-	ready, _ := o.condition("Ready")
-	return &node{described, o.outOfService(), r.time("", ready.LastTransitionTime)}
+	return &node{
+		Node:             record,
+		isOutOfService:   o.isOutOfService(),
+		readinessChanged: r.changedAt(o.Status.Conditions.find("Ready")),
+	}
 }
 
 func (f *follower) updateNodes() {
-	first := f.nodes.firstListed()
-	for _, e := range f.nodes.changes() {
-		switch delete(f.resliced, e.key); {
-		case e.gone && e.exact:
+	for _, e := range f.nodes.takeChanges() {
+		delete(f.nodesWithNewCards, e.key)
+		switch {
+		case !e.isGone:
+			f.putNode(e.value, e.changed, e.isExact)
+		case e.isExact:
 			f.log.RemoveNode(e.key, e.changed, false)
-		case e.gone:
-			f.log.RemoveNode(e.key, f.log.Seen(), true)
 		default:
-			f.putNode(e.value, e.changed, e.exact)
+			f.log.RemoveNode(e.key, f.log.Seen(), true)
 		}
 	}
-	for name := range f.resliced {
-		if e := f.nodes.entries[name]; e != nil && !e.gone {
+	for name := range f.nodesWithNewCards {
+		if e := f.nodes.entries[name]; e != nil && !e.isGone {
 			f.putNode(e.value, f.log.Time(), true)
 		}
 	}
-	if clear(f.resliced); first {
-		for name := range f.log.Nodes() {
-			if f.nodes.get(name) == nil {
-				f.log.RemoveNode(name, f.log.Seen(), true)
-			}
+	clear(f.nodesWithNewCards)
+	if f.nodes.takeFirstList() {
+		f.removeVanishedNodes()
+	}
+}
+
+// removeVanishedNodes removes the nodes that were deleted while no follower was running.
+func (f *follower) removeVanishedNodes() {
+	for name := range f.log.Nodes() {
+		if f.nodes.get(name) == nil {
+			f.log.RemoveNode(name, f.log.Seen(), true)
 		}
 	}
 }
 
-// putNode reports how a node is, which we learnt at some time.
-func (f *follower) putNode(n *node, learnt fleet.Time, exact bool) {
-	version, latest := n.Node, f.log.Node(n.Name)
-	if latest != nil && n.From > latest.From && latest.From.Known() && !exact {
-		f.log.RemoveNode(n.Name, min(f.log.Seen(), n.From), true) // another has its name now
-		latest = nil
+// putNode reports the state of a node. learnt is when we heard of that state, and isExact is as in an entry.
+func (f *follower) putNode(n *node, learnt fleet.Time, isExact bool) {
+	previous := f.log.Node(n.Name)
+	if previous != nil && !isExact && previous.From.Known() && n.From > previous.From {
+		// While nothing was watching, the old node left and a new one took its name.
+		f.log.RemoveNode(n.Name, min(f.log.Seen(), n.From), true)
+		previous = nil
 	}
-	if device := f.catalog.installed[n.Name]; len(version.Devices) == 0 && device.Count > 0 {
-		version.Devices = []fleet.Device{device}
-	}
-	keepLostGPUs(&version, latest)
-	if n.down {
+	version := n.Node
+	f.catalog.fillInCards(&version)
+	keepLostGPUs(&version, previous)
+	if n.isOutOfService {
 		version.Unavailable = version.GPUs()
 	}
-	switch {
-	case latest == nil && version.GPUs() == 0:
-		return
-	case latest == nil && !exact:
-		// It is taken to have had its GPUs since it was made, unless the books know better.
-		version.Observed, version.From = n.From, max(n.From, f.log.LeftAt(n.Name))
-		if version.Unavailable > 0 && !version.UnavailableSince.Known() {
-			version.UnavailableSince = learnt
-		}
-		f.log.AddNode(version)
-		version.From, version.Observed = max(learnt, version.From+1), max(learnt, version.From+1)
-		f.log.AddNode(version)
+	if previous == nil && version.GPUs() == 0 {
 		return
 	}
-	version.From, version.Estimated = learnt, !exact
-	const justMade = 5 * fleet.Second
-	switch {
-	case latest == nil && learnt.Sub(n.From) < justMade:
-		version.From = n.From
-	case latest == nil || !latest.SameHardware(&version):
-	case n.down && n.UnavailableSince > latest.From:
-		version.From, version.Estimated = n.UnavailableSince, false
-	case !n.down && n.readied > latest.From && latest.Unavailable == latest.GPUs():
-		version.From, version.Estimated = n.readied, false
+	if previous == nil && !isExact {
+		f.putListedNode(version, learnt)
+		return
+	}
+
+	version.From = learnt
+	version.Estimated = !isExact
+	if previous == nil {
+		const justCreated = 5 * fleet.Second
+		if learnt.Sub(n.From) < justCreated {
+			version.From = n.From
+		}
+	} else if changed, ok := n.availabilityChanged(previous); ok && previous.SameHardware(&version) {
+		version.From = changed
+		version.Estimated = false
 	}
 	f.log.PutNode(version)
 }
 
-// keepLostGPUs counts those that a node no longer offers as out of service: its device
-// plugin drops a broken GPU, and all of them while it restarts.
-func keepLostGPUs(version, latest *fleet.Node) {
-	if latest == nil || version.GPUs() >= latest.GPUs() {
-		return
+// availabilityChanged returns the time at which the node itself says that it went out of service or came back,
+// if that was after its previous version began.
+func (n *node) availabilityChanged(previous *fleet.Node) (at fleet.Time, ok bool) {
+	if n.isOutOfService {
+		return n.UnavailableSince, n.UnavailableSince > previous.From
 	}
-	if version.GPUs() == 0 {
-		version.Unit = latest.Unit
-		version.Replicas = latest.Replicas
-		version.VRAM = latest.VRAM
-	} else if version.Unit != latest.Unit || version.Devices[0].Model != latest.Devices[0].Model || replicas(version) != replicas(latest) {
-		return // it was set up anew
-	}
-	version.Unavailable += latest.GPUs() - version.GPUs()
-	version.Devices, version.Slices = latest.Devices, maps.Clone(latest.Slices)
+	wasOutOfService := previous.Unavailable == previous.GPUs()
+	return n.readinessChanged, wasOutOfService && n.readinessChanged > previous.From
 }
 
-func replicas(n *fleet.Node) int64 {
-	return n.Slices[fleet.SliceShared] * int64(fleet.OneGPU) / int64(n.GPUs())
+// putListedNode reports a node that was first seen in a list, as two versions. The first assumes that the node has
+// had its GPUs since it was created. It is dated as early as it can be, so that any version in the books wins over
+// it. The second begins when the list showed the node.
+func (f *follower) putListedNode(version fleet.Node, listed fleet.Time) {
+	created := version.From
+	version.Observed = created
+	version.From = max(created, f.log.LeftAt(version.Name))
+	if version.Unavailable > 0 && !version.UnavailableSince.Known() {
+		version.UnavailableSince = listed
+	}
+	f.log.AddNode(version)
+
+	version.From = max(listed, version.From+1)
+	version.Observed = version.From
+	f.log.AddNode(version)
 }

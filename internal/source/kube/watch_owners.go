@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"path"
 	"slices"
 
@@ -9,106 +8,158 @@ import (
 	"github.com/gputally/gputally/internal/source/kubeapi"
 )
 
-// ownerResources are watched for their own owners, and for when a job was asked for.
-// A pod that some other kind owns is grouped under that.
+// ownerResources are the owners of pods that are watched, to learn who owns them in turn and when a job was created.
+// A pod whose owner is of any other kind is grouped under that owner.
 var ownerResources = []kubeapi.Resource{
-	{Group: "batch", Name: "jobs", Versions: []string{"v1"}},
-	{Group: "apps", Name: "replicasets", Versions: []string{"v1"}},
-	{Group: "jobset.x-k8s.io", Name: "jobsets", Versions: []string{"v1", "v1alpha2"}},
-	{Group: "kubeflow.org", Name: "pytorchjobs", Versions: []string{"v1"}},
-	{Group: "ray.io", Name: "rayclusters", Versions: []string{"v1"}},
-	{Group: "ray.io", Name: "rayjobs", Versions: []string{"v1"}},
-	{Group: "batch.volcano.sh", Name: "jobs", Versions: []string{"v1alpha1"}},
+	apiResource("batch", "jobs", "v1"),
+	apiResource("apps", "replicasets", "v1"),
+	apiResource("jobset.x-k8s.io", "jobsets", "v1", "v1alpha2"),
+	apiResource("kubeflow.org", "pytorchjobs", "v1"),
+	apiResource("ray.io", "rayclusters", "v1"),
+	apiResource("ray.io", "rayjobs", "v1"),
+	apiResource("batch.volcano.sh", "jobs", "v1alpha1"),
 }
 
-var watchedKinds = []string{"Job", "ReplicaSet", "JobSet", "PyTorchJob", "RayCluster", "RayJob"}
+// watchedOwnerKinds are the kinds of the objects in ownerResources.
+var watchedOwnerKinds = []string{"Job", "ReplicaSet", "JobSet", "PyTorchJob", "RayCluster", "RayJob"}
 
+// owner is what a follower keeps of an object that may own pods.
 type owner struct {
-	parent  ref
+	parent  ownerRef
 	created fleet.Time
 }
 
 func (r *Reader) watchedOwner(h *header) *owner {
-	return &owner{h.owner(), r.time("", h.Metadata.CreationTimestamp)}
+	return &owner{parent: h.owner(), created: r.createdAt(h)}
 }
 
-// lineage is an object's owners, up to its job.
-type lineage struct {
-	owners  []ref
-	created fleet.Time // of the topmost that is known
-	whole   bool       // none of them has yet to be heard of
+// ownerChain is an object's owner, that owner's owner, and so on up to its job: a ReplicaSet and then its
+// Deployment, for example.
+type ownerChain struct {
+	owners []ownerRef
+	// created is the creation time of the topmost owner that is in a cache.
+	created fleet.Time
+	// isComplete is false while the chain ends at an owner that a watch has yet to deliver.
+	isComplete bool
 }
 
-func (f *follower) lineageOf(first ref) lineage {
-	l := lineage{created: fleet.NoTime, whole: true}
-	const deepest = 6
-	// Each run of a CronJob is a job of its own, and a node owns its static pods.
-	for at := first; at.uid != "" && at.kind != "CronJob" && at.kind != "Node" && len(l.owners) < deepest; {
-		l.owners = append(l.owners, at)
-		var found *owner
-		for _, owners := range f.owners {
-			found = cmp.Or(found, owners.get(at.uid))
-		}
+func (f *follower) ownerChainFrom(ref ownerRef) ownerChain {
+	const maxDepth = 6
+	chain := ownerChain{created: fleet.NoTime, isComplete: true}
+	for ref.canBeJob() && len(chain.owners) < maxDepth {
+		chain.owners = append(chain.owners, ref)
+		found := f.findOwner(ref.uid)
 		if found == nil {
-			l.whole = !slices.Contains(watchedKinds, at.kind)
+			chain.isComplete = !slices.Contains(watchedOwnerKinds, ref.kind)
 			break
 		}
-		at, l.created = found.parent, found.created
+		chain.created = found.created
+		ref = found.parent
 	}
-	return l
+	return chain
 }
 
-func (l lineage) group(namespace string) fleet.JobGroup {
-	top := l.owners[len(l.owners)-1]
+// canBeJob reports whether the pods under an owner belong to one job. Each run of a CronJob is a job of its own,
+// and a Node owns its static pods, which have nothing in common.
+func (ref ownerRef) canBeJob() bool {
+	return ref.uid != "" && ref.kind != "CronJob" && ref.kind != "Node"
+}
+
+func (f *follower) findOwner(uid string) *owner {
+	for _, owners := range f.owners {
+		if found := owners.get(uid); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (c ownerChain) isEmpty() bool { return len(c.owners) == 0 }
+
+// job returns the topmost owner as a job.
+func (c ownerChain) job(namespace string) fleet.JobGroup {
+	top := c.owners[len(c.owners)-1]
 	return fleet.JobGroup{ID: top.uid, Kind: top.kind, Name: namespace + "/" + top.name}
 }
 
-// joinJob gives a pod its job, its queue and its early points, and reports whether
-// all that it needs for those is known. What was once known stays when its object goes.
+// joinJob gives a pod's attempt its job, its queue and the time points before it was scheduled. It reports whether
+// all the objects that it needs for those are known.
 func (f *follower) joinJob(a *fleet.Attempt, p *pod, previous *fleet.Attempt) bool {
-	l, c := f.lineageOf(p.owner), a.Course
-	t := f.ticketOf[a.ID]
-	for _, o := range l.owners {
-		t = cmp.Or(t, f.ticketOf[o.uid])
+	chain := f.ownerChainFrom(p.owner)
+	t := f.ticketOfPod(p, chain)
+	course := a.Course
+	course.Group = f.jobOfPod(p, chain, t)
+	course.Early[fleet.Received] = a.Submit
+	course.Early[fleet.Submitted] = a.Submit
+	if !course.Group.IsService() { // A service may be far older than any of its pods.
+		course.Early[fleet.Received] = fleet.Earliest(chain.created, a.Submit)
 	}
-	for i := 0; i < len(f.tickets) && t == nil && p.podGroup != ""; i++ {
-		t = f.tickets[i].get(p.podGroup)
-	}
-	switch {
-	case len(l.owners) > 0:
-		c.Group = l.group(a.Namespace)
-	case p.podGroup == "" || t != nil && t.owner.uid == a.ID && !t.ofGroup:
-		c.Group = fleet.JobGroup{ID: a.ID, Kind: "Pod", Name: a.Alias}
-	case t != nil:
-		c.Group, _ = f.groupOf(t)
-	default:
-		c.Group = fleet.JobGroup{ID: "PodGroup/" + p.podGroup, Kind: "PodGroup", Name: p.podGroup}
-	}
-	if c.Early[fleet.Received], c.Early[fleet.Submitted] = a.Submit, a.Submit; !c.Group.IsService() {
-		c.Early[fleet.Received] = fleet.Earliest(l.created, a.Submit)
-	}
+
 	queue := a.Queue
 	if t != nil {
 		queue = f.queueOf(t)
 		f.applyTicket(a, t)
-	} else if local := f.local.get(path.Join(a.Namespace, queue)); local != nil {
+	} else if local := f.localQueues.get(path.Join(a.Namespace, queue)); local != nil {
 		queue = local.clusterQueue
 	}
 
-	whole := l.whole && (p.podGroup == "" || t != nil || len(l.owners) > 0)
+	awaitsPodGroup := p.podGroup != "" && t == nil && chain.isEmpty()
+	isKnown := chain.isComplete && !awaitsPodGroup
 	if previous != nil {
-		orphaned := len(l.owners) == 0 && t == nil && previous.Course.Group.Kind != "Pod"
-		if !whole || orphaned {
-			c.Group, c.Early[fleet.Received] = previous.Course.Group, previous.Course.Early[fleet.Received]
+		// What was once known stays, even if the owner or the ticket that said it is deleted.
+		isOrphaned := chain.isEmpty() && t == nil && previous.Course.Group.Kind != "Pod"
+		if !isKnown || isOrphaned {
+			course.Group = previous.Course.Group
+			course.Early[fleet.Received] = previous.Course.Early[fleet.Received]
 		}
-		if early := previous.Course.Early; early[fleet.Enqueued].Known() && (t == nil || early[fleet.Dequeued].Known() || previous.Start.Known()) {
-			copy(c.Early[fleet.Enqueued:], early[fleet.Enqueued:])
+		earlier := previous.Course.Early
+		hadLeftQueue := earlier[fleet.Dequeued].Known() || previous.Start.Known()
+		if earlier[fleet.Enqueued].Known() && (t == nil || hadLeftQueue) {
+			copy(course.Early[fleet.Enqueued:], earlier[fleet.Enqueued:])
 			queue = previous.Queue
 		}
 	}
 	if queue != a.Queue {
-		class := *a.Class
-		class.Queue, a.Class = queue, &class
+		a.Class = new(*a.Class) // Other attempts share the original.
+		a.Queue = queue
 	}
-	return whole
+	return isKnown
+}
+
+// ticketOfPod returns the ticket that the pod or its nearest owner owns, or else the one that the pod names as its
+// group, or nil.
+func (f *follower) ticketOfPod(p *pod, chain ownerChain) *ticket {
+	if t := f.ticketByOwner[p.ID]; t != nil {
+		return t
+	}
+	for _, ref := range chain.owners {
+		if t := f.ticketByOwner[ref.uid]; t != nil {
+			return t
+		}
+	}
+	if p.podGroup == "" {
+		return nil
+	}
+	for _, tickets := range f.tickets {
+		if t := tickets.get(p.podGroup); t != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// jobOfPod returns the job that a pod belongs to: its topmost owner, its pod group, or the pod itself.
+// The ticket may be nil.
+func (f *follower) jobOfPod(p *pod, chain ownerChain, t *ticket) fleet.JobGroup {
+	hasPrivateTicket := t != nil && t.owner.uid == p.ID && !t.isForPodGroup
+	switch {
+	case !chain.isEmpty():
+		return chain.job(p.Namespace)
+	case p.podGroup == "" || hasPrivateTicket:
+		return fleet.JobGroup{ID: p.ID, Kind: "Pod", Name: p.Alias}
+	case t != nil:
+		return t.job(f.ownerChainFrom(t.owner))
+	default:
+		return fleet.JobGroup{ID: "PodGroup/" + p.podGroup, Kind: "PodGroup", Name: p.podGroup}
+	}
 }

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,190 +9,253 @@ import (
 	"github.com/gputally/gputally/internal/source/follow"
 )
 
-// pod is what is kept of one that has, or may have, GPUs.
+// pod is what a follower keeps of a pod that has, or may have, GPUs.
 type pod struct {
-	fleet.Attempt // as the pod alone tells it
-	owner         ref
-	podGroup      string // path
-	indexes       []int
-	claims        []claimRef
-	reason        fleet.Reason
-	deleted       fleet.Time
-	crash         *fleet.Crashes // the last run of a container, if it failed and was started again
+	// Attempt has only what the pod's own object says. attemptOf adds what other objects say.
+	fleet.Attempt
+	owner      ownerRef
+	podGroup   string // NAMESPACE/NAME, or ""
+	indexes    []int
+	claims     []claimRef
+	waitReason fleet.Reason
+	// deleted is the pod's deletion timestamp, which is the end of its grace period.
+	deleted fleet.Time
+	// lastCrash is the previous run of a container, if it failed and the container was restarted.
+	lastCrash *fleet.Crashes
 }
 
-// ownLabels are set by controllers, and differ from pod to pod without saying whose it is.
-var ownLabels = []string{
-	"controller-uid", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index", "pod-template-hash",
-	"controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "training.kubeflow.org/replica-index",
-	"volcano.sh/task-index", "jobset.sigs.k8s.io/job-key",
+// podGroupKeys are the annotations and labels in which Volcano, Kueue, the coscheduling plugin and KAI name a
+// pod's group.
+var podGroupKeys = []string{
+	"scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name", "kueue.x-k8s.io/pod-group-name",
+	"scheduling.x-k8s.io/pod-group", "pod-group-name",
 }
 
-// followedTags is podTags for a record that a follower makes.
-func (r *Reader) followedTags(o *object, source fleet.Source) (*fleet.Owner, *fleet.Class) {
-	owner, class := r.podTags(o)
-	if maps.DeleteFunc(owner.Labels, func(name, _ string) bool { return slices.Contains(ownLabels, name) }); len(owner.Labels) == 0 {
-		owner.Labels = nil
-	}
-	class.Source, class.State = source, cmp.Or(class.State, "Pending")
-	return r.shared.Owner(owner), r.shared.Class(class)
-}
-
+// watchedPod returns nil for a pod that has nothing to do with GPUs, or whose GPUs cannot be read.
 func (r *Reader) watchedPod(o *object) *pod {
 	grant, indexes, err := podGrant(o)
 	if err != nil {
-		r.remark("the bill may be low: " + o.path() + " is not billed, because " + err.Error())
-		return nil
-	} else if len(grant.Devices) == 0 && len(o.Spec.ResourceClaims) == 0 {
+		r.warnUnbilled(o, err)
 		return nil
 	}
-	p := &pod{Attempt: namedAttempt(o), owner: o.owner(), indexes: indexes, claims: claimsOf(o), deleted: r.time("", o.Metadata.DeletionTimestamp)}
-	o.Metadata.DeletionTimestamp = "" // it has its GPUs until it is gone
-	if r.setTimes(o, &p.Attempt); p.Status == fleet.Open && p.deleted.Known() {
+	if len(grant.Devices) == 0 && len(o.Spec.ResourceClaims) == 0 {
+		return nil
+	}
+	p := &pod{
+		Attempt: newAttempt(o),
+		owner:   o.owner(),
+		indexes: indexes,
+		claims:  claimsOf(o),
+		deleted: r.readTime("deletionTimestamp", o.Metadata.DeletionTimestamp),
+	}
+	// A terminating pod holds its GPUs until it is gone. The watch will see that, so the end is not estimated.
+	o.Metadata.DeletionTimestamp = ""
+	r.setPodTimes(o, &p.Attempt)
+	if p.Status == fleet.Open && p.deleted.Known() {
 		o.Status.Phase = "Terminating"
 	}
-	p.Owner, p.Class = r.followedTags(o, fleet.SourceKubernetes)
-	p.Grant, p.reason, p.crash = r.shared.Grant(grant), r.waitOf(o, p.Start), r.lastCrash(o)
-	if name := cmp.Or(firstOf(o.Metadata.Annotations, podGroupKeys...), firstOf(o.Metadata.Labels, podGroupKeys...)); name != "" {
-		p.podGroup = o.namespace() + "/" + name
+	p.Owner, p.Class = r.internedTags(o, fleet.SourceKubernetes)
+	p.Grant = r.interner.Grant(grant)
+	p.waitReason = r.waitReason(o, p.Start)
+	p.lastCrash = r.lastCrash(o)
+	group := cmp.Or(firstOf(o.Metadata.Annotations, podGroupKeys...), firstOf(o.Metadata.Labels, podGroupKeys...))
+	if group != "" {
+		p.podGroup = o.namespace() + "/" + group
 	}
 	return p
 }
 
-// podGroupKeys are those of Volcano, Kueue, the coscheduling plugin and KAI.
-var podGroupKeys = []string{
-	"scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name", "kueue.x-k8s.io/pod-group-name", "scheduling.x-k8s.io/pod-group", "pod-group-name",
-}
-
-// waitOf says why a pod is not bound, or why its containers do not start.
-func (r *Reader) waitOf(o *object, bound fleet.Time) fleet.Reason {
-	if scheduled, _ := o.condition("PodScheduled"); !bound.Known() {
+// waitReason says why a pod is not bound to a node, or why its containers do not start.
+func (r *Reader) waitReason(o *object, boundAt fleet.Time) fleet.Reason {
+	if !boundAt.Known() {
+		scheduled := o.Status.Conditions.find("PodScheduled")
 		since := cmp.Or(scheduled.LastTransitionTime, o.Metadata.CreationTimestamp)
-		return fleet.Reason{Since: r.time("", since), Code: string(scheduled.Reason), Message: string(scheduled.Message)}
+		return scheduled.reasonSince(r.readTime("lastTransitionTime", since))
 	}
 	for _, status := range slices.Concat(o.Status.InitContainerStatuses, o.Status.ContainerStatuses) {
-		switch waiting := status.State.Waiting; waiting.Reason {
-		case "", "ContainerCreating", "PodInitializing":
-		default:
-			// A pull that fails goes back and forth between these two.
-			return fleet.Reason{Since: bound, Code: strings.Replace(string(waiting.Reason), "ErrImagePull", "ImagePullBackOff", 1), Message: string(waiting.Message)}
+		waiting := status.State.Waiting
+		if waiting.Reason == "" || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
+			continue
 		}
+		// A failing image pull alternates between these two reasons, which are recorded as one.
+		code := strings.Replace(string(waiting.Reason), "ErrImagePull", "ImagePullBackOff", 1)
+		return fleet.Reason{Since: boundAt, Code: code, Message: string(waiting.Message)}
 	}
 	return fleet.Reason{}
 }
 
-// lastCrash passes over containers that ask for no device, since a sidecar's crashes cost no GPU time.
+// reasonSince returns a condition's reason and message as the reason for a wait.
+func (c condition) reasonSince(since fleet.Time) fleet.Reason {
+	return fleet.Reason{Since: since, Code: string(c.Reason), Message: string(c.Message)}
+}
+
+// lastCrash returns the previous run of a container if it failed, or nil. In a pod with several containers it
+// skips those that ask for no device, because a sidecar's crashes cost no GPU time.
 func (r *Reader) lastCrash(o *object) *fleet.Crashes {
 	for _, status := range o.Status.ContainerStatuses {
 		last := status.LastState.Terminated
-		hasDevice := func(c container) bool {
-			return c.Name == status.Name && slices.ContainsFunc(slices.Collect(maps.Keys(c.Resources.Limits)), func(name string) bool { return strings.Contains(name, "/") })
-		}
-		if last.ExitCode == "" || last.ExitCode == "0" || len(o.Spec.Containers) > 1 && !slices.ContainsFunc(o.Spec.Containers, hasDevice) {
+		if last.ExitCode == "" || last.ExitCode == "0" {
 			continue
 		}
-		if run := (fleet.Span{From: r.time("", last.StartedAt), To: r.time("", last.FinishedAt)}); run.From > 0 && run.To >= run.From {
+		if len(o.Spec.Containers) > 1 && !o.Spec.containerHasDevice(status.Name) {
+			continue
+		}
+		run := fleet.Span{From: r.readTime("startedAt", last.StartedAt), To: r.readTime("finishedAt", last.FinishedAt)}
+		if run.From > 0 && run.To >= run.From {
 			return &fleet.Crashes{Span: run, Count: 1}
 		}
 	}
 	return nil
 }
 
-func (f *follower) updatePods(moved bool) {
-	if f.pods.firstListed() {
-		for a := range f.log.Live() {
-			if uid := a.ID[strings.LastIndexByte(a.ID, '/')+1:]; !a.Ticket() && f.pods.get(uid) == nil {
-				f.log.Lose(a, f.log.Seen())
+// containerHasDevice reports whether the named container has a limit on an extended resource, such as vendor.com/gpu.
+func (spec *podSpec) containerHasDevice(name scalar) bool {
+	for _, c := range spec.Containers {
+		if c.Name != name {
+			continue
+		}
+		for resource := range c.Resources.Limits {
+			if strings.Contains(resource, "/") {
+				return true
 			}
 		}
 	}
-	changed := f.pods.changes()
-	for _, e := range changed {
-		delete(f.unsettled, e.key)
+	return false
+}
+
+// updatePods puts the pods that have changed in the log. If other objects have changed, it looks at the unsettled
+// pods again too.
+func (f *follower) updatePods(othersChanged bool) {
+	if f.pods.takeFirstList() {
+		f.closeVanishedPods()
 	}
-	if moved {
-		for uid := range f.unsettled {
-			if e := f.pods.entries[uid]; e != nil {
-				changed = append(changed, e)
+	touchedClaims := map[string]bool{}
+	for _, e := range f.podsToUpdate(othersChanged) {
+		attempt, isSettled := f.attemptOf(e)
+		if !isSettled {
+			f.unsettledPods[e.key] = true
+		}
+		for _, ref := range e.value.claims {
+			if ref.isShared {
+				f.sharedClaimAt(ref.path).pods[attempt.ID] = attempt
+				touchedClaims[ref.path] = true
 			}
 		}
-		clear(f.unsettled)
-	}
-	shared := map[string]bool{}
-	for _, e := range changed {
-		a, settled := f.attemptOf(e)
-		if !settled {
-			f.unsettled[e.key] = true
-		}
-		for _, c := range e.value.claims {
-			if c.shared {
-				f.queueUp(c.path, a)
-				shared[c.path] = true
-			}
-		}
-		if len(a.Devices) > 0 {
-			f.log.Put(a)
+		if len(attempt.Devices) > 0 {
+			f.log.Put(attempt)
 		}
 	}
-	for path := range shared {
-		f.takeTurns(path)
+	for path := range touchedClaims {
+		f.updateSharedClaim(f.sharedClaims[path])
 	}
 }
 
-// attemptOf joins a pod to its job, its queue and its claims. It is settled if no news
-// of those can change it.
-func (f *follower) attemptOf(e *entry[pod]) (_ *fleet.Attempt, settled bool) {
+// closeVanishedPods ends the live attempts whose pods were deleted while no follower was running.
+func (f *follower) closeVanishedPods() {
+	for attempt := range f.log.Live() {
+		_, uid := splitSharedClaimID(attempt.ID)
+		if !attempt.Ticket() && f.pods.get(uid) == nil {
+			f.log.Lose(attempt, f.log.Seen())
+		}
+	}
+}
+
+// podsToUpdate returns the pods that have changed and, if asked, the unsettled ones. None of them is left marked
+// as unsettled.
+func (f *follower) podsToUpdate(withUnsettled bool) []*entry[pod] {
+	pods := f.pods.takeChanges()
+	for _, e := range pods {
+		delete(f.unsettledPods, e.key)
+	}
+	if !withUnsettled {
+		return pods
+	}
+	for uid := range f.unsettledPods {
+		if e := f.pods.entries[uid]; e != nil {
+			pods = append(pods, e)
+		}
+	}
+	clear(f.unsettledPods)
+	return pods
+}
+
+// attemptOf joins a pod to its job, its queue and its claims. The attempt is settled if no change to those
+// objects can alter it.
+func (f *follower) attemptOf(e *entry[pod]) (attempt *fleet.Attempt, isSettled bool) {
 	p := e.value
-	a, previous := p.Attempt, f.log.Previous(follow.KeyOf(&p.Attempt))
+	previous := f.log.Previous(follow.KeyOf(&p.Attempt))
+	a := p.Attempt
 	a.Course = fleet.NewCourse()
 	if previous != nil {
-		a.Course.Reasons, a.Course.Crashes = previous.Course.Reasons, previous.Course.Crashes
+		a.Course.Reasons = previous.Course.Reasons
+		a.Course.Crashes = previous.Course.Crashes
 		// Kubernetes forgets all but the last two runs of a container.
 		if previous.Running.Known() && previous.Running != fleet.Forever {
 			a.Running = fleet.Earliest(a.Running, previous.Running)
 		}
 	}
-	if p.crash != nil {
-		a.Course.Crashes = fleet.WithCrash(a.Course.Crashes, *p.crash)
+	if p.lastCrash != nil {
+		a.Course.Crashes = fleet.WithCrash(a.Course.Crashes, *p.lastCrash)
 	}
-	joined := f.joinJob(&a, p, previous)
-	claimed := f.addClaims(&a, p, previous)
+	isJobKnown := f.joinJob(&a, p, previous)
+	areClaimsResolved := f.addClaims(&a, p, previous)
 	if len(p.indexes) > 0 {
 		a.Course.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: p.indexes}}
 	}
-	if !a.Start.Known() && a.Course.Early[fleet.Submitted].Known() || a.Running == fleet.Forever {
-		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, p.reason)
+	awaitsScheduler := !a.Start.Known() && a.Course.Early[fleet.Submitted].Known()
+	awaitsContainers := a.Running == fleet.Forever
+	if awaitsScheduler || awaitsContainers {
+		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, p.waitReason)
 	}
-	f.setEnd(&a, e, previous)
-	return &a, joined && claimed && a.Start.Known() && a.Running != fleet.Forever || a.Status != fleet.Open && joined && claimed
-}
 
-func (f *follower) setEnd(a *fleet.Attempt, e *entry[pod], previous *fleet.Attempt) {
-	state := ""
-	switch deleted := e.value.deleted; {
-	case a.Status == fleet.Final && a.End.Known():
-	case a.Status != fleet.Open && previous != nil && previous.Status != fleet.Open:
-		a.End = previous.End
-	case a.Status != fleet.Open && previous != nil:
-		// It failed, and no container says when.
-		a.End = max(a.End, f.log.Seen(), previous.Observed)
+	switch {
 	case a.Status != fleet.Open:
-		a.End = max(a.End, a.Submit)
-	case e.gone && e.exact:
-		a.End, a.Status, state = fleet.Earliest(deleted, e.changed), fleet.Final, "Deleted"
-	case e.gone && previous != nil && previous.Status != fleet.Open:
-		a.End, a.Status, state = previous.End, previous.Status, previous.State
-	case e.gone:
-		a.End, a.Status, state = f.log.Seen(), fleet.Estimated, fleet.Vanished
-		if previous != nil {
-			a.End = max(a.End, previous.Observed)
-		}
+		a.End = f.endOfFinishedPod(&a, previous)
+	case e.isGone:
+		f.closeDeletedPod(&a, e, previous)
 	}
 	if a.Status != fleet.Open {
 		a.End = max(a.End, a.Start, fleet.Earliest(a.Submit, a.Start))
 	}
-	if state != "" {
-		class := *a.Class
-		class.State, a.Class = state, &class
+
+	isStillWaiting := a.Status == fleet.Open && (!a.Start.Known() || awaitsContainers)
+	return &a, isJobKnown && areClaimsResolved && !isStillWaiting
+}
+
+// endOfFinishedPod returns the end of a pod whose own status says that it is over.
+func (f *follower) endOfFinishedPod(a, previous *fleet.Attempt) fleet.Time {
+	switch {
+	case a.Status == fleet.Final && a.End.Known():
+		return a.End
+	case previous == nil:
+		return max(a.End, a.Submit)
+	case previous.Status != fleet.Open:
+		return previous.End
+	default:
+		// The pod failed and no container says when, so it ends when it was last known to be alive.
+		return max(a.End, f.log.Seen(), previous.Observed)
 	}
+}
+
+// closeDeletedPod ends the attempt of a pod that was deleted before it finished.
+func (f *follower) closeDeletedPod(a *fleet.Attempt, e *entry[pod], previous *fleet.Attempt) {
+	class := *a.Class // Other attempts share the original.
+	switch {
+	case e.isExact:
+		a.Status = fleet.Final
+		a.End = fleet.Earliest(e.value.deleted, e.changed)
+		class.State = "Deleted"
+	case previous != nil && previous.Status != fleet.Open:
+		a.Status = previous.Status
+		a.End = previous.End
+		class.State = cmp.Or(previous.State, class.State)
+	default:
+		a.Status = fleet.Estimated
+		a.End = f.log.Seen()
+		if previous != nil {
+			a.End = max(a.End, previous.Observed)
+		}
+		class.State = fleet.Vanished
+	}
+	a.Class = &class
 }

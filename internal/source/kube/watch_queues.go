@@ -8,10 +8,8 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-type (
-	queue      = fleet.QueueEvent
-	localQueue struct{ clusterQueue string }
-)
+// localQueue is what a follower keeps of Kueue's LocalQueue, a namespace's name for a ClusterQueue.
+type localQueue struct{ clusterQueue string }
 
 type localQueueObject struct {
 	header
@@ -19,51 +17,73 @@ type localQueueObject struct {
 }
 
 func (r *Reader) watchedLocalQueue(o *localQueueObject) *localQueue {
-	return &localQueue{string(o.Spec.ClusterQueue)}
+	return &localQueue{clusterQueue: string(o.Spec.ClusterQueue)}
 }
 
-// amounts are resources in thousandths; unbounded is no limit.
-type amounts map[string]int64
+// quotas holds an amount of each resource in thousandths, or unlimited.
+type quotas map[string]int64
 
-const unbounded = math.MaxInt64
+const unlimited = math.MaxInt64
 
-func (a amounts) add(name string, text scalar) {
-	n, err := quantity(name, text, 1000)
-	if whole, errWhole := quantity(name, text, 1); err != nil && errWhole == nil && whole < unbounded/2000 {
-		n, err = whole*1000, nil // a large cluster's memory
+func quotasOf(resources map[string]scalar) quotas {
+	q := quotas{}
+	for name, text := range resources {
+		q.add(name, text)
 	}
-	if err != nil || a[name] > unbounded-n {
-		a[name] = unbounded
-	} else {
-		a[name] += n
-	}
+	return q
 }
 
-// spell returns those with a limit as decimals, and the GPUs among them, or "".
-func (a amounts) spell() (decimals map[string]string, gpus string) {
+// add raises the quota of a resource. An amount that is missing, malformed or too large makes it unlimited.
+func (q quotas) add(resource string, text scalar) {
+	amount := quotaThousandths(resource, text)
+	if q[resource] > unlimited-amount {
+		q[resource] = unlimited
+		return
+	}
+	q[resource] += amount
+}
+
+func quotaThousandths(resource string, text scalar) int64 {
+	if amount, err := quantity(resource, text, 1000); err == nil {
+		return amount
+	}
+	// The memory of a large cluster, in thousandths of a byte, is more than quantity returns.
+	if whole, err := quantity(resource, text, 1); err == nil && whole < unlimited/2000 {
+		return whole * 1000
+	}
+	return unlimited
+}
+
+// format returns the quotas that are limited as decimals, and the total of the GPUs among them. The total is ""
+// if there is no quota of GPUs, or if any is unlimited.
+func (q quotas) format() (decimals map[string]string, totalGPUs string) {
 	decimals = map[string]string{}
-	offered, limited := counts{}, true
-	for name, n := range a {
-		slice, isGPU := sliceOf(name)
-		if n == unbounded {
-			limited = limited && !isGPU
+	gpus := gpuCounts{}
+	hasUnlimitedGPUs := false
+	for resource, amount := range q {
+		slice, isGPU := sliceOf(resource)
+		if amount == unlimited {
+			hasUnlimitedGPUs = hasUnlimitedGPUs || isGPU
 			continue
 		}
-		if decimals[name] = fleet.Millis(n).Seconds(); isGPU { // which also has three places
-			offered[slice] += fleet.Share(min(n, int64(fleet.MaxShare/1000)) * 1000)
+		decimals[resource] = fleet.Millis(amount).Seconds() // This prints any thousandths as a decimal.
+		if isGPU {
+			const thousandth = fleet.OneGPU / 1000
+			gpus[slice] += min(fleet.Share(amount), fleet.MaxShare/thousandth) * thousandth
 		}
 	}
-	if len(offered) > 0 && limited {
-		gpus = min(sharing{replicas: 1}.gpus(offered), fleet.MaxShare).String()
+	if len(gpus) == 0 || hasUnlimitedGPUs {
+		return decimals, ""
 	}
-	return decimals, gpus
+	unshared := sharing{replicas: 1}
+	return decimals, min(unshared.gpus(gpus), fleet.MaxShare).String()
 }
 
-func newQueue(state scalar, least, most amounts) *queue {
-	q := &queue{State: string(state)}
-	q.Min, q.Guaranteed = least.spell()
-	q.Max, q.Quota = most.spell()
-	return q
+func newQueue(state scalar, guaranteed, limits quotas) *fleet.QueueEvent {
+	queue := &fleet.QueueEvent{State: string(state)}
+	queue.Min, queue.Guaranteed = guaranteed.format()
+	queue.Max, queue.Quota = limits.format()
+	return queue
 }
 
 type clusterQueueObject struct {
@@ -78,23 +98,28 @@ type clusterQueueObject struct {
 	}
 }
 
-func (r *Reader) watchedClusterQueue(o *clusterQueueObject) *queue {
-	nominal, most := amounts{}, amounts{}
+func (r *Reader) watchedClusterQueue(o *clusterQueueObject) *fleet.QueueEvent {
+	isInCohort := o.Spec.Cohort != "" || o.Spec.CohortName != ""
+	guaranteed := quotas{}
+	limits := quotas{}
 	for _, group := range o.Spec.ResourceGroups {
 		for _, flavor := range group.Flavors {
 			for _, resource := range flavor.Resources {
-				nominal.add(string(resource.Name), cmp.Or(resource.NominalQuota, "0"))
-				// In a cohort, it may borrow without limit unless it has one.
-				if most.add(string(resource.Name), cmp.Or(resource.NominalQuota, "0")); o.Spec.Cohort+o.Spec.CohortName != "" {
-					most.add(string(resource.Name), resource.BorrowingLimit)
+				name := string(resource.Name)
+				nominal := cmp.Or(resource.NominalQuota, "0")
+				guaranteed.add(name, nominal)
+				limits.add(name, nominal)
+				if isInCohort {
+					limits.add(name, resource.BorrowingLimit) // Without a limit, the queue may borrow any amount.
 				}
 			}
 		}
 	}
-	if o.Spec.StopPolicy == "None" {
-		o.Spec.StopPolicy = ""
+	state := o.Spec.StopPolicy
+	if state == "" || state == "None" {
+		state = "Open"
 	}
-	return newQueue(cmp.Or(o.Spec.StopPolicy, "Open"), nominal, most)
+	return newQueue(state, guaranteed, limits)
 }
 
 type volcanoQueueObject struct {
@@ -106,26 +131,23 @@ type volcanoQueueObject struct {
 	Status struct{ State scalar }
 }
 
-func (r *Reader) watchedVolcanoQueue(o *volcanoQueueObject) *queue {
-	owed := map[string]scalar{}
-	maps.Copy(owed, o.Spec.Deserved)
-	maps.Copy(owed, o.Spec.Guarantee.Resource)
-	read := func(list map[string]scalar) amounts {
-		a := amounts{}
-		for name, text := range list {
-			a.add(name, text)
-		}
-		return a
-	}
-	return newQueue(o.Status.State, read(owed), read(o.Spec.Capability))
+func (r *Reader) watchedVolcanoQueue(o *volcanoQueueObject) *fleet.QueueEvent {
+	guaranteed := map[string]scalar{}
+	maps.Copy(guaranteed, o.Spec.Deserved)
+	maps.Copy(guaranteed, o.Spec.Guarantee.Resource)
+	return newQueue(o.Status.State, quotasOf(guaranteed), quotasOf(o.Spec.Capability))
 }
 
-func (f *follower) updateQueues(kind string, queues *table[queue]) {
-	if first := queues.firstListed(); len(queues.changes()) > 0 || first {
-		all := map[string]queue{}
-		for name, q := range queues.all {
-			all[name] = *q
-		}
-		f.log.PutQueues(kind, all)
+// updateQueues reports all the queues of one kind, if any of them has changed.
+func (f *follower) updateQueues(kind string, queues *cache[fleet.QueueEvent]) {
+	isFirstList := queues.takeFirstList()
+	hasChanges := len(queues.takeChanges()) > 0
+	if !isFirstList && !hasChanges {
+		return
 	}
+	all := map[string]fleet.QueueEvent{}
+	for name, queue := range queues.existing {
+		all[name] = *queue
+	}
+	f.log.PutQueues(kind, all)
 }

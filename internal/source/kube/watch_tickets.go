@@ -9,24 +9,37 @@ import (
 	"github.com/gputally/gputally/internal/source/follow"
 )
 
-// ticket is a job's place in a queue: a Kueue Workload or a Volcano PodGroup.
+// ticket is a job's place in a queue: a Kueue Workload or a Volcano PodGroup. A queued job may have no pods yet, so
+// each wait of its ticket is recorded as an attempt that asks for GPUs and never holds them. A job that is evicted
+// waits again.
 type ticket struct {
-	fleet.Attempt // with Submit as when it last joined the queue
-	owner         ref
-	ofGroup       bool // its pods name it, and may own it
+	// Attempt's Submit is when the ticket last joined the queue.
+	fleet.Attempt
+	owner ownerRef
+	// isForPodGroup is set for a Workload that stands for a group of plain pods. They name it, and may own it.
+	isForPodGroup bool
 	localQueue    string
 	created       fleet.Time
-	admitted      fleet.Time // NoTime if it waits, or does not say
-	waiting       bool
-	reason        fleet.Reason
+	// admitted is NoTime while the ticket waits. It always is for Volcano, which does not record the time.
+	admitted   fleet.Time
+	isWaiting  bool
+	waitReason fleet.Reason
 }
 
-func (r *Reader) newTicket(h *header, wanted counts, queue string) *ticket {
+// newTicket returns nil if the number of GPUs is impossible.
+func (r *Reader) newTicket(h *header, requested gpuCounts, queue string) *ticket {
 	o := &object{header: *h}
-	t := &ticket{Attempt: namedAttempt(o), owner: h.owner(), created: r.time("", h.Metadata.CreationTimestamp), admitted: fleet.NoTime}
-	t.Owner, _ = r.followedTags(o, fleet.SourceKubernetes)
-	t.Class = r.shared.Class(fleet.Class{Source: fleet.SourceKubernetes, Queue: queue})
-	if t.Submit, t.Grant = t.created, r.shared.Grant(fleet.Grant{Devices: wanted.devices(nil)}); fleet.CheckDevices(t.Devices) != nil {
+	t := &ticket{
+		Attempt:  newAttempt(o),
+		owner:    h.owner(),
+		created:  r.createdAt(h),
+		admitted: fleet.NoTime,
+	}
+	t.Submit = t.created
+	t.Owner, _ = r.internedTags(o, fleet.SourceKubernetes)
+	t.Class = r.interner.Class(fleet.Class{Source: fleet.SourceKubernetes, Queue: queue})
+	t.Grant = r.interner.Grant(fleet.Grant{Devices: requested.devices(nil)})
+	if fleet.CheckDevices(t.Devices) != nil {
 		return nil
 	}
 	return t
@@ -50,37 +63,57 @@ type workloadObject struct {
 	}
 }
 
+// watchedWorkload returns nil for a Workload that has nothing to do with GPUs.
 func (r *Reader) watchedWorkload(o *workloadObject) *ticket {
-	wanted, claims := counts{}, false
+	const countBits = 20
+	requested := gpuCounts{}
+	hasClaims := false
 	for _, set := range o.Spec.PodSets {
-		each, _ := set.Template.Spec.wanted(func(string) {})
-		pods, _ := strconv.ParseUint(string(cmp.Or(set.Count, "1")), 10, 20)
-		for slice, count := range each {
-			wanted[slice] = min(wanted[slice]+count*fleet.Share(pods), fleet.MaxShare+1)
+		template := &set.Template
+		// The pods decide the bill, so a malformed template is only left out of the backlog.
+		perPod, _ := template.Spec.requestedGPUs(ignoreUnknown)
+		pods, _ := strconv.ParseUint(string(cmp.Or(set.Count, "1")), 10, countBits)
+		for slice, count := range perPod {
+			requested.increase(slice, count*fleet.Share(pods))
 		}
-		// Its account is to be that of its pods.
-		if claims = claims || len(set.Template.Spec.ResourceClaims) > 0; len(each) > 0 && len(set.Template.Metadata.Labels) > 0 {
-			o.Metadata.Labels = set.Template.Metadata.Labels
+		if len(template.Spec.ResourceClaims) > 0 {
+			hasClaims = true
+		}
+		// The ticket takes the labels of its pods with GPUs, so that it belongs to the same account.
+		if len(perPod) > 0 && len(template.Metadata.Labels) > 0 {
+			o.Metadata.Labels = template.Metadata.Labels
 		}
 	}
-	t := r.newTicket(&o.header, wanted, string(o.Status.Admission.ClusterQueue))
-	if t == nil || len(t.Devices) == 0 && !claims {
+	t := r.newTicket(&o.header, requested, string(o.Status.Admission.ClusterQueue))
+	if t == nil || (len(t.Devices) == 0 && !hasClaims) {
 		return nil
 	}
-	t.localQueue, t.ofGroup = string(o.Spec.QueueName), o.Metadata.Annotations["kueue.x-k8s.io/is-group-workload"] == "true"
-	if requeued, _ := o.Status.Conditions.find("Requeued"); requeued.Type != "" {
-		t.Submit = max(t.Submit, r.time("", requeued.LastTransitionTime))
-	}
-	admission, admitted := o.Status.Conditions.find("Admitted")
-	_, finished := o.Status.Conditions.find("Finished")
-	if t.waiting = !admitted && !finished; admitted {
-		t.admitted = r.time("", admission.LastTransitionTime)
-	} else if quota, reserved := o.Status.Conditions.find("QuotaReserved"); reserved {
-		t.reason = fleet.Reason{Since: r.time("", quota.LastTransitionTime), Code: "AdmissionChecks", Message: string(admission.Message)}
-	} else {
-		t.reason = fleet.Reason{Since: t.Submit, Code: string(quota.Reason), Message: string(quota.Message)}
-	}
+	t.localQueue = string(o.Spec.QueueName)
+	t.isForPodGroup = o.Metadata.Annotations["kueue.x-k8s.io/is-group-workload"] == "true"
+	r.setAdmission(t, o.Status.Conditions)
 	return t
+}
+
+// setAdmission reads from a Workload's conditions when it was admitted, or why it waits.
+func (r *Reader) setAdmission(t *ticket, status conditions) {
+	if requeued := status.find("Requeued"); requeued.exists() {
+		t.Submit = max(t.Submit, r.changedAt(requeued))
+	}
+	admitted := status.find("Admitted")
+	quotaReserved := status.find("QuotaReserved")
+	t.isWaiting = !admitted.isTrue() && !status.find("Finished").isTrue()
+	switch {
+	case admitted.isTrue():
+		t.admitted = r.changedAt(admitted)
+	case quotaReserved.isTrue():
+		t.waitReason = fleet.Reason{
+			Since:   r.changedAt(quotaReserved),
+			Code:    "AdmissionChecks",
+			Message: string(admitted.Message),
+		}
+	default:
+		t.waitReason = quotaReserved.reasonSince(t.Submit)
+	}
 }
 
 type podGroupObject struct {
@@ -96,149 +129,207 @@ type podGroupObject struct {
 }
 
 func (r *Reader) watchedPodGroup(o *podGroupObject) *ticket {
-	wanted := counts{}
-	_ = wanted.add(o.Spec.MinResources, func(string) {}) // its pods say what it holds
-	t := r.newTicket(&o.header, wanted, string(cmp.Or(o.Spec.Queue, "default")))
-	if t != nil {
-		t.waiting = o.Status.Phase == "" || o.Status.Phase == "Pending"
-		if stuck, isTrue := o.Status.Conditions.find("Unschedulable"); isTrue {
-			t.reason = fleet.Reason{Since: t.Submit, Code: string(stuck.Reason), Message: string(stuck.Message)}
-		}
+	requested := gpuCounts{}
+	_ = requested.add(o.Spec.MinResources, ignoreUnknown) // The pods decide the bill, so an error costs nothing.
+	t := r.newTicket(&o.header, requested, string(cmp.Or(o.Spec.Queue, "default")))
+	if t == nil {
+		return nil
+	}
+	t.isWaiting = o.Status.Phase == "" || o.Status.Phase == "Pending"
+	if unschedulable := o.Status.Conditions.find("Unschedulable"); unschedulable.isTrue() {
+		t.waitReason = unschedulable.reasonSince(t.Submit)
 	}
 	return t
 }
 
+// queueOf returns the cluster's queue that a ticket is in, or its local queue if that is all that is known.
 func (f *follower) queueOf(t *ticket) string {
-	if local := f.local.get(path.Join(t.Namespace, t.localQueue)); t.Queue == "" && local != nil {
+	if t.Queue != "" {
+		return t.Queue
+	}
+	if local := f.localQueues.get(path.Join(t.Namespace, t.localQueue)); local != nil {
 		return local.clusterQueue
 	}
-	return cmp.Or(t.Queue, t.localQueue)
+	return t.localQueue
 }
 
-func (f *follower) groupOf(t *ticket) (fleet.JobGroup, lineage) {
-	l := f.lineageOf(t.owner)
-	if len(l.owners) == 0 || t.ofGroup {
-		return fleet.JobGroup{ID: t.ID, Kind: "PodGroup", Name: t.Alias}, l
+// job returns the job that a ticket stands for, given the chain of the ticket's owners.
+func (t *ticket) job(chain ownerChain) fleet.JobGroup {
+	if chain.isEmpty() || t.isForPodGroup {
+		return fleet.JobGroup{ID: t.ID, Kind: "PodGroup", Name: t.Alias}
 	}
-	return l.group(t.Namespace), l
+	return chain.job(t.Namespace)
 }
 
-// applyTicket gives a pod the points of its ticket. One that is made before it is
-// admitted reaches the scheduler only then.
+// applyTicket gives a pod's attempt the time points of its ticket's latest wait. A pod that is created before its
+// ticket is admitted reaches the scheduler only at the admission.
 func (f *follower) applyTicket(a *fleet.Attempt, t *ticket) {
-	round := f.rounds[t.ID]
-	if round == nil || t.waiting && a.Start.Known() || round.Submit > a.Submit && a.Start.Known() && round.Submit > a.Start {
+	wait := f.latestWaits[t.ID]
+	if wait == nil {
 		return
 	}
-	early := &a.Course.Early
-	if a.Course.Group.IsService() && t.owner.uid != a.ID && !t.waiting && round.Course.Early[fleet.Dequeued] < a.Submit {
-		return // the service was admitted, long before this pod
+	if a.Start.Known() && (t.isWaiting || wait.Submit > max(a.Submit, a.Start)) {
+		return // The job was requeued after this pod started, so the wait is not this pod's.
 	}
-	early[fleet.Enqueued], early[fleet.Dequeued] = round.Submit, round.Course.Early[fleet.Dequeued]
-	early[fleet.Received], early[fleet.Submitted] = min(early[fleet.Received], t.created), max(a.Submit, early[fleet.Dequeued])
-	if t.waiting {
-		early[fleet.Submitted], a.Course.Reasons = fleet.NoTime, fleet.WithReason(a.Course.Reasons, t.reason)
+	dequeued := wait.Course.Early[fleet.Dequeued]
+	if a.Course.Group.IsService() && t.owner.uid != a.ID && !t.isWaiting && dequeued < a.Submit {
+		return // The service was admitted before this pod was created.
+	}
+	early := &a.Course.Early
+	early[fleet.Received] = min(early[fleet.Received], t.created)
+	early[fleet.Enqueued] = wait.Submit
+	early[fleet.Dequeued] = dequeued
+	early[fleet.Submitted] = max(a.Submit, dequeued)
+	if t.isWaiting {
+		early[fleet.Submitted] = fleet.NoTime
+		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, t.waitReason)
 	}
 }
 
-// updateTickets reports whether any has changed.
-func (f *follower) updateTickets(ownersMoved bool) (moved bool) {
-	moved = len(f.local.changes()) > 0
-	again, first := moved || ownersMoved, false
+// updateTickets puts the tickets that have changed in the log, and reports whether any ticket or local queue has.
+// If owners or local queues have changed, it looks at the waiting tickets again too.
+func (f *follower) updateTickets(ownersChanged bool) bool {
+	localQueuesChanged := len(f.localQueues.takeChanges()) > 0
+	changed := localQueuesChanged
+	isFirstList := false
 	for _, tickets := range f.tickets {
-		first = tickets.firstListed() || first
-		for _, e := range tickets.changes() {
-			moved = true
+		if tickets.takeFirstList() {
+			isFirstList = true
+		}
+		for _, e := range tickets.takeChanges() {
+			changed = true
 			f.putTicket(e)
 		}
-		for _, e := range tickets.entries {
-			if !again {
-				break
-			} else if e.value.waiting && !e.gone {
-				f.putTicket(e)
-			}
+		if ownersChanged || localQueuesChanged {
+			f.putWaitingTickets(tickets)
 		}
 	}
-	if first || moved {
-		f.loseTickets()
+	if isFirstList || changed {
+		f.closeVanishedWaits()
 	}
-	return moved
+	return changed
 }
 
-// loseTickets closes the spells of those that went, or were replaced, unseen.
-func (f *follower) loseTickets() {
-	there := map[string]bool{}
+func (f *follower) putWaitingTickets(tickets *cache[ticket]) {
+	for _, e := range tickets.entries {
+		if e.value.isWaiting && !e.isGone {
+			f.putTicket(e)
+		}
+	}
+}
+
+// closeVanishedWaits ends the waits of tickets that were deleted or replaced while nothing was watching.
+func (f *follower) closeVanishedWaits() {
+	exists := map[string]bool{}
 	for _, tickets := range f.tickets {
-		for _, t := range tickets.all {
-			there[t.ID] = true
+		for _, t := range tickets.existing {
+			exists[t.ID] = true
 		}
 	}
-	for uid, round := range f.rounds {
-		if !there[uid] {
-			if delete(f.rounds, uid); f.log.Previous(follow.KeyOf(round)) != nil {
-				f.log.Lose(round, f.log.Seen())
-			}
+	for uid, wait := range f.latestWaits {
+		if exists[uid] {
+			continue
+		}
+		delete(f.latestWaits, uid)
+		if f.log.Previous(follow.KeyOf(wait)) != nil {
+			f.log.Lose(wait, f.log.Seen())
 		}
 	}
 }
 
-// putTicket makes an attempt of each spell that a ticket spends in its queue.
+// putTicket records the latest wait of a ticket that has changed.
 func (f *follower) putTicket(e *entry[ticket]) {
 	t := e.value
-	a, previous, waiting := t.Attempt, f.rounds[t.ID], t.waiting && !e.gone
-	waited := previous != nil && previous.Status == fleet.Open
-	a.Course = fleet.NewCourse()
+	previous := f.latestWaits[t.ID]
+	isWaiting := t.isWaiting && !e.isGone
+	wasWaiting := previous != nil && previous.Status == fleet.Open
+
+	wait := f.newWait(t, previous)
 	switch {
-	case previous == nil:
-	case waited:
-		a.Submit, a.Course.Reasons = previous.Submit, previous.Course.Reasons
-	case waiting && a.Submit < previous.End || waiting && a.Submit == previous.Submit:
-		a.Submit = max(e.changed, previous.Submit+1)
+	case wasWaiting:
+		wait.Submit = previous.Submit
+		wait.Course.Reasons = previous.Course.Reasons
+	case previous != nil && isWaiting && (wait.Submit < previous.End || wait.Submit == previous.Submit):
+		// The ticket is back in the queue and does not say since when. The new wait needs a time of its own.
+		wait.Submit = max(e.changed, previous.Submit+1)
 	}
-	group, l := f.groupOf(t)
-	if a.Course.Group, a.Course.Ticket = group, true; !l.whole && previous != nil {
-		a.Course.Group = previous.Course.Group
-	}
-	a.Course.Early[fleet.Received], a.Course.Early[fleet.Enqueued] = fleet.Earliest(l.created, t.created), a.Submit
-	class := *a.Class
-	class.Queue, class.State, a.Class = f.queueOf(t), "Queued", &class
-	if waiting {
-		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, t.reason)
+	wait.Course.Early[fleet.Enqueued] = wait.Submit
+	if isWaiting {
+		wait.Course.Reasons = fleet.WithReason(wait.Course.Reasons, t.waitReason)
 	} else {
-		f.closeRound(&a, e, waited)
+		f.closeWait(wait, e, wasWaiting)
 	}
 
-	// An admitted ticket goes on changing, which is no news.
-	if previous == nil || waited || waiting || t.admitted > previous.End && a.Submit > previous.Submit {
-		// One that a pod owns is that pod's own wait, and one that does not say when it
-		// was admitted has nothing to add.
-		if f.rounds[t.ID] = &a; len(a.Devices) > 0 && t.owner.kind != "Pod" && !t.ofGroup && (waiting || waited || t.admitted.Known()) {
-			f.log.Put(&a)
+	// An admitted ticket goes on changing, but that matters only if it was requeued and admitted again.
+	wasReadmitted := previous != nil && t.admitted > previous.End && wait.Submit > previous.Submit
+	if previous == nil || wasWaiting || isWaiting || wasReadmitted {
+		f.latestWaits[t.ID] = wait
+		// Plain pods exist while they wait, so their own attempts record it. A ticket that was never seen waiting,
+		// and does not say when it was admitted, has nothing to add.
+		isForPlainPods := t.owner.kind == "Pod" || t.isForPodGroup
+		isWaitKnown := isWaiting || wasWaiting || t.admitted.Known()
+		if len(wait.Devices) > 0 && !isForPlainPods && isWaitKnown {
+			f.log.Put(wait)
 		}
 	}
-	if e.gone {
-		delete(f.rounds, t.ID)
-		if f.ticketOf[t.owner.uid] != nil && f.ticketOf[t.owner.uid].ID == t.ID {
-			delete(f.ticketOf, t.owner.uid)
-		}
-	} else if t.owner.uid != "" {
-		f.ticketOf[t.owner.uid] = t
+
+	switch {
+	case e.isGone:
+		f.forgetTicket(t)
+	case t.owner.uid != "":
+		f.ticketByOwner[t.owner.uid] = t
 	}
 }
 
-func (f *follower) closeRound(a *fleet.Attempt, e *entry[ticket], waited bool) {
+// newWait returns an open attempt for a ticket, with its job and its queue.
+func (f *follower) newWait(t *ticket, previous *fleet.Attempt) *fleet.Attempt {
+	chain := f.ownerChainFrom(t.owner)
+	wait := t.Attempt
+	wait.Course = fleet.NewCourse()
+	wait.Course.Ticket = true
+	wait.Course.Group = t.job(chain)
+	if !chain.isComplete && previous != nil {
+		wait.Course.Group = previous.Course.Group
+	}
+	wait.Course.Early[fleet.Received] = fleet.Earliest(chain.created, t.created)
+	wait.Class = new(*t.Class) // Other attempts share the original.
+	wait.Queue = f.queueOf(t)
+	wait.State = "Queued"
+	return &wait
+}
+
+// closeWait ends the wait of a ticket that was admitted, has finished or was deleted.
+func (f *follower) closeWait(wait *fleet.Attempt, e *entry[ticket], wasWaiting bool) {
 	t := e.value
-	switch a.Status, a.End = fleet.Final, t.admitted; {
-	case a.End.Known():
-	case waited && e.exact:
-		a.End = e.changed // Volcano keeps no time of admission
-	case waited:
-		a.Status, a.End = fleet.Estimated, f.log.Seen()
+	wait.Status = fleet.Final
+	wait.End = t.admitted
+	if wasWaiting && !t.admitted.Known() {
+		// The ticket does not say when it left the queue, so the wait ends when we noticed, or last saw it.
+		if e.isExact {
+			wait.End = e.changed
+		} else {
+			wait.Status = fleet.Estimated
+			wait.End = f.log.Seen()
+		}
 	}
-	if a.State = fleet.Admitted; t.waiting || t.localQueue != "" && !t.admitted.Known() {
-		a.State = "Withdrawn"
-	} else if a.Status == fleet.Final {
-		a.Course.Early[fleet.Dequeued] = a.End
+
+	// Only Kueue's tickets have a local queue, and Kueue records every admission.
+	finishedUnadmitted := t.localQueue != "" && !t.admitted.Known()
+	if t.isWaiting || finishedUnadmitted {
+		wait.State = "Withdrawn"
+	} else {
+		wait.State = fleet.Admitted
+		if wait.Status == fleet.Final {
+			wait.Course.Early[fleet.Dequeued] = wait.End
+		}
 	}
-	a.End = max(a.End, a.Submit)
+	wait.End = max(wait.End, wait.Submit)
+}
+
+func (f *follower) forgetTicket(t *ticket) {
+	delete(f.latestWaits, t.ID)
+	// The owner may have a newer ticket already.
+	if owned := f.ticketByOwner[t.owner.uid]; owned != nil && owned.ID == t.ID {
+		delete(f.ticketByOwner, t.owner.uid)
+	}
 }
