@@ -1,12 +1,11 @@
-// Package amdsmi reads the JSON of AMD's rocm-smi and amd-smi.
+// Package amdsmi reads the JSON that AMD's rocm-smi and amd-smi print. The object of each GPU is flattened into paths
+// and values, and one table maps the paths of both tools to readings.
 package amdsmi
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,22 +16,25 @@ import (
 	"github.com/gputally/gputally/internal/source/stream"
 )
 
-// The kinds of file.
+// The kinds of file that this package reads.
 const (
 	KindROCm = "rocm-smi-json"
 	KindAMD  = "amd-smi-json"
 )
 
 var (
+	// These match where each tool's JSON starts, which may be after some warnings.
 	rocmStart = regexp.MustCompile(`(?im)^\s*\{\s*("system"\s*:\s*\{[^{}]*\}\s*,\s*)?"card\d+"\s*:`)
 	amdStart  = regexp.MustCompile(`(?m)^\s*(\{\s*"\w+_data"\s*:\s*\[|\[\s*\{\s*")`)
-	// A GPU is an object with its number, and with parts under these names.
-	amdNumber = regexp.MustCompile(`"gpu"\s*:\s*"?\d`)
-	amdPart   = regexp.MustCompile(`"(usage|power|clock|temperature|mem_usage|asic|bus|pcie|ecc|fan|energy)"\s*:\s*\{|"bdf"\s*:`)
+
+	// In amd-smi's JSON, a GPU is an object that has an index and at least one of these sections.
+	amdIndex   = regexp.MustCompile(`"gpu"\s*:\s*"?\d`)
+	amdSection = regexp.MustCompile(
+		`"(usage|power|clock|temperature|mem_usage|asic|bus|pcie|ecc|fan|energy)"\s*:\s*\{|"bdf"\s*:`)
 )
 
-// KindOf returns "" unless a file that starts with top, and goes on as head, is of either tool. Both may
-// print warnings first, and amd-smi may list every CPU core before the GPUs.
+// KindOf returns the kind of a file, or "" if neither tool printed it. top is the file's first few kilobytes, and
+// head is a longer part of its start.
 func KindOf(top, head []byte) string {
 	if rocmStart.Match(top) {
 		return KindROCm
@@ -40,121 +42,77 @@ func KindOf(top, head []byte) string {
 	if !amdStart.Match(top) {
 		return ""
 	}
-	if gpus := bytes.Index(head, []byte(`"gpu_data"`)); gpus >= 0 {
-		top = head[gpus:min(len(head), gpus+len(top))]
+	// amd-smi may list every CPU core before the GPUs.
+	gpus := top
+	if start := bytes.Index(head, []byte(`"gpu_data"`)); start >= 0 {
+		gpus = head[start:min(len(head), start+len(top))]
 	}
-	if amdNumber.Match(top) && amdPart.Match(top) {
+	if amdIndex.Match(gpus) && amdSection.Match(gpus) {
 		return KindAMD
 	}
 	return ""
 }
 
-// origins have the keys of rocm-smi, and then those of amd-smi. MI300 has no edge sensor.
-var origins = []device.Origin{
-	{Reading: "utilization_percent", Keys: []string{"gpu use (%)", "usage/gfx_activity"}},
-	{Reading: "memory_utilization_percent", Keys: []string{"gpu memory read/write activity (%)", "usage/umc_activity"}},
-	{Reading: "memory_used_bytes", Keys: []string{"vram total used memory (b)"}},
-	{Reading: "memory_used_bytes", Unit: "MB", Keys: []string{"mem_usage/used_vram"}},
-	{Reading: "memory_free_bytes", Unit: "MB", Keys: []string{"mem_usage/free_vram"}},
-	{Reading: "memory_total_bytes", Keys: []string{"vram total memory (b)"}},
-	{Reading: "memory_total_bytes", Unit: "MB", Keys: []string{"mem_usage/total_vram", "vram/size"}},
-	{Reading: "temperature_celsius", Keys: []string{"temperature (sensor edge) (c)", "temperature (sensor junction) (c)", "temperature/edge", "temperature/hotspot"}},
-	{Reading: "memory_temperature_celsius", Keys: []string{"temperature (sensor memory) (c)", "temperature/mem"}},
-	{Reading: "fan_percent", Keys: []string{"fan speed (%)", "fan/usage"}},
-	{Reading: "power_watts", Keys: []string{"average graphics package power (w)", "current socket graphics package power (w)", "power/socket_power"}},
-	{Reading: "power_limit_watts", Keys: []string{"max graphics package power (w)", "limit/socket_power"}},
-	{Reading: "energy_joules", Keys: []string{"energy/total_energy_consumption"}},
-	{Reading: "sm_clock_mhz", Keys: []string{"sclk clock speed:", "clock/gfx_0/clk"}},
-	{Reading: "memory_clock_mhz", Keys: []string{"mclk clock speed:", "clock/mem_0/clk"}},
-	{Reading: "pcie_replays", Keys: []string{"pcie replay count", "pcie/replay_count"}},
-	{Reading: "ecc_corrected_errors", Keys: []string{"ecc/total_correctable_count"}},
-	{Reading: "ecc_uncorrected_errors", Keys: []string{"ecc/total_uncorrectable_count"}},
-}
-
-// Read reads one document, or several in a row.
+// Read reads one JSON document, or several in a row. samples.Kind must be what KindOf returned for the text.
 func Read(text *stream.Text, samples *source.Samples) error {
-	pattern := map[string]*regexp.Regexp{KindROCm: rocmStart, KindAMD: amdStart}[samples.Kind]
-	start := pattern.FindIndex(text.Head)[0]
+	startPattern := amdStart
+	if samples.Kind == KindROCm {
+		startPattern = rocmStart
+	}
+	start := startPattern.FindIndex(text.Head)[0]
+	firstLine := 1 + bytes.Count(text.Head[:start], []byte("\n"))
 	text.Skip(start)
-	return document.ReadJSON(text, 1+bytes.Count(text.Head[:start], []byte("\n")), samples.Result, func(item document.Item) error {
-		var members map[string]json.RawMessage
-		if err := item.Decode(&members); err != nil {
-			samples.Problem(item.Line, err.Error())
-			return nil
-		}
-		for _, card := range cardsIn(members, item.JSON) {
-			gpu, impossible, bad := card.gpu()
-			if err := samples.AddGPU(item.Line, gpu, impossible, bad); err != nil {
-				return err
-			}
-		}
+	return document.ReadJSON(text, firstLine, samples.Result, func(item document.Item) error {
+		return readItem(item, samples)
+	})
+}
+
+func readItem(item document.Item, samples *source.Samples) error {
+	var members map[string]json.RawMessage
+	if err := item.Decode(&members); err != nil {
+		samples.Problem(item.Line, err.Error())
 		return nil
-	})
-}
-
-// card is the values of one GPU, by their paths in lower case.
-type card map[string]string
-
-func cardsIn(members map[string]json.RawMessage, whole []byte) (cards []card) {
-	var list []json.RawMessage
-	if members["gpu"] != nil {
-		list = append(list, whole)
-	} else {
-		_ = json.Unmarshal(members["gpu_data"], &list) // rocm-smi has none
 	}
-	for _, item := range list {
-		cards = append(cards, flatten(item))
-	}
-	for _, key := range slices.Collect(maps.Keys(members)) {
-		if number, ok := strings.CutPrefix(strings.ToLower(key), "card"); ok && device.Count(number) != nil {
-			cards = append(cards, flatten(members[key]))
-			cards[len(cards)-1]["gpu"] = number
-		}
-	}
-	slices.SortStableFunc(cards, func(a, b card) int {
-		return cmp.Or(cmp.Compare(len(a["gpu"]), len(b["gpu"])), cmp.Compare(a["gpu"], b["gpu"]))
-	})
-	return cards
-}
-
-func flatten(raw []byte) card {
-	var tree any
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	_ = decoder.Decode(&tree) // it was decoded once already
-	c := card{}
-	c.add("", tree, 0)
-	return c
-}
-
-func (c card) add(path string, value any, depth int) {
-	switch members, isObject := value.(map[string]any); {
-	case members["unit"] != nil && members["value"] != nil && device.Text(fmt.Sprint(members["value"])) != nil:
-		c[path] = fmt.Sprint(members["value"], " ", members["unit"])
-	case members["value"] != nil:
-		c.add(path, members["value"], depth)
-	case isObject && depth < 4:
-		for key, member := range members {
-			c.add(strings.TrimPrefix(path+"/"+strings.ToLower(strings.TrimSpace(key)), "/"), member, depth+1)
-		}
-	case !isObject && value != nil:
-		c[path] = fmt.Sprint(value)
-	}
-}
-
-func (c card) first(keys ...string) *string {
-	for _, key := range keys {
-		if text := device.Text(c[key]); text != nil {
-			return text
+	cards := append(amdCards(members, item.JSON), rocmCards(members)...)
+	slices.SortStableFunc(cards, compareIndexes)
+	for _, c := range cards {
+		gpu, impossible, readErr := c.gpu()
+		if err := samples.AddGPU(item.Line, gpu, impossible, readErr); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (c card) gpu() (gpu device.GPU, impossible int, bad error) {
-	gpu = device.NewGPU()
-	gpu.UUID, gpu.Model = c.first("unique id", "uuid"), c.first("card series", "device name", "asic/market_name")
-	gpu.PCI, gpu.Index = device.PCI(*cmp.Or(c.first("pci bus", "bdf", "bus/bdf"), new(""))), device.Count(c["gpu"])
-	impossible, bad = gpu.Fill(origins, c)
-	return gpu, impossible, bad
+// amdCards returns the GPUs in an object of amd-smi, which is either one GPU or has a list of them under "gpu_data".
+func amdCards(members map[string]json.RawMessage, object []byte) []card {
+	if members[indexKey] != nil {
+		return []card{flatten(object)}
+	}
+	var list []json.RawMessage
+	_ = json.Unmarshal(members["gpu_data"], &list) // If there is no such list, there are no cards.
+	var cards []card
+	for _, gpu := range list {
+		cards = append(cards, flatten(gpu))
+	}
+	return cards
+}
+
+// rocmCards returns the GPUs in an object of rocm-smi, which has them under "card0", "card1" and so on.
+func rocmCards(members map[string]json.RawMessage) []card {
+	var cards []card
+	for key, member := range members {
+		index, isCard := strings.CutPrefix(strings.ToLower(key), "card")
+		if isCard && device.Count(index) != nil {
+			c := flatten(member)
+			c[indexKey] = index
+			cards = append(cards, c)
+		}
+	}
+	return cards
+}
+
+// compareIndexes orders cards by index. The indexes are text, so a shorter one comes first: 9 is before 10.
+func compareIndexes(a, b card) int {
+	return cmp.Or(cmp.Compare(len(a[indexKey]), len(b[indexKey])), cmp.Compare(a[indexKey], b[indexKey]))
 }

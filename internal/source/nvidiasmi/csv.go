@@ -1,9 +1,6 @@
 package nvidiasmi
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/csv"
 	"fmt"
 	"maps"
 	"regexp"
@@ -38,209 +35,173 @@ var csvOrigins = []device.Origin{
 	{Reading: "row_remap_failed", Keys: []string{"remapped_rows.failure"}},
 }
 
-// aliases are nvidia-smi's other names for a column.
-var aliases = map[string]string{
-	"gpu_name": "name", "gpu_uuid": "uuid", "gpu_bus_id": "pci.bus_id", "used_memory": "used_gpu_memory", "host": "hostname", "node": "hostname",
-}
-
-// Header is the columns of a table.
-type Header struct {
-	Kind      string
-	keys      []string
-	separator rune
-	line      int // 0 if the file has none
-}
-
-var unitSuffix = regexp.MustCompile(`\s*\[[^\]]*\]$`)
-
-func split(line string, separator rune) []string {
-	reader := csv.NewReader(strings.NewReader(line))
-	reader.Comma, reader.LazyQuotes, reader.TrimLeadingSpace = separator, true, separator != '\t'
-	cells, _ := reader.Read() // one line with lazy quotes fails only if it is empty
-	for i := range cells {
-		cells[i] = strings.TrimSpace(cells[i])
-	}
-	return cells
-}
-
-func keysOf(names []string) []string {
-	keys := make([]string, len(names))
-	for i, name := range names {
-		key := strings.ToLower(unitSuffix.ReplaceAllString(name, ""))
-		keys[i] = cmp.Or(aliases[key], key)
-	}
-	return keys
-}
-
-func kindOf(keys []string) string {
-	has := func(key string) bool { return slices.Contains(keys, key) }
-	switch {
-	case has("pid") && (has("used_gpu_memory") || has("process_name") && has("uuid")):
-		return KindApps
-	case has("pci.bus_id") || has("uuid") && has("driver_version") || slices.ContainsFunc(csvOrigins, func(o device.Origin) bool { return slices.ContainsFunc(o.Keys, has) }):
-		return KindCSV
-	}
-	return ""
-}
-
-const separators = ",;\t|"
-
-// FindHeader returns nil unless one of the first lines, or else columns, names
-// what nvidia-smi can be queried for.
-func FindHeader(head []byte, columns []string) *Header {
-	const titleLines = 20
-	number := 0
-	for line := range bytes.Lines(head[:min(len(head), 64<<10)]) {
-		if number++; number > titleLines {
-			break
-		}
-		var best *Header
-		for _, separator := range separators {
-			// A command above the header has the names too.
-			keys := keysOf(split(string(line), separator))
-			if kind := kindOf(keys); kind != "" && !bytes.Contains(line, []byte("--query")) && (best == nil || len(keys) > len(best.keys)) {
-				best = &Header{kind, keys, separator, number}
-			}
-		}
-		if best != nil {
-			return best
-		}
-	}
-	if keys := keysOf(columns); kindOf(keys) != "" {
-		return &Header{kindOf(keys), keys, ',', 0}
-	}
-	return nil
-}
-
 type tableReader struct {
-	*Header
+	header  *Header
 	samples *source.Samples
 	clock   *literal.Clock
-	// gpu collects the processes of rows that follow each other.
-	gpu     *device.GPU
-	gpuLine int
-	// unnamed has the rows that do not say which GPU they are of, by node.
-	unnamed     map[string]*polls
-	afterHeader bool
+	// pending is the GPU whose processes are being collected from consecutive rows, or nil.
+	pending *record
+	// pollsByNode has the rows that do not say which GPU they belong to.
+	pollsByNode map[string]*pollGrouper
+	// isAfterHeader is set when the header has been repeated since the last such row.
+	isAfterHeader bool
 }
 
-// ReadTable reads a row for each GPU, or for each process.
+// ReadTable reads the CSV of --query-gpu, which has a row for each GPU, or of --query-compute-apps, which has a row
+// for each process.
 func ReadTable(text *stream.Text, header *Header, clock *literal.Clock, samples *source.Samples) error {
-	r := tableReader{Header: header, samples: samples, clock: clock, unnamed: map[string]*polls{}}
-	if err := stream.Lines(text, samples.Result, r.line); err != nil {
+	r := tableReader{
+		header:      header,
+		samples:     samples,
+		clock:       clock,
+		pollsByNode: map[string]*pollGrouper{},
+	}
+	if err := stream.Lines(text, samples.Result, r.readLine); err != nil {
 		return err
 	}
-	for _, node := range slices.Sorted(maps.Keys(r.unnamed)) {
-		if err := r.unnamed[node].passOn(true); err != nil {
+	for _, node := range slices.Sorted(maps.Keys(r.pollsByNode)) {
+		if err := r.pollsByNode[node].flush(); err != nil {
 			return err
 		}
 	}
-	return r.endGPU()
+	return r.flushPending()
 }
 
-func (r *tableReader) line(number int, text []byte) error {
-	cells := split(string(literal.UTF8(text)), r.separator)
-	if number <= r.Header.line || strings.Trim(strings.Join(cells, ""), "-`") == "" || strings.HasPrefix(cells[0], "#") {
+func (r *tableReader) readLine(line int, text []byte) error {
+	keys := r.header.keys
+	cells := splitRow(string(literal.UTF8(text)), r.header.separator)
+	if line <= r.header.line || isDecoration(cells) {
 		return nil
 	}
-	if slices.Equal(keysOf(cells), r.keys) {
-		r.afterHeader = true
+	if slices.Equal(keysOf(cells), keys) {
+		r.isAfterHeader = true
 		return nil
 	}
-	// The name of a process may hold the separator, which nvidia-smi does not quote.
-	if name, extra := slices.Index(r.keys, "process_name"), len(cells)-len(r.keys); name >= 0 && extra > 0 {
-		cells = slices.Replace(cells, name, name+extra+1, strings.Join(cells[name:name+extra+1], string(r.separator)))
-	}
-	for len(cells) > len(r.keys) && cells[len(cells)-1] == "" {
-		cells = cells[:len(cells)-1]
-	}
-	if len(cells) != len(r.keys) {
-		r.samples.Reject(sample.Rejectf(number, sample.BadSyntax, "this row has %d values, and the header %d: %.80q", len(cells), len(r.keys), text))
+	cells = r.header.fitCells(cells)
+	if len(cells) != len(keys) {
+		rejectRowLength(r.samples, line, len(cells), len(keys), string(text))
 		return nil
 	}
 	values := map[string]string{}
-	for i, key := range r.keys {
+	for i, key := range keys {
 		values[key] = plainNumber(cells[i])
 	}
-	gpu, bad := r.gpuOf(values)
-	if literal.IsAmbiguous(bad) {
-		return r.samples.Done(number, bad)
-	} else if bad != nil {
-		r.samples.Reject(sample.Rejectf(number, sample.BadTime, "%v", bad))
+	return r.readRow(line, values)
+}
+
+// isDecoration reports whether a row is blank, a comment, or a rule or a code fence from Markdown.
+func isDecoration(cells []string) bool {
+	return strings.Trim(strings.Join(cells, ""), "-`") == "" || strings.HasPrefix(cells[0], "#")
+}
+
+func (r *tableReader) readRow(line int, values map[string]string) error {
+	taken, err := r.parseTimestamp(values["timestamp"])
+	if literal.IsAmbiguous(err) {
+		return r.samples.Done(line, err)
+	}
+	if err != nil {
+		r.samples.Reject(sample.Rejectf(line, sample.BadTime, "%v", err))
 		return nil
 	}
-	if r.Kind == KindApps {
-		return r.addProcess(number, gpu, processOf(values["pid"], values["process_name"], values["used_gpu_memory"], ""))
+	row := record{gpu: gpuOfRow(values), line: line}
+	row.gpu.Time = taken
+	if r.header.Kind == KindApps {
+		return r.addProcess(row, processOf(values["pid"], values["process_name"], values["used_gpu_memory"], ""))
 	}
-	impossible, bad := gpu.Fill(csvOrigins, values)
-	if gpu.Identity() != "" {
-		return r.samples.AddGPU(number, gpu, impossible, bad)
+	row.fill(csvOrigins, values)
+	// A row that names no GPU is placed by its poll, but without times nothing shows where a poll ends.
+	if row.gpu.Identity() == "" && taken != nil {
+		return r.addUnnamed(values["hostname"], row)
 	}
-	return r.addUnnamed(values["hostname"], heldRow{gpu, number, impossible, bad})
+	return row.addTo(r.samples)
 }
 
-func (r *tableReader) addUnnamed(node string, row heldRow) error {
-	// With no times, nothing shows where a poll ends.
-	if row.gpu.Time == nil {
-		return r.samples.AddGPU(row.line, row.gpu, row.impossible, row.bad)
+// parseTimestamp returns nil for a cell that has no time.
+func (r *tableReader) parseTimestamp(cell string) (*time.Time, error) {
+	text := device.Text(cell)
+	if text == nil {
+		return nil, nil
 	}
-	if r.unnamed[node] == nil {
-		if len(r.unnamed) == source.MaxListed {
-			return r.samples.Errorf(row.line, nameYourGPUs)
-		}
-		r.unnamed[node] = &polls{samples: r.samples}
+	moment, err := r.clock.Parse([]byte(*text))
+	if err != nil {
+		return nil, fmt.Errorf("timestamp: %w", err)
 	}
-	afterHeader := r.afterHeader
-	r.afterHeader = false
-	return r.unnamed[node].add(row, afterHeader)
+	if !moment.Known() {
+		return nil, nil
+	}
+	return new(moment.Early.In(r.clock.Zone)), nil
 }
 
-var (
-	grouped      = regexp.MustCompile(`^[1-9]\d{0,2}([,. '\x{a0}\x{202f}]\d{3})+\b`)
-	decimalComma = regexp.MustCompile(`^(\d+),(\d{1,2})\b`)
-)
-
-// plainNumber undoes a spreadsheet's spelling. nvidia-smi prints at most two
-// decimals, so three digits after a mark are thousands.
-func plainNumber(cell string) string {
-	cell = grouped.ReplaceAllStringFunc(cell, func(number string) string {
-		return strings.Join(strings.FieldsFunc(number, func(r rune) bool { return r < '0' || r > '9' }), "")
-	})
-	return decimalComma.ReplaceAllString(cell, "$1.$2")
-}
-
-func (r *tableReader) gpuOf(values map[string]string) (device.GPU, error) {
+// gpuOfRow returns what a row says about a GPU, apart from its time and its numeric readings.
+func gpuOfRow(values map[string]string) device.GPU {
 	gpu := device.NewGPU()
-	gpu.UUID, gpu.Model, gpu.Node = device.Text(values["uuid"]), device.Text(values["name"]), device.Text(values["hostname"])
-	gpu.PCI, gpu.Index, gpu.MIG = device.PCI(values["pci.bus_id"]), device.Count(values["index"]), device.Switch(values["mig.mode.current"])
+	gpu.UUID = device.Text(values["uuid"])
+	gpu.Model = device.Text(values["name"])
+	gpu.Node = device.Text(values["hostname"])
+	gpu.PCI = device.PCI(values["pci.bus_id"])
+	gpu.Index = device.Count(values["index"])
+	gpu.MIG = device.Switch(values["mig.mode.current"])
 	gpu.Throttled = throttleReasons(values, "clocks_event_reasons.", "clocks_throttle_reasons.")
-	if text := device.Text(values["timestamp"]); text != nil {
-		moment, err := r.clock.Parse([]byte(*text))
-		if err != nil {
-			return gpu, fmt.Errorf("timestamp: %w", err)
-		} else if moment.Known() {
-			gpu.Time = new(moment.Early.In(r.clock.Zone))
-		}
-	}
-	return gpu, nil
+	return gpu
 }
 
-func (r *tableReader) addProcess(line int, gpu device.GPU, process device.Process) error {
-	instant := func(g *device.GPU) int64 { return cmp.Or(g.Time, new(time.Time)).Unix() }
-	if r.gpu == nil || r.gpu.Identity() != gpu.Identity() || instant(r.gpu) != instant(&gpu) || len(r.gpu.Processes) == source.MaxListed {
-		if err := r.endGPU(); err != nil {
+func (r *tableReader) addUnnamed(node string, row record) error {
+	if r.pollsByNode[node] == nil {
+		if len(r.pollsByNode) == source.MaxListed {
+			return r.samples.Errorf(row.line, unnamedGPUsMessage)
+		}
+		r.pollsByNode[node] = &pollGrouper{samples: r.samples}
+	}
+	isAfterHeader := r.isAfterHeader
+	r.isAfterHeader = false
+	return r.pollsByNode[node].add(row, isAfterHeader)
+}
+
+// addProcess adds a process to the pending GPU, after starting a new one if the row has another GPU or time.
+func (r *tableReader) addProcess(row record, process device.Process) error {
+	isContinued := r.pending != nil && isSameSample(&r.pending.gpu, &row.gpu) &&
+		len(r.pending.gpu.Processes) < source.MaxListed
+	if !isContinued {
+		if err := r.flushPending(); err != nil {
 			return err
 		}
-		r.gpu, r.gpuLine = &gpu, line
+		r.pending = &row
 	}
-	r.gpu.Processes = append(r.gpu.Processes, process)
+	r.pending.gpu.Processes = append(r.pending.gpu.Processes, process)
 	return nil
 }
 
-func (r *tableReader) endGPU() error {
-	if r.gpu == nil {
+// isSameSample reports whether two rows are about the same GPU in the same second.
+func isSameSample(a, b *device.GPU) bool {
+	if a.Identity() != b.Identity() {
+		return false
+	}
+	if a.Time == nil || b.Time == nil {
+		return a.Time == b.Time
+	}
+	return a.Time.Unix() == b.Time.Unix()
+}
+
+func (r *tableReader) flushPending() error {
+	if r.pending == nil {
 		return nil
 	}
-	r.samples.Report.Records += len(r.gpu.Processes) - 1 // each was a row
-	return r.samples.AddGPU(r.gpuLine, *r.gpu, 0, nil)
+	// Each process was a row of the file, and adding the GPU counts only one.
+	r.samples.Report.Records += len(r.pending.gpu.Processes) - 1
+	return r.pending.addTo(r.samples)
+}
+
+var (
+	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}([,. '\x{a0}\x{202f}]\d{3})+\b`)
+	decimalComma  = regexp.MustCompile(`^(\d+),(\d{1,2})\b`)
+)
+
+// plainNumber undoes a spreadsheet's formatting, so that "1.234,5 W" becomes "1234.5 W". nvidia-smi prints at most
+// two decimals, so three digits after a mark must be thousands.
+func plainNumber(cell string) string {
+	isNotDigit := func(r rune) bool { return r < '0' || r > '9' }
+	cell = groupedDigits.ReplaceAllStringFunc(cell, func(number string) string {
+		return strings.Join(strings.FieldsFunc(number, isNotDigit), "")
+	})
+	return decimalComma.ReplaceAllString(cell, "$1.$2")
 }

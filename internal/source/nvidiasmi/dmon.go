@@ -13,10 +13,11 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// pmon's header starts in the same way, and goes on with pid.
-var dmonHeader = regexp.MustCompile(`(?im)^# ?(date[ ,]+)?(time[ ,]+)?gpu[ ,]+(pwr|gtemp|temp|sm|mclk|pviol|fb|sbecc|rxpci)\b`)
+// dmonHeader needs a column after "gpu", because the header of pmon starts in the same way and goes on with "pid".
+var dmonHeader = regexp.MustCompile(
+	`(?im)^# ?(date[ ,]+)?(time[ ,]+)?gpu[ ,]+(pwr|gtemp|temp|sm|mclk|pviol|fb|sbecc|rxpci)\b`)
 
-// dmon's sm is the GPU's utilisation, and its MB are MiB.
+// In dmon, the column "sm" is the utilisation of the whole GPU, and "MB" means MiB.
 var dmonOrigins = []device.Origin{
 	{Reading: "utilization_percent", Keys: []string{"sm"}},
 	{Reading: "memory_utilization_percent", Keys: []string{"mem"}},
@@ -35,50 +36,57 @@ var dmonOrigins = []device.Origin{
 	{Reading: "pcie_replays", Keys: []string{"pci"}},
 }
 
-// IsDmon reports whether a file that starts with top is of `nvidia-smi dmon`.
+// IsDmon reports whether a file that starts with top is the output of `nvidia-smi dmon`.
 func IsDmon(top []byte) bool { return dmonHeader.Match(top) }
 
 func dmonCells(line string) []string {
 	return strings.FieldsFunc(line, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// ReadDmon reads a row for each GPU and moment. The header repeats, and may change.
+// ReadDmon reads dmon's rows, each of which is one GPU at one moment. The header repeats, and may change.
 func ReadDmon(text *stream.Text, zone *time.Location, samples *source.Samples) error {
 	var keys []string
 	return stream.Lines(text, samples.Result, func(number int, raw []byte) error {
 		line := strings.TrimSpace(string(literal.UTF8(raw)))
 		if dmonHeader.MatchString(line) {
-			keys = dmonCells(strings.ToLower(line[1:]))
+			keys = dmonCells(strings.ToLower(strings.TrimPrefix(line, "#")))
 			return nil
 		}
+		// This skips all before the first header, the row of units, and Markdown's code fences.
 		if keys == nil || line == "" || line[0] == '#' || line[0] == '`' {
 			return nil
 		}
 		cells := dmonCells(line)
 		if len(cells) != len(keys) {
-			samples.Reject(sample.Rejectf(number, sample.BadSyntax, "this row has %d values, and the header %d: %.80q", len(cells), len(keys), line))
+			rejectRowLength(samples, number, len(cells), len(keys), line)
 			return nil
 		}
 		values := map[string]string{}
 		for i, key := range keys {
 			values[key] = cells[i]
 		}
-
-		gpu := device.NewGPU()
-		gpu.Index = device.Count(values["gpu"])
-		if gpu.Index == nil {
-			samples.Reject(sample.Rejectf(number, sample.BadSyntax, "gpu: %.40q is not a GPU's index", values["gpu"]))
-			return nil
-		}
-		if values["date"] == "" || values["time"] == "" {
-			samples.Remark(number, "rows have no date and time; run `nvidia-smi dmon -o DT`")
-		} else if at, err := time.ParseInLocation("20060102 15:04:05", values["date"]+" "+values["time"], zone); err == nil {
-			gpu.Time = &at
-		} else {
-			samples.Reject(sample.Rejectf(number, sample.BadTime, "%.40q is not a date and a time", values["date"]+" "+values["time"]))
-			return nil
-		}
-		impossible, bad := gpu.Fill(dmonOrigins, values)
-		return samples.AddGPU(number, gpu, impossible, bad)
+		return readDmonRow(number, values, zone, samples)
 	})
+}
+
+func readDmonRow(line int, values map[string]string, zone *time.Location, samples *source.Samples) error {
+	row := record{gpu: device.NewGPU(), line: line}
+	row.gpu.Index = device.Count(values["gpu"])
+	if row.gpu.Index == nil {
+		samples.Reject(sample.Rejectf(line, sample.BadSyntax, "gpu: %.40q is not a GPU's index", values["gpu"]))
+		return nil
+	}
+	if values["date"] == "" || values["time"] == "" {
+		samples.Remark(line, "rows have no date and time; run `nvidia-smi dmon -o DT`")
+	} else {
+		timestamp := values["date"] + " " + values["time"]
+		taken, err := time.ParseInLocation("20060102 15:04:05", timestamp, zone)
+		if err != nil {
+			samples.Reject(sample.Rejectf(line, sample.BadTime, "%.40q is not a date and a time", timestamp))
+			return nil
+		}
+		row.gpu.Time = &taken
+	}
+	row.fill(dmonOrigins, values)
+	return row.addTo(samples)
 }

@@ -12,26 +12,38 @@ import (
 var (
 	gpuLine      = regexp.MustCompile(`(?m)^\s*GPU (\d+): (.*) \(UUID: ([^)]+)\)\s*$`)
 	instanceLine = regexp.MustCompile(`^\s*MIG (\S+)\s+Device\s+\d+: \(UUID: ([^)]+)\)\s*$`)
-	troubleLine  = regexp.MustCompile(`^\s*(GPU \d|MIG |Unable to)`)
+	// brokenLine matches the start of either, or nvidia-smi's error about a lost GPU.
+	brokenLine = regexp.MustCompile(`^\s*(GPU \d|MIG |Unable to)`)
 )
 
-// IsList reports whether a file that starts with top is of -L.
+// IsList reports whether a file that starts with top is the output of `nvidia-smi -L`.
 func IsList(top []byte) bool { return gpuLine.Match(top) }
 
-// ReadList reads GPUs and their MIG instances, which come with no readings.
+// ReadList reads GPUs and their MIG instances. The list has no readings.
 func ReadList(text *stream.Text, samples *source.Samples) error {
 	return stream.Lines(text, samples.Result, func(number int, raw []byte) error {
 		line := string(literal.UTF8(raw))
-		if parts := gpuLine.FindStringSubmatch(line); parts != nil {
+		if match := gpuLine.FindStringSubmatch(line); match != nil {
 			gpu := device.NewGPU()
-			gpu.Index, gpu.Model, gpu.UUID = device.Count(parts[1]), device.Text(parts[2]), device.Text(parts[3])
+			gpu.Index = device.Count(match[1])
+			gpu.Model = device.Text(match[2])
+			gpu.UUID = device.Text(match[3])
 			return samples.AddGPU(number, gpu, 0, nil)
 		}
-		if parts, n := instanceLine.FindStringSubmatch(line), len(samples.Devices); parts != nil && n > 0 && n < source.MaxListed {
-			gpu := &samples.Devices[n-1]
-			gpu.MIG, gpu.Instances = new(true), append(gpu.Instances, device.Instance{Profile: &parts[1], UUID: &parts[2], Holders: []device.Holder{}})
-		} else if troubleLine.MatchString(line) {
-			samples.Problem(number, "this is no whole GPU or MIG instance: "+line[:min(len(line), 200)])
+
+		// An instance belongs to the GPU above it, which is the last one listed unless the list is full.
+		listed := len(samples.Devices)
+		hasParent := listed > 0 && listed < source.MaxListed
+		if match := instanceLine.FindStringSubmatch(line); match != nil && hasParent {
+			instance := device.Instance{Profile: &match[1], UUID: &match[2], Holders: []device.Holder{}}
+			parent := &samples.Devices[listed-1]
+			parent.MIG = new(true)
+			parent.Instances = append(parent.Instances, instance)
+			return nil
+		}
+		if brokenLine.MatchString(line) {
+			const maxQuoted = 200
+			samples.Problem(number, "this is no whole GPU or MIG instance: "+line[:min(len(line), maxQuoted)])
 		}
 		return nil
 	})

@@ -4,82 +4,87 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/source"
 )
 
-// nvidia-smi lists its GPUs in the same order at each poll, within moments of each other.
 const (
-	pollGap      = 400 * time.Millisecond
-	mostInPoll   = 32
-	pollsToLearn = 3
+	// minPollGap is the least time between two rows that starts a new poll. The rows of one poll are closer.
+	minPollGap     = 400 * time.Millisecond
+	maxGPUsPerPoll = 32
+	// pollsToLearnFrom is how many polls are seen before the number of GPUs is decided. One is not enough, because
+	// a log may start in the middle of a poll.
+	pollsToLearnFrom = 3
 )
 
-const nameYourGPUs = "the rows do not say which GPU each is of, and their times do not show it; add index or uuid to --query-gpu"
+const unnamedGPUsMessage = "the rows do not say which GPU each is of, and their times do not show it; " +
+	"add index or uuid to --query-gpu"
 
-// polls tells apart the GPUs of one node in a log that does not name them, by their places in each poll.
-type polls struct {
+// pollGrouper tells one node's GPUs apart in a log whose rows do not name them. nvidia-smi lists the GPUs in the same
+// order in each poll, so a row's place in its poll identifies its GPU.
+type pollGrouper struct {
 	samples *source.Samples
-	// held are the polls that have not been passed on, the last of which may not be over.
-	held [][]heldRow
-	// size is the number of GPUs, once that is known.
-	size int
+	// polls have not been added to samples yet. The last one may be unfinished.
+	polls [][]record
+	// gpuCount is 0 until it is known.
+	gpuCount int
 }
 
-type heldRow struct {
-	gpu        device.GPU
-	line       int
-	impossible int
-	bad        error
-}
-
-// add takes a row, and whether a header came just before it.
-func (p *polls) add(row heldRow, afterHeader bool) error {
-	if len(p.held) == 0 || afterHeader || p.isLaterPoll(row.gpu.Time) {
-		if err := p.passOn(false); err != nil {
-			return err
+// add takes the next row. A repeated header just before it also starts a new poll.
+func (g *pollGrouper) add(row record, isAfterHeader bool) error {
+	if len(g.polls) == 0 || isAfterHeader || g.isAfterGap(*row.gpu.Time) {
+		if g.gpuCount > 0 || len(g.polls) >= pollsToLearnFrom {
+			if err := g.flush(); err != nil {
+				return err
+			}
 		}
-		p.held = append(p.held, nil)
+		g.polls = append(g.polls, nil)
 	}
-	poll := &p.held[len(p.held)-1]
-	if len(*poll) == mostInPoll {
-		return p.samples.Errorf(row.line, nameYourGPUs)
+	last := len(g.polls) - 1
+	if len(g.polls[last]) == maxGPUsPerPoll {
+		return g.samples.Errorf(row.line, unnamedGPUsMessage)
 	}
-	*poll = append(*poll, row)
+	g.polls[last] = append(g.polls[last], row)
 	return nil
 }
 
-func (p *polls) isLaterPoll(at *time.Time) bool {
-	poll := p.held[len(p.held)-1]
-	before := poll[len(poll)-1].gpu.Time
-	return at != nil && before != nil && at.Sub(*before).Abs() >= pollGap
+// isAfterGap reports whether a time is too far from that of the previous row to be in the same poll.
+func (g *pollGrouper) isAfterGap(at time.Time) bool {
+	poll := g.polls[len(g.polls)-1]
+	previous := poll[len(poll)-1]
+	return at.Sub(*previous.gpu.Time).Abs() >= minPollGap
 }
 
-// passOn takes whether the file has ended. A log may start or end in the middle of a poll.
-func (p *polls) passOn(ended bool) error {
-	if p.size == 0 && len(p.held) < pollsToLearn && !ended {
+// flush adds the waiting polls to the samples. The first time, it takes the longest of them to have all the GPUs.
+func (g *pollGrouper) flush() error {
+	polls := g.polls
+	g.polls = nil
+	if g.gpuCount == 0 {
+		for _, poll := range polls {
+			g.gpuCount = max(g.gpuCount, len(poll))
+		}
+	}
+	for _, poll := range polls {
+		if err := g.addPoll(poll); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *pollGrouper) addPoll(poll []record) error {
+	if len(poll) > g.gpuCount {
+		return g.samples.Errorf(poll[0].line, unnamedGPUsMessage)
+	}
+	if len(poll) < g.gpuCount {
+		g.samples.Problem(poll[0].line, fmt.Sprintf(
+			"this poll has %d of the %d GPUs, and its rows do not say which; add index or uuid to --query-gpu",
+			len(poll), g.gpuCount))
 		return nil
 	}
-	if p.size == 0 {
-		for _, poll := range p.held {
-			p.size = max(p.size, len(poll))
-		}
-	}
-	held := p.held
-	p.held = nil
-	for _, poll := range held {
-		if len(poll) > p.size {
-			return p.samples.Errorf(poll[0].line, nameYourGPUs)
-		}
-		if len(poll) < p.size {
-			p.samples.Problem(poll[0].line, fmt.Sprintf("this poll has %d of the %d GPUs, and its rows do not say which; add index or uuid to --query-gpu", len(poll), p.size))
-			continue
-		}
-		for i, row := range poll {
-			row.gpu.Row = new(i)
-			if err := p.samples.AddGPU(row.line, row.gpu, row.impossible, row.bad); err != nil {
-				return err
-			}
+	for place, row := range poll {
+		row.gpu.Row = new(place)
+		if err := row.addTo(g.samples); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,5 +1,3 @@
-// Package nvidiasmi reads what nvidia-smi prints: its plain table, -q -x, --query-gpu and
-// --query-compute-apps as CSV, dmon, and -L.
 package nvidiasmi
 
 import (
@@ -8,8 +6,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,22 +14,10 @@ import (
 	"github.com/gputally/gputally/internal/source/stream"
 )
 
-// The kinds of file.
-const (
-	KindXML     = "nvidia-smi-xml"
-	KindCSV     = "nvidia-smi-csv"
-	KindApps    = "nvidia-smi-apps"
-	KindList    = "nvidia-smi-list"
-	KindSummary = "nvidia-smi-table"
-	KindDmon    = "nvidia-smi-dmon"
-)
+const xmlRoot = "<nvidia_smi_log>"
 
-// IsXML reports whether a file that starts with top is of -q -x.
-func IsXML(top []byte) bool { return bytes.Contains(top, []byte("<nvidia_smi_log>")) }
-
-// powerKeys follow the drivers, oldest first. Other blocks use the same names for
-// the whole module's or the memory's power.
-var powerKeys = []string{"power_readings/power_draw", "gpu_power_readings/power_draw", "gpu_power_readings/instant_power_draw", "gpu_power_readings/average_power_draw"}
+// IsXML reports whether a file that starts with top is the output of `nvidia-smi -q -x`.
+func IsXML(top []byte) bool { return bytes.Contains(top, []byte(xmlRoot)) }
 
 var xmlOrigins = []device.Origin{
 	{Reading: "utilization_percent", Keys: []string{"utilization/gpu_util"}},
@@ -44,8 +28,15 @@ var xmlOrigins = []device.Origin{
 	{Reading: "temperature_celsius", Keys: []string{"temperature/gpu_temp"}},
 	{Reading: "memory_temperature_celsius", Keys: []string{"temperature/memory_temp"}},
 	{Reading: "fan_percent", Keys: []string{"fan_speed"}},
-	{Reading: "power_watts", Keys: powerKeys},
-	{Reading: "power_limit_watts", Keys: []string{"power_readings/enforced_power_limit", "power_readings/power_limit", "gpu_power_readings/current_power_limit"}},
+	{Reading: "power_watts", Keys: []string{
+		// These are in the order of the drivers, oldest first. Other blocks use the same names for the power of the
+		// whole module or of the memory.
+		"power_readings/power_draw", "gpu_power_readings/power_draw",
+		"gpu_power_readings/instant_power_draw", "gpu_power_readings/average_power_draw",
+	}},
+	{Reading: "power_limit_watts", Keys: []string{
+		"power_readings/enforced_power_limit", "power_readings/power_limit", "gpu_power_readings/current_power_limit",
+	}},
 	{Reading: "sm_clock_mhz", Keys: []string{"clocks/sm_clock"}},
 	{Reading: "memory_clock_mhz", Keys: []string{"clocks/mem_clock"}},
 	{Reading: "pcie_tx_bytes_per_second", Unit: "KB/s", Keys: []string{"pci/tx_util"}},
@@ -64,130 +55,169 @@ type element struct {
 	Children []element `xml:",any"`
 }
 
-// values returns the text of each element below e, by its path.
+// values returns the text of each element below e, by its path, such as "utilization/gpu_util".
 func (e *element) values() map[string]string {
+	const maxDepth = 5
 	values := map[string]string{}
-	var add func(prefix string, parent *element, depth int)
-	add = func(prefix string, parent *element, depth int) {
-		for i := 0; i < len(parent.Children) && depth < 5; i++ {
-			child := &parent.Children[i]
-			values[prefix+child.XMLName.Local] = strings.TrimSpace(child.Text)
-			add(prefix+child.XMLName.Local+"/", child, depth+1)
-		}
-	}
-	add("", e, 0)
+	e.addValues(values, "", maxDepth)
 	return values
 }
 
-// items returns the children of a child.
-func (e *element) items(list string) []element {
-	if i := slices.IndexFunc(e.Children, func(child element) bool { return child.XMLName.Local == list }); i >= 0 {
-		return e.Children[i].Children
+func (e *element) addValues(values map[string]string, prefix string, levels int) {
+	if levels == 0 {
+		return
+	}
+	for i := range e.Children {
+		child := &e.Children[i]
+		path := prefix + child.XMLName.Local
+		values[path] = strings.TrimSpace(child.Text)
+		child.addValues(values, path+"/", levels-1)
+	}
+}
+
+// itemsOf returns the children of the child with a name.
+func (e *element) itemsOf(name string) []element {
+	for i := range e.Children {
+		if e.Children[i].XMLName.Local == name {
+			return e.Children[i].Children
+		}
 	}
 	return nil
 }
 
-// ReadXML reads one log, or several in a row as --loop prints them.
+// ReadXML reads one log, or several in a row as --loop prints them. IsXML must be true of the text.
 func ReadXML(text *stream.Text, zone *time.Location, samples *source.Samples) error {
-	start := bytes.Index(text.Head, []byte("<nvidia_smi_log>"))
-	text.Skip(start)
-	skipped, budget := bytes.Count(text.Head[:start], []byte("\n")), &io.LimitedReader{R: text}
-	decoder := xml.NewDecoder(budget)
-	decoder.Strict = false // it does not escape the names of processes
-	decoder.CharsetReader = func(_ string, in io.Reader) (io.Reader, error) { return in, nil }
-	var taken *time.Time
+	r := newXMLReader(text)
+	var logTime *time.Time
 	for {
-		budget.N = stream.MaxRecord
-		token, err := decoder.Token()
-		line, _ := decoder.InputPos()
-		var e element
-		opening, _ := token.(xml.StartElement)
-		if name := opening.Name.Local; name == "gpu" || name == "timestamp" {
-			err = decoder.DecodeElement(&e, &opening)
+		e, line, err := r.next()
+		if err != nil {
+			return r.explain(err, line, samples)
 		}
-		var syntax *xml.SyntaxError
-		switch line += skipped; {
-		case err != nil && budget.N == 0:
-			return samples.Errorf(line, stream.TooLong)
-		case errors.Is(err, io.EOF):
-			return nil
-		case errors.As(err, &syntax):
-			samples.Problem(syntax.Line+skipped, "the XML is cut off or damaged here, and the rest was not read: "+syntax.Msg)
-			return nil
-		case err != nil:
-			return stream.Failed(samples.Result, line, err)
-		case opening.Name.Local == "timestamp":
-			taken = nil
-			if at, err := time.ParseInLocation(time.ANSIC, strings.Join(strings.Fields(e.Text), " "), zone); err == nil {
-				taken = &at
-			}
-		case opening.Name.Local == "gpu":
-			gpu, impossible, bad := gpuOf(&e)
-			gpu.Time = taken
-			if err := samples.AddGPU(line, gpu, impossible, bad); err != nil {
+		switch e.XMLName.Local {
+		case "timestamp":
+			logTime = parseDate(e.Text, zone)
+		case "gpu":
+			gpuRecord := recordOfElement(e, line)
+			gpuRecord.gpu.Time = logTime
+			if err := gpuRecord.addTo(samples); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func gpuOf(e *element) (gpu device.GPU, impossible int, bad error) {
-	gpu = device.NewGPU()
+// xmlReader decodes the timestamps and the GPUs of a file one at a time, so that a long file is never all in memory.
+type xmlReader struct {
+	decoder *xml.Decoder
+	// limit bounds the bytes of one element.
+	limit *io.LimitedReader
+	// skippedLines counts the lines before the XML.
+	skippedLines int
+}
+
+func newXMLReader(text *stream.Text) *xmlReader {
+	start := bytes.Index(text.Head, []byte(xmlRoot))
+	text.Skip(start)
+	limit := &io.LimitedReader{R: text}
+	decoder := xml.NewDecoder(limit)
+	decoder.Strict = false // nvidia-smi does not escape the names of processes.
+	// The text is already UTF-8, whatever its declaration says.
+	decoder.CharsetReader = func(_ string, in io.Reader) (io.Reader, error) { return in, nil }
+	return &xmlReader{decoder: decoder, limit: limit, skippedLines: bytes.Count(text.Head[:start], []byte("\n"))}
+}
+
+// next returns the next <timestamp> or <gpu>, and the line on which it starts.
+func (r *xmlReader) next() (*element, int, error) {
+	for {
+		r.limit.N = stream.MaxRecord
+		token, err := r.decoder.Token()
+		line, _ := r.decoder.InputPos()
+		line += r.skippedLines
+		if err != nil {
+			return nil, line, err
+		}
+		start, _ := token.(xml.StartElement)
+		if start.Name.Local == "gpu" || start.Name.Local == "timestamp" {
+			e := new(element)
+			return e, line, r.decoder.DecodeElement(e, &start)
+		}
+	}
+}
+
+// explain handles the error that ended the reading. It returns nil if what was read until then can be used.
+func (r *xmlReader) explain(err error, line int, samples *source.Samples) error {
+	if r.limit.N == 0 {
+		return samples.Errorf(line, stream.TooLong)
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if syntaxErr, ok := errors.AsType[*xml.SyntaxError](err); ok {
+		samples.Problem(syntaxErr.Line+r.skippedLines,
+			"the XML is cut off or damaged here, and the rest was not read: "+syntaxErr.Msg)
+		return nil
+	}
+	return stream.Failed(samples.Result, line, err)
+}
+
+func recordOfElement(e *element, line int) record {
 	values := e.values()
-	gpu.UUID, gpu.Model, gpu.PCI = device.Text(values["uuid"]), device.Text(values["product_name"]), device.PCI(e.ID)
-	gpu.Minor, gpu.MIG = device.Count(values["minor_number"]), device.Switch(values["mig_mode/current_mig"])
-	gpu.Throttled = throttleReasons(values, "clocks_event_reasons/clocks_event_reason_", "clocks_throttle_reasons/clocks_throttle_reason_")
-	impossible, bad = gpu.Fill(xmlOrigins, values)
-	gpu.ECCCorrected = sumOf(values, "single_bit/total", "sram_correctable", "dram_correctable")
-	gpu.ECCUncorrected = sumOf(values, "double_bit/total", "sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded", "dram_uncorrectable")
-	for _, item := range e.items("mig_devices") {
-		values := item.values()
-		instance := device.Instance{
-			ID: device.Count(values["gpu_instance_id"]), ComputeID: device.Count(values["compute_instance_id"]),
-			SMs: device.Count(values["device_attributes/shared/multiprocessor_count"]), Holders: []device.Holder{},
-		}
-		more, err := instance.Fill(xmlOrigins, values)
-		gpu.Instances, impossible, bad = append(gpu.Instances, instance), impossible+more, cmp.Or(bad, err)
+	r := record{gpu: device.NewGPU(), line: line}
+	gpu := &r.gpu
+	gpu.UUID = device.Text(values["uuid"])
+	gpu.Model = device.Text(values["product_name"])
+	gpu.PCI = device.PCI(e.ID)
+	gpu.Minor = device.Count(values["minor_number"])
+	gpu.MIG = device.Switch(values["mig_mode/current_mig"])
+	gpu.Throttled = throttleReasons(values,
+		"clocks_event_reasons/clocks_event_reason_", "clocks_throttle_reasons/clocks_throttle_reason_")
+	r.fill(xmlOrigins, values)
+	gpu.ECCCorrected = sumECCErrors(values, "single_bit/total", "sram_correctable", "dram_correctable")
+	gpu.ECCUncorrected = sumECCErrors(values, "double_bit/total",
+		"sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded", "dram_uncorrectable")
+	for _, item := range e.itemsOf("mig_devices") {
+		r.addInstance(item.values())
 	}
-	for _, item := range e.items("processes") {
-		values := item.values()
-		process := processOf(values["pid"], values["process_name"], values["used_memory"], values["gpu_instance_id"])
-		process.Display = values["type"] == "G"
-		gpu.Processes = append(gpu.Processes, process)
+	for _, item := range e.itemsOf("processes") {
+		gpu.Processes = append(gpu.Processes, processOfElement(item.values()))
 	}
-	return gpu, impossible, bad
+	return r
 }
 
-// sumOf adds the counts of ECC errors that a driver has, or returns nil if it has none.
-func sumOf(values map[string]string, kinds ...string) (sum *float64) {
-	for _, kind := range kinds {
-		if count := device.Count(values["ecc_errors/volatile/"+kind]); count != nil {
-			sum = new(*cmp.Or(sum, new(0.0)) + float64(*count))
-		}
+// addInstance adds the MIG instance that has the values of a <mig_device>.
+func (r *record) addInstance(values map[string]string) {
+	instance := device.Instance{
+		ID:        device.Count(values["gpu_instance_id"]),
+		ComputeID: device.Count(values["compute_instance_id"]),
+		SMs:       device.Count(values["device_attributes/shared/multiprocessor_count"]),
+		Holders:   []device.Holder{},
 	}
-	return sum
+	impossible, readErr := instance.Fill(xmlOrigins, values)
+	r.gpu.Instances = append(r.gpu.Instances, instance)
+	r.impossible += impossible
+	r.readErr = cmp.Or(r.readErr, readErr)
 }
 
-func processOf(pid, name, memory, instance string) device.Process {
-	var readings device.Readings
-	_, _ = readings.Fill(memoryOfProcess, map[string]string{"": memory}) // what cannot be read is unknown
-	return device.Process{PID: device.Count(pid), Name: device.Text(name), MemoryUsed: readings.MemoryUsed, Instance: device.Count(instance)}
+func processOfElement(values map[string]string) device.Process {
+	process := processOf(values["pid"], values["process_name"], values["used_memory"], values["gpu_instance_id"])
+	process.Display = values["type"] == "G"
+	return process
 }
 
-var memoryOfProcess = []device.Origin{{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{""}}}
-
-// throttleReasons returns those that are active, or nil if none is stated. Being
-// idle is not one.
-func throttleReasons(values map[string]string, prefixes ...string) (reasons []string) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		for _, prefix := range prefixes {
-			reason, found := strings.CutPrefix(key, prefix)
-			if state := strings.ToLower(values[key]); found && (state == "active" || state == "not active") {
-				if reasons = append([]string{}, reasons...); state == "active" && reason != "gpu_idle" {
-					reasons = append(reasons, reason)
-				}
-			}
+// sumECCErrors adds up some counters of ECC errors, whose names differ between drivers. It returns nil if the
+// driver has none of them.
+func sumECCErrors(values map[string]string, counters ...string) *float64 {
+	sum := 0.0
+	isKnown := false
+	for _, counter := range counters {
+		if count := device.Count(values["ecc_errors/volatile/"+counter]); count != nil {
+			sum += float64(*count)
+			isKnown = true
 		}
 	}
-	return reasons
+	if !isKnown {
+		return nil
+	}
+	return &sum
 }

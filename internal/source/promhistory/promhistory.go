@@ -1,5 +1,5 @@
-// Package promhistory reads the raw samples that a Prometheus has kept, in pages that
-// stay within its limits.
+// Package promhistory reads the raw samples that a Prometheus has kept. It asks for them in pages of time, and adapts
+// the length of the pages to the server's limits.
 package promhistory
 
 import (
@@ -18,138 +18,120 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// GPUMetrics are those of dcgm-exporter that activity, faults and energy are made of,
-// and memory and temperature.
+// GPUMetrics are the metrics of dcgm-exporter that activity, faults and energy are worked out from, together with
+// memory and temperature.
 var GPUMetrics = []string{
 	"DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_XID_ERRORS",
 	"DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_FB_FREE", "DCGM_FI_DEV_GPU_TEMP",
 }
 
+// Stretch is the longest window of time to ask for in one call of Read.
+const Stretch = 6 * time.Hour
+
 const (
-	// Stretch is the most time to ask for in one Read.
-	Stretch     = 6 * time.Hour
-	firstPage   = 10 * time.Minute
-	pageSamples = 250_000
-	pageTime    = 3 * time.Minute // over Prometheus's own time limit
-	tries       = 6
+	firstPageLength = 10 * time.Minute
+	minPageLength   = time.Second
+	// targetPageSamples is about how many samples a page should have.
+	targetPageSamples = 250_000
+	// queryTimeout is longer than Prometheus's own limit on a query.
+	queryTimeout = 3 * time.Minute
+	maxTries     = 6
 )
 
-// History is not safe for concurrent use.
+// History reads from one Prometheus. It is not safe for concurrent use.
 type History struct {
-	api v1.API
-	// pages has how much time to ask for, by metric. ceiling is less than what was last refused.
-	pages, ceilings map[string]time.Duration
-	// Warnings are Prometheus's, such as that an answer is partial.
+	// Warnings collects Prometheus's warnings, such as that an answer is partial.
 	Warnings map[string]bool
+
+	api    v1.API
+	pagers map[string]*pager // by metric
 }
 
-type bearer string
-
-func (token bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	// Only the first request is to the host that the token is for.
-	if token != "" && r.Response == nil {
-		r = r.Clone(r.Context())
-		r.Header.Set("Authorization", "Bearer "+string(token))
-	}
-	return api.DefaultRoundTripper.RoundTrip(r)
-}
-
-// New does not reach the address yet. token may be empty.
+// New returns a History without contacting the address. The token may be empty.
 func New(address, token string) (*History, error) {
-	client, err := api.NewClient(api.Config{Address: address, RoundTripper: bearer(token)})
-	return &History{v1.NewAPI(client), map[string]time.Duration{}, map[string]time.Duration{}, map[string]bool{}}, err
+	client, err := api.NewClient(api.Config{Address: address, RoundTripper: bearerToken(token)})
+	if err != nil {
+		return nil, err
+	}
+	return &History{Warnings: map[string]bool{}, api: v1.NewAPI(client), pagers: map[string]*pager{}}, nil
 }
 
-// Read gives add the samples of a metric from one time up to another, as remote write
-// would have. match is "" or label matchers, such as cluster="a".
-func (h *History) Read(ctx context.Context, metric, match string, from, to time.Time, add func(*sample.Row) error) error {
-	if h.pages[metric] == 0 {
-		h.pages[metric], h.ceilings[metric] = firstPage, Stretch
+// bearerToken is an http.RoundTripper that adds the token to requests.
+type bearerToken string
+
+func (token bearerToken) RoundTrip(request *http.Request) (*http.Response, error) {
+	// A redirect may lead to a host that the token is not meant for.
+	isRedirect := request.Response != nil
+	if token != "" && !isRedirect {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+string(token))
 	}
+	return api.DefaultRoundTripper.RoundTrip(request)
+}
+
+// pager chooses the length of each page of one metric.
+type pager struct {
+	length time.Duration
+	// maxLength is shorter than any page that the server has refused.
+	maxLength time.Duration
+}
+
+func half(length time.Duration) time.Duration { return (length / 2).Round(time.Millisecond) }
+
+// refused notes that the server found a page of some length too large.
+func (p *pager) refused(length time.Duration) {
+	p.length = half(length)
+	p.maxLength = p.length
+}
+
+// received notes how many samples a page of some length had.
+func (p *pager) received(length time.Duration, samples int) {
+	switch {
+	case samples > targetPageSamples:
+		p.length = max(minPageLength, half(length))
+	case samples < targetPageSamples/2:
+		p.length = min(2*p.length, p.maxLength)
+	}
+}
+
+// Read calls add with each sample of a metric in [from, to), as the row that remote write would have made. The row is
+// valid only during the call. match is "" or label matchers, such as cluster="a".
+func (h *History) Read(
+	ctx context.Context, metric, match string, from, to time.Time, add func(*sample.Row) error,
+) error {
+	if h.pagers[metric] == nil {
+		h.pagers[metric] = &pager{length: firstPageLength, maxLength: Stretch}
+	}
+	pages := h.pagers[metric]
 	for from.Before(to) {
-		length := min(h.pages[metric], to.Sub(from))
-		matrix, err := h.page(ctx, metric+"{"+match+"}", from, length)
-		if isTooMuch(err) && length > time.Second {
-			h.pages[metric] = (length / 2).Round(time.Millisecond)
-			h.ceilings[metric] = h.pages[metric]
+		length := min(pages.length, to.Sub(from))
+		end := from.Add(length)
+		// A range selector returns what was scraped. A range query would repeat each sample for five minutes.
+		selector := metric + "{" + match + "}[" + formatRange(length) + "]"
+		matrix, err := query[model.Matrix](ctx, h, selector, end)
+		if isTooLarge(err) && length > minPageLength {
+			pages.refused(length)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("asking Prometheus for %s: %w", metric, err)
 		}
-		count, err := addRows(metric, matrix, from, from.Add(length), add)
+		count, err := addRows(metric, matrix, from, end, add)
 		if err != nil {
 			return err
 		}
-		if from = from.Add(length); count > pageSamples {
-			h.pages[metric] = max(time.Second, (length / 2).Round(time.Millisecond))
-		} else if count < pageSamples/2 {
-			h.pages[metric] = min(2*h.pages[metric], h.ceilings[metric])
-		}
+		pages.received(length, count)
+		from = end
 	}
 	return nil
 }
 
-// isTooMuch knows how Prometheus, Thanos, Mimir and VictoriaMetrics refuse a large query.
-func isTooMuch(err error) bool {
-	var refused *v1.Error
-	if !errors.As(err, &refused) {
-		return errors.Is(err, context.DeadlineExceeded)
-	}
-	said := strings.ToLower(refused.Msg + refused.Detail)
-	return refused.Type == v1.ErrExec || refused.Type == v1.ErrTimeout ||
-		strings.Contains(said, "too many samples") || strings.Contains(said, "timed out") || strings.Contains(said, "exceed")
-}
+// formatRange returns a PromQL duration that is slightly longer than length, because a range leaves out its start.
+func formatRange(length time.Duration) string { return fmt.Sprintf("%ds", int64(length/time.Second)+1) }
 
-func (h *History) page(ctx context.Context, selector string, from time.Time, length time.Duration) (model.Matrix, error) {
-	// A range selector gives what was scraped. A range query would repeat a sample for five minutes.
-	return ask[model.Matrix](ctx, h, selector+"["+spell(length)+"]", from.Add(length))
-}
-
-func spell(length time.Duration) string { return fmt.Sprintf("%ds", int64(length/time.Second)+1) }
-
-// Summarise gives visit what a function over time makes of each series from one time up to
-// another; more than once, if that has to be asked in parts. query is given the range, such as 60s.
-func (h *History) Summarise(ctx context.Context, query func(length string) string, from, to time.Time, visit func(labels map[string]string, value float64)) error {
-	series, err := ask[model.Vector](ctx, h, query(spell(to.Sub(from))), to)
-	if middle := from.Add(to.Sub(from) / 2); isTooMuch(err) && to.Sub(from) > time.Minute {
-		if err := h.Summarise(ctx, query, from, middle, visit); err != nil {
-			return err
-		}
-		return h.Summarise(ctx, query, middle, to, visit)
-	} else if err != nil {
-		return fmt.Errorf("asking Prometheus for %s: %w", query("..."), err)
-	}
-	for _, sample := range series {
-		labels := make(map[string]string, len(sample.Metric))
-		for name, value := range sample.Metric {
-			labels[string(name)] = string(value)
-		}
-		visit(labels, float64(sample.Value))
-	}
-	return nil
-}
-
-func ask[T model.Matrix | model.Vector](ctx context.Context, h *History, query string, at time.Time) (T, error) {
-	return backoff.Retry(ctx, func() (T, error) {
-		ctx, cancel := context.WithTimeout(ctx, pageTime)
-		defer cancel()
-		value, warnings, _, err := h.api.Query(ctx, query, at)
-		for _, warning := range warnings {
-			h.Warnings[warning] = true
-		}
-		answer, fits := value.(T)
-		var refused *v1.Error
-		switch {
-		case err == nil && !fits:
-			return nil, backoff.Permanent(errors.New("the answer is not a list of series"))
-		case isTooMuch(err) || errors.As(err, &refused) && refused.Type != v1.ErrServer && !strings.HasSuffix(refused.Msg, "429"):
-			return nil, backoff.Permanent(err)
-		}
-		return answer, err
-	}, backoff.WithMaxTries(tries))
-}
-
-func addRows(metric string, matrix model.Matrix, from, to time.Time, add func(*sample.Row) error) (count int, _ error) {
+// addRows calls add with each sample in [from, to), and returns how many there were.
+func addRows(metric string, matrix model.Matrix, from, to time.Time, add func(*sample.Row) error) (int, error) {
+	count := 0
 	var row sample.Row
 	for _, series := range matrix {
 		row.Tags = row.Tags[:0]
@@ -158,11 +140,12 @@ func addRows(metric string, matrix model.Matrix, from, to time.Time, add func(*s
 				row.Tags = append(row.Tags, sample.Tag{Key: string(name), Value: string(value)})
 			}
 		}
-		for _, pair := range series.Values {
-			if row.Time = pair.Timestamp.UnixNano(); row.Time < from.UnixNano() || row.Time >= to.UnixNano() {
+		for _, point := range series.Values {
+			row.Time = point.Timestamp.UnixNano()
+			if row.Time < from.UnixNano() || row.Time >= to.UnixNano() {
 				continue
 			}
-			row.SetMetric(metric, sample.FloatValue(float64(pair.Value)))
+			row.SetMetric(metric, sample.FloatValue(float64(point.Value)))
 			if err := add(&row); err != nil {
 				return count, err
 			}
@@ -170,4 +153,84 @@ func addRows(metric string, matrix model.Matrix, from, to time.Time, add func(*s
 		}
 	}
 	return count, nil
+}
+
+// Summarise evaluates a function over time, such as min_over_time, between two times, and calls visit with the result
+// for each series. expression returns the PromQL, given the length of the range, such as "60s". If the server finds
+// the range too large it is asked about in parts, so a series may be visited more than once.
+func (h *History) Summarise(
+	ctx context.Context,
+	expression func(length string) string,
+	from, to time.Time,
+	visit func(labels map[string]string, value float64),
+) error {
+	length := to.Sub(from)
+	vector, err := query[model.Vector](ctx, h, expression(formatRange(length)), to)
+	if isTooLarge(err) && length > time.Minute {
+		middle := from.Add(length / 2)
+		if err := h.Summarise(ctx, expression, from, middle, visit); err != nil {
+			return err
+		}
+		return h.Summarise(ctx, expression, middle, to, visit)
+	}
+	if err != nil {
+		return fmt.Errorf("asking Prometheus for %s: %w", expression("..."), err)
+	}
+	for _, result := range vector {
+		labels := make(map[string]string, len(result.Metric))
+		for name, value := range result.Metric {
+			labels[string(name)] = string(value)
+		}
+		visit(labels, float64(result.Value))
+	}
+	return nil
+}
+
+// query evaluates PromQL at a time, and tries again after a failure that may pass.
+func query[T model.Matrix | model.Vector](ctx context.Context, h *History, promQL string, at time.Time) (T, error) {
+	try := func() (T, error) {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		value, warnings, _, err := h.api.Query(ctx, promQL, at)
+		for _, warning := range warnings {
+			h.Warnings[warning] = true
+		}
+		if err != nil {
+			if isTransient(err) {
+				return nil, err
+			}
+			return nil, backoff.Permanent(err)
+		}
+		answer, ok := value.(T)
+		if !ok {
+			return nil, backoff.Permanent(errors.New("the answer is not a list of series"))
+		}
+		return answer, nil
+	}
+	return backoff.Retry(ctx, try, backoff.WithMaxTries(maxTries))
+}
+
+// isTransient reports whether the same query may succeed later: after a network failure, an error of the server
+// itself, or "429 Too Many Requests".
+func isTransient(err error) bool {
+	if isTooLarge(err) {
+		return false
+	}
+	refusal, isRefusal := errors.AsType[*v1.Error](err)
+	return !isRefusal || refusal.Type == v1.ErrServer || strings.HasSuffix(refusal.Msg, "429")
+}
+
+// isTooLarge recognises the ways in which Prometheus, Thanos, Mimir and VictoriaMetrics refuse a large query.
+func isTooLarge(err error) bool {
+	refusal, isRefusal := errors.AsType[*v1.Error](err)
+	if !isRefusal {
+		return errors.Is(err, context.DeadlineExceeded)
+	}
+	if refusal.Type == v1.ErrExec || refusal.Type == v1.ErrTimeout {
+		return true
+	}
+	message := strings.ToLower(refusal.Msg + refusal.Detail)
+	return strings.Contains(message, "too many samples") ||
+		strings.Contains(message, "timed out") ||
+		strings.Contains(message, "exceed")
 }
