@@ -1,5 +1,5 @@
-// Package cgroup says whose a process is, from /proc: a pod's, a Slurm job's, a
-// container's, and always a Unix user's.
+// Package cgroup works out from /proc whom a process belongs to: a pod, or else a Unix user and perhaps a Slurm job
+// or a container.
 package cgroup
 
 import (
@@ -14,113 +14,138 @@ import (
 )
 
 var (
-	// The cgroupfs driver writes podUID, and systemd's has _ for each dash.
+	// podPattern captures a pod's UID. The cgroupfs driver writes it with dashes, and systemd's with underscores.
 	podPattern   = regexp.MustCompile(`kubepods.*[/-]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})`)
 	slurmPattern = regexp.MustCompile(`slurm[^\n]*/job_(\d+)`)
-	// From 26.05 on, Slurm names a job's cgroup by its SLUID, which does not show its id.
+	// sluidPattern matches a job's cgroup from Slurm 26.05 on. It is named by a SLUID, not by the job's id.
 	sluidPattern = regexp.MustCompile(`slurm[^\n]*/s[0-9A-HJKMNP-TV-Z]{13}/`)
-	stepdTitle   = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
-	// Docker, Podman, containerd and CRI-O all have the id in the last part.
+	// containerPattern captures a container's short id. Docker, Podman, containerd and CRI-O all put the id at the end.
 	containerPattern = regexp.MustCompile(`(?m)[/:-]([0-9a-f]{12})[0-9a-f]{52}(?:\.scope)?(?:/container)?$`)
-	uidPattern       = regexp.MustCompile(`(?m)^Uid:\s+(\d+)`)
+
+	stepdTitlePattern = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
+	uidPattern        = regexp.MustCompile(`(?m)^Uid:\s+(\d+)`)
 )
 
-// Parse reads /proc/PID/cgroup, of version 1 or 2. A job or a pod comes before a
-// container that runs inside it.
-func Parse(text string) (holder device.Holder) {
-	if pod := podPattern.FindStringSubmatch(text); pod != nil {
-		holder.PodUID = new(strings.ReplaceAll(pod[1], "_", "-"))
-	} else if job := slurmPattern.FindStringSubmatch(text); job != nil {
-		holder.Job = &job[1]
-	} else if container := containerPattern.FindStringSubmatch(text); container != nil {
-		holder.Container = &container[1]
+// Parse reads the text of /proc/PID/cgroup, in version 1 or 2. A container that runs inside a pod or a job is
+// attributed to that pod or job.
+func Parse(text string) device.Holder {
+	if match := podPattern.FindStringSubmatch(text); match != nil {
+		return device.Holder{PodUID: new(strings.ReplaceAll(match[1], "_", "-"))}
 	}
-	return holder
+	if match := slurmPattern.FindStringSubmatch(text); match != nil {
+		return device.Holder{Job: &match[1]}
+	}
+	if match := containerPattern.FindStringSubmatch(text); match != nil {
+		return device.Holder{Container: &match[1]}
+	}
+	return device.Holder{}
 }
 
-// Host reads a machine's files below a root.
+// Host reads the processes of the machine whose /proc and /var are under Root.
 type Host struct{ Root string }
 
-// Identify returns a process's name and holder. Of one that is gone, or in another
-// PID namespace, nothing is known.
+// Identify returns the name and the holder of a process. Both are unknown if the process has ended, or is in another
+// PID namespace.
 func (h Host) Identify(pid int) (name *string, holder device.Holder) {
-	groups := h.read(pid, "cgroup")
-	holder = Parse(groups)
-	if holder.Job == nil && holder.PodUID == nil && sluidPattern.MatchString(groups) {
+	cgroups := h.readProcFile(pid, "cgroup")
+	holder = Parse(cgroups)
+	if holder.Job == nil && holder.PodUID == nil && sluidPattern.MatchString(cgroups) {
 		if job := h.slurmJob(pid); job != nil {
 			holder = device.Holder{Job: job}
 		}
 	}
 	if holder.PodUID != nil {
-		holder.Namespace, holder.Pod = h.podNamed(*holder.PodUID)
-	} else if uid := uidPattern.FindStringSubmatch(h.read(pid, "status")); uid != nil {
-		holder.User = &uid[1]
-		if account, err := user.LookupId(uid[1]); err == nil {
-			holder.User = &account.Username
-		}
+		holder.Namespace, holder.Pod = h.podName(*holder.PodUID)
+	} else {
+		holder.User = h.userName(pid)
 	}
-	return device.Text(h.read(pid, "comm")), holder
+	return device.Text(h.readProcFile(pid, "comm")), holder
 }
 
-// read returns "" for a process that has ended, or is not ours to read.
-func (h Host) read(pid int, file string) string {
+// readProcFile returns "" if the process has ended, or we may not read the file.
+func (h Host) readProcFile(pid int, file string) string {
 	text, _ := os.ReadFile(filepath.Join(h.Root, "proc", strconv.Itoa(pid), file))
 	return strings.ToValidUTF8(string(text), "\uFFFD")
 }
 
-// Stat reads "PID (PROGRAM) STATE PARENT ...", where the program may have any bytes.
+// Stat returns the program of a process and the PID of its parent, or "" and 0 if they cannot be read.
 func (h Host) Stat(pid int) (program string, parent int) {
-	text := h.read(pid, "stat")
-	first, last := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	if first < 0 || last < first {
+	// The file has "PID (PROGRAM) STATE PARENT ...", where the program's name may contain spaces and parentheses.
+	text := h.readProcFile(pid, "stat")
+	opening := strings.IndexByte(text, '(')
+	closing := strings.LastIndexByte(text, ')')
+	if opening < 0 || closing < opening {
 		return "", 0
 	}
-	if fields := strings.SplitN(text[last:], " ", 4); len(fields) == 4 {
-		parent, _ = strconv.Atoi(fields[2]) // 0 is no process
+	fields := strings.SplitN(text[closing:], " ", 4) // ")", STATE, PARENT and the rest
+	if len(fields) == 4 {
+		parent, _ = strconv.Atoi(fields[2])
 	}
-	return text[first+1 : last], parent
+	return text[opening+1 : closing], parent
 }
 
 // Environment returns the variables that a process was started with.
 func (h Host) Environment(pid int) map[string]string {
 	variables := map[string]string{}
-	for variable := range strings.SplitSeq(h.read(pid, "environ"), "\x00") {
+	for variable := range strings.SplitSeq(h.readProcFile(pid, "environ"), "\x00") {
 		name, value, _ := strings.Cut(variable, "=")
 		variables[name] = value
 	}
 	return variables
 }
 
-// slurmJob asks the slurmstepd above a process, whose title a job cannot change. A process that
-// has left its parents has only its environment to go by.
-func (h Host) slurmJob(pid int) (job *string) {
-	const deepest = 64
-	for range deepest {
-		program, parent := h.Stat(pid)
-		if title := stepdTitle.FindStringSubmatch(h.read(pid, "cmdline")); title != nil && h.isRoot(pid) {
+// slurmJob returns the id of a process's job, or nil. It prefers the title of the slurmstepd among the process's
+// ancestors, which a job cannot forge because slurmstepd runs as root. A process that has been orphaned has no such
+// ancestor, so the id comes from the environment of its topmost ancestor that has one.
+func (h Host) slurmJob(pid int) *string {
+	const maxAncestors = 64
+	var fromEnvironment *string
+	for range maxAncestors {
+		title := stepdTitlePattern.FindStringSubmatch(h.readProcFile(pid, "cmdline"))
+		if title != nil && h.userID(pid) == "0" {
 			return &title[1]
 		}
 		if id := device.Count(h.Environment(pid)["SLURM_JOB_ID"]); id != nil {
-			job = new(strconv.Itoa(*id))
+			fromEnvironment = new(strconv.Itoa(*id))
 		}
+		program, parent := h.Stat(pid)
 		if parent <= 1 || strings.HasPrefix(program, "slurmstepd") {
 			break
 		}
 		pid = parent
 	}
-	return job
+	return fromEnvironment
 }
 
-func (h Host) isRoot(pid int) bool {
-	uid := uidPattern.FindStringSubmatch(h.read(pid, "status"))
-	return uid != nil && uid[1] == "0"
+// userID returns the real user id of a process, or "".
+func (h Host) userID(pid int) string {
+	match := uidPattern.FindStringSubmatch(h.readProcFile(pid, "status"))
+	if match == nil {
+		return ""
+	}
+	return match[1]
 }
 
-// podNamed finds the kubelet's folder of a pod's logs, NAMESPACE_NAME_UID.
-func (h Host) podNamed(uid string) (namespace, name *string) {
-	folders, _ := os.ReadDir(filepath.Join(h.Root, "var/log/pods")) // without it, the UID must do
+// userName returns the name of a process's user, or the user's id if that has no name, or nil.
+func (h Host) userName(pid int) *string {
+	uid := h.userID(pid)
+	if uid == "" {
+		return nil
+	}
+	account, err := user.LookupId(uid)
+	if err != nil {
+		return &uid
+	}
+	return &account.Username
+}
+
+// podName finds a pod's namespace and name, or nil. The kubelet keeps each pod's logs in a folder that is named
+// NAMESPACE_NAME_UID.
+func (h Host) podName(uid string) (namespace, name *string) {
+	folders, _ := os.ReadDir(filepath.Join(h.Root, "var/log/pods")) // Without this folder, the UID must do.
 	for _, folder := range folders {
-		if parts := strings.Split(folder.Name(), "_"); len(parts) == 3 && parts[2] == uid {
+		parts := strings.Split(folder.Name(), "_")
+		if len(parts) == 3 && parts[2] == uid {
 			return &parts[0], &parts[1]
 		}
 	}

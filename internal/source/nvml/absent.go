@@ -9,10 +9,10 @@ import (
 	"github.com/gputally/gputally/internal/model/device"
 )
 
-// Library stands in for the one that this build lacks.
+// Library is a stub, for a build that cannot load NVIDIA's library.
 type Library struct{ Root string }
 
-// Read says so.
+// Read always fails.
 func (*Library) Read(context.Context) (device.Census, error) {
 	return device.Census{}, errors.New("this gputally was built without cgo, or not for Linux, so it has no NVML")
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -15,196 +13,197 @@ import (
 	"github.com/gputally/gputally/internal/model/device"
 )
 
-// card is what is kept of one GPU between reads.
+// card reads one GPU, and keeps what is needed between reads.
 type card struct {
-	*Library
-	// monitors are by MIG instance, or wholeCard. It is nil if the GPU has none.
-	monitors map[int]*monitor
-	asked    bool // whether it has
-	lastRead time.Time
+	library *Library
+	// monitors has a monitor for each MIG instance, and for wholeCard. It is nil until hasMonitor is known.
+	monitors   map[int]*monitor
+	hasMonitor bool
+	lastRead   time.Time
 
-	into       *device.Readings
+	// The rest describes the current read. readings is where set stores values: first the GPU's, and then those of
+	// each MIG instance in turn.
+	readings *device.Readings
+	// impossible counts the values that no GPU could give.
 	impossible int
-	lost       bool
+	isLost     bool
 }
 
-// set takes a reading that the driver gave, in a unit.
-func set[T int | uint32 | uint64 | float64](c *card, name device.Reading, unit string, value T, result nvml.Return) {
-	c.lost = c.lost || result == nvml.ERROR_GPU_IS_LOST
-	if scaled, _ := device.Scale(float64(value), unit); result == nvml.SUCCESS && c.into.Set(name, scaled) != nil {
+// set stores the value of an NVML call as a reading, if the call worked. unit is "" if no scaling is needed.
+func (c *card) set(reading device.Reading, unit string, value float64, result nvml.Return) {
+	if result == nvml.ERROR_GPU_IS_LOST {
+		c.isLost = true
+	}
+	if result != nvml.SUCCESS {
+		return
+	}
+	scaled, _ := device.Scale(value, unit) // The units in this package are all known.
+	if err := c.readings.Set(reading, scaled); err != nil {
 		c.impossible++
 	}
 }
 
-// call takes a reading from a function, if the driver has that.
-func call[T int | uint32 | uint64](c *card, name device.Reading, unit, symbol string, get func() (T, nvml.Return)) {
-	if c.has("DeviceGet" + symbol) {
+// readWith stores the value that get returns as a reading, if the driver has the function that get calls.
+func readWith[T int | uint32 | uint64](
+	c *card, reading device.Reading, unit, function string, get func() (T, nvml.Return),
+) {
+	if c.library.has(function) {
 		value, result := get()
-		set(c, name, unit, value, result)
+		c.set(reading, unit, float64(value), result)
 	}
 }
 
-func known[T any](value T, result nvml.Return) *T {
-	if result != nvml.SUCCESS {
-		return nil
-	}
-	return &value
+// bind fixes the argument of an NVML call.
+func bind[A, T any](get func(A) (T, nvml.Return), argument A) func() (T, nvml.Return) {
+	return func() (T, nvml.Return) { return get(argument) }
 }
 
-func (c *card) read(h nvml.Device, now time.Time) (_ device.GPU, impossible int) {
+// read reads the GPU, and leaves c.impossible and c.isLost describing this read.
+func (c *card) read(handle nvml.Device, now time.Time) device.GPU {
 	gpu := device.NewGPU()
-	c.into, c.impossible, c.lost = &gpu.Readings, 0, false
-	gpu.Model, gpu.Minor = known(h.GetName()), known(h.GetMinorNumber())
-	if pci := known(h.GetPciInfo()); pci != nil {
+	c.readings = &gpu.Readings
+	c.impossible = 0
+	c.isLost = false
+
+	gpu.Model = ifSuccess(handle.GetName())
+	gpu.Minor = ifSuccess(handle.GetMinorNumber())
+	if pci, result := handle.GetPciInfo(); result == nvml.SUCCESS {
 		gpu.PCI = new(fmt.Sprintf("%04x:%02x:%02x", pci.Domain, pci.Bus, pci.Device))
 	}
-	use, result := h.GetUtilizationRates()
-	set(c, "utilization_percent", "", use.Gpu, result)
-	set(c, "memory_utilization_percent", "", use.Memory, result)
-	c.readMemory(h)
-	call(c, "temperature_celsius", "", "Temperature", func() (uint32, nvml.Return) { return h.GetTemperature(nvml.TEMPERATURE_GPU) })
-	call(c, "fan_percent", "", "FanSpeed", h.GetFanSpeed)
-	call(c, "power_watts", "mW", "PowerUsage", h.GetPowerUsage)
-	call(c, "power_limit_watts", "mW", "EnforcedPowerLimit", h.GetEnforcedPowerLimit)
-	call(c, "energy_joules", "mJ", "TotalEnergyConsumption", h.GetTotalEnergyConsumption)
-	call(c, "sm_clock_mhz", "", "ClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_SM) })
-	call(c, "memory_clock_mhz", "", "ClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_MEM) })
-	call(c, "pcie_tx_bytes_per_second", "KB/s", "PcieThroughput", func() (uint32, nvml.Return) { return h.GetPcieThroughput(nvml.PCIE_UTIL_TX_BYTES) })
-	call(c, "pcie_rx_bytes_per_second", "KB/s", "PcieThroughput", func() (uint32, nvml.Return) { return h.GetPcieThroughput(nvml.PCIE_UTIL_RX_BYTES) })
-	call(c, "pcie_replays", "", "PcieReplayCounter", h.GetPcieReplayCounter)
-	c.readMemoryErrors(h)
-	c.readFields(h)
-	c.readMonitor(h, wholeCard)
-	gpu.Throttled, gpu.Processes = c.throttleReasons(h), c.processes(h)
-	c.readInstances(h, &gpu)
+	utilization, result := handle.GetUtilizationRates()
+	c.set("utilization_percent", "", float64(utilization.Gpu), result)
+	c.set("memory_utilization_percent", "", float64(utilization.Memory), result)
+	c.readMemory(handle)
+	c.readSensors(handle)
+	c.readPCIe(handle)
+	c.readMemoryErrors(handle)
+	c.readFields(handle)
+	c.readMonitor(handle, wholeCard)
+	gpu.Throttled = c.throttleReasons(handle)
+	gpu.Processes = c.processes(handle)
+	c.readInstances(handle, &gpu)
 	c.lastRead = now
-	return gpu, c.impossible
+	return gpu
 }
 
-// readMemory prefers the newer call, whose used memory is nvidia-smi's: without
-// what the driver reserves.
-func (c *card) readMemory(h nvml.Device) {
-	var memory nvml.Memory
-	result := nvml.ERROR_NOT_SUPPORTED
-	if c.has("DeviceGetMemoryInfo_v2") {
-		var newer nvml.Memory_v2
-		newer, result = h.GetMemoryInfo_v2()
-		memory = nvml.Memory{Total: newer.Total, Free: newer.Free, Used: newer.Used}
-	}
-	if result != nvml.SUCCESS {
-		memory, result = h.GetMemoryInfo()
-	}
-	set(c, "memory_used_bytes", "", memory.Used, result)
-	set(c, "memory_free_bytes", "", memory.Free, result)
-	set(c, "memory_total_bytes", "", memory.Total, result)
+func (c *card) readMemory(handle nvml.Device) {
+	memory, result := c.memoryInfo(handle)
+	c.set("memory_used_bytes", "", float64(memory.Used), result)
+	c.set("memory_free_bytes", "", float64(memory.Free), result)
+	c.set("memory_total_bytes", "", float64(memory.Total), result)
 }
 
-func (c *card) readMemoryErrors(h nvml.Device) {
-	for name, kind := range map[device.Reading]nvml.MemoryErrorType{
-		"ecc_corrected_errors": nvml.MEMORY_ERROR_TYPE_CORRECTED, "ecc_uncorrected_errors": nvml.MEMORY_ERROR_TYPE_UNCORRECTED,
-	} {
-		call(c, name, "", "TotalEccErrors", func() (uint64, nvml.Return) { return h.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) })
+// memoryInfo prefers the newer call. Like nvidia-smi, that one does not count what the driver reserves as used.
+func (c *card) memoryInfo(handle nvml.Device) (nvml.Memory, nvml.Return) {
+	if c.library.has("DeviceGetMemoryInfo_v2") {
+		if memory, result := handle.GetMemoryInfo_v2(); result == nvml.SUCCESS {
+			return nvml.Memory{Total: memory.Total, Free: memory.Free, Used: memory.Used}, result
+		}
 	}
-	if c.has("DeviceGetRemappedRows") {
-		correctable, uncorrectable, _, failed, result := h.GetRemappedRows()
-		set(c, "remapped_rows_correctable", "", correctable, result)
-		set(c, "remapped_rows_uncorrectable", "", uncorrectable, result)
-		set(c, "row_remap_failed", "", map[bool]int{true: 1}[failed], result)
+	return handle.GetMemoryInfo()
+}
+
+func (c *card) readSensors(handle nvml.Device) {
+	readWith(c, "temperature_celsius", "", "DeviceGetTemperature", bind(handle.GetTemperature, nvml.TEMPERATURE_GPU))
+	readWith(c, "fan_percent", "", "DeviceGetFanSpeed", handle.GetFanSpeed)
+	readWith(c, "power_watts", "mW", "DeviceGetPowerUsage", handle.GetPowerUsage)
+	readWith(c, "power_limit_watts", "mW", "DeviceGetEnforcedPowerLimit", handle.GetEnforcedPowerLimit)
+	readWith(c, "energy_joules", "mJ", "DeviceGetTotalEnergyConsumption", handle.GetTotalEnergyConsumption)
+	readWith(c, "sm_clock_mhz", "", "DeviceGetClockInfo", bind(handle.GetClockInfo, nvml.CLOCK_SM))
+	readWith(c, "memory_clock_mhz", "", "DeviceGetClockInfo", bind(handle.GetClockInfo, nvml.CLOCK_MEM))
+}
+
+func (c *card) readPCIe(handle nvml.Device) {
+	sent := bind(handle.GetPcieThroughput, nvml.PCIE_UTIL_TX_BYTES)
+	received := bind(handle.GetPcieThroughput, nvml.PCIE_UTIL_RX_BYTES)
+	readWith(c, "pcie_tx_bytes_per_second", "KB/s", "DeviceGetPcieThroughput", sent)
+	readWith(c, "pcie_rx_bytes_per_second", "KB/s", "DeviceGetPcieThroughput", received)
+	readWith(c, "pcie_replays", "", "DeviceGetPcieReplayCounter", handle.GetPcieReplayCounter)
+}
+
+func (c *card) readMemoryErrors(handle nvml.Device) {
+	if c.library.has("DeviceGetTotalEccErrors") {
+		corrected, result := handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_CORRECTED, nvml.VOLATILE_ECC)
+		c.set("ecc_corrected_errors", "", float64(corrected), result)
+		uncorrected, result := handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
+		c.set("ecc_uncorrected_errors", "", float64(uncorrected), result)
+	}
+	if c.library.has("DeviceGetRemappedRows") {
+		correctable, uncorrectable, _, hasFailed, result := handle.GetRemappedRows()
+		failed := 0.0
+		if hasFailed {
+			failed = 1
+		}
+		c.set("remapped_rows_correctable", "", float64(correctable), result)
+		c.set("remapped_rows_uncorrectable", "", float64(uncorrectable), result)
+		c.set("row_remap_failed", "", failed, result)
 	}
 }
 
-func (c *card) readFields(h nvml.Device) {
+// readFields reads the values that have no function of their own.
+func (c *card) readFields(handle nvml.Device) {
+	const (
+		memoryTemperature = iota
+		nvlinkSent
+		nvlinkReceived
+	)
 	const allLinks = math.MaxUint32
 	fields := []nvml.FieldValue{
-		{FieldId: nvml.FI_DEV_MEMORY_TEMP},
-		{FieldId: nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX, ScopeId: allLinks}, {FieldId: nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX, ScopeId: allLinks},
+		memoryTemperature: {FieldId: nvml.FI_DEV_MEMORY_TEMP},
+		nvlinkSent:        {FieldId: nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX, ScopeId: allLinks},
+		nvlinkReceived:    {FieldId: nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX, ScopeId: allLinks},
 	}
-	if !c.has("DeviceGetFieldValues") || h.GetFieldValues(fields) != nvml.SUCCESS {
+	if !c.library.has("DeviceGetFieldValues") || handle.GetFieldValues(fields) != nvml.SUCCESS {
 		return
 	}
-	for i, name := range []device.Reading{"memory_temperature_celsius", "nvlink_tx_bytes", "nvlink_rx_bytes"} {
-		value := binary.NativeEndian.Uint64(fields[i].Value[:])
-		if nvml.ValueType(fields[i].ValueType) == nvml.VALUE_TYPE_UNSIGNED_INT {
-			value = uint64(binary.NativeEndian.Uint32(fields[i].Value[:]))
-		}
-		if i > 0 || value > 0 {
-			set(c, name, []string{"", "KiB", "KiB"}[i], value, nvml.Return(fields[i].NvmlReturn))
-		}
+	setField := func(reading device.Reading, unit string, field *nvml.FieldValue) {
+		c.set(reading, unit, float64(unsignedValue(field)), nvml.Return(field.NvmlReturn))
 	}
+	if unsignedValue(&fields[memoryTemperature]) > 0 { // A card without the sensor gives 0.
+		setField("memory_temperature_celsius", "", &fields[memoryTemperature])
+	}
+	setField("nvlink_tx_bytes", "KiB", &fields[nvlinkSent])
+	setField("nvlink_rx_bytes", "KiB", &fields[nvlinkReceived])
 }
 
-// reasons are named as nvidia-smi names them, by bit. The first is being idle.
-var reasons = []string{
-	1: "applications_clocks_setting", "sw_power_cap", "hw_slowdown", "sync_boost", "sw_thermal_slowdown",
-	"hw_thermal_slowdown", "hw_power_brake_slowdown", "display_clocks_setting",
+// unsignedValue decodes the C union in a field, which holds an integer of 32 or 64 bits.
+func unsignedValue(field *nvml.FieldValue) uint64 {
+	if nvml.ValueType(field.ValueType) == nvml.VALUE_TYPE_UNSIGNED_INT {
+		return uint64(binary.NativeEndian.Uint32(field.Value[:]))
+	}
+	return binary.NativeEndian.Uint64(field.Value[:])
 }
 
-func (c *card) throttleReasons(h nvml.Device) []string {
+// throttleReasonNames has nvidia-smi's name for each bit of the reasons for low clocks. Bit 0 means that the GPU is
+// idle, which does not count.
+var throttleReasonNames = []string{
+	1: "applications_clocks_setting",
+	2: "sw_power_cap",
+	3: "hw_slowdown",
+	4: "sync_boost",
+	5: "sw_thermal_slowdown",
+	6: "hw_thermal_slowdown",
+	7: "hw_power_brake_slowdown",
+	8: "display_clocks_setting",
+}
+
+// throttleReasons returns the active reasons for low clocks, or nil if they are not known.
+func (c *card) throttleReasons(handle nvml.Device) []string {
 	var bits *uint64
-	if c.has("DeviceGetCurrentClocksEventReasons") {
-		bits = known(h.GetCurrentClocksEventReasons())
-	} else if c.has("DeviceGetCurrentClocksThrottleReasons") {
-		bits = known(h.GetCurrentClocksThrottleReasons())
+	switch {
+	case c.library.has("DeviceGetCurrentClocksEventReasons"):
+		bits = ifSuccess(handle.GetCurrentClocksEventReasons())
+	case c.library.has("DeviceGetCurrentClocksThrottleReasons"): // This is its name in older drivers.
+		bits = ifSuccess(handle.GetCurrentClocksThrottleReasons())
 	}
 	if bits == nil {
 		return nil
 	}
 	active := []string{}
-	for bit := 1; bit < len(reasons); bit++ {
-		if *bits>>bit&1 == 1 {
-			active = append(active, reasons[bit])
+	for bit, name := range throttleReasonNames {
+		if name != "" && *bits&(1<<bit) != 0 {
+			active = append(active, name)
 		}
 	}
 	return active
-}
-
-func (c *card) processes(h nvml.Device) []device.Process {
-	processes := []device.Process{}
-	running, _ := h.GetComputeRunningProcesses() // on failure none is known
-	var uses []nvml.ProcessUtilizationSample
-	if len(running) > 0 && !c.lastRead.IsZero() && c.has("DeviceGetProcessUtilization") {
-		uses, _ = h.GetProcessUtilization(uint64(c.lastRead.UnixMicro()))
-	}
-	for _, p := range running {
-		process := device.Process{PID: new(int(p.Pid))}
-		if p.UsedGpuMemory != math.MaxUint64 {
-			process.MemoryUsed = new(float64(p.UsedGpuMemory))
-		}
-		if p.GpuInstanceId != math.MaxUint32 {
-			process.Instance = new(int(p.GpuInstanceId))
-		}
-		for _, use := range uses {
-			if use.Pid == p.Pid && use.SmUtil <= 100 {
-				process.Utilization = new(float64(use.SmUtil))
-			}
-		}
-		processes = append(processes, process)
-	}
-	return processes
-}
-
-func (c *card) readInstances(h nvml.Device, gpu *device.GPU) {
-	if !c.has("DeviceGetMigMode") {
-		return
-	}
-	mode, _, result := h.GetMigMode()
-	if gpu.MIG = known(mode == nvml.DEVICE_MIG_ENABLE, result); gpu.MIG == nil || !*gpu.MIG {
-		return
-	}
-	most, _ := h.GetMaxMigDeviceCount() // 0 on failure
-	for index := range most {
-		part, result := h.GetMigDeviceHandleByIndex(index)
-		if result != nvml.SUCCESS {
-			continue // the slot is empty
-		}
-		instance := device.Instance{ID: known(part.GetGpuInstanceId()), ComputeID: known(part.GetComputeInstanceId()), UUID: known(part.GetUUID()), Holders: []device.Holder{}}
-		if name, _ := part.GetName(); strings.Contains(name, "MIG ") {
-			instance.Profile = new(name[strings.LastIndex(name, "MIG ")+len("MIG "):])
-		}
-		c.into = &instance.Readings
-		if c.readMemory(part); instance.ID != nil && !slices.ContainsFunc(gpu.Instances, func(i device.Instance) bool { return i.Runs(device.Process{Instance: instance.ID}) }) {
-			c.readMonitor(h, *instance.ID)
-		}
-		gpu.Instances = append(gpu.Instances, instance)
-	}
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/gputally/gputally/internal/model/device"
 )
 
-// listen asks for a GPU's Xids. Where the driver will not tell, the kernel's log does.
-func (l *Library) listen(handle nvml.Device) {
+// subscribeToXids asks the driver to report a GPU's Xid faults. A failure is ignored, because the kernel's log
+// has them too.
+func (l *Library) subscribeToXids(handle nvml.Device) {
 	if l.events == nil && l.has("EventSetCreate") {
-		if set := known(l.api.EventSetCreate()); set != nil {
-			l.events = *set
+		if events, result := l.api.EventSetCreate(); result == nvml.SUCCESS {
+			l.events = events
 		}
 	}
 	if l.events != nil {
@@ -20,21 +21,31 @@ func (l *Library) listen(handle nvml.Device) {
 	}
 }
 
-// maxEvents leaves the rest of a flood for the next read.
-const maxEvents = 256
+const (
+	// maxEventsPerRead leaves the rest of a flood for the next read.
+	maxEventsPerRead = 256
+	// unknownXid is what the driver gives for a code that it does not know itself.
+	unknownXid = 999
+)
 
-func (l *Library) faults() (faults []device.Fault) {
-	for i := 0; l.events != nil && i < maxEvents; i++ {
+// takeFaults returns the faults that the driver has reported since the last call, without waiting for any.
+func (l *Library) takeFaults() []device.Fault {
+	if l.events == nil {
+		return nil
+	}
+	var faults []device.Fault
+	for range maxEventsPerRead {
 		event, result := l.events.Wait(0)
 		if result != nvml.SUCCESS {
 			break
 		}
-		// The driver gives 999 for a code that it does not know itself.
-		if uuid := known(event.Device.GetUUID()); uuid != nil && event.EventType == nvml.EventTypeXidCriticalError && event.EventData < 999 {
-			fault := device.XidFault(int(event.EventData), "an event of NVML")
-			fault.UUID = uuid
-			faults = append(faults, fault)
+		uuid := ifSuccess(event.Device.GetUUID())
+		if uuid == nil || event.EventType != nvml.EventTypeXidCriticalError || event.EventData >= unknownXid {
+			continue
 		}
+		fault := device.XidFault(int(event.EventData), "an event of NVML")
+		fault.UUID = uuid
+		faults = append(faults, fault)
 	}
 	return faults
 }

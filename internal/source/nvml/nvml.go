@@ -14,27 +14,38 @@ import (
 	"github.com/gputally/gputally/internal/model/device"
 )
 
-// Library is not safe for concurrent use. The zero Library is ready.
+// Library reads GPUs through NVML. The zero value is ready to use. It is not safe for concurrent use.
 type Library struct {
 	// Root is where the host's files are, for a container that was not given the driver's library.
 	Root string
 
-	api     nvml.Interface
+	// api is nil while the library is closed.
+	api nvml.Interface
+	// symbols caches which functions the driver has.
 	symbols map[string]bool
-	cards   map[string]*card
+	cards   map[string]*card // by UUID
 	events  nvml.EventSet
-	request nvml.GpmMetricsGetType // kept, since it is large
+	// metricsRequest is reused for every read, because it is large.
+	metricsRequest nvml.GpmMetricsGetType
 }
 
-// has reports whether the driver has a function. To call one that it lacks would
-// end the process.
-func (l *Library) has(symbol string) bool {
-	found, known := l.symbols[symbol]
-	if !known {
-		found = l.api.Extensions().LookupSymbol("nvml"+symbol) == nil
-		l.symbols[symbol] = found
+// has reports whether the driver has a function, named without its "nvml" prefix. Calling a function that the driver
+// lacks would end the process.
+func (l *Library) has(function string) bool {
+	found, isCached := l.symbols[function]
+	if !isCached {
+		found = l.api.Extensions().LookupSymbol("nvml"+function) == nil
+		l.symbols[function] = found
 	}
 	return found
+}
+
+// ifSuccess returns the value of an NVML call, or nil if the call failed.
+func ifSuccess[T any](value T, result nvml.Return) *T {
+	if result != nvml.SUCCESS {
+		return nil
+	}
+	return &value
 }
 
 func (l *Library) open(ctx context.Context) error {
@@ -49,11 +60,17 @@ func (l *Library) open(ctx context.Context) error {
 	if result := api.Init(); result != nvml.SUCCESS {
 		return fmt.Errorf("the driver does not start: %w; if it was upgraded, restart the agent", result)
 	}
-	*l = Library{Root: l.Root, api: api, symbols: map[string]bool{}, cards: map[string]*card{}}
+	*l = Library{
+		Root:    l.Root,
+		api:     api,
+		symbols: map[string]bool{},
+		cards:   map[string]*card{},
+	}
 	return nil
 }
 
-// Read can hang, as the driver can. An error may come with some GPUs.
+// Read reads all the GPUs, and the faults since the last call. An error may come with some GPUs. If the driver hangs,
+// so does Read, whatever ctx does.
 func (l *Library) Read(ctx context.Context) (device.Census, error) {
 	if l.api == nil {
 		if err := l.open(ctx); err != nil {
@@ -63,26 +80,28 @@ func (l *Library) Read(ctx context.Context) (device.Census, error) {
 	count, result := l.api.DeviceGetCount()
 	if result != nvml.SUCCESS {
 		err := fmt.Errorf("the driver does not count its GPUs: %w", result)
-		l.close() // it may have been loaded anew
+		l.close() // The driver may have been reloaded, so the next read starts again.
 		return device.Census{}, err
 	}
 	census := device.Census{Complete: true}
 	var errs []error
 	for index := range count {
-		switch result := l.readCard(index, &census); result {
-		case nvml.SUCCESS, nvml.ERROR_NO_PERMISSION: // with the second it is another job's
-		default:
+		result := l.readCard(index, &census)
+		// A GPU that we have no permission for belongs to another job.
+		if result != nvml.SUCCESS && result != nvml.ERROR_NO_PERMISSION {
 			errs = append(errs, fmt.Errorf("GPU %d %w: %w", index, device.ErrNoAnswer, result))
 		}
 	}
-	if census.Faults = l.faults(); len(census.GPUs) == 0 {
-		l.close() // so that the driver can be unloaded, and GPUs that come are found
+	census.Faults = l.takeFaults()
+	if len(census.GPUs) == 0 {
+		l.close() // This lets the driver be unloaded, and lets the next read find new GPUs.
 		return census, cmp.Or(errors.Join(errs...), device.ErrNoGPUs)
 	}
 	return census, errors.Join(errs...)
 }
 
-func (l *Library) readCard(index int, into *device.Census) nvml.Return {
+// readCard adds the GPU with an index to a census.
+func (l *Library) readCard(index int, census *device.Census) nvml.Return {
 	handle, result := l.api.DeviceGetHandleByIndex(index)
 	if result != nvml.SUCCESS {
 		return result
@@ -91,23 +110,29 @@ func (l *Library) readCard(index int, into *device.Census) nvml.Return {
 	if result != nvml.SUCCESS {
 		return result
 	}
-	if l.cards[uuid] == nil {
-		l.cards[uuid] = &card{Library: l}
-		l.listen(handle)
+	c := l.cards[uuid]
+	if c == nil {
+		c = &card{library: l}
+		l.cards[uuid] = c
+		l.subscribeToXids(handle)
 	}
-	gpu, impossible := l.cards[uuid].read(handle, time.Now())
-	if l.cards[uuid].lost {
+	gpu := c.read(handle, time.Now())
+	if c.isLost {
 		return nvml.ERROR_GPU_IS_LOST
 	}
-	gpu.UUID, gpu.Index = &uuid, &index
-	into.GPUs, into.Impossible = append(into.GPUs, gpu), into.Impossible+impossible
+	gpu.UUID = &uuid
+	gpu.Index = &index
+	census.GPUs = append(census.GPUs, gpu)
+	census.Impossible += c.impossible
 	return nvml.SUCCESS
 }
 
+// close releases all that the library holds. It ignores failures, about which nothing could be done.
 func (l *Library) close() {
 	for _, c := range l.cards {
 		for _, m := range c.monitors {
-			_, _ = m.samples[0].Free(), m.samples[1].Free() // there is nothing to be done about a failure
+			_ = m.previous.Free()
+			_ = m.latest.Free()
 		}
 	}
 	if l.events != nil {

@@ -18,18 +18,19 @@ import (
 
 const libraryName = "libnvidia-ml.so.1"
 
-// hostFolders have the library of GPU Operator's driver, and of one from the host's packages.
+// hostFolders are where the library is under the host's root, if GPU Operator or the host's packages installed it.
 var hostFolders = []string{
 	"run/nvidia/driver/usr/lib/*-linux-gnu", "run/nvidia/driver/usr/lib64",
 	"usr/lib/*-linux-gnu", "usr/lib64", "usr/local/glibc/usr/lib",
 }
 
-// findLibrary prefers the one that the linker finds, as it does where NVIDIA's runtime has added it to a container.
+// findLibrary returns the path of a library that can be loaded. It prefers the one that the dynamic linker finds, which
+// is the case on a host, and in a container that NVIDIA's runtime has given the library.
 func findLibrary(root string) (string, error) {
 	paths := []string{libraryName}
 	if root != "" && root != "/" {
 		for _, folder := range hostFolders {
-			found, _ := filepath.Glob(filepath.Join(root, folder, libraryName)) // a bad pattern finds none
+			found, _ := filepath.Glob(filepath.Join(root, folder, libraryName)) // A bad pattern finds nothing.
 			paths = append(paths, found...)
 		}
 	}
@@ -42,18 +43,18 @@ func findLibrary(root string) (string, error) {
 	return "", errors.New(libraryName + " is not there: install NVIDIA's driver, or give the container the GPUs")
 }
 
-// trialVariable has the library's path, in a child that only tries to start it.
+// trialVariable holds the library's path in the environment of a child process that only tries to start the driver.
 const trialVariable = "GPUTALLY_NVML_TRIAL"
 
-// tryInChild finds whether the driver starts. A process can never unload a library that it has called, so
-// one that failed here would stay mapped, and be used in place of the one that an upgrade then installs.
+// tryInChild checks in a child process that the driver starts. A process can never unload a library that it has
+// called. If a library failed in this process, it would stay mapped and hide the one that an upgrade then installs.
 func tryInChild(ctx context.Context, path string) error {
 	child := exec.CommandContext(ctx, "/proc/self/exe")
 	child.Env = append(os.Environ(), trialVariable+"="+path)
 	child.WaitDelay = time.Second
-	said, err := child.Output()
-	if err != nil && len(said) > 0 {
-		return fmt.Errorf("the driver does not start: %.200s", strings.TrimSpace(string(said)))
+	output, err := child.Output()
+	if err != nil && len(output) > 0 {
+		return fmt.Errorf("the driver does not start: %.200s", strings.TrimSpace(string(output)))
 	}
 	if err != nil {
 		return fmt.Errorf("the driver does not start: %w", err)
@@ -61,7 +62,8 @@ func tryInChild(ctx context.Context, path string) error {
 	return nil
 }
 
-// The child ends here, whichever program this package is a part of.
+// init is the whole life of tryInChild's child. It is not in main, so that it works in any program or test that
+// imports this package.
 func init() {
 	path := os.Getenv(trialVariable)
 	if path == "" {
@@ -72,6 +74,6 @@ func init() {
 		fmt.Println(result)
 		os.Exit(1)
 	}
-	_ = api.Shutdown() // the process ends anyway
+	_ = api.Shutdown() // The process ends anyway.
 	os.Exit(0)
 }

@@ -1,7 +1,6 @@
 package slurmstep
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,22 +8,25 @@ import (
 	"strings"
 )
 
-// Order is the one in which Slurm numbers a node's GPUs.
+// Order is the order in which Slurm numbers a node's GPUs.
 type Order int
 
-// Slurm sorts GPUs by their device files, and then by their links. NVML and ROCm give those in the order of the bus.
+// Slurm sorts GPUs by their device files, and then by their links if it has any. NVML and ROCm give it the links in
+// the order of the PCI bus.
 const (
 	UnknownOrder Order = iota
 	ByDeviceFile
 	ByBus
 )
 
-// configFolders are where gres.conf is unless SLURM_CONF says otherwise. The first is for nodes with no files of their own.
+// configFolders are where gres.conf may be, unless SLURM_CONF says otherwise. The first is used by "configless" nodes,
+// which fetch their files from the controller.
 var configFolders = []string{"/run/slurm/conf", "/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/opt/slurm/etc"}
 
-func (s *Scanner) order() Order {
+// gpuOrder finds gres.conf, and returns the order that it implies.
+func (s *Scanner) gpuOrder() Order {
 	folders := configFolders
-	if path := s.Host.Environment(s.slurmd)["SLURM_CONF"]; path != "" {
+	if path := s.Host.Environment(s.slurmdPID)["SLURM_CONF"]; path != "" {
 		folders = []string{filepath.Dir(path)}
 	}
 	for _, folder := range folders {
@@ -36,43 +38,49 @@ func (s *Scanner) order() Order {
 }
 
 var (
-	comment    = regexp.MustCompile(`#.*`)
-	autoDetect = regexp.MustCompile(`(?i)\bAutoDetect\s*=\s*"?(\w+)`)
-	// Links that are written by hand may give any order.
-	linksOrInclude = regexp.MustCompile(`(?im)\bLinks\s*=|^\s*Include\s`)
+	comment        = regexp.MustCompile(`#.*`)
+	autoDetect     = regexp.MustCompile(`(?i)\bAutoDetect\s*=\s*"?(\w+)`)
 	nodeName       = regexp.MustCompile(`(?i)\bNodeName\s*=`)
+	linksOrInclude = regexp.MustCompile(`(?im)\bLinks\s*=|^\s*Include\s`)
 )
 
-// orderOf reads gres.conf. The order is unknown if it is not the same for all nodes.
+// orderOf returns the order that the text of gres.conf implies. The order is unknown unless it is the same for
+// all nodes.
 func orderOf(config string) Order {
 	config = comment.ReplaceAllString(config, "")
-	orders := map[Order]bool{}
 	if linksOrInclude.MatchString(config) {
-		orders[UnknownOrder] = true
+		return UnknownOrder // Links that are written by hand, or another file, may give any order.
 	}
-	var hasDefault, hasUndetectedNodes bool
+	var orders []Order
+	hasDefaultDetection := false
+	hasPlainFiles := false
 	for line := range strings.Lines(config) {
 		match := autoDetect.FindStringSubmatch(line)
-		isOfNodes := nodeName.MatchString(line)
 		if match == nil {
-			hasUndetectedNodes = hasUndetectedNodes || strings.Contains(strings.ToLower(line), "file")
+			hasPlainFiles = hasPlainFiles || strings.Contains(strings.ToLower(line), "file")
 			continue
 		}
-		hasDefault = hasDefault || !isOfNodes
-		switch strings.ToLower(match[1]) {
-		case "nvml", "rsmi":
-			orders[ByBus] = true
-		case "off", "nvidia":
-			orders[ByDeviceFile] = true
-		default:
-			orders[UnknownOrder] = true
-		}
+		orders = append(orders, orderOfDetection(match[1]))
+		hasDefaultDetection = hasDefaultDetection || !nodeName.MatchString(line)
 	}
-	if hasUndetectedNodes && !hasDefault {
-		orders[ByDeviceFile] = true
+	if hasPlainFiles && !hasDefaultDetection {
+		orders = append(orders, ByDeviceFile) // Some nodes list their device files, and detect nothing.
 	}
+	orders = slices.Compact(orders)
 	if len(orders) != 1 {
 		return UnknownOrder
 	}
-	return slices.Collect(maps.Keys(orders))[0]
+	return orders[0]
+}
+
+// orderOfDetection returns the order that a value of AutoDetect gives.
+func orderOfDetection(method string) Order {
+	switch strings.ToLower(method) {
+	case "nvml", "rsmi":
+		return ByBus
+	case "off", "nvidia":
+		return ByDeviceFile
+	default:
+		return UnknownOrder
+	}
 }

@@ -1,6 +1,7 @@
-// Package slurmstep finds the GPUs that Slurm gave to the jobs on this node, whether
-// or not they use them. It asks no daemon: Slurm puts them in the environment of the
-// tasks that slurmstepd starts.
+// Package slurmstep finds the GPUs that Slurm gave to the jobs on this node, whether or not the jobs use them.
+//
+// It asks no daemon. Slurm puts the GPUs' numbers in the environment of the tasks that slurmstepd starts, and
+// gres.conf says which GPU each number means (order.go).
 package slurmstep
 
 import (
@@ -14,102 +15,122 @@ import (
 	"github.com/gputally/gputally/internal/source/cgroup"
 )
 
-// Grant is GPUs that a job has.
+// Grant says which GPUs a job has. Its Job is never nil.
 type Grant struct {
 	device.Holder
-	// Numbers are Slurm's own, and Order says how it counts.
+	// Numbers are Slurm's numbers of the GPUs, and Order is the order in which Slurm counts them.
 	Numbers []int
 	Order   Order
 }
 
-// Scanner is not safe for concurrent use.
+// Scanner finds grants among a host's processes. It is not safe for concurrent use.
 type Scanner struct {
-	Host      cgroup.Host
+	Host cgroup.Host
+	// processes has what the last scan found, by PID.
 	processes map[int]process
-	slurmd    int // its PID
+	slurmdPID int
 }
 
-// process is what does not change while it lives, once it has started its own program.
+// process has the facts about a process that do not change once it has started its own program.
 type process struct {
-	parent int
-	daemon bool
-	grant  *Grant
-	read   bool
+	parent            int
+	isSlurmd, isStepd bool
+	// isGrantRead is set once the environment has been read. grant stays nil if that gave no GPUs.
+	isGrantRead bool
+	grant       *Grant
 }
 
-// ErrAbsent is the answer where Slurm does not run.
+func (p process) isDaemon() bool { return p.isSlurmd || p.isStepd }
+
+// ErrAbsent is the error on a node where Slurm does not run.
 var ErrAbsent = errors.New("no slurmd or slurmstepd is among the processes")
 
-// Grants returns one for each task. Only new processes are looked at.
-func (s *Scanner) Grants() (grants []Grant, _ error) {
+// Grants returns one grant for each task that has GPUs. It reads the files of only those processes that are new since
+// the last call, and of Slurm's own.
+func (s *Scanner) Grants() ([]Grant, error) {
 	dir, err := os.Open(filepath.Join(s.Host.Root, "proc"))
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	now, steps, found := make(map[int]process, len(s.processes)), map[int]bool{}, false
-	for _, name := range names {
-		if name[0] > '9' {
-			continue
+	names, err := dir.Readdirnames(0) // After an error, the names that were read are still used.
+	s.updateProcesses(names)
+
+	var grants []Grant
+	hasSlurm := false
+	for pid, p := range s.processes {
+		if p.isDaemon() {
+			hasSlurm = true
 		}
-		pid, _ := strconv.Atoi(name) // 0 has no files
-		p, known := s.processes[pid]
-		if !known || p.daemon {
-			var program string
-			program, p.parent = s.Host.Stat(pid)
-			steps[pid] = strings.HasPrefix(program, "slurmstepd")
-			p.daemon = steps[pid] || program == "slurmd"
-			if program == "slurmd" {
-				s.slurmd = pid
-			}
-		}
-		now[pid], found = p, found || p.daemon
-	}
-	for pid, p := range now {
-		if steps[p.parent] && !p.daemon && !p.read {
-			p.grant = s.grant(pid)
-			p.read = true
-			now[pid] = p
+		isTask := !p.isDaemon() && s.processes[p.parent].isStepd
+		if isTask && !p.isGrantRead {
+			p.grant = s.readGrant(pid)
+			p.isGrantRead = true
+			s.processes[pid] = p
 		}
 		if p.grant != nil {
 			grants = append(grants, *p.grant)
 		}
 	}
-	if s.processes = now; err == nil && !found {
+	if err == nil && !hasSlurm {
 		err = ErrAbsent
 	}
 	return grants, err
 }
 
-func (s *Scanner) grant(pid int) *Grant {
-	var g Grant
-	environment := s.Host.Environment(pid)
-	if id := device.Count(environment["SLURM_JOB_ID"]); id != nil {
-		g.Job = new(strconv.Itoa(*id))
+// updateProcesses replaces s.processes with those among the names in /proc.
+func (s *Scanner) updateProcesses(names []string) {
+	current := make(map[int]process, len(s.processes))
+	for _, name := range names {
+		if name[0] > '9' {
+			continue // This is not a process, and checking that first is cheaper than a failed Atoi.
+		}
+		pid, _ := strconv.Atoi(name) // After an error it is 0, which has no files.
+		p, isKnown := s.processes[pid]
+		// A task is a copy of slurmstepd until it starts its own program, so daemons are read again each time.
+		if !isKnown || p.isDaemon() {
+			program, parent := s.Host.Stat(pid)
+			p.parent = parent
+			p.isStepd = strings.HasPrefix(program, "slurmstepd")
+			p.isSlurmd = program == "slurmd"
+		}
+		if p.isSlurmd {
+			s.slurmdPID = pid
+		}
+		current[pid] = p
 	}
-	// A step inherits SLURM_JOB_GPUS from the batch script, which may be on another node.
+	s.processes = current
+}
+
+// readGrant returns the grant in a task's environment, or nil if it has none.
+func (s *Scanner) readGrant(pid int) *Grant {
+	environment := s.Host.Environment(pid)
+	jobID := device.Count(environment["SLURM_JOB_ID"])
+	// A step inherits SLURM_JOB_GPUS from the batch script, which may have run on another node.
 	gpus, isStep := environment["SLURM_STEP_GPUS"]
 	if !isStep {
 		gpus = environment["SLURM_JOB_GPUS"]
 	}
-	g.Numbers = numbers(gpus)
-	if g.Job == nil || g.Numbers == nil {
+	numbers := parseNumbers(gpus)
+	if jobID == nil || numbers == nil {
 		return nil
 	}
-	g.Order = s.order()
+	grant := &Grant{Numbers: numbers, Order: s.gpuOrder()}
 	_, owner := s.Host.Identify(pid)
-	if g.User = owner.User; owner.Job != nil {
-		g.Job = owner.Job // which the job cannot change
+	grant.User = owner.User
+	grant.Job = owner.Job // The id in the cgroup is preferred, because a job can change its environment.
+	if grant.Job == nil {
+		grant.Job = new(strconv.Itoa(*jobID))
 	}
-	return &g
+	return grant
 }
 
-func numbers(list string) (all []int) {
+func parseNumbers(list string) []int {
+	var numbers []int
 	for item := range strings.SplitSeq(list, ",") {
-		if n := device.Count(item); n != nil {
-			all = append(all, *n)
+		if number := device.Count(item); number != nil {
+			numbers = append(numbers, *number)
 		}
 	}
-	return all
+	return numbers
 }
