@@ -17,96 +17,131 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// fileSender appends whole lines to a file that it rotates.
+const bytesPerMiB = 1 << 20
+
+// fileSender appends whole lines to a file, which it rotates.
 type fileSender struct {
 	format    string
 	precision time.Duration
 	out       *lumberjack.Logger
-	// whole is set while the file is known to end with a whole line.
-	whole bool
+	// endsWithWholeLine is false at the start and after a failed write, when the last line may be torn.
+	endsWithWholeLine bool
 }
 
-func newFile(t Target) (*fileSender, error) {
-	const defaultBytes, defaultKeep = 100 << 20, 10
-	s := &fileSender{
-		format: strings.ToLower(cmp.Or(t.Format, encode.Influx)), precision: cmp.Or(t.Precision, time.Millisecond),
-		out: &lumberjack.Logger{Filename: t.Path, MaxSize: int(max(1, cmp.Or(t.FileBytes, defaultBytes)>>20)), MaxBackups: cmp.Or(t.Keep, defaultKeep)},
-	}
+func newFileSender(t Target) (*fileSender, error) {
+	const (
+		defaultFileBytes = 100 * bytesPerMiB
+		defaultKeep      = 10
+	)
 	if t.Path == "" {
 		return nil, errors.New("it needs a path")
 	}
-	e, err := encode.New(s.format)
+	s := &fileSender{
+		format:    strings.ToLower(cmp.Or(t.Format, encode.Influx)),
+		precision: cmp.Or(t.Precision, time.Millisecond),
+		out: &lumberjack.Logger{
+			Filename:   t.Path,
+			MaxSize:    int(max(1, cmp.Or(t.FileBytes, defaultFileBytes)/bytesPerMiB)),
+			MaxBackups: cmp.Or(t.Keep, defaultKeep),
+		},
+	}
+	// This encoder only checks the format and the precision.
+	encoder, err := encode.New(s.format)
 	if err != nil {
 		return nil, err
 	}
-	e.SetPrecision(s.precision)
-	return s, e.Err()
+	encoder.SetPrecision(s.precision)
+	return s, encoder.Err()
 }
 
 func (s *fileSender) prepare(context.Context) error { return nil }
-func (s *fileSender) close() error                  { return s.out.Close() }
 
+func (s *fileSender) close() error { return s.out.Close() }
+
+func (s *fileSender) send(_ context.Context, rows []sample.Row) error {
+	lines, encodeErr := s.encode(rows)
+	if len(lines) > s.out.MaxSize*bytesPerMiB {
+		return refusal{cause: errors.New("a row is larger than a file may be"), rows: len(rows), split: splitInHalves}
+	}
+	if err := s.write(lines); err != nil {
+		return err
+	}
+	return encodeErr
+}
+
+// encode returns the lines of the rows that the format can hold, and a refusal if there were others.
 func (s *fileSender) encode(rows []sample.Row) ([]byte, error) {
 	if s.format != encode.OTel {
 		return encodeRows(s.format, s.precision, rows)
 	}
-	lines, readings := splitSignals(rows)
-	body, unencoded := encodeRows(s.format, s.precision, readings)
-	if len(lines) == 0 {
-		return body, unencoded
+	logRows, metricRows := splitSignals(rows)
+	lines, encodeErr := encodeRows(s.format, s.precision, metricRows)
+	if len(logRows) == 0 {
+		return lines, encodeErr
 	}
-	request, err := protojson.Marshal(logsOf(lines))
+	logLine, err := protojson.Marshal(logsOf(logRows))
 	if err != nil {
-		return body, refusal{error: err, rows: len(lines)}
+		return lines, refusal{cause: err, rows: len(logRows)}
 	}
-	return append(append(body, request...), '\n'), unencoded
+	lines = append(lines, logLine...)
+	return append(lines, '\n'), encodeErr
 }
 
-func (s *fileSender) send(_ context.Context, rows []sample.Row) error {
-	body, unencoded := s.encode(rows)
-	if len(body) > s.out.MaxSize<<20 {
-		return refusal{errors.New("a row is larger than a file may be"), len(rows), halves}
-	}
-	if !s.whole {
+// write appends lines to the file, and returns once they are synced.
+func (s *fileSender) write(lines []byte) error {
+	if !s.endsWithWholeLine {
 		if err := errors.Join(s.out.Close(), dropTornLine(s.out.Filename)); err != nil {
 			return err
 		}
 	}
-	_, err := s.out.Write(body)
-	if s.whole = err == nil; err != nil {
+	s.endsWithWholeLine = false
+	if _, err := s.out.Write(lines); err != nil {
 		return err
 	}
-	// The rows leave the queue next, and lumberjack never syncs.
+	// The rows leave the queue next, and lumberjack never syncs, so the file is opened again to do that.
 	file, err := os.Open(s.out.Filename)
 	if err != nil {
-		s.whole = false // it was moved away, and the next try starts another
-		return err
+		return err // The file has been moved away. The next try closes it, and starts another.
 	}
-	return cmp.Or(errors.Join(file.Sync(), file.Close()), unencoded)
+	s.endsWithWholeLine = true
+	return errors.Join(file.Sync(), file.Close())
 }
 
-// dropTornLine removes what a crash or a full disk left of a line. Its row is
+// dropTornLine removes the part of a line that a crash or a full disk left at the end of a file. The line's row is
 // still in the queue.
 func dropTornLine(path string) error {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	defer file.Close()
-	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
-	end, block := info.Size(), make([]byte, 64<<10)
-	for found := -1; end > 0 && found < 0; {
-		start := max(0, end-int64(len(block)))
-		if _, err := file.ReadAt(block[:end-start], start); err != nil {
-			return err
-		}
-		found = bytes.LastIndexByte(block[:end-start], '\n')
-		end = start + int64(found) + 1
+	defer file.Close()
+	end, err := endOfLastLine(file)
+	if err != nil {
+		return err
 	}
 	return file.Truncate(end)
+}
+
+// endOfLastLine returns the offset after a file's last newline, or 0 if it has none.
+func endOfLastLine(file *os.File) (int64, error) {
+	const blockBytes = 64 << 10
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	buffer := make([]byte, blockBytes)
+	for end := info.Size(); end > 0; end -= blockBytes {
+		start := max(0, end-blockBytes)
+		block := buffer[:end-start]
+		if _, err := file.ReadAt(block, start); err != nil {
+			return 0, err
+		}
+		if newline := bytes.LastIndexByte(block, '\n'); newline >= 0 {
+			return start + int64(newline) + 1, nil
+		}
+	}
+	return 0, nil
 }

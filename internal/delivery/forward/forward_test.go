@@ -29,7 +29,8 @@ import (
 )
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -57,14 +58,17 @@ func (r *rig) restart() {
 		must(r.t, r.Close())
 	}
 	var err error
-	r.Forwarder, err = forward.Start(r.t.Context(), r.dir, []forward.Target{r.target}, func(context.Context) (map[string]sample.Retention, error) {
-		retentions := map[string]sample.Retention{}
-		for _, table := range sample.Standard {
-			retentions[table.Name] = sample.Retention(r.retention.Load())
-		}
-		return retentions, nil
-	}, slog.New(slog.DiscardHandler))
+	targets := []forward.Target{r.target}
+	r.Forwarder, err = forward.Start(r.t.Context(), r.dir, targets, r.retentions, slog.New(slog.DiscardHandler))
 	must(r.t, err)
+}
+
+func (r *rig) retentions(context.Context) (map[string]sample.Retention, error) {
+	retentions := map[string]sample.Retention{}
+	for _, table := range sample.Standard {
+		retentions[table.Name] = sample.Retention(r.retention.Load())
+	}
+	return retentions, nil
 }
 
 func (r *rig) put(lines string) {
@@ -130,12 +134,18 @@ func TestRowsWaitOutOutagesAndRestarts(t *testing.T) {
 	var status atomic.Int64
 	status.Store(503)
 	target := receive(t, func(r *http.Request, _ string) (int, string) {
-		if r.URL.Path != "/elsewhere" && (r.Header.Get("Authorization") != "Token secret" || r.URL.RawQuery != "db=gpus") {
+		isAsConfigured := r.Header.Get("Authorization") == "Token secret" && r.URL.RawQuery == "db=gpus"
+		if r.URL.Path != "/elsewhere" && !isAsConfigured {
 			t.Error(r.URL, r.Header)
 		}
 		return int(status.Load()), ""
 	})
-	r := start(t, forward.Target{Type: "influx", URL: target.url + "/write?db=gpus&precision=s", Token: "secret", Tables: []string{"tf_*", "m"}})
+	r := start(t, forward.Target{
+		Type:   "influx",
+		URL:    target.url + "/write?db=gpus&precision=s",
+		Token:  "secret",
+		Tables: []string{"tf_*", "m"},
+	})
 	r.put("m v=1u\nunwanted v=1\ntf_gpu_usage rx=2")
 	for _, failure := range []int64{429, 401, 404, 301} {
 		status.Store(failure)
@@ -143,7 +153,10 @@ func TestRowsWaitOutOutagesAndRestarts(t *testing.T) {
 		r.until(func(s forward.Status) bool { return s.Failures > 0 })
 	}
 	status.Store(204)
-	if s, got := r.drain(), target.take(); s.Sent != 2 || !slices.Equal(got, []string{"m v=1i 1767225600000000000\ntf_gpu_usage rx=2 1767225600000000000\n"}) {
+	s := r.drain()
+	got := target.take()
+	want := []string{"m v=1i 1767225600000000000\ntf_gpu_usage rx=2 1767225600000000000\n"}
+	if s.Sent != 2 || !slices.Equal(got, want) {
 		t.Errorf("%+v %q", s, got)
 	}
 }
@@ -167,8 +180,14 @@ func TestRefusedRowsDoNotBlockTheQueue(t *testing.T) {
 
 func TestFullQueueDropsTheOldest(t *testing.T) {
 	var up atomic.Bool
-	target := receive(t, func(*http.Request, string) (int, string) { return map[bool]int{true: 204, false: 503}[up.Load()], "" })
-	r, random := start(t, forward.Target{Type: "influx", URL: target.url + "/write", QueueBytes: 100_000}), rand.New(rand.NewPCG(1, 1))
+	target := receive(t, func(*http.Request, string) (int, string) {
+		if up.Load() {
+			return 204, ""
+		}
+		return 503, ""
+	})
+	r := start(t, forward.Target{Type: "influx", URL: target.url + "/write", QueueBytes: 100_000})
+	random := rand.New(rand.NewPCG(1, 1))
 	for batch := range 50 {
 		var lines strings.Builder
 		for range 1000 {
@@ -183,7 +202,8 @@ func TestFullQueueDropsTheOldest(t *testing.T) {
 	r.restart()
 	up.Store(true)
 	r.drain()
-	if got := strings.Join(target.take(), ""); int64(strings.Count(got, "\n")) != s.QueuedRows || !strings.Contains(got, "batch=49") {
+	got := strings.Join(target.take(), "")
+	if int64(strings.Count(got, "\n")) != s.QueuedRows || !strings.Contains(got, "batch=49") {
 		t.Errorf("%d rows came, of %d", strings.Count(got, "\n"), s.QueuedRows)
 	}
 }
@@ -194,7 +214,8 @@ func TestFilesRotateAndHoldWholeLines(t *testing.T) {
 		path := filepath.Join(dir, "metrics.log")
 		must(t, os.WriteFile(path, []byte("a line that a crash tore"), 0o600))
 		r := start(t, forward.Target{Type: "file", Path: path, Format: format, FileBytes: 1 << 20, Keep: 100})
-		r.put(`tf_system_log,pod=p message="two\nlines"` + strings.Repeat("\nm,k="+strings.Repeat("x", 200)+" v=1", 10_000))
+		longRow := "\nm,k=" + strings.Repeat("x", 200) + " v=1"
+		r.put(`tf_system_log,pod=p message="two\nlines"` + strings.Repeat(longRow, 10_000))
 		r.drain()
 		files, err := filepath.Glob(filepath.Join(dir, "*"))
 		must(t, err)
@@ -203,7 +224,8 @@ func TestFilesRotateAndHoldWholeLines(t *testing.T) {
 			text, err := os.ReadFile(name)
 			must(t, err)
 			file, err := detect.Read(name, strings.NewReader(string(text)), 0, source.Options{Zone: time.UTC})
-			if samples += file.Samples; err != nil || file.Unreadables > 0 || len(text) > 1<<20 {
+			samples += file.Samples
+			if err != nil || file.Unreadables > 0 || len(text) > 1<<20 {
 				t.Errorf("%s: %d bytes, %v %v", format, len(text), err, file.Problems)
 			}
 		}
@@ -216,16 +238,26 @@ func TestFilesRotateAndHoldWholeLines(t *testing.T) {
 func TestOTLPTarget(t *testing.T) {
 	var sink sampletest.Sink
 	target := receive(t, func(r *http.Request, body string) (int, string) {
-		request := otlp.Request{Body: []byte(body), Signal: map[string]otlp.Signal{"/base/v1/logs": otlp.Logs}[r.URL.Path]}
+		request := otlp.Request{Body: []byte(body)}
+		if r.URL.Path == "/base/v1/logs" {
+			request.Signal = otlp.Logs
+		}
 		must(t, request.Read(&sink))
 		return 200, string(request.Response(int(request.Signal), "too old"))
 	})
 	r := start(t, forward.Target{Type: "otlp", URL: target.url + "/base"})
-	r.put(`tf_system_log,pod=p message="hi",stream="stderr"` + "\n" + `tf_worker_resources,worker=w qos="low",gpu_count=2i` + "\n" + `m,k=v value=0.5,ok=true,note="x"`)
+	r.put(`tf_system_log,pod=p message="hi",stream="stderr"` + "\n" +
+		`tf_worker_resources,worker=w qos="low",gpu_count=2i` + "\n" +
+		`m,k=v value=0.5,ok=true,note="x"`)
 	const at = " 1767225600000000000"
-	if s := r.drain(); s.Sent != 2 || s.Refused != 1 || len(target.take()) != 2 || sink.String() != "tf_worker_resources,qos=low,worker=w gpu_count=2i"+at+
-		"\nm,k=v,otel.scope.name=gputally value=0.5"+at+"\nm_ok,k=v,otel.scope.name=gputally value=1"+at+
-		"\ntf_system_log,pod=p message=\"hi\",stream=\"stderr\",timestamp=\"2026-01-01T00:00:00Z\""+at {
+	want := strings.Join([]string{
+		"tf_worker_resources,qos=low,worker=w gpu_count=2i" + at,
+		"m,k=v,otel.scope.name=gputally value=0.5" + at,
+		"m_ok,k=v,otel.scope.name=gputally value=1" + at,
+		`tf_system_log,pod=p message="hi",stream="stderr",timestamp="2026-01-01T00:00:00Z"` + at,
+	}, "\n")
+	s := r.drain()
+	if s.Sent != 2 || s.Refused != 1 || len(target.take()) != 2 || sink.String() != want {
 		t.Errorf("%+v\n%s", s, &sink)
 	}
 }
@@ -245,7 +277,8 @@ func TestGreptimeTablesAreMadeUpgradedAndRetained(t *testing.T) {
 		case r.URL.Path != "/v1/sql":
 			return 404, ""
 		case strings.HasPrefix(body, "SELECT"):
-			return 200, `{"output":[{"records":{"schema":{},"rows":[[` + version + `]],"total_rows":1}}],"execution_time_ms":1}`
+			records := `{"schema":{},"rows":[[` + version + `]],"total_rows":1}`
+			return 200, `{"output":[{"records":` + records + `}],"execution_time_ms":1}`
 		case strings.Contains(body, "VALUES (1"):
 			version = "1" // and no further, as if the upgrade had been cut short
 		}
@@ -256,26 +289,35 @@ func TestGreptimeTablesAreMadeUpgradedAndRetained(t *testing.T) {
 		r.put("conflict v=1\ntf_gpu_usage,uuid=a memory_bytes=5u")
 		r.drain()
 		all = strings.Join(target.take(), "\n")
-		return all, fmt.Sprint(strings.Count(all, "EXISTS tf_"), strings.Count(all, "tf_gpu_usage ADD"), strings.Count(all, "SET 'ttl'"))
+		created := strings.Count(all, "EXISTS tf_")
+		altered := strings.Count(all, "tf_gpu_usage ADD")
+		retained := strings.Count(all, "SET 'ttl'")
+		return all, fmt.Sprint(created, altered, retained)
 	}
 	all, counts := outline()
 	for _, want := range []string{
-		"CREATE TABLE IF NOT EXISTS tf_system_log (`component` STRING NULL INVERTED INDEX, `container` STRING NULL INVERTED INDEX, " +
+		"CREATE TABLE IF NOT EXISTS tf_system_log (`component` STRING NULL INVERTED INDEX, " +
+			"`container` STRING NULL INVERTED INDEX, " +
 			"`namespace` STRING NULL INVERTED INDEX, `pod` STRING NULL SKIPPING INDEX, " +
-			"`message` STRING NULL FULLTEXT INDEX WITH (analyzer = 'English', case_sensitive = 'false'), `stream` STRING NULL, `timestamp` STRING NULL, " +
-			"`greptime_timestamp` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (`component`, `container`, `namespace`, `pod`)) ENGINE=mito WITH(ttl='30d', merge_mode='last_non_null')",
-		"ADD COLUMN IF NOT EXISTS `memory_bytes` BIGINT UNSIGNED NULL", "ALTER TABLE tf_system_log SET 'ttl'='30d'\ntf_gpu_usage,uuid=a memory_bytes=5u 1767225600000000000\n",
+			"`message` STRING NULL FULLTEXT INDEX WITH (analyzer = 'English', case_sensitive = 'false'), " +
+			"`stream` STRING NULL, `timestamp` STRING NULL, " +
+			"`greptime_timestamp` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (`component`, `container`, `namespace`, `pod`)) " +
+			"ENGINE=mito WITH(ttl='30d', merge_mode='last_non_null')",
+		"ADD COLUMN IF NOT EXISTS `memory_bytes` BIGINT UNSIGNED NULL",
+		"ALTER TABLE tf_system_log SET 'ttl'='30d'\ntf_gpu_usage,uuid=a memory_bytes=5u 1767225600000000000\n",
 	} {
 		if !strings.Contains(all, want) || counts != "6 1 6" {
 			t.Fatalf("%s; there is no %s in\n%s", counts, want, all)
 		}
 	}
 	r.retention.Store(12)
-	if all, counts = outline(); counts != "0 0 6" || !strings.Contains(all, "tf_gpu_usage SET 'ttl'='12h'") {
+	all, counts = outline()
+	if counts != "0 0 6" || !strings.Contains(all, "tf_gpu_usage SET 'ttl'='12h'") {
 		t.Errorf("%s\n%s", counts, all)
 	}
 	r.restart()
-	if all, counts = outline(); counts != "0 1 6" {
+	all, counts = outline()
+	if counts != "0 1 6" {
 		t.Errorf("%s\n%s", counts, all)
 	}
 }

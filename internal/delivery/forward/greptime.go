@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,145 +14,145 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// greptimeSender writes line protocol, after it has made the standard tables.
-// Left to itself, GreptimeDB would give them other time columns and no indexes.
+// greptimeSender posts line protocol to GreptimeDB, after creating the standard tables there. If a write created
+// them, they would have other time columns and no indexes.
 type greptimeSender struct {
 	influxSender
 	sqlAddress *url.URL
 	retentions Retentions
-	upgraded   bool
-	ttls       map[string]sample.Retention // as last set
+	isMigrated bool
+	// ttls has the retention that was last set on each table.
+	ttls map[string]sample.Retention
 }
 
-func newGreptime(t Target, base *url.URL, retentions Retentions) *greptimeSender {
-	at := func(path string) *url.URL {
+func newGreptimeSender(e endpoint, retentions Retentions) *greptimeSender {
+	base := e.address
+	addressOf := func(path string) *url.URL {
 		address := base.JoinPath(path)
-		address.RawQuery = url.Values{"db": {cmp.Or(t.Database, "public")}}.Encode()
+		address.RawQuery = url.Values{"db": {cmp.Or(e.Database, "public")}}.Encode()
 		return address
 	}
+	e.address = addressOf("v1/influxdb/api/v2/write")
+	e.tokenScheme = "token"
 	return &greptimeSender{
-		influxSender: influxSender{endpoint: endpoint{t, at("v1/influxdb/api/v2/write"), "token"}},
-		sqlAddress:   at("v1/sql"), retentions: retentions, ttls: map[string]sample.Retention{},
+		influxSender: influxSender{endpoint: e},
+		sqlAddress:   addressOf("v1/sql"),
+		retentions:   retentions,
+		ttls:         map[string]sample.Retention{},
 	}
 }
 
-// greptimeVersions take the schema from each version to the next. Every statement
-// can run twice, since no transaction spans them. Never edit one: add another.
-var greptimeVersions = []func(sample.Table) string{createTable, addFields}
-
-var greptimeTypes = map[sample.Kind]string{sample.Float: "DOUBLE", sample.Int: "BIGINT", sample.Uint: "BIGINT UNSIGNED", sample.Text: "STRING"}
-
-func columnDefinition(c sample.Column) string {
-	definition := "`" + c.Name + "` " + greptimeTypes[c.Kind] + " NULL"
-	switch {
-	case c.Name == "worker" || c.Name == "pod": // too many values for an inverted index
-		return definition + " SKIPPING INDEX"
-	case c.Tag:
-		return definition + " INVERTED INDEX"
-	case c.Name == "message":
-		return definition + " FULLTEXT INDEX WITH (analyzer = 'English', case_sensitive = 'false')"
-	}
-	return definition
-}
-
-func createTable(t sample.Table) string {
-	var columns, key []string
-	for _, c := range t.Columns {
-		if columns = append(columns, columnDefinition(c)); c.Tag {
-			key = append(key, "`"+c.Name+"`")
-		}
-	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, `%s` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (%s)) ENGINE=mito WITH(ttl='30d', merge_mode='last_non_null')",
-		t.Name, strings.Join(columns, ", "), t.TimeColumn, strings.Join(key, ", "))
-}
-
-// addFields completes a table that was there before us, made by a write or by an
-// early TensorFusion.
-func addFields(t sample.Table) string {
-	var additions []string
-	for _, c := range t.Columns {
-		if !c.Tag {
-			additions = append(additions, "ADD COLUMN IF NOT EXISTS `"+c.Name+"` "+greptimeTypes[c.Kind]+" NULL")
-		}
-	}
-	return "ALTER TABLE " + t.Name + " " + strings.Join(additions, ", ")
-}
-
-// sql returns the rows of a statement.
-func (s *greptimeSender) sql(ctx context.Context, statement string) ([][]*int, error) {
-	var answer struct {
-		Error  string
-		Output []struct{ Records struct{ Rows [][]*int } }
-	}
-	body, err := s.post(ctx, s.sqlAddress, "application/x-www-form-urlencoded", []byte(url.Values{"sql": {statement}}.Encode()), false)
-	if err == nil {
-		err = json.Unmarshal(body, &answer)
-	}
-	if err == nil && len(answer.Output) == 0 {
-		err = errors.New(cmp.Or(answer.Error, "the answer has no output"))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%.60s: %w", statement, err)
-	}
-	return answer.Output[0].Records.Rows, nil
-}
-
-func (s *greptimeSender) prepare(ctx context.Context) error {
-	if !s.upgraded {
-		if err := s.upgrade(ctx); err != nil {
-			return err
-		}
-		s.upgraded = true
-	}
-	ours, err := s.retentions(ctx)
-	for _, t := range sample.Standard {
-		if ttl := cmp.Or(s.Retention, ours[t.Name]); err == nil && ttl != 0 && s.ttls[t.Name] != ttl { // a standby knows none
-			if _, err = s.sql(ctx, fmt.Sprintf("ALTER TABLE %s SET 'ttl'='%s'", t.Name, ttl)); err == nil {
-				s.ttls[t.Name] = ttl
-			}
-		}
-	}
-	return err
-}
-
-func (s *greptimeSender) upgrade(ctx context.Context) error {
-	_, err := s.sql(ctx, "CREATE TABLE IF NOT EXISTS gputally_schema (`version` BIGINT, `ts` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (`version`)) ENGINE=mito WITH(ttl='forever')")
-	if err != nil {
-		return err
-	}
-	rows, err := s.sql(ctx, "SELECT max(`version`) FROM gputally_schema")
-	version := 0
-	if len(rows) == 1 && len(rows[0]) == 1 && rows[0][0] != nil {
-		version = max(0, *rows[0][0])
-	}
-	for ; err == nil && version < len(greptimeVersions); version++ {
-		for _, t := range sample.Standard {
-			if _, err := s.sql(ctx, greptimeVersions[version](t)); err != nil {
-				return err
-			}
-		}
-		_, err = s.sql(ctx, fmt.Sprintf("INSERT INTO gputally_schema (`version`, `ts`) VALUES (%d, now())", version+1))
-	}
-	return err
-}
-
-// send tries table by table after a refusal, since GreptimeDB takes all of a
-// request or none.
+// send asks for the rows to be tried table by table after the server refuses them, because GreptimeDB takes either
+// all of a request or none of it.
 func (s *greptimeSender) send(ctx context.Context, rows []sample.Row) error {
 	err := s.influxSender.send(ctx, rows)
-	if refused := (refusal{}); errors.As(err, &refused) && refused.retryParts == nil && errors.As(refused.error, new(statusError)) {
-		refused.retryParts = byTable
+	refused, isRefusal := errors.AsType[refusal](err)
+	isFromServer := isRefusal && errors.As(refused.cause, new(statusError))
+	if isFromServer && refused.split == nil {
+		refused.split = splitByTable
 		return refused
 	}
 	return err
 }
 
-func byTable(rows []sample.Row) (parts [][]sample.Row) {
+func splitByTable(rows []sample.Row) [][]sample.Row {
 	slices.SortStableFunc(rows, func(a, b sample.Row) int { return strings.Compare(a.Table, b.Table) })
-	for start, i := 0, 1; i <= len(rows); i++ {
-		if i == len(rows) || rows[i].Table != rows[start].Table {
-			parts, start = append(parts, rows[start:i]), i
+	var parts [][]sample.Row
+	start := 0
+	for end := 1; end <= len(rows); end++ {
+		if end == len(rows) || rows[end].Table != rows[start].Table {
+			parts = append(parts, rows[start:end])
+			start = end
 		}
 	}
 	return parts
+}
+
+func (s *greptimeSender) prepare(ctx context.Context) error {
+	if !s.isMigrated {
+		if err := s.migrate(ctx); err != nil {
+			return err
+		}
+		s.isMigrated = true
+	}
+	return s.updateTTLs(ctx)
+}
+
+// updateTTLs sets the retention of each standard table, if it has changed.
+func (s *greptimeSender) updateTTLs(ctx context.Context) error {
+	ours, err := s.retentions(ctx)
+	if err != nil {
+		return err
+	}
+	for _, table := range sample.Standard {
+		ttl := cmp.Or(s.Retention, ours[table.Name])
+		// A standby server does not know its retentions, and gives 0.
+		if ttl == 0 || ttl == s.ttls[table.Name] {
+			continue
+		}
+		if _, err := s.runSQL(ctx, fmt.Sprintf("ALTER TABLE %s SET 'ttl'='%s'", table.Name, ttl)); err != nil {
+			return err
+		}
+		s.ttls[table.Name] = ttl
+	}
+	return nil
+}
+
+// migrate runs the migrations that the database has not had, and records each one in the table gputally_schema.
+func (s *greptimeSender) migrate(ctx context.Context) error {
+	applied, err := s.schemaVersion(ctx)
+	if err != nil {
+		return err
+	}
+	for i := applied; i < len(greptimeMigrations); i++ {
+		for _, table := range sample.Standard {
+			if _, err := s.runSQL(ctx, greptimeMigrations[i](table)); err != nil {
+				return err
+			}
+		}
+		record := fmt.Sprintf("INSERT INTO gputally_schema (`version`, `ts`) VALUES (%d, now())", i+1)
+		if _, err := s.runSQL(ctx, record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// schemaVersion returns how many migrations the database has had.
+func (s *greptimeSender) schemaVersion(ctx context.Context) (int, error) {
+	const create = "CREATE TABLE IF NOT EXISTS gputally_schema " +
+		"(`version` BIGINT, `ts` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (`version`)) ENGINE=mito WITH(ttl='forever')"
+	if _, err := s.runSQL(ctx, create); err != nil {
+		return 0, err
+	}
+	rows, err := s.runSQL(ctx, "SELECT max(`version`) FROM gputally_schema")
+	if err != nil {
+		return 0, err
+	}
+	if len(rows) != 1 || len(rows[0]) != 1 || rows[0][0] == nil {
+		return 0, nil
+	}
+	return max(0, *rows[0][0]), nil
+}
+
+// runSQL runs a statement and returns its rows, whose values must be integers or null.
+func (s *greptimeSender) runSQL(ctx context.Context, statement string) ([][]*int, error) {
+	failed := func(err error) error { return fmt.Errorf("%.60s: %w", statement, err) }
+	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	form := url.Values{"sql": {statement}}
+	body, err := s.post(ctx, s.sqlAddress, header, []byte(form.Encode()))
+	if err != nil {
+		return nil, failed(err)
+	}
+	var answer struct {
+		Error  string
+		Output []struct{ Records struct{ Rows [][]*int } }
+	}
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return nil, failed(err)
+	}
+	if len(answer.Output) == 0 {
+		return nil, failed(errors.New(cmp.Or(answer.Error, "the answer has no output")))
+	}
+	return answer.Output[0].Records.Rows, nil
 }

@@ -8,115 +8,158 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/klauspost/compress/gzip"
 )
 
-// client follows no redirect, which could turn a write into a GET that succeeds.
-var client = &http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{
+	Timeout: time.Minute,
+	// A redirect could turn a write into a GET that succeeds, so none is followed.
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
-var compressors = sync.Pool{New: func() any {
-	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
-	return writer
-}}
+// clockSkew holds how far our clock is ahead of a target's, or nil until that is known.
+type clockSkew = atomic.Pointer[time.Duration]
 
-// endpoint is a target that is reached over HTTP.
+// endpoint is the part that all senders over HTTP share.
 type endpoint struct {
 	Target
 	address *url.URL
-	scheme  string // that a token is sent under
+	// tokenScheme is the word before the token in the Authorization header.
+	tokenScheme string
+	skew        *clockSkew
 }
 
 func (endpoint) prepare(context.Context) error { return nil }
-func (endpoint) close() error                  { return nil }
 
-// statusError is an answer other than success.
-type statusError struct {
-	status int
-	text   string
+func (endpoint) close() error { return nil }
+
+// postGzipped compresses a body and posts it. It returns the body of a successful answer.
+func (e endpoint) postGzipped(ctx context.Context, address *url.URL, contentType string, body []byte) ([]byte, error) {
+	compressed, err := compress(body)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{"Content-Type": {contentType}, "Content-Encoding": {"gzip"}}
+	return e.post(ctx, address, header, compressed)
 }
 
-func (e statusError) Error() string {
-	return fmt.Sprintf("the target answered %d %s: %.300q", e.status, http.StatusText(e.status), e.text)
+var gzipWriters = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // Only a bad level is an error.
+	return writer
+}}
+
+func compress(body []byte) ([]byte, error) {
+	writer := gzipWriters.Get().(*gzip.Writer)
+	defer gzipWriters.Put(writer)
+	var compressed bytes.Buffer
+	writer.Reset(&compressed)
+	if _, err := writer.Write(body); err != nil {
+		return nil, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	return compressed.Bytes(), nil
 }
 
 // post returns the body of a successful answer.
-func (e endpoint) post(ctx context.Context, address *url.URL, contentType string, body []byte, compress bool) ([]byte, error) {
-	if compress {
-		var packed bytes.Buffer
-		writer := compressors.Get().(*gzip.Writer)
-		defer compressors.Put(writer)
-		writer.Reset(&packed)
-		_, err := writer.Write(body)
-		if err := errors.Join(err, writer.Close()); err != nil {
-			return nil, err
-		}
-		body = packed.Bytes()
-	}
+func (e endpoint) post(ctx context.Context, address *url.URL, header http.Header, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	if request.Header.Set("Content-Type", contentType); compress {
-		request.Header.Set("Content-Encoding", "gzip")
-	}
-	if e.Token != "" {
-		request.Header.Set("Authorization", e.scheme+" "+e.Token)
-	} else if e.User != "" {
+	request.Header = header
+	switch {
+	case e.Token != "":
+		request.Header.Set("Authorization", e.tokenScheme+" "+e.Token)
+	case e.User != "":
 		request.SetBasicAuth(e.User, e.Password)
 	}
-	began := time.Now()
+	sent := time.Now()
 	response, err := client.Do(request)
-	if failed := new(url.Error); errors.As(err, &failed) {
-		return nil, failed.Err // without the URL, which may hold a password
-	} else if err != nil {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return nil, urlErr.Err // The URL is left out, because it may hold a password.
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
-	if skew := SkewOf(response, began); skew != nil {
+	if skew := SkewOf(response, sent); skew != nil {
 		e.skew.Store(skew)
 	}
-	answer, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
-	if response.StatusCode/100 == 2 {
-		return answer, err
-	}
-	err = statusError{response.StatusCode, string(bytes.TrimSpace(answer))}
-	if seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")); seconds > 0 {
-		const longest = 300
-		err = fmt.Errorf("%w; %w", err, backoff.RetryAfter(min(seconds, longest)))
-	}
-	return nil, err
+	return readAnswer(response)
 }
 
-// MaxSkew is more than the error of SkewOf, and less than a sampling period.
+// readAnswer returns the body of a successful answer. For any other it returns a statusError, together with the pause
+// that the answer asks for.
+func readAnswer(response *http.Response) ([]byte, error) {
+	const (
+		maxAnswerBytes  = 1 << 20
+		maxPauseSeconds = 300
+	)
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	if response.StatusCode/100 == 2 {
+		return body, err
+	}
+	failure := statusError{status: response.StatusCode, body: string(bytes.TrimSpace(body))}
+	pauseSeconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // It is 0 if it is missing, or a date.
+	if pauseSeconds > 0 {
+		return nil, fmt.Errorf("%w; %w", failure, backoff.RetryAfter(min(pauseSeconds, maxPauseSeconds)))
+	}
+	return nil, failure
+}
+
+// statusError is an answer other than success.
+type statusError struct {
+	status int
+	body   string
+}
+
+func (e statusError) Error() string {
+	return fmt.Sprintf("the target answered %d %s: %.300q", e.status, http.StatusText(e.status), e.body)
+}
+
+// asRefusal turns an answer that blames the rows into a refusal of that many rows, and returns any other error as it
+// is. A wrong address or password is not a refusal: someone will put it right, and the rows should wait for that.
+// extraStatuses are those that also blame the rows at this type of target.
+func asRefusal(err error, rows int, extraStatuses ...int) error {
+	answer, ok := errors.AsType[statusError](err)
+	if !ok {
+		return err
+	}
+	switch {
+	case answer.status == http.StatusRequestEntityTooLarge:
+		return refusal{cause: answer, rows: rows, split: splitInHalves}
+	case answer.status == http.StatusBadRequest,
+		answer.status == http.StatusUnprocessableEntity,
+		slices.Contains(extraStatuses, answer.status):
+		return refusal{cause: answer, rows: rows}
+	default:
+		return err
+	}
+}
+
+// MaxSkew is the greatest difference between clocks that is not worth a warning. It is more than the error of
+// SkewOf, and less than a sampling period.
 const MaxSkew = 3 * time.Second
 
-// SkewOf returns how far our clock is ahead of the one that dated an answer, or
-// nil if it has no date or took too long to tell.
+// SkewOf returns how far our clock is ahead of the one that dated an answer, given when the request was sent.
+// It returns nil if the answer has no date, or took too long for that to be known.
 func SkewOf(response *http.Response, sent time.Time) *time.Duration {
-	dated, err := http.ParseTime(response.Header.Get("Date"))
-	if took := time.Since(sent); err == nil && took < 2*time.Second {
-		return new(sent.Add(took / 2).Sub(dated.Add(time.Second / 2))) // the date is rounded down
+	const maxRoundTrip = 2 * time.Second
+	roundTrip := time.Since(sent)
+	date, err := http.ParseTime(response.Header.Get("Date"))
+	if err != nil || roundTrip >= maxRoundTrip {
+		return nil
 	}
-	return nil
-}
-
-// refusalOf turns the answers that blame the rows into a refusal. A wrong address
-// or password is not one: someone will put it right, and the rows should wait.
-func refusalOf(err error, rows int, others ...int) error {
-	var answer statusError
-	errors.As(err, &answer)
-	if answer.status == http.StatusRequestEntityTooLarge {
-		return refusal{answer, rows, halves}
-	}
-	for _, status := range append(others, http.StatusBadRequest, http.StatusUnprocessableEntity) {
-		if answer.status == status {
-			return refusal{answer, rows, nil}
-		}
-	}
-	return err
+	ourTime := sent.Add(roundTrip / 2)
+	theirTime := date.Add(time.Second / 2) // The date is rounded down to a whole second.
+	return new(ourTime.Sub(theirTime))
 }

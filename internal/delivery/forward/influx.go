@@ -3,9 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
-	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,88 +12,73 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// encodeRows returns the lines, and a refusal if the format could not hold them all.
-func encodeRows(format string, unit time.Duration, rows []sample.Row) ([]byte, error) {
-	e, err := encode.New(format)
-	if err != nil {
-		return nil, err
-	}
-	e.SetPrecision(unit)
-	for i := range rows {
-		if len(rows[i].Fields) > 0 {
-			rows[i].Encode(e)
-		}
-	}
-	if e.Err() == nil {
-		return e.Bytes(), nil
-	}
-	body, refused := slices.Clone(e.Bytes()), refusal{error: e.Err()}
-	for i := range rows {
-		e.Reset()
-		if rows[i].Encode(e); e.Err() != nil && len(rows[i].Fields) > 0 {
-			refused.rows++
-		}
-	}
-	return body, refused
-}
-
-// dropText leaves out text fields, for a target that has only numbers.
-func dropText(row *sample.Row) {
-	row.Fields = slices.DeleteFunc(row.Fields, func(f sample.Field) bool { return f.Kind == sample.Text })
-}
-
+// influxSender posts line protocol to InfluxDB or VictoriaMetrics.
 type influxSender struct {
 	endpoint
-	// signed is set for InfluxDB 1, which refuses unsigned integers.
-	signed bool
+	// needsSignedIntegers is set for InfluxDB 1, which refuses unsigned ones.
+	needsSignedIntegers bool
 }
 
-func newInflux(t Target, address *url.URL) (*influxSender, error) {
-	if t.Type == "victoriametrics" && strings.Trim(address.Path, "/") == "" {
-		address = address.JoinPath("write")
+func newInfluxSender(e endpoint) (*influxSender, error) {
+	if e.Type == typeInflux {
+		e.tokenScheme = "Token"
 	}
-	if !strings.HasSuffix(address.Path, "write") {
-		return nil, errors.New("the url must be that of a write, such as http://HOST:8086/write?db=gpus or http://HOST:8086/api/v2/write?org=lab&bucket=gpus")
+	if e.Type == typeVictoriaMetrics && strings.Trim(e.address.Path, "/") == "" {
+		e.address = e.address.JoinPath("write")
 	}
-	query := address.Query()
-	query.Del("precision") // every version then takes nanoseconds
-	address.RawQuery = query.Encode()
-	s := &influxSender{endpoint{t, address, "Token"}, !strings.Contains(address.Path, "/api/")}
-	if t.Type == "victoriametrics" {
-		s.scheme = "Bearer"
+	if !strings.HasSuffix(e.address.Path, "write") {
+		return nil, errors.New("the url must be that of a write, such as http://HOST:8086/write?db=gpus or " +
+			"http://HOST:8086/api/v2/write?org=lab&bucket=gpus")
 	}
-	return s, nil
+	query := e.address.Query()
+	query.Del("precision") // Without it, every version takes nanoseconds.
+	e.address.RawQuery = query.Encode()
+	isVersion1 := !strings.Contains(e.address.Path, "/api/")
+	return &influxSender{endpoint: e, needsSignedIntegers: isVersion1}, nil
 }
-
-// droppedCount is how InfluxDB says how many points of a partial write it refused.
-var droppedCount = regexp.MustCompile(`dropped=([1-9]\d*)`)
 
 func (s *influxSender) send(ctx context.Context, rows []sample.Row) error {
 	for i := range rows {
-		if s.Type == "victoriametrics" {
-			dropText(&rows[i]) // it would store each as 0
+		if s.Type == typeVictoriaMetrics {
+			dropTextFields(&rows[i]) // It would store each one as 0.
 		}
-		for j := 0; s.signed && j < len(rows[i].Fields); j++ {
-			if f := &rows[i].Fields[j]; f.Kind == sample.Uint {
-				if signed, exact := f.As(sample.Int); exact {
-					f.Value = signed
-				}
-			}
+		if s.needsSignedIntegers {
+			makeSigned(&rows[i])
 		}
 	}
-	body, unencoded := encodeRows(encode.Influx, time.Nanosecond, rows)
-	if len(body) == 0 {
-		return unencoded
+	lines, encodeErr := encodeRows(encode.Influx, time.Nanosecond, rows)
+	if len(lines) == 0 {
+		return encodeErr
 	}
-	_, err := s.post(ctx, s.address, "text/plain; charset=utf-8", body, true)
-	if err == nil {
-		return unencoded
+	if _, err := s.postGzipped(ctx, s.address, "text/plain; charset=utf-8", lines); err != nil {
+		return asRefusal(err, refusedRows(err, len(rows)))
 	}
-	refused := len(rows)
-	if answer := (statusError{}); errors.As(err, &answer) {
-		if count := droppedCount.FindStringSubmatch(answer.text); count != nil {
-			refused, _ = strconv.Atoi(count[1]) // too large, it is the largest int
+	return encodeErr
+}
+
+// makeSigned turns a row's unsigned integers into signed ones, where they fit.
+func makeSigned(row *sample.Row) {
+	for i := range row.Fields {
+		field := &row.Fields[i]
+		if field.Kind != sample.Uint {
+			continue
+		}
+		if signed, fits := field.As(sample.Int); fits {
+			field.Value = signed
 		}
 	}
-	return refusalOf(err, min(refused, len(rows)))
+}
+
+// droppedCount matches the part of InfluxDB's answer that says how many points of a partial write it refused.
+var droppedCount = regexp.MustCompile(`dropped=([1-9]\d*)`)
+
+// refusedRows returns how many of the rows that were sent a failure applies to.
+func refusedRows(err error, sent int) int {
+	answer, _ := errors.AsType[statusError](err)
+	match := droppedCount.FindStringSubmatch(answer.body)
+	if match == nil {
+		return sent
+	}
+	dropped, _ := strconv.Atoi(match[1]) // A number that is too large becomes the largest int.
+	return min(dropped, sent)
 }

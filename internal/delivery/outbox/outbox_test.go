@@ -39,7 +39,7 @@ func TestADamagedOutboxGivesItsEventsOrAnError(t *testing.T) {
 		var sent []fleet.Event
 		var state []byte
 		err := with(func(o *Outbox) (err error) {
-			_, errSend := o.sendSome(t.Context(), func(_ context.Context, batch []fleet.Event) error {
+			_, errSend := o.sendBatch(t.Context(), func(_ context.Context, batch []fleet.Event) error {
 				sent = batch
 				return errAway
 			})

@@ -1,4 +1,4 @@
-// Package promfamily makes Prometheus metrics at the time of a scrape.
+// Package promfamily makes Prometheus metrics at the time of a scrape, for collectors that keep none themselves.
 package promfamily
 
 import (
@@ -7,20 +7,24 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Page takes metrics. One whose name ends in _total is a counter.
+// Page is the channel that a collector's Collect method is given.
 type Page chan<- prometheus.Metric
 
-// Family returns a function that adds a series, given its value and those of the
-// labels, which may be any bytes.
-func (p Page) Family(name, help string, labels ...string) func(float64, ...string) {
-	description, kind := prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue
+// Family describes a metric, and returns a function that adds one series of it to the page. The metric is a counter
+// if its name ends in _total, and otherwise a gauge. The label values need not be valid UTF-8.
+//
+//	up := page.Family("source_up", "Whether the source works.", "source")
+//	up(1, "nvml")
+func (p Page) Family(name, help string, labels ...string) func(value float64, labelValues ...string) {
+	description := prometheus.NewDesc(name, help, labels, nil)
+	valueType := prometheus.GaugeValue
 	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
+		valueType = prometheus.CounterValue
 	}
-	return func(value float64, texts ...string) {
-		for i, text := range texts {
-			texts[i] = strings.ToValidUTF8(text, "\uFFFD")
+	return func(value float64, labelValues ...string) {
+		for i, text := range labelValues {
+			labelValues[i] = strings.ToValidUTF8(text, "\uFFFD")
 		}
-		p <- prometheus.MustNewConstMetric(description, kind, value, texts...)
+		p <- prometheus.MustNewConstMetric(description, valueType, value, labelValues...)
 	}
 }

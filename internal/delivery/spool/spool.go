@@ -1,4 +1,5 @@
-// Package spool is a queue of rows on disk, of bounded size, that survives a crash.
+// Package spool is a queue of rows on disk that survives a crash. Its size is bounded: when it is full, it drops its
+// oldest rows. Rows are stored in batches, each of which is one compressed row of a SQLite table.
 package spool
 
 import (
@@ -19,8 +20,8 @@ import (
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
 
-// overhead is about what a batch takes beside its content.
-const overhead = 32
+// batchOverhead is about how many bytes a batch takes beside its content.
+const batchOverhead = 32
 
 // Spool is safe for many writers and one reader.
 type Spool struct {
@@ -29,47 +30,72 @@ type Spool struct {
 	writing  sync.Mutex
 	rows     atomic.Int64
 	bytes    atomic.Int64
-	peak     int64 // bytes, since the file was last shrunk
+	// peakBytes is the most that the spool has held since its file was last shrunk.
+	peakBytes int64
 }
 
-// Open opens or creates the file at path.
+// Open opens or creates the spool in the file at path.
 func Open(ctx context.Context, path string, maxBytes int64) (*Spool, error) {
 	migrations, err := migration.Read(migrationFiles)
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{maxBytes: maxBytes}
-	if s.db, err = sqlitefile.Open(ctx, path, migrations, sqlitefile.Shrinkable...); err != nil {
+	db, err := sqlitefile.Open(ctx, path, migrations, sqlitefile.Shrinkable...)
+	if err != nil {
 		return nil, err
 	}
-	var rows, bytes, batches int64
-	if err := s.db.Reader.QueryRowContext(ctx, sizes+"true").Scan(&rows, &bytes, &batches); err != nil {
-		return nil, errors.Join(err, s.db.Close())
+	total, err := scanSize(db.Reader.QueryRowContext(ctx, selectSize))
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
-	s.peak = bytes + batches*overhead
-	s.rows.Store(rows)
-	s.bytes.Store(s.peak)
+	s := &Spool{db: db, maxBytes: maxBytes, peakBytes: total.bytes}
+	s.rows.Store(total.rows)
+	s.bytes.Store(total.bytes)
 	return s, nil
 }
 
-// Put adds packed rows, and returns once they are synced. To stay within the
-// bound it drops the oldest rows, and returns how many.
-func (s *Spool) Put(ctx context.Context, packer *sample.Packer) (dropped int64, _ error) {
-	packed := s2.Encode(nil, packer.Bytes)
+// size is how much some batches hold.
+type size struct{ rows, bytes int64 }
+
+const selectSize = `SELECT coalesce(sum(row_count), 0), coalesce(sum(length(packed)), 0), count(*) FROM batches`
+
+// scanSize reads the answer to selectSize.
+func scanSize(row *sql.Row) (size, error) {
+	var rows, contentBytes, batches int64
+	err := row.Scan(&rows, &contentBytes, &batches)
+	return size{rows: rows, bytes: contentBytes + batches*batchOverhead}, err
+}
+
+// deleteBatches deletes the batches that meet a condition, and returns how much they held.
+func deleteBatches(ctx context.Context, tx *sql.Tx, condition string, args ...any) (size, error) {
+	deleted, err := scanSize(tx.QueryRowContext(ctx, selectSize+` WHERE `+condition, args...))
+	if err != nil {
+		return size{}, err
+	}
+	_, err = tx.ExecContext(ctx, `DELETE FROM batches WHERE `+condition, args...)
+	return deleted, err
+}
+
+// Put adds packed rows as one batch, and returns once they are synced. To stay within its bound it drops the oldest
+// rows, and returns how many.
+func (s *Spool) Put(ctx context.Context, packer *sample.Packer) (dropped int64, err error) {
+	compressed := s2.Encode(nil, packer.Bytes)
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	bytes := s.bytes.Load() + int64(len(packed)) + overhead
-	err := s.db.Update(ctx, func(tx *sql.Tx) error {
+	bytes := s.bytes.Load() + int64(len(compressed)) + batchOverhead
+	err = s.db.Update(ctx, func(tx *sql.Tx) error {
 		for bytes > s.maxBytes {
-			rows, freed, err := remove(ctx, tx, `position = (SELECT min(position) FROM batches)`)
+			oldest, err := deleteBatches(ctx, tx, `position = (SELECT min(position) FROM batches)`)
 			if err != nil {
 				return err
-			} else if rows == 0 {
-				break
 			}
-			dropped, bytes = dropped+rows, bytes-freed
+			if oldest.rows == 0 {
+				break // The new batch alone is over the bound, and is kept anyway.
+			}
+			dropped += oldest.rows
+			bytes -= oldest.bytes
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO batches VALUES (NULL, ?, ?)`, packer.Rows, packed)
+		_, err := tx.ExecContext(ctx, `INSERT INTO batches VALUES (NULL, ?, ?)`, packer.Rows, compressed)
 		return err
 	})
 	if err != nil {
@@ -77,71 +103,76 @@ func (s *Spool) Put(ctx context.Context, packer *sample.Packer) (dropped int64, 
 	}
 	s.rows.Add(int64(packer.Rows) - dropped)
 	s.bytes.Store(bytes)
-	s.peak = max(s.peak, bytes)
+	s.peakBytes = max(s.peakBytes, bytes)
 	return dropped, nil
 }
 
-const sizes = `SELECT coalesce(sum(row_count), 0), coalesce(sum(length(packed)), 0), count(*) FROM batches WHERE `
+// errEnoughRows stops Peek's query early.
+var errEnoughRows = errors.New("enough rows")
 
-func remove(ctx context.Context, tx *sql.Tx, where string, args ...any) (rows, bytes int64, _ error) {
-	var batches int64
-	err := tx.QueryRowContext(ctx, sizes+where, args...).Scan(&rows, &bytes, &batches)
-	if err == nil {
-		_, err = tx.ExecContext(ctx, `DELETE FROM batches WHERE `+where, args...)
-	}
-	return rows, bytes + batches*overhead, err
-}
-
-var errEnough = errors.New("enough")
-
-// Peek fills a batch with the oldest rows, to about a weight. They stay in the
-// spool until Remove is given the position that it returns.
-func (s *Spool) Peek(ctx context.Context, into *sample.Batch, weight int) (position int64, _ error) {
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
+// Peek adds the oldest rows to a batch, until the batch reaches about a given weight. The rows stay in the spool
+// until Remove is given the position that Peek returns.
+func (s *Spool) Peek(ctx context.Context, into *sample.Batch, weight int) (position int64, err error) {
+	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var compressed sql.RawBytes
 		if err := rows.Scan(&position, &compressed); err != nil {
 			return err
 		}
-		packed, err := s2.Decode(nil, compressed)
-		var row sample.Row
-		for rest := sample.Unpack(string(packed)); err == nil && rest.More(); {
-			if err = rest.Next(&row); err == nil {
-				into.Add(&row)
-			}
+		if err := unpack(compressed, into); err != nil {
+			return err
 		}
-		if err == nil && into.Weight >= weight {
-			return errEnough
+		if into.Weight >= weight {
+			return errEnoughRows
 		}
-		return err
+		return nil
 	}, `SELECT position, packed FROM batches ORDER BY position`)
-	if errors.Is(err, errEnough) {
-		err = nil
+	if errors.Is(err, errEnoughRows) {
+		return position, nil
 	}
 	return position, err
 }
 
-// Remove takes out all up to a position.
+func unpack(compressed []byte, into *sample.Batch) error {
+	packed, err := s2.Decode(nil, compressed)
+	if err != nil {
+		return err
+	}
+	var row sample.Row
+	unpacker := sample.Unpack(string(packed))
+	for unpacker.More() {
+		if err := unpacker.Next(&row); err != nil {
+			return err
+		}
+		into.Add(&row)
+	}
+	return nil
+}
+
+// Remove deletes the rows up to and including a position. After a backlog, it gives the disk space back.
 func (s *Spool) Remove(ctx context.Context, position int64) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	var rows, bytes int64
+	var removed size
 	err := s.db.Update(ctx, func(tx *sql.Tx) (err error) {
-		rows, bytes, err = remove(ctx, tx, `position <= ?`, position)
+		removed, err = deleteBatches(ctx, tx, `position <= ?`, position)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	s.rows.Add(-rows)
-	const worthShrinking = 8 << 20
-	if left := s.bytes.Add(-bytes); s.peak-left >= max(worthShrinking, s.peak/2) {
-		s.peak = left
-		return s.db.Shrink(ctx)
+	s.rows.Add(-removed.rows)
+	bytesLeft := s.bytes.Add(-removed.bytes)
+
+	const minShrinkBytes = 8 << 20
+	unusedBytes := s.peakBytes - bytesLeft
+	if unusedBytes < max(minShrinkBytes, s.peakBytes/2) {
+		return nil
 	}
-	return nil
+	s.peakBytes = bytesLeft
+	return s.db.Shrink(ctx)
 }
 
-// Size returns what waits.
+// Size returns how much is waiting.
 func (s *Spool) Size() (rows, bytes int64) { return s.rows.Load(), s.bytes.Load() }
 
 // Close closes the file.

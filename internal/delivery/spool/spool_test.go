@@ -21,7 +21,9 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 	defer s.Close()
 	for _, want := range []string{
-		"m,k=a v=1i 1767225600000000000\nm,k=a v=3i 1767225610000000000", `m,k=a v=5i,f=0.25,u=7u,b=true,s="x" 1796040000000000000`, "m,k=a v=5.5,T=1 1796040000000000000",
+		"m,k=a v=1i 1767225600000000000\nm,k=a v=3i 1767225610000000000",
+		`m,k=a v=5i,f=0.25,u=7u,b=true,s="x" 1796040000000000000`,
+		"m,k=a v=5.5,T=1 1796040000000000000",
 	} {
 		var got sampletest.Sink
 		position, err := s.Peek(t.Context(), &got.Batch, 1)
