@@ -1,5 +1,3 @@
-// Package agent samples a node's GPUs and network ports, and watches for their faults.
-// It serves the latest readings to Prometheus, and hands each round to a sink.
 package agent
 
 import (
@@ -13,7 +11,6 @@ import (
 
 	"github.com/gputally/gputally/internal/agent/health"
 	"github.com/gputally/gputally/internal/delivery/forward"
-	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/source/cgroup"
@@ -24,184 +21,214 @@ import (
 
 // Options configure an Agent.
 type Options struct {
-	Node   string
+	Node string
+	// Period is how often the GPUs are sampled.
 	Period time.Duration
-	// Root is where the host's /dev, /proc, /sys and /var are found.
+	// Root is the directory that has the host's /dev, /proc, /sys and /var.
 	Root string
-	// DCGMExporter, if it is set, is the URL of a page to read before trying NVML.
+	// DCGMExporter, if it is set, is the URL of a dcgm-exporter page, which is preferred to NVML.
 	DCGMExporter string
 	// ClearFaults ends the faults in the journal, and forgets the GPUs that are lost.
 	ClearFaults bool
 	// OnlyWithGPUs keeps the agent silent until it has seen a GPU.
 	OnlyWithGPUs bool
 
-	// Each of these may be nil. Sink takes rows until they are safe, and Queue is
-	// where it puts them.
-	Sink    func(context.Context, []sample.Row) error
-	Queue   *forward.Forwarder
+	// Sink receives each round's rows, and returns once they are stored durably. It may be nil.
+	Sink func(context.Context, []sample.Row) error
+	// Queue is where Sink puts the rows. The agent only reports its status. It may be nil.
+	Queue *forward.Forwarder
+	// Journal stores the faults. It may be nil.
 	Journal Journal
 
 	Log *slog.Logger
 }
 
-// Agent is safe for concurrent use.
+// Agent samples one node. It is safe for concurrent use.
 type Agent struct {
 	Options
-	vendors     []*vendor
-	kernel      *watched[struct{}]
-	ports       *watched[[]infiniband.Port]
-	pods        *watched[map[string][]device.Holder]
-	jobs        *watched[[]slurmstep.Grant]
-	attribution attribution
-	faults      faults
+	vendors   []*vendor
+	kernelLog *guard[struct{}]
+	ports     *guard[[]infiniband.Port]
+	pods      *guard[holdersByDevice]
+	jobs      *guard[[]slurmstep.Grant]
 
-	latestPorts          atomic.Pointer[latest[[]infiniband.Port]]
-	impossible, unqueued atomic.Int64
-}
-
-type latest[T any] struct {
-	value T
-	at    time.Time
-}
-
-// fresh returns a value for three periods. After that it is unknown, and not what it last was.
-func fresh[T any](l *latest[T], period time.Duration) (value T) {
-	if l != nil && time.Since(l.at) < 3*period {
-		value = l.value
-	}
-	return value
+	attributor  attributor
+	faults      faultTracker
+	latestPorts latest[[]infiniband.Port]
+	// rejectedReadings counts the values that no GPU could give.
+	rejectedReadings atomic.Int64
+	// lostRows counts the rows that the sink failed to store.
+	lostRows atomic.Int64
 }
 
 // New returns an agent that is not yet sampling.
 func New(ctx context.Context, options Options) (*Agent, error) {
 	host := cgroup.Host{Root: options.Root}
-	a := &Agent{Options: options, attribution: attribution{host: host, processes: map[int]identified{}}}
-	a.vendors = a.gpuSources()
-	a.kernel = watch(a, "kernel-log", a.followKernelLog())
-	a.ports = watch(a, "infiniband", func(context.Context) ([]infiniband.Port, error) { return infiniband.Read(a.Root) })
-	a.pods = watch(a, "kubelet", func(ctx context.Context) (map[string][]device.Holder, error) {
+	a := &Agent{
+		Options:    options,
+		attributor: attributor{host: host, processes: map[int]processIdentity{}},
+	}
+	a.vendors = a.newVendors()
+	a.kernelLog = newGuard(a, "kernel-log", a.kernelLogReader())
+	a.ports = newGuard(a, "infiniband", func(context.Context) ([]infiniband.Port, error) {
+		return infiniband.Read(a.Root)
+	})
+	a.pods = newGuard(a, "kubelet", func(ctx context.Context) (holdersByDevice, error) {
 		return kubelet.Holders(ctx, filepath.Join(a.Root, kubelet.Socket))
 	})
-	steps := slurmstep.Scanner{Host: host}
-	a.jobs = watch(a, "slurm", func(context.Context) ([]slurmstep.Grant, error) { return steps.Grants() })
+	scanner := slurmstep.Scanner{Host: host}
+	a.jobs = newGuard(a, "slurm", func(context.Context) ([]slurmstep.Grant, error) {
+		return scanner.Grants()
+	})
 	return a, a.loadHealth(ctx)
 }
 
-// Schedulers and ports change slowly, and cost more to ask than GPUs.
+// slowPeriod is how often the sources other than GPUs are read. They change slowly, and cost more to ask.
 func (a *Agent) slowPeriod() time.Duration { return max(a.Period, min(5*a.Period, 5*time.Second)) }
 
-// patience is how long a source may take. nvidia-smi needs seconds on a busy node.
-func (a *Agent) patience() time.Duration { return min(max(10*a.Period, 2*time.Second), 30*time.Second) }
+// readTimeout is how long a source may take to answer. On a busy node, nvidia-smi needs seconds.
+func (a *Agent) readTimeout() time.Duration {
+	return min(max(10*a.Period, 2*time.Second), 30*time.Second)
+}
 
-// Run samples until ctx ends. Each kind of source has a loop of its own, so none
-// waits for another.
+// slowRounds returns the functions that each read one of the sources other than GPUs.
+func (a *Agent) slowRounds() []func(context.Context) {
+	return []func(context.Context){a.readPods, a.readJobs, a.readPorts, a.readKernelLog}
+}
+
+// Run samples until ctx ends. Each kind of source has a loop of its own, so that none waits for another.
 func (a *Agent) Run(ctx context.Context) {
-	for a.OnlyWithGPUs && ctx.Err() == nil && !a.findsGPUs(ctx) {
+	if a.OnlyWithGPUs {
+		a.waitForGPUs(ctx)
+	}
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	a.startSlowLoops(ctx, &loops)
+	for _, v := range a.vendors {
+		loops.Go(func() { repeat(ctx, a.Period, func() { a.readGPUs(ctx, v) }) })
+	}
+	loops.Go(func() { repeat(ctx, a.slowPeriod(), func() { a.report(ctx) }) })
+}
+
+// startSlowLoops starts a loop for each slow source, and waits briefly for their first rounds. The first GPU
+// samples can then say who holds each GPU, and which ones are lost.
+func (a *Agent) startSlowLoops(ctx context.Context, loops *sync.WaitGroup) {
+	rounds := a.slowRounds()
+	firstRounds := make(chan struct{}, len(rounds))
+	for _, round := range rounds {
+		signalFirst := sync.OnceFunc(func() { firstRounds <- struct{}{} })
+		loops.Go(func() {
+			repeat(ctx, a.slowPeriod(), func() {
+				round(ctx)
+				signalFirst()
+			})
+		})
+	}
+	wait, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for range rounds {
+		select {
+		case <-firstRounds:
+		case <-wait.Done():
+		}
+	}
+}
+
+// repeat calls round at once, and then once in each period until ctx ends.
+func repeat(ctx context.Context, period time.Duration, round func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		round()
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *Agent) waitForGPUs(ctx context.Context) {
+	for ctx.Err() == nil && !a.hasGPUs(ctx) {
 		select {
 		case <-time.After(time.Minute):
 		case <-ctx.Done():
 		}
 	}
-	var loops sync.WaitGroup
-	defer loops.Wait()
-	every := func(period time.Duration, round func(context.Context)) {
-		loops.Go(func() {
-			ticker := time.NewTicker(period)
-			defer ticker.Stop()
-			for ctx.Err() == nil {
-				round(ctx)
-				select {
-				case <-ticker.C:
-				case <-ctx.Done():
-				}
-			}
-		})
-	}
-	// The GPUs wait briefly for these, which say who holds them and which are lost.
-	first := make(chan struct{}, len(a.slowRounds()))
-	for _, round := range a.slowRounds() {
-		done := sync.OnceFunc(func() { first <- struct{}{} })
-		every(a.slowPeriod(), func(ctx context.Context) { round(ctx); done() })
-	}
-	waited, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	for range cap(first) {
-		select {
-		case <-first:
-		case <-waited.Done():
-		}
-	}
-	for _, v := range a.vendors {
-		every(a.Period, func(ctx context.Context) { a.readGPUs(ctx, v) })
-	}
-	every(a.slowPeriod(), a.report)
 }
 
-func (a *Agent) slowRounds() []func(context.Context) {
-	return []func(context.Context){a.readPods, a.readJobs, a.readPorts, a.readKernelLog}
-}
-
-func (a *Agent) findsGPUs(ctx context.Context) bool {
+// hasGPUs reports whether any source lists a GPU, or the journal remembers one that may since have been lost.
+func (a *Agent) hasGPUs(ctx context.Context) bool {
 	for _, v := range a.vendors {
 		for _, source := range v.sources {
-			if census, _ := source.within(ctx, a.patience()); len(census.GPUs) > 0 {
+			census, _ := source.read(ctx, a.readTimeout()) // The source's status has the error.
+			if len(census.GPUs) > 0 {
 				return true
 			}
 		}
 	}
-	known := false
-	a.updateHealth(ctx, func(h *health.Health) { known = len(h.GPUs) > 0 })
-	return known
+	remembered := false
+	a.updateHealth(ctx, func(h *health.Health) { remembered = len(h.GPUs) > 0 })
+	return remembered
 }
 
 // Once reads every kind of source one time.
 func (a *Agent) Once(ctx context.Context) {
-	var all sync.WaitGroup
+	var reads sync.WaitGroup
 	for _, round := range a.slowRounds() {
-		all.Go(func() { round(ctx) })
+		reads.Go(func() { round(ctx) })
 	}
-	all.Wait()
+	reads.Wait()
 	for _, v := range a.vendors {
-		all.Go(func() { a.readGPUs(ctx, v) })
+		reads.Go(func() { a.readGPUs(ctx, v) })
 	}
-	all.Wait()
+	reads.Wait()
 	a.report(ctx)
 }
 
 func (a *Agent) readPods(ctx context.Context) {
-	if granted, err := a.pods.within(ctx, a.patience()); err == nil {
-		a.attribution.pods.Store(&latest[map[string][]device.Holder]{granted, time.Now()})
+	if holders, err := a.pods.read(ctx, a.readTimeout()); err == nil {
+		a.attributor.pods.store(holders, time.Now())
 	}
 }
 
 func (a *Agent) readJobs(ctx context.Context) {
-	granted, _ := a.jobs.within(ctx, a.patience()) // its status has the error
-	a.attribution.jobs.Store(&latest[[]slurmstep.Grant]{granted, time.Now()})
+	grants, _ := a.jobs.read(ctx, a.readTimeout()) // The source's status has the error.
+	a.attributor.jobs.store(grants, time.Now())
 }
 
 func (a *Agent) readPorts(ctx context.Context) {
 	now := time.Now()
-	ports, _ := a.ports.within(ctx, a.patience()) // its status has the error
-	var rows []sample.Row
+	ports, _ := a.ports.read(ctx, a.readTimeout()) // The source's status has the error.
 	a.updateHealth(ctx, func(h *health.Health) {
 		for _, port := range ports {
-			if rows = append(rows, port.Row(a.Node, sampleTime(now))); port.Up != nil {
+			if port.Up != nil {
 				h.SawPort(port.Adapter+"/"+port.Number, health.Port{Up: *port.Up, Downs: port.Downs}, fleet.At(now))
 			}
 		}
 	})
+	var rows []sample.Row
+	for _, port := range ports {
+		rows = append(rows, port.Row(a.Node, sampleTime(now)))
+	}
 	a.deliver(ctx, rows)
-	a.latestPorts.Store(&latest[[]infiniband.Port]{ports, now})
+	a.latestPorts.store(ports, now)
 }
 
 func sampleTime(t time.Time) int64 { return t.UnixMilli() * sample.Millisecond }
 
+// deliver gives the sink the rows that have fields. Only the first failure is logged, and all are counted.
 func (a *Agent) deliver(ctx context.Context, rows []sample.Row) {
-	rows = slices.DeleteFunc(rows, func(r sample.Row) bool { return len(r.Fields) == 0 })
+	rows = slices.DeleteFunc(rows, func(row sample.Row) bool { return len(row.Fields) == 0 })
 	if a.Sink == nil || len(rows) == 0 {
 		return
 	}
-	if err := a.Sink(ctx, rows); err != nil && ctx.Err() == nil && a.unqueued.Add(int64(len(rows))) == int64(len(rows)) {
+	err := a.Sink(ctx, rows)
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	lost := int64(len(rows))
+	totalLost := a.lostRows.Add(lost)
+	if totalLost == lost {
 		a.Log.Error("samples cannot be stored, and are lost until they can; the metrics count them", "error", err)
 	}
 }

@@ -32,7 +32,10 @@ func newNode(t *testing.T, options Options) *node {
 		t.Skip("this machine's own GPUs would be read in place of the tools")
 	}
 	n := &node{t: t}
-	options.Node, options.Period, options.Root, options.Log = "n", time.Minute, t.TempDir(), slog.New(slog.DiscardHandler)
+	options.Node = "n"
+	options.Period = time.Minute
+	options.Root = t.TempDir()
+	options.Log = slog.New(slog.DiscardHandler)
 	options.Sink = func(_ context.Context, rows []sample.Row) error {
 		if rows[0].Table == device.GPUTable {
 			n.rows += len(rows)
@@ -40,10 +43,11 @@ func newNode(t *testing.T, options Options) *node {
 		return nil
 	}
 	t.Setenv("PATH", options.Root+":/usr/bin:/bin")
-	var err error
-	if n.Agent, err = New(t.Context(), options); err != nil {
+	agent, err := New(t.Context(), options)
+	if err != nil {
 		t.Fatal(err)
 	}
+	n.Agent = agent
 	return n
 }
 
@@ -85,7 +89,8 @@ func gpuXML(letter rune, minor, percent int, pids ...int) string {
 	for _, pid := range pids {
 		processes += fmt.Sprintf("<process_info><pid>%d</pid><type>C</type></process_info>", pid)
 	}
-	return fmt.Sprintf(`<gpu id="00000000:3%c:00.0"><uuid>GPU-%[1]c</uuid><minor_number>%d</minor_number><utilization><gpu_util>%d %%</gpu_util></utilization><processes>%s</processes></gpu>`,
+	return fmt.Sprintf(`<gpu id="00000000:3%c:00.0"><uuid>GPU-%[1]c</uuid><minor_number>%d</minor_number>`+
+		`<utilization><gpu_util>%d %%</gpu_util></utilization><processes>%s</processes></gpu>`,
 		letter, minor, percent, processes)
 }
 
@@ -115,9 +120,15 @@ func TestSlurmsNumberIsTheDeviceFilesWithoutAutoDetect(t *testing.T) {
 // Scenario D6, where nvidia-smi refuses to list any once one is lost.
 func TestOtherGPUsKeepReporting(t *testing.T) {
 	n := newNode(t, Options{})
-	n.put("dev/kmsg", "4,7,5000,-;NVRM: The NVIDIA GPU 0000:3b:00.0\n4,8,5001,-;NVRM: (PCI ID: 10de:2330) installed in this system has\n4,9,5002,-;NVRM: fallen off the bus and\n")
+	n.put("dev/kmsg", "4,7,5000,-;NVRM: The NVIDIA GPU 0000:3b:00.0\n"+
+		"4,8,5001,-;NVRM: (PCI ID: 10de:2330) installed in this system has\n"+
+		"4,9,5002,-;NVRM: fallen off the bus and\n")
 	const refusal = "echo 'Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error'; exit 255"
-	n.tool("nvidia-smi", `case "$*" in *"-i GPU-a") `+printing(gpuXML('a', 0, 80))+`;; -L) echo 'GPU 0: H100 (UUID: GPU-a)'; `+refusal+`;; *) `+refusal+`;; esac`)
+	n.tool("nvidia-smi", `case "$*" in
+		*"-i GPU-a") `+printing(gpuXML('a', 0, 80))+`;;
+		-L) echo 'GPU 0: H100 (UUID: GPU-a)'; `+refusal+`;;
+		*) `+refusal+`;;
+	esac`)
 	n.look("GPU-a 80% [], 0000:3b:00 lost")
 	if faults := n.Faults(); len(faults) != 1 || faults[0].PCI != "0000:3b:00" || faults[0].Class != "hardware" {
 		t.Errorf("%+v", faults)
@@ -125,7 +136,8 @@ func TestOtherGPUsKeepReporting(t *testing.T) {
 	n.tool("nvidia-smi", "echo No devices were found; exit 6")
 	n.look("GPU-a lost, 0000:3b:00 lost")
 	n.tool("nvidia-smi", printing(gpuXML('a', 0, 80), gpuXML('b', 1, 5)))
-	if n.look("GPU-a 80% [], GPU-b 5% []"); len(n.Faults()) > 0 {
+	n.look("GPU-a 80% [], GPU-b 5% []")
+	if len(n.Faults()) > 0 {
 		t.Errorf("%+v", n.Faults())
 	}
 }
@@ -144,7 +156,8 @@ func TestFailingToolIsNoFault(t *testing.T) {
 		n.tool("nvidia-smi", script)
 		rows := n.rows
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-			if n.Once(t.Context()); strings.Contains(n.trouble(), want) {
+			n.Once(t.Context())
+			if strings.Contains(n.trouble(), want) {
 				break
 			}
 		}
@@ -163,15 +176,24 @@ func TestAMDMetricsAreJoinedToTheirGPUs(t *testing.T) {
 
 // Each public capture, served as its tool would, gives samples and a page that Prometheus takes.
 func TestPublicCapturesAsLiveSources(t *testing.T) {
-	for pattern, tool := range map[string]string{"nvidia-smi/xml/*.xml": "nvidia-smi", "rocm-smi/*[0-9T].json": "rocm-smi", "dcgm/*.prom": ""} {
+	for pattern, tool := range map[string]string{
+		"nvidia-smi/xml/*.xml":  "nvidia-smi",
+		"rocm-smi/*[0-9T].json": "rocm-smi",
+		"dcgm/*.prom":           "dcgm-exporter",
+	} {
 		paths, _ := filepath.Glob(publicdata.Path(t, pattern))
 		if len(paths) == 0 {
 			t.Error("there is no", pattern)
 		}
 		for _, path := range paths {
-			exporter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, path) }))
-			n := newNode(t, Options{DCGMExporter: map[string]string{"": exporter.URL}[tool]})
-			if tool != "" {
+			exporter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				http.ServeFile(w, r, path)
+			}))
+			var n *node
+			if tool == "dcgm-exporter" {
+				n = newNode(t, Options{DCGMExporter: exporter.URL})
+			} else {
+				n = newNode(t, Options{})
 				n.tool(tool, "cat '"+path+"'")
 			}
 			n.Once(t.Context())
@@ -187,9 +209,29 @@ func TestPublicCapturesAsLiveSources(t *testing.T) {
 	}
 }
 
+func TestOutputThatIsNotUnderstoodIsAnIncompleteCensus(t *testing.T) {
+	for _, test := range []struct {
+		parse        parser
+		output, want string
+	}{
+		{parseNvidiaXML, " \n", "tool: the output is empty"},
+		{parseNvidiaXML, "Segmentation fault", "tool: the output is not the XML that was asked for"},
+		{parseNvidiaXML, "<nvidia_smi_log></nvidia_smi_log>", device.ErrNoGPUs.Error()},
+		{parseAMDJSON, `{"error": "no driver"}`, "tool: the output is not a JSON list of GPUs"},
+		{parseDCGMPage, "node_load1 0.5\n", device.ErrNoGPUs.Error()},
+	} {
+		census, err := parseCensus("tool", strings.NewReader(test.output), test.parse)
+		if fmt.Sprint(err) != test.want || census.Complete || len(census.GPUs) > 0 {
+			t.Errorf("%q gave %+v and %v, want %s", test.output, census, err, test.want)
+		}
+	}
+}
+
 func TestPanicIsAFailure(t *testing.T) {
-	w := watch(&Agent{Options: Options{Log: slog.New(slog.DiscardHandler)}}, "odd", func(context.Context) (int, error) { panic("boom") })
-	if _, err := w.within(t.Context(), time.Minute); fmt.Sprint(err) != "it crashed: boom" || w.current().Err == nil {
+	agent := &Agent{Options: Options{Log: slog.New(slog.DiscardHandler)}}
+	source := newGuard(agent, "odd", func(context.Context) (int, error) { panic("boom") })
+	_, err := source.read(t.Context(), time.Minute)
+	if fmt.Sprint(err) != "it crashed: boom" || source.currentStatus().Err == nil {
 		t.Error(err)
 	}
 }
@@ -209,7 +251,8 @@ func TestSlurmsNumberWhereTheBusAndTheDeviceFilesDiffer(t *testing.T) {
 		n.process(10, 1, "slurmstepd", "")
 		n.process(11, 10, "sleep", "", "SLURM_JOB_ID=1", "SLURM_JOB_GPUS=0")
 		n.process(20, 1, "slurmstepd", "")
-		n.process(21, 20, "python", "0::/system.slice/slurmstepd.scope/job_2/step_0", "SLURM_JOB_ID=2", "SLURM_JOB_GPUS=1")
+		n.process(21, 20, "python", "0::/system.slice/slurmstepd.scope/job_2/step_0",
+			"SLURM_JOB_ID=2", "SLURM_JOB_GPUS=1")
 		n.tool("nvidia-smi", printing(gpuXML('a', 1, 0), gpuXML('b', 0, 97)))
 		n.look(want)
 

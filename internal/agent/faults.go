@@ -11,81 +11,104 @@ import (
 	"github.com/gputally/gputally/internal/source/kernellog"
 )
 
-// Journal keeps faults, and what is needed to go on from them after a restart.
+// Journal stores the events of faults, and the state that is needed to carry on after a restart.
 type Journal interface {
+	// Load returns the state that was last saved, or nil.
 	Load(ctx context.Context) ([]byte, error)
+	// Save stores both the state and the events, or neither.
 	Save(ctx context.Context, state []byte, events []fleet.Event) error
 }
 
-// faults is the node's health, for several sources at once.
-type faults struct {
+// faultTracker lets the loops of several sources share the node's health.
+type faultTracker struct {
 	mutex  sync.Mutex
 	health *health.Health
-	// state and events wait here while the journal fails.
-	state   []byte
-	events  []fleet.Event
-	failing bool
+	// unsavedState and unsavedEvents wait here while the journal is failing.
+	unsavedState     []byte
+	unsavedEvents    []fleet.Event
+	isJournalFailing bool
 
-	counts  map[[2]string]int // by name and class
-	lastXid map[string]int    // by UUID
+	// counts and lastXids are for the exporter, and start again with each process.
+	counts   map[faultKind]int
+	lastXids map[string]int // by the GPU's UUID
 }
 
-func (a *Agent) loadHealth(ctx context.Context) (err error) {
+type faultKind struct{ name, class string }
+
+func (a *Agent) loadHealth(ctx context.Context) error {
 	var saved []byte
+	var err error
 	if a.Journal != nil {
-		if saved, err = a.Journal.Load(ctx); err != nil {
+		saved, err = a.Journal.Load(ctx)
+		if err != nil {
 			return err
 		}
 	}
-	boot, at := kernellog.Boot(a.Root)
-	booted, now, f := fleet.NoTime, fleet.At(time.Now()), &a.faults
-	if !at.IsZero() {
-		booted = fleet.At(at)
+	bootID, bootTime := kernellog.Boot(a.Root)
+	booted := fleet.NoTime
+	if !bootTime.IsZero() {
+		booted = fleet.At(bootTime)
 	}
-	if f.health, err = health.New(a.Node, saved, boot, booted, now); err != nil {
+	now := fleet.At(time.Now())
+	a.faults.health, err = health.New(a.Node, saved, bootID, booted, now)
+	if err != nil {
 		return err
 	}
-	f.counts, f.lastXid = map[[2]string]int{}, map[string]int{}
-	f.health.Begun = func(fault fleet.Fault) {
-		a.Log.Warn("a fault", "fault", fault.Name(), "uuid", fault.UUID, "pci", fault.PCI, "port", fault.Port, "class", fault.Class, "action", fault.Action)
-		if f.counts[[2]string{fault.Name(), fault.Class}]++; fault.Xid != nil {
-			f.lastXid[fault.UUID] = *fault.Xid
-		}
-	}
+	a.faults.health.OnFault = a.countFault
+	a.faults.counts = map[faultKind]int{}
+	a.faults.lastXids = map[string]int{}
 	if a.ClearFaults {
 		a.updateHealth(ctx, func(h *health.Health) { h.Clear(now) })
 	}
 	return nil
 }
 
-// updateHealth returns once what changed is in the journal.
+// countFault logs and counts a new fault. It is called from within updateHealth, which holds the mutex.
+func (a *Agent) countFault(fault fleet.Fault) {
+	a.Log.Warn("a fault", "fault", fault.Name(), "uuid", fault.UUID, "pci", fault.PCI, "port", fault.Port,
+		"class", fault.Class, "action", fault.Action)
+	a.faults.counts[faultKind{name: fault.Name(), class: fault.Class}]++
+	if fault.Xid != nil {
+		a.faults.lastXids[fault.UUID] = *fault.Xid
+	}
+}
+
+// updateHealth calls change with the node's health, and then saves whatever has changed in the journal.
 func (a *Agent) updateHealth(ctx context.Context, change func(*health.Health)) {
 	f := &a.faults
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	change(f.health)
-	if state, events := f.health.Take(); state != nil && a.Journal != nil {
-		f.state, f.events = state, append(f.events, events...)
-	}
-	if f.state == nil {
+	state, events := f.health.TakeChanges()
+	if a.Journal == nil {
 		return
 	}
-	err := a.Journal.Save(context.WithoutCancel(ctx), f.state, f.events)
-	if err == nil {
-		f.state, f.events = nil, nil
-	} else if !f.failing {
-		a.Log.Error("faults cannot be saved; they are kept in memory until they can", "error", err)
+	if state != nil {
+		f.unsavedState = state
+		f.unsavedEvents = append(f.unsavedEvents, events...)
 	}
-	f.failing = err != nil
+	if f.unsavedState == nil {
+		return
+	}
+	if err := a.Journal.Save(context.WithoutCancel(ctx), f.unsavedState, f.unsavedEvents); err != nil {
+		if !f.isJournalFailing {
+			a.Log.Error("faults cannot be saved; they are kept in memory until they can", "error", err)
+		}
+		f.isJournalFailing = true
+		return
+	}
+	f.unsavedState = nil
+	f.unsavedEvents = nil
+	f.isJournalFailing = false
 }
 
 func (a *Agent) readKernelLog(ctx context.Context) {
-	_, _ = a.kernel.within(ctx, a.patience()) // its status has the error
+	_, _ = a.kernelLog.read(ctx, a.readTimeout()) // The source's status has the error.
 }
 
-// followKernelLog takes the faults itself, so that those of a read which was given up
-// on are not lost.
-func (a *Agent) followKernelLog() func(context.Context) (struct{}, error) {
+// kernelLogReader returns the function that reads the kernel's log. That function records the faults itself, so
+// they are not lost if the read times out and its result is dropped.
+func (a *Agent) kernelLogReader() func(context.Context) (struct{}, error) {
 	follower := kernellog.Follower{Root: a.Root}
 	return func(ctx context.Context) (struct{}, error) {
 		entries, err := follower.Read()
@@ -98,15 +121,15 @@ func (a *Agent) followKernelLog() func(context.Context) (struct{}, error) {
 	}
 }
 
-// Faults returns those that last.
+// Faults returns the faults that have not ended.
 func (a *Agent) Faults() []fleet.Fault {
 	a.faults.mutex.Lock()
 	defer a.faults.mutex.Unlock()
-	return a.faults.health.Lasting()
+	return a.faults.health.OpenFaults()
 }
 
-func (a *Agent) faultCounts() (counts map[[2]string]int, lastXid map[string]int) {
+func (a *Agent) faultCounts() (counts map[faultKind]int, lastXids map[string]int) {
 	a.faults.mutex.Lock()
 	defer a.faults.mutex.Unlock()
-	return maps.Clone(a.faults.counts), maps.Clone(a.faults.lastXid)
+	return maps.Clone(a.faults.counts), maps.Clone(a.faults.lastXids)
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gputally/gputally/internal/model/device"
@@ -13,102 +12,140 @@ import (
 	"github.com/gputally/gputally/internal/source/slurmstep"
 )
 
-// attribution says who holds each GPU: the pods and jobs that it was given to, and
-// whoever runs a process on it.
-type attribution struct {
+// attributor works out who holds each GPU: the pods and jobs that it was given to, and whoever runs a process on it.
+type attributor struct {
 	host cgroup.Host
-	pods atomic.Pointer[latest[map[string][]device.Holder]]
-	jobs atomic.Pointer[latest[[]slurmstep.Grant]]
+	pods latest[holdersByDevice]
+	jobs latest[[]slurmstep.Grant]
 
-	mutex     sync.Mutex
-	processes map[int]identified
+	mutex sync.Mutex
+	// processes caches the identities of processes, by PID.
+	processes map[int]processIdentity
 }
 
-type identified struct {
-	name   *string
-	holder device.Holder
-	at     time.Time
+// holdersByDevice has the containers that the kubelet gave each device to. See kubelet.Holders for its keys.
+type holdersByDevice = map[string][]device.Holder
+
+type processIdentity struct {
+	name     *string
+	holder   device.Holder
+	lookedUp time.Time
 }
 
-// identityAge is short beside the time that it takes for a PID to be used again.
-const identityAge = 30 * time.Second
+// maxIdentityAge is short compared with the time that it takes for a PID to be reused.
+const maxIdentityAge = 30 * time.Second
 
-// attribute heeds what the schedulers said within three of their periods.
-func (a *attribution) attribute(gpus []device.GPU, now time.Time, period time.Duration) {
+// attribute sets the holders of GPUs, their MIG instances and their processes. schedulerPeriod is how often the
+// kubelet and Slurm are read, which decides when their answers are too old to use.
+func (a *attributor) attribute(gpus []device.GPU, now time.Time, schedulerPeriod time.Duration) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	maps.DeleteFunc(a.processes, func(_ int, p identified) bool { return now.Sub(p.at) > identityAge })
-	a.grantJobs(gpus, fresh(a.jobs.Load(), period), now)
-	pods := fresh(a.pods.Load(), period)
-	withPods := func(holders []device.Holder, ids ...*string) []device.Holder {
-		for _, id := range ids {
-			for _, holder := range pods[*cmp.Or(id, new(""))] {
+	maps.DeleteFunc(a.processes, func(_ int, p processIdentity) bool { return now.Sub(p.lookedUp) > maxIdentityAge })
+	a.attributeJobs(gpus, a.jobs.load(schedulerPeriod), now)
+	pods := a.pods.load(schedulerPeriod)
+	for i := range gpus {
+		gpu := &gpus[i]
+		if len(pods) > 0 {
+			attributePods(gpu, pods)
+		}
+		for j := range gpu.Processes {
+			a.attributeProcess(gpu, &gpu.Processes[j], now)
+		}
+		markUnidentifiedUse(gpu)
+	}
+}
+
+// attributePods adds the containers that were given a GPU or its MIG instances, under any name that a device
+// plugin may use.
+func attributePods(gpu *device.GPU, pods holdersByDevice) {
+	withPods := func(holders []device.Holder, deviceIDs ...*string) []device.Holder {
+		for _, id := range deviceIDs {
+			if id == nil {
+				continue
+			}
+			for _, holder := range pods[*id] {
 				holders = device.WithHolder(holders, holder)
 			}
 		}
 		return holders
 	}
-	for i := range gpus {
-		gpu := &gpus[i]
-		if len(pods) > 0 {
-			file := "nvidia" + text(gpu.Minor)
-			gpu.Holders = withPods(gpu.Holders, gpu.UUID, gpu.PCI, &file)
-			for j, instance := range gpu.Instances {
-				gpu.Instances[j].Holders = withPods(instance.Holders, instance.UUID, new(file+"/gi"+text(instance.ID)))
-			}
-		}
-		for j := range gpu.Processes {
-			a.attributeProcess(gpu, &gpu.Processes[j], now)
-		}
-		// In use by someone is not the same as free.
-		for _, p := range gpu.Processes {
-			if holders := holdersOf(gpu, p); !p.Display && len(*holders) == 0 {
-				*holders = []device.Holder{{Unidentified: true}}
-			}
+	deviceFile := "nvidia" + text(gpu.Minor)
+	gpu.Holders = withPods(gpu.Holders, gpu.UUID, gpu.PCI, &deviceFile)
+	for i := range gpu.Instances {
+		instance := &gpu.Instances[i]
+		instanceFile := deviceFile + "/gi" + text(instance.ID)
+		instance.Holders = withPods(instance.Holders, instance.UUID, &instanceFile)
+	}
+}
+
+// markUnidentifiedUse gives an unidentified holder to a GPU or an instance that has a process but no holder, so that
+// it is not taken to be free.
+func markUnidentifiedUse(gpu *device.GPU) {
+	for _, process := range gpu.Processes {
+		holders := holdersOf(gpu, process)
+		if !process.Display && len(*holders) == 0 {
+			*holders = []device.Holder{{Unidentified: true}}
 		}
 	}
 }
 
-func (a *attribution) identify(pid *int, now time.Time) identified {
+// identify returns the name and the holder of a process, whose PID may be unknown.
+func (a *attributor) identify(pid *int, now time.Time) processIdentity {
 	if pid == nil {
-		return identified{}
+		return processIdentity{}
 	}
-	id, known := a.processes[*pid]
-	if !known {
-		id.name, id.holder = a.host.Identify(*pid)
-		id.at = now
-		a.processes[*pid] = id
+	identity, isCached := a.processes[*pid]
+	if !isCached {
+		identity.name, identity.holder = a.host.Identify(*pid)
+		identity.lookedUp = now
+		a.processes[*pid] = identity
 	}
-	return id
+	return identity
 }
 
-// holdersOf returns those of the GPU, or of the instance that a process is on.
-func holdersOf(gpu *device.GPU, p device.Process) *[]device.Holder {
-	if i := slices.IndexFunc(gpu.Instances, func(instance device.Instance) bool { return instance.Runs(p) }); i >= 0 {
-		return &gpu.Instances[i].Holders
+// holdersOf returns the holders of the MIG instance that a process runs on, or else those of its GPU.
+func holdersOf(gpu *device.GPU, process device.Process) *[]device.Holder {
+	for i := range gpu.Instances {
+		if gpu.Instances[i].Runs(process) {
+			return &gpu.Instances[i].Holders
+		}
 	}
 	return &gpu.Holders
 }
 
-func (a *attribution) attributeProcess(gpu *device.GPU, p *device.Process, now time.Time) {
-	if p.Display {
+// attributeProcess names the holder of a process, and adds it to the holders of the GPU or the MIG instance.
+func (a *attributor) attributeProcess(gpu *device.GPU, process *device.Process, now time.Time) {
+	if process.Display {
 		return
 	}
-	id, holders := a.identify(p.PID, now), holdersOf(gpu, *p)
-	p.Name = cmp.Or(p.Name, id.name)
-	h := id.holder
-	// Where Slurm makes no cgroups, or a job starts a container, only the user tells.
-	if i := slices.IndexFunc(*holders, func(job device.Holder) bool {
-		return job.Job != nil && cmp.Or(h.Job, h.PodUID) == nil && job.User != nil && h.User != nil && *job.User == *h.User
-	}); i >= 0 {
-		h = (*holders)[i]
-	}
-	// A pod whose name cannot be looked up is most likely one that the kubelet named.
-	if h.PodUID != nil && h.Pod == nil && slices.ContainsFunc(*holders, func(h device.Holder) bool { return h.Pod != nil }) {
+	identity := a.identify(process.PID, now)
+	process.Name = cmp.Or(process.Name, identity.name)
+	holders := holdersOf(gpu, *process)
+	holder := jobOfSameUser(identity.holder, *holders)
+
+	// A pod whose name cannot be looked up is most likely one of those that the kubelet has named.
+	isUnnamedPod := holder.PodUID != nil && holder.Pod == nil
+	if isUnnamedPod && slices.ContainsFunc(*holders, func(h device.Holder) bool { return h.Pod != nil }) {
 		if len(*holders) == 1 {
-			p.Holder = (*holders)[0].String()
+			process.Holder = (*holders)[0].String()
 		}
 		return
 	}
-	p.Holder, *holders = h.String(), device.WithHolder(*holders, h)
+	process.Holder = holder.String()
+	*holders = device.WithHolder(*holders, holder)
+}
+
+// jobOfSameUser returns the job among holders that has the same user as a process outside any job or pod. If there is
+// none, it returns the process's own holder. Where Slurm makes no cgroups, or a job starts a container, only the
+// user links a process to its job.
+func jobOfSameUser(own device.Holder, holders []device.Holder) device.Holder {
+	if own.Job != nil || own.PodUID != nil || own.User == nil {
+		return own
+	}
+	for _, holder := range holders {
+		if holder.Job != nil && holder.User != nil && *holder.User == *own.User {
+			return holder
+		}
+	}
+	return own
 }

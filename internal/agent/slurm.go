@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,45 +8,73 @@ import (
 	"github.com/gputally/gputally/internal/source/slurmstep"
 )
 
-// numbering has the number that Slurm would give each of a node's GPUs, or -1.
+// Slurm tells a job its GPUs by number. Depending on the site's gres.conf, it counts them in the order of their
+// device files or of the PCI bus, and on some machines the two orders differ.
+
+// numbering has the number that Slurm would give each GPU in a list, by one of those orders.
 type numbering []int
 
-func byDeviceFile(gpus []device.GPU) (numbers numbering) {
+const unknownNumber = -1
+
+func numberByDeviceFile(gpus []device.GPU) numbering {
+	numbers := make(numbering, len(gpus))
 	for i := range gpus {
-		numbers = append(numbers, *cmp.Or(gpus[i].Minor, gpus[i].Index, new(-1)))
+		gpu := &gpus[i]
+		switch {
+		case gpu.Minor != nil:
+			numbers[i] = *gpu.Minor
+		case gpu.Index != nil:
+			numbers[i] = *gpu.Index
+		default:
+			numbers[i] = unknownNumber
+		}
 	}
 	return numbers
 }
 
-// byBus takes a GPU's index where it has one: that is its place on the bus, also while another GPU is lost.
-func byBus(gpus []device.GPU) (numbers numbering) {
+func numberByBus(gpus []device.GPU) numbering {
+	numbers := make(numbering, len(gpus))
 	for i := range gpus {
-		if gpus[i].Index != nil || gpus[i].PCI == nil {
-			numbers = append(numbers, *cmp.Or(gpus[i].Index, new(-1)))
-			continue
+		gpu := &gpus[i]
+		switch {
+		case gpu.Index != nil:
+			numbers[i] = *gpu.Index // The index is the place on the bus, even while another GPU is lost.
+		case gpu.PCI != nil:
+			numbers[i] = countBefore(gpus, *gpu.PCI)
+		default:
+			numbers[i] = unknownNumber
 		}
-		before := 0
-		for j := range gpus {
-			if gpus[j].PCI != nil && *gpus[j].PCI < *gpus[i].PCI {
-				before++
-			}
-		}
-		numbers = append(numbers, before)
 	}
 	return numbers
 }
 
-// gives reports whether a job has the GPU at some place in the list.
-func (n numbering) gives(grants []slurmstep.Grant, job string, gpu int) bool {
-	return slices.ContainsFunc(grants, func(g slurmstep.Grant) bool { return *g.Job == job && slices.Contains(g.Numbers, n[gpu]) })
+// countBefore counts the GPUs that come before an address on the bus.
+func countBefore(gpus []device.GPU, pci string) int {
+	count := 0
+	for i := range gpus {
+		if gpus[i].PCI != nil && *gpus[i].PCI < pci {
+			count++
+		}
+	}
+	return count
 }
 
-// strays returns the jobs that run on a GPU which they do not have by some numbering.
-func (a *attribution) strays(gpus []device.GPU, grants []slurmstep.Grant, numbers numbering, now time.Time) map[string]bool {
+// isGranted reports whether Slurm has given a job the GPU with a number.
+func isGranted(grants []slurmstep.Grant, job string, number int) bool {
+	return slices.ContainsFunc(grants, func(grant slurmstep.Grant) bool {
+		return *grant.Job == job && slices.Contains(grant.Numbers, number)
+	})
+}
+
+// strayJobs returns the jobs that have a process on a GPU which, by a numbering, they were not given.
+func (a *attributor) strayJobs(
+	gpus []device.GPU, grants []slurmstep.Grant, numbers numbering, now time.Time,
+) map[string]bool {
 	strays := map[string]bool{}
 	for i := range gpus {
-		for _, p := range gpus[i].Processes {
-			if job := a.identify(p.PID, now).holder.Job; job != nil && !numbers.gives(grants, *job, i) {
+		for _, process := range gpus[i].Processes {
+			job := a.identify(process.PID, now).holder.Job
+			if job != nil && !isGranted(grants, *job, numbers[i]) {
 				strays[*job] = true
 			}
 		}
@@ -55,40 +82,44 @@ func (a *attribution) strays(gpus []device.GPU, grants []slurmstep.Grant, number
 	return strays
 }
 
-// numberings returns those that Slurm may be using. Where its config does not say, the jobs that run may.
-func (a *attribution) numberings(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) []numbering {
-	files, bus := byDeviceFile(gpus), byBus(gpus)
-	order := grants[0].Order
-	if order == slurmstep.UnknownOrder {
-		switch cmp.Compare(len(a.strays(gpus, grants, files, now)), len(a.strays(gpus, grants, bus, now))) {
-		case -1:
-			order = slurmstep.ByDeviceFile
-		case 1:
-			order = slurmstep.ByBus
-		}
-	}
-	switch order {
+// possibleNumberings returns the numberings that Slurm may be using. If its configuration does not say, the one
+// that better fits the running processes is chosen. If they fit both equally well, both are returned.
+func (a *attributor) possibleNumberings(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) []numbering {
+	byFile := numberByDeviceFile(gpus)
+	byBus := numberByBus(gpus)
+	switch grants[0].Order {
 	case slurmstep.ByDeviceFile:
-		return []numbering{files}
+		return []numbering{byFile}
 	case slurmstep.ByBus:
-		return []numbering{bus}
+		return []numbering{byBus}
 	}
-	return []numbering{files, bus}
+	straysByFile := len(a.strayJobs(gpus, grants, byFile, now))
+	straysByBus := len(a.strayJobs(gpus, grants, byBus, now))
+	switch {
+	case straysByFile < straysByBus:
+		return []numbering{byFile}
+	case straysByBus < straysByFile:
+		return []numbering{byBus}
+	default:
+		return []numbering{byFile, byBus}
+	}
 }
 
-// grantJobs gives a job the GPUs that it has by every numbering that Slurm may be using. A job that runs
-// on another GPU is left to its processes, as are all on a node with MIG.
-func (a *attribution) grantJobs(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) {
+// attributeJobs makes a job the holder of each GPU that it has by every possible numbering. A job that runs on some
+// other GPU is skipped, as are all jobs on a node with MIG. Only their processes then say what they hold.
+func (a *attributor) attributeJobs(gpus []device.GPU, grants []slurmstep.Grant, now time.Time) {
 	if len(grants) == 0 || slices.ContainsFunc(gpus, func(gpu device.GPU) bool { return len(gpu.Instances) > 0 }) {
 		return
 	}
-	numberings := a.numberings(gpus, grants, now)
-	strays := a.strays(gpus, grants, numberings[0], now)
+	numberings := a.possibleNumberings(gpus, grants, now)
+	strays := a.strayJobs(gpus, grants, numberings[0], now)
 	for i := range gpus {
-		for _, g := range grants {
-			isDoubtful := slices.ContainsFunc(numberings, func(n numbering) bool { return !n.gives(grants, *g.Job, i) })
-			if !isDoubtful && !strays[*g.Job] {
-				gpus[i].Holders = device.WithHolder(gpus[i].Holders, g.Holder)
+		for _, grant := range grants {
+			isDoubtful := slices.ContainsFunc(numberings, func(numbers numbering) bool {
+				return !isGranted(grants, *grant.Job, numbers[i])
+			})
+			if !isDoubtful && !strays[*grant.Job] {
+				gpus[i].Holders = device.WithHolder(gpus[i].Holders, grant.Holder)
 			}
 		}
 	}

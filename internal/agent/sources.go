@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"regexp"
@@ -16,107 +15,112 @@ import (
 
 	"github.com/gputally/gputally/internal/agent/health"
 	"github.com/gputally/gputally/internal/model/device"
-	"github.com/gputally/gputally/internal/source"
-	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/nvml"
 )
 
-type takeCensus = func(context.Context) (device.Census, error)
+// censusReader reads all the GPUs that one source knows. An error may come with some GPUs.
+type censusReader = func(context.Context) (device.Census, error)
 
-func (a *Agent) gpuSources() []*vendor {
-	library := &nvml.Library{Root: a.Root}
-	nvidia := []*watched[device.Census]{watch(a, "nvml", library.Read), watch(a, "nvidia-smi", nvidiaSMI)}
+func (a *Agent) newVendors() []*vendor {
+	newSource := func(name string, read censusReader) *gpuSource {
+		return &gpuSource{guard: newGuard(a, name, read)}
+	}
+	nvidia := &vendor{name: health.NVIDIA}
 	if a.DCGMExporter != "" {
-		nvidia = slices.Insert(nvidia, 0, watch(a, "dcgm-exporter", scrape(a.DCGMExporter)))
+		nvidia.sources = append(nvidia.sources, newSource("dcgm-exporter", dcgmExporterReader(a.DCGMExporter)))
 	}
-	amd := []*watched[device.Census]{watch(a, "amd-smi", amdSMI()), watch(a, "rocm-smi", func(ctx context.Context) (device.Census, error) {
-		return command(ctx, "rocm-smi", "--showallinfo", "--showmeminfo", "vram", "--json")
-	})}
-	return []*vendor{{name: health.NVIDIA, sources: nvidia, retryAt: make([]time.Time, len(nvidia))}, {name: "amd", sources: amd, retryAt: make([]time.Time, len(amd))}}
+	library := &nvml.Library{Root: a.Root}
+	nvidia.sources = append(nvidia.sources, newSource("nvml", library.Read), newSource("nvidia-smi", readNvidiaSMI))
+
+	amd := &vendor{name: "amd"}
+	amd.sources = append(amd.sources, newSource("amd-smi", new(amdSMI).read), newSource("rocm-smi", readROCmSMI))
+	return []*vendor{nvidia, amd}
 }
 
-const maxOutput = 16 << 20
-
-func parse(name string, in io.Reader) (device.Census, error) {
-	result, err := detect.Read(name, in, maxOutput, source.Options{Zone: time.Local})
-	switch {
-	case err != nil:
-	case len(result.Problems) > 0:
-		err = result.Problems[0]
-	case len(result.Devices) == 0:
-		err = device.ErrNoGPUs
-	}
-	return device.Census{GPUs: result.Devices, Impossible: result.RejectedReadings, Complete: err == nil}, err
-}
-
-// output has what a tool printed even if it failed.
-func output(ctx context.Context, program string, args ...string) ([]byte, error) {
-	tool := exec.CommandContext(ctx, program, args...)
-	if tool.WaitDelay = time.Second; tool.Err != nil {
+// runTool returns what a program printed, even if it failed.
+func runTool(ctx context.Context, program string, args ...string) ([]byte, error) {
+	command := exec.CommandContext(ctx, program, args...)
+	if command.Err != nil {
 		return nil, errors.New("it is not on the PATH")
 	}
-	printed, err := tool.Output()
-	if exit := new(exec.ExitError); errors.As(err, &exit) {
-		said, _, _ := bytes.Cut(bytes.TrimSpace(append(exit.Stderr, printed...)), []byte("\n"))
-		err = fmt.Errorf("%w: %.200s", err, said)
+	command.WaitDelay = time.Second
+	output, err := command.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		// nvidia-smi prints its errors to stdout.
+		message := bytes.TrimSpace(slices.Concat(exit.Stderr, output))
+		firstLine, _, _ := bytes.Cut(message, []byte("\n"))
+		return output, fmt.Errorf("%w: %.200s", err, firstLine)
 	}
-	return printed, err
+	return output, err
 }
 
-// command reads what a tool prints. One that fails may still list some GPUs.
-func command(ctx context.Context, program string, args ...string) (device.Census, error) {
-	printed, failed := output(ctx, program, args...)
-	census, err := parse(program, bytes.NewReader(printed))
-	return census, cmp.Or(failed, err)
+// readTool runs a program and parses its output. A program that fails may still list some GPUs.
+func readTool(ctx context.Context, parse parser, program string, args ...string) (device.Census, error) {
+	output, runErr := runTool(ctx, program, args...)
+	census, parseErr := parseCensus(program, bytes.NewReader(output), parse)
+	return census, cmp.Or(runErr, parseErr)
 }
 
 var (
-	lostMessage = regexp.MustCompile(`Unable to determine the device handle|No devices were found`)
-	listedGPU   = regexp.MustCompile(`(?m)^GPU \d+: .*\(UUID: (GPU-[\w-]+)\)`)
+	lostGPUMessage = regexp.MustCompile(`Unable to determine the device handle|No devices were found`)
+	listedGPU      = regexp.MustCompile(`(?m)^GPU \d+: .*\(UUID: (GPU-[\w-]+)\)`)
 )
 
-// nvidiaSMI asks for the other GPUs by name when one is lost, since it may then
-// refuse to say anything of them all.
-func nvidiaSMI(ctx context.Context) (device.Census, error) {
-	census, err := command(ctx, "nvidia-smi", "-q", "-x")
-	if err == nil || census.Complete || !lostMessage.MatchString(err.Error()) {
+// readNvidiaSMI reads nvidia-smi. When one GPU is lost, nvidia-smi may refuse a query about all of them, so the
+// others are then asked for by UUID.
+func readNvidiaSMI(ctx context.Context) (device.Census, error) {
+	census, err := readTool(ctx, parseNvidiaXML, "nvidia-smi", "-q", "-x")
+	if err == nil || census.Complete || !lostGPUMessage.MatchString(err.Error()) {
 		return census, err
 	}
-	list, _ := output(ctx, "nvidia-smi", "-L") // it fails as well, and lists the rest
+	list, _ := runTool(ctx, "nvidia-smi", "-L") // This fails too, but lists the GPUs that answer.
 	var uuids []string
 	for _, match := range listedGPU.FindAllSubmatch(list, -1) {
 		uuids = append(uuids, string(match[1]))
 	}
 	if len(uuids) == 0 {
-		return device.Census{Complete: lostMessage.Match(list) || bytes.HasPrefix(list, []byte("No devices"))}, err
+		allLost := lostGPUMessage.Match(list) || bytes.HasPrefix(list, []byte("No devices"))
+		return device.Census{Complete: allLost}, err
 	}
-	census, _ = command(ctx, "nvidia-smi", "-q", "-x", "-i", strings.Join(uuids, ","))
+	census, _ = readTool(ctx, parseNvidiaXML, "nvidia-smi", "-q", "-x", "-i", strings.Join(uuids, ","))
 	return census, err
 }
 
-// amdSMI joins three outputs, since the metrics name a GPU by its index alone.
-func amdSMI() takeCensus {
-	var ids, models device.Census
-	return func(ctx context.Context) (device.Census, error) {
-		census, err := command(ctx, "amd-smi", "metric", "--json")
-		gpus := census.GPUs
-		if len(gpus) > 0 && len(gpus) != len(ids.GPUs) {
-			ids, _ = command(ctx, "amd-smi", "list", "--json") // without them, the next read asks again
-			models, _ = command(ctx, "amd-smi", "static", "--asic", "--json")
-		}
-		if len(gpus) > 0 && len(gpus) != len(ids.GPUs) {
-			return device.Census{}, errors.New("amd-smi list does not name the GPUs of amd-smi metric")
-		}
-		for i := range gpus {
-			if gpus[i].UUID, gpus[i].PCI = ids.GPUs[i].UUID, ids.GPUs[i].PCI; len(models.GPUs) == len(gpus) {
-				gpus[i].Model = models.GPUs[i].Model
-			}
-		}
-		return census, err
-	}
+func readROCmSMI(ctx context.Context) (device.Census, error) {
+	return readTool(ctx, parseAMDJSON, "rocm-smi", "--showallinfo", "--showmeminfo", "vram", "--json")
 }
 
-func scrape(address string) takeCensus {
+// amdSMI joins three outputs of amd-smi, because its metrics name a GPU only by index. The ids and the models are
+// asked for again only when the number of GPUs changes.
+type amdSMI struct {
+	ids, models device.Census
+}
+
+func (s *amdSMI) read(ctx context.Context) (device.Census, error) {
+	census, err := readTool(ctx, parseAMDJSON, "amd-smi", "metric", "--json")
+	gpus := census.GPUs
+	if len(gpus) == 0 {
+		return census, err
+	}
+	if len(s.ids.GPUs) != len(gpus) {
+		// If these fail, the lengths below show it.
+		s.ids, _ = readTool(ctx, parseAMDJSON, "amd-smi", "list", "--json")
+		s.models, _ = readTool(ctx, parseAMDJSON, "amd-smi", "static", "--asic", "--json")
+	}
+	if len(s.ids.GPUs) != len(gpus) {
+		return device.Census{}, errors.New("amd-smi list does not name the GPUs of amd-smi metric")
+	}
+	for i := range gpus {
+		gpus[i].UUID = s.ids.GPUs[i].UUID
+		gpus[i].PCI = s.ids.GPUs[i].PCI
+		if len(s.models.GPUs) == len(gpus) {
+			gpus[i].Model = s.models.GPUs[i].Model
+		}
+	}
+	return census, err
+}
+
+func dcgmExporterReader(address string) censusReader {
 	return func(ctx context.Context) (device.Census, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 		if err != nil {
@@ -130,6 +134,6 @@ func scrape(address string) takeCensus {
 		if response.StatusCode != http.StatusOK {
 			return device.Census{}, errors.New("it answered " + response.Status)
 		}
-		return parse("dcgm-exporter", response.Body)
+		return parseCensus("dcgm-exporter", response.Body, parseDCGMPage)
 	}
 }

@@ -10,51 +10,68 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Statuses returns those of the sources that were tried.
+// Statuses returns the status of each source that has been tried.
 func (a *Agent) Statuses() []Status {
-	statuses := append(a.gpuStatuses(), a.kernel.current(), a.pods.current(), a.jobs.current(), a.ports.current())
+	statuses := append(a.gpuStatuses(),
+		a.kernelLog.currentStatus(), a.pods.currentStatus(), a.jobs.currentStatus(), a.ports.currentStatus())
 	return slices.DeleteFunc(statuses, func(s Status) bool { return !s.Tried })
 }
 
-func (a *Agent) gpuStatuses() (statuses []Status) {
+func (a *Agent) gpuStatuses() []Status {
+	var statuses []Status
 	for _, v := range a.vendors {
 		for _, source := range v.sources {
-			statuses = append(statuses, source.current())
+			statuses = append(statuses, source.currentStatus())
 		}
 	}
 	return statuses
 }
 
-// trouble names the sources that have stopped working or, if there are none and no
-// GPUs either, says why each gives none.
+// trouble names the sources that have stopped working. If none has, but no GPU was found either, it says why each
+// source of GPUs failed. It returns "" if all is well.
 func (a *Agent) trouble() string {
-	failing := slices.DeleteFunc(a.Statuses(), func(s Status) bool { return s.Err == nil || !s.Worked })
-	prefix := ""
-	if gpus, lost := a.GPUs(); len(gpus)+len(lost)+len(failing) == 0 && !slices.ContainsFunc(a.gpuStatuses(), func(s Status) bool { return s.Err == nil }) {
-		prefix, failing = "no GPUs: ", a.gpuStatuses()
+	broken := slices.DeleteFunc(a.Statuses(), func(s Status) bool { return s.Err == nil || !s.Worked })
+	if len(broken) > 0 {
+		return describeFailures(broken)
 	}
+	gpus, lost := a.GPUs()
+	gpuSources := a.gpuStatuses()
+	allFailed := !slices.ContainsFunc(gpuSources, func(s Status) bool { return s.Err == nil })
+	if len(gpus) == 0 && len(lost) == 0 && allFailed {
+		return "no GPUs: " + describeFailures(gpuSources)
+	}
+	return ""
+}
+
+// describeFailures joins the errors of failing sources into one line.
+func describeFailures(failing []Status) string {
 	var reasons []string
 	for _, s := range failing {
 		reasons = append(reasons, s.Name+": "+strings.ReplaceAll(s.Err.Error(), "\n", ", "))
 	}
-	return strings.ToValidUTF8(prefix+strings.Join(reasons, "; "), "\uFFFD")
+	return strings.ToValidUTF8(strings.Join(reasons, "; "), "\uFFFD")
 }
 
-// report tells the server how the agent itself fares.
+// report sends the server a row about the agent itself.
 func (a *Agent) report(ctx context.Context) {
-	row := sample.Row{Table: device.AgentTable, Tags: []sample.Tag{{Key: "node", Value: a.Node}}, Time: sampleTime(time.Now())}
+	row := sample.Row{
+		Table: device.AgentTable,
+		Tags:  []sample.Tag{{Key: "node", Value: a.Node}},
+		Time:  sampleTime(time.Now()),
+	}
 	add := func(key string, value sample.Value) {
 		row.Fields = append(row.Fields, sample.Field{Key: key, Value: value})
 	}
-	dropped := a.unqueued.Load()
+	dropped := a.lostRows.Load()
 	for _, queue := range a.Queue.Statuses() {
-		if dropped += queue.Dropped; queue.Skew != nil {
+		dropped += queue.Dropped
+		if queue.Skew != nil {
 			add("clock_skew_seconds", sample.FloatValue(queue.Skew.Round(100*time.Millisecond).Seconds()))
 		}
 		add("queued_rows", sample.IntValue(queue.QueuedRows))
 	}
 	add("dropped_rows", sample.IntValue(dropped))
-	add("rejected_readings", sample.IntValue(a.impossible.Load()))
+	add("rejected_readings", sample.IntValue(a.rejectedReadings.Load()))
 	if trouble := a.trouble(); trouble != "" {
 		add("trouble", sample.TextValue(trouble))
 	}

@@ -1,179 +1,91 @@
 // Package health follows a node's faults from their start to their end. It does no I/O.
+//
+// The agent tells a [Health] what it sees: faults from the kernel's log and the driver, the GPUs that answer, and
+// the state of each network port. Health turns that into one event for each incident, and another when a lasting
+// fault ends. The agent stores what [Health.TakeChanges] returns, and gives it to [New] after a restart.
 package health
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Health is not safe for concurrent use.
+// Health is what is known about one node's faults. It is not safe for concurrent use.
 type Health struct {
+	// OnFault, if it is set, is called with each new fault.
+	OnFault func(fleet.Fault)
+
 	node string
 	state
-	changed bool
-	events  []fleet.Event
-	// recent has the last report of each fault whose burst may not be over.
+	// hasChanged and events are what TakeChanges will return.
+	hasChanged bool
+	events     []fleet.Event
+	// recent has the faults that may still be repeating. The Start of each is the time of its last report.
 	recent []fleet.Fault
-	// Begun, if it is set, is told of each new fault.
-	Begun func(fleet.Fault)
 }
 
-// state outlives the process. Its JSON is stored.
+// state is the part of a Health that outlives the process. Its JSON is stored.
 type state struct {
 	// Since is when the node was first watched.
 	Since fleet.Time `json:"since"`
-	Boot  string     `json:"boot"`
-	// Sequence is that of the next kernel message that could be news.
+	// Boot is the kernel's id of the current boot.
+	Boot string `json:"boot"`
+	// Sequence is the number of the first kernel message of this boot that has not been seen.
 	Sequence int64           `json:"sequence"`
 	GPUs     []*GPU          `json:"gpus"`
 	Ports    map[string]Port `json:"ports"`
-	Open     []fleet.Event   `json:"open"`
+	// Open has the events of the faults that have not ended.
+	Open []fleet.Event `json:"open"`
 }
 
-// GPU is one that the node is known to have.
-type GPU struct {
-	Vendor  string `json:"vendor"`
-	UUID    string `json:"uuid"`
-	PCI     string `json:"pci"`
-	Model   string `json:"model"`
-	Index   *int   `json:"index"`
-	Missing bool   `json:"missing"`
-	// Energy counts from the GPU's last reset.
-	Energy *float64 `json:"energy"`
-
-	holders []string
-	heldAt  fleet.Time
-}
-
-// Port is a network port's state.
-type Port struct {
-	Up    bool   `json:"up"`
-	Downs uint64 `json:"downs"`
-}
-
-// New goes on from what Take last returned, or from nil. booted is NoTime if it is not known.
-func New(node string, saved []byte, boot string, booted, now fleet.Time) (*Health, error) {
-	h := &Health{node: node, state: state{Since: now, Boot: boot}, changed: saved == nil}
+// New returns the health of a node. saved is the state that TakeChanges last returned, or nil. booted is NoTime if
+// the time of the boot is not known.
+func New(node string, saved []byte, bootID string, booted, now fleet.Time) (*Health, error) {
+	h := &Health{node: node, state: state{Since: now, Boot: bootID}, hasChanged: saved == nil}
 	if saved != nil {
 		if err := json.Unmarshal(saved, &h.state); err != nil {
 			return nil, fmt.Errorf("the saved faults are damaged: %w", err)
 		}
 	}
-	if h.Ports == nil || h.Boot != boot {
+	if h.Ports == nil {
 		h.Ports = map[string]Port{}
 	}
-	if h.Boot != boot {
-		if h.Boot, h.Sequence, h.changed = boot, 0, true; !booted.Known() {
+	if h.Boot != bootID {
+		if !booted.Known() {
 			booted = now
 		}
-		h.end(booted, func(f *fleet.Fault) bool { return !f.Lost() })
+		h.noteReboot(bootID, booted)
 	}
 	return h, nil
 }
 
-// Take returns the state and the new events, if anything has changed. Both must be
-// kept, or neither.
-func (h *Health) Take() (saved []byte, events []fleet.Event) {
-	if h.changed {
-		saved, _ = json.Marshal(h.state) // plain values
-	}
-	events, h.events, h.changed = h.events, nil, false
-	return saved, events
+// noteReboot ends every fault except a lost GPU, which ends only when the GPU is seen again.
+func (h *Health) noteReboot(bootID string, booted fleet.Time) {
+	h.Boot = bootID
+	h.Sequence = 0
+	h.Ports = map[string]Port{}
+	h.hasChanged = true
+	h.endFaults(booted, func(f *fleet.Fault) bool { return !f.Lost() })
 }
 
-// Lasting returns the faults that have not ended.
-func (h *Health) Lasting() []fleet.Fault {
-	var open fleet.Records
-	for _, event := range h.Open {
-		_ = open.Add(event, nil) // we made it
+// TakeChanges returns the state and the new events, or nil if nothing has changed since the last call. The caller
+// must store both or neither.
+func (h *Health) TakeChanges() (saved []byte, events []fleet.Event) {
+	if h.hasChanged {
+		saved, _ = json.Marshal(h.state) // It has only plain values, so this cannot fail.
 	}
-	return open.Faults
+	events = h.events
+	h.events = nil
+	h.hasChanged = false
+	return saved, events
 }
 
 // Clear ends every fault, and forgets the GPUs that are missing.
 func (h *Health) Clear(now fleet.Time) {
-	h.end(now, func(*fleet.Fault) bool { return true })
-	h.GPUs, h.changed = slices.DeleteFunc(h.GPUs, func(g *GPU) bool { return g.Missing }), true
-}
-
-func (h *Health) end(at fleet.Time, over func(*fleet.Fault) bool) {
-	for _, f := range h.Lasting() {
-		if !over(&f) {
-			continue
-		}
-		if f.End = max(at, f.Start); f.Start < h.Since {
-			f.End = f.Start // it was over before anyone looked
-		}
-		h.Open = slices.DeleteFunc(h.Open, func(e fleet.Event) bool { return e.ID == f.ID })
-		h.recent = slices.DeleteFunc(h.recent, func(r fleet.Fault) bool { return r.Repeats(&f.FaultFacts) })
-		f.Observed = max(at, f.End)
-		h.events, h.changed = append(h.events, f.Event()), true
-	}
-}
-
-// Logged takes a fault from the kernel's log, unless it was taken before.
-func (h *Health) Logged(f device.Fault, sequence int64, at fleet.Time) {
-	if sequence >= h.Sequence {
-		h.Sequence, h.changed = sequence+1, true
-		h.begin(fmt.Sprintf("%s/%s/%d", h.node, h.Boot, sequence), f.Facts(h.node), at, f.Lasts())
-	}
-}
-
-// Reported takes a fault that the driver tells of.
-func (h *Health) Reported(f device.Fault, at fleet.Time) { h.begin("", f.Facts(h.node), at, f.Lasts()) }
-
-// heldFor is how long after a GPU was last seen held a fault still hit its holders:
-// one that kills a job may be read after the job is gone.
-const heldFor = 30 * fleet.Second
-
-// begin ignores a report that only repeats one, so that a flood makes one event.
-func (h *Health) begin(id string, facts fleet.FaultFacts, at fleet.Time, lasts bool) {
-	if i := slices.IndexFunc(h.GPUs, func(g *GPU) bool { return facts.On(g.UUID, g.PCI) }); i >= 0 {
-		g := h.GPUs[i]
-		if facts.UUID, facts.PCI = cmp.Or(facts.UUID, g.UUID), cmp.Or(facts.PCI, g.PCI); max(at.Sub(g.heldAt), g.heldAt.Sub(at)) <= heldFor {
-			facts.Holders = g.holders
-		}
-	}
-	f := fleet.Fault{FaultFacts: facts, ID: cmp.Or(id, fmt.Sprintf("%s/%s/%d/%s", h.node, cmp.Or(facts.UUID, facts.PCI, facts.Port), at, facts.Name())), Start: at, End: at, Observed: at}
-	repeats := func(other fleet.Fault) bool { return other.Repeats(&facts) }
-	h.recent = slices.DeleteFunc(h.recent, func(r fleet.Fault) bool { return at.Sub(r.Start) > fleet.FaultBurst })
-	i := slices.IndexFunc(h.recent, repeats)
-	if i >= 0 {
-		h.recent[i].Start = max(h.recent[i].Start, at)
-	}
-	// Of one from before anyone looked, there is no telling whether a reset has followed.
-	lasts = lasts && (at >= h.Since || f.Lost())
-	if i >= 0 && !lasts || slices.ContainsFunc(h.Lasting(), repeats) {
-		return
-	}
-	if lasts {
-		f.End = fleet.NoTime
-		h.Open = append(h.Open, f.Event())
-	}
-	h.recent, h.events, h.changed = append(h.recent, f), append(h.events, f.Event()), true
-	if h.Begun != nil {
-		h.Begun(f)
-	}
-}
-
-// SawPort takes a port's state. One that was never up is only unplugged.
-func (h *Health) SawPort(name string, port Port, now fleet.Time) {
-	before, known := h.Ports[name]
-	if known && port == before {
-		return
-	}
-	h.Ports[name], h.changed = port, true
-	if port.Up {
-		h.end(now, func(f *fleet.Fault) bool { return f.Port == name })
-	}
-	if before.Up && (!port.Up || port.Downs > before.Downs) {
-		facts := device.Fault{Kind: fleet.FaultLink, Advice: device.LinkDown}.Facts(h.node)
-		facts.Port = name
-		h.begin("", facts, now, !port.Up)
-	}
+	h.endFaults(now, func(*fleet.Fault) bool { return true })
+	h.GPUs = slices.DeleteFunc(h.GPUs, func(gpu *GPU) bool { return gpu.Missing })
+	h.hasChanged = true
 }

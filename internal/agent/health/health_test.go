@@ -26,7 +26,7 @@ func start(t *testing.T, at int) *node {
 }
 
 func (n *node) save() {
-	saved, events := n.Take()
+	saved, events := n.TakeChanges()
 	if saved != nil {
 		n.saved = saved
 	}
@@ -42,7 +42,8 @@ func (n *node) restart(boot string, booted, now int) {
 		n.save()
 	}
 	var err error
-	if n.Health, err = New("n", n.saved, boot, minute(booted), minute(now)); err != nil {
+	n.Health, err = New("n", n.saved, boot, minute(booted), minute(now))
+	if err != nil {
 		n.t.Fatal(err)
 	}
 }
@@ -67,7 +68,11 @@ func (n *node) want(faults ...string) {
 func (n *node) see(letters, job string, energy float64, at int) []GPU {
 	var gpus []device.GPU
 	for _, letter := range letters {
-		gpu := device.GPU{UUID: new("GPU-" + string(letter)), PCI: new("0000:3" + strings.ToLower(string(letter)) + ":00"), Holders: []device.Holder{{Job: &job}}}
+		gpu := device.GPU{
+			UUID:    new("GPU-" + string(letter)),
+			PCI:     new("0000:3" + strings.ToLower(string(letter)) + ":00"),
+			Holders: []device.Holder{{Job: &job}},
+		}
 		gpu.Energy = &energy
 		gpus = append(gpus, gpu)
 	}
@@ -152,8 +157,10 @@ func TestLastingFaultEndsAtAResetOrAReboot(t *testing.T) {
 
 func TestFormat1StillLoads(t *testing.T) {
 	n := &node{t: t, saved: []byte(`{"since":0,"boot":"boot1","sequence":8,"ports":{"mlx5_0/1":{"up":true,"downs":3}},
-		"gpus":[{"vendor":"nvidia","uuid":"GPU-a","pci":"0000:3a:00","model":"H100","index":0,"missing":true,"energy":5}],
-		"open":[{"kind":"fault","id":"x","fault":{"node":"n","kind":"lost","uuid":"GPU-a","class":"hardware","start":"1970-01-01T00:10:00Z"}}]}`)}
+		"gpus":[{"vendor":"nvidia","uuid":"GPU-a","pci":"0000:3a:00",
+			"model":"H100","index":0,"missing":true,"energy":5}],
+		"open":[{"kind":"fault","id":"x",
+			"fault":{"node":"n","kind":"lost","uuid":"GPU-a","class":"hardware","start":"1970-01-01T00:10:00Z"}}]}`)}
 	n.restart("boot1", 0, 20)
 	n.Logged(xid(13, "a"), 7, minute(5))
 	n.see("a", "1", 9, 30)

@@ -10,49 +10,69 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// Tail reads the step files of a folder. What it cannot read it passes over, and
-// `gputally diagnose` says why.
+// Tail reads the step files in a folder as they grow. It silently skips what it cannot read, which
+// `gputally diagnose` can explain.
 type Tail struct {
-	dir     string
+	dir string
+	// offsets has how many bytes of each file have been read, by path.
 	offsets map[string]int64
 	decoder step.Decoder
 }
 
-// NewTail starts at the files' beginnings or, with onlyNew, at their ends.
+// NewTail returns a Tail that starts at the beginning of each file or, with onlyNew, at its present end.
 func NewTail(dir string, onlyNew bool) *Tail {
 	t := &Tail{dir: dir, offsets: map[string]int64{}}
 	if onlyNew {
-		t.each(func(path string, size int64) { t.offsets[path] = size })
+		for path, size := range t.stepFiles {
+			t.offsets[path] = size
+		}
 	}
 	return t
 }
 
-func (t *Tail) each(visit func(path string, size int64)) {
-	entries, _ := os.ReadDir(t.dir)
+// stepFiles yields the path and the size of each step file.
+func (t *Tail) stepFiles(yield func(path string, size int64) bool) {
+	entries, _ := os.ReadDir(t.dir) // The folder may not exist yet.
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && strings.HasSuffix(entry.Name(), ".jsonl") {
-			visit(filepath.Join(t.dir, entry.Name()), info.Size())
+		if !strings.HasSuffix(entry.Name(), ".jsonl") {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if !yield(filepath.Join(t.dir, entry.Name()), info.Size()) {
+			return
 		}
 	}
 }
 
-// Read visits the lines that have become whole since the last call.
+// Read visits the lines that have been completed since the last call. A line is valid only during its visit.
 func (t *Tail) Read(visit func(*step.Line)) {
+	for path, size := range t.stepFiles {
+		if size > t.offsets[path] {
+			t.readFile(path, size, visit)
+		}
+	}
+}
+
+func (t *Tail) readFile(path string, size int64, visit func(*step.Line)) {
+	file, err := os.Open(path)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	offset := t.offsets[path]
+	unread := bufio.NewReader(io.NewSectionReader(file, offset, size-offset))
 	var line step.Line
-	t.each(func(path string, size int64) {
-		if size <= t.offsets[path] {
-			return
-		}
-		file, err := os.Open(path)
+	for {
+		text, err := unread.ReadBytes('\n')
 		if err != nil {
-			return
+			return // An unfinished line is read again next time.
 		}
-		defer file.Close()
-		in := bufio.NewReader(io.NewSectionReader(file, t.offsets[path], size-t.offsets[path]))
-		for text, err := in.ReadBytes('\n'); err == nil; text, err = in.ReadBytes('\n') {
-			if t.offsets[path] += int64(len(text)); t.decoder.Decode(text, &line) == nil {
-				visit(&line)
-			}
+		t.offsets[path] += int64(len(text))
+		if t.decoder.Decode(text, &line) == nil {
+			visit(&line)
 		}
-	})
+	}
 }
