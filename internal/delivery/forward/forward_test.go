@@ -301,7 +301,8 @@ func TestGreptimeTablesAreMadeUpgradedAndRetained(t *testing.T) {
 			"`namespace` STRING NULL INVERTED INDEX, `pod` STRING NULL SKIPPING INDEX, " +
 			"`message` STRING NULL FULLTEXT INDEX WITH (analyzer = 'English', case_sensitive = 'false'), " +
 			"`stream` STRING NULL, `timestamp` STRING NULL, " +
-			"`greptime_timestamp` TIMESTAMP(3) TIME INDEX, PRIMARY KEY (`component`, `container`, `namespace`, `pod`)) " +
+			"`greptime_timestamp` TIMESTAMP(3) TIME INDEX, " +
+			"PRIMARY KEY (`component`, `container`, `namespace`, `pod`)) " +
 			"ENGINE=mito WITH(ttl='30d', merge_mode='last_non_null')",
 		"ADD COLUMN IF NOT EXISTS `memory_bytes` BIGINT UNSIGNED NULL",
 		"ALTER TABLE tf_system_log SET 'ttl'='30d'\ntf_gpu_usage,uuid=a memory_bytes=5u 1767225600000000000\n",

@@ -313,7 +313,8 @@ func TestQuotasOfQueues(t *testing.T) {
 		flavor := `{"resources": [{"name": "nvidia.com/gpu", "nominalQuota": 4,
 			"borrowingLimit": "` + borrowing + `"}]}`
 		return `{"metadata": {"name": "q"},
-			"spec": {"cohortName": "` + cohort + `", "resourceGroups": [{"flavors": [` + flavor + `, ` + flavor + `]}]}}`
+			"spec": {"cohortName": "` + cohort + `",
+				"resourceGroups": [{"flavors": [` + flavor + `, ` + flavor + `]}]}}`
 	}
 	const volcanoQueue = `{"metadata": {"name": "q"}, "status": {"state": "Closed"},
 		"spec": {"capability": {"nvidia.com/gpu": 6}, "deserved": {"nvidia.com/gpu": 3},
