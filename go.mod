@@ -3,6 +3,7 @@ module github.com/gputally/gputally
 go 1.26.0
 
 require (
+	github.com/AfterShip/clickhouse-sql-parser v0.5.6
 	github.com/ClickHouse/ch-go v0.76.0
 	github.com/ClickHouse/clickhouse-go/v2 v2.53.0
 	github.com/NVIDIA/go-nvml v0.12.9-0
