@@ -11,14 +11,8 @@ import (
 	"github.com/gputally/gputally/internal/store/stored"
 )
 
-func columnsOf(keys []activity.NodeHour) (nodes [][]byte, hours []int64) {
-	for _, at := range keys {
-		nodes, hours = append(nodes, bytea(at.Node)), append(hours, int64(at.Hour))
-	}
-	return nodes, hours
-}
-
-func flag(set bool) int64 {
+// boolToInt converts a flag for the books' columns, which are integers as they are in SQLite.
+func boolToInt(set bool) int64 {
 	if set {
 		return 1
 	}
@@ -27,53 +21,69 @@ func flag(set bool) int64 {
 
 // MarkDirty implements store.Books.
 func (b *Books) MarkDirty(ctx context.Context, marks []activity.NodeHour) error {
-	nodes, hours := columnsOf(marks)
-	_, err := b.change(ctx, `INSERT INTO dirty_hours (node, hour) SELECT * FROM unnest($1::bytea[], $2::bigint[]) ON CONFLICT DO NOTHING`, nodes, hours)
+	var nodes [][]byte
+	var hours []int64
+	for _, mark := range marks {
+		nodes = append(nodes, bytea(mark.Node))
+		hours = append(hours, int64(mark.Hour))
+	}
+	const query = `INSERT INTO dirty_hours (node, hour) SELECT * FROM unnest($1::bytea[], $2::bigint[])
+		ON CONFLICT DO NOTHING`
+	_, err := b.exec(ctx, query, nodes, hours)
 	return err
 }
 
 // Dirty implements store.Books.
-func (b *Books) Dirty(ctx context.Context) (marks []activity.NodeHour, _ error) {
-	err := b.each(ctx, func(rows pgx.Rows) error {
-		var node []byte
-		var hour fleet.Time
-		err := rows.Scan(&node, &hour)
-		marks = append(marks, activity.NodeHour{Node: string(node), Hour: hour})
-		return err
-	}, `SELECT node, hour FROM dirty_hours ORDER BY hour, node`)
-	return marks, err
+func (b *Books) Dirty(ctx context.Context) ([]activity.NodeHour, error) {
+	return collect(ctx, b, stored.ScanNodeHour, `SELECT node, hour FROM dirty_hours ORDER BY hour, node`)
 }
 
 // SaveActivity implements store.Books.
 func (b *Books) SaveActivity(ctx context.Context, hours []activity.Hour, clean []activity.NodeHour) error {
+	const (
+		saveHour = `INSERT INTO activity VALUES ($1, $2, $3, 0, $4)
+			ON CONFLICT (sha256(node), hour) DO UPDATE SET watched = excluded.watched, devices = excluded.devices`
+		deleteHour = `DELETE FROM activity WHERE sha256(node) = sha256($1) AND hour = $2`
+		clearMark  = `DELETE FROM dirty_hours WHERE sha256(node) = sha256($1) AND hour = $2`
+	)
 	saved, emptied := stored.SplitHours(hours)
 	var batch pgx.Batch
-	for _, h := range saved {
-		batch.Queue(`INSERT INTO activity VALUES ($1, $2, $3, 0, $4) ON CONFLICT (sha256(node), hour) DO UPDATE SET watched = excluded.watched, devices = excluded.devices`,
-			bytea(h.Node), int64(h.Hour), flag(h.Watched()), stored.PackHour(h))
+	for _, hour := range saved {
+		batch.Queue(saveHour, bytea(hour.Node), int64(hour.Hour), boolToInt(hour.Watched()), stored.PackHour(hour))
 	}
-	for table, keys := range map[string][]activity.NodeHour{"activity": emptied, "dirty_hours": clean} {
-		for _, at := range keys {
-			batch.Queue(`DELETE FROM `+table+` WHERE sha256(node) = sha256($1) AND hour = $2`, bytea(at.Node), int64(at.Hour))
-		}
+	for _, key := range emptied {
+		batch.Queue(deleteHour, bytea(key.Node), int64(key.Hour))
 	}
-	return b.write(ctx, restLock, func(ctx context.Context, tx pgx.Tx) error { return tx.SendBatch(ctx, &batch).Close() })
+	for _, key := range clean {
+		batch.Queue(clearMark, bytea(key.Node), int64(key.Hour))
+	}
+	return b.write(ctx, generalLock, func(ctx context.Context, tx pgx.Tx) error {
+		return tx.SendBatch(ctx, &batch).Close()
+	})
 }
 
 // SealActivity implements store.Books.
 func (b *Books) SealActivity(ctx context.Context, span fleet.Span) error {
-	_, err := b.change(ctx, `UPDATE activity SET sealed = 1 WHERE hour >= $1 AND hour < $2 AND sealed = 0`, stored.HoursOf(span)...)
+	from, to := stored.HourRange(span)
+	_, err := b.exec(ctx, `UPDATE activity SET sealed = 1 WHERE hour >= $1 AND hour < $2 AND sealed = 0`, from, to)
 	return err
 }
 
 // Activity implements store.Books.
-func (b *Books) Activity(ctx context.Context, scope fleet.Scope, query store.ActivityQuery, visit func(activity.Hour) error) error {
+func (b *Books) Activity(
+	ctx context.Context, scope fleet.Scope, query store.ActivityQuery, visit func(activity.Hour) error,
+) error {
 	if !scope.All() {
 		return store.ErrScope
 	}
-	rest, args := ` ORDER BY node, hour`, append(stored.HoursOf(query.Span), flag(query.Sealed))
-	if query.Node != nil {
-		rest, args = ` AND sha256(node) = sha256($4) ORDER BY hour`, append(args, bytea(*query.Node))
+	from, to := stored.HourRange(query.Span)
+	text := `SELECT node, hour, devices FROM activity WHERE hour >= $1 AND hour < $2 AND sealed >= $3`
+	args := []any{from, to, boolToInt(query.Sealed)}
+	if query.Node == nil {
+		text += ` ORDER BY node, hour`
+	} else {
+		text += ` AND sha256(node) = sha256($4) ORDER BY hour`
+		args = append(args, bytea(*query.Node))
 	}
 	return b.each(ctx, func(rows pgx.Rows) error {
 		hour, err := stored.ScanHour(rows)
@@ -81,37 +91,36 @@ func (b *Books) Activity(ctx context.Context, scope fleet.Scope, query store.Act
 			return err
 		}
 		return visit(hour)
-	}, `SELECT node, hour, devices FROM activity WHERE hour >= $1 AND hour < $2 AND sealed >= $3`+rest, args...)
+	}, text, args...)
 }
 
-// nodesWhere hops from node to node in an index, and names them `nodes`.
-func nodesWhere(condition string) string {
-	next := `SELECT sha256(node) AS key, node AS name FROM activity WHERE ` + condition
-	return `WITH RECURSIVE nodes AS ((` + next + ` ORDER BY 1 LIMIT 1)
-		UNION ALL SELECT later.* FROM nodes, LATERAL (` + next + ` AND sha256(node) > nodes.key ORDER BY 1 LIMIT 1) later) `
+// withNodes returns a WITH clause that defines nodes (key, name): the nodes that have an hour which
+// meets a condition. It hops from node to node in an index, where DISTINCT would read every hour.
+func withNodes(condition string) string {
+	candidates := `SELECT sha256(node) AS key, node AS name FROM activity WHERE ` + condition
+	first := candidates + ` ORDER BY 1 LIMIT 1`
+	next := candidates + ` AND sha256(node) > nodes.key ORDER BY 1 LIMIT 1`
+	return `WITH RECURSIVE nodes AS (
+		(` + first + `)
+		UNION ALL SELECT later.* FROM nodes, LATERAL (` + next + `) later) `
 }
 
 // ActivityExtents implements store.Books.
 func (b *Books) ActivityExtents(ctx context.Context, scope fleet.Scope) (map[string]fleet.Span, error) {
+	// Comparing pairs makes each subquery one look-up in the index on (sha256(node), hour).
+	query := withNodes(`true`) + `SELECT name,
+		(SELECT hour FROM activity WHERE (sha256(node), hour) >= (key, $2) ORDER BY sha256(node), hour LIMIT 1),
+		(SELECT hour FROM activity WHERE (sha256(node), hour) <= (key, $3)
+			ORDER BY sha256(node) DESC, hour DESC LIMIT 1)
+		FROM nodes WHERE $1`
 	extents := map[string]fleet.Span{}
-	const hours = `SELECT hour FROM activity WHERE (sha256(node), hour) `
-	return extents, b.each(ctx, func(rows pgx.Rows) error {
-		var node []byte
-		var span fleet.Span
-		err := rows.Scan(&node, &span.From, &span.To)
-		extents[string(node)] = fleet.Span{From: span.From, To: span.To.Add(fleet.Hour)}
-		return err
-	}, nodesWhere(`true`)+`SELECT name, (`+hours+`>= (key, $2) ORDER BY sha256(node), hour LIMIT 1),
-		(`+hours+`<= (key, $3) ORDER BY sha256(node) DESC, hour DESC LIMIT 1) FROM nodes WHERE $1`, scope.All(), int64(fleet.NoTime), int64(fleet.Forever))
+	scan := func(rows pgx.Rows) error { return stored.ScanExtent(rows, extents) }
+	err := b.each(ctx, scan, query, scope.All(), int64(fleet.NoTime), int64(fleet.Forever))
+	return extents, err
 }
 
 // WatchedNodes implements store.Books.
-func (b *Books) WatchedNodes(ctx context.Context, scope fleet.Scope) (nodes []string, _ error) {
-	err := b.each(ctx, func(rows pgx.Rows) error {
-		var node []byte
-		err := rows.Scan(&node)
-		nodes = append(nodes, string(node))
-		return err
-	}, nodesWhere(`watched = 1`)+`SELECT name FROM nodes WHERE $1 ORDER BY name`, scope.All())
-	return nodes, err
+func (b *Books) WatchedNodes(ctx context.Context, scope fleet.Scope) ([]string, error) {
+	query := withNodes(`watched = 1`) + `SELECT name FROM nodes WHERE $1 ORDER BY name`
+	return collect(ctx, b, stored.ScanText, query, scope.All())
 }

@@ -7,42 +7,48 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/gputally/gputally/internal/store/stored"
 )
 
-// Receive is Lead for books that are about to be copied here. No server leads them until Received.
+// Receive is like Lead, for books that are about to be copied here. No server can lead them until
+// Received is called.
 func (d *Database) Receive(ctx context.Context) (*Books, error) {
 	return d.lead(ctx, func(tx pgx.Tx, stage string) (string, error) {
-		var inUse bool
-		err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM events) OR EXISTS (SELECT FROM activity) OR EXISTS (SELECT FROM filings)`).Scan(&inUse)
-		if stage == serving && inUse {
-			err = Refusal{errors.New("a server has kept books here, and they would be overwritten; name an empty database")}
+		const query = `SELECT EXISTS (SELECT FROM events)
+			OR EXISTS (SELECT FROM activity)
+			OR EXISTS (SELECT FROM filings)`
+		var hasData bool
+		if err := tx.QueryRow(ctx, query).Scan(&hasData); err != nil {
+			return "", err
 		}
-		return copying, err
+		if stage == stageServing && hasData {
+			return "", Refusal{errors.New(
+				"a server has kept books here, and they would be overwritten; name an empty database")}
+		}
+		return stageCopying, nil
 	})
 }
 
-// Received lets servers lead the books.
+// Received marks the copy as finished, so that servers can lead the books.
 func (b *Books) Received(ctx context.Context) error {
-	if _, err := b.change(ctx, `UPDATE installation SET stage = $1`, copied); err != nil {
+	if _, err := b.exec(ctx, `UPDATE installation SET stage = $1`, stageCopied); err != nil {
 		return err
 	}
-	_, err := b.change(ctx, `ANALYZE versions, events, activity`)
+	_, err := b.exec(ctx, `ANALYZE versions, events, activity`)
 	return err
 }
 
-// Count implements stored.Source.
-func (b *Books) Count(ctx context.Context, table stored.Table) (count int64, _ error) {
+// Count implements stored.TableReader.
+func (b *Books) Count(ctx context.Context, table stored.Table) (int64, error) {
+	var count int64
 	err := b.each(ctx, func(rows pgx.Rows) error { return rows.Scan(&count) }, `SELECT count(*) FROM `+table.Name)
 	return count, err
 }
 
-// Rows implements stored.Source.
+// Rows implements stored.TableReader.
 func (b *Books) Rows(ctx context.Context, table stored.Table, skip int64, visit func([]any) error) error {
 	return b.each(ctx, func(rows pgx.Rows) error {
 		values, err := rows.Values()
@@ -50,58 +56,74 @@ func (b *Books) Rows(ctx context.Context, table stored.Table, skip int64, visit 
 			return err
 		}
 		return visit(values)
-	}, `SELECT `+strings.Join(table.Columns, ", ")+` FROM `+table.Name+` ORDER BY `+table.Order+` OFFSET $1`, skip)
+	}, table.SelectAll()+` OFFSET $1`, skip)
 }
 
-// Copy makes a table the same as the source's, and checks that it is. It goes on from the rows
-// that an earlier call left, and starts over if the source has changed since.
-func (b *Books) Copy(ctx context.Context, from stored.Source, table stored.Table, progress func(done, all int64)) error {
-	wanted, err := digestOf(ctx, from, table)
+// Copy makes a table the same as the source's, and checks that it is. It continues from the rows that
+// an earlier call left, and starts over if the source has changed since.
+func (b *Books) Copy(
+	ctx context.Context, from stored.TableReader, table stored.Table, progress func(done, all int64),
+) error {
+	wanted, err := digestOfTable(ctx, from, table)
 	if err != nil {
 		return err
 	}
+	// The first try continues, and the second starts from an empty table.
 	for range 2 {
-		if err := b.copyRest(ctx, from, table, progress); err != nil && !isRepeat(err) {
+		// A duplicate key means that the source has changed, which the digest will show too.
+		err := b.copyRest(ctx, from, table, progress)
+		if err != nil && !hasCode(err, codeUniqueViolation) {
 			return err
 		}
-		if got, err := digestOf(ctx, b, table); err != nil || bytes.Equal(got, wanted) {
+		got, err := digestOfTable(ctx, b, table)
+		if err != nil {
 			return err
-		} else if _, err := b.change(ctx, `TRUNCATE `+table.Name); err != nil {
+		}
+		if bytes.Equal(got, wanted) {
+			return nil
+		}
+		if _, err := b.exec(ctx, `TRUNCATE `+table.Name); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("the copy of the table %s does not read back as its source does", table.Name)
+	return fmt.Errorf("the copy of the table %s differs from its source", table.Name)
 }
 
-func isRepeat(err error) bool {
-	said, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && said.Code == "23505"
-}
+// copyBatchBytes is about how much is committed at a time.
+const copyBatchBytes = 4 << 20
 
-// copyBytes is about how much is committed at a time.
-const copyBytes = 4 << 20
-
-func (b *Books) copyRest(ctx context.Context, from stored.Source, table stored.Table, progress func(done, all int64)) error {
-	done, errDone := b.Count(ctx, table)
-	all, errAll := from.Count(ctx, table)
-	if err := errors.Join(errDone, errAll); err != nil {
+// copyRest copies the source's rows, skipping as many as the table already has.
+func (b *Books) copyRest(
+	ctx context.Context, from stored.TableReader, table stored.Table, progress func(done, all int64),
+) error {
+	done, err := b.Count(ctx, table)
+	if err != nil {
 		return err
 	}
-	var rows [][]any
-	size := 0
+	all, err := from.Count(ctx, table)
+	if err != nil {
+		return err
+	}
+
+	var batch [][]any
+	batchBytes := 0
 	flush := func() error {
-		err := b.write(ctx, restLock, func(ctx context.Context, tx pgx.Tx) error { return insert(ctx, tx, table, rows) })
-		if done, rows, size = done+int64(len(rows)), rows[:0], 0; err == nil {
-			progress(min(done, all), all)
+		err := b.write(ctx, generalLock, func(ctx context.Context, tx pgx.Tx) error {
+			return insert(ctx, tx, table, batch)
+		})
+		if err != nil {
+			return err
 		}
-		return err
+		done += int64(len(batch))
+		progress(min(done, all), all)
+		batch = batch[:0]
+		batchBytes = 0
+		return nil
 	}
-	err := from.Rows(ctx, table, done, func(row []any) error {
-		for _, value := range row {
-			text, _ := value.([]byte)
-			size += 32 + len(text)
-		}
-		if rows = append(rows, row); size < copyBytes {
+	err = from.Rows(ctx, table, done, func(row []any) error {
+		batch = append(batch, row)
+		batchBytes += estimateBytes(row)
+		if batchBytes < copyBatchBytes {
 			return nil
 		}
 		return flush()
@@ -112,24 +134,39 @@ func (b *Books) copyRest(ctx context.Context, from stored.Source, table stored.T
 	return flush()
 }
 
-func digestOf(ctx context.Context, books stored.Source, table stored.Table) ([]byte, error) {
+func estimateBytes(row []any) int {
+	const bytesPerValue = 32
+	size := bytesPerValue * len(row)
+	for _, value := range row {
+		if blob, ok := value.([]byte); ok {
+			size += len(blob)
+		}
+	}
+	return size
+}
+
+// digestOfTable hashes all rows of a table, in a way that does not depend on the engine.
+func digestOfTable(ctx context.Context, books stored.TableReader, table stored.Table) ([]byte, error) {
 	hash := sha256.New()
-	var spelt []byte
+	var encoded []byte
 	err := books.Rows(ctx, table, 0, func(row []any) error {
-		spelt = spelt[:0]
+		encoded = encoded[:0]
 		for _, value := range row {
 			switch v := value.(type) {
 			case int64:
-				spelt = binary.AppendVarint(append(spelt, 'i'), v)
+				encoded = append(encoded, 'i')
+				encoded = binary.AppendVarint(encoded, v)
 			case []byte:
-				spelt = append(binary.AppendVarint(append(spelt, 'b'), int64(len(v))), v...)
+				encoded = append(encoded, 'b')
+				encoded = binary.AppendVarint(encoded, int64(len(v)))
+				encoded = append(encoded, v...)
 			case nil:
-				spelt = append(spelt, 'n')
+				encoded = append(encoded, 'n')
 			default:
 				return fmt.Errorf("the table %s has a value of type %T", table.Name, v)
 			}
 		}
-		_, err := hash.Write(spelt)
+		_, err := hash.Write(encoded)
 		return err
 	})
 	return hash.Sum(nil), err

@@ -1,5 +1,13 @@
-// Package postgres keeps the books in a PostgreSQL database, and lets one of the
-// servers that share it lead.
+// Package postgres keeps the books in a PostgreSQL database that several servers can share. One of
+// them leads and writes, and the others stand by.
+//
+// A server becomes the leader by taking an advisory lock in a session of its own (lead.go). That
+// starts a new term, whose number is stored in the installation table. Every write checks in its
+// transaction that its term is still the latest (term.go), so a leader that was cut off can never
+// write after its successor has started. copy.go moves books here from SQLite.
+//
+// Text is stored as bytea, because names come from users and may hold any bytes. Names can also be
+// longer than an index entry, so the indexes are on their SHA-256.
 package postgres
 
 import (
@@ -17,90 +25,120 @@ import (
 	"github.com/gputally/gputally/internal/store/migration"
 )
 
-// Each file takes the books from one format version to the next. Never edit
-// one that was released: add another.
+// Each file takes the books from one format version to the next. Never edit one that was released:
+// add another.
 //
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
 
-// Database is where the books are. Nothing is connected until it is led.
+const (
+	defaultMaxConnections = 16
+	defaultConnectTimeout = 3 * time.Second
+)
+
+// Database is the address of the books. It holds no connection: Lead, Follow and Receive make those.
 type Database struct {
 	config     *pgxpool.Config
 	migrations []string
 }
 
-// At takes a postgres:// URL. What it leaves out comes from the PG* variables and ~/.pgpass.
+// At parses a postgres:// URL. What the URL leaves out comes from the PG* variables and ~/.pgpass.
 func At(url string) (*Database, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("the books' address must start with postgres://")
 	}
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil { // whose text may quote the password
-		return nil, errors.New("the books' address cannot be read; it is postgres://USER@HOST:PORT/DATABASE?OPTION=VALUE, with %XX for special characters, and any file that it names must exist")
+	if err != nil {
+		// The parser's error is left out, since it may quote the password.
+		return nil, errors.New("the books' address cannot be read; " +
+			"it is postgres://USER@HOST:PORT/DATABASE?OPTION=VALUE, with %XX for special characters, " +
+			"and any file that it names must exist")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 16
+		config.MaxConns = defaultMaxConnections
 	}
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 3*time.Second)
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
+
 	settings := config.ConnConfig.RuntimeParams
-	settings["search_path"], settings["application_name"] = "gputally", cmp.Or(settings["application_name"], "gputally")
-	settings["default_transaction_isolation"] = "read committed" // a fence must see the latest term
+	settings["search_path"] = "gputally"
+	settings["application_name"] = cmp.Or(settings["application_name"], "gputally")
+	// A write must see the latest term after it has waited for its lock, which a stricter level would hide.
+	settings["default_transaction_isolation"] = "read committed"
+
 	migrations, err := migration.Read(migrationFiles)
-	return &Database{config, migrations}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Database{config: config, migrations: migrations}, nil
 }
 
-// String has no password.
+// String returns the address without its user and password.
 func (d *Database) String() string {
 	c := d.config.ConnConfig
 	return fmt.Sprintf("postgres://%s:%d/%s", c.Host, c.Port, c.Database)
 }
 
-// Refusal is an error that trying again does not mend.
-type Refusal struct{ error }
-
-// installation is the one row that says whose turn it is.
+// installation is the only row of the installation table.
 type installation struct {
 	format int
-	term   int64
-	stage  string
+	// term grows by one each time that a server starts to lead.
+	term  int64
+	stage string
 }
 
-// The stages of an installation.
+// The stages of an installation. Their values are stored.
 const (
-	fresh   = "new"
-	copying = "copying" // embedded books are on their way in
-	copied  = "copied"
-	serving = "serving"
+	stageNew = "new"
+	// stageCopying lasts while `gputally migrate` copies books here, and stageCopied follows it.
+	stageCopying = "copying"
+	stageCopied  = "copied"
+	// stageServing means that a server has led these books.
+	stageServing = "serving"
 )
 
-func (d *Database) readInstallation(ctx context.Context, conn *pgx.Conn) (i installation, _ error) {
+// readInstallation refuses a format that is too new. An empty database has format 0.
+func (d *Database) readInstallation(ctx context.Context, conn *pgx.Conn) (installation, error) {
 	var exists bool
-	if err := conn.QueryRow(ctx, `SELECT to_regclass('gputally.installation') IS NOT NULL`).Scan(&exists); err != nil || !exists {
-		return installation{stage: fresh}, err
+	err := conn.QueryRow(ctx, `SELECT to_regclass('gputally.installation') IS NOT NULL`).Scan(&exists)
+	if err != nil {
+		return installation{}, err
 	}
-	err := conn.QueryRow(ctx, `SELECT format, term, stage FROM installation`).Scan(&i.format, &i.term, &i.stage)
-	if err == nil && i.format > len(d.migrations) {
-		err = Refusal{migration.TooNew(i.format, len(d.migrations))}
+	if !exists {
+		return installation{stage: stageNew}, nil
 	}
-	return i, err
+
+	var found installation
+	row := conn.QueryRow(ctx, `SELECT format, term, stage FROM installation`)
+	if err := row.Scan(&found.format, &found.term, &found.stage); err != nil {
+		return installation{}, err
+	}
+	if found.format > len(d.migrations) {
+		return installation{}, Refusal{migration.TooNew(found.format, len(d.migrations))}
+	}
+	return found, nil
 }
 
-// upgrade applies the missing migrations.
-func (d *Database) upgrade(ctx context.Context, tx pgx.Tx, from int) error {
-	if from == 0 {
-		// Where an administrator made the schema, we may lack the right to make one.
-		_, err := tx.Exec(ctx, `DO $$ BEGIN IF to_regnamespace('gputally') IS NULL THEN CREATE SCHEMA gputally; END IF; END $$;
-			CREATE TABLE installation (format integer NOT NULL, term bigint NOT NULL, stage text NOT NULL);
-			INSERT INTO installation VALUES (0, 0, '`+fresh+`')`)
-		if err != nil {
+// createSchemaSQL avoids CREATE SCHEMA IF NOT EXISTS, which needs the right to create a schema even
+// where an administrator has already made it.
+const createSchemaSQL = `
+	DO $$ BEGIN IF to_regnamespace('gputally') IS NULL THEN CREATE SCHEMA gputally; END IF; END $$;
+	CREATE TABLE installation (format integer NOT NULL, term bigint NOT NULL, stage text NOT NULL);
+	INSERT INTO installation VALUES (0, 0, '` + stageNew + `')`
+
+// upgrade applies the migrations that a format lacks.
+func (d *Database) upgrade(ctx context.Context, tx pgx.Tx, format int) error {
+	if format == 0 {
+		if _, err := tx.Exec(ctx, createSchemaSQL); err != nil {
 			return fmt.Errorf("making the schema gputally: %w", err)
 		}
 	}
-	for version := from; version < len(d.migrations); version++ {
-		if _, err := tx.Exec(ctx, d.migrations[version]); err != nil {
-			return fmt.Errorf("upgrading to format %d: %w", version+1, err)
-		}
+	err := migration.Apply(d.migrations, format, func(script string, _ int) error {
+		_, err := tx.Exec(ctx, script)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	_, err := tx.Exec(ctx, `UPDATE installation SET format = $1`, len(d.migrations))
+	_, err = tx.Exec(ctx, `UPDATE installation SET format = $1`, len(d.migrations))
 	return err
 }

@@ -55,14 +55,17 @@ func lead(t *testing.T, d *Database) *Books {
 
 func wantRefusal(t *testing.T, take func(context.Context) (*Books, error), text string) {
 	t.Helper()
-	if _, err := soon(t, take); !errors.As(err, new(Refusal)) || !strings.Contains(err.Error(), text) || strings.Contains(err.Error(), pgtest.Password) {
+	_, err := soon(t, take)
+	isRefusal := errors.As(err, new(Refusal))
+	if !isRefusal || !strings.Contains(err.Error(), text) || strings.Contains(err.Error(), pgtest.Password) {
 		t.Errorf("%v, want the refusal %q", err, text)
 	}
 }
 
 func jobs(from, to int) (events []fleet.Event) {
 	for id := from; id < to; id++ {
-		events = append(events, fleet.Event{Kind: fleet.KindJob, ID: fmt.Sprint(id), Job: &fleet.JobEvent{Name: strings.Repeat("x", 2000)}})
+		job := &fleet.JobEvent{Name: strings.Repeat("x", 2000)}
+		events = append(events, fleet.Event{Kind: fleet.KindJob, ID: fmt.Sprint(id), Job: job})
 	}
 	return events
 }
@@ -85,20 +88,25 @@ func TestOnARealServer(t *testing.T) {
 		})
 	})
 	for name, test := range map[string]func(*testing.T, *pgtest.Server, string){
-		"a deposed leader writes nothing": testFence, "refusals": testRefusals, "upgrades": testUpgrades, "copy": testCopy,
+		"a deposed leader writes nothing": testFence,
+		"refusals":                        testRefusals,
+		"upgrades":                        testUpgrades,
+		"copy":                            testCopy,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server, server.NewDatabase()) })
 	}
 }
 
 func testFence(t *testing.T, server *pgtest.Server, database string) {
-	d, ctx := at(t, server.URL(database)), t.Context()
+	d := at(t, server.URL(database))
+	ctx := t.Context()
 	first := lead(t, d)
 	if _, err := d.Lead(ctx); !errors.Is(err, ErrStandby) {
 		t.Fatal("beside a leader:", err)
 	}
 	depose := func() {
-		server.Exec(database, `SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' AND objid = 0`)
+		server.Exec(database, `SELECT pg_terminate_backend(pid, 5000) FROM pg_locks
+			WHERE locktype = 'advisory' AND objid = 0`)
 	}
 	var second *Books
 	_, err := first.Append(ctx, func(yield func(fleet.Event) bool) {
@@ -112,14 +120,15 @@ func testFence(t *testing.T, server *pgtest.Server, database string) {
 
 	// These have not yet noticed: one has a successor, and one has none.
 	for _, succeeded := range []bool{true, false} {
-		unaware := &Books{pool: second.pool, turns: second.turns, term: second.term}
-		unaware.leading, unaware.resign = context.WithCancelCause(ctx)
+		unaware := &Books{pool: second.pool, writeSlots: second.writeSlots, term: second.term}
+		unaware.leading, unaware.endTerm = context.WithCancelCause(ctx)
 		if succeeded {
 			unaware.term--
 		} else {
 			depose()
 		}
-		if err := unaware.SetState(ctx, "x", []byte("stale")); !errors.Is(err, ErrDeposed) || unaware.Leading().Err() == nil {
+		err := unaware.SetState(ctx, "x", []byte("stale"))
+		if !errors.Is(err, ErrDeposed) || unaware.Leading().Err() == nil {
 			t.Errorf("with a successor %v: %v", succeeded, err)
 		}
 	}
@@ -134,7 +143,11 @@ func testRefusals(t *testing.T, server *pgtest.Server, database string) {
 	wantRefusal(t, at(t, strings.Replace(url, pgtest.Password, "wrong", 1)).Lead, "password authentication failed")
 	wantRefusal(t, at(t, url+"x").Lead, "does not exist")
 	wantRefusal(t, at(t, server.URL("postgres")).Lead, "permission denied")
-	for _, bad := range []string{url + "?sslmode=what", strings.Replace(url, "@", "%zz@", 1), "host=x password=" + pgtest.Password} {
+	for _, bad := range []string{
+		url + "?sslmode=what",
+		strings.Replace(url, "@", "%zz@", 1),
+		"host=x password=" + pgtest.Password,
+	} {
 		if _, err := At(bad); err == nil || strings.Contains(err.Error(), pgtest.Password) {
 			t.Errorf("%s: %v", bad, err)
 		}
@@ -162,19 +175,25 @@ func testUpgrades(t *testing.T, server *pgtest.Server, database string) {
 }
 
 func testCopy(t *testing.T, server *pgtest.Server, database string) {
-	d, ctx := at(t, server.URL(database)), t.Context()
+	d := at(t, server.URL(database))
+	ctx := t.Context()
 	source, err := sqlite.Open(ctx, t.TempDir())
 	check(t, err)
 	defer source.Close()
 	const all = 5000
-	_, err = source.Append(ctx, slices.Values(jobs(0, all)), store.Source{Sender: "token a"}, &store.Note{File: "a", Warnings: []string{"b"}})
+	note := &store.Note{File: "a", Warnings: []string{"b"}}
+	_, err = source.Append(ctx, slices.Values(jobs(0, all)), store.Source{Sender: "token a"}, note)
 	check(t, errors.Join(err, source.SetState(ctx, "b", []byte("old")), source.MarkDirty(ctx, []activity.NodeHour{{}})))
 
 	target, err := d.Receive(ctx)
 	check(t, err)
 	cut, stop := context.WithCancel(ctx)
 	var first int64
-	if err := target.Copy(cut, source, stored.Versions, func(done, _ int64) { first = done; stop() }); err == nil || first == 0 || first == all {
+	err = target.Copy(cut, source, stored.Versions, func(done, _ int64) {
+		first = done
+		stop()
+	})
+	if err == nil || first == 0 || first == all {
 		t.Fatalf("after %d rows: %v", first, err)
 	}
 	copyAll := func() (resumedAt int64) {
@@ -202,7 +221,9 @@ func testCopy(t *testing.T, server *pgtest.Server, database string) {
 	books := lead(t, d)
 	bodies, errStates := books.States(ctx, "")
 	appended, err := books.Append(ctx, slices.Values(jobs(all-1, all+1)), store.Source{}, nil)
-	if check(t, errors.Join(err, errStates)); fmt.Sprintf("%q", bodies) != `["" "new"]` || appended != (store.Appended{Added: 1, Known: 1, Source: 2}) || count(t, books) != all+1 {
+	check(t, errors.Join(err, errStates))
+	want := store.Appended{Added: 1, Known: 1, Source: 2}
+	if fmt.Sprintf("%q", bodies) != `["" "new"]` || appended != want || count(t, books) != all+1 {
 		t.Errorf("%q, %+v", bodies, appended)
 	}
 	check(t, books.Close())

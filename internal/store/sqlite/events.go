@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -14,39 +13,16 @@ import (
 	"github.com/gputally/gputally/internal/store/stored"
 )
 
-// largeAppend is how many events are written between two looks at the free disk.
+// largeAppend is how many events are written between two checks of the free disk space.
 const largeAppend = 2000
 
 // Append implements store.Books.
-func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], from store.Source, note *store.Note) (store.Appended, error) {
-	var a *appender
-	count := 0
-	err := b.db.Update(ctx, func(tx *sql.Tx) (err error) {
-		if a, err = newAppender(ctx, tx, from); err != nil {
-			return err
-		}
-		// The transaction ends when ctx does. Giving each statement ctx as well
-		// would start a goroutine for each.
-		quiet := context.WithoutCancel(ctx)
-		for event := range events {
-			err := a.add(quiet, event)
-			count++
-			if err == nil && count%largeAppend == 0 {
-				err = b.db.CheckRoom(ctx, tx)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if err := a.saveSource(ctx, tx); err != nil {
-			return err
-		}
-		if err := saveNote(ctx, tx, note); err != nil || count < largeAppend {
-			return err
-		}
-		return b.db.CheckRoom(ctx, tx)
-	})
-	if count >= largeAppend {
+func (b *Books) Append(
+	ctx context.Context, events iter.Seq[fleet.Event], from store.Source, note *store.Note,
+) (store.Appended, error) {
+	a := &appender{db: b.db, source: from}
+	err := b.db.Update(ctx, func(tx *sql.Tx) error { return a.run(ctx, tx, events, note) })
+	if a.count >= largeAppend {
 		b.db.EmptyLog()
 	}
 	if sqlitefile.IsFull(err) {
@@ -55,103 +31,198 @@ func (b *Books) Append(ctx context.Context, events iter.Seq[fleet.Event], from s
 	if err != nil {
 		return store.Appended{}, err
 	}
-	return a.Appended, nil
+	return a.result, nil
 }
 
-// appender's statements are closed with their transaction.
+// appender holds the state of one Append.
 type appender struct {
-	store.Appended
+	db     *sqlitefile.DB
 	source store.Source
-	logged bool // is set once the log has a new entry
+	result store.Appended
+	// count is how many events it has been given so far.
+	count int
+	// logged is set once the log has a new entry.
+	logged bool
 
-	addVersion, addEvent, addSighting *sql.Stmt
+	// These statements are closed with the transaction.
+	insertVersion, logNew, logRepeat *sql.Stmt
 }
 
-func newAppender(ctx context.Context, tx *sql.Tx, from store.Source) (*appender, error) {
-	a := &appender{source: from}
+const (
+	insertVersionSQL = `INSERT INTO versions (id, digest, account, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`
+	logNewSQL        = `INSERT INTO events (version, observed, source) VALUES (?, ?, ?)`
+
+	// logRepeatSQL logs a known version again, unless an entry already covers this observation. Its
+	// arguments are 1 id, 2 digest, 3 observed, 4 source, 5 horizon, and 6 whether this is an import.
+	//
+	// An entry covers the observation if it was observed at the same time or later, but not past the
+	// horizon: an entry that is dated in the future is wrong, and must not keep a true one out. It must
+	// also be from the same source if either is an import, because an import can be withdrawn.
+	logRepeatSQL = `
+		INSERT INTO events (version, observed, source)
+		SELECT version, ?3, ?4 FROM versions v
+		WHERE id = ?1 AND digest = ?2 AND NOT EXISTS (
+			SELECT 1 FROM events e
+			WHERE e.version = v.version AND observed BETWEEN ?3 AND max(?3, ?5) AND (
+				e.source = ?4
+				OR NOT ?6 AND NOT EXISTS (SELECT 1 FROM sources s WHERE s.source = e.source AND s.file != '')))`
+)
+
+func (a *appender) run(ctx context.Context, tx *sql.Tx, events iter.Seq[fleet.Event], note *store.Note) error {
+	if err := a.prepare(ctx, tx); err != nil {
+		return err
+	}
+	// The transaction ends when ctx does. Giving ctx to each statement would start a goroutine for each.
+	uncancelled := context.WithoutCancel(ctx)
+	for event := range events {
+		a.count++
+		if err := a.add(uncancelled, event); err != nil {
+			return err
+		}
+		if a.count%largeAppend == 0 {
+			if err := a.db.CheckRoom(ctx, tx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := a.saveSource(ctx, tx); err != nil {
+		return err
+	}
+	if err := saveNote(ctx, tx, note); err != nil {
+		return err
+	}
+	if a.count >= largeAppend {
+		return a.db.CheckRoom(ctx, tx)
+	}
+	return nil
+}
+
+func (a *appender) prepare(ctx context.Context, tx *sql.Tx) error {
 	err := tx.QueryRowContext(ctx, `SELECT coalesce(max(source), 0) + 1 FROM sources`).Scan(&a.source.Number)
-	prepare := func(query string) *sql.Stmt {
-		statement, failure := tx.PrepareContext(ctx, query)
-		err = errors.Join(err, failure)
-		return statement
-	}
-	a.addVersion = prepare(`INSERT INTO versions (id, digest, account, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`)
-	a.addEvent = prepare(`INSERT INTO events (version, observed, source) VALUES (?, ?, ?)`)
-	// A sighting that is dated in the future is wrong, and must not keep a true one out.
-	a.addSighting = prepare(`INSERT INTO events (version, observed, source) SELECT version, ?3, ?4 FROM versions v WHERE id = ?1 AND digest = ?2
-		AND NOT EXISTS (SELECT 1 FROM events e WHERE e.version = v.version AND observed BETWEEN ?3 AND max(?3, ?5)
-			AND (e.source = ?4 OR NOT ?6 AND NOT EXISTS (SELECT 1 FROM sources s WHERE s.source = e.source AND s.file != '')))`)
-	return a, err
-}
-
-func (a *appender) add(ctx context.Context, event fleet.Event) error {
-	s, err := stored.SightingOf(event)
 	if err != nil {
 		return err
 	}
-	result, err := a.addVersion.ExecContext(ctx, event.ID, s.Digest[:], s.Account, string(s.Body))
+	a.insertVersion, err = tx.PrepareContext(ctx, insertVersionSQL)
 	if err != nil {
 		return err
 	}
-	version, errVersion := result.LastInsertId()
-	added, errAdded := result.RowsAffected()
-	if err := errors.Join(errVersion, errAdded); err != nil {
-		return err
-	}
-
-	if added == 0 {
-		a.Known++
-		horizon := fleet.Horizon(a.source.Received)
-		result, err = a.addSighting.ExecContext(ctx, event.ID, s.Digest[:], int64(s.Observed), a.source.Number, int64(horizon), a.source.File != "")
-	} else {
-		a.Added++
-		result, err = a.addEvent.ExecContext(ctx, version, int64(s.Observed), a.source.Number)
-	}
+	a.logNew, err = tx.PrepareContext(ctx, logNewSQL)
 	if err != nil {
 		return err
 	}
-	logged, err := result.RowsAffected()
-	a.logged = a.logged || logged > 0
+	a.logRepeat, err = tx.PrepareContext(ctx, logRepeatSQL)
 	return err
 }
 
+func (a *appender) add(ctx context.Context, event fleet.Event) error {
+	seen, err := stored.ObservationOf(event)
+	if err != nil {
+		return err
+	}
+	result, err := a.insertVersion.ExecContext(ctx, event.ID, seen.Digest[:], seen.Account, string(seen.Body))
+	if err != nil {
+		return err
+	}
+	inserted, err := result.RowsAffected()
+	if err != nil {
+		return err
+	}
+	if inserted == 0 {
+		a.result.Known++
+		horizon := int64(fleet.Horizon(a.source.Received))
+		isImport := a.source.File != ""
+		return a.log(ctx, a.logRepeat,
+			event.ID, seen.Digest[:], int64(seen.Observed), a.source.Number, horizon, isImport)
+	}
+
+	version, err := result.LastInsertId()
+	if err != nil {
+		return err
+	}
+	a.result.Added++
+	return a.log(ctx, a.logNew, version, int64(seen.Observed), a.source.Number)
+}
+
+// log runs a statement that may add an entry to the log.
+func (a *appender) log(ctx context.Context, statement *sql.Stmt, args ...any) error {
+	result, err := statement.ExecContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	entries, err := result.RowsAffected()
+	if entries > 0 {
+		a.logged = true
+	}
+	return err
+}
+
+// saveSource records who sent the events, unless none of them was logged.
 func (a *appender) saveSource(ctx context.Context, tx *sql.Tx) error {
 	if !a.logged {
 		return nil
 	}
-	s := a.source
-	a.Source = s.Number
-	_, err := tx.ExecContext(ctx, `INSERT INTO sources VALUES (?, ?, ?, ?)`, s.Number, s.Sender, int64(s.Received), s.File)
+	a.result.Source = a.source.Number
+	_, err := tx.ExecContext(ctx, `INSERT INTO sources VALUES (?, ?, ?, ?)`,
+		a.source.Number, a.source.Sender, int64(a.source.Received), a.source.File)
 	return err
+}
+
+// saveNote replaces the notes of the same file name whose time the new note covers.
+func saveNote(ctx context.Context, tx *sql.Tx, note *store.Note) error {
+	if note == nil {
+		return nil
+	}
+	from, to := int64(note.Covers.From), int64(note.Covers.To)
+	const deleteCovered = `DELETE FROM notes WHERE file = ? AND covers_from >= ? AND covers_to <= ?`
+	if _, err := tx.ExecContext(ctx, deleteCovered, note.File, from, to); err != nil {
+		return err
+	}
+	if len(note.Warnings) == 0 {
+		return nil
+	}
+	warnings, err := json.Marshal(note.Warnings)
+	if err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `INSERT INTO notes VALUES (?, ?, ?, ?)`, note.File, from, to, string(warnings))
+	return err
+}
+
+// Notes implements store.Books.
+func (b *Books) Notes(ctx context.Context, scope fleet.Scope) ([]store.Note, error) {
+	const query = `SELECT file, covers_from, covers_to, warnings FROM notes
+		WHERE ? ORDER BY file, covers_from, covers_to`
+	return collect(ctx, b, stored.ScanNote, query, scope.All())
 }
 
 // Events implements store.Books.
 func (b *Books) Events(ctx context.Context, scope fleet.Scope, after int64, visit func(store.Entry) error) error {
-	accounts, err := json.Marshal(append([]string{}, scope.List()...))
-	if err != nil {
-		return err
-	}
+	// CROSS JOIN makes SQLite read events first, which are already in order.
+	const query = `
+		SELECT position, version, observed, body, source, sender, received, file
+		FROM events CROSS JOIN versions USING (version) LEFT JOIN sources USING (source)
+		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?)))
+		ORDER BY position`
 	return b.db.Each(ctx, func(rows *sql.Rows) error {
 		entry, err := stored.ScanEntry(rows)
 		if err != nil {
 			return err
 		}
 		return visit(entry)
-	}, `SELECT position, version, observed, body, source, sender, received, file
-		FROM events CROSS JOIN versions USING (version) LEFT JOIN sources USING (source)
-		WHERE position > ? AND (? OR account IN (SELECT value FROM json_each(?))) ORDER BY position`, after, scope.All(), string(accounts))
+	}, query, after, scope.All(), jsonArray(scope.List()))
 }
 
 // Versions implements store.Books.
-func (b *Books) Versions(ctx context.Context, ids []string) (events []fleet.Event, _ error) {
-	list, err := json.Marshal(append([]string{}, ids...))
-	if err != nil {
-		return nil, err
+func (b *Books) Versions(ctx context.Context, ids []string) ([]fleet.Event, error) {
+	const query = `SELECT body FROM versions WHERE id IN (SELECT value FROM json_each(?))`
+	return collect(ctx, b, stored.ScanVersion, query, jsonArray(ids))
+}
+
+// jsonArray encodes a list as an argument for json_each.
+func jsonArray(items []string) string {
+	if items == nil {
+		return "[]"
 	}
-	err = b.db.Each(ctx, func(rows *sql.Rows) error {
-		event, err := stored.ScanVersion(rows)
-		events = append(events, event)
-		return err
-	}, `SELECT body FROM versions WHERE id IN (SELECT value FROM json_each(?))`, string(list))
-	return events, err
+	text, _ := json.Marshal(items) // Strings always encode.
+	return string(text)
 }

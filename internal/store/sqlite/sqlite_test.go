@@ -64,7 +64,11 @@ func TestUnusableDirectoryIsLeftUntouched(t *testing.T) {
 
 func TestMigrationsRunOnceAndInOrder(t *testing.T) {
 	dir := t.TempDir()
-	steps := []string{"CREATE TABLE t (n); INSERT INTO t VALUES (1)", "UPDATE t SET n = n * 10", "UPDATE t SET n = n + 2"}
+	steps := []string{
+		"CREATE TABLE t (n); INSERT INTO t VALUES (1)",
+		"UPDATE t SET n = n * 10",
+		"UPDATE t SET n = n + 2",
+	}
 	value := func(migrations ...string) (n int, err error) {
 		books, err := open(t.Context(), dir, migrations)
 		if err != nil {
@@ -109,7 +113,9 @@ func TestFormat1StillOpens(t *testing.T) {
 	must(err)
 	defer books.Close()
 	var records fleet.Records
-	must(books.Events(t.Context(), fleet.AllAccounts(), 0, func(entry store.Entry) error { return records.Add(entry.Event, new(fleet.Interner)) }))
+	must(books.Events(t.Context(), fleet.AllAccounts(), 0, func(entry store.Entry) error {
+		return records.Add(entry.Event, new(fleet.Interner))
+	}))
 	again, errAppend := books.Append(t.Context(), records.Events, store.Source{}, nil)
 	notes, errNotes := books.Notes(t.Context(), fleet.AllAccounts())
 	prices, errPrices := books.Prices(t.Context())

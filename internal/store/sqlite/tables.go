@@ -3,34 +3,45 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"strings"
 
 	"github.com/gputally/gputally/internal/store/stored"
 )
 
-// Count implements stored.Source.
-func (b *Books) Count(ctx context.Context, table stored.Table) (count int64, _ error) {
+// Count implements stored.TableReader.
+func (b *Books) Count(ctx context.Context, table stored.Table) (int64, error) {
+	var count int64
 	err := b.db.Reader.QueryRowContext(ctx, `SELECT count(*) FROM `+table.Name).Scan(&count)
 	return count, err
 }
 
-// Rows implements stored.Source.
+// Rows implements stored.TableReader.
 func (b *Books) Rows(ctx context.Context, table stored.Table, skip int64, visit func([]any) error) error {
 	return b.db.Each(ctx, func(rows *sql.Rows) error {
-		values, into := make([]any, len(table.Columns)), make([]any, len(table.Columns))
+		values := make([]any, len(table.Columns))
+		targets := make([]any, len(table.Columns))
 		for i := range values {
-			into[i] = &values[i]
+			targets[i] = &values[i]
 		}
-		if err := rows.Scan(into...); err != nil {
+		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
 		for i, value := range values {
-			if text, isText := value.(string); isText {
-				values[i] = append([]byte{}, text...)
-			} else if blob, isBlob := value.([]byte); isBlob && blob == nil {
-				values[i] = []byte{}
-			}
+			values[i] = portableValue(value)
 		}
 		return visit(values)
-	}, `SELECT `+strings.Join(table.Columns, ", ")+` FROM `+table.Name+` ORDER BY `+table.Order+` LIMIT -1 OFFSET ?`, skip)
+	}, table.SelectAll()+` LIMIT -1 OFFSET ?`, skip)
+}
+
+// portableValue converts text to bytes. It never returns a nil slice, which PostgreSQL's driver would
+// store as null.
+func portableValue(value any) any {
+	switch v := value.(type) {
+	case string:
+		return append([]byte{}, v...)
+	case []byte:
+		if v == nil {
+			return []byte{}
+		}
+	}
+	return value
 }

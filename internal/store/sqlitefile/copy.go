@@ -5,30 +5,17 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"modernc.org/sqlite"
-	codes "modernc.org/sqlite/lib"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
-const busyTimeout = "busy_timeout(10000)"
-
-// prepare does what must come before any connection to a file, and returns its address.
-func prepare(path string) (string, error) {
-	registerVFS()
-	if err := checkLog(path); err != nil {
-		return "", err
-	}
-	path, err := filepath.Abs(path)
-	return (&url.URL{Scheme: "file", Path: path}).String() + "?vfs=" + vfsName + "&_pragma=" + busyTimeout, err
-}
-
-// Read opens a file that exists so that nothing can change it. A server may have it open.
+// Read opens an existing file read-only for as long as work runs. The DB has no Writer. A server may
+// have the file open meanwhile.
 func Read(path string, work func(*DB) error) error {
-	address, err := prepare(path)
+	address, err := prepareAddress(path)
 	if err != nil {
 		return err
 	}
@@ -36,12 +23,13 @@ func Read(path string, work func(*DB) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(&DB{Reader: reader}), reader.Close())
+	err = work(&DB{Reader: reader})
+	return errors.Join(err, reader.Close())
 }
 
-// Copy writes a file as it is at one instant to a new one.
+// Copy writes a database, as it is at one instant, to a new file.
 func Copy(ctx context.Context, from, to string) error {
-	to, err := filepath.Abs(to) // so that it is not taken for a URL
+	to, err := filepath.Abs(to) // SQLite could take a relative path for a URL.
 	if err != nil {
 		return err
 	}
@@ -53,25 +41,31 @@ func Copy(ctx context.Context, from, to string) error {
 	})
 }
 
-// Check reads every page of a file, if there is one, and refuses it if their structure is broken.
+// Check reads every page of a file, and returns an error if any is damaged. A missing or empty file passes.
 func Check(ctx context.Context, path string) error {
-	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
-		return nil //nolint:nilerr // opening it makes it, or says what is wrong
+	if fileSize(path) == 0 {
+		return nil // Open will create the file, or say what is wrong.
 	}
+	name := filepath.Base(path)
 	var verdict string
-	err := Read(path, func(db *DB) error { return db.Reader.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict) })
-	if hasCode(err, codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB) {
+	err := Read(path, func(db *DB) error {
+		return db.Reader.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict)
+	})
+	switch {
+	case hasCode(err, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
 		verdict = err.Error()
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", filepath.Base(path), err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if verdict != "ok" {
-		return fmt.Errorf("%s is damaged, and was left as it is; restore a backup. SQLite says: %.200q", filepath.Base(path), verdict)
+		return fmt.Errorf("%s is damaged, and was left as it is; restore a backup. SQLite says: %.200q", name, verdict)
 	}
 	return nil
 }
 
+// hasCode reports whether err comes from SQLite and has one of some primary result codes.
 func hasCode(err error, wanted ...int) bool {
+	const primaryCodeMask = 0xff
 	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && slices.Contains(wanted, failure.Code()&0xff)
+	return ok && slices.Contains(wanted, failure.Code()&primaryCodeMask)
 }

@@ -33,7 +33,8 @@ func TestShrinkGivesBackAllFreePagesAndKeepsTheRest(t *testing.T) {
 		}
 	}
 	var kept int
-	if err := db.Reader.QueryRowContext(t.Context(), "SELECT sum(length(body)) FROM blobs").Scan(&kept); err != nil || kept != 1_000_000 {
+	err := db.Reader.QueryRowContext(t.Context(), "SELECT sum(length(body)) FROM blobs").Scan(&kept)
+	if err != nil || kept != 1_000_000 {
 		t.Error(kept, err)
 	}
 }

@@ -1,5 +1,10 @@
-// Package sqlitefile opens SQLite files whose commits survive a crash and whose
-// pages are checked when they are read, and brings their format up to date.
+// Package sqlitefile opens SQLite files whose commits survive a crash and whose damage is noticed,
+// and brings their format up to date. The books, the sample journal and the agent's queues use it.
+//
+// SQLite itself trusts whatever it reads, so three checks are added. A layer under SQLite (vfs.go)
+// keeps a checksum of each page of the database (pages.go) and of its write-ahead log (wal_pages.go).
+// Before a file is opened, crash.go checks that recovery would not drop committed transactions.
+// space.go keeps a full disk from becoming permanent.
 package sqlitefile
 
 import (
@@ -8,61 +13,93 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"sync/atomic"
-
-	"github.com/gputally/gputally/internal/store/migration"
 )
 
 // DB is one file, with one connection that writes and any number that read.
 type DB struct {
 	Writer, Reader *sql.DB
 
-	path       string
-	emptying   atomic.Bool // is set while the log is being emptied in the background
+	path string
+	// emptying is set while the write-ahead log is being emptied in the background.
+	emptying   atomic.Bool
 	closing    chan struct{}
 	closeOnce  sync.Once
 	background sync.WaitGroup
 }
 
-// Shrinkable suits a file whose rows are large and short-lived. It is a list of
-// pragmas for Open, and has effect when the file is created.
+// Shrinkable is a list of pragmas for Open that lets Shrink work. It suits a file whose rows are large
+// and short-lived, and takes effect when the file is created.
 var Shrinkable = []string{"page_size(16384)", "auto_vacuum(INCREMENTAL)"}
+
+const (
+	busyTimeout = "busy_timeout(10000)"
+	// The writer syncs every commit, cuts its log back to 64 MiB, and locks at the start of a transaction.
+	writerOptions = "&_pragma=synchronous(FULL)&_pragma=journal_size_limit(67108864)&_txlock=immediate"
+	readerOptions = "&_pragma=query_only(1)"
+)
 
 // Open creates or upgrades the file at path. Only its owner can read it from then on.
 func Open(ctx context.Context, path string, migrations []string, pragmas ...string) (*DB, error) {
-	address, err := prepare(path)
+	address, err := prepareAddress(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := keepPrivate(path); err != nil {
+	if err := makePrivate(path); err != nil {
 		return nil, err
 	}
-	db := &DB{path: path, closing: make(chan struct{})}
-	if db.Writer, err = sql.Open("sqlite", address+"&_pragma=synchronous(FULL)&_pragma=journal_size_limit(67108864)&_txlock=immediate"); err != nil {
-		return nil, err
-	}
-	db.Writer.SetMaxOpenConns(1)
-	db.tryEmptyLog() // a crash may have left one that fills the disk
-
-	err = db.migrate(ctx, migrations, append(pragmas, "journal_mode(WAL)"))
-	if err == nil {
-		err = db.addChecksums(ctx)
-	}
-	if err == nil {
-		db.Reader, err = sql.Open("sqlite", address+"&_pragma=query_only(1)")
-	}
+	writer, err := sql.Open("sqlite", address+writerOptions)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", filepath.Base(path), err), db.Writer.Close())
+		return nil, err
+	}
+	writer.SetMaxOpenConns(1)
+	db := &DB{
+		Writer:  writer,
+		path:    path,
+		closing: make(chan struct{}),
+	}
+	if err := db.setUp(ctx, address, migrations, pragmas); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", filepath.Base(path), err), writer.Close())
 	}
 	return db, nil
 }
 
-// keepPrivate creates the file if it is not there. SQLite gives its log and index the same mode.
-func keepPrivate(path string) error {
+// setUp upgrades the file through the writer, and then opens the readers.
+func (db *DB) setUp(ctx context.Context, address string, migrations, pragmas []string) error {
+	db.tryEmptyLog() // A crash may have left a log that fills the disk.
+	if err := db.migrate(ctx, migrations, append(pragmas, "journal_mode(WAL)")); err != nil {
+		return err
+	}
+	if err := db.addChecksums(ctx); err != nil {
+		return err
+	}
+	var err error
+	db.Reader, err = sql.Open("sqlite", address+readerOptions)
+	return err
+}
+
+// prepareAddress does what must come before any connection to a file, and returns the address that the
+// driver opens it by.
+func prepareAddress(path string) (string, error) {
+	registerVFS()
+	if err := checkLog(path); err != nil {
+		return "", err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	address := url.URL{Scheme: "file", Path: absolute}
+	return address.String() + "?vfs=" + vfsName + "&_pragma=" + busyTimeout, nil
+}
+
+// makePrivate creates the file, or changes its mode, so that only its owner can read it. SQLite gives
+// the log and the log's index the same mode.
+func makePrivate(path string) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err == nil {
 		return file.Close()
@@ -70,8 +107,8 @@ func keepPrivate(path string) error {
 	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	for _, suffix := range []string{"", "-wal", "-shm"} {
-		// Only its owner can change a file's mode, and that is someone else's choice to make.
+	for _, suffix := range []string{"", logSuffix, indexSuffix} {
+		// If another user owns the file, its mode is their choice, so a refusal is no error.
 		err := os.Chmod(path+suffix, 0o600)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return err
@@ -80,64 +117,19 @@ func keepPrivate(path string) error {
 	return nil
 }
 
-// checksummed is the application id of a file whose pages all have room for a checksum.
-const checksummed = 0x67707574
-
-// addChecksums rebuilds a file that was made without them. If the disk lacks the room, the file
-// is used as it is, and the next start tries again.
-func (db *DB) addChecksums(ctx context.Context) error {
-	var id int
-	if err := db.Writer.QueryRowContext(ctx, "PRAGMA application_id").Scan(&id); err != nil || id == checksummed {
-		return err
-	}
-	if free, total := DiskSpace(filepath.Dir(db.path)); total > 0 && free < 2*sizeOf(db.path) {
-		return nil
-	}
-	defer db.tryEmptyLog()
-	_, err := db.Writer.ExecContext(ctx, "VACUUM; PRAGMA application_id = "+strconv.Itoa(checksummed))
-	if IsFull(err) {
-		return nil
-	}
-	return err
-}
-
-// migrate applies each missing migration in a transaction of its own.
-func (db *DB) migrate(ctx context.Context, migrations, pragmas []string) error {
-	var version int
-	if err := db.Writer.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
-		return err
-	}
-	if version > len(migrations) {
-		return migration.TooNew(version, len(migrations))
-	}
-	for _, pragma := range pragmas {
-		if _, err := db.Writer.ExecContext(ctx, "PRAGMA "+pragma); err != nil {
-			return err
-		}
-	}
-	for ; version < len(migrations); version++ {
-		err := db.Update(ctx, func(tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, migrations[version]+"; PRAGMA user_version = "+strconv.Itoa(version+1))
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("upgrading to format %d: %w", version+1, err)
-		}
-	}
-	return nil
-}
-
-// Update does work all or nothing. If that fills the disk, the room is given back.
+// Update runs work in a transaction. If that fills the disk, the space is given back.
 func (db *DB) Update(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := db.Writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if err = work(tx); err == nil {
-		err = tx.Commit()
+	err = work(tx)
+	if err != nil {
+		_ = tx.Rollback() // The first error is the one that explains.
 	} else {
-		_ = tx.Rollback() // the first error is the one that explains
+		err = tx.Commit()
 	}
+	// During a migration there is no Reader yet, and no Close will come to stop background work.
 	if IsFull(err) && db.Reader != nil {
 		db.EmptyLog()
 	}

@@ -1,6 +1,6 @@
 //go:build integration
 
-// Package pgtest runs a real PostgreSQL for a test.
+// Package pgtest runs a real PostgreSQL server for a test.
 package pgtest
 
 import (
@@ -21,21 +21,39 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Password is that of the role that owns each database, which is no superuser.
+// Password belongs to the role that owns each database. That role is not a superuser.
 const Password = "pg-s3cret"
+
+// accessRules let the superuser in through the Unix socket, and the owner over TCP with its password.
+const accessRules = "local all admin trust\nhost all tally all scram-sha-256\n"
 
 // Server listens on loopback, and on any other hosts that it was started with.
 type Server struct {
 	Port int
 
-	t         testing.TB
-	dir       string
-	hosts     []string
-	account   *syscall.Credential // PostgreSQL refuses to run as root
+	t     testing.TB
+	dir   string
+	hosts []string
+	// account is set if the test runs as root, which PostgreSQL refuses to do.
+	account   *syscall.Credential
 	process   *exec.Cmd
 	databases int
 }
 
+// Start runs a server until the test ends.
+func Start(t testing.TB, hosts ...string) *Server {
+	s := &Server{t: t, hosts: append(hosts, "127.0.0.1")}
+	s.makeDir()
+	s.choosePort()
+	s.must(s.command("initdb", "--no-sync", "--username", "admin", "--locale", "C.UTF-8", "data").Run())
+	s.must(os.WriteFile(filepath.Join(s.dir, "data", "pg_hba.conf"), []byte(accessRules), 0o600))
+	s.Restart()
+	t.Cleanup(s.Kill)
+	s.Exec("postgres", "CREATE ROLE tally LOGIN PASSWORD '"+Password+"'")
+	return s
+}
+
+// must ends the test on an error, and shows the server's log.
 func (s *Server) must(err error) {
 	s.t.Helper()
 	if err != nil {
@@ -44,63 +62,73 @@ func (s *Server) must(err error) {
 	}
 }
 
-// Start runs one until the test ends.
-func Start(t testing.TB, hosts ...string) *Server {
-	s := &Server{t: t, hosts: append(hosts, "127.0.0.1")}
-	var err error
-	s.dir, err = os.MkdirTemp("", "postgres") //nolint:usetesting // another account must reach it
+// makeDir creates the server's folder, and chooses the account that owns it.
+func (s *Server) makeDir() {
+	dir, err := os.MkdirTemp("", "postgres") //nolint:usetesting // Another account must be able to reach it.
 	s.must(err)
-	t.Cleanup(func() { _ = os.RemoveAll(s.dir) })
-	if os.Getuid() == 0 {
-		nobody, err := user.Lookup("nobody")
-		s.must(err)
-		uid, _ := strconv.Atoi(nobody.Uid)
-		s.account = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
-		s.must(os.Chown(s.dir, uid, uid))
+	s.dir = dir
+	s.t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	if os.Getuid() != 0 {
+		return
 	}
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	nobody, err := user.Lookup("nobody")
 	s.must(err)
-	s.Port = free.Addr().(*net.TCPAddr).Port
-	s.must(errors.Join(free.Close(), s.command("initdb", "--no-sync", "--username", "admin", "--locale", "C.UTF-8", "data").Run()))
-	s.must(os.WriteFile(filepath.Join(s.dir, "data", "pg_hba.conf"), []byte("local all admin trust\nhost all tally all scram-sha-256\n"), 0o600))
-	s.Restart()
-	t.Cleanup(s.Kill)
-	s.Exec("postgres", "CREATE ROLE tally LOGIN PASSWORD '"+Password+"'")
-	return s
+	uid, err := strconv.Atoi(nobody.Uid)
+	s.must(err)
+	s.account = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
+	s.must(os.Chown(dir, uid, uid))
 }
 
+func (s *Server) choosePort() {
+	listener, err := new(net.ListenConfig).Listen(s.t.Context(), "tcp", "127.0.0.1:0")
+	s.must(err)
+	s.Port = listener.Addr().(*net.TCPAddr).Port
+	s.must(listener.Close())
+}
+
+// command prepares one of PostgreSQL's programs, which Debian keeps outside the PATH.
 func (s *Server) command(program string, args ...string) *exec.Cmd {
-	if installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program); len(installed) > 0 {
+	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
+	if len(installed) > 0 {
 		program = installed[len(installed)-1]
 	}
 	log, err := os.OpenFile(filepath.Join(s.dir, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	s.must(err)
 	s.t.Cleanup(func() { _ = log.Close() })
-	command := exec.CommandContext(context.Background(), program, args...) // Kill ends it, with its children
-	command.Dir, command.Stdout, command.Stderr, command.SysProcAttr = s.dir, log, log, &syscall.SysProcAttr{Credential: s.account}
+
+	command := exec.CommandContext(context.Background(), program, args...) // Kill ends it, with its children.
+	command.Dir = s.dir
+	command.Stdout = log
+	command.Stderr = log
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: s.account}
 	return command
 }
 
-// Restart starts it again after Kill.
+// Restart starts the server again after Kill, and waits until it answers.
 func (s *Server) Restart() {
-	s.process = s.command("postgres", "-D", "data", "-p", strconv.Itoa(s.Port), "-h", strings.Join(s.hosts, ","), "-k", s.dir)
+	s.process = s.command("postgres",
+		"-D", "data", "-p", strconv.Itoa(s.Port), "-h", strings.Join(s.hosts, ","), "-k", s.dir)
 	s.must(s.process.Start())
-	for deadline := time.Now().Add(time.Minute); s.exec("postgres", "SELECT") != nil; time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for s.exec("postgres", "SELECT") != nil {
 		if time.Now().After(deadline) {
 			s.must(errors.New("PostgreSQL did not start"))
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 }
 
-// Kill ends every process at once, with no checkpoint, so that the next start is a crash's recovery.
+// Kill ends all of the server's processes with no checkpoint, so the next start recovers as from a crash.
 func (s *Server) Kill() {
-	if s.process != nil {
-		_ = s.process.Process.Signal(syscall.SIGQUIT)
-		_, s.process = s.process.Wait(), nil
+	if s.process == nil {
+		return
 	}
+	_ = s.process.Process.Signal(syscall.SIGQUIT)
+	_ = s.process.Wait()
+	s.process = nil
 }
 
-// NewDatabase returns the name of an empty one.
+// NewDatabase creates an empty database, and returns its name.
 func (s *Server) NewDatabase() string {
 	s.databases++
 	name := fmt.Sprint("books", s.databases)
@@ -108,7 +136,7 @@ func (s *Server) NewDatabase() string {
 	return name
 }
 
-// URL is that of a database, on the first host.
+// URL returns the address of a database on the server's first host.
 func (s *Server) URL(database string) string {
 	return fmt.Sprintf("postgres://tally:%s@%s:%d/%s", Password, s.hosts[0], s.Port, database)
 }
