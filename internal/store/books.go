@@ -1,5 +1,3 @@
-// Package store defines what the server keeps. Each engine is a folder below,
-// and passes the suite in storetest.
 package store
 
 import (
@@ -26,7 +24,7 @@ type Books interface {
 	Close() error
 }
 
-// ReadOnlyBooks is as much of the books as a standby reads.
+// ReadOnlyBooks is the part of the books that a standby server reads.
 type ReadOnlyBooks interface {
 	EventReader
 	StateReader
@@ -92,7 +90,7 @@ type Archive interface {
 type DirtyHours interface {
 	// MarkDirty notes that samples of some hours are about to be written.
 	MarkDirty(ctx context.Context, hours []activity.NodeHour) error
-	// Dirty returns the marks.
+	// Dirty returns the marked hours, earliest first.
 	Dirty(ctx context.Context) ([]activity.NodeHour, error)
 }
 
@@ -102,7 +100,7 @@ type ActivityReader interface {
 	Activity(ctx context.Context, scope fleet.Scope, query ActivityQuery, visit func(activity.Hour) error) error
 	// ActivityExtents returns the time from each node's first hour to the end of its last.
 	ActivityExtents(ctx context.Context, scope fleet.Scope) (map[string]fleet.Span, error)
-	// WatchedNodes returns the nodes that have an hour which an agent saw.
+	// WatchedNodes returns the nodes that have at least one hour of activity reported by an agent.
 	WatchedNodes(ctx context.Context, scope fleet.Scope) ([]string, error)
 }
 
@@ -118,15 +116,15 @@ type Activity interface {
 
 // Lease says whether this process is still the one that may write.
 type Lease interface {
-	// Ping succeeds only while it is.
+	// Ping succeeds only while this process holds the lease.
 	Ping(ctx context.Context) error
 }
 
 // ActivityQuery chooses the hours that a span overlaps.
 type ActivityQuery struct {
 	Span   fleet.Span
-	Node   *string // nil is all
-	Sealed bool    // only those that are
+	Node   *string // Node limits the query to one node, unless it is nil.
+	Sealed bool    // Sealed limits the query to sealed hours.
 }
 
 // Entry is one place in the log of events, which only ever grows.
@@ -136,7 +134,7 @@ type Entry struct {
 	// observed, as the rows of overlapping dumps do. It counts from 1.
 	Version int64
 	Event   fleet.Event
-	// Source is zero for an event that was recorded before sources were.
+	// Source is zero for an event from a release that did not record sources.
 	Source Source
 }
 
@@ -157,12 +155,12 @@ const TheServer = "the server"
 type Appended struct {
 	Added int `json:"added"`
 	Known int `json:"already_known" doc:"Events whose content was there already."`
-	// Source is the number that the events were logged under, if any was.
+	// Source is the number that the events were logged under, or zero if nothing was logged.
 	Source int64 `json:"-"`
 }
 
-// Note is what a reader said of an imported file. Statements for the time that
-// the file covers repeat it.
+// Note holds the warnings that came up while a file was imported. Statements for the time that the
+// file covers repeat them.
 type Note struct {
 	File     string
 	Covers   fleet.Span

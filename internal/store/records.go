@@ -82,7 +82,9 @@ func (p Permanent[T]) Add(ctx context.Context, in Archive, key string, record T)
 }
 
 // Each visits the records whose keys start with prefix, in the order of their keys.
-func (p Permanent[T]) Each(ctx context.Context, from Archive, prefix string, visit func(key string, record T) error) error {
+func (p Permanent[T]) Each(
+	ctx context.Context, from Archive, prefix string, visit func(key string, record T) error,
+) error {
 	return from.Filed(ctx, string(p.Kind)+prefix, func(name string, body []byte) error {
 		record, err := decodeRecord[T](body)
 		if err != nil {

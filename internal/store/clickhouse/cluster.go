@@ -16,217 +16,293 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// cluster is the connections to every host.
+// cluster holds the connections to every host.
 type cluster struct {
 	*address
-	all    []*host
-	shards [][]*host // the replicas of each
-	// current is set if all hosts have DateTime64, Bool and skipping indexes.
-	current bool
-	// switchedOff are those of unwanted that all hosts have.
-	switchedOff []string
-	// coordinator counts up to choose the host that gathers the shards' answers.
-	coordinator atomic.Uint32
+	all []*host
+	// shards has the replicas of each shard.
+	shards [][]*host
+	// isModern is set if all hosts are new enough to have DateTime64, Bool and data-skipping indexes.
+	isModern bool
+	// disabledSettings are those of harmfulSettings that all hosts have.
+	disabledSettings []string
+	// coordinatorTurn picks the replica of the first shard that runs queries of all shards. It moves on when
+	// that replica is unavailable.
+	coordinatorTurn atomic.Uint32
 }
 
 type host struct {
-	address       string
-	shard         int
+	address string
+	// shard counts from 0, where ClickHouse counts from 1.
+	shard int
+	// reader is nil unless the URL names a user for users' SQL.
 	owner, reader driver.Conn
-	// syncs is set if its tables can sync what they write.
-	syncs bool
+	// canSync is set if its tables can be made to sync what they write.
+	canSync bool
 }
 
 const (
-	firstCurrentVersion = 24
-	maxConnections      = 32
+	firstModernVersion = 24
+	maxConnections     = 32
 )
 
-// connect checks that the hosts are the whole cluster, and creates the database.
-func connect(ctx context.Context, a *address) (_ *cluster, err error) {
+// connect checks that the address names the whole cluster, and creates the database.
+func connect(ctx context.Context, a *address) (*cluster, error) {
 	c := &cluster{address: a}
-	defer func() {
-		if err != nil {
-			c.close()
-		}
-	}()
-	for _, address := range a.hosts {
-		h := &host{address: address}
-		if h.owner, err = c.dial(h, a.owner, ""); err != nil {
-			return nil, err
-		}
-		c.all = append(c.all, h)
-	}
-	if err := c.arrange(ctx); err != nil {
+	if err := c.setUp(ctx); err != nil {
+		c.disconnect()
 		return nil, err
-	}
-	if err := c.findUnwanted(ctx); err != nil {
-		return nil, err
-	}
-	if err := c.findSyncing(ctx); err != nil {
-		return nil, err
-	}
-	for _, h := range c.all {
-		if err := c.enterDatabase(ctx, h); err != nil {
-			return nil, err
-		}
 	}
 	return c, nil
 }
 
-// arrange asks each host for its shard. 18.16 cannot say which replica of that it is.
-func (c *cluster) arrange(ctx context.Context) error {
-	current := true
-	for _, h := range c.all {
-		var major uint64
-		members, replicas, shard := uint64(1), uint64(1), uint32(1)
-		err := c.ask(ctx, h, "SELECT toUInt64(splitByChar('.', version())[1])", &major)
-		if from := " FROM system.clusters WHERE cluster = " + literal(c.cluster); err == nil && c.cluster != "" {
-			if err = c.ask(ctx, h, "SELECT count(), maxIf(shard_num, is_local)"+from, &members, &shard); err == nil {
-				err = c.ask(ctx, h, fmt.Sprint("SELECT count()", from, " AND shard_num = ", shard), &replicas)
-			}
-		}
+func (c *cluster) setUp(ctx context.Context) error {
+	for _, address := range c.hosts {
+		owner, err := c.dial(address, c.owner, "")
 		if err != nil {
 			return err
-		} else if shard == 0 {
-			return fmt.Errorf("%s is not in a cluster named %q; see remote_servers in its configuration", h.address, c.cluster)
 		}
-		h.shard, current = int(shard)-1, current && major >= firstCurrentVersion
-		for len(c.shards) <= h.shard {
-			c.shards = append(c.shards, nil)
+		c.all = append(c.all, &host{address: address, owner: owner})
+	}
+	if err := c.findShards(ctx); err != nil {
+		return err
+	}
+	if err := c.findHarmfulSettings(ctx); err != nil {
+		return err
+	}
+	if err := c.findSyncing(ctx); err != nil {
+		return err
+	}
+	for _, h := range c.all {
+		if err := c.useDatabase(ctx, h); err != nil {
+			return err
 		}
-		twice := slices.ContainsFunc(c.shards[h.shard], func(other *host) bool { return other.address == h.address })
-		if c.shards[h.shard] = append(c.shards[h.shard], h); twice || members != uint64(len(c.all)) || uint64(len(c.shards[h.shard])) > replicas {
-			return fmt.Errorf("the URL must name each of the %d hosts of the cluster %q once", members, c.cluster)
-		} else if replicas > 1 && !c.replicated {
-			return fmt.Errorf("the cluster %q has replicas, so the URL needs replicated=true", c.cluster)
+		if err := c.connectReader(ctx, h); err != nil {
+			return err
 		}
 	}
-	c.current = current
 	return nil
 }
 
-// unwanted are settings that only later releases have. The first acknowledges rows before they
-// are stored, the second answers from before a write, and in 26.7 the third loses columns of a union.
-var unwanted = []string{"async_insert", "use_query_cache", "query_plan_optimize_lazy_materialization"}
+// membership is what a host says about itself and its cluster.
+type membership struct {
+	majorVersion uint64
+	// shard counts from 1. It is 0 if the host is not in the cluster.
+	shard uint32
+	// hosts counts those of the whole cluster, and replicas those of the host's shard.
+	hosts, replicas uint64
+}
 
-func (c *cluster) findUnwanted(ctx context.Context) error {
-	var everywhere []string
-	for _, name := range unwanted {
-		hosts := 0
+func (c *cluster) membershipOf(ctx context.Context, h *host) (membership, error) {
+	m := membership{shard: 1, hosts: 1, replicas: 1}
+	err := c.queryRow(ctx, h, "SELECT toUInt64(splitByChar('.', version())[1])", &m.majorVersion)
+	if err != nil || c.clusterName == "" {
+		return m, err
+	}
+	fromCluster := " FROM system.clusters WHERE cluster = " + literal(c.clusterName)
+	err = c.queryRow(ctx, h, "SELECT count(), maxIf(shard_num, is_local)"+fromCluster, &m.hosts, &m.shard)
+	if err != nil {
+		return m, err
+	}
+	m.replicas, err = c.count(ctx, h, fmt.Sprint(fromCluster, " AND shard_num = ", m.shard))
+	return m, err
+}
+
+// findShards asks each host for its shard. ClickHouse 18.16 cannot say which replica of it the host is, so
+// replicas keep the order of the URL.
+func (c *cluster) findShards(ctx context.Context) error {
+	c.isModern = true
+	for _, h := range c.all {
+		m, err := c.membershipOf(ctx, h)
+		if err != nil {
+			return err
+		}
+		if err := c.addToShard(h, m); err != nil {
+			return err
+		}
+		if m.majorVersion < firstModernVersion {
+			c.isModern = false
+		}
+	}
+	return nil
+}
+
+func (c *cluster) addToShard(h *host, m membership) error {
+	if m.shard == 0 {
+		return fmt.Errorf("%s is not in a cluster named %q; see remote_servers in its configuration",
+			h.address, c.clusterName)
+	}
+	h.shard = int(m.shard) - 1
+	for len(c.shards) <= h.shard {
+		c.shards = append(c.shards, nil)
+	}
+	isRepeated := slices.ContainsFunc(c.shards[h.shard], func(other *host) bool { return other.address == h.address })
+	c.shards[h.shard] = append(c.shards[h.shard], h)
+
+	if isRepeated || uint64(len(c.all)) != m.hosts || uint64(len(c.shards[h.shard])) > m.replicas {
+		return fmt.Errorf("the URL must name each of the %d hosts of the cluster %q once", m.hosts, c.clusterName)
+	}
+	if m.replicas > 1 && !c.replicated {
+		return fmt.Errorf("the cluster %q has replicas, so the URL needs replicated=true", c.clusterName)
+	}
+	return nil
+}
+
+// harmfulSettings are turned off in every statement. Older releases lack them, and refuse to hear of them.
+var harmfulSettings = []string{
+	"async_insert",    // This acknowledges rows before they are stored.
+	"use_query_cache", // This can answer from before a write.
+	"query_plan_optimize_lazy_materialization", // In 26.7, this loses columns of a union.
+}
+
+func (c *cluster) findHarmfulSettings(ctx context.Context) error {
+	var onAllHosts []string
+	for _, name := range harmfulSettings {
+		var hosts uint64
 		for _, h := range c.all {
-			var found uint64
-			if err := c.ask(ctx, h, "SELECT count() FROM system.settings WHERE name = "+literal(name), &found); err != nil {
+			found, err := c.count(ctx, h, " FROM system.settings WHERE name = "+literal(name))
+			if err != nil {
 				return err
 			}
-			hosts += int(found)
+			hosts += found
 		}
-		if hosts == len(c.all) {
-			everywhere = append(everywhere, name)
+		if hosts == uint64(len(c.all)) {
+			onAllHosts = append(onAllHosts, name)
 		}
 	}
-	c.switchedOff = everywhere
+	c.disabledSettings = onAllHosts
 	return nil
 }
 
-// enterDatabase makes ours the default, so that no bare name means another's table.
-func (c *cluster) enterDatabase(ctx context.Context, h *host) error {
-	var found uint64
-	err := c.ask(ctx, h, "SELECT count() FROM system.databases WHERE name = "+literal(c.database), &found)
-	if err == nil && found == 0 {
-		err = c.exec(ctx, h, "CREATE DATABASE IF NOT EXISTS "+identifier(c.database))
-	}
+// useDatabase creates our database on a host, and reconnects with that as the default. A table name without
+// a database can then never mean somebody else's table.
+func (c *cluster) useDatabase(ctx context.Context, h *host) error {
+	found, err := c.count(ctx, h, " FROM system.databases WHERE name = "+literal(c.database))
 	if err != nil {
 		return err
 	}
-	inside, err := c.dial(h, c.owner, c.database)
+	if found == 0 {
+		if err := c.exec(ctx, h, "CREATE DATABASE IF NOT EXISTS "+identifier(c.database)); err != nil {
+			return err
+		}
+	}
+	inDatabase, err := c.dial(h.address, c.owner, c.database)
 	if err != nil {
 		return err
 	}
-	_ = h.owner.Close() // it has nothing under way
-	if h.owner = inside; c.reader.user == "" {
+	_ = h.owner.Close() // It has no statement running.
+	h.owner = inDatabase
+	return nil
+}
+
+// connectReader connects as the user for users' SQL, if the URL names one.
+func (c *cluster) connectReader(ctx context.Context, h *host) error {
+	if c.reader.user == "" {
 		return nil
 	}
-	if h.reader, err = c.dial(h, c.reader, c.database); err != nil {
+	reader, err := c.dial(h.address, c.reader, c.database)
+	if err != nil {
 		return err
 	}
-	var level string
-	err = c.within(ctx, h, c.timeout, func(ctx context.Context) error {
-		return h.reader.QueryRow(ctx, "SELECT value FROM system.settings WHERE name = 'readonly'").Scan(&level)
+	h.reader = reader
+	var readonly string
+	err = c.withTimeLimit(ctx, h, c.timeout, func(ctx context.Context) error {
+		return reader.QueryRow(ctx, "SELECT value FROM system.settings WHERE name = 'readonly'").Scan(&readonly)
 	})
-	if err == nil && level != "2" {
+	if err != nil {
+		return err
+	}
+	if readonly != "2" {
 		return errors.New("the profile of sql_user needs readonly=2, which lets gputally set a query's limits")
 	}
-	return err
+	return nil
 }
 
-func (c *cluster) dial(h *host, as account, database string) (driver.Conn, error) {
+// dial returns a pool of connections to one host.
+func (c *cluster) dial(address string, as account, database string) (driver.Conn, error) {
 	return ch.Open(&ch.Options{
-		Addr: []string{h.address}, Auth: ch.Auth{Database: database, Username: as.user, Password: as.password},
-		DialTimeout: c.timeout, ReadTimeout: longTime, MaxOpenConns: maxConnections, MaxIdleConns: maxConnections / 4,
-		Compression: &ch.Compression{Method: ch.CompressionLZ4},
-		DialContext: func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-			if err != nil {
-				return nil, err
-			}
-			if conn = (impatientConn{conn.(*net.TCPConn), c.timeout}); c.tls {
-				name, _, _ := net.SplitHostPort(address)
-				conn = tls.Client(conn, &tls.Config{ServerName: name})
-			}
-			return conn, nil
-		},
+		Addr:         []string{address},
+		Auth:         ch.Auth{Database: database, Username: as.user, Password: as.password},
+		DialContext:  c.dialSocket,
+		DialTimeout:  c.timeout,
+		ReadTimeout:  longTimeLimit,
+		MaxOpenConns: maxConnections,
+		MaxIdleConns: maxConnections / 4,
+		Compression:  &ch.Compression{Method: ch.CompressionLZ4},
 	})
 }
 
-// impatientConn gives up on a peer that takes no more bytes. The driver does not
-// watch its context while it sends a query.
-type impatientConn struct {
+func (c *cluster) dialSocket(ctx context.Context, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	conn := writeTimeoutConn{TCPConn: socket.(*net.TCPConn), timeout: c.timeout}
+	if !c.tls {
+		return conn, nil
+	}
+	name, _, _ := net.SplitHostPort(address)
+	return tls.Client(conn, &tls.Config{ServerName: name}), nil
+}
+
+// writeTimeoutConn gives up on a peer that takes no more bytes. The driver does not watch its context while
+// it sends a query.
+type writeTimeoutConn struct {
 	*net.TCPConn
 	timeout time.Duration
 }
 
-func (c impatientConn) Write(data []byte) (sent int, err error) {
-	for piece := range slices.Chunk(data, 1<<20) {
+func (c writeTimeoutConn) Write(data []byte) (int, error) {
+	const bytesPerDeadline = 1 << 20
+	sent := 0
+	for chunk := range slices.Chunk(data, bytesPerDeadline) {
 		if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 			return sent, err
 		}
-		n, err := c.TCPConn.Write(piece)
-		if sent += n; err != nil {
+		n, err := c.TCPConn.Write(chunk)
+		sent += n
+		if err != nil {
 			return sent, err
 		}
 	}
 	return sent, nil
 }
 
-func (c *cluster) close() {
+func (c *cluster) disconnect() {
 	for _, h := range c.all {
 		for _, pool := range []driver.Conn{h.owner, h.reader} {
 			if pool != nil {
-				_ = pool.Close() // all that was acknowledged is stored
+				_ = pool.Close() // All that was acknowledged is stored already.
 			}
 		}
 	}
 }
 
-// onEach does work on hosts side by side, and returns the first failure.
-func onEach(hosts []*host, work func(*host) error) error {
+// onEach runs work for some hosts at the same time, and returns the error of the first that failed.
+func onEach(hosts []*host, work func(*host) error) error { return cmp.Or(errorsOnEach(hosts, work)...) }
+
+// errorsOnEach is like onEach, but returns the outcome for each host.
+func errorsOnEach(hosts []*host, work func(*host) error) []error {
 	errs := make([]error, len(hosts))
 	var group sync.WaitGroup
 	for i, h := range hosts {
 		group.Go(func() { errs[i] = work(h) })
 	}
 	group.Wait()
-	return cmp.Or(errs...)
+	return errs
 }
 
-// writers are one replica of each shard.
-func (c *cluster) writers() (hosts []*host) {
+// writers returns the replica of each shard that is written to.
+func (c *cluster) writers() []*host {
+	var hosts []*host
 	for _, replicas := range c.shards {
 		hosts = append(hosts, replicas[0])
 	}
 	return hosts
 }
 
-// writerOf keeps a series on one shard, so that shards merge and roll up on their own.
+// writerOf returns the host that a series is written to, given its digest.
 func (c *cluster) writerOf(series uint64) *host { return c.shards[series%uint64(len(c.shards))][0] }
+
+// coordinator returns the host that runs queries of all shards, for a value of coordinatorTurn.
+func (c *cluster) coordinator(turn uint32) *host { return c.shards[0][int(turn)%len(c.shards[0])] }

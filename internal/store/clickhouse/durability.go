@@ -3,12 +3,10 @@ package clickhouse
 import (
 	"context"
 	"strings"
-
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// syncSettings make a table put every new part on disk before it counts. Syncing inserts is not
-// enough: a merge replaces parts that were synced, and so does a replica's fetch.
+// syncSettings make a table put every new part on disk before it counts. Syncing inserts is not enough: a
+// merge replaces parts that were synced, and so does a replica's fetch.
 var syncSettings = []string{
 	"fsync_after_insert = 1",
 	"fsync_part_directory = 1",
@@ -16,7 +14,7 @@ var syncSettings = []string{
 	"min_compressed_bytes_to_fsync_after_fetch = 1",
 }
 
-// findSyncing notes which hosts have those settings. 18.16 has none.
+// findSyncing notes which hosts have those settings. ClickHouse 18.16 has none of them.
 func (c *cluster) findSyncing(ctx context.Context) error {
 	var names []string
 	for _, setting := range syncSettings {
@@ -24,28 +22,29 @@ func (c *cluster) findSyncing(ctx context.Context) error {
 		names = append(names, literal(name))
 	}
 	for _, h := range c.all {
-		var found uint64
-		if err := c.ask(ctx, h, "SELECT count() FROM system.merge_tree_settings WHERE name IN ("+strings.Join(names, ", ")+")", &found); err != nil {
+		found, err := c.count(ctx, h, " FROM system.merge_tree_settings WHERE name IN ("+commaList(names)+")")
+		if err != nil {
 			return err
 		}
-		h.syncs = found == uint64(len(names))
+		h.canSync = found == uint64(len(names))
 	}
 	return nil
 }
 
-// settingsClause ends the definition of a table on the host.
+// settingsClause returns the end of a CREATE TABLE statement for the host.
 func (h *host) settingsClause() string {
-	if !h.syncs {
+	if !h.canSync {
 		return ""
 	}
-	return " SETTINGS " + strings.Join(syncSettings, ", ")
+	return " SETTINGS " + commaList(syncSettings)
 }
 
-// turnSyncingOn changes the tables that lack a setting, such as those made before the host was upgraded.
+// turnSyncingOn changes the tables that lack a setting, such as those made before their host was upgraded.
 func (s *Store) turnSyncingOn(ctx context.Context) error {
 	for _, h := range s.all {
-		if !h.syncs {
-			s.Log.Warn("this ClickHouse is too old to sync what it writes, so a power cut there can lose the latest samples; upgrade it", "host", h.address)
+		if !h.canSync {
+			s.Log.Warn("this ClickHouse is too old to sync what it writes, "+
+				"so a power cut there can lose the latest samples; upgrade it", "host", h.address)
 			continue
 		}
 		tables, err := s.unsyncedTables(ctx, h)
@@ -53,7 +52,8 @@ func (s *Store) turnSyncingOn(ctx context.Context) error {
 			return err
 		}
 		for _, table := range tables {
-			if err := s.exec(ctx, h, "ALTER TABLE "+identifier(table)+" MODIFY SETTING "+strings.Join(syncSettings, ", ")); err != nil {
+			sql := "ALTER TABLE " + identifier(table) + " MODIFY SETTING " + commaList(syncSettings)
+			if err := s.exec(ctx, h, sql); err != nil {
 				return err
 			}
 		}
@@ -61,19 +61,12 @@ func (s *Store) turnSyncingOn(ctx context.Context) error {
 	return nil
 }
 
-func (c *cluster) unsyncedTables(ctx context.Context, h *host) (tables []string, _ error) {
-	var lacks []string
+func (c *cluster) unsyncedTables(ctx context.Context, h *host) ([]string, error) {
+	var lacksSetting []string
 	for _, setting := range syncSettings {
-		lacks = append(lacks, "position(engine_full, "+literal(setting)+") = 0")
+		lacksSetting = append(lacksSetting, "position(engine_full, "+literal(setting)+") = 0")
 	}
-	sql := "SELECT name FROM system.tables WHERE database = " + literal(c.database) +
-		" AND engine LIKE '%MergeTree' AND match(name, '^(journal|catalog|formats|(raw|hourly)_[0-9]+)$')" +
-		" AND (" + strings.Join(lacks, " OR ") + ")"
-	err := c.each(ctx, h, statement{sql: sql}, func(rows driver.Rows) error {
-		var name string
-		err := rows.Scan(&name)
-		tables = append(tables, name)
-		return err
-	})
-	return tables, err
+	return c.queryStrings(ctx, h, "SELECT name FROM system.tables WHERE database = "+literal(c.database)+
+		" AND engine LIKE '%MergeTree' AND match(name, '^(journal|catalog|formats|(raw|hourly)_[0-9]+)$')"+
+		" AND ("+strings.Join(lacksSetting, " OR ")+")")
 }

@@ -11,7 +11,8 @@ import (
 // syncsOf returns how many files ClickHouse itself counts as synced so far.
 func syncsOf(t *testing.T, s *Store) (count uint64) {
 	t.Helper()
-	if err := s.ask(t.Context(), s.all[0], "SELECT sum(value) FROM system.events WHERE event = 'FileSync'", &count); err != nil {
+	const query = "SELECT sum(value) FROM system.events WHERE event = 'FileSync'"
+	if err := s.queryRow(t.Context(), s.all[0], query, &count); err != nil {
 		t.Fatal(err)
 	}
 	return count
@@ -24,7 +25,8 @@ func TestWritesAndMergesAreSyncedInTablesThatWereMadeWithout(t *testing.T) {
 	first.Must(write(first, forty(0)))
 	old := engine(first)
 	for _, table := range []string{"journal", "catalog", "formats"} {
-		first.Must(old.exec(t.Context(), old.all[0], "ALTER TABLE "+table+" RESET SETTING fsync_after_insert, min_rows_to_fsync_after_merge"))
+		reset := "ALTER TABLE " + table + " RESET SETTING fsync_after_insert, min_rows_to_fsync_after_merge"
+		first.Must(old.exec(t.Context(), old.all[0], reset))
 	}
 	if tables, err := old.unsyncedTables(t.Context(), old.all[0]); err != nil || len(tables) != 3 {
 		t.Fatal(tables, err)

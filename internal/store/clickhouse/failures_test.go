@@ -17,11 +17,14 @@ import (
 	"github.com/gputally/gputally/internal/store/storetest"
 )
 
-// forty are rows of so many series that every shard gets some.
+// forty returns a row for each of 40 series, which are enough that every shard gets some.
 func forty(second int64) (rows []sample.Row) {
 	for k := range 40 {
 		rows = append(rows, sample.Row{
-			Table: "m", Time: (storetest.Noon + second) * 1e9, Tags: []sample.Tag{{Key: "k", Value: fmt.Sprint(k)}}, Fields: []sample.Field{{Key: "v", Value: sample.IntValue(1)}},
+			Table:  "m",
+			Time:   (storetest.Noon + second) * 1e9,
+			Tags:   []sample.Tag{{Key: "k", Value: fmt.Sprint(k)}},
+			Fields: []sample.Field{{Key: "v", Value: sample.IntValue(1)}},
 		})
 	}
 	return rows
@@ -32,12 +35,14 @@ func write(s *storetest.SampleStore, rows []sample.Row) error {
 	return err
 }
 
-// soon allows for connections that were lost, and replicas that are catching up.
+// soon retries while the cluster is unavailable, as it is while connections are lost or replicas catch up.
 func soon(s *storetest.SampleStore, try func() error) {
 	s.T.Helper()
+	deadline := time.Now().Add(time.Minute)
 	err := try()
-	for deadline := time.Now().Add(time.Minute); errors.Is(err, store.ErrUnavailable) && time.Now().Before(deadline); err = try() {
+	for errors.Is(err, store.ErrUnavailable) && time.Now().Before(deadline) {
 		time.Sleep(200 * time.Millisecond)
+		err = try()
 	}
 	s.Must(err)
 }
@@ -47,7 +52,9 @@ const totals = "SELECT count(), sum(v), (SELECT sum(samples) FROM m_hourly) FROM
 func TestAShardThatIsDownGivesAnErrorAndAResendCountsOnce(t *testing.T) {
 	t.Parallel()
 	c := chtest.Start(t)
-	s, ctx, all := storeAt(t, c.URL()+"&timeout=1s"), t.Context(), fleet.AllAccounts()
+	s := storeAt(t, c.URL()+"&timeout=1s")
+	ctx := t.Context()
+	all := fleet.AllAccounts()
 	soon(s, func() error { return errors.Join(write(s, forty(0)), s.Compact(ctx), write(s, forty(1))) })
 	for round, outage := range []struct{ begin, end func() }{
 		{func() { c.Kill(1) }, func() { c.Restart(1) }},
@@ -83,7 +90,12 @@ func TestAStoreThatWasOpenedAgainAcknowledgesNothing(t *testing.T) {
 	old := storeAt(t, url)
 	old.Must(write(old, forty(0)))
 	s := storeAt(t, url)
-	for i, err := range []error{write(old, forty(1)), old.Compact(t.Context()), old.Drop(t.Context(), "m"), engine(old).Owning().Err()} {
+	for i, err := range []error{
+		write(old, forty(1)),
+		old.Compact(t.Context()),
+		old.Drop(t.Context(), "m"),
+		engine(old).Owning().Err(),
+	} {
 		if err == nil {
 			t.Errorf("call %d passed", i)
 		}
@@ -114,9 +126,10 @@ func TestAClusterThatIsNotAsItWasLeftIsRefused(t *testing.T) {
 	refused(strings.Replace(url, chtest.Password, "wrong", 1), "password")
 	refused(url+"&sql_user=default", "readonly=2")
 
-	s.Must(engine(s).exec(t.Context(), engine(s).all[0], "INSERT INTO formats SELECT toInt64(99), toInt64(1), toInt64(2), 0"))
+	const markNewer = "INSERT INTO formats SELECT toInt64(99), toInt64(1), toInt64(2), 0"
+	s.Must(engine(s).exec(t.Context(), engine(s).all[0], markNewer))
 	refused(url, "from a newer gputally")
-	s.Must(write(s, forty(1))) // so none of those took it over
+	s.Must(write(s, forty(1))) // None of those attempts has taken the store over.
 
 	url = c.URL()
 	storeAt(t, url)

@@ -3,142 +3,112 @@ package clickhouse
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// A piece is the roll-up of one series and hour. An hour has two if rows came for it
-// after its first had expired. Nothing in a piece is null: a stat counts only if its
-// field's count is above zero.
+// This file builds the SQL for a table's roll-up.
+//
+// A piece is one row of it: the sums of one series and hour. An hour has two pieces if rows arrived for it
+// after its earlier rows had expired. One is then in an expired segment, and the other is live, which means
+// that it still has its raw rows.
+//
+// Nothing in a piece is null. A field's stats mean something only if its count is above zero.
+
+// These are prefixes for the names of a piece's columns, so that each level of a SELECT has its own.
+const (
+	// finalPiece is for the only piece of its series and hour.
+	finalPiece = "p_"
+	// partialPiece is for one that is yet to be combined with another.
+	partialPiece = "q_"
+)
+
+// pieceColumn is a column of an hourly table.
 type pieceColumn struct {
 	storedColumn
-	place int    // of the table's column, or -1
-	stat  string // "" for a part of the key
+	// source is the index of the table's column that it is made from, or noSource.
+	source int
+	// stat is how it sums up the rows of an hour. It is empty for a part of the key.
+	stat string
 }
 
-func statName(place int, stat string) string { return fmt.Sprintf("c%d_%s", place, stat) }
+func (c pieceColumn) isKey() bool { return c.stat == "" }
 
+// commonPieceColumns come first in every piece. The stats among them are of the rows' times.
+var commonPieceColumns = []pieceColumn{
+	{storedColumn: storedColumn{"series", "UInt64"}, source: noSource},
+	{storedColumn: storedColumn{"time", "Int64"}, source: noSource},
+	{storedColumn: storedColumn{"samples", "Int64"}, source: noSource, stat: "count"},
+	{storedColumn: storedColumn{"first_time", "Int64"}, source: noSource, stat: "min"},
+	{storedColumn: storedColumn{"last_time", "Int64"}, source: noSource, stat: "max"},
+}
+
+// storedStats are kept for each number. An average is worked out when it is read.
+var storedStats = []struct{ name, engineType string }{
+	{"min", "Float64"},
+	{"max", "Float64"},
+	{"last", "Float64"},
+	{"sum", "Float64"},
+	{"count", "Int64"},
+}
+
+func statName(index int, stat string) string { return fmt.Sprintf("c%d_%s", index, stat) }
+
+// pieceColumns returns the columns of a piece for some columns of a table. Text fields have none.
 func pieceColumns(t sample.Table, columns []int) []pieceColumn {
-	list := []pieceColumn{
-		{storedColumn{"series", "UInt64"}, -1, ""}, {storedColumn{"time", "Int64"}, -1, ""}, {storedColumn{"samples", "Int64"}, -1, "count"},
-		{storedColumn{"first_time", "Int64"}, -1, "min"}, {storedColumn{"last_time", "Int64"}, -1, "max"},
-	}
-	for _, place := range columns {
-		if c := t.Columns[place]; c.Tag {
-			list = append(list, pieceColumn{storedColumn{slot{place, sample.Text}.name(), "String"}, place, ""})
-		} else if c.Kind != sample.Text {
-			for _, stat := range []string{"min", "max", "last", "sum"} {
-				list = append(list, pieceColumn{storedColumn{statName(place, stat), "Float64"}, place, stat})
+	list := slices.Clone(commonPieceColumns)
+	for _, index := range columns {
+		switch {
+		case t.Columns[index].Tag:
+			stored := storedColumn{slot{index, sample.Text}.name(), "String"}
+			list = append(list, pieceColumn{storedColumn: stored, source: index})
+		case t.Columns[index].Kind != sample.Text:
+			for _, stat := range storedStats {
+				stored := storedColumn{statName(index, stat.name), stat.engineType}
+				list = append(list, pieceColumn{storedColumn: stored, source: index, stat: stat.name})
 			}
-			list = append(list, pieceColumn{storedColumn{statName(place, "count"), "Int64"}, place, "count"})
 		}
 	}
 	return list
 }
 
-// pieceList spells an expression for each column of a piece, and returns those of the key too.
+// pieceList returns a select list with an expression for each column of a piece, and a GROUP BY list with
+// those of the key.
 func (s *snapshot) pieceList(columns []int, prefix string, expression func(pieceColumn) string) (list, key string) {
-	var all, keys []string
-	for _, p := range pieceColumns(s.Table, columns) {
-		if all = append(all, expression(p)+" AS "+prefix+p.name); p.stat == "" {
-			keys = append(keys, expression(p))
+	var selected, keys []string
+	for _, column := range pieceColumns(s.Table, columns) {
+		selected = append(selected, expression(column)+" AS "+prefix+column.name)
+		if column.isKey() {
+			keys = append(keys, expression(column))
 		}
 	}
-	return strings.Join(all, ", "), strings.Join(keys, ", ")
+	return commaList(selected), commaList(keys)
 }
 
-// rollUp selects the pieces of whole hours from their raw rows.
-func (s *snapshot) rollUp(columns []int, hours spans, prefix string) string {
-	list, key := s.pieceList(columns, prefix, func(p pieceColumn) string {
-		value := fmt.Sprint("v", p.place)
-		if p.place < 0 {
-			value = "time"
-		}
-		switch {
-		case p.name == "series":
-			return "series"
-		case p.name == "time":
-			return fmt.Sprintf("intDiv(time, %d) * %[1]d", sample.Hour)
-		case p.stat == "":
-			return value
-		case p.stat == "count":
-			return "toInt64(count(" + value + "))"
-		case p.place < 0:
-			return p.stat + "(time)"
-		case p.stat == "last":
-			return "ifNull(argMax(toFloat64(" + value + "), time), 0)"
-		}
-		return "ifNull(" + p.stat + "(toFloat64(" + value + ")), 0)"
-	})
-	return "SELECT " + list + " FROM (" + s.merged(columns, hours) + ") GROUP BY " + key
-}
-
-// storedPieces selects those of raw or of expired segments, if there are any.
-func (s *snapshot) storedPieces(columns []int, expired bool, hours spans, prefix string) []string {
-	from := s.fromSegments(hourlyTable(s.ID), expired, hours)
-	if from == "" {
-		return nil
+// hourlyRows returns a SELECT with one piece for each series and hour, named with the prefix finalPiece.
+func (s *snapshot) hourlyRows(columns []int, hours spans) string {
+	split := hours.intersect(s.splitHours())
+	whole := hours.without(split)
+	selects := slices.Concat(
+		s.storedPieces(columns, expiredSegments, whole, finalPiece),
+		s.livePieces(columns, whole, finalPiece),
+	)
+	if len(s.segmentIDs(expiredSegments, split)) > 0 {
+		selects = append(selects, s.combinedPieces(columns, split, split))
+	} else {
+		// The split hours are only gaps that cover has filled in, or there are none.
+		selects = append(selects, s.livePieces(columns, split, finalPiece)...)
 	}
-	list, _ := s.pieceList(columns, prefix, func(p pieceColumn) string {
-		if p.place < 0 || slices.ContainsFunc(s.Slots, func(one slot) bool { return one.Column == p.place }) {
-			return p.name
-		}
-		return map[string]string{"String": "materialize('')", "Int64": "materialize(toInt64(0))", "Float64": "materialize(toFloat64(0))"}[p.engineType]
-	})
-	return []string{"SELECT " + list + from}
-}
-
-func (s *snapshot) unsettledHours() spans {
-	var hours []span
-	for _, times := range s.unsettled {
-		hours = append(hours, times.widened(sample.Hour))
+	if len(selects) == 0 {
+		return s.rollUp(columns, nil, finalPiece) // This has the right columns, and no rows.
 	}
-	return cover(hours)
+	return unionAll(selects)
 }
 
-// livePieces selects those of the raw rows, as fresh as the table.
-func (s *snapshot) livePieces(columns []int, hours spans, prefix string) []string {
-	open := hours.intersect(s.unsettledHours())
-	selects := s.storedPieces(columns, false, hours.without(open), prefix)
-	if len(open) > 0 {
-		selects = append(selects, s.rollUp(columns, open, prefix))
-	}
-	return selects
-}
-
-// joinedPieces adds up the two pieces of each series and hour. If their times overlap
-// they may count the same rows, so only the fuller is kept, or else the later.
-func (s *snapshot) joinedPieces(columns []int, expired, live spans) string {
-	var pieces []string
-	for age, selects := range [][]string{s.storedPieces(columns, true, expired, "q_"), s.livePieces(columns, live, "q_")} {
-		for _, one := range selects {
-			pieces = append(pieces, fmt.Sprintf("SELECT *, q_samples * 2 + %d AS merit FROM (%s)", age, one))
-		}
-	}
-	list, key := s.pieceList(columns, "p_", func(p pieceColumn) string {
-		name, counted := "q_"+p.name, "q_"+statName(p.place, "count")+" > 0"
-		var sum string
-		switch {
-		case p.stat == "":
-			return name
-		case p.stat == "count" || p.stat == "sum":
-			sum = "sum(" + name + ")"
-		case p.place < 0:
-			sum = p.stat + "(" + name + ")"
-		case p.stat == "last":
-			sum = "argMaxIf(" + name + ", q_last_time, " + counted + ")"
-		default:
-			sum = p.stat + "If(" + name + ", " + counted + ")"
-		}
-		return "if(max(q_first_time) <= min(q_last_time), argMax(" + name + ", merit), " + sum + ")"
-	})
-	return "SELECT " + list + " FROM (" + strings.Join(pieces, " UNION ALL ") + ") GROUP BY " + key
-}
-
-// hourly selects one piece for each series and hour, with p_ before each name.
-func (s *snapshot) hourly(columns []int, hours spans) string {
-	live, expired := []span(s.unsettledHours()), []span(nil)
+// splitHours covers the hours that may have both an expired piece and a live one.
+func (s *snapshot) splitHours() spans {
+	var live, expired []span
+	live = append(live, coverHours(s.unsettled)...)
 	for _, seg := range s.Segments {
 		if seg.Expired {
 			expired = append(expired, seg.span)
@@ -146,24 +116,109 @@ func (s *snapshot) hourly(columns []int, hours spans) string {
 			live = append(live, seg.span)
 		}
 	}
-	var shared []span
-	for _, one := range live {
-		for _, old := range expired {
-			if one.overlaps(old) {
-				shared = append(shared, one.clip(old))
-			}
+	return cover(intersections(live, expired))
+}
+
+// livePieces returns SELECTs of the pieces that still have their raw rows. Hours with rows in the journal are
+// summed afresh, so that the roll-up is as fresh as the table.
+func (s *snapshot) livePieces(columns []int, hours spans, prefix string) []string {
+	unsettled := hours.intersect(coverHours(s.unsettled))
+	selects := s.storedPieces(columns, rawSegments, hours.without(unsettled), prefix)
+	if len(unsettled) > 0 {
+		selects = append(selects, s.rollUp(columns, unsettled, prefix))
+	}
+	return selects
+}
+
+var zeroValues = map[string]string{
+	"String":  "materialize('')",
+	"Int64":   "materialize(toInt64(0))",
+	"Float64": "materialize(toFloat64(0))",
+}
+
+// storedPieces returns a SELECT of the pieces in the segments of a kind, or none if those have no such hours.
+func (s *snapshot) storedPieces(columns []int, kind segmentKind, hours spans, prefix string) []string {
+	from, ok := s.fromSegments(hourlyTable(s.ID), kind, hours)
+	if !ok {
+		return nil
+	}
+	list, _ := s.pieceList(columns, prefix, func(column pieceColumn) string {
+		hasSlot := slices.ContainsFunc(s.Slots, func(one slot) bool { return one.Column == column.source })
+		if column.source == noSource || hasSlot {
+			return column.name
+		}
+		return zeroValues[column.engineType] // The column is newer than all segments.
+	})
+	return []string{"SELECT " + list + from}
+}
+
+// rollUp returns a SELECT that makes the pieces of whole hours from their raw rows.
+func (s *snapshot) rollUp(columns []int, hours spans, prefix string) string {
+	list, key := s.pieceList(columns, prefix, aggregateOfRawRows)
+	return "SELECT " + list + " FROM (" + s.mergedRows(columns, hours) + ") GROUP BY " + key
+}
+
+// aggregateOfRawRows returns the expression on mergedRows for one column of a piece.
+func aggregateOfRawRows(column pieceColumn) string {
+	switch column.name {
+	case "series":
+		return "series"
+	case "time":
+		return fmt.Sprintf("intDiv(time, %d) * %[1]d", sample.Hour)
+	case "samples":
+		return "toInt64(count(time))"
+	case "first_time", "last_time":
+		return column.stat + "(time)"
+	}
+	value := mergedName(column.source)
+	switch column.stat {
+	case "": // This is a tag.
+		return value
+	case "count":
+		return "toInt64(count(" + value + "))"
+	case "last":
+		return "ifNull(argMax(toFloat64(" + value + "), time), 0)"
+	}
+	return "ifNull(" + column.stat + "(toFloat64(" + value + ")), 0)"
+}
+
+// combinedPieces returns a SELECT that makes one piece of the expired and the live piece of each series and
+// hour. If their times overlap they may count the same rows, so only the better one is kept: that with more
+// rows, or else the live one. Otherwise they are added up.
+func (s *snapshot) combinedPieces(columns []int, expiredHours, liveHours spans) string {
+	var pieces []string
+	addRanked := func(selects []string, tieBreak int) {
+		merit := fmt.Sprintf("%ssamples * 2 + %d", partialPiece, tieBreak)
+		for _, one := range selects {
+			pieces = append(pieces, "SELECT *, "+merit+" AS merit FROM ("+one+")")
 		}
 	}
-	again := hours.intersect(cover(shared))
-	once := hours.without(again)
-	selects := append(s.storedPieces(columns, true, once, "p_"), s.livePieces(columns, once, "p_")...)
-	if s.fromSegments("", true, again) != "" {
-		selects = append(selects, s.joinedPieces(columns, again, again))
-	} else {
-		selects = append(selects, s.livePieces(columns, again, "p_")...)
+	addRanked(s.storedPieces(columns, expiredSegments, expiredHours, partialPiece), 0)
+	addRanked(s.livePieces(columns, liveHours, partialPiece), 1)
+
+	const overlap = "max(" + partialPiece + "first_time) <= min(" + partialPiece + "last_time)"
+	list, key := s.pieceList(columns, finalPiece, func(column pieceColumn) string {
+		name := partialPiece + column.name
+		if column.isKey() {
+			return name
+		}
+		return "if(" + overlap + ", argMax(" + name + ", merit), " + sumOfPieces(column) + ")"
+	})
+	return "SELECT " + list + " FROM (" + unionAll(pieces) + ") GROUP BY " + key
+}
+
+// sumOfPieces returns the aggregate that adds up one column of pieces whose times do not overlap.
+func sumOfPieces(column pieceColumn) string {
+	name := partialPiece + column.name
+	if column.stat == "count" || column.stat == "sum" {
+		return "sum(" + name + ")"
 	}
-	if len(selects) == 0 {
-		return s.rollUp(columns, nil, "p_")
+	if column.source == noSource {
+		return column.stat + "(" + name + ")"
 	}
-	return strings.Join(selects, " UNION ALL ")
+	hasValues := partialPiece + statName(column.source, "count") + " > 0"
+	if column.stat == "last" {
+		return "argMaxIf(" + name + ", " + partialPiece + "last_time, " + hasValues + ")"
+	}
+	return column.stat + "If(" + name + ", " + hasValues + ")"
 }

@@ -6,168 +6,236 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Tables and columns in ClickHouse are named by number, so no writer's text is in any DDL.
+// Tables and columns in ClickHouse are named by number, so that no text from a writer is ever in any DDL.
+
+const (
+	journalTable = "journal"
+	catalogTable = "catalog"
+	// distributedSuffix makes the name of the Distributed table that reads a table from all shards.
+	distributedSuffix = "_all"
+)
+
 func rawTable(id int64) string    { return fmt.Sprint("raw_", id) }
 func hourlyTable(id int64) string { return fmt.Sprint("hourly_", id) }
 
-// everywhere names the table that reads one from all shards.
-func (c *cluster) everywhere(table string) string {
-	if c.cluster == "" {
+// onAllShards returns the name by which a table is read from all shards.
+func (c *cluster) onAllShards(table string) string {
+	if c.clusterName == "" {
 		return table
 	}
-	return table + "_all"
+	return table + distributedSuffix
 }
 
-func (c *cluster) createTable(h *host, name, columns, engine, keys string, arguments ...string) string {
+// onThisShard returns the name by which a table is read from only the shard that runs the statement.
+func onThisShard(table string) string { return table }
+
+// tableDefinition has the parts of a CREATE TABLE statement.
+type tableDefinition struct {
+	name    string
+	columns string
+	indexes []string
+	// engine is one of the MergeTree family, without the prefix Replicated.
+	engine          string
+	engineArguments []string
+	keys            string
+}
+
+func (c *cluster) createTableSQL(h *host, t tableDefinition) string {
+	engine := t.engine
+	arguments := t.engineArguments
 	if c.replicated {
-		path := fmt.Sprintf("/gputally/%s/%s/%d/%s", c.cluster, c.database, h.shard+1, name)
-		engine, arguments = "Replicated"+engine, append([]string{literal(path), "'{replica}'"}, arguments...)
+		keeperPath := fmt.Sprintf("/gputally/%s/%s/%d/%s", c.clusterName, c.database, h.shard+1, t.name)
+		engine = "Replicated" + engine
+		arguments = append([]string{literal(keeperPath), "'{replica}'"}, arguments...)
 	}
-	keys += h.settingsClause()
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s(%s) %s", name, columns, engine, strings.Join(arguments, ", "), keys)
+	elements := append([]string{t.columns}, t.indexes...)
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s(%s) %s%s",
+		t.name, commaList(elements), engine, commaList(arguments), t.keys, h.settingsClause())
 }
 
-func (c *cluster) createSharded(h *host, name, columns, keys string, indexes ...string) []string {
-	statements := []string{c.createTable(h, name, strings.Join(append([]string{columns}, indexes...), ", "), "MergeTree", keys)}
-	if c.cluster != "" {
-		statements = append(statements, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Distributed(%s, %s, %s)",
-			c.everywhere(name), columns, literal(c.cluster), literal(c.database), literal(name)))
+// createShardedSQL creates a table, and on a cluster also the Distributed table that reads it.
+func (c *cluster) createShardedSQL(h *host, t tableDefinition) []string {
+	statements := []string{c.createTableSQL(h, t)}
+	if c.clusterName == "" {
+		return statements
 	}
-	return statements
+	return append(statements, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Distributed(%s, %s, %s)",
+		c.onAllShards(t.name), t.columns, literal(c.clusterName), literal(c.database), literal(t.name)))
 }
 
-// slot is where merged rows keep a column. One that widens gets a second slot, so
-// that no row has to be rewritten. Its JSON is stored.
+// slot is a column of a raw table. It holds one column of the sample table in one kind. A column that widens
+// from integers to floats gets a second slot, so that no row has to be rewritten. Its JSON is stored.
 type slot struct {
+	// Column is an index into the sample table's columns.
 	Column int         `json:"column"`
 	Kind   sample.Kind `json:"kind"`
 }
 
-var engineTypes = [...]string{sample.Float: "Float64", sample.Int: "Int64", sample.Uint: "UInt64", sample.Bool: "UInt8", sample.Text: "String"}
+var engineTypes = [...]string{
+	sample.Float: "Float64",
+	sample.Int:   "Int64",
+	sample.Uint:  "UInt64",
+	sample.Bool:  "UInt8",
+	sample.Text:  "String",
+}
 
+// name returns a name such as c3_float64.
 func (s slot) name() string {
 	return fmt.Sprintf("c%d_%s", s.Column, strings.ToLower(engineTypes[s.Kind]))
 }
 
-// typeOf is that of a column in merged rows. A missing tag is empty.
-func typeOf(c sample.Column) string {
-	if c.Tag {
+// slotType returns the type of a column's slot. A missing field is null, but a missing tag is empty.
+func slotType(column sample.Column) string {
+	if column.Tag {
 		return "String"
 	}
-	return "Nullable(" + engineTypes[c.Kind] + ")"
+	return "Nullable(" + engineTypes[column.Kind] + ")"
 }
 
-// instant makes the time that users see of a column of nanoseconds.
-func (c *cluster) instant(nanoseconds string) string {
-	if c.current {
+// timestampOf returns the expression for the time that users see, given one for nanoseconds.
+func (c *cluster) timestampOf(nanoseconds string) string {
+	if c.isModern {
 		return "fromUnixTimestamp64Micro(intDiv(" + nanoseconds + ", 1000), 'UTC')"
 	}
 	return "toDateTime(intDiv(" + nanoseconds + ", 1000000000), 'UTC')"
 }
 
+// storedColumn is a column of a table in ClickHouse.
 type storedColumn struct{ name, engineType string }
 
-// makeRoom creates or extends the tables of merged rows and roll-ups, and returns
-// all the slots that they then have.
-func (c *cluster) makeRoom(ctx context.Context, e entry) ([]slot, error) {
+func (c storedColumn) definition() string { return c.name + " " + c.engineType }
+
+func namesOf(columns []storedColumn) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.name
+	}
+	return names
+}
+
+// rawTableColumns lists the columns that new rows of a raw table fill.
+func rawTableColumns(t sample.Table) []storedColumn {
+	columns := []storedColumn{
+		{"segment", "Int64"},
+		{"series", "UInt64"},
+		{"time", "Int64"},
+		// These are the digest of a log line, and its place in the order of writing.
+		{"line", "Int64"},
+		{"seq", "Int64"},
+	}
+	for i, column := range t.Columns {
+		columns = append(columns, storedColumn{slot{i, column.Kind}.name(), slotType(column)})
+	}
+	return columns
+}
+
+func hourlyTableColumns(t sample.Table) []storedColumn {
+	columns := []storedColumn{{"segment", "Int64"}}
+	for _, column := range pieceColumns(t, allColumns(t)) {
+		columns = append(columns, column.storedColumn)
+	}
+	return columns
+}
+
+// ensureSlots creates or extends a table's raw and hourly tables so that they have all its columns. It
+// returns all the slots that they then have.
+func (c *cluster) ensureSlots(ctx context.Context, e entry) ([]slot, error) {
 	slots := slices.Clone(e.Slots)
-	raw := []storedColumn{{"segment", "Int64"}, {"series", "UInt64"}, {"time", "Int64"}, {"line", "Int64"}, {"seq", "Int64"}}
 	for i, column := range e.Columns {
-		s := slot{i, column.Kind}
-		if raw = append(raw, storedColumn{s.name(), typeOf(column)}); !slices.Contains(slots, s) {
-			slots = append(slots, s)
+		needed := slot{i, column.Kind}
+		if !slices.Contains(slots, needed) {
+			slots = append(slots, needed)
 		}
 	}
 	if len(slots) == len(e.Slots) {
 		return slots, nil
 	}
-	hourly := []storedColumn{{"segment", "Int64"}}
-	for _, p := range pieceColumns(e.Table, allColumns(e.Table)) {
-		hourly = append(hourly, p.storedColumn)
-	}
-	return slots, onEach(c.writers(), func(writer *host) error {
-		for _, h := range c.shards[writer.shard] { // in turn, since one replica's ALTER reaches the others
-			if err := c.extend(ctx, h, rawTable(e.ID), raw, fmt.Sprintf("(intDiv(time, %d), series, time)", sample.Hour)); err != nil {
+
+	rawOrder := fmt.Sprintf("(intDiv(time, %d), series, time)", sample.Hour)
+	err := onEach(c.writers(), func(writer *host) error {
+		// The replicas of a shard take turns, since one replica's ALTER reaches the others.
+		for _, h := range c.shards[writer.shard] {
+			if err := c.ensureTable(ctx, h, rawTable(e.ID), rawTableColumns(e.Table), rawOrder); err != nil {
 				return err
 			}
-			if err := c.extend(ctx, h, hourlyTable(e.ID), hourly, "(series, time)"); err != nil {
+			err := c.ensureTable(ctx, h, hourlyTable(e.ID), hourlyTableColumns(e.Table), "(series, time)")
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+	return slots, err
 }
 
-// extend asks which columns there are, since 18.16 has no ADD COLUMN IF NOT EXISTS.
-func (c *cluster) extend(ctx context.Context, h *host, table string, columns []storedColumn, order string) error {
-	var list, indexes []string
+// ensureTable creates a raw or hourly table on a host, or adds the columns that it lacks.
+func (c *cluster) ensureTable(ctx context.Context, h *host, name string, columns []storedColumn, order string) error {
+	var definitions []string
 	for _, column := range columns {
-		list = append(list, column.name+" "+column.engineType)
+		definitions = append(definitions, column.definition())
 	}
-	if c.current { // users' conditions are on this expression
-		indexes = []string{"INDEX by_instant " + c.instant("time") + " TYPE minmax GRANULARITY 1"}
+	table := tableDefinition{
+		name:    name,
+		columns: commaList(definitions),
+		engine:  "MergeTree",
+		keys:    "PARTITION BY segment ORDER BY " + order,
 	}
-	for _, sql := range c.createSharded(h, table, strings.Join(list, ", "), "PARTITION BY segment ORDER BY "+order, indexes...) {
+	if c.isModern {
+		// Users' conditions on time are on this expression, and not on the column itself.
+		table.indexes = []string{"INDEX by_instant " + c.timestampOf("time") + " TYPE minmax GRANULARITY 1"}
+	}
+	for _, sql := range c.createShardedSQL(h, table) {
 		if err := c.exec(ctx, h, sql); err != nil {
 			return err
 		}
 	}
-	for _, name := range slices.Compact([]string{table, c.everywhere(table)}) {
-		present := map[string]bool{}
-		err := c.each(ctx, h, statement{sql: "SELECT name FROM system.columns WHERE database = " + literal(c.database) + " AND table = " + literal(name)}, func(rows driver.Rows) error {
-			var column string
-			err := rows.Scan(&column)
-			present[column] = true
-			return err
-		})
-		var additions []string
-		for i, column := range columns {
-			if !present[column.name] {
-				additions = append(additions, "ADD COLUMN "+list[i])
-			}
-		}
-		if err == nil && len(additions) > 0 {
-			err = c.execWithin(ctx, h, longTime, "ALTER TABLE "+name+" "+strings.Join(additions, ", "))
-		}
-		if err != nil {
-			return err
-		}
+
+	if err := c.addMissingColumns(ctx, h, name, columns); err != nil {
+		return err
 	}
-	return nil
+	if c.clusterName == "" {
+		return nil
+	}
+	return c.addMissingColumns(ctx, h, c.onAllShards(name), columns)
 }
 
-// rawColumnNames lists those that new merged rows fill.
-func rawColumnNames(t sample.Table) string {
-	names := "segment, series, time, line, seq"
-	for place, c := range t.Columns {
-		names += ", " + slot{place, c.Kind}.name()
+// addMissingColumns asks which columns there are, since ClickHouse 18.16 has no ADD COLUMN IF NOT EXISTS.
+func (c *cluster) addMissingColumns(ctx context.Context, h *host, table string, columns []storedColumn) error {
+	present, err := c.queryStrings(ctx, h,
+		"SELECT name FROM system.columns WHERE database = "+literal(c.database)+" AND table = "+literal(table))
+	if err != nil {
+		return err
 	}
-	return names
+	var additions []string
+	for _, column := range columns {
+		if !slices.Contains(present, column.name) {
+			additions = append(additions, "ADD COLUMN "+column.definition())
+		}
+	}
+	if len(additions) == 0 {
+		return nil
+	}
+	return c.execWithin(ctx, h, longTimeLimit, "ALTER TABLE "+table+" "+commaList(additions))
 }
 
-func pieceColumnNames(t sample.Table) string {
-	names := "segment"
-	for _, p := range pieceColumns(t, allColumns(t)) {
-		names += ", " + p.name
+// tagsAndFields returns the indexes of all of a table's tags, and of the fields that are wanted.
+func tagsAndFields(t sample.Table, wanted func(sample.Column) bool) []int {
+	var indexes []int
+	for i, column := range t.Columns {
+		if column.Tag || wanted(column) {
+			indexes = append(indexes, i)
+		}
 	}
-	return names
+	return indexes
 }
 
 func allColumns(t sample.Table) []int {
-	return columnsWhere(t, func(sample.Column) bool { return true })
+	return tagsAndFields(t, func(sample.Column) bool { return true })
 }
 
-// columnsWhere returns the places of all tags, and of the fields that are wanted.
-func columnsWhere(t sample.Table, wanted func(sample.Column) bool) (places []int) {
-	for i, c := range t.Columns {
-		if c.Tag || wanted(c) {
-			places = append(places, i)
-		}
-	}
-	return places
+func tagColumns(t sample.Table) []int {
+	return tagsAndFields(t, func(sample.Column) bool { return false })
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -15,43 +14,55 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// parquetFile is an answer as Parquet, which the native protocol does not carry.
-// Decimals, dates and nested values are text in it.
-type parquetFile struct {
+// parquetResult writes a query's rows as a Parquet file, which ClickHouse's native protocol cannot carry.
+// Decimals, dates and nested values are written as text.
+type parquetResult struct {
 	buffer bytes.Buffer
 	writer *parquet.GenericWriter[any]
-	nodes  []parquet.Node
+	// kinds has the physical type of each column.
+	kinds []parquet.Kind
 }
 
-// columnsInOrder is a schema whose columns are not sorted by name.
-type columnsInOrder struct {
+// orderedGroup is a schema that keeps its columns in a given order. A parquet.Group sorts them by name.
+type orderedGroup struct {
 	parquet.Group
-	names []string
+	order []string
 }
 
-func (c columnsInOrder) Fields() []parquet.Field {
-	fields := c.Group.Fields()
-	slices.SortFunc(fields, func(a, b parquet.Field) int { return slices.Index(c.names, a.Name()) - slices.Index(c.names, b.Name()) })
+func (g orderedGroup) Fields() []parquet.Field {
+	fields := g.Group.Fields()
+	slices.SortFunc(fields, func(a, b parquet.Field) int {
+		return slices.Index(g.order, a.Name()) - slices.Index(g.order, b.Name())
+	})
 	return fields
 }
 
-func newParquetFile(names, types []string) *parquetFile {
-	f, schema, taken := new(parquetFile), columnsInOrder{Group: parquet.Group{}}, sample.Names{}
+func newParquetResult(names, types []string) *parquetResult {
+	const rowsPerGroup = 8192
+	r := &parquetResult{}
+	group := orderedGroup{Group: parquet.Group{}}
+	taken := sample.Names{}
 	for i, name := range names {
-		name, node := taken.Claim(name), parquetNode(types[i])
-		schema.names, schema.Group[name], f.nodes = append(schema.names, name), parquet.Optional(node), append(f.nodes, node)
+		unique := taken.Claim(name)
+		node := parquetNode(types[i])
+		group.Group[unique] = parquet.Optional(node)
+		group.order = append(group.order, unique)
+		r.kinds = append(r.kinds, node.Type().Kind())
 	}
-	f.writer = parquet.NewGenericWriter[any](&f.buffer, parquet.NewSchema("result", schema), parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(8192))
-	return f
+	r.writer = parquet.NewGenericWriter[any](&r.buffer,
+		parquet.NewSchema("result", group),
+		parquet.Compression(&parquet.Zstd),
+		parquet.MaxRowsPerRowGroup(rowsPerGroup),
+	)
+	return r
 }
 
 func parquetNode(sqlType string) parquet.Node {
-	switch strings.TrimPrefix(sqlType, "U") {
-	case "TINYINT", "SMALLINT", "INTEGER", "BIGINT":
-		if sqlType == "UBIGINT" {
-			return parquet.Uint(64)
-		}
+	switch sqlType {
+	case "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER":
 		return parquet.Int(64)
+	case "UBIGINT":
+		return parquet.Uint(64)
 	case "FLOAT", "DOUBLE":
 		return parquet.Leaf(parquet.DoubleType)
 	case "BOOLEAN":
@@ -62,25 +73,33 @@ func parquetNode(sqlType string) parquet.Node {
 	return parquet.String()
 }
 
-// add takes values as plain returns them.
-func (f *parquetFile) add(values []any) error {
+// addRow takes values as plainValue returns them.
+func (r *parquetResult) addRow(values []any) error {
+	// These are Parquet's definition levels.
+	const null, present = 0, 1
 	row := make(parquet.Row, len(values))
-	for i, value := range values {
-		if row[i] = parquet.NullValue().Level(0, 0, i); value != nil {
-			row[i] = parquetValue(value, f.nodes[i].Type().Kind()).Level(0, 1, i)
+	for column, value := range values {
+		if value == nil {
+			row[column] = parquet.NullValue().Level(0, null, column)
+		} else {
+			row[column] = parquetValue(value, r.kinds[column]).Level(0, present, column)
 		}
 	}
-	if _, err := f.writer.WriteRows([]parquet.Row{row}); err != nil || f.writer.Size() < store.MaxResultBytes {
+	if _, err := r.writer.WriteRows([]parquet.Row{row}); err != nil {
 		return err
 	}
-	return store.ErrTooLarge
+	if r.writer.Size() >= store.MaxResultBytes {
+		return store.ErrTooLarge
+	}
+	return nil
 }
 
 func parquetValue(value any, kind parquet.Kind) parquet.Value {
+	if t, ok := value.(time.Time); ok && kind == parquet.Int64 {
+		return parquet.Int64Value(t.UnixMicro())
+	}
 	v := reflect.ValueOf(value)
-	switch at, isTime := value.(time.Time); {
-	case isTime && kind == parquet.Int64:
-		return parquet.Int64Value(at.UnixMicro())
+	switch {
 	case kind == parquet.Int64 && v.CanInt():
 		return parquet.Int64Value(v.Int())
 	case kind == parquet.Int64:
@@ -90,15 +109,18 @@ func parquetValue(value any, kind parquet.Kind) parquet.Value {
 	case kind == parquet.Boolean:
 		return parquet.BooleanValue(v.Bool())
 	case v.Kind() == reflect.Slice || v.Kind() == reflect.Map:
-		text, _ := json.Marshal(value) // plain has made it fit
+		text, _ := json.Marshal(value) // plainValue has made its contents ready for JSON.
 		return parquet.ByteArrayValue(text)
 	}
 	return parquet.ByteArrayValue(fmt.Append(nil, value))
 }
 
-func (f *parquetFile) finish() ([]byte, error) {
-	if err := f.writer.Close(); err != nil || f.buffer.Len() < store.MaxResultBytes {
-		return f.buffer.Bytes(), err
+func (r *parquetResult) finish() ([]byte, error) {
+	if err := r.writer.Close(); err != nil {
+		return nil, err
 	}
-	return nil, store.ErrTooLarge
+	if r.buffer.Len() >= store.MaxResultBytes {
+		return nil, store.ErrTooLarge
+	}
+	return r.buffer.Bytes(), nil
 }

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -19,70 +18,96 @@ import (
 	"github.com/gputally/gputally/internal/store/clickhouse/sqlguard"
 )
 
+// maxQueries is how many users' queries run at once.
 const maxQueries = 8
 
+// describeEngine finds out what sqlguard must know about the server.
 func (s *Store) describeEngine(ctx context.Context) error {
-	s.engine.HasDateTime64 = s.current
-	s.engine.Databases = []string{"system", "information_schema"} // a user with few grants may not see them listed
-	for table, names := range map[string]*[]string{"databases": &s.engine.Databases, "table_functions": &s.engine.TableFunctions} {
-		err := s.each(ctx, s.all[0], statement{sql: "SELECT lower(name) FROM system." + table}, func(rows driver.Rows) error {
-			*names = append(*names, "")
-			return rows.Scan(&(*names)[len(*names)-1])
-		})
+	s.engine.HasDateTime64 = s.isModern
+	lists := map[string]*[]string{
+		"system.databases":       &s.engine.Databases,
+		"system.table_functions": &s.engine.TableFunctions,
+	}
+	for table, list := range lists {
+		names, err := s.queryStrings(ctx, s.all[0], "SELECT lower(name) FROM "+table)
 		if err != nil {
 			return err
 		}
+		*list = names
 	}
+	// A user with few grants may not see these listed.
+	s.engine.Databases = append(s.engine.Databases, "system", "information_schema")
 	return nil
 }
 
-// reading is one query's view of the store.
-type reading struct {
+// queryRun holds the state of one query while it runs.
+type queryRun struct {
 	*Store
-	query    store.Query
-	checked  *sqlguard.Query
+	query   store.Query
+	checked *sqlguard.Query
+	// held are the snapshots that it reads, and external are the tables that are sent along with it.
 	held     []*snapshot
 	external []*ext.Table
 }
 
 // Query implements store.Samples.
-func (s *Store) Query(ctx context.Context, scope fleet.Scope, query store.Query) (_ *store.Result, err error) {
+func (s *Store) Query(ctx context.Context, scope fleet.Scope, query store.Query) (*store.Result, error) {
 	if !scope.All() {
 		return nil, store.ErrScope
 	}
-	r := &reading{Store: s, query: query}
-	if r.checked, err = sqlguard.Check(query.SQL, s.engine); err != nil {
-		return nil, err
-	}
-	defer func() { s.release(r.held...) }()
-	selects := map[string]string{}
-	for _, name := range r.checked.Tables {
-		if selects[name], err = r.define(name); err != nil {
-			return nil, err
-		}
-	}
-	sql, err := r.checked.Spell(selects)
+	checked, err := sqlguard.Check(query.SQL, s.engine)
 	if err != nil {
 		return nil, err
 	}
-	a := &answer{asParquet: query.Parquet}
-	if err := s.limited(ctx, statement{sql: sql, tables: r.external, untrusted: true, header: a.begin}, a.add); err != nil {
+	run := &queryRun{
+		Store:   s,
+		query:   query,
+		checked: checked,
+	}
+	defer func() { s.release(run.held...) }()
+	sql, err := run.render()
+	if err != nil {
 		return nil, err
 	}
-	return a.finish()
+
+	result := &resultBuilder{asParquet: query.Parquet}
+	err = s.queryWithinLimits(ctx, statement{
+		sql:       sql,
+		tables:    run.external,
+		untrusted: true,
+		onColumns: result.setColumns,
+	}, result.addRow)
+	if err != nil {
+		return nil, err
+	}
+	return result.finish()
 }
 
-// define returns the SELECT that a table's name stands for.
-func (r *reading) define(name string) (string, error) {
+// render returns the query with a SELECT in place of each table that it names.
+func (r *queryRun) render() (string, error) {
+	selects := map[string]string{}
+	for _, name := range r.checked.Tables {
+		definition, err := r.defineTable(name)
+		if err != nil {
+			return "", err
+		}
+		selects[name] = definition
+	}
+	return r.checked.Spell(selects)
+}
+
+func (r *queryRun) defineTable(name string) (string, error) {
 	var relation *store.Relation
 	var err error
-	switch folded := sample.FoldSQL(name); {
-	case name == sqlguard.TablesTable || name == sqlguard.ColumnsTable:
-		relation, err = r.listing(name == sqlguard.ColumnsTable)
-	case slices.Contains(sample.RecordTables, folded) && r.query.Records != nil:
-		relation, err = r.query.Records(folded)
+	switch {
+	case name == sqlguard.TablesTable:
+		relation, err = r.listTables()
+	case name == sqlguard.ColumnsTable:
+		relation, err = r.listColumns()
+	case slices.Contains(sample.RecordTables, sample.FoldSQL(name)) && r.query.Records != nil:
+		relation, err = r.query.Records(sample.FoldSQL(name))
 	default:
-		return r.sampleView(name)
+		return r.defineSampleTable(name)
 	}
 	if err != nil {
 		return "", err
@@ -90,93 +115,109 @@ func (r *reading) define(name string) (string, error) {
 	return r.attach(relation)
 }
 
-func (r *reading) sampleView(name string) (string, error) {
-	r.mutex.Lock()
-	definition, hourly, ok := r.schema.Lookup(name)
-	if ok {
-		r.held = append(r.held, r.hold(r.tables[definition.Name]))
+func (r *queryRun) defineSampleTable(name string) (string, error) {
+	t, hourly := r.holdBySQLName(name)
+	if t == nil {
+		return "", store.UnknownTable(name, r.query.TableNames(r.definitions()))
 	}
-	r.mutex.Unlock()
-	if !ok {
-		return "", store.UnknownTable(name, r.names())
+	r.held = append(r.held, t)
+
+	// Until includes all of its microsecond, and a span leaves out its end.
+	end := r.query.Until
+	if !end.IsZero() {
+		end = end.Truncate(time.Microsecond).Add(time.Microsecond)
 	}
-	until := r.query.Until
-	if !until.IsZero() {
-		until = until.Truncate(time.Microsecond).Add(time.Microsecond)
-	}
-	view := r.rawView
+	times := between(r.query.Since, end)
 	if hourly {
-		view = r.hourlyView
+		return r.hourlyView(t, times, r.checked.Reads), nil
 	}
-	return view(r.held[len(r.held)-1], between(r.query.Since, until), r.checked.Reads), nil
+	return r.rawView(t, times, r.checked.Reads), nil
 }
 
-func (r *reading) names() (names []string) {
-	if r.query.Records != nil {
-		names = slices.Clone(sample.RecordTables)
-	}
-	for _, t := range r.definitions() {
-		names = append(names, t.SQL, t.SQL+sample.HourlySuffix)
-	}
-	return names
-}
-
-func (s *Store) definitions() []sample.Table {
+// holdBySQLName holds the table that SQL calls name, or whose roll-up it does. It returns nil if there is none.
+func (s *Store) holdBySQLName(name string) (_ *snapshot, hourly bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return s.schema.Tables()
+	definition, hourly, ok := s.schema.Lookup(name)
+	if !ok {
+		return nil, false
+	}
+	return s.hold(s.tables[definition.Name]), hourly
 }
 
-// limited runs a query of all shards within the limits of users' queries.
-func (s *Store) limited(outer context.Context, query statement, visit func(driver.Rows) error) error {
+// queryWithinLimits runs a query of all shards within the limits for users' queries.
+func (s *Store) queryWithinLimits(outer context.Context, query statement, visit func(driver.Rows) error) error {
 	select {
-	case s.queries <- struct{}{}:
-		defer func() { <-s.queries }()
+	case s.querySlots <- struct{}{}:
+		defer func() { <-s.querySlots }()
 	case <-time.After(store.MaxQueueing):
 		return store.ErrBusy
 	case <-outer.Done():
 		return outer.Err()
 	}
-	limits, count := s.QueryLimits, 0
+
+	limits := s.QueryLimits
 	ctx, cancel := context.WithCancelCause(outer)
 	defer cancel(nil)
-	defer time.AfterFunc(limits.Time, func() { cancel(limits.OverTime()) }).Stop()
-	query.limit, query.settings = longTime, ch.Settings{
-		"max_execution_time": int(limits.Time/time.Second) + 1, "max_memory_usage": int(limits.Memory), "join_use_nulls": 1,
-		"max_bytes_before_external_group_by": int(limits.Memory / 3), "max_bytes_before_external_sort": int(limits.Memory / 3),
-	}
-	err := s.gather(ctx, query, func(rows driver.Rows) error {
-		if count++; count > limits.Rows {
+	timer := time.AfterFunc(limits.Time, func() { cancel(limits.OverTime()) })
+	defer timer.Stop()
+	query.limit = longTimeLimit
+	query.settings = userSettings(limits)
+
+	count := 0
+	err := s.queryCluster(ctx, query, func(rows driver.Rows) error {
+		count++
+		if count > limits.Rows {
 			return limits.OverRows()
 		}
 		return visit(rows)
 	})
-	return s.blame(outer, err)
+	if err != nil && outer.Err() == nil {
+		return s.explainQueryError(outer, err)
+	}
+	return err
 }
 
-var sqlInMessage = regexp.MustCompile(`(?s)[.,:]? ?\b((In|in) scope|(in|while processing) query|While processing|Stack trace)\b.*?(\. Maybe you meant|$)`)
+func userSettings(limits store.QueryLimits) ch.Settings {
+	return ch.Settings{
+		// Our own timer ends the query first. This ends it if ClickHouse does not hear of that.
+		"max_execution_time":                 int(limits.Time/time.Second) + 1,
+		"max_memory_usage":                   int(limits.Memory),
+		"max_bytes_before_external_group_by": int(limits.Memory / 3),
+		"max_bytes_before_external_sort":     int(limits.Memory / 3),
+		// An outer join gives nulls, as in standard SQL, and not zeros.
+		"join_use_nulls": 1,
+	}
+}
 
-// blame makes a store.QueryError of what is not the cluster's fault. A shard that
-// dies or falls silent can show as any error, or as the time limit.
-func (s *Store) blame(ctx context.Context, err error) error {
-	exception, fromEngine := errors.AsType[*ch.Exception](err)
-	switch {
-	case err == nil, ctx.Err() != nil, errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrBusy), errors.Is(err, store.ErrFull):
-		return err
-	case !fromEngine && errors.As(err, new(store.QueryError)) && !errors.Is(err, s.QueryLimits.OverTime()):
+// explainQueryError makes a store.QueryError of an error that is the query's fault, and not the cluster's.
+func (s *Store) explainQueryError(ctx context.Context, err error) error {
+	exception, isFromEngine := errors.AsType[*ch.Exception](err)
+	isOurRefusal := !isFromEngine && errors.As(err, new(store.QueryError))
+	if isRetryable(err) || (isOurRefusal && !errors.Is(err, s.QueryLimits.OverTime())) {
 		return err
 	}
-	if away := s.reach(ctx, s.shards[0][int(s.coordinator.Load())%len(s.shards[0])]); away != nil {
-		return away
+	// A shard that dies or falls silent can show up as any error, or as the time limit.
+	if outage := s.checkReachable(ctx, s.coordinator(s.coordinatorTurn.Load())); outage != nil {
+		return outage
 	}
-	message := err.Error()
 	switch {
-	case codeOf(err) == codeTimeLimit:
+	case !isFromEngine:
+		return store.EngineError(err.Error())
+	case exception.Code == codeTimeLimit:
 		return s.QueryLimits.OverTime()
-	case codeOf(err) == codeMemoryLimit:
+	case exception.Code == codeMemoryLimit:
 		return s.QueryLimits.OverMemory()
-	case fromEngine: // the SQL that it quotes is not what the user wrote
-		message = sqlInMessage.ReplaceAllString(strings.TrimPrefix(exception.Message, "DB::Exception: "), "$4")
 	}
-	return store.QueryError(cmp.Or(strings.ToValidUTF8(message[:min(len(message), 2000)], ""), "the query failed"))
+	return store.EngineError(withoutQuotedSQL(strings.TrimPrefix(exception.Message, "DB::Exception: ")))
+}
+
+var quotedSQL = regexp.MustCompile(`(?s)[.,:]? ?\b` +
+	`((In|in) scope|(in|while processing) query|While processing|Stack trace)\b.*?` +
+	`(?P<suggestion>\. Maybe you meant|$)`)
+
+// withoutQuotedSQL cuts the query out of ClickHouse's message, since it is not what the user wrote. It keeps
+// any suggestion that follows.
+func withoutQuotedSQL(message string) string {
+	return quotedSQL.ReplaceAllString(message, "${suggestion}")
 }

@@ -5,32 +5,31 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Receive makes a store that is at rest hold just what another does. It goes on from what an
-// earlier call left, and tells progress of each piece that is here.
+// Receive makes the store hold exactly what another store does. It continues from what an earlier call left,
+// and calls progress for each piece once that is here.
+//
+// The store must have been opened with AtRest, and nothing else may use it meanwhile.
 func (s *Store) Receive(ctx context.Context, all *store.Outgoing, progress func(store.Piece)) error {
 	for _, t := range s.tables {
-		if len(t.pending) > 0 || slices.ContainsFunc(t.Segments, func(seg segment) bool { return seg.Origin == "" }) {
-			return errors.New("a server has kept samples in this ClickHouse database, and they would be overwritten; name an empty one")
+		if t.hasRowsOfItsOwn() {
+			return errors.New("a server has kept samples in this ClickHouse database, " +
+				"and they would be overwritten; name an empty one")
 		}
 	}
+	// What an earlier call left of a table is of no use if the table has since been dropped or changed.
 	for name, t := range s.tables {
-		if !slices.ContainsFunc(all.Tables, func(o store.OutgoingTable) bool {
-			return o.Name == name && o.SQL == t.SQL && slices.Equal(o.Columns, t.Columns)
-		}) {
+		if !slices.ContainsFunc(all.Tables, t.hasSameDefinition) {
 			delete(s.tables, name)
-			s.changed(tablePrefix + name)
+			s.markTableChanged(name)
 		}
 	}
-	s.retention = all.Retention
-	s.changed(defaultsEntry)
+	s.defaultRetention = all.Retention
+	s.markChanged(defaultsEntry)
 	for _, from := range all.Tables {
 		if err := s.receiveTable(ctx, from, progress); err != nil {
 			return fmt.Errorf("%s: %w", from.Name, err)
@@ -39,140 +38,180 @@ func (s *Store) Receive(ctx context.Context, all *store.Outgoing, progress func(
 	return s.sweep(ctx)
 }
 
+// hasRowsOfItsOwn reports whether the table has rows that were written here, and not received.
+func (t *table) hasRowsOfItsOwn() bool {
+	return len(t.pending) > 0 || slices.ContainsFunc(t.Segments, func(seg segment) bool { return seg.Origin == "" })
+}
+
+func (t *table) hasSameDefinition(other store.OutgoingTable) bool {
+	return t.Name == other.Name && t.SQL == other.SQL && slices.Equal(t.Columns, other.Columns)
+}
+
 func (s *Store) receiveTable(ctx context.Context, from store.OutgoingTable, progress func(store.Piece)) error {
 	t := s.tables[from.Name]
 	if t == nil {
-		t = &table{entry: entry{Table: from.Table, ID: s.next()}}
+		t = &table{entry: entry{Table: from.Table, ID: s.nextNumber()}}
 		s.tables[t.Name] = t
 	}
-	t.Retention, t.Segments = from.Retention, those(t.Segments, func(seg segment) bool {
-		return slices.ContainsFunc(from.Pieces, func(p store.Piece) bool { return p.Name == seg.Origin })
+	t.Retention = from.Retention
+	// A segment that an earlier call left stays only if the source still has its piece.
+	t.Segments = filter(t.Segments, func(seg segment) bool {
+		return slices.ContainsFunc(from.Pieces, func(piece store.Piece) bool { return piece.Name == seg.Origin })
 	})
-	s.changed(tablePrefix + t.Name)
-	into, err := s.withRoom(ctx, t)
-	for _, p := range from.Pieces {
-		if err == nil && !slices.ContainsFunc(t.Segments, func(seg segment) bool { return seg.Origin == p.Name }) {
-			err = s.receivePiece(ctx, t, into, p)
-		}
-		if err != nil {
-			return err
-		}
-		progress(p)
-	}
-	return err
-}
-
-// receivePiece lists a segment once the shards have as many rows of it as were sent.
-func (s *Store) receivePiece(ctx context.Context, t *table, into *snapshot, p store.Piece) error {
-	made := s.newSegment(span{p.From, p.To})
-	made.Origin, made.Expired, made.HeldUntil = p.Name, p.Expired, p.HeldUntil
-	load, rowOf := &loader{cluster: s.cluster, table: rawTable(t.ID), columns: rawColumnNames(t.Table)}, rawRow
-	if p.Expired {
-		load.table, load.columns, rowOf = hourlyTable(t.ID), pieceColumnNames(t.Table), pieceRow
-	}
-	err := p.Read(func(time int64, values []sample.Value) error {
-		series, cells := rowOf(t.Table, time, values)
-		return load.add(ctx, series, append([]any{made.ID, series}, cells...))
-	})
-	if err == nil {
-		err = load.flush(ctx)
-	}
-	if err == nil && !p.Expired {
-		err = s.rollUpSegment(ctx, into, made)
-	}
+	s.markTableChanged(t.Name)
+	e, err := s.entryWithSlots(ctx, t)
 	if err != nil {
 		return err
 	}
-	found, err := s.countSegment(ctx, load.table, made)
-	if err != nil {
-		return err
+
+	for _, piece := range from.Pieces {
+		isHere := slices.ContainsFunc(t.Segments, func(seg segment) bool { return seg.Origin == piece.Name })
+		if !isHere {
+			made, err := s.writePiece(ctx, e, piece)
+			if err != nil {
+				return err
+			}
+			s.replaceSegments(t, nil, []segment{made})
+			if err := s.saveAndCheckTerm(ctx); err != nil {
+				return err
+			}
+		}
+		progress(piece)
 	}
-	if found != load.sent {
-		return fmt.Errorf("%d rows were sent, and ClickHouse has %d of them", load.sent, found)
-	}
-	if !p.Expired {
-		made.Rows = found
-	}
-	s.replace(t, func(segment) bool { return false }, made)
-	return s.saveAndCheck(ctx)
+	return nil
 }
 
-// rawRow returns the cells that follow the segment and the series.
-func rawRow(t sample.Table, time int64, values []sample.Value) (series uint64, cells []any) {
-	var line, order int64
-	if n := len(t.Columns); t.IsLog() {
-		line, order = int64(values[n].Bits), int64(values[n+1].Bits)-1<<62 // before all that is written here
+// writePiece makes a segment of a piece, and checks that the shards have as many rows of it as were sent.
+func (s *Store) writePiece(ctx context.Context, e entry, piece store.Piece) (segment, error) {
+	made := s.newSegment(span{piece.From, piece.To})
+	made.Origin = piece.Name
+	made.Expired = piece.Expired
+	made.HeldUntil = piece.HeldUntil
+
+	loader := s.newBulkLoader(rawTable(e.ID), rawTableColumns(e.Table))
+	convert := rawCells
+	if piece.Expired {
+		loader = s.newBulkLoader(hourlyTable(e.ID), hourlyTableColumns(e.Table))
+		convert = hourlyCells
 	}
-	cells = append(make([]any, 0, 3+len(t.Columns)), time, line, order)
-	var tags []string
-	for i, c := range t.Columns {
-		switch v := values[i]; {
-		case c.Tag:
-			tags, cells = append(tags, v.Text), append(cells, v.Text)
-		case v.Kind == sample.Bool:
-			cells = append(cells, uint8(v.Bits))
+	err := piece.Read(func(time int64, values []sample.Value) error {
+		tags, cells := convert(e.Table, values)
+		series := seriesDigest(tags)
+		return loader.add(ctx, series, append([]any{made.ID, series, time}, cells...))
+	})
+	if err != nil {
+		return segment{}, err
+	}
+	if err := loader.flush(ctx); err != nil {
+		return segment{}, err
+	}
+	if !piece.Expired {
+		made.Rows = loader.rows
+		if err := s.rollUpSegment(ctx, e, made); err != nil {
+			return segment{}, err
+		}
+	}
+
+	found, err := s.countSegment(ctx, loader.table, made)
+	if err != nil {
+		return segment{}, err
+	}
+	if found != loader.rows {
+		return segment{}, fmt.Errorf("%d rows were sent, and ClickHouse has %d of them", loader.rows, found)
+	}
+	return made, nil
+}
+
+// receivedSeqOffset is added to the order of a received log line, to put it before all that are written here.
+const receivedSeqOffset = -(1 << 62)
+
+// rawCells converts a raw row of a store.Piece to its tags, and the cells of a raw table that follow the time.
+func rawCells(t sample.Table, values []sample.Value) (tags []string, cells []any) {
+	var line, seq int64
+	if t.IsLog() {
+		extra := values[len(t.Columns):]
+		line = int64(extra[0].Bits)
+		seq = int64(extra[1].Bits) + receivedSeqOffset
+	}
+	cells = make([]any, 0, 2+len(t.Columns))
+	cells = append(cells, line, seq)
+	for i, column := range t.Columns {
+		value := values[i]
+		switch {
+		case column.Tag:
+			tags = append(tags, value.Text)
+			cells = append(cells, value.Text)
+		case value.Kind == sample.Bool:
+			cells = append(cells, uint8(value.Bits))
 		default:
-			cells = append(cells, v.Any())
+			cells = append(cells, value.Any())
 		}
 	}
-	return seriesOf(tags), cells
+	return tags, cells
 }
 
-func pieceRow(t sample.Table, time int64, values []sample.Value) (series uint64, cells []any) {
-	cells = []any{time}
-	var tags []string
-	for i, c := range pieceColumns(t, allColumns(t))[2:] {
-		switch v := values[i]; c.engineType {
+// hourlyCells is like rawCells, for a row of a roll-up. Its values are in the order of an hourly table's columns.
+func hourlyCells(t sample.Table, values []sample.Value) (tags []string, cells []any) {
+	const seriesAndTime = 2
+	for i, column := range pieceColumns(t, allColumns(t))[seriesAndTime:] {
+		value := values[i]
+		switch column.engineType {
 		case "String":
-			tags, cells = append(tags, v.Text), append(cells, v.Text)
+			tags = append(tags, value.Text)
+			cells = append(cells, value.Text)
 		case "Int64":
-			cells = append(cells, int64(v.Bits))
+			cells = append(cells, int64(value.Bits))
 		default:
-			cells = append(cells, v.Float())
+			cells = append(cells, value.Float())
 		}
 	}
-	return seriesOf(tags), cells
+	return tags, cells
 }
 
-// loader sends rows to their shards, many at a time.
-type loader struct {
+// bulkLoader sends the rows of a table to their shards, many at a time.
+type bulkLoader struct {
 	*cluster
 	table   string
-	columns string
-	waiting map[*host][][]any
-	weight  int
-	sent    int64
+	columns []string
+	// rows counts all that were added.
+	rows int64
+
+	waiting      map[*host][][]any
+	waitingBytes int
 }
 
-func (l *loader) add(ctx context.Context, series uint64, cells []any) error {
-	const perCell, most = 24, 64 << 20
-	if l.waiting == nil {
-		l.waiting = map[*host][][]any{}
+func (c *cluster) newBulkLoader(table string, columns []storedColumn) *bulkLoader {
+	return &bulkLoader{
+		cluster: c,
+		table:   table,
+		columns: namesOf(columns),
+		waiting: map[*host][][]any{},
 	}
+}
+
+func (l *bulkLoader) add(ctx context.Context, series uint64, row []any) error {
+	const bytesPerCell, maxWaitingBytes = 24, 64 << 20
 	h := l.writerOf(series)
-	l.waiting[h], l.sent = append(l.waiting[h], cells), l.sent+1
-	for _, cell := range cells {
+	l.waiting[h] = append(l.waiting[h], row)
+	l.rows++
+	for _, cell := range row {
 		text, _ := cell.(string)
-		l.weight += perCell + len(text)
+		l.waitingBytes += bytesPerCell + len(text)
 	}
-	if l.weight < most {
+	if l.waitingBytes < maxWaitingBytes {
 		return nil
 	}
 	return l.flush(ctx)
 }
 
-func (l *loader) flush(ctx context.Context) error {
-	waiting := l.waiting
-	l.waiting, l.weight = nil, 0
-	return onEach(l.writers(), func(h *host) error {
-		if len(waiting[h]) == 0 {
+func (l *bulkLoader) flush(ctx context.Context) error {
+	err := onEach(l.writers(), func(h *host) error {
+		if len(l.waiting[h]) == 0 {
 			return nil
 		}
-		return l.insert(ctx, h, l.table, strings.Split(l.columns, ", "), func(batch driver.Batch) (err error) {
-			for i := 0; i < len(waiting[h]) && err == nil; i++ {
-				err = batch.Append(waiting[h][i]...)
-			}
-			return err
-		})
+		return l.insertRows(ctx, h, l.table, l.columns, l.waiting[h])
 	})
+	clear(l.waiting)
+	l.waitingBytes = 0
+	return err
 }

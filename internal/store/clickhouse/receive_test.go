@@ -17,16 +17,17 @@ import (
 )
 
 func embedded(t *testing.T) *storetest.SampleStore {
-	return storetest.NewSampleStore(t, func(t *testing.T, dir string, now func() time.Time, _ sample.Limits) store.Samples {
+	open := func(t *testing.T, dir string, now func() time.Time, _ sample.Limits) store.Samples {
 		s, err := columnar.Open(t.Context(), dir, store.SampleOptions{Now: now, AtRest: true})
 		if err != nil {
 			t.Fatal(err)
 		}
 		return s
-	}, sample.Limits{})
+	}
+	return storetest.NewSampleStore(t, open, sample.Limits{})
 }
 
-// move reads at most some pieces, and returns how many it did.
+// move copies a store to ClickHouse, and is interrupted after some pieces. It returns how many it read.
 func move(from *storetest.SampleStore, url string, most int) (read int, _ error) {
 	ctx := from.T.Context()
 	all, err := from.Samples.(*columnar.Store).Outgoing(ctx)
@@ -34,7 +35,8 @@ func move(from *storetest.SampleStore, url string, most int) (read int, _ error)
 	for _, t := range all.Tables {
 		for i, p := range t.Pieces {
 			t.Pieces[i].Read = func(visit func(int64, []sample.Value) error) error {
-				if read++; read > most {
+				read++
+				if read > most {
 					return errors.Join(p.Read(visit), context.Canceled)
 				}
 				return p.Read(visit)
@@ -62,7 +64,8 @@ func testReceive(t *testing.T, url string) {
 	}
 	for day := range 3 {
 		for k := range 20 {
-			from.Put(fmt.Sprintf(`m,k=%d,K=other v=%d.5,w=%[1]di,u=18446744073709551615u,s="é" %[3]d`, k, day, storetest.Noon-day*86400))
+			const line = `m,k=%d,K=other v=%d.5,w=%[1]di,u=18446744073709551615u,s="é" %[3]d`
+			from.Put(fmt.Sprintf(line, k, day, storetest.Noon-day*86400))
 		}
 	}
 	from.Put(`tf_system_log,pod=p message="z"`, `tf_system_log,pod=p message="a"`, "gone v=1")
@@ -79,7 +82,8 @@ func testReceive(t *testing.T, url string) {
 
 	to := storeAt(t, url)
 	for _, sql := range []string{
-		"SELECT table_name, column_name, data_type FROM information_schema.columns ORDER BY table_name, ordinal_position",
+		"SELECT table_name, column_name, data_type FROM information_schema.columns" +
+			" ORDER BY table_name, ordinal_position",
 		"SELECT * FROM m ORDER BY ts, k, K_1",
 		"SELECT * FROM m_hourly ORDER BY ts, k, K_1",
 	} {

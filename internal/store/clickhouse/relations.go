@@ -14,44 +14,50 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// attach sends a table from outside with the query, since the books are not in
-// ClickHouse, and returns the SELECT that reads it.
-func (r *reading) attach(relation *store.Relation) (string, error) {
-	var places []int
-	var columns []func(*ext.Table) error
+// attach arranges for a table from outside ClickHouse, such as the jobs in the books, to be sent along with
+// the query. It returns the SELECT that reads it.
+func (r *queryRun) attach(relation *store.Relation) (string, error) {
+	// Only the columns that the query reads are sent, but a table needs at least one.
+	var sent []int
+	var definitions []func(*ext.Table) error
 	for i, c := range relation.Columns {
-		if r.checked.Reads(c.Name) || i == 0 {
-			places, columns = append(places, i), append(columns, ext.Column(c.Name, column.Type("Nullable("+r.engineType(c.Type)+")")))
+		if i == 0 || r.checked.Reads(c.Name) {
+			sent = append(sent, i)
+			definitions = append(definitions, ext.Column(c.Name, column.Type("Nullable("+r.engineTypeOf(c.Type)+")")))
 		}
 	}
-	table, err := ext.NewTable(fmt.Sprint("_relation", len(r.external)), columns...)
+	table, err := ext.NewTable(fmt.Sprint("_relation", len(r.external)), definitions...)
 	if err != nil {
 		return "", err
 	}
-	values, sql := make([]any, len(places)), "SELECT * FROM "+table.Name()
-	add := func(cells []string) (err error) {
-		for i, place := range places {
-			if values[i], err = parseCell(cells[place], relation.Columns[place].Type); err != nil {
-				return err
+	r.external = append(r.external, table)
+
+	values := make([]any, len(sent))
+	for cells := range relation.Rows {
+		for i, index := range sent {
+			values[i], err = parseCell(cells[index], relation.Columns[index].Type)
+			if err != nil {
+				return "", err
 			}
 		}
-		return table.Append(values...)
-	}
-	for cells := range relation.Rows {
-		if err := add(cells); err != nil {
+		if err := table.Append(values...); err != nil {
 			return "", err
 		}
 	}
-	if table.Block().Rows() == 0 { // ClickHouse takes an empty block for the end of all tables
-		err, sql = add(make([]string, len(relation.Columns))), sql+" WHERE 0"
+
+	sql := "SELECT * FROM " + table.Name()
+	if table.Block().Rows() > 0 {
+		return sql, nil
 	}
-	r.external = append(r.external, table)
-	return sql, err
+	// ClickHouse takes an empty block for the end of all tables, so a row of nulls is sent and then left out.
+	nulls := make([]any, len(sent))
+	return sql + " WHERE 0", table.Append(nulls...)
 }
 
-func (c *cluster) engineType(sqlType string) string {
+// engineTypeOf returns ClickHouse's type for one of a relation's.
+func (c *cluster) engineTypeOf(sqlType string) string {
 	switch {
-	case sqlType == timestampType && c.current:
+	case sqlType == timestampType && c.isModern:
 		return "DateTime64(6, 'UTC')"
 	case sqlType == timestampType:
 		return "DateTime('UTC')"
@@ -63,6 +69,7 @@ func (c *cluster) engineType(sqlType string) string {
 	return "String"
 }
 
+// parseCell converts a relation's text to a value for the driver, which parses decimals itself.
 func parseCell(cell, sqlType string) (any, error) {
 	switch {
 	case cell == "":
@@ -76,41 +83,69 @@ func parseCell(cell, sqlType string) (any, error) {
 	return strings.ToValidUTF8(cell, "\uFFFD"), nil
 }
 
-// listing is information_schema's table of the tables, or of their columns.
-func (r *reading) listing(ofColumns bool) (*store.Relation, error) {
+// listTables returns information_schema.tables.
+func (r *queryRun) listTables() (*store.Relation, error) {
+	tables, err := r.visibleTables()
+	if err != nil {
+		return nil, err
+	}
 	var rows [][]string
-	add := func(table string, columns []shown) {
-		if !ofColumns {
-			columns = columns[:1]
-		}
-		for i, c := range columns {
-			rows = append(rows, []string{table, c.name, strconv.Itoa(i + 1), c.sqlType})
+	for _, t := range tables {
+		rows = append(rows, []string{t.name})
+	}
+	columns := []store.RelationColumn{{Name: "table_name", Type: "VARCHAR"}}
+	return &store.Relation{Columns: columns, Rows: slices.Values(rows)}, nil
+}
+
+// listColumns returns information_schema.columns.
+func (r *queryRun) listColumns() (*store.Relation, error) {
+	tables, err := r.visibleTables()
+	if err != nil {
+		return nil, err
+	}
+	var rows [][]string
+	for _, t := range tables {
+		for i, c := range t.columns {
+			rows = append(rows, []string{t.name, c.name, strconv.Itoa(i + 1), c.sqlType})
 		}
 	}
-	for _, t := range r.definitions() {
-		of := &snapshot{entry: entry{Table: t}}
-		add(t.SQL, r.rawColumns(of))
-		add(t.SQL+sample.HourlySuffix, r.hourlyColumns(of))
+	columns := []store.RelationColumn{
+		{Name: "table_name", Type: "VARCHAR"},
+		{Name: "column_name", Type: "VARCHAR"},
+		{Name: "ordinal_position", Type: "INTEGER"},
+		{Name: "data_type", Type: "VARCHAR"},
+	}
+	return &store.Relation{Columns: columns, Rows: slices.Values(rows)}, nil
+}
+
+type visibleTable struct {
+	name    string
+	columns []viewColumn
+}
+
+// visibleTables returns all tables that the query may read.
+func (r *queryRun) visibleTables() ([]visibleTable, error) {
+	var tables []visibleTable
+	for _, definition := range r.definitions() {
+		empty := &snapshot{entry: entry{Table: definition}}
+		tables = append(tables,
+			visibleTable{definition.SQL, r.rawViewColumns(empty)},
+			visibleTable{definition.SQL + sample.HourlySuffix, r.hourlyViewColumns(empty)},
+		)
+	}
+	if r.query.Records == nil {
+		return tables, nil
 	}
 	for _, name := range sample.RecordTables {
-		if r.query.Records == nil {
-			break
-		}
 		records, err := r.query.Records(name)
 		if err != nil {
 			return nil, err
 		}
-		var columns []shown
+		var columns []viewColumn
 		for _, c := range records.Columns {
-			columns = append(columns, shown{name: c.Name, sqlType: c.Type})
+			columns = append(columns, viewColumn{name: c.Name, sqlType: c.Type})
 		}
-		add(name, columns)
+		tables = append(tables, visibleTable{name, columns})
 	}
-	relation := &store.Relation{Rows: slices.Values(rows), Columns: []store.RelationColumn{
-		{Name: "table_name", Type: "VARCHAR"}, {Name: "column_name", Type: "VARCHAR"}, {Name: "ordinal_position", Type: "INTEGER"}, {Name: "data_type", Type: "VARCHAR"},
-	}}
-	if !ofColumns {
-		relation.Columns = relation.Columns[:1]
-	}
-	return relation, nil
+	return tables, nil
 }

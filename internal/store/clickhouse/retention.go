@@ -10,111 +10,145 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// expire reduces raw rows that are past their retention to roll-ups, and unlists
-// roll-ups that are past theirs.
+// expire replaces the raw rows that are past their retention with their roll-ups, and takes the roll-ups that
+// are past theirs out of the catalog. The next sweep deletes them.
 func (s *Store) expire(ctx context.Context, t *table, how urgency) error {
 	s.mutex.Lock()
-	now, retention, clock := newSnapshot(t.entry, t.pending, 0, onThisShard), t.Retention.Or(s.retention), s.Now().UnixNano()
+	current := newSnapshot(t.entry, t.pending, 0, onThisShard)
+	retention := s.retentionOf(t)
+	now := s.Now().UnixNano()
 	s.mutex.Unlock()
-	cutoff, days := retention.Raw.Cutoff(clock), map[int64][]segment{}
-	for _, seg := range now.Segments {
-		// Rows of one hour must expire together, or its roll-up would be in two pieces.
-		waits := seg.HeldUntil > clock || slices.ContainsFunc(now.unsettled, span{seg.From, min(seg.To, cutoff)}.overlaps)
-		if day := sample.Floor(seg.From, sample.Day); !seg.Expired && seg.From < cutoff && (!waits || how == withoutGrace) {
-			days[day] = append(days[day], seg)
+
+	cutoff := retention.Raw.Cutoff(now)
+	expiringByDay := map[int64][]segment{}
+	for _, seg := range current.Segments {
+		if seg.Expired || seg.From >= cutoff {
+			continue
 		}
+		// The rows of one hour must expire together, or its roll-up would be in two pieces.
+		hasRowsInJournal := slices.ContainsFunc(current.unsettled, seg.before(cutoff).overlaps)
+		if how != withoutGrace && (seg.HeldUntil > now || hasRowsInJournal) {
+			continue
+		}
+		day := sample.Floor(seg.From, sample.Day)
+		expiringByDay[day] = append(expiringByDay[day], seg)
 	}
-	for _, day := range slices.Sorted(maps.Keys(days)) {
-		if err := s.expireRows(ctx, t, days[day], cutoff); err != nil {
+	for _, day := range slices.Sorted(maps.Keys(expiringByDay)) {
+		if err := s.expireRawRows(ctx, t, expiringByDay[day], cutoff); err != nil {
 			return err
 		}
 	}
-	s.replace(t, func(seg segment) bool { return seg.Expired && seg.To <= retention.Hourly.Cutoff(clock) })
+
+	hourlyCutoff := retention.Hourly.Cutoff(now)
+	oldRollUps := filter(s.entryOf(t).Segments, func(seg segment) bool { return seg.Expired && seg.To <= hourlyCutoff })
+	s.replaceSegments(t, oldRollUps, nil)
 	return nil
 }
 
-// replace lists segments in the place of others.
-func (s *Store) replace(t *table, isOld func(segment) bool, added ...segment) {
+func (s *Store) entryOf(t *table) entry {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if len(added) > 0 || slices.ContainsFunc(t.Segments, isOld) {
-		t.Segments = append(slices.DeleteFunc(slices.Clone(t.Segments), isOld), added...)
-		s.changed(tablePrefix + t.Name)
-	}
+	return t.entry
 }
 
-// withRoom returns a table's segments, once its tables in ClickHouse have all its columns.
-func (s *Store) withRoom(ctx context.Context, t *table) (_ *snapshot, err error) {
-	s.mutex.Lock()
-	taken := newSnapshot(t.entry, nil, 0, onThisShard)
-	s.mutex.Unlock()
-	if taken.Slots, err = s.makeRoom(ctx, taken.entry); err != nil {
-		return nil, err
+// replaceSegments changes a table's entry, which is yet to be saved.
+func (s *Store) replaceSegments(t *table, removed, added []segment) {
+	if len(removed) == 0 && len(added) == 0 {
+		return
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	t.Slots = taken.Slots // they are saved with the segments that use them
-	return taken, nil
+	kept := filter(t.Segments, func(seg segment) bool { return !slices.Contains(removed, seg) })
+	t.Segments = append(kept, added...) //nolint:gocritic // Snapshots share the old slice.
+	s.markTableChanged(t.Name)
 }
 
-// expireRows moves the roll-ups of raw segments of one day to that day's expired segment.
-func (s *Store) expireRows(ctx context.Context, t *table, raw []segment, cutoff int64) error {
-	old, err := s.withRoom(ctx, t)
+// entryWithSlots returns a table's entry, once its tables in ClickHouse have all its columns.
+func (s *Store) entryWithSlots(ctx context.Context, t *table) (entry, error) {
+	e := s.entryOf(t)
+	slots, err := s.ensureSlots(ctx, e)
+	if err != nil {
+		return entry{}, err
+	}
+	e.Slots = slots
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	t.Slots = slots // They are saved along with the first segment that uses them.
+	return e, nil
+}
+
+// expireRawRows takes raw segments of one day. It moves their roll-ups before the cutoff into that day's
+// expired segment, and their rows after it into new raw segments.
+func (s *Store) expireRawRows(ctx context.Context, t *table, raw []segment, cutoff int64) error {
+	e, err := s.entryWithSlots(ctx, t)
 	if err != nil {
 		return err
 	}
-	var going span
+	var expiring span
 	for _, seg := range raw {
-		going = going.hull(span{seg.From, min(seg.To, cutoff)})
+		expiring = expiring.hull(seg.before(cutoff))
 	}
-	if err := s.announceDeletion(ctx, old.Name, going); err != nil {
+	if err := s.announceDeletion(ctx, e.Name, expiring); err != nil {
 		return err
 	}
-	rolled := s.newSegment(going)
-	rolled.Expired, old.Segments = true, those(old.Segments, func(seg segment) bool { return seg.Expired && seg.overlaps(going.widened(sample.Day)) })
-	for _, earlier := range old.Segments {
-		rolled.span = rolled.hull(earlier.span)
+
+	day := expiring.widened(sample.Day)
+	expiredEarlier := filter(e.Segments, func(seg segment) bool { return seg.Expired && seg.overlaps(day) })
+	expired := s.newSegment(expiring)
+	expired.Expired = true
+	for _, seg := range expiredEarlier {
+		expired.span = expired.hull(seg.span)
 	}
-	replaced, added := append(slices.Clone(old.Segments), raw...), []segment{rolled}
-	old.Segments = replaced
-	if err := s.insertPieces(ctx, old, rolled, old.joinedPieces(allColumns(old.Table), spans{rolled.span}, spans{going})); err != nil {
+	removed := slices.Concat(expiredEarlier, raw)
+	pieces := segmentsOf(e, removed).combinedPieces(allColumns(e.Table), spans{expired.span}, spans{expiring})
+	if err := s.insertPieces(ctx, e, expired, pieces); err != nil {
 		return err
 	}
+
+	added := []segment{expired}
 	for _, seg := range raw {
-		if old.Segments = []segment{seg}; seg.To > cutoff {
-			rest, err := s.writeSegment(ctx, old, span{cutoff, seg.To})
-			if err != nil {
-				return err
-			} else if rest.Rows > 0 {
-				added = append(added, rest)
-			}
+		if seg.To <= cutoff {
+			continue
+		}
+		rest, err := s.writeSegment(ctx, segmentsOf(e, []segment{seg}), span{cutoff, seg.To})
+		if err != nil {
+			return err
+		}
+		if rest.Rows > 0 {
+			added = append(added, rest)
 		}
 	}
-	s.replace(t, func(seg segment) bool { return slices.Contains(replaced, seg) }, added...)
+	s.replaceSegments(t, removed, added)
 	return nil
 }
 
 // SetRetention implements store.Samples.
 func (s *Store) SetRetention(ctx context.Context, name string, change store.RetentionChange) error {
-	tables, setting, entryName := s.allTables(), &s.retention, defaultsEntry
+	affected := s.allTables()
 	if name != "" {
-		t, err := s.find(name)
+		t, err := s.findTable(name)
 		if err != nil {
 			return err
 		}
-		tables, setting = []*table{t}, &t.Retention
+		affected = []*table{t}
 	}
-	// While a shard is away, a change would be refused now and take effect later.
+	// Without this, a change made while a shard is down would be reported as failed, and take effect later.
 	if err := s.checkTerm(ctx); err != nil {
 		return err
 	}
+
 	s.mutex.Lock()
-	if *setting = setting.With(change); name != "" {
-		entryName = tablePrefix + tables[0].Name
+	if name == "" {
+		s.defaultRetention = s.defaultRetention.With(change)
+		s.markChanged(defaultsEntry)
+	} else {
+		t := affected[0]
+		t.Retention = t.Retention.With(change)
+		s.markTableChanged(t.Name)
 	}
-	s.changed(entryName)
 	s.mutex.Unlock()
-	if err := s.tidy(ctx, tables, withoutGrace); err != nil {
+
+	if err := s.maintain(ctx, affected, withoutGrace); err != nil {
 		return fmt.Errorf("the retention is set, but not all that has expired is deleted yet: %w", err)
 	}
 	return nil
@@ -122,24 +156,22 @@ func (s *Store) SetRetention(ctx context.Context, name string, change store.Rete
 
 // Drop implements store.Samples.
 func (s *Store) Drop(ctx context.Context, name string) error {
-	t, err := s.find(name)
+	t, err := s.findTable(name)
 	if err != nil {
 		return err
 	}
-	return s.maintain(ctx, t, func() error {
-		s.mutex.Lock()
-		name := t.Name
-		s.mutex.Unlock()
+	return s.withTableLocked(ctx, t, func() error {
+		name := s.entryOf(t).Name // The caller may have used the table's name in SQL.
 		if err := s.checkTerm(ctx); err != nil {
 			return err
 		}
-		if err := s.announceDeletion(ctx, name, always); err != nil {
+		if err := s.announceDeletion(ctx, name, allTime); err != nil {
 			return err
 		}
 		s.mutex.Lock()
 		delete(s.tables, name)
 		s.schema.Drop(name)
-		s.follow(name)
+		s.syncWithSchema(name) // A standard table gets a new, empty entry.
 		s.mutex.Unlock()
 		return s.sweep(ctx)
 	})

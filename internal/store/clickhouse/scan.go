@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
@@ -13,7 +12,10 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Scan implements store.Samples. Each key comes once.
+// maxListedSeries is the most series that a statement lists, which keeps it under ClickHouse's limits.
+const maxListedSeries = 50_000
+
+// Scan implements store.Samples. It visits each key once.
 func (s *Store) Scan(ctx context.Context, scope fleet.Scope, scan store.Scan, visit func(*sample.Row) error) error {
 	if !scope.All() {
 		return store.ErrScope
@@ -23,83 +25,143 @@ func (s *Store) Scan(ctx context.Context, scope fleet.Scope, scan store.Scan, vi
 		return nil
 	}
 	defer s.release(held)
-	t, times := *held, spans{span{scan.From, scan.To}.clip(always)}
+
+	t := *held // The sweep reads held, so only a copy may be changed.
+	times := spans{span{scan.From, scan.To}.intersect(allTime)}
 	if scan.Series != nil {
-		chosen, all, err := s.chooseSeries(ctx, &t, times, scan.Series)
+		chosen, total, err := s.chooseSeries(ctx, &t, times, scan.Series)
 		if err != nil || len(chosen) == 0 {
 			return err
-		} else if len(chosen) < all && len(chosen) <= maxListedSeries {
-			t.only = " AND series IN (" + strings.Join(chosen, ", ") + ")"
+		}
+		// Rows are sorted by the digest of their series, so this lets ClickHouse skip most of the others.
+		if len(chosen) < total && len(chosen) <= maxListedSeries {
+			t.seriesFilter = "series IN (" + commaList(chosen) + ")"
 		}
 	}
-	columns := columnsWhere(t.Table, func(c sample.Column) bool { return slices.Contains(scan.Fields, c.Name) })
-	return s.eachRow(ctx, &t, columns, "time", t.merged(columns, times), func(row *sample.Row) error {
-		if scan.Series != nil && !scan.Series(row.Tags) {
+
+	columns := tagsAndFields(t.Table, func(c sample.Column) bool { return slices.Contains(scan.Fields, c.Name) })
+	reader := newRowReader(&t, columns)
+	query := reader.query("time", t.mergedRows(columns, times))
+	return s.queryCluster(ctx, query, func(rows driver.Rows) error {
+		if err := reader.read(rows, &reader.row.Time); err != nil {
+			return err
+		}
+		if scan.Series != nil && !scan.Series(reader.row.Tags) {
 			return nil
 		}
-		return visit(row)
+		return visit(&reader.row)
 	})
 }
 
-// maxListedSeries keeps a statement under its limits.
-const maxListedSeries = 50_000
-
-// chooseSeries returns the digests of those that are wanted, by which the shards' rows are sorted.
-func (s *Store) chooseSeries(ctx context.Context, t *snapshot, times spans, wanted func([]sample.Tag) bool) (chosen []string, all int, _ error) {
-	tags := columnsWhere(t.Table, func(sample.Column) bool { return false })
-	err := s.eachRow(ctx, t, tags, "toInt64(series)", t.seriesIn(tags, times), func(row *sample.Row) error {
-		if all++; wanted(row.Tags) {
-			chosen = append(chosen, strconv.FormatUint(uint64(row.Time), 10))
+// chooseSeries returns the digests of the series that are wanted, and how many series there are in all.
+func (s *Store) chooseSeries(
+	ctx context.Context, t *snapshot, times spans, wanted func([]sample.Tag) bool,
+) (chosen []string, total int, _ error) {
+	reader := newRowReader(t, tagColumns(t.Table))
+	var digest uint64
+	err := s.queryCluster(ctx, reader.query("series", t.seriesIn(times)), func(rows driver.Rows) error {
+		if err := reader.read(rows, &digest); err != nil {
+			return err
+		}
+		total++
+		if wanted(reader.row.Tags) {
+			chosen = append(chosen, strconv.FormatUint(digest, 10))
 		}
 		return nil
 	})
-	return chosen, all, err
+	return chosen, total, err
 }
 
-// eachRow reads columns from a SELECT that names them as merged does, and an expression as the row's time.
-func (s *Store) eachRow(ctx context.Context, t *snapshot, columns []int, list, from string, visit func(*sample.Row) error) error {
-	row := sample.Row{Table: t.Name}
-	targets := []any{&row.Time}
-	for _, place := range columns {
-		list, targets = list+", "+t.value(place), append(targets, newTarget(t.Columns[place].Kind))
+// rowReader reads some columns of a table into one sample.Row, which it reuses. Its query has one more column
+// before those, such as the time.
+type rowReader struct {
+	table   *snapshot
+	columns []int
+	// targets has the destination for that first column, and then one for each of the others.
+	targets []any
+	row     sample.Row
+}
+
+func newRowReader(t *snapshot, columns []int) *rowReader {
+	r := &rowReader{
+		table:   t,
+		columns: columns,
+		targets: []any{nil},
+		row:     sample.Row{Table: t.Name},
 	}
-	return s.gather(ctx, statement{sql: "SELECT " + list + " FROM (" + from + ")", limit: longTime}, func(rows driver.Rows) error {
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		row.Tags, row.Fields = row.Tags[:0], row.Fields[:0]
-		for i, place := range columns {
-			if c, value := t.Columns[place], valueIn(targets[i+1]); value.Kind != sample.Null && c.Tag {
-				row.Tags = append(row.Tags, sample.Tag{Key: c.Name, Value: value.Text})
-			} else if value.Kind != sample.Null {
-				row.Fields = append(row.Fields, sample.Field{Key: c.Name, Value: value})
-			}
-		}
-		return visit(&row)
-	})
+	for _, index := range columns {
+		r.targets = append(r.targets, newTarget(t.Columns[index].Kind))
+	}
+	return r
 }
 
+// query selects a first column and the reader's own from a SELECT that calls those by their mergedName.
+func (r *rowReader) query(first, from string) statement {
+	list := []string{first}
+	for _, index := range r.columns {
+		list = append(list, r.table.visibleValue(index))
+	}
+	return longQuery("SELECT " + commaList(list) + " FROM (" + from + ")")
+}
+
+// read scans the first column into first, and the others into the row's tags and fields.
+func (r *rowReader) read(rows driver.Rows, first any) error {
+	r.targets[0] = first
+	if err := rows.Scan(r.targets...); err != nil {
+		return err
+	}
+	r.row.Tags = r.row.Tags[:0]
+	r.row.Fields = r.row.Fields[:0]
+	for i, index := range r.columns {
+		value := takeValue(r.targets[i+1])
+		if value.Kind == sample.Null {
+			continue
+		}
+		column := &r.table.Columns[index]
+		if column.Tag {
+			r.row.Tags = append(r.row.Tags, sample.Tag{Key: column.Name, Value: value.Text})
+		} else {
+			r.row.Fields = append(r.row.Fields, sample.Field{Key: column.Name, Value: value})
+		}
+	}
+	return nil
+}
+
+// newTarget returns what the driver scans a nullable column into.
 func newTarget(kind sample.Kind) any {
-	return [...]any{sample.Float: new(*float64), sample.Int: new(*int64), sample.Uint: new(*uint64), sample.Bool: new(*uint8), sample.Text: new(*string)}[kind]
+	switch kind {
+	case sample.Float:
+		return new(*float64)
+	case sample.Int:
+		return new(*int64)
+	case sample.Uint:
+		return new(*uint64)
+	case sample.Bool:
+		return new(*uint8)
+	}
+	return new(*string)
 }
 
-func valueIn(target any) sample.Value {
+// takeValue returns the value in a target, and resets the target to null for the next row.
+func takeValue(target any) sample.Value {
 	switch target := target.(type) {
 	case **float64:
-		return unlessNull(target, sample.FloatValue)
+		return take(target, sample.FloatValue)
 	case **int64:
-		return unlessNull(target, sample.IntValue)
+		return take(target, sample.IntValue)
 	case **uint64:
-		return unlessNull(target, sample.UintValue)
+		return take(target, sample.UintValue)
 	case **uint8:
-		return unlessNull(target, func(v uint8) sample.Value { return sample.BoolValue(v == 1) })
+		return take(target, func(v uint8) sample.Value { return sample.BoolValue(v == 1) })
 	}
-	return unlessNull(target.(**string), sample.TextValue)
+	return take(target.(**string), sample.TextValue)
 }
 
-func unlessNull[T any](target **T, value func(T) sample.Value) (v sample.Value) {
-	if *target != nil {
-		v, *target = value(**target), nil
+func take[T any](target **T, convert func(T) sample.Value) sample.Value {
+	if *target == nil {
+		return sample.Value{}
 	}
-	return v
+	value := convert(**target)
+	*target = nil
+	return value
 }

@@ -4,169 +4,114 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/gputally/gputally/internal/model/sample"
+	"strconv"
 )
 
-// snapshot is a table at one moment. While it is held, nothing that it reads is deleted.
+// snapshot is a table at one moment. Its methods build the SQL that reads it.
 type snapshot struct {
 	entry
-	// unsettled are the times of its rows in the journal, by hour.
+	// unsettled has the span of its rows in the journal within each hour, in no order.
 	unsettled []span
-	arrived   span
-	// Those rows are in the generations from oldest on, up to a sequence number.
-	oldest, lastSeq int64
-	// source names a table of all shards, or of the one that runs the statement.
+	// arrived spans the times at which those rows were written.
+	arrived span
+	// Those rows are in the generations from firstGeneration on, and have sequence numbers up to lastSeq.
+	firstGeneration, lastSeq int64
+	// source is onAllShards or onThisShard.
 	source func(table string) string
-	// only, unless it is empty, is AND and a condition on the series.
-	only string
+	// seriesFilter, unless it is empty, is a condition on the series that is added to every read.
+	seriesFilter string
 }
 
-// hold takes a snapshot, which must be released. The caller holds the mutex.
+func newSnapshot(e entry, pending []*pendingRows, lastSeq int64, source func(string) string) *snapshot {
+	s := &snapshot{
+		entry:           e,
+		firstGeneration: oldestGeneration(pending),
+		lastSeq:         lastSeq,
+		source:          source,
+	}
+	byHour := map[int64]span{}
+	for _, p := range pending {
+		s.arrived = s.arrived.hull(p.arrived)
+		for hour, times := range p.hours {
+			byHour[hour] = byHour[hour].hull(times)
+		}
+	}
+	s.unsettled = slices.Collect(maps.Values(byHour))
+	return s
+}
+
+// segmentsOf returns a snapshot of just some segments of a table, for each shard to read on its own.
+func segmentsOf(e entry, segments []segment) *snapshot {
+	e.Segments = segments
+	return newSnapshot(e, nil, 0, onThisShard)
+}
+
+// hold takes a snapshot for a query. Nothing that it reads is deleted until it is released. The caller holds
+// the mutex.
 func (s *Store) hold(t *table) *snapshot {
-	taken := newSnapshot(t.entry, t.pending, s.committed, s.everywhere)
-	s.snapshots[taken] = true
-	return taken
+	held := newSnapshot(t.entry, t.pending, s.committedSeq, s.onAllShards)
+	s.snapshots[held] = true
+	return held
 }
 
-func (s *Store) release(taken ...*snapshot) {
+// holdNamed holds the table that writers call name. It returns nil if there is none.
+func (s *Store) holdNamed(name string) *snapshot {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for _, one := range taken {
+	t, ok := s.tables[name]
+	if !ok {
+		return nil
+	}
+	return s.hold(t)
+}
+
+func (s *Store) release(held ...*snapshot) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, one := range held {
 		delete(s.snapshots, one)
 	}
 }
 
-// holdNamed returns nil if writers know no such table.
-func (s *Store) holdNamed(name string) *snapshot {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if t := s.tables[name]; t != nil {
-		return s.hold(t)
-	}
-	return nil
-}
+// segmentKind chooses between a table's raw segments and its expired ones.
+type segmentKind bool
 
-func newSnapshot(e entry, pending []*pending, lastSeq int64, source func(string) string) *snapshot {
-	taken, hours := &snapshot{entry: e, oldest: oldestGeneration(pending), lastSeq: lastSeq, source: source}, map[int64]span{}
-	for _, p := range pending {
-		taken.arrived = taken.arrived.hull(p.arrived)
-		for hour, times := range p.hours {
-			hours[hour] = hours[hour].hull(times)
-		}
-	}
-	taken.unsettled = slices.Collect(maps.Values(hours))
-	return taken
-}
+const (
+	rawSegments     segmentKind = false
+	expiredSegments segmentKind = true
+)
 
-func onThisShard(table string) string { return table }
-
-// fromSegments is the FROM and WHERE for some times of raw or of expired segments, or "" if they have none.
-func (s *snapshot) fromSegments(table string, expired bool, times spans) string {
+// segmentIDs lists the segments of a kind that overlap some times.
+func (s *snapshot) segmentIDs(kind segmentKind, times spans) []string {
 	var ids []string
 	for _, seg := range s.Segments {
-		if seg.Expired == expired && times.overlaps(seg.span) {
-			ids = append(ids, fmt.Sprint(seg.ID))
+		if segmentKind(seg.Expired) == kind && times.overlaps(seg.span) {
+			ids = append(ids, strconv.FormatInt(seg.ID, 10))
 		}
 	}
+	return ids
+}
+
+// fromSegments returns the FROM and WHERE clauses that read some times of a raw or hourly table. It reports
+// false if no segment of the kind has those times.
+func (s *snapshot) fromSegments(table string, kind segmentKind, times spans) (clauses string, ok bool) {
+	ids := s.segmentIDs(kind, times)
 	if len(ids) == 0 {
-		return ""
+		return "", false
 	}
-	return fmt.Sprintf(" FROM %s WHERE segment IN (%s) AND %s", s.source(table), strings.Join(ids, ", "), times.condition()) + s.only
+	return s.from(table, "segment IN ("+commaList(ids)+")", times), true
 }
 
-// fromPending is the FROM and WHERE for some times of its rows in the journal.
-func (s *snapshot) fromPending(times spans) string {
-	return fmt.Sprintf(" FROM %s WHERE table_id = %d AND generation >= %d AND seq <= %d AND %s", s.source("journal"), s.ID, s.oldest, s.lastSeq, times.condition()) + s.only
+// fromJournal returns the FROM and WHERE clauses that read some times of the table's rows in the journal.
+func (s *snapshot) fromJournal(times spans) string {
+	condition := fmt.Sprintf("table_id = %d AND generation >= %d AND seq <= %d", s.ID, s.firstGeneration, s.lastSeq)
+	return s.from(journalTable, condition, times)
 }
 
-func (s *snapshot) fromJournal(place int) string { return fromJournal(s.Table, place) }
-
-// seriesIn selects the series that may have rows at some times, with their tags named as merged does.
-func (s *snapshot) seriesIn(tags []int, times spans) string {
-	sql := "SELECT DISTINCT series" + listOf(tags, "v", s.fromJournal) + s.fromPending(times.intersect(cover(s.unsettled)))
-	var hours []span
-	for _, one := range times {
-		hours = append(hours, one.widened(sample.Hour))
+func (s *snapshot) from(table, condition string, times spans) string {
+	clauses := " FROM " + s.source(table) + " WHERE " + condition + " AND " + times.condition()
+	if s.seriesFilter != "" {
+		clauses += " AND " + s.seriesFilter
 	}
-	// Roll-ups have the tags too, in far fewer rows.
-	if from := s.fromSegments(hourlyTable(s.ID), false, cover(hours)); from != "" {
-		sql += " UNION ALL SELECT DISTINCT series" + listOf(tags, "v", s.fromSlots) + from
-	}
-	return sql
-}
-
-// fromSlots is the expression for a column of merged rows.
-func (s *snapshot) fromSlots(place int) string {
-	c, expression := s.Columns[place], ""
-	for _, one := range s.Slots {
-		if one.Column != place {
-			continue
-		}
-		stored := one.name()
-		if one.Kind != c.Kind {
-			stored = "toFloat64(" + stored + ")"
-		}
-		if expression != "" {
-			stored = "ifNull(" + stored + ", " + expression + ")"
-		}
-		expression = stored
-	}
-	switch {
-	case expression != "":
-		return expression
-	case c.Tag:
-		return "materialize('')"
-	}
-	return "materialize(CAST(NULL AS " + typeOf(c) + "))"
-}
-
-// listOf spells an expression for each column, and names it by a prefix and its place.
-func listOf(columns []int, prefix string, expression func(place int) string) string {
-	var list strings.Builder
-	for _, place := range columns {
-		fmt.Fprintf(&list, ", %s AS %s%d", expression(place), prefix, place)
-	}
-	return list.String()
-}
-
-// merged selects each key once: series, time, line, the sequence number as written,
-// and the columns as v0, v1 and so on. These must include all tags. Each level has
-// names of its own, since ClickHouse puts an alias in place wherever its name occurs.
-func (s *snapshot) merged(columns []int, times spans) string {
-	contested := times.intersect(cover(s.unsettled))
-	var selects []string
-	if from := s.fromSegments(rawTable(s.ID), false, times.without(contested)); from != "" {
-		selects = append(selects, "SELECT series, time, line, seq AS written"+listOf(columns, "v", s.fromSlots)+from)
-		if len(contested) == 0 {
-			return selects[0]
-		}
-	}
-	versions := "SELECT series, time, line, seq" + listOf(columns, "a", s.fromJournal) + s.fromPending(contested)
-	if from := s.fromSegments(rawTable(s.ID), false, contested); from != "" {
-		versions += " UNION ALL SELECT series, time, line, seq" + listOf(columns, "a", s.fromSlots) + from
-	}
-	key := "series, time, line"
-	newest := listOf(columns, "v", func(place int) string {
-		if name := fmt.Sprint("a", place); s.Columns[place].Tag {
-			key += ", " + name
-			return name
-		}
-		return fmt.Sprintf("argMax(a%d, seq)", place) // it skips nulls
-	})
-	return strings.Join(append(selects, "SELECT series, time, line, max(seq) AS written"+newest+" FROM ("+versions+") GROUP BY "+key), " UNION ALL ")
-}
-
-// value is a column of merged as users see it.
-func (s *snapshot) value(place int) string {
-	if s.Columns[place].Tag {
-		return fmt.Sprintf("nullIf(v%d, '')", place)
-	}
-	return fmt.Sprint("v", place)
-}
-
-// valueOf is the value of a standard table's column.
-func (s *snapshot) valueOf(name string) string {
-	return s.value(slices.IndexFunc(s.Columns, func(c sample.Column) bool { return c.SQL == name }))
+	return clauses
 }

@@ -10,35 +10,48 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// span is the times from one up to, but not at, another. Its JSON is stored.
+// span is the times from one up to, but not including, another, in nanoseconds. Its JSON is stored.
 type span struct {
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
 }
 
-var always = span{sample.MinTime, sample.MaxTime + 1}
+var allTime = span{sample.MinTime, sample.MaxTime + 1}
 
-// between makes a span of times, of which a zero one is no bound.
+// instant returns the span that has just one time.
+func instant(time int64) span { return span{time, time + 1} }
+
+// between returns the span of two times, of which a zero one is no bound.
 func between(from, to time.Time) span {
-	nanoseconds := func(t time.Time, unbounded int64) int64 {
-		switch {
-		case t.IsZero():
-			return unbounded
-		case t.Before(time.Unix(0, always.From)):
-			return always.From
-		case t.After(time.Unix(0, always.To)):
-			return always.To
-		}
-		return t.UnixNano()
+	times := allTime
+	if !from.IsZero() {
+		times.From = clampedNanoseconds(from)
 	}
-	return span{nanoseconds(from, always.From), nanoseconds(to, always.To)}
+	if !to.IsZero() {
+		times.To = clampedNanoseconds(to)
+	}
+	return times
 }
 
-func (a span) isEmpty() bool        { return a.From >= a.To }
-func (a span) clip(b span) span     { return span{max(a.From, b.From), min(a.To, b.To)} }
-func (a span) overlaps(b span) bool { return !a.clip(b).isEmpty() }
+// clampedNanoseconds keeps a time within allTime, since UnixNano overflows for distant years.
+func clampedNanoseconds(t time.Time) int64 {
+	switch {
+	case t.Before(time.Unix(0, allTime.From)):
+		return allTime.From
+	case t.After(time.Unix(0, allTime.To)):
+		return allTime.To
+	}
+	return t.UnixNano()
+}
 
-// hull is the least span that covers both.
+func (a span) isEmpty() bool         { return a.From >= a.To }
+func (a span) intersect(b span) span { return span{max(a.From, b.From), min(a.To, b.To)} }
+func (a span) overlaps(b span) bool  { return !a.intersect(b).isEmpty() }
+
+// before returns the part of the span before a time.
+func (a span) before(time int64) span { return span{a.From, min(a.To, time)} }
+
+// hull returns the shortest span that covers both. Only a may be empty.
 func (a span) hull(b span) span {
 	if a.isEmpty() {
 		return b
@@ -46,54 +59,74 @@ func (a span) hull(b span) span {
 	return span{min(a.From, b.From), max(a.To, b.To)}
 }
 
-// widened covers whole units.
+// widened extends the span to whole units, such as hours.
 func (a span) widened(unit int64) span { return span{sample.Floor(a.From, unit), roundUp(a.To, unit)} }
 
 func roundUp(time, unit int64) int64 { return sample.Floor(time+unit-1, unit) }
 
-// spans are in order and apart.
+func byStart(a, b span) int { return cmp.Compare(a.From, b.From) }
+
+// spans is a set of times, as spans that are in order and do not overlap.
 type spans []span
 
-// maxSpans keeps conditions short.
+// maxSpans keeps SQL conditions short.
 const maxSpans = 32
 
-// cover returns spans that have all the times of a list, and the gaps too if they are many.
-func cover(list []span) (joined spans) {
-	for _, next := range slices.SortedFunc(slices.Values(list), func(a, b span) int { return cmp.Compare(a.From, b.From) }) {
-		if n := len(joined) - 1; n >= 0 && (next.From <= joined[n].To || len(joined) == maxSpans) {
-			joined[n] = joined[n].hull(next)
+// cover returns a set that has all the times of some spans. If those are many, it has some of the gaps too.
+func cover(list []span) spans {
+	var set spans
+	for _, next := range slices.SortedFunc(slices.Values(list), byStart) {
+		last := len(set) - 1
+		if last >= 0 && (next.From <= set[last].To || len(set) == maxSpans) {
+			set[last] = set[last].hull(next)
 		} else {
-			joined = append(joined, next)
+			set = append(set, next)
 		}
 	}
-	return joined
+	return set
+}
+
+// coverHours is like cover, for the whole hours that some spans touch.
+func coverHours(list []span) spans {
+	hours := make([]span, len(list))
+	for i, times := range list {
+		hours[i] = times.widened(sample.Hour)
+	}
+	return cover(hours)
+}
+
+// intersections returns the common part of each pair of spans, one from each list, that overlap.
+func intersections(these, those []span) []span {
+	var common []span
+	for _, a := range these {
+		for _, b := range those {
+			if a.overlaps(b) {
+				common = append(common, a.intersect(b))
+			}
+		}
+	}
+	return common
 }
 
 func (s spans) overlaps(other span) bool { return slices.ContainsFunc(s, other.overlaps) }
 
-func (s spans) intersect(others spans) (both spans) {
-	for _, a := range s {
-		for _, b := range others {
-			if a.overlaps(b) {
-				both = append(both, a.clip(b))
-			}
-		}
-	}
-	return both
-}
+func (s spans) intersect(others spans) spans { return intersections(s, others) }
 
 func (s spans) without(others spans) spans {
-	gaps, from := spans{}, always.From
+	var gaps spans
+	from := allTime.From
 	for _, other := range others {
-		gaps, from = append(gaps, span{from, other.From}), other.To
+		gaps = append(gaps, span{from, other.From})
+		from = other.To
 	}
-	return s.intersect(append(gaps, span{from, always.To}))
+	gaps = append(gaps, span{from, allTime.To})
+	return s.intersect(gaps)
 }
 
-// condition is true of the rows whose time is in s.
+// condition returns SQL that is true of the rows whose time is in the set.
 func (s spans) condition() string {
 	if len(s) == 0 {
-		s = spans{{}}
+		s = spans{{}} // An empty span matches nothing.
 	}
 	var terms []string
 	for _, one := range s {

@@ -26,7 +26,12 @@ func opener(newURL func() string, queryLimits store.QueryLimits) storetest.OpenS
 	return func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
 		t.Helper()
 		url, _ := urls.LoadOrStore(dir, newURL())
-		s, err := Open(t.Context(), url.(string), store.SampleOptions{Limits: limits, QueryLimits: queryLimits, Now: now, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+		s, err := Open(t.Context(), url.(string), store.SampleOptions{
+			Limits:      limits,
+			QueryLimits: queryLimits,
+			Now:         now,
+			Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -51,14 +56,17 @@ func TestOnTwoShards(t *testing.T) {
 
 func TestOnTheCurrentEngine(t *testing.T) {
 	t.Parallel()
-	testEngine(t, chtest.StartCurrent(t).URL)
+	current := chtest.StartCurrent(t)
+	testEngine(t, current.URL)
 }
 
 func testEngine(t *testing.T, newURL func() string) {
 	t.Run("conformance", func(t *testing.T) { storetest.Samples(t, opener(newURL, store.QueryLimits{})) })
 	t.Run("values", func(t *testing.T) { storetest.ValuesReadBack(storeAt(t, newURL())) })
 	t.Run("history", func(t *testing.T) {
-		chores := func(s *storetest.SampleStore) { s.Must(engine(s).tidy(s.T.Context(), engine(s).allTables(), whenDue)) }
+		chores := func(s *storetest.SampleStore) {
+			s.Must(engine(s).maintain(s.T.Context(), engine(s).allTables(), whenDue))
+		}
 		storetest.History{Seed: 1, Steps: 48, CheckEvery: 4, Flush: chores, Chores: chores}.Play(storeAt(t, newURL()))
 	})
 	t.Run("users' SQL", func(t *testing.T) { testUsersSQL(storeAt(t, newURL())) })
@@ -71,21 +79,26 @@ func testUsersSQL(s *storetest.SampleStore) {
 	s.Want("SELECT k FROM m WHERE k IN (SELECT k FROM m_hourly WHERE v_max > 1) AND k IN ('a', 'b')", `[["b"]]`)
 	s.Want("DESCRIBE m", `[["k","VARCHAR"],["v","DOUBLE"],["ts","TIMESTAMP"]]`)
 	s.Want("SELECT count() FROM m WHERE ts > now() - INTERVAL 20 YEAR", "[[2]]")
-	s.Want("SELECT toDecimal64(1.5, 2), 1 / 0, 0 / 0, [1, NULL], toDate('2026-01-02'), nullIf(1, 1)", `[["1.50","Infinity","NaN",[1,null],"2026-01-02",null]]`)
+	s.Want("SELECT toDecimal64(1.5, 2), 1 / 0, 0 / 0, [1, NULL], toDate('2026-01-02'), nullIf(1, 1)",
+		`[["1.50","Infinity","NaN",[1,null],"2026-01-02",null]]`)
 
 	// The engine itself refuses, should anything get past the guard.
-	err := engine(s).each(s.T.Context(), engine(s).all[0], statement{sql: "DROP TABLE journal", untrusted: true}, nil)
-	if codeOf(err) != 164 {
+	const codeReadOnly = 164
+	drop := statement{sql: "DROP TABLE journal", untrusted: true}
+	err := engine(s).queryHost(s.T.Context(), engine(s).all[0], drop, nil)
+	if codeOf(err) != codeReadOnly {
 		s.T.Errorf("a statement that writes: %v", err)
 	}
 
-	result, err := s.Query(s.T.Context(), fleet.AllAccounts(), store.Query{SQL: "SELECT v, k FROM m ORDER BY v", Parquet: true})
+	asParquet := store.Query{SQL: "SELECT v, k FROM m ORDER BY v", Parquet: true}
+	result, err := s.Query(s.T.Context(), fleet.AllAccounts(), asParquet)
 	s.Must(err)
 	type row struct {
 		V float64 `parquet:"v"`
 		K string  `parquet:"k"`
 	}
-	if rows, err := parquet.Read[row](bytes.NewReader(result.Parquet), int64(len(result.Parquet))); err != nil || !slices.Equal(rows, []row{{1, "a"}, {2, "b"}}) {
+	rows, err := parquet.Read[row](bytes.NewReader(result.Parquet), int64(len(result.Parquet)))
+	if err != nil || !slices.Equal(rows, []row{{1, "a"}, {2, "b"}}) {
 		s.T.Error(rows, err)
 	}
 }
@@ -101,6 +114,8 @@ func testLimits(t *testing.T, newURL func() string) {
 		s.WantRefusal(store.Query{SQL: sql}, why)
 		s.Want("SELECT count() FROM (SELECT "+thousand+")", "[[1000]]")
 	}
-	s = storetest.NewSampleStore(t, opener(newURL, store.QueryLimits{Time: 200 * time.Millisecond, Memory: 4 << 30}), sample.Limits{})
-	s.WantRefusal(store.Query{SQL: "SELECT sum(sipHash64(toString(a))) FROM (SELECT arrayJoin(range(20000000)) AS a)"}, "time limit of 200ms")
+	briefly := store.QueryLimits{Time: 200 * time.Millisecond, Memory: 4 << 30}
+	s = storetest.NewSampleStore(t, opener(newURL, briefly), sample.Limits{})
+	const slow = "SELECT sum(sipHash64(toString(a))) FROM (SELECT arrayJoin(range(20000000)) AS a)"
+	s.WantRefusal(store.Query{SQL: slow}, "time limit of 200ms")
 }

@@ -3,81 +3,136 @@ package clickhouse
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// shown is a column that users see.
-type shown struct {
+// viewColumn is a column that users see.
+type viewColumn struct {
 	name, sqlType string
-	place         int // of the table's column, or -1
-	expression    string
+	// source is the index of the table's column that it is made from, or noSource.
+	source     int
+	expression string
 }
+
+// noSource is the source of a column that every table has, such as the time.
+const noSource = -1
 
 const timestampType = "TIMESTAMP"
 
-// rawColumns are in terms of merged: tags, then fields, then the time.
-func (c *cluster) rawColumns(t *snapshot) (list []shown) {
-	for _, tags := range []bool{true, false} {
-		for place, column := range t.Columns {
-			one := shown{column.SQL, column.SQLType(), place, t.value(place)}
-			if column.Kind == sample.Bool && c.current {
-				one.expression = "toBool(" + one.expression + ")"
-			}
-			if column.Tag == tags {
-				list = append(list, one)
-			}
-		}
+func (c *cluster) timeColumn(name, nanoseconds string) viewColumn {
+	return viewColumn{
+		name:       name,
+		sqlType:    timestampType,
+		source:     noSource,
+		expression: c.timestampOf(nanoseconds),
 	}
-	return append(list, shown{t.TimeColumn, timestampType, -1, c.instant("time")})
 }
 
-// hourlyColumns are in terms of hourly.
-func (c *cluster) hourlyColumns(t *snapshot) []shown {
-	var tags, stats []shown
+// rawViewColumns returns a table's tags, then its fields, and then its time, as expressions on mergedRows.
+func (c *cluster) rawViewColumns(t *snapshot) []viewColumn {
+	var tags, fields []viewColumn
+	for index, column := range t.Columns {
+		visible := viewColumn{
+			name:       column.SQL,
+			sqlType:    column.SQLType(),
+			source:     index,
+			expression: t.visibleValue(index),
+		}
+		if column.Kind == sample.Bool && c.isModern {
+			visible.expression = "toBool(" + visible.expression + ")"
+		}
+		if column.Tag {
+			tags = append(tags, visible)
+		} else {
+			fields = append(fields, visible)
+		}
+	}
+	return slices.Concat(tags, fields, []viewColumn{c.timeColumn(t.TimeColumn, "time")})
+}
+
+// hourlyViewColumns returns the columns of a table's roll-up, as expressions on hourlyRows.
+func (c *cluster) hourlyViewColumns(t *snapshot) []viewColumn {
+	var tags, stats []viewColumn
 	for _, column := range t.Hourly() {
-		of := func(stat string) string { return "p_" + statName(column.Source, stat) }
-		ifCounted := func(value string) string { return "if(" + of("count") + " > 0, " + value + ", NULL)" }
-		switch column.Stat {
-		case "":
-			tags = append(tags, shown{column.SQL, "VARCHAR", column.Source, "nullIf(p_" + slot{column.Source, sample.Text}.name() + ", '')"})
-		case "count":
-			stats = append(stats, shown{column.SQL, "BIGINT", column.Source, of("count")})
-		case "avg":
-			stats = append(stats, shown{column.SQL, "DOUBLE", column.Source, ifCounted(of("sum") + " / " + of("count"))})
-		default:
-			stats = append(stats, shown{column.SQL, "DOUBLE", column.Source, ifCounted(of(column.Stat))})
+		if column.Stat == "" {
+			tags = append(tags, hourlyViewColumn(column))
+		} else {
+			stats = append(stats, hourlyViewColumn(column))
 		}
 	}
-	return slices.Concat(tags, []shown{{t.TimeColumn, timestampType, -1, c.instant("p_time")}, {sample.RowsColumn, "BIGINT", -1, "p_samples"}}, stats,
-		[]shown{{sample.FirstColumn, timestampType, -1, c.instant("p_first_time")}, {sample.LastColumn, timestampType, -1, c.instant("p_last_time")}})
+	hour := c.timeColumn(t.TimeColumn, finalPiece+"time")
+	rowCount := viewColumn{
+		name:       sample.RowsColumn,
+		sqlType:    "BIGINT",
+		source:     noSource,
+		expression: finalPiece + "samples",
+	}
+	first := c.timeColumn(sample.FirstColumn, finalPiece+"first_time")
+	last := c.timeColumn(sample.LastColumn, finalPiece+"last_time")
+	return slices.Concat(tags, []viewColumn{hour, rowCount}, stats, []viewColumn{first, last})
 }
 
-func (c *cluster) rawView(t *snapshot, times span, reads func(string) bool) string {
-	return view(t, c.rawColumns(t), reads, func(columns []int) string { return t.merged(columns, spans{times}) })
+func hourlyViewColumn(column sample.HourlyColumn) viewColumn {
+	stat := func(name string) string { return finalPiece + statName(column.Source, name) }
+	nullIfNoValues := func(value string) string { return "if(" + stat("count") + " > 0, " + value + ", NULL)" }
+
+	visible := viewColumn{name: column.SQL, sqlType: "DOUBLE", source: column.Source}
+	switch column.Stat {
+	case "": // This is a tag.
+		visible.sqlType = "VARCHAR"
+		visible.expression = "nullIf(" + finalPiece + slot{column.Source, sample.Text}.name() + ", '')"
+	case "count":
+		visible.sqlType = "BIGINT"
+		visible.expression = stat("count")
+	case "avg":
+		visible.expression = nullIfNoValues(stat("sum") + " / " + stat("count"))
+	default:
+		visible.expression = nullIfNoValues(stat(column.Stat))
+	}
+	return visible
 }
 
-// hourlyView has the hours that start within times.
-func (c *cluster) hourlyView(t *snapshot, times span, reads func(string) bool) string {
+// rawView returns the SELECT that stands for a table in a user's query. It has only the columns that the
+// query reads, since ClickHouse takes long to plan a query of a wide table.
+func (c *cluster) rawView(t *snapshot, times span, isRead func(column string) bool) string {
+	visible, sources := neededColumns(t.Table, c.rawViewColumns(t), isRead)
+	return selectVisible(visible, t.mergedRows(sources, spans{times}))
+}
+
+// hourlyView is like rawView, for a table's roll-up. It has the hours that start within times.
+func (c *cluster) hourlyView(t *snapshot, times span, isRead func(column string) bool) string {
+	visible, sources := neededColumns(t.Table, c.hourlyViewColumns(t), isRead)
 	hours := span{roundUp(times.From, sample.Hour), roundUp(times.To, sample.Hour)}
-	return view(t, c.hourlyColumns(t), reads, func(columns []int) string { return t.hourly(columns, spans{hours}) })
+	return selectVisible(visible, t.hourlyRows(sources, spans{hours}))
 }
 
-// view leaves out the fields that a query does not read, since a wide table takes long to plan.
-func view(t *snapshot, list []shown, reads func(string) bool, source func(columns []int) string) string {
-	list = those(list, func(one shown) bool { return one.place < 0 || reads(one.name) })
-	columns := columnsWhere(t.Table, func(c sample.Column) bool {
-		return slices.ContainsFunc(list, func(one shown) bool { return one.place >= 0 && t.Columns[one.place] == c })
-	})
-	// A user's name may be one of ours, so both pass through names that are neither's.
+// neededColumns returns the view's columns that a query needs, and the table's columns that those need.
+func neededColumns(t sample.Table, all []viewColumn, isRead func(string) bool) (visible []viewColumn, sources []int) {
+	visible = filter(all, func(column viewColumn) bool { return column.source == noSource || isRead(column.name) })
+	isSource := map[string]bool{}
+	for _, column := range visible {
+		if column.source != noSource {
+			isSource[t.Columns[column.source].SQL] = true
+		}
+	}
+	return visible, tagsAndFields(t, func(column sample.Column) bool { return isSource[column.SQL] })
+}
+
+// selectVisible gives columns their visible names. One of those may be the same as one of our own, such as
+// "series", so the values first pass through names that are neither a writer's nor ours.
+func selectVisible(columns []viewColumn, from string) string {
 	prefix := "_c"
-	for slices.ContainsFunc(list, func(one shown) bool { return strings.HasPrefix(one.name, prefix) }) {
+	for slices.ContainsFunc(columns, func(column viewColumn) bool { return strings.HasPrefix(column.name, prefix) }) {
 		prefix += "_"
 	}
 	var inner, outer []string
-	for i, one := range list {
-		inner, outer = append(inner, fmt.Sprint(one.expression, " AS ", prefix, i)), append(outer, fmt.Sprint(prefix, i, " AS ", identifier(one.name)))
+	for i, column := range columns {
+		neutralName := prefix + strconv.Itoa(i)
+		inner = append(inner, column.expression+" AS "+neutralName)
+		outer = append(outer, neutralName+" AS "+identifier(column.name))
 	}
-	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (%s))", strings.Join(outer, ", "), strings.Join(inner, ", "), source(columns))
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (%s))", commaList(outer), commaList(inner), from)
 }

@@ -5,5 +5,5 @@ import (
 	"syscall"
 )
 
-// changeTime moves with every write, even one whose program sets the time of modification back.
+// changeTime returns the inode's change time. Unlike the modification time, no program can set it back.
 func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }

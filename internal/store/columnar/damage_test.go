@@ -32,12 +32,12 @@ func threeDays(t *testing.T) *storetest.SampleStore {
 	return s
 }
 
-func partsOf(s *storetest.SampleStore) []*stored {
-	var parts []*stored
-	for _, t := range engine(s).all() {
+func partsOf(s *storetest.SampleStore) []*storedPart {
+	var parts []*storedPart
+	for _, t := range engine(s).allTables() {
 		parts = append(parts, t.parts...)
 	}
-	slices.SortFunc(parts, func(a, b *stored) int { return int((a.first - b.first) / 1e9) })
+	slices.SortFunc(parts, byFirstTime)
 	return parts
 }
 
@@ -76,7 +76,8 @@ func TestADamagedFileFailsOnlyTheQueriesThatNeedIt(t *testing.T) {
 	for _, sql := range []string{
 		"SELECT sum(v) FROM m WHERE ts > " + noon + " - INTERVAL 1 HOUR",
 		"SELECT count(*) FROM m WHERE ts > now() + INTERVAL '1 hour'",
-		"SELECT count(*) FROM m a JOIN m b USING (ts) WHERE a.ts >= " + noon + " AND b.ts BETWEEN " + noon + " AND " + noon,
+		"SELECT count(*) FROM m a JOIN m b USING (ts) WHERE a.ts >= " + noon +
+			" AND b.ts BETWEEN " + noon + " AND " + noon,
 		"WITH old AS (FROM m WHERE k = '1' AND ts < " + noon + " - INTERVAL 40 HOUR) SELECT sum(v) FROM old",
 	} {
 		unharmed[sql] = s.Select(sql)
@@ -86,7 +87,8 @@ func TestADamagedFileFailsOnlyTheQueriesThatNeedIt(t *testing.T) {
 	for sql, rows := range unharmed {
 		s.Want(sql, rows)
 	}
-	if _, err := try(s, "SELECT sum(v) FROM m"); err == nil || !strings.Contains(err.Error(), filepath.Base(yesterday)) {
+	_, err := try(s, "SELECT sum(v) FROM m")
+	if err == nil || !strings.Contains(err.Error(), filepath.Base(yesterday)) {
 		t.Fatal(err)
 	}
 }
@@ -101,12 +103,14 @@ func TestLeavingFilesOutChangesNoAnswer(t *testing.T) {
 		operator := pick(" < ", " <= ", " > ", " >= ", " = ", " <> ")
 		return pick(column+operator+instant, instant+operator+column, "NOT "+column+operator+instant)
 	}
+	const dayApart = " ON b.v = a.v + 86400"
 	for range 60 {
-		from := pick("m a", "m_hourly a", "m a LEFT JOIN m b ON b.v = a.v + 86400", "m b LEFT JOIN m a ON b.v = a.v + 86400", "m a FULL JOIN m b ON b.v = a.v + 86400")
+		from := pick("m a", "m_hourly a", "m a LEFT JOIN m b"+dayApart, "m b LEFT JOIN m a"+dayApart,
+			"m a FULL JOIN m b"+dayApart)
 		condition := comparison("a.ts") + pick(" AND ", " AND ", " OR ") + comparison("a.ts")
 		// Inside coalesce, a condition bounds nothing.
-		want := s.Select("SELECT count(*), min(a.ts), max(a.ts) FROM " + from + " WHERE coalesce(" + condition + ", false)")
-		s.Want("SELECT count(*), min(a.ts), max(a.ts) FROM "+from+" WHERE "+condition, want)
+		query := "SELECT count(*), min(a.ts), max(a.ts) FROM " + from + " WHERE "
+		s.Want(query+condition, s.Select(query+"coalesce("+condition+", false)"))
 	}
 }
 
@@ -124,7 +128,8 @@ func TestSettingAsideKeepsWhatItCan(t *testing.T) {
 		_, err := os.Stat(engine(s).path(one.KeptAs))
 		s.Must(err)
 	}
-	if slices.Sort(lost); !slices.Equal(lost, []string{store.LostAll, store.LostAll, store.LostNothing, store.LostRawRows}) {
+	slices.Sort(lost)
+	if !slices.Equal(lost, []string{store.LostAll, store.LostAll, store.LostNothing, store.LostRawRows}) {
 		t.Error(done)
 	}
 	s.WantAlways("SELECT count(*), (SELECT sum(samples) FROM m_hourly) FROM m", "[[721,2161]]")

@@ -3,58 +3,118 @@ package columnar
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
-// maxReserve is the space that samples leave free, on all but small disks. The
-// books, compaction and retention need some to make more.
-const maxReserve = 256 << 20
+// The reserve is the disk space that writes of samples must leave free. The books need some, and so do
+// compaction and retention, which write new files before they can delete old ones.
+const (
+	maxReserve = 256 << 20
+	// minReserve is enough for a flush, a merge and a query at once.
+	minReserve = 16 << 20
+)
 
-// workingRoom is for a flush, a merge and a query at once, which are no smaller on a small disk.
-const workingRoom = 16 << 20
-
-func reserveOf(total int64) int64 { return min(maxReserve, max(total/10, workingRoom), total/3) }
+// reserveFor returns a tenth of a disk's size, within those bounds, but never more than a third.
+func reserveFor(totalBytes int64) int64 {
+	return min(maxReserve, max(totalBytes/10, minReserve), totalBytes/3)
+}
 
 func (s *Store) reserve() int64 {
 	_, total := sqlitefile.DiskSpace(s.dir)
-	return cmp.Or(reserveOf(total), maxReserve)
+	return cmp.Or(reserveFor(total), maxReserve) // The total is zero if it is not known.
 }
 
-// lacksSpace reports whether only the reserve is left.
-func (s *Store) lacksSpace() bool {
+// isDiskLow reports whether less than the reserve is free.
+func (s *Store) isDiskLow() bool {
 	free, total := sqlitefile.DiskSpace(s.dir)
-	return free < reserveOf(total)
+	return free < reserveFor(total)
 }
 
-// roomToFlush is the weight of records that can be made into files now. Those are
-// written before the records go, so on a full disk the journal first gives up its slack.
-func (s *Store) roomToFlush(ctx context.Context) int64 {
+// markFull wraps an error in store.ErrFull if it is due to a full disk.
+func markFull(err error) error {
+	if sqlitefile.IsFull(err) {
+		return fmt.Errorf("%w (%w)", store.ErrFull, err)
+	}
+	return err
+}
+
+// flushableWeight returns the weight of records that can be made into files now. The files are written
+// before the records are deleted, so on a nearly full disk the journal first gives back its free pages.
+func (s *Store) flushableWeight(ctx context.Context) int64 {
+	const minFlushWeight = 1 << 20
 	free, total := sqlitefile.DiskSpace(s.dir)
 	if total == 0 || free >= flushWeight {
 		return flushWeight
 	}
-	_ = s.db.Shrink(ctx) // a smaller flush may fit all the same
+	_ = s.db.Shrink(ctx) // If this fails, a smaller flush may still fit.
 	free, _ = sqlitefile.DiskSpace(s.dir)
-	return min(flushWeight, max(free, leastFlushWeight))
+	return min(flushWeight, max(free, minFlushWeight))
 }
 
-func (s *Store) journalBytes() (bytes int64) {
-	for _, suffix := range []string{"", "-wal"} {
-		if info, err := os.Stat(filepath.Join(s.dir, catalogFile+suffix)); err == nil {
-			bytes += info.Size()
+// journalBytes returns the disk space of the catalog, nearly all of which is the journal's.
+func (s *Store) journalBytes() int64 {
+	var total int64
+	for _, name := range []string{catalogFile, catalogFile + "-wal"} {
+		info, err := os.Stat(s.path(name))
+		if err == nil {
+			total += info.Size()
 		}
 	}
-	return bytes
+	return total
 }
 
-// scratchRoot is where queries keep their files: elsewhere, if this disk is full,
-// so that what is stored can still be read.
+// scratchRoot returns the folder for the temporary files of queries. If our disk is full it is the
+// system's, so that what is stored can still be read.
 func (s *Store) scratchRoot() string {
-	if s.lacksSpace() {
+	if s.isDiskLow() {
 		return os.TempDir()
 	}
-	return filepath.Join(s.dir, scratchDir)
+	return s.path(scratchDir)
+}
+
+// syncPaths puts files, or the entries of folders, on disk.
+func syncPaths(paths ...string) error {
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// link makes a hard link, and the folder that it goes in.
+func link(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	return os.Link(from, to)
+}
+
+// linkOrCopy copies a file where it cannot be linked, such as to another disk.
+func linkOrCopy(from, to string) error {
+	if link(from, to) == nil {
+		return nil
+	}
+	original, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	copied, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, original)
+	return errors.Join(err, copied.Close())
 }

@@ -3,155 +3,173 @@ package columnar
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
-	"unsafe"
-
-	"github.com/klauspost/compress/s2"
 
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
 
-// A table's journal is moved to files when it weighs flushWeight or is flushAge
-// old. Past crowdedJournal in all, the heaviest are moved sooner.
+// A table's journal is flushed to files once it weighs flushWeight or is flushAge old. If all journals
+// together weigh crowdedWeight, the heaviest are flushed until they are down to relievedWeight.
 const (
-	flushWeight      = 48 << 20
-	leastFlushWeight = 1 << 20
-	flushAge         = sample.Hour
-	crowdedJournal   = 256 << 20
+	flushWeight    = 48 << 20
+	flushAge       = sample.Hour
+	crowdedWeight  = 256 << 20
+	relievedWeight = crowdedWeight * 3 / 4
 )
 
+// flushDue is the background task that flushes the journals which are heavy or old.
 func (s *Store) flushDue(ctx context.Context) error {
-	tables := s.all()
+	tables := s.allTables()
 	s.mutex.Lock()
-	slices.SortFunc(tables, func(a, b *table) int { return cmp.Compare(b.weight, a.weight) })
-	crowded, now := s.journal >= crowdedJournal, s.Now().UnixNano()
+	slices.SortFunc(tables, func(a, b *table) int { return cmp.Compare(b.journalWeight, a.journalWeight) })
+	wasCrowded := s.journalWeight >= crowdedWeight
+	now := s.Now().UnixNano()
 	s.mutex.Unlock()
-	var errs []error
+
+	var firstErr error
 	for _, t := range tables {
-		t.flushing.Lock()
-		errs = append(errs, s.flushWhile(ctx, t, func() bool {
-			return t.weight >= flushWeight || now-t.records[0].arrived >= flushAge || crowded && s.journal >= crowdedJournal*3/4
-		}))
-		t.flushing.Unlock()
+		err := s.flushWhile(ctx, t, func() bool {
+			isHeavy := t.journalWeight >= flushWeight
+			isOld := now-t.records[0].arrived >= flushAge
+			isStillCrowded := wasCrowded && s.journalWeight >= relievedWeight
+			return isHeavy || isOld || isStillCrowded
+		})
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return cmp.Or(errs...)
+	return firstErr
 }
 
-// flushAll moves all that was written to a table before the call.
+// flushAll flushes all that was written to a table before the call, but does not chase later writes.
 func (s *Store) flushAll(ctx context.Context, t *table) error {
-	t.flushing.Lock()
-	defer t.flushing.Unlock()
-	return s.flushPresent(ctx, t)
-}
-
-// flushPresent is flushAll for a caller that holds t.flushing.
-func (s *Store) flushPresent(ctx context.Context, t *table) error {
-	var last int64
+	var lastPosition int64
 	return s.flushWhile(ctx, t, func() bool {
-		last = cmp.Or(last, t.records[len(t.records)-1].position)
-		return t.records[0].position <= last
+		if lastPosition == 0 {
+			lastPosition = t.records[len(t.records)-1].position
+		}
+		return t.records[0].position <= lastPosition
 	})
 }
 
-// flushWhile moves records to parts while there are any and due, which is called
-// under the mutex, says so. The caller holds t.flushing.
-func (s *Store) flushWhile(ctx context.Context, t *table, due func() bool) error {
+// flushWhile flushes a table's oldest records for as long as it has any and isDue returns true. It calls
+// isDue under the mutex.
+func (s *Store) flushWhile(ctx context.Context, t *table, isDue func() bool) error {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
 	for {
 		s.mutex.Lock()
-		finished := len(t.records) == 0 || !due()
+		finished := len(t.records) == 0 || !isDue()
 		s.mutex.Unlock()
 		if finished {
 			return nil
 		}
-		weight := s.roomToFlush(ctx)
-		s.mutex.Lock()
-		records, retention := firstRecords(t.records, weight), s.retentionOf(t).Raw
-		definition, _ := s.schema.Table(t.name)
-		s.mutex.Unlock()
-
-		parts, err := s.writeRecords(ctx, definition, records, func(position int64) (*stored, error) { return s.newPart(t, position) }, func(series iter.Seq[part.Extent]) bool {
-			defer s.frontierOf(t).advance(series)
-			return s.frontierOf(t).isBehind(series)
-		})
-		if err == nil {
-			s.holdBackfill(parts, records, retention)
-			err = s.replace(ctx, t, parts, nil, records)
+		if err := s.flushOldest(ctx, t); err != nil {
+			return fmt.Errorf("%s: %w", t.name, markFull(err))
 		}
+	}
+}
+
+// flushOldest replaces as many of a table's records with parts as can be sorted at once. The caller
+// holds t.flushing.
+func (s *Store) flushOldest(ctx context.Context, t *table) error {
+	weight := s.flushableWeight(ctx)
+	s.mutex.Lock()
+	records := firstRecords(t.records, weight)
+	retention := s.retentionOf(t).Raw
+	definition, _ := s.schema.Table(t.name)
+	s.mutex.Unlock()
+
+	batch, err := s.sortRecords(ctx, definition, records)
+	if err != nil {
+		return err
+	}
+	batch.allKeysNew = s.frontierOf(t).precedes(batch.sorter.Extents())
+	s.frontierOf(t).advance(batch.sorter.Extents())
+
+	parts, err := s.writeBatch(ctx, batch, func(position int64) (*storedPart, error) { return s.newPart(t, position) })
+	if err != nil {
+		return err
+	}
+	noteArrival(parts, records, retention)
+	return s.replace(ctx, t, replacement{added: parts, flushed: records})
+}
+
+// sortedBatch is the rows of some journal records, ready to be written as parts.
+type sortedBatch struct {
+	sorter *part.Sorter
+	shape  *part.Shape
+	// lastPosition is the journal position of the last record.
+	lastPosition int64
+	// allKeysNew is copied to the parts.
+	allKeysNew bool
+}
+
+func (s *Store) sortRecords(ctx context.Context, definition sample.Table, records []record) (*sortedBatch, error) {
+	sorter := part.NewSorter(definition, int(rowsIn(records)))
+	found := 0
+	err := s.readRecords(ctx, records, func(position int64, compressed []byte) error {
+		found++
+		packed, err := decompress(compressed)
 		if err != nil {
-			return fmt.Errorf("%s: %w", t.name, explain(err))
+			return err
 		}
-	}
-}
-
-// frontierOf needs t.flushing.
-func (s *Store) frontierOf(t *table) *frontier {
-	if t.frontier == nil {
-		t.frontier = newFrontier(s.rawParts(t))
-	}
-	return t.frontier
-}
-
-// firstRecords returns as many as it takes to reach a weight.
-func firstRecords(records []record, most int64) []record {
-	n := 0
-	for weight := int64(0); n < len(records) && weight < most; n++ {
-		weight += int64(records[n].weight)
-	}
-	return slices.Clone(records[:n])
-}
-
-// writeRecords writes the rows of records as parts, which are not yet listed.
-func (s *Store) writeRecords(ctx context.Context, definition sample.Table, records []record, name func(position int64) (*stored, error), isFresh func(iter.Seq[part.Extent]) bool) ([]*stored, error) {
-	sorter, err := s.readRecords(ctx, definition, records)
+		return sorter.Add(packed, position<<orderBits)
+	})
 	if err != nil {
 		return nil, err
 	}
-	var parts []*stored
-	fresh := isFresh(sorter.Extents())
-	for i, period := range sorter.Periods() {
-		p, err := name(records[len(records)-1].position<<orderBits + int64(i))
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			p.rawBytes, err = part.Write(s.path(p.rawPath()), part.ShapeOf(definition), period.Layout, period.Rows)
-		}
+	if found != len(records) {
+		return nil, errors.New("rows are missing from the journal")
+	}
+	return &sortedBatch{
+		sorter:       sorter,
+		shape:        part.ShapeOf(definition),
+		lastPosition: records[len(records)-1].position,
+	}, nil
+}
+
+// writeBatch writes a file for each period of a batch, and returns their parts, which are not yet listed
+// in the catalog. newPart decides where the files go.
+func (s *Store) writeBatch(
+	ctx context.Context, batch *sortedBatch, newPart func(position int64) (*storedPart, error),
+) (_ []*storedPart, err error) {
+	var parts []*storedPart
+	defer func() {
 		if err != nil {
 			s.discard(parts)
+		}
+	}()
+	for i, period := range batch.sorter.Periods() {
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		p.rows, p.first, p.last, p.fresh = period.Layout.Rows, period.Layout.From, period.Layout.To, fresh
+		p, err := newPart(batch.lastPosition<<orderBits + int64(i))
+		if err != nil {
+			return nil, err
+		}
+		p.rawBytes, err = part.Write(s.path(p.rawPath()), batch.shape, period.Layout, period.Rows)
+		if err != nil {
+			return nil, err
+		}
+		p.setExtent(period.Layout)
+		p.allKeysNew = batch.allKeysNew
 		parts = append(parts, p)
 	}
 	return parts, nil
 }
 
-func (s *Store) readRecords(ctx context.Context, definition sample.Table, records []record) (*part.Sorter, error) {
-	sorter, read := part.NewSorter(definition, int(rowsIn(records))), 0
-	err := s.db.Each(ctx, func(rows *sql.Rows) error {
-		var position int64
-		var compressed sql.RawBytes
-		if err := rows.Scan(&position, &compressed); err != nil {
-			return err
+// noteArrival tells new parts when their rows arrived, and gives backfilled rows, which were already
+// past the retention by then, their period of grace. It is not known which record had rows for which
+// part, so each part is treated as if the last record had.
+func noteArrival(parts []*storedPart, records []record, retention sample.Retention) {
+	firstArrival := records[0].arrived
+	lastArrival := records[len(records)-1].arrived
+	for _, p := range parts {
+		p.lastArrival = lastArrival
+		if p.first < retention.Cutoff(firstArrival) {
+			p.heldUntil = lastArrival + retention.Grace()
 		}
-		packed, err := s2.Decode(nil, compressed)
-		if read++; err != nil {
-			return err
-		}
-		return sorter.Add(unsafe.String(unsafe.SliceData(packed), len(packed)), position<<orderBits) // nothing else has packed
-	}, `SELECT position, packed FROM journal WHERE position IN (SELECT value FROM json_each(?)) ORDER BY position`, positions(records))
-	if err == nil && read != len(records) {
-		err = errors.New("rows are missing from the journal")
 	}
-	return sorter, err
-}
-
-func positions(records []record) string {
-	list := make([]int64, len(records))
-	for i, r := range records {
-		list[i] = r.position
-	}
-	return asJSON(list)
 }

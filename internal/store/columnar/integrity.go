@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -17,73 +18,58 @@ import (
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
 
-// DuckDB checks nothing that it reads, and a Parquet footer has no checksum at all. So the catalog
-// has a checksum of each whole file, and a file is held against it before anything reads it.
+// DuckDB checks nothing that it reads, and a Parquet footer has no checksum at all. So the catalog has a
+// checksum of each whole file, and a file is compared with it before anything reads it.
 
+// These say for how long a check that a file has passed is trusted, provided that the file looks untouched.
 const (
-	// trustPeriod is how long a check holds for a file that nothing has touched.
+	alwaysRead time.Duration = 0
+	// trustPeriod applies to files that are about to be read.
 	trustPeriod = time.Minute
-	// scrubPeriod is how often files that nothing reads are checked.
+	// scrubPeriod applies to the background check of all files.
 	scrubPeriod = 24 * time.Hour
-	// noChecksum is that of a file which was written before there were any.
-	noChecksum = 0
 )
 
-// integrity is what is known of the state of one file.
-type integrity struct {
-	checking sync.Mutex // held while the file is read, and guards checked and passed
-	checked  time.Time
-	passed   fs.FileInfo // as the file was at that check, or nil if it failed
+// noChecksum is the checksum of a file that was written before the catalog had any.
+const noChecksum = 0
 
-	// These two are guarded by the store's mutex.
+// integrity is what is known about the state of one file.
+type integrity struct {
+	// checking is held while the file is checked, and guards checkedAt and passed.
+	checking  sync.Mutex
+	checkedAt time.Time
+	// passed describes the file as it was at the last check. It is nil if that check failed.
+	passed fs.FileInfo
+
+	// These are guarded by the store's mutex.
 	checksum int64
 	damage   *store.Damage
 }
 
-// begin takes the checksum of a file that was just written, and that nothing else has yet.
-func (i *integrity) begin(path string) (err error) {
-	if i.passed, err = os.Stat(path); err == nil {
-		i.checksum, err = checksumOf(path)
+// initialize takes the checksum of a file that was just written. Nothing else uses it yet, so it takes no lock.
+func (i *integrity) initialize(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
 	}
-	i.checked = time.Now()
-	return err
+	i.checksum, err = checksumOf(path)
+	if err != nil {
+		return err
+	}
+	i.passed = info
+	i.checkedAt = time.Now()
+	return nil
 }
 
-// file is one of the two that a part may have.
-type file struct {
-	*stored
-	hourly bool
-}
-
-func (p *stored) rawFile() file    { return file{p, false} }
-func (p *stored) hourlyFile() file { return file{p, true} }
-
-func (f file) name() string {
-	if f.hourly {
-		return f.hourlyPath()
+// damages returns the damage that is known in the part's files. The caller holds the store's mutex.
+func (p *storedPart) damages() []store.Damage {
+	var damages []store.Damage
+	for _, f := range p.files() {
+		if f.integrity().damage != nil {
+			damages = append(damages, *f.integrity().damage)
+		}
 	}
-	return f.rawPath()
-}
-
-func (f file) size() int64 {
-	if f.hourly {
-		return f.hourlyBytes
-	}
-	return f.rawBytes
-}
-
-func (f file) integrity() *integrity {
-	if f.hourly {
-		return &f.hourlyIntegrity
-	}
-	return &f.rawIntegrity
-}
-
-func filesOf(parts []*stored, which func(*stored) file) (files []file) {
-	for _, p := range parts {
-		files = append(files, which(p))
-	}
-	return files
+	return damages
 }
 
 func checksumOf(path string) (int64, error) {
@@ -96,11 +82,12 @@ func checksumOf(path string) (int64, error) {
 	if _, err := io.Copy(hash, in); err != nil {
 		return 0, err
 	}
-	return int64(hash.Sum64() | 1), nil // so that it is never noChecksum
+	return int64(hash.Sum64() | 1), nil // Setting a bit keeps it from being noChecksum.
 }
 
-// checkFile returns a file's checksum, or what is wrong with it.
-func checkFile(path string, size, wanted int64) (int64, error) {
+// checkFile returns a file's checksum, or what is wrong with the file. If no checksum is known, it falls
+// back on those that Parquet keeps for each page.
+func checkFile(path string, size, knownChecksum int64) (int64, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return 0, err
@@ -108,68 +95,90 @@ func checkFile(path string, size, wanted int64) (int64, error) {
 	if info.Size() != size {
 		return 0, fmt.Errorf("it has %d bytes, and was written with %d", info.Size(), size)
 	}
-	if wanted == noChecksum {
-		if err := part.Check(path, size); err != nil {
+	if knownChecksum == noChecksum {
+		if err := part.CheckPages(path, size); err != nil {
 			return 0, err
 		}
 	}
-	found, err := checksumOf(path)
-	if err == nil && wanted != noChecksum && found != wanted {
+	checksum, err := checksumOf(path)
+	if err != nil {
+		return 0, err
+	}
+	if knownChecksum != noChecksum && checksum != knownChecksum {
 		return 0, errors.New("its content is not what was written")
 	}
-	return found, err
+	return checksum, nil
 }
 
-// verify returns a store.Damage if any of the files is not as it was written. The caller keeps them from being deleted.
+// verify returns a store.Damage if any of the files is not as it was written. The caller must keep them
+// from being deleted meanwhile.
 func (s *Store) verify(ctx context.Context, files []file) error {
 	for _, f := range files {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := s.verifyOne(ctx, f, trustPeriod); err != nil {
+		if err := s.verifyFile(ctx, f, trustPeriod); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// verifyOne does not read a file that has passed within a time, and has not changed since.
-func (s *Store) verifyOne(ctx context.Context, f file, within time.Duration) error {
-	if f.scratch != "" {
+// verifyFile checks one file, unless it has passed a check within trustFor and looks untouched since.
+func (s *Store) verifyFile(ctx context.Context, f file, trustFor time.Duration) error {
+	if f.scratchPath != "" {
 		return nil
 	}
-	state, path := f.integrity(), s.path(f.name())
+	state := f.integrity()
 	state.checking.Lock()
 	defer state.checking.Unlock()
 
-	info, _ := os.Stat(path) // checkFile meets the error again
-	if time.Since(state.checked) < within && isUntouched(state.passed, info) {
+	path := s.path(f.name())
+	info, _ := os.Stat(path) // If this fails, so does checkFile.
+	if time.Since(state.checkedAt) < trustFor && isUntouched(state.passed, info) {
 		return nil
 	}
 	s.mutex.Lock()
-	wanted := state.checksum
+	knownChecksum := state.checksum
 	s.mutex.Unlock()
 
-	found, err := checkFile(path, f.size(), wanted)
-	if isShortage(err) {
+	checksum, err := checkFile(path, f.size(), knownChecksum)
+	if isResourceShortage(err) {
 		return err
 	}
-	state.checked, state.passed = time.Now(), info
+	state.checkedAt = time.Now()
 	if err != nil {
 		state.passed = nil
-		return s.noteDamage(f, err)
+		return s.recordDamage(f, err)
 	}
+	state.passed = info
 
 	s.mutex.Lock()
-	state.checksum, state.damage = found, nil
+	state.checksum = checksum
+	state.damage = nil
 	s.mutex.Unlock()
-	if wanted == noChecksum {
-		s.saveChecksum(ctx, f, found)
+	if knownChecksum == noChecksum {
+		s.saveChecksum(ctx, f, checksum)
 	}
 	return nil
 }
 
-// saveChecksum does what it can. After a failure, the file is checked page by page again at the next start.
+func isUntouched(before, now fs.FileInfo) bool {
+	if before == nil || now == nil {
+		return false
+	}
+	return os.SameFile(before, now) &&
+		before.Size() == now.Size() &&
+		before.ModTime().Equal(now.ModTime()) &&
+		changeTime(before) == changeTime(now)
+}
+
+// isResourceShortage is true of the errors that say nothing about the file, such as too many open files.
+func isResourceShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
+}
+
+// saveChecksum ignores a failure, after which the file is just checked page by page again at the next start.
 func (s *Store) saveChecksum(ctx context.Context, f file, checksum int64) {
 	query := `UPDATE parts SET raw_checksum = ? WHERE id = ?`
 	if f.hourly {
@@ -178,44 +187,61 @@ func (s *Store) saveChecksum(ctx context.Context, f file, checksum int64) {
 	_, _ = s.db.Writer.ExecContext(context.WithoutCancel(ctx), query, checksum, f.id)
 }
 
-func (f file) damage(table string, cause error) store.Damage {
+func (f file) describeDamage(tableName string, cause error) store.Damage {
 	if pathError, ok := errors.AsType[*fs.PathError](cause); ok {
-		cause = pathError.Err
+		cause = pathError.Err // The damage names the file already.
 	}
-	return store.Damage{File: f.name(), Table: table, From: time.Unix(0, f.first).UTC(), To: time.Unix(0, f.last).UTC(), Cause: cause.Error()}
+	return store.Damage{
+		File:  f.name(),
+		Table: tableName,
+		From:  time.Unix(0, f.first).UTC(),
+		To:    time.Unix(0, f.last).UTC(),
+		Cause: cause.Error(),
+	}
 }
 
-func (s *Store) noteDamage(f file, cause error) store.Damage {
+// recordDamage marks a file as damaged, and logs that the first time.
+func (s *Store) recordDamage(f file, cause error) store.Damage {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	name := ""
+	var tableName string
 	for _, t := range s.tables {
-		if t.id == f.table {
-			name = t.name
+		if t.id == f.tableID {
+			tableName = t.name
 		}
 	}
-	damage := f.damage(name, cause)
+	damage := f.describeDamage(tableName, cause)
 	if f.integrity().damage == nil {
-		s.Log.Error("queries that need a file fail", "error", damage)
+		s.Log.Error("a file of samples is damaged, and queries that need it will fail", "error", damage)
 	}
 	f.integrity().damage = &damage
 	return damage
 }
 
+func isDamage(err error) bool { return errors.As(err, new(store.Damage)) }
+
+// ignoreDamage is for work that should go on past a damaged file. recordDamage has reported it already.
+func ignoreDamage(err error) error {
+	if isDamage(err) {
+		return nil
+	}
+	return err
+}
+
 // Check implements store.Samples.
 func (s *Store) Check(ctx context.Context) ([]store.Damage, error) {
-	err := s.scrub(ctx, 0)
+	err := s.scrub(ctx, alwaysRead)
 	return s.Usage().Damaged, err
 }
 
-// scrub checks the files that have not passed within a time.
-func (s *Store) scrub(ctx context.Context, within time.Duration) error {
-	for _, t := range s.all() {
+// scrub verifies every file of every table.
+func (s *Store) scrub(ctx context.Context, trustFor time.Duration) error {
+	for _, t := range s.allTables() {
 		s.mutex.Lock()
-		parts := append([]*stored{}, t.parts...)
+		parts := slices.Clone(t.parts)
 		s.mutex.Unlock()
 		for _, p := range parts {
-			if err := s.scrubPart(ctx, p, within); err != nil {
+			if err := s.scrubPart(ctx, p, trustFor); err != nil {
 				return err
 			}
 		}
@@ -223,26 +249,27 @@ func (s *Store) scrub(ctx context.Context, within time.Duration) error {
 	return nil
 }
 
-func (s *Store) scrubPart(ctx context.Context, p *stored, within time.Duration) error {
+func (s *Store) scrubPart(ctx context.Context, p *storedPart, trustFor time.Duration) error {
 	s.mutex.Lock()
-	isGone := p.obsolete
+	wasReplaced := p.obsolete
 	p.readers++
 	s.mutex.Unlock()
-	defer s.release([]*stored{p})
+	defer s.release([]*storedPart{p})
 
 	for _, f := range p.files() {
-		if isGone || ctx.Err() != nil {
+		if wasReplaced || ctx.Err() != nil {
 			break
 		}
-		if err := s.verifyOne(ctx, f, within); err != nil && !isDamage(err) {
+		if err := ignoreDamage(s.verifyFile(ctx, f, trustFor)); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// scrubLoop finds damage that no query has met yet, so that there is still a backup to go back to.
+// scrubLoop finds damage that no query has met yet, while there is still a backup to go back to.
 func (s *Store) scrubLoop(ctx context.Context) {
+	const pause = 10 * time.Minute
 	for {
 		if err := s.scrub(ctx, scrubPeriod); err != nil && ctx.Err() == nil {
 			s.Log.Error("checking the files of samples", "error", err)
@@ -250,21 +277,7 @@ func (s *Store) scrubLoop(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(10 * time.Minute):
+		case <-time.After(pause):
 		}
 	}
-}
-
-func isDamage(err error) bool { return errors.As(err, new(store.Damage)) }
-
-// isShortage is true of an error that says nothing about the file.
-func isShortage(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
-}
-
-func isUntouched(before, now fs.FileInfo) bool {
-	if before == nil || now == nil {
-		return false
-	}
-	return os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime()) && changeTime(before) == changeTime(now)
 }

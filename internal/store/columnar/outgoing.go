@@ -11,42 +11,60 @@ import (
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
 
-// Outgoing compacts a store that is at rest, and returns all it holds. That can be read until it is closed.
+// Outgoing compacts a store that was opened with AtRest, and returns all that it holds. The pieces can be
+// read until the store is closed.
 func (s *Store) Outgoing(ctx context.Context) (*store.Outgoing, error) {
-	out := &store.Outgoing{Retention: s.retention}
-	if damaged, err := s.Check(ctx); err != nil {
+	damaged, err := s.Check(ctx)
+	if err != nil {
 		return nil, err
-	} else if len(damaged) > 0 {
+	}
+	if len(damaged) > 0 {
 		return nil, damaged[0]
 	}
-	tables := s.all()
+
+	out := &store.Outgoing{Retention: s.defaultRetention}
+	tables := s.allTables()
 	slices.SortFunc(tables, func(a, b *table) int { return cmp.Compare(a.name, b.name) })
 	for _, t := range tables {
-		if err := cmp.Or(s.flushAll(ctx, t), s.locked(t, func() error { return s.compact(ctx, t, true) })); err != nil {
+		if err := s.flushAll(ctx, t); err != nil {
 			return nil, err
 		}
-		one := store.OutgoingTable{Table: s.definitionOf(t), Retention: t.retention}
-		for _, p := range s.rawParts(t) {
-			one.Pieces = append(one.Pieces, pieceOf([]*stored{p}, part.Merge(ctx, part.ShapeOf(one.Table), s.path(p.rawPath()))))
+		if err := s.withCompactionLock(t, func() error { return s.compact(ctx, t, atOnce) }); err != nil {
+			return nil, err
 		}
-		for _, day := range cluster(s.rollUpsBefore(t, sample.MaxTime+1), sample.Day) {
-			var paths []string
-			for _, p := range day {
-				paths = append(paths, s.path(p.hourlyPath()))
-			}
-			one.Pieces = append(one.Pieces, pieceOf(day, part.JoinHours(ctx, one.Table, paths...)))
-		}
-		out.Tables = append(out.Tables, one)
+		out.Tables = append(out.Tables, s.outgoingTable(ctx, t))
 	}
 	return out, nil
 }
 
-func pieceOf(parts []*stored, rows part.Rows) store.Piece {
-	piece := store.Piece{From: sample.MaxTime, Expired: !parts[0].hasRaw(), Read: rows.Each}
+// outgoingTable has a piece for each settled part, and one for each day of expired parts.
+func (s *Store) outgoingTable(ctx context.Context, t *table) store.OutgoingTable {
+	definition := s.definitionOf(t)
+	out := store.OutgoingTable{Table: definition, Retention: t.retention}
+	for _, p := range s.rawParts(t) {
+		rows := part.Merge(ctx, part.ShapeOf(definition), s.path(p.rawPath()))
+		out.Pieces = append(out.Pieces, pieceOf([]*storedPart{p}, rows))
+	}
+	for _, day := range groupOverlapping(s.partsWhere(t, (*storedPart).isExpired), sample.Day) {
+		rows := part.MergeRollUps(ctx, definition, s.pathsOf(hourlyFiles(day))...)
+		out.Pieces = append(out.Pieces, pieceOf(day, rows))
+	}
+	return out
+}
+
+func pieceOf(parts []*storedPart, rows part.Rows) store.Piece {
+	piece := store.Piece{
+		From:    sample.MaxTime,
+		Expired: parts[0].isExpired(),
+		Read:    rows.Each,
+	}
 	for _, p := range parts {
+		hours := p.span(sample.Hour)
 		piece.Name += fmt.Sprintf("%d:%d:%d;", p.id, p.rows, p.rawBytes+p.hourlyBytes)
-		piece.From, piece.To = min(piece.From, p.span(sample.Hour).first), max(piece.To, p.span(sample.Hour).last+1)
-		piece.HeldUntil, piece.Bytes = max(piece.HeldUntil, p.heldUntil), piece.Bytes+cmp.Or(p.rawBytes, p.hourlyBytes)
+		piece.From = min(piece.From, hours.first)
+		piece.To = max(piece.To, hours.last+1)
+		piece.HeldUntil = max(piece.HeldUntil, p.heldUntil)
+		piece.Bytes += cmp.Or(p.rawBytes, p.hourlyBytes) // Only one of the files is read.
 	}
 	return piece
 }

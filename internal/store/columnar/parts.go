@@ -2,212 +2,194 @@ package columnar
 
 import (
 	"cmp"
-	"context"
-	"database/sql"
-	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store/columnar/part"
-	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
-// stored is a part of a table: a file of raw rows, its roll-up, or both. One with
-// both is settled: no other settled part has rows in its hours.
-type stored struct {
-	id, table, position           int64
-	rows, first, last             int64
-	heldUntil                     int64
+// storedPart is a part of a table: a file of raw rows, a file with their hourly roll-up, or both.
+//
+// A part starts out with only raw rows. One with both files is settled, and no other settled part has
+// rows in its hours. One with only a roll-up is expired.
+type storedPart struct {
+	id, tableID int64
+	// position orders the parts by when their rows were written. Of two rows with the same key, the one
+	// in the part with the higher position wins.
+	position int64
+	// rows counts the raw rows, and first and last are their earliest and latest times.
+	rows, first, last int64
+	// heldUntil is the time until which backfilled rows are kept, though they are past the retention.
+	heldUntil int64
+	// A size of zero means that the part has no such file.
 	rawBytes, hourlyBytes         int64
 	rawIntegrity, hourlyIntegrity integrity
 
-	// written is when its last rows came, if that was since the store opened.
-	written int64
-	// fresh is set if it is known to have no key of an earlier part.
-	fresh bool
-	// contents are kept for a while after a scan has needed them.
-	contents   *part.Contents
-	lastListed int64
-	// scratch, if it is set, is the path of a file that is there for one query.
-	scratch string
-	// readers counts the queries that keep the files of an obsolete part there.
+	// The fields below are not in the catalog.
+
+	// lastArrival is when its last rows were written, or zero if that was before the store opened.
+	lastArrival int64
+	// allKeysNew is set if the part is known to share no key with an earlier part.
+	allKeysNew bool
+	// seriesIndex is kept for a while after seriesIndexUsed, when a scan last needed it.
+	seriesIndex     *part.SeriesIndex
+	seriesIndexUsed int64
+	// scratchPath is set if the part is a copy of journal rows that exists for one query.
+	scratchPath string
+	// The files are deleted once the part is obsolete and has no readers.
 	readers  int
 	obsolete bool
 }
 
-func (p *stored) hasRaw() bool    { return p.rawBytes > 0 }
-func (p *stored) isSettled() bool { return p.hasRaw() && p.hourlyBytes > 0 }
+func (p *storedPart) hasRaw() bool    { return p.rawBytes > 0 }
+func (p *storedPart) hasHourly() bool { return p.hourlyBytes > 0 }
+func (p *storedPart) isSettled() bool { return p.hasRaw() && p.hasHourly() }
+func (p *storedPart) isExpired() bool { return !p.hasRaw() }
 
-// Paths are relative to the store, whose own may hold what DuckDB takes for wildcards.
-func (p *stored) rawPath() string {
-	return cmp.Or(p.scratch, fmt.Sprintf("%s/%d/%d.parquet", tablesDir, p.table, p.id))
+func (p *storedPart) setExtent(layout *part.Layout) {
+	p.rows = layout.Rows
+	p.first = layout.First
+	p.last = layout.Last
 }
 
-func (p *stored) hourlyPath() string {
-	return fmt.Sprintf("%s/%d/%d.hourly.parquet", tablesDir, p.table, p.id)
+// rawPath is relative to the store's folder, whose own path may have characters that DuckDB would take
+// for wildcards.
+func (p *storedPart) rawPath() string {
+	if p.scratchPath != "" {
+		return p.scratchPath
+	}
+	return fmt.Sprintf("%s/%d/%d.parquet", tablesDir, p.tableID, p.id)
 }
 
-func (p *stored) files() (files []file) {
+func (p *storedPart) hourlyPath() string {
+	return fmt.Sprintf("%s/%d/%d.hourly.parquet", tablesDir, p.tableID, p.id)
+}
+
+// nanosecond is the unit that leaves a span as it is.
+const nanosecond int64 = 1
+
+// span returns the times of the part's rows, widened to whole units such as hours.
+func (p *storedPart) span(unit int64) span {
+	return span{sample.Floor(p.first, unit), sample.Floor(p.last, unit) + unit - 1}
+}
+
+func byFirstTime(a, b *storedPart) int { return cmp.Compare(a.first, b.first) }
+
+// groupOverlapping groups the parts whose spans, in whole units, overlap directly or through others. The
+// groups are in order of time, and within each the parts keep the order that they had.
+func groupOverlapping(parts []*storedPart, unit int64) [][]*storedPart {
+	byTime := make([]int, len(parts))
+	for i := range byTime {
+		byTime[i] = i
+	}
+	slices.SortFunc(byTime, func(i, j int) int { return byFirstTime(parts[i], parts[j]) })
+
+	var groups [][]*storedPart
+	groupOf := make([]int, len(parts))
+	end := int64(math.MinInt64)
+	for _, i := range byTime {
+		times := parts[i].span(unit)
+		if times.first > end {
+			groups = append(groups, nil)
+		}
+		groupOf[i] = len(groups) - 1
+		end = max(end, times.last)
+	}
+	for i, p := range parts {
+		groups[groupOf[i]] = append(groups[groupOf[i]], p)
+	}
+	return groups
+}
+
+// file is one of the two files that a part may have.
+type file struct {
+	*storedPart
+	hourly bool
+}
+
+func (p *storedPart) rawFile() file    { return file{storedPart: p} }
+func (p *storedPart) hourlyFile() file { return file{storedPart: p, hourly: true} }
+
+// files returns the files that the part has.
+func (p *storedPart) files() []file {
+	var files []file
 	if p.hasRaw() {
 		files = append(files, p.rawFile())
 	}
-	if p.hourlyBytes > 0 {
+	if p.hasHourly() {
 		files = append(files, p.hourlyFile())
 	}
 	return files
 }
 
-// span is a range of times, with both ends in it.
-type span struct{ first, last int64 }
-
-func (a span) overlaps(b span) bool { return a.first <= b.last && b.first <= a.last }
-
-// span is that of the part's rows, widened to whole units.
-func (p *stored) span(unit int64) span {
-	return span{sample.Floor(p.first, unit), sample.Floor(p.last, unit) + unit - 1}
-}
-
-// cluster groups parts whose spans, in whole units, overlap. Each group keeps the
-// order that parts had.
-func cluster(parts []*stored, unit int64) (groups [][]*stored) {
-	order := make([]int, len(parts))
-	for i := range order {
-		order[i] = i
+func rawFiles(parts []*storedPart) []file {
+	files := make([]file, len(parts))
+	for i, p := range parts {
+		files[i] = p.rawFile()
 	}
-	slices.SortFunc(order, func(i, j int) int { return cmp.Compare(parts[i].first, parts[j].first) })
-	for len(order) > 0 {
-		n, end := 1, parts[order[0]].span(unit).last
-		for ; n < len(order) && parts[order[n]].span(unit).first <= end; n++ {
-			end = max(end, parts[order[n]].span(unit).last)
-		}
-		var group []*stored
-		for _, i := range slices.Sorted(slices.Values(order[:n])) {
-			group = append(group, parts[i])
-		}
-		groups, order = append(groups, group), order[n:]
+	return files
+}
+
+func hourlyFiles(parts []*storedPart) []file {
+	files := make([]file, len(parts))
+	for i, p := range parts {
+		files[i] = p.hourlyFile()
 	}
-	return groups
+	return files
 }
 
-func those(parts []*stored, wanted func(*stored) bool) []*stored {
-	return slices.DeleteFunc(slices.Clone(parts), func(p *stored) bool { return !wanted(p) })
-}
-
-func (s *Store) path(name string) string {
-	if filepath.IsAbs(name) {
-		return name
+// name returns the file's path relative to the store's folder.
+func (f file) name() string {
+	if f.hourly {
+		return f.hourlyPath()
 	}
-	return filepath.Join(s.dir, name)
+	return f.rawPath()
 }
 
-// newPart names a part that is yet to be written.
-func (s *Store) newPart(t *table, position int64) (*stored, error) {
+func (f file) size() int64 {
+	if f.hourly {
+		return f.hourlyBytes
+	}
+	return f.rawBytes
+}
+
+func (f file) integrity() *integrity {
+	if f.hourly {
+		return &f.hourlyIntegrity
+	}
+	return &f.rawIntegrity
+}
+
+func (s *Store) pathsOf(files []file) []string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = s.path(f.name())
+	}
+	return paths
+}
+
+// partsWhere returns some of a table's parts. It calls wanted under the mutex.
+func (s *Store) partsWhere(t *table, wanted func(*storedPart) bool) []*storedPart {
 	s.mutex.Lock()
-	p := &stored{id: s.nextID(), table: t.id, position: position}
+	defer s.mutex.Unlock()
+	return filter(t.parts, wanted)
+}
+
+func (s *Store) rawParts(t *table) []*storedPart { return s.partsWhere(t, (*storedPart).hasRaw) }
+
+// newPart returns a part whose files are yet to be written, and makes their folder.
+func (s *Store) newPart(t *table, position int64) (*storedPart, error) {
+	s.mutex.Lock()
+	id := s.nextID()
 	s.mutex.Unlock()
+	p := &storedPart{
+		id:       id,
+		tableID:  t.id,
+		position: position,
+	}
 	return p, os.MkdirAll(filepath.Dir(s.path(p.rawPath())), 0o700)
-}
-
-// replace puts parts that were just written in the place of older ones and of the
-// first records of the journal, all at once.
-func (s *Store) replace(ctx context.Context, t *table, added, removed []*stored, records []record) error {
-	var paths []string
-	for _, p := range added {
-		for _, f := range p.files() {
-			path := s.path(f.name())
-			paths = append(paths, path)
-			if err := f.integrity().begin(path); err != nil {
-				s.discard(added)
-				return err
-			}
-		}
-	}
-	if len(paths) > 0 {
-		if err := syncPaths(append(paths, filepath.Dir(paths[0]), s.path(tablesDir))...); err != nil {
-			s.discard(added)
-			return err
-		}
-	}
-	// If this fails the files stay: a failed sync may yet have put the commit on disk.
-	err := s.db.Update(context.WithoutCancel(ctx), func(tx *sql.Tx) error { return list(context.WithoutCancel(ctx), tx, added, removed, records) })
-	if err != nil {
-		if sqlitefile.IsFull(err) {
-			s.discard(added)
-		}
-		return err
-	}
-	s.mutex.Lock()
-	t.parts = append(those(t.parts, func(p *stored) bool { return !slices.Contains(removed, p) }), added...)
-	slices.SortStableFunc(t.parts, func(a, b *stored) int { return cmp.Compare(a.position, b.position) })
-	s.forgetRecords(t, len(records))
-	s.mutex.Unlock()
-	s.discard(removed)
-	return nil
-}
-
-func list(ctx context.Context, tx *sql.Tx, added, removed []*stored, records []record) error {
-	for _, p := range added {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			p.id, p.table, p.position, p.rows, p.first, p.last, p.heldUntil, p.rawBytes, p.hourlyBytes, p.rawIntegrity.checksum, p.hourlyIntegrity.checksum); err != nil {
-			return err
-		}
-	}
-	var ids []int64
-	for _, p := range removed {
-		ids = append(ids, p.id)
-	}
-	if _, err := tx.ExecContext(ctx, `DELETE FROM parts WHERE id IN (SELECT value FROM json_each(?))`, asJSON(ids)); err != nil {
-		return err
-	}
-	_, err := tx.ExecContext(ctx, `DELETE FROM journal WHERE position IN (SELECT value FROM json_each(?))`, positions(records))
-	return err
-}
-
-func (s *Store) forgetRecords(t *table, count int) {
-	for _, r := range t.records[:count] {
-		t.weight, s.journal = t.weight-int64(r.weight), s.journal-int64(r.weight)
-	}
-	t.records = slices.Clone(t.records[count:])
-}
-
-// discard deletes the files of parts, once no query reads them.
-func (s *Store) discard(parts []*stored) {
-	s.deleteUnused(parts, func(p *stored) { p.obsolete = true })
-}
-
-// release ends a query's use of parts.
-func (s *Store) release(parts []*stored) {
-	s.deleteUnused(parts, func(p *stored) { p.readers-- })
-}
-
-func (s *Store) deleteUnused(parts []*stored, change func(*stored)) {
-	var unused []file
-	s.mutex.Lock()
-	for _, p := range parts {
-		if change(p); p.obsolete && p.readers == 0 {
-			unused = append(unused, p.files()...)
-		}
-	}
-	s.mutex.Unlock()
-	for _, f := range unused {
-		if err := os.Remove(s.path(f.name())); err != nil && !errors.Is(err, os.ErrNotExist) {
-			s.Log.Warn("a file that is no longer needed stays until the next start", "error", err)
-		}
-	}
-}
-
-func syncPaths(paths ...string) error {
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

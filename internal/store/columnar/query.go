@@ -3,245 +3,290 @@ package columnar
 import (
 	"context"
 	"fmt"
-	"iter"
 	"path/filepath"
 	"slices"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/store/columnar/part"
 	"github.com/gputally/gputally/internal/store/columnar/sandbox"
 )
 
 // Query implements store.Samples.
 func (s *Store) Query(ctx context.Context, scope fleet.Scope, query store.Query) (*store.Result, error) {
-	return s.run(ctx, scope, &reading{Store: s, query: query})
+	run := &queryRun{Store: s, query: query}
+	return run.execute(ctx, scope)
 }
 
-// reading is one query's view of the store.
-type reading struct {
+// queryRun holds the state of one query while it runs.
+type queryRun struct {
 	*Store
 	query store.Query
-	// ours is set for our own queries, which see the order of log lines.
-	ours bool
+	// showsLogOrder adds sample.OrderColumn to the log table. Only our own queries see that.
+	showsLogOrder bool
 
-	plan      sandbox.Plan
-	scratch   string
-	snapshots map[string]*snapshot
-	held      []*stored
-	temporary []*stored
-	// position is that of the newest record that the snapshots hold.
-	position int64
+	plan       sandbox.Plan
+	scratchDir string
+	// snapshots makes a table and its roll-up show the same moment.
+	snapshots map[string]*tableSnapshot
+	// retained are the stored parts that the snapshots read, and temporary are the copies of journal rows.
+	retained, temporary []*storedPart
+	// newestPosition is the journal position of the newest rows in any of the snapshots.
+	newestPosition int64
 }
 
-// snapshot is a table at one moment, with its journal as parts too.
-type snapshot struct {
-	sample.Table
-	parts []*stored
-	// read are the files that its view names.
-	read []file
+// tableSnapshot is a table at one moment. Its journal has been copied to temporary parts.
+type tableSnapshot struct {
+	definition sample.Table
+	parts      []*storedPart
 }
 
-func (s *Store) run(ctx context.Context, scope fleet.Scope, r *reading) (*store.Result, error) {
+func (r *queryRun) execute(ctx context.Context, scope fleet.Scope) (*store.Result, error) {
 	if !scope.All() {
 		return nil, store.ErrScope
 	}
-	r.snapshots = map[string]*snapshot{}
-	return s.queries.Run(ctx, sandbox.Query{SQL: r.query.SQL, Parquet: r.query.Parquet, Views: r.views, Done: func() {
-		s.release(r.held)
-		s.discard(r.temporary)
-	}})
+	r.snapshots = map[string]*tableSnapshot{}
+	return r.queries.Run(ctx, sandbox.Query{
+		SQL:     r.query.SQL,
+		Parquet: r.query.Parquet,
+		Views:   r.defineViews,
+		Done: func() {
+			r.release(r.retained)
+			r.discard(r.temporary)
+		},
+	})
 }
 
-// views defines the tables that a query names.
-func (r *reading) views(ctx context.Context, plan sandbox.Plan, scratch string) (views []sandbox.View, _ error) {
-	r.plan, r.scratch = plan, scratch
-	defined := map[string]bool{}
+// defineViews returns a view for each table that the query names.
+func (r *queryRun) defineViews(ctx context.Context, plan sandbox.Plan, scratchDir string) ([]sandbox.View, error) {
+	r.plan = plan
+	r.scratchDir = scratchDir
+	var views []sandbox.View
 	for _, name := range plan.Tables {
-		view, err := r.view(ctx, name)
+		view, err := r.defineView(ctx, name)
 		switch {
 		case err != nil:
 			return nil, err
-		case view == nil && !slices.Contains(plan.Declared, name):
-			return nil, store.UnknownTable(name, r.names())
 		case view != nil:
-			views, defined[view.Name] = append(views, *view), true
-		}
-	}
-	if !plan.ListsTables {
-		return views, nil
-	}
-	for _, name := range r.names() {
-		if !defined[name] {
-			view, err := r.emptyView(ctx, name)
-			if err != nil {
-				return nil, err
-			}
 			views = append(views, *view)
+		case !slices.Contains(plan.WithNames, name):
+			return nil, store.UnknownTable(name, r.tableNames())
 		}
+	}
+	if plan.ListsTables {
+		return r.addEmptyViews(views)
 	}
 	return views, nil
 }
 
-func (r *reading) names() (names []string) {
-	if r.query.Records != nil {
-		names = slices.Clone(sample.RecordTables)
+// addEmptyViews gives each of the other tables a view with its columns and no rows, so that it is listed.
+func (r *queryRun) addEmptyViews(views []sandbox.View) ([]sandbox.View, error) {
+	defined := map[string]bool{}
+	for _, view := range views {
+		defined[view.Name] = true
 	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for _, t := range r.schema.Tables() {
-		names = append(names, t.SQL, t.SQL+sample.HourlySuffix)
+	for _, name := range r.tableNames() {
+		if defined[name] {
+			continue
+		}
+		view, err := r.emptyView(name)
+		if err != nil {
+			return nil, err
+		}
+		views = append(views, *view)
 	}
-	return names
+	return views, nil
 }
 
-func (r *reading) lookup(name string) (definition sample.Table, hourly, ok bool) {
+func (r *queryRun) emptyView(name string) (*sandbox.View, error) {
+	if slices.Contains(sample.RecordTables, name) {
+		relation, err := r.query.Records(name)
+		if err != nil {
+			return nil, err
+		}
+		return relationView(name, relation), nil
+	}
+	definition, hourly, ok := r.lookUp(name)
+	if !ok {
+		return nil, store.ErrBusy // The table was dropped a moment ago.
+	}
+	builder := newViewBuilder(definition, nil, sandbox.Plan{AllColumns: true}, hourly)
+	return builder.build(), nil
+}
+
+func (r *queryRun) tableNames() []string {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.query.TableNames(r.schema.Tables())
+}
+
+// lookUp returns the table that SQL calls name, or whose roll-up it does.
+func (r *queryRun) lookUp(name string) (definition sample.Table, hourly, ok bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	return r.schema.Lookup(name)
 }
 
-// view returns nil if there is no such table.
-func (r *reading) view(ctx context.Context, name string) (*sandbox.View, error) {
+// defineView returns nil if there is no such table.
+func (r *queryRun) defineView(ctx context.Context, name string) (*sandbox.View, error) {
 	if slices.Contains(sample.RecordTables, name) && r.query.Records != nil {
-		return r.recordView(ctx, name, true)
+		return r.recordTableView(ctx, name)
 	}
-	definition, hourly, ok := r.lookup(name)
+	definition, hourly, ok := r.lookUp(name)
 	if !ok {
 		return nil, nil
 	}
-	if r.snapshots[definition.Name] == nil {
-		taken, err := r.snapshot(ctx, definition)
+	snapshot := r.snapshots[definition.Name]
+	if snapshot == nil {
+		var err error
+		snapshot, err = r.takeSnapshot(ctx, definition)
 		if err != nil {
-			return nil, explain(err)
+			return nil, markFull(err)
 		}
-		if _, _, ok := r.lookup(name); !ok {
-			return nil, nil // it was dropped meanwhile, and must not pass for empty
+		if _, _, ok := r.lookUp(name); !ok {
+			return nil, nil // The table was dropped meanwhile, and must not look as if it were empty.
 		}
-		r.snapshots[definition.Name] = taken
+		r.snapshots[definition.Name] = snapshot
 	}
-	whole := r.snapshots[definition.Name]
-	needed := &snapshot{Table: whole.Table, parts: r.inWindow(whole, name, hourly)}
-	view := needed.view(r.plan, hourly, r.ours)
-	if err := r.verify(ctx, needed.read); err != nil {
+
+	builder := newViewBuilder(snapshot.definition, r.partsInWindow(snapshot, name, hourly), r.plan, hourly)
+	builder.showsLogOrder = r.showsLogOrder
+	view := builder.build()
+	if err := r.verify(ctx, builder.filesRead); err != nil {
 		return nil, err
 	}
-	if since := r.query.Since; !since.IsZero() {
-		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s >= %s", view.SQL, identifier(definition.TimeColumn), timestamp(since))
+
+	timeColumn := identifier(definition.TimeColumn)
+	if !r.query.Since.IsZero() {
+		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s >= %s", view.SQL, timeColumn, timestamp(r.query.Since))
 	}
-	if until := r.query.Until; !until.IsZero() {
-		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s <= make_timestamp(%d)", view.SQL, identifier(definition.TimeColumn), until.UnixMicro())
+	if !r.query.Until.IsZero() {
+		view.SQL = fmt.Sprintf("FROM (%s) WHERE %s <= %s", view.SQL, timeColumn, timestamp(r.query.Until))
 	}
 	return view, nil
 }
 
-// inWindow returns the parts that may have rows, or rows of hours, that the query needs of the view of a name.
-func (r *reading) inWindow(whole *snapshot, name string, hourly bool) []*stored {
+// partsInWindow leaves out the parts that the query's conditions on time rule out.
+func (r *queryRun) partsInWindow(snapshot *tableSnapshot, viewName string, hourly bool) []*storedPart {
+	firstMicro, lastMicro := r.plan.Window(viewName, snapshot.definition)
+	if !r.query.Since.IsZero() {
+		firstMicro = max(firstMicro, r.query.Since.UnixMicro())
+	}
+	if !r.query.Until.IsZero() {
+		lastMicro = min(lastMicro, r.query.Until.UnixMicro())
+	}
+	// A row of the roll-up needs all the raw rows of its hour.
 	unit := sample.Millisecond
 	if hourly {
 		unit = sample.Hour
 	}
-	first, last := r.plan.Window(name, whole.Table)
-	if !r.query.Since.IsZero() {
-		first = max(first, r.query.Since.UnixMicro())
-	}
-	if !r.query.Until.IsZero() {
-		last = min(last, r.query.Until.UnixMicro())
-	}
-	return those(whole.parts, func(p *stored) bool {
+	return filter(snapshot.parts, func(p *storedPart) bool {
 		times := p.span(unit)
-		return times.last/1000 >= first && times.first/1000 <= last
+		return times.last/1000 >= firstMicro && times.first/1000 <= lastMicro
 	})
 }
 
-// emptyView has only the right columns, for a query that lists tables.
-func (r *reading) emptyView(ctx context.Context, name string) (*sandbox.View, error) {
-	if slices.Contains(sample.RecordTables, name) {
-		return r.recordView(ctx, name, false)
-	}
-	definition, hourly, ok := r.lookup(name)
-	if !ok {
-		return nil, store.ErrBusy // it was dropped a moment ago
-	}
-	return (&snapshot{Table: definition}).view(sandbox.Plan{AllColumns: true}, hourly, false), nil
-}
-
-// worthAFile is the weight of a journal that a query moves to files for good,
-// rather than copy it each time.
-const worthAFile = 2 << 20
-
-func (r *reading) snapshot(ctx context.Context, definition sample.Table) (*snapshot, error) {
-	r.mutex.Lock()
-	t := r.tables[definition.Name]
-	r.mutex.Unlock()
+func (r *queryRun) takeSnapshot(ctx context.Context, definition sample.Table) (*tableSnapshot, error) {
+	snapshot := &tableSnapshot{definition: definition}
+	t := r.storedTable(definition.Name)
 	if t == nil {
-		return &snapshot{Table: definition}, nil
+		return snapshot, nil
 	}
-	r.tidyFor(ctx, t)
+	r.prepareTable(ctx, t)
 
 	t.flushing.Lock()
 	defer t.flushing.Unlock()
 	r.mutex.Lock()
-	taken, records := &snapshot{Table: definition, parts: slices.Clone(t.parts)}, slices.Clone(t.records)
 	if !t.dropped {
-		taken.Table, _ = r.schema.Table(t.name)
+		snapshot.definition, _ = r.schema.Table(t.name) // It may have gained columns meanwhile.
 	}
-	for _, p := range taken.parts {
-		p.readers++
-	}
-	r.held = append(r.held, taken.parts...)
+	snapshot.parts = slices.Clone(t.parts)
+	records := slices.Clone(t.records)
+	retain(snapshot.parts)
 	r.mutex.Unlock()
+	r.retained = append(r.retained, snapshot.parts...)
 
-	for all := len(records); len(records) > 0; {
-		first := firstRecords(records, flushWeight)
-		parts, err := r.writeRecords(ctx, taken.Table, first, r.scratchPart, func(series iter.Seq[part.Extent]) bool {
-			return len(records) == all && r.frontierOf(t).isBehind(series)
-		})
-		if err != nil {
-			return nil, err
-		}
-		taken.parts, r.temporary, records = append(taken.parts, parts...), append(r.temporary, parts...), records[len(first):]
+	if err := r.copyJournal(ctx, t, snapshot, records); err != nil {
+		return nil, err
 	}
-	if n := len(taken.parts); n > 0 {
-		r.position = max(r.position, taken.parts[n-1].position>>orderBits)
+	if len(snapshot.parts) > 0 {
+		newest := snapshot.parts[len(snapshot.parts)-1]
+		r.newestPosition = max(r.newestPosition, newest.position>>orderBits)
 	}
-	return taken, nil
+	return snapshot, nil
 }
 
-// scratchPart never uses a name again, since DuckDB caches what files hold.
-func (r *reading) scratchPart(position int64) (*stored, error) {
+// copyJournal adds the rows of journal records to a snapshot, as temporary parts. The caller holds t.flushing.
+func (r *queryRun) copyJournal(ctx context.Context, t *table, snapshot *tableSnapshot, records []record) error {
+	for isFirst := true; len(records) > 0; isFirst = false {
+		chunk := firstRecords(records, flushWeight)
+		records = records[len(chunk):]
+		batch, err := r.sortRecords(ctx, snapshot.definition, chunk)
+		if err != nil {
+			return err
+		}
+		// The frontier does not move for temporary parts, so it says nothing about later batches.
+		batch.allKeysNew = isFirst && r.frontierOf(t).precedes(batch.sorter.Extents())
+		parts, err := r.writeBatch(ctx, batch, r.newTemporaryPart)
+		if err != nil {
+			return err
+		}
+		snapshot.parts = append(snapshot.parts, parts...)
+		r.temporary = append(r.temporary, parts...)
+	}
+	return nil
+}
+
+// newTemporaryPart never uses a file name twice, because DuckDB caches what it knows of each file.
+func (r *queryRun) newTemporaryPart(position int64) (*storedPart, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return &stored{position: position, scratch: filepath.Join(r.scratch, fmt.Sprintf("%d.parquet", r.nextID()))}, nil
+	name := fmt.Sprintf("%d.parquet", r.nextID())
+	return &storedPart{position: position, scratchPath: filepath.Join(r.scratchDir, name)}, nil
 }
 
-// tidyFor does the chores without which a query would be slow or lack memory. The
-// answer is right even if they fail, as on a full disk; the background reports that.
-func (r *reading) tidyFor(ctx context.Context, t *table) {
-	if r.lacksSpace() {
+// maxCopiedWeight is the journal weight from which a query flushes a table instead of copying its journal.
+const maxCopiedWeight = 2 << 20
+
+// prepareTable does the flushing and merging without which a query would be slow or run out of memory. It
+// ignores errors, such as a full disk: the answer is right anyway, and the background tasks report them.
+func (r *queryRun) prepareTable(ctx context.Context, t *table) {
+	if r.isDiskLow() {
 		return
 	}
 	r.mutex.Lock()
-	heavy := t.weight >= worthAFile
+	needsFlush := t.journalWeight >= maxCopiedWeight
 	r.mutex.Unlock()
-	overlaps := func() bool { return overlapOf(r.rawParts(t), 1).isHeavy() }
-	if heavy && r.flushAll(ctx, t) != nil || !overlaps() {
+	if needsFlush {
+		if err := r.flushAll(ctx, t); err != nil {
+			return
+		}
+	}
+	if !r.overlapsHeavily(t) {
 		return
 	}
-	// The merge goes on if the query gives up, or each try would start from nothing.
+
+	// The merge goes on if the query gives up. Otherwise each attempt would start from nothing.
 	done := make(chan struct{})
 	r.running.Go(func() {
 		defer close(done)
-		_ = r.locked(t, func() error {
-			if err := r.mergeYoung(r.background, t); err != nil || !overlaps() {
-				return err
-			}
-			return r.compact(r.background, t, true)
-		})
+		_ = r.withCompactionLock(t, func() error { return r.reduceOverlap(r.background, t) })
 	})
 	select {
 	case <-done:
 	case <-ctx.Done():
 	}
+}
+
+func (s *Store) overlapsHeavily(t *table) bool { return overlapOf(s.rawParts(t), nanosecond).isHeavy() }
+
+// reduceOverlap tries cheap merges first, and compacts the table only if those are not enough.
+func (s *Store) reduceOverlap(ctx context.Context, t *table) error {
+	if err := s.mergeSmallPartsOfEachHour(ctx, t); err != nil {
+		return err
+	}
+	if !s.overlapsHeavily(t) {
+		return nil
+	}
+	return s.compact(ctx, t, atOnce)
 }

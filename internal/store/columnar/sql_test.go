@@ -24,23 +24,30 @@ func TestSQLOnlyReadsTables(t *testing.T) {
 	s := newStore(t)
 	s.Put("m v=1")
 	s.Must(s.Compact(t.Context()))
-	outside, ours := filepath.Join(t.TempDir(), "secret.csv"), engine(s).tables["m"].parts[0].rawPath()
+	outside := filepath.Join(t.TempDir(), "secret.csv")
+	ours := engine(s).tables["m"].parts[0].rawPath()
 	s.Must(os.WriteFile(outside, []byte("a\n1\n"), 0o600))
 	for want, queries := range map[string][]string{
 		"only one SELECT": {
 			"DROP VIEW m", "SELECT 1; DROP VIEW m",
-			"COPY m TO '" + outside + ".new'", "ATTACH '" + outside + ".db'", "INSTALL httpfs", "LOAD json", "SET memory_limit = '9GB'", "RESET threads",
-			"PRAGMA enable_profiling", "CALL enable_logging()", "EXPLAIN ANALYZE DELETE FROM m", "EXPORT DATABASE 'x'", "CHECKPOINT", "COMMIT",
+			"COPY m TO '" + outside + ".new'", "ATTACH '" + outside + ".db'",
+			"INSTALL httpfs", "LOAD json", "SET memory_limit = '9GB'", "RESET threads",
+			"PRAGMA enable_profiling", "CALL enable_logging()", "EXPLAIN ANALYZE DELETE FROM m",
+			"EXPORT DATABASE 'x'", "CHECKPOINT", "COMMIT",
 		},
 		"is not allowed": {
-			"FROM read_csv('" + outside + "')", "FROM read_parquet('" + ours + "')", "FROM glob('*')", "SELECT (FROM system.main.READ_TEXT('catalog.db'))",
-			"FROM enable_logging(storage = 'file')", "FROM query('SELECT 1')", "FROM m, LATERAL query_table('m')", "DESCRIBE FROM duckdb_settings()",
-			"SELECT ('FROM glob(''*'')').json_serialize_plan()", "SELECT write_log('x')", "FROM range((SELECT count(*) FROM glob('*')))",
+			"FROM read_csv('" + outside + "')", "FROM read_parquet('" + ours + "')", "FROM glob('*')",
+			"SELECT (FROM system.main.READ_TEXT('catalog.db'))",
+			"FROM enable_logging(storage = 'file')", "FROM query('SELECT 1')", "FROM m, LATERAL query_table('m')",
+			"DESCRIBE FROM duckdb_settings()",
+			"SELECT ('FROM glob(''*'')').json_serialize_plan()", "SELECT write_log('x')",
+			"FROM range((SELECT count(*) FROM glob('*')))",
 			"WITH x AS (FROM m ORDER BY (FROM checkpoint())) FROM x",
 		},
 		"there is no table": {
 			"FROM '" + outside + "'", "FROM '" + ours + "'", "FROM duckdb_views", "DESCRIBE 'tables/*/*.parquet'",
-			`FROM (WITH "` + ours + `" AS (SELECT 1) SELECT 1), "` + ours + `"`, "FROM (WITH duckdb_views AS (SELECT 1) SELECT 1), duckdb_views",
+			`FROM (WITH "` + ours + `" AS (SELECT 1) SELECT 1), "` + ours + `"`,
+			"FROM (WITH duckdb_views AS (SELECT 1) SELECT 1), duckdb_views",
 		},
 		"there is no schema":      {"FROM pg_catalog.pg_settings", "FROM my.counter"},
 		"syntax error":            {"SELEC 1", "SELECT 1) TO 'x' --"},
@@ -59,27 +66,31 @@ func TestSQLOnlyReadsTables(t *testing.T) {
 func TestSQLAnswers(t *testing.T) {
 	s := newStore(t)
 	s.Put("c v=1000 1796040000", "c other=1 1796040010", "c v=1060 1796040020", "c v=5 1796040030")
-	for sql, want := range map[string]string{
-		"SELECT increase(v, ts) FROM C; -- with a reset":                                 "[[65]]",
-		"WITH c2 AS (FROM main.c) SELECT max(v), 1 AS a, 2 AS a FROM c2":                 "[[1060,1,2]]",
-		"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 2) FROM n": "[[1],[2]]",
-		"SELECT count(*) FROM c WHERE ts > now() - INTERVAL 100 YEAR":                    "[[4]]",
-		"SELECT column_name, column_type FROM (DESCRIBE c)":                              `[["v","DOUBLE"],["other","DOUBLE"],["ts","TIMESTAMP"]]`,
-		"SELECT count(*) FROM (SHOW TABLES)":                                             "[[14]]",
-		// Views leave out the columns that a query does not read, but these read them all.
-		"SELECT to_json(x) FROM c x WHERE v = 5":                                            `[[{"v":5.0,"other":null,"ts":"2026-11-30 12:00:30"}]]`,
-		"SELECT max(#2), max(b) FROM c AS x(a, b)":                                          "[[1,1]]",
-		"SELECT max(#2) FROM c":                                                             "[[1]]",
-		"SELECT max(COLUMNS('^o')) FROM c":                                                  "[[1]]",
-		"SELECT count(*) FROM c NATURAL JOIN c AS d":                                        "[[0]]",
-		"SELECT count(*), max(v.round()) FROM c JOIN (SELECT 1 AS \"OTHER\") USING (other)": "[[1,null]]",
-		"FROM tf_gpu_usage":                                                                 "[]",
-		"SELECT 1.50, 1e999, -'inf'::FLOAT, 'nan'::DOUBLE, 0.1::FLOAT, 1::HUGEINT << 100, [1, NULL], {'a': 'b'}, DATE '2026-01-02', INTERVAL 1 DAY, NULL, '\\xff'::BLOB": `[["1.50","Infinity","-Infinity","NaN",0.1,1267650600228229401496703205376,[1,null],{"a":"b"},"2026-01-02","1 day",null,"\\xFF"]]`,
-	} {
-		s.Want(sql, want)
-	}
+	s.Want("SELECT increase(v, ts) FROM C; -- with a reset", "[[65]]")
+	s.Want("WITH c2 AS (FROM main.c) SELECT max(v), 1 AS a, 2 AS a FROM c2", "[[1060,1,2]]")
+	s.Want("WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 2) FROM n", "[[1],[2]]")
+	s.Want("SELECT count(*) FROM c WHERE ts > now() - INTERVAL 100 YEAR", "[[4]]")
+	s.Want("SELECT column_name, column_type FROM (DESCRIBE c)",
+		`[["v","DOUBLE"],["other","DOUBLE"],["ts","TIMESTAMP"]]`)
+	s.Want("SELECT count(*) FROM (SHOW TABLES)", "[[14]]")
+	s.Want("FROM tf_gpu_usage", "[]")
 
-	result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "SELECT v FROM c WHERE v > 0 ORDER BY v", Parquet: true})
+	// Views leave out the columns that a query does not name, but these queries read others too.
+	s.Want("SELECT to_json(x) FROM c x WHERE v = 5", `[[{"v":5.0,"other":null,"ts":"2026-11-30 12:00:30"}]]`)
+	s.Want("SELECT max(#2), max(b) FROM c AS x(a, b)", "[[1,1]]")
+	s.Want("SELECT max(#2) FROM c", "[[1]]")
+	s.Want("SELECT max(COLUMNS('^o')) FROM c", "[[1]]")
+	s.Want("SELECT count(*) FROM c NATURAL JOIN c AS d", "[[0]]")
+	s.Want(`SELECT count(*), max(v.round()) FROM c JOIN (SELECT 1 AS "OTHER") USING (other)`, "[[1,null]]")
+
+	// Each type has a form in JSON.
+	s.Want("SELECT 1.50, 1e999, -'inf'::FLOAT, 'nan'::DOUBLE, 0.1::FLOAT, 1::HUGEINT << 100",
+		`[["1.50","Infinity","-Infinity","NaN",0.1,1267650600228229401496703205376]]`)
+	s.Want(`SELECT [1, NULL], {'a': 'b'}, DATE '2026-01-02', INTERVAL 1 DAY, NULL, '\xff'::BLOB`,
+		`[[[1,null],{"a":"b"},"2026-01-02","1 day",null,"\\xFF"]]`)
+
+	asParquet := store.Query{SQL: "SELECT v FROM c WHERE v > 0 ORDER BY v", Parquet: true}
+	result, err := s.Query(t.Context(), fleet.AllAccounts(), asParquet)
 	s.Must(err)
 	type row struct {
 		V float64 `parquet:"v"`
@@ -90,36 +101,40 @@ func TestSQLAnswers(t *testing.T) {
 	}
 }
 
+// wantJobs checks what SQL sees of a relation.
+func wantJobs(s *storetest.SampleStore, jobs store.Relation, want string) {
+	s.T.Helper()
+	query := store.Query{SQL: "FROM jobs", Records: func(string) (*store.Relation, error) { return &jobs, nil }}
+	result, err := s.Query(s.T.Context(), fleet.AllAccounts(), query)
+	s.Must(err)
+	if string(result.Rows) != want {
+		s.T.Errorf("got %s, want %s", result.Rows, want)
+	}
+}
+
 func TestRecordTablesFollowTheirVersion(t *testing.T) {
 	s := newStore(t)
 	for _, version := range []int64{1, 1, 2} {
-		result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "FROM jobs", Records: func(string) (*store.Relation, error) {
-			return &store.Relation{
-				Version: version, Columns: []store.RelationColumn{{Name: "gpus", Type: "DECIMAL(18,6)"}, {Name: "user", Type: "VARCHAR"}},
-				Rows: slices.Values([][]string{{fmt.Sprint(version), ""}}),
-			}, nil
-		}})
-		if s.Must(err); string(result.Rows) != fmt.Sprintf(`[["%d.000000",null]]`, version) {
-			t.Errorf("version %d: %s", version, result.Rows)
+		jobs := store.Relation{
+			Version: version,
+			Columns: []store.RelationColumn{{Name: "gpus", Type: "DECIMAL(18,6)"}, {Name: "user", Type: "VARCHAR"}},
+			Rows:    slices.Values([][]string{{fmt.Sprint(version), ""}}),
 		}
+		wantJobs(s, jobs, fmt.Sprintf(`[["%d.000000",null]]`, version))
 	}
 }
 
 func TestWideDecimalsOfRecordsAreExact(t *testing.T) {
-	s := newStore(t)
-	result, err := s.Query(t.Context(), fleet.AllAccounts(), store.Query{SQL: "FROM holds", Records: func(string) (*store.Relation, error) {
-		return &store.Relation{
-			Columns: []store.RelationColumn{{Name: "gpu_seconds", Type: "DECIMAL(38,9)"}},
-			Rows:    slices.Values([][]string{{"999999999.999999999"}, {"1000000000.000000001"}, {""}}),
-		}, nil
-	}})
-	if s.Must(err); string(result.Rows) != `[["999999999.999999999"],["1000000000.000000001"],[null]]` {
-		t.Errorf("%s", result.Rows)
+	jobs := store.Relation{
+		Columns: []store.RelationColumn{{Name: "gpu_seconds", Type: "DECIMAL(38,9)"}},
+		Rows:    slices.Values([][]string{{"999999999.999999999"}, {"1000000000.000000001"}, {""}}),
 	}
+	wantJobs(newStore(t), jobs, `[["999999999.999999999"],["1000000000.000000001"],[null]]`)
 }
 
 func TestQueryLimitsAreHard(t *testing.T) {
-	s := storetest.NewSampleStore(t, opener(store.QueryLimits{Time: time.Minute, Memory: 256 << 20, Rows: 1000}), sample.Limits{})
+	limits := store.QueryLimits{Time: time.Minute, Memory: 256 << 20, Rows: 1000}
+	s := storetest.NewSampleStore(t, opener(limits), sample.Limits{})
 	queries := map[string]string{
 		"FROM range(1001)":                           "limit of 1,000 rows",
 		"FROM range(1000000000000)":                  "limit of 1,000 rows",

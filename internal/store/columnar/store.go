@@ -1,6 +1,3 @@
-// Package columnar is the embedded sample store. Writes go to a journal in
-// SQLite, and from there to sorted Parquet files. DuckDB reads those, in
-// processes of its own, so that no query can harm the server.
 package columnar
 
 import (
@@ -8,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,48 +21,64 @@ import (
 )
 
 // Store implements store.Samples.
+//
+// Its locks are taken in this order: a table's compacting, a table's flushing, committing, the
+// database's writer, mutex.
 type Store struct {
 	store.SampleOptions
-	dir     string
-	db      *sqlitefile.DB
-	queries *sandbox.Pool
-	hook    atomic.Pointer[store.DeletionHook]
+	dir          string
+	db           *sqlitefile.DB
+	queries      *sandbox.Pool
+	deletionHook atomic.Pointer[store.DeletionHook]
 
-	commits     chan *commit
+	// writes is the queue of commitLoop.
+	writes      chan *pendingWrite
 	flushWanted chan struct{}
-	stop        context.CancelFunc
-	background  context.Context // ends when the store closes
-	running     sync.WaitGroup
 
-	// Locks are taken in this order: a table's compacting and flushing,
-	// committing, the database's writer, mutex.
+	// background is cancelled by stop when the store closes. Close then waits for running.
+	background context.Context
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+
+	// committing is held while writes are added to the journal.
 	committing sync.Mutex
-	mutex      sync.Mutex // of all below, and of the tables' fields
-	schema     *sample.Schema
-	tables     map[string]*table
-	retention  store.Retention
-	lastID     int64 // of a table or a part
-	journal    int64 // the weight of all records
+
+	// mutex guards the fields below, and those of the tables and their parts.
+	mutex  sync.Mutex
+	schema *sample.Schema
+	// tables lacks a standard table until something is stored for it.
+	tables           map[string]*table
+	defaultRetention store.Retention
+	// lastID is the highest id of any table or part.
+	lastID int64
+	// journalWeight is the sum of the tables' journal weights.
+	journalWeight int64
 }
 
-// table is what is stored of one table.
+// table is what is stored for one table. Its columns are in the store's schema.
 type table struct {
 	id        int64
 	name      string
 	retention store.Retention
-	// version counts changes to the definition, of which saved are in the catalog.
-	version, saved int
-	dropped        bool
+	// version counts the changes to its definition and retention. The catalog has savedVersion.
+	version, savedVersion int
+	dropped               bool
 
-	compacting sync.Mutex // held while parts are merged or removed
-	flushing   sync.Mutex // held while records are read or turned into parts
-	frontier   *frontier  // guarded by flushing; nil until it is needed
-	records    []record   // oldest first
-	weight     int64      // of those
-	parts      []*stored  // by position
+	// compacting is held while parts are merged or removed.
+	compacting sync.Mutex
+	// flushing is held while journal records are read or turned into parts.
+	flushing sync.Mutex
+	// frontier is guarded by flushing, and is nil until it is needed.
+	frontier *frontier
+
+	// records are its rows in the journal, oldest first, and journalWeight is their total weight.
+	records       []record
+	journalWeight int64
+	// parts are sorted by position.
+	parts []*storedPart
 }
 
-// Open opens the store in dir. The caller sees to it that no other process does.
+// Open opens the store in dir. The caller must keep other processes from opening it too.
 func Open(ctx context.Context, dir string, options store.SampleOptions) (*Store, error) {
 	if !sandbox.Available {
 		return nil, store.ErrNoSamples
@@ -73,32 +88,36 @@ func Open(ctx context.Context, dir string, options store.SampleOptions) (*Store,
 		return nil, err
 	}
 	s := &Store{
-		SampleOptions: options.OrDefault(), dir: dir, tables: map[string]*table{},
-		commits: make(chan *commit, maxWaitingWrites), flushWanted: make(chan struct{}, 1),
+		SampleOptions: options.OrDefault(),
+		dir:           dir,
+		tables:        map[string]*table{},
+		writes:        make(chan *pendingWrite, maxWaitingWrites),
+		flushWanted:   make(chan struct{}, 1),
 	}
 	if err := s.load(ctx); err != nil {
 		return nil, fmt.Errorf("sample store %s: %w", dir, err)
 	}
 	s.queries = sandbox.NewPool(dir, tablesDir, options.QueryLimits, s.scratchRoot)
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.background = ctx
-	s.running.Go(func() { s.commitLoop(ctx) })
+
+	s.background, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.commitLoop(s.background) })
 	if !s.AtRest {
-		s.running.Go(func() { s.repeat(ctx, "moving samples to files", s.flushWanted, s.flushDue) })
-		s.running.Go(func() { s.repeat(ctx, "compacting samples", nil, s.compactDue) })
-		s.running.Go(func() { s.scrubLoop(ctx) })
+		s.running.Go(func() { s.repeat(s.background, "moving samples to files", s.flushWanted, s.flushDue) })
+		s.running.Go(func() { s.repeat(s.background, "compacting samples", nil, s.compactDue) })
+		s.running.Go(func() { s.scrubLoop(s.background) })
 	}
 	return s, nil
 }
 
-const chorePeriod = 10 * time.Second
+const maintenancePeriod = 10 * time.Second
 
-// repeat does a chore now and then, and when it is wanted. After a failure, which
-// is most likely a full disk, it waits for the next time.
-func (s *Store) repeat(ctx context.Context, doing string, wanted <-chan struct{}, chore func(context.Context) error) {
-	ticker := time.NewTicker(chorePeriod)
+// repeat runs a task periodically, and also each time that wanted is signalled. After a failure, which
+// most likely means a full disk, it ignores wanted until the next period.
+func (s *Store) repeat(ctx context.Context, doing string, wanted <-chan struct{}, task func(context.Context) error) {
+	ticker := time.NewTicker(maintenancePeriod)
 	defer ticker.Stop()
-	for wake := wanted; ; {
+	wake := wanted
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -106,30 +125,88 @@ func (s *Store) repeat(ctx context.Context, doing string, wanted <-chan struct{}
 		case <-wake:
 		}
 		wake = wanted
-		if err := chore(ctx); err != nil && ctx.Err() == nil {
+		if err := task(ctx); err != nil && ctx.Err() == nil {
 			s.Log.Error(doing, "error", err)
 			wake = nil
 		}
 	}
 }
 
-// Close implements store.Samples. What is in the journal stays there.
+// Close implements store.Samples. Rows that are in the journal stay there.
 func (s *Store) Close() error {
 	s.stop()
 	s.running.Wait()
 	s.queries.Close()
-	return errors.Join(s.db.Close(), os.RemoveAll(filepath.Join(s.dir, scratchDir)))
+	return errors.Join(s.db.Close(), os.RemoveAll(s.path(scratchDir)))
 }
 
-// all returns the tables that have anything stored.
-func (s *Store) all() []*table {
+// path resolves a name that is relative to the store's folder. An absolute name stays as it is.
+func (s *Store) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(s.dir, name)
+}
+
+// allTables returns the tables that have anything stored, in no order.
+func (s *Store) allTables() []*table {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	tables := make([]*table, 0, len(s.tables))
-	for _, t := range s.tables {
-		tables = append(tables, t)
+	return slices.Collect(maps.Values(s.tables))
+}
+
+// storedTable returns the table that writers call name, or nil if nothing is stored for it.
+func (s *Store) storedTable(name string) *table {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.tables[name]
+}
+
+// findTable returns the table that SQL or writers call name.
+func (s *Store) findTable(name string) (*table, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	definition, ok := s.schema.Find(name)
+	if !ok {
+		return nil, fmt.Errorf("%.80q: %w", name, store.ErrNoTable)
 	}
-	return tables
+	return s.ensureTable(definition.Name), nil
+}
+
+// ensureTable returns the entry for a table of the schema, and creates it if there is none. The caller
+// holds the mutex.
+func (s *Store) ensureTable(name string) *table {
+	if t, ok := s.tables[name]; ok {
+		return t
+	}
+	// The schema's copy of the name is used, since the caller's may point into a request's buffer.
+	definition, _ := s.schema.Table(name)
+	t := &table{
+		id:      s.nextID(),
+		name:    definition.Name,
+		version: 1,
+	}
+	s.tables[t.name] = t
+	return t
+}
+
+// nextID returns an id for a table or a part. The caller holds the mutex.
+func (s *Store) nextID() int64 {
+	s.lastID++
+	return s.lastID
+}
+
+func (s *Store) definitionOf(t *table) sample.Table {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	definition, _ := s.schema.Table(t.name)
+	return definition
+}
+
+func (s *Store) isDropped(t *table) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return t.dropped
 }
 
 // Tables implements store.Samples.
@@ -139,12 +216,19 @@ func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, er
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	catalog := &store.Catalog{Dialect: store.DuckDB, Default: s.retentionOf(&table{})}
+	empty := &table{}
+	catalog := &store.Catalog{Dialect: store.DuckDB, Default: s.retentionOf(empty)}
 	for _, definition := range s.schema.Tables() {
-		t := cmp.Or(s.tables[definition.Name], &table{})
-		info := store.TableInfo{Table: definition, Retention: s.retentionOf(t), Own: t.retention, Rows: rowsIn(t.records)}
+		t := cmp.Or(s.tables[definition.Name], empty)
+		info := store.TableInfo{
+			Table:     definition,
+			Retention: s.retentionOf(t),
+			Own:       t.retention,
+			Rows:      rowsIn(t.records),
+		}
 		for _, p := range t.parts {
-			if info.Bytes += p.rawBytes + p.hourlyBytes; p.hasRaw() {
+			info.Bytes += p.rawBytes + p.hourlyBytes
+			if p.hasRaw() {
 				info.Rows += p.rows
 			}
 		}
@@ -155,18 +239,30 @@ func (s *Store) Tables(_ context.Context, scope fleet.Scope) (*store.Catalog, er
 
 // Usage implements store.Samples.
 func (s *Store) Usage() store.Usage {
-	usage := store.Usage{WaitingWrites: len(s.commits), RunningQueries: s.queries.Running(), JournalBytes: s.journalBytes()}
-	usage.FreeBytes, _ = sqlitefile.DiskSpace(s.dir)
+	free, _ := sqlitefile.DiskSpace(s.dir)
+	usage := store.Usage{
+		FreeBytes:      free,
+		JournalBytes:   s.journalBytes(),
+		WaitingWrites:  len(s.writes),
+		RunningQueries: s.queries.Running(),
+	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	usage.Tables, usage.Series = s.schema.Len(), s.schema.Series()
+	usage.Tables = s.schema.Len()
+	usage.Series = s.schema.Series()
 	for _, t := range s.tables {
 		usage.JournalRows += rowsIn(t.records)
 		for _, p := range t.parts {
 			usage.Files += len(p.files())
+			usage.RawBytes += p.rawBytes
+			usage.HourlyBytes += p.hourlyBytes
 			usage.Damaged = append(usage.Damaged, p.damages()...)
-			usage.RawBytes, usage.HourlyBytes = usage.RawBytes+p.rawBytes, usage.HourlyBytes+p.hourlyBytes
 		}
 	}
 	return usage
+}
+
+// filter returns a new slice with the items that are wanted.
+func filter[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
 }

@@ -23,7 +23,12 @@ const oddName = "odd=name?[*]'"
 func opener(queryLimits store.QueryLimits) storetest.OpenSamples {
 	return func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
 		t.Helper()
-		s, err := Open(t.Context(), filepath.Join(dir, oddName), store.SampleOptions{Limits: limits, QueryLimits: queryLimits, Now: now, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+		s, err := Open(t.Context(), filepath.Join(dir, oddName), store.SampleOptions{
+			Limits:      limits,
+			QueryLimits: queryLimits,
+			Now:         now,
+			Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -33,13 +38,14 @@ func opener(queryLimits store.QueryLimits) storetest.OpenSamples {
 
 func newStore(t *testing.T) *storetest.SampleStore {
 	t.Parallel()
-	return storetest.NewSampleStore(t, opener(store.QueryLimits{Time: 5 * time.Minute}), sample.Limits{}) // the race detector is slow
+	limits := store.QueryLimits{Time: 5 * time.Minute} // The race detector is slow.
+	return storetest.NewSampleStore(t, opener(limits), sample.Limits{})
 }
 
 func engine(s *storetest.SampleStore) *Store { return s.Samples.(*Store) }
 
 func flushTables(s *storetest.SampleStore) {
-	for _, t := range engine(s).all() {
+	for _, t := range engine(s).allTables() {
 		s.Must(engine(s).flushAll(s.T.Context(), t))
 	}
 }
@@ -54,8 +60,10 @@ func TestConformance(t *testing.T) { storetest.Samples(t, opener(store.QueryLimi
 func TestAnyHistoryReadsLikeAMap(t *testing.T) {
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			s, every := newStore(t), 8
-			if s.Put("m,t0=0,t1=0 f0=0,f1=0,f2=0 0"); seed%2 == 0 {
+			s := newStore(t)
+			every := 8
+			s.Put("m,t0=0,t1=0 f0=0,f1=0,f2=0 0")
+			if seed%2 == 0 {
 				var wide []string // so that merges take several rounds
 				for i := range 450 {
 					wide = append(wide, fmt.Sprintf("w%d=\"\"", i))
@@ -92,7 +100,8 @@ func TestAScanOfSomeSeriesFindsThemInEveryRowGroup(t *testing.T) {
 	flushTables(s)
 	for k := range 100 {
 		rows := 0
-		scan := store.Scan{Table: "m", To: sample.MaxTime, Series: func(tags []sample.Tag) bool { return tags[0].Value == fmt.Sprintf("%03d", k) }}
+		isWanted := func(tags []sample.Tag) bool { return tags[0].Value == fmt.Sprintf("%03d", k) }
+		scan := store.Scan{Table: "m", To: sample.MaxTime, Series: isWanted}
 		s.Must(s.Scan(t.Context(), fleet.AllAccounts(), scan, func(*sample.Row) error { rows++; return nil }))
 		if rows != 1000 {
 			t.Errorf("series %d has %d rows", k, rows)
@@ -105,7 +114,7 @@ func TestOnlyFilesThatMayRepeatAKeyAreSearchedForOne(t *testing.T) {
 	put := func(a, b int) (searched int) {
 		s.Put(fmt.Sprint("m,k=a v=1 ", storetest.Noon+a), fmt.Sprint("m,k=b v=1 ", storetest.Noon+b))
 		flushTables(s)
-		return len(overlapOf(engine(s).tables["m"].parts, 1).shared)
+		return len(overlapOf(engine(s).tables["m"].parts, nanosecond).shared)
 	}
 	if searched := put(0, 9) + put(5, 14) + put(10, 19); searched != 0 {
 		t.Errorf("%d files of writers that take turns", searched)
@@ -135,7 +144,9 @@ func TestBackgroundKeepsFilesFewAndGivesDiskBack(t *testing.T) {
 	s.Want("SELECT count(*) FROM m", "[[144]]")
 	s.Seconds.Add(32 * 86400)
 	doChores(s)
-	if names := files(); len(names) != 4 || slices.ContainsFunc(names, func(name string) bool { return !strings.Contains(name, "hourly") }) {
+	names := files()
+	isRaw := func(name string) bool { return !strings.Contains(name, "hourly") }
+	if len(names) != 4 || slices.ContainsFunc(names, isRaw) {
 		t.Errorf("after the retention there are %v", names)
 	}
 	s.Want("SELECT sum(samples), (SELECT count(*) FROM m) FROM m_hourly", "[[144,0]]")
@@ -148,23 +159,26 @@ func TestLostCatalogDeletesNothing(t *testing.T) {
 	dir := t.TempDir()
 	s.Must(os.CopyFS(filepath.Join(dir, tablesDir), os.DirFS(engine(s).path(tablesDir))))
 	_, err := Open(t.Context(), dir, store.SampleOptions{})
-	if files, _ := filepath.Glob(filepath.Join(dir, tablesDir, "*", "*")); !strings.Contains(fmt.Sprint(err), "catalog.db is missing") || len(files) != 2 {
+	files, _ := filepath.Glob(filepath.Join(dir, tablesDir, "*", "*"))
+	if !strings.Contains(fmt.Sprint(err), "catalog.db is missing") || len(files) != 2 {
 		t.Errorf("%v, with %v left", err, files)
 	}
 }
 
 // The folder has an expired hour, a settled day, and rows in the journal.
 func TestFormat1StillOpens(t *testing.T) {
-	s := storetest.NewSampleStore(t, func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
+	openCopy := func(t *testing.T, dir string, now func() time.Time, limits sample.Limits) store.Samples {
 		if files, _ := os.ReadDir(dir); len(files) == 0 {
 			if err := os.CopyFS(filepath.Join(dir, oddName), os.DirFS("testdata/format1")); err != nil {
 				t.Fatal(err)
 			}
 		}
 		return opener(store.QueryLimits{})(t, dir, now, limits)
-	}, sample.Limits{})
+	}
+	s := storetest.NewSampleStore(t, openCopy, sample.Limits{})
 	s.Put(`tf_system_log,pod=p stream="stderr",message="one"`) // its digest is frozen too
 	s.Seconds.Add(1000 * 86400)                                // and so is the retention
 	s.WantAlways("FROM m", `[["a",5.5,0.25,7,true,"x",1,"2026-11-30T12:00:00Z"]]`)
-	s.WantAlways("SELECT ts, v_avg, (SELECT count(*) FROM tf_system_log) FROM m_hourly ORDER BY ts", `[["2026-01-01T00:00:00Z",2,2],["2026-11-30T12:00:00Z",5.5,2]]`)
+	s.WantAlways("SELECT ts, v_avg, (SELECT count(*) FROM tf_system_log) FROM m_hourly ORDER BY ts",
+		`[["2026-01-01T00:00:00Z",2,2],["2026-11-30T12:00:00Z",5.5,2]]`)
 }

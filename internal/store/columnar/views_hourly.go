@@ -3,118 +3,150 @@ package columnar
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store/columnar/part"
 )
 
-// hourlySQL defines a table's roll-up. Settled hours come from their files, and
-// the others are worked out from raw rows, so it is as fresh as the table.
-func (s projection) hourlySQL() string {
-	shape, time := part.HourlyShape(s.TimeColumn, s.hourly), identifier(s.TimeColumn)
-	raw := those(s.parts, (*stored).hasRaw)
-	var open spans
+// A piece is one row of a roll-up: the sums of one series and hour. An hour has several pieces if rows
+// arrived for it after its earlier rows had expired.
+//
+// In the SQL below, a piece has the columns of part.HourlyShape, then the time, and then rankColumn.
+const (
+	// rankColumn is higher for a piece that was made later. Of two overlapping pieces with equally many
+	// rows, the later was meant to replace the earlier.
+	rankColumn = `"_age"`
+	// highestRank is that of the pieces which still have their raw rows.
+	highestRank = "1e18::BIGINT"
+)
+
+// hourlySQL defines a table's roll-up.
+func (b *viewBuilder) hourlySQL() string {
+	pieces := b.allPieces()
+	split := b.splitHours()
+	if len(split) > 0 {
+		pieces = fmt.Sprintf(`(WITH hours AS NOT MATERIALIZED %s, split AS MATERIALIZED (FROM hours WHERE %s)
+			FROM hours WHERE NOT %[2]s UNION ALL %s)`, pieces, split.condition(b.timeColumn), b.combinePieces("split"))
+	}
+	return "SELECT " + b.visibleHourlyColumns() + " FROM " + pieces
+}
+
+// allPieces returns a table expression with every piece. Settled and expired hours come from their roll-up
+// files. The others are summed from raw rows, so that the roll-up is as fresh as the table.
+func (b *viewBuilder) allPieces() string {
+	shape := part.HourlyShape(b.definition.TimeColumn, b.hourlyColumns)
+	raw := filter(b.parts, (*storedPart).hasRaw)
+	var unsettled spans
 	for _, p := range raw {
 		if !p.isSettled() {
-			open = append(open, p.span(sample.Hour))
+			unsettled = append(unsettled, p.span(sample.Hour))
 		}
 	}
-	open = open.joined()
-	// Of two pieces of an hour that are equally full, the later was meant to replace
-	// the earlier. Those that still have raw rows are the latest.
-	const age, latest = `"_age"`, "1e18::BIGINT"
-	pieces := []string{fmt.Sprintf("SELECT *, %s AS %s FROM %s WHERE NOT %s",
-		latest, age, scan(s.paths(those(raw, (*stored).isSettled), (*stored).hourlyFile), shape, micros), open.condition(time))}
-	if len(open) > 0 {
-		pieces = append(pieces, fmt.Sprintf("SELECT %s, date_trunc('hour', %s::TIMESTAMP), %s FROM %s WHERE %s GROUP BY ALL",
-			s.fromRaw(), time, latest, s.merged(those(raw, open.overlaps), nanos), open.condition(time)))
+	unsettled = unsettled.merged()
+	isUnsettled := unsettled.condition(b.timeColumn)
+
+	settledFiles := b.read(hourlyFiles(filter(raw, (*storedPart).isSettled)), shape, microsType)
+	selects := []string{
+		fmt.Sprintf("SELECT *, %s AS %s FROM %s WHERE NOT %s", highestRank, rankColumn, settledFiles, isUnsettled),
 	}
-	expired := those(s.parts, func(p *stored) bool { return !p.hasRaw() })
+	if len(unsettled) > 0 {
+		rows := b.deduplicated(filter(raw, unsettled.overlapsPart), nanosType)
+		selects = append(selects, fmt.Sprintf(
+			"SELECT %s, date_trunc('hour', %s::TIMESTAMP), %s FROM %s WHERE %s GROUP BY ALL",
+			b.aggregatesOfRawRows(), b.timeColumn, highestRank, rows, isUnsettled))
+	}
+	expired := filter(b.parts, (*storedPart).isExpired)
 	if len(expired) > 0 {
-		pieces = append(pieces, "SELECT *, file_index::BIGINT FROM "+scan(s.paths(expired, (*stored).hourlyFile), shape, micros))
+		selects = append(selects, "SELECT *, file_index::BIGINT FROM "+b.read(hourlyFiles(expired), shape, microsType))
 	}
-	hours := "(" + strings.Join(pieces, " UNION ALL ") + ")"
-
-	// Rows can come again for an hour whose raw rows have expired.
-	var again spans
-	for _, group := range cluster(s.parts, sample.Hour) {
-		if slices.ContainsFunc(group, func(p *stored) bool { return !p.hasRaw() }) {
-			again = append(again, overlapOf(group, sample.Hour).times...)
-		}
-	}
-	if again = again.joined(); len(again) > 0 {
-		hours = fmt.Sprintf("(WITH hours AS NOT MATERIALIZED %s, again AS MATERIALIZED (FROM hours WHERE %s) FROM hours WHERE NOT %[2]s UNION ALL %s)",
-			hours, again.condition(time), s.fromPieces("again", age))
-	}
-	return "SELECT " + s.shown() + " FROM " + hours
+	return unionAll(selects...)
 }
 
-// eachStored joins an expression for each column of the roll-up's files.
-func (s projection) eachStored(first string, expression func(c sample.HourlyColumn) string) string {
-	list := []string{first}
-	for _, c := range s.hourly {
-		if c.Stat != "avg" {
-			list = append(list, expression(c))
+// splitHours returns the hours that may have several pieces.
+func (b *viewBuilder) splitHours() spans {
+	var split spans
+	for _, group := range groupOverlapping(b.parts, sample.Hour) {
+		if slices.ContainsFunc(group, (*storedPart).isExpired) {
+			split = append(split, overlapOf(group, sample.Hour).times...)
 		}
 	}
-	return strings.Join(list, ", ")
+	return split.merged()
 }
 
-func (s projection) fromRaw() string {
-	time := identifier(s.TimeColumn)
-	return s.eachStored(fmt.Sprintf("count(*), epoch_ns(min(%s)), epoch_ns(max(%[1]s))", time), func(c sample.HourlyColumn) string {
-		source := identifier(s.Columns[c.Source].SQL)
-		switch c.Stat {
-		case "":
-			return source
+// storedHourlyColumns leaves out the averages, which roll-up files do not have.
+func (b *viewBuilder) storedHourlyColumns() []sample.HourlyColumn {
+	return filter(b.hourlyColumns, func(column sample.HourlyColumn) bool { return column.Stat != "avg" })
+}
+
+// aggregatesOfRawRows lists the expressions that make the columns of a piece from raw rows.
+func (b *viewBuilder) aggregatesOfRawRows() string {
+	list := []string{"count(*)", "epoch_ns(min(" + b.timeColumn + "))", "epoch_ns(max(" + b.timeColumn + "))"}
+	for _, column := range b.storedHourlyColumns() {
+		source := identifier(b.definition.Columns[column.Source].SQL)
+		switch column.Stat {
+		case "": // This is a tag.
+			list = append(list, source)
 		case "last":
-			return "arg_max(" + source + "::DOUBLE, " + time + ")"
+			list = append(list, "arg_max("+source+"::DOUBLE, "+b.timeColumn+")")
+		default:
+			list = append(list, column.Stat+"("+source+"::DOUBLE)")
 		}
-		return c.Stat + "(" + source + "::DOUBLE)"
-	})
+	}
+	return commaList(list)
 }
 
-// fromPieces adds up the pieces of each series and hour. Pieces whose times
-// overlap may count the same rows, so of those only the fullest is kept.
-func (s projection) fromPieces(pieces, age string) string {
+// combinePieces returns a SELECT that adds up the pieces of each series and hour. Pieces whose times
+// overlap may count the same rows, so of those only the one with the most rows is kept.
+func (b *viewBuilder) combinePieces(pieces string) string {
 	const rows, first, last = sample.RowsColumn, sample.FirstColumn, sample.LastColumn
-	time := identifier(s.TimeColumn)
-	same := "fuller." + time + " = piece." + time
-	list := s.eachStored(fmt.Sprintf("sum(%s)::BIGINT, min(%s), max(%s)", rows, first, last), func(c sample.HourlyColumn) string {
-		name := identifier(c.SQL)
-		switch c.Stat {
-		case "":
-			same += " AND fuller." + name + " IS NOT DISTINCT FROM piece." + name
-			return name
+	list := []string{"sum(" + rows + ")::BIGINT", "min(" + first + ")", "max(" + last + ")"}
+	sameKey := fmt.Sprintf("better.%s = piece.%[1]s", b.timeColumn)
+	for _, column := range b.storedHourlyColumns() {
+		name := identifier(column.SQL)
+		switch column.Stat {
+		case "": // This is a tag.
+			list = append(list, name)
+			sameKey += fmt.Sprintf(" AND better.%s IS NOT DISTINCT FROM piece.%[1]s", name)
 		case "last":
-			return "arg_max(" + name + ", " + last + ")"
+			list = append(list, "arg_max("+name+", "+last+")")
 		case "count":
-			return "sum(" + name + ")::BIGINT"
+			list = append(list, "sum("+name+")::BIGINT")
+		default:
+			list = append(list, column.Stat+"("+name+")")
 		}
-		return c.Stat + "(" + name + ")"
-	})
-	return fmt.Sprintf(`SELECT %s, %s, 0 FROM %s AS piece ANTI JOIN %[3]s AS fuller ON %s AND fuller.%s <= piece.%s AND piece.%[5]s <= fuller.%[6]s
-		AND (fuller.%s, fuller.%s) > (piece.%[7]s, piece.%[8]s) GROUP BY ALL`, list, time, pieces, same, first, last, rows, age)
+	}
+	list = append(list, b.timeColumn, "0") // The rank no longer matters.
+
+	overlaps := fmt.Sprintf("better.%s <= piece.%s AND piece.%[1]s <= better.%[2]s", first, last)
+	isBetter := fmt.Sprintf("(better.%s, better.%s) > (piece.%[1]s, piece.%[2]s)", rows, rankColumn)
+	return fmt.Sprintf("SELECT %s FROM %s AS piece ANTI JOIN %[2]s AS better ON %s AND %s AND %s GROUP BY ALL",
+		commaList(list), pieces, sameKey, overlaps, isBetter)
 }
 
-// shown lists the columns that queries see.
-func (s projection) shown() string {
+// visibleHourlyColumns lists the columns that queries see, in terms of those of a piece.
+func (b *viewBuilder) visibleHourlyColumns() string {
 	var tags, stats []string
-	columns := s.hourly
-	for i, c := range columns {
-		switch name := identifier(c.SQL); c.Stat {
+	for i, column := range b.hourlyColumns {
+		name := identifier(column.SQL)
+		switch column.Stat {
 		case "":
 			tags = append(tags, name)
 		case "avg":
-			of := func(stat string) string { return identifier(columns[i+slices.Index(sample.Stats, stat)].SQL) }
-			stats = append(stats, of("sum")+" / "+of("count")+" AS "+name)
+			// A field's columns are in the order of sample.Stats, which starts with the average.
+			sum := b.hourlyColumns[i+slices.Index(sample.Stats, "sum")]
+			count := b.hourlyColumns[i+slices.Index(sample.Stats, "count")]
+			stats = append(stats, identifier(sum.SQL)+" / "+identifier(count.SQL)+" AS "+name)
 		case "count":
 			stats = append(stats, "coalesce("+name+", 0) AS "+name)
 		default:
 			stats = append(stats, name)
 		}
 	}
-	times := fmt.Sprintf("make_timestamp_ns(%s)::TIMESTAMP AS %[1]s, make_timestamp_ns(%s)::TIMESTAMP AS %[2]s", sample.FirstColumn, sample.LastColumn)
-	return strings.Join(slices.Concat(tags, []string{identifier(s.TimeColumn), sample.RowsColumn}, stats, []string{times}), ", ")
+	asTimestamp := func(name string) string { return "make_timestamp_ns(" + name + ")::TIMESTAMP AS " + name }
+	return commaList(slices.Concat(
+		tags,
+		[]string{b.timeColumn, sample.RowsColumn},
+		stats,
+		[]string{asTimestamp(sample.FirstColumn), asTimestamp(sample.LastColumn)},
+	))
 }

@@ -13,226 +13,247 @@ import (
 
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/store"
-	"github.com/gputally/gputally/internal/store/sqlitefile"
 )
 
 const (
 	maxWaitingWrites = 4096
-	// Past this weight the journal is not being emptied fast enough.
+	// maxJournalWeight is where writes are refused, because the journal is not being flushed fast enough.
 	maxJournalWeight = 1 << 30
-	// orderBits follow a journal position, to tell apart its log lines or its parts.
-	orderBits = 20
+
+	// A write is small if it is within both of these. Small writes are packed together by the commit
+	// loop, so that they share records. A large one is packed by its own goroutine.
+	maxSmallWriteRows = 200
+	maxSmallRowWeight = 8 << 10
+
+	// batchingPause lets more small writes gather for the next commit. A lone writer never waits.
+	batchingPause = 10 * time.Millisecond
 )
 
-// record is a row of the journal, without its content.
-type record struct {
-	position, earliest, arrived int64
-	rows, weight                int32
-}
+var errClosed = errors.New("the sample store is closed")
 
-func rowsIn(records []record) (rows int64) {
-	for _, r := range records {
-		rows += int64(r.rows)
-	}
-	return rows
-}
-
-// commit is one write on its way to the journal.
-type commit struct {
-	rows    []sample.Row
+// pendingWrite is one call of Write on its way to the journal.
+type pendingWrite struct {
+	rows []sample.Row
+	// tables has the table of each of the rows, by name.
 	tables  map[string]*table
 	arrived int64
-	// entries are made by the writer if its rows are many. Few share their entries with other writes.
-	entries []*entry
-	done    chan error
+	// packed is set in advance if the write is large.
+	packed []*packedRecord
+	done   chan error
 }
 
-const fewRows = 200
-
-type entry struct {
-	record
-	table  *table
-	packer sample.Packer
-	packed []byte
-}
-
-// pack makes one entry for each table of some writes.
-func pack(commits ...*commit) (entries []*entry) {
-	var e *entry
-	byTable := map[*table]*entry{}
-	for _, c := range commits {
-		for i := range c.rows {
-			if row := &c.rows[i]; i == 0 || row.Table != c.rows[i-1].Table {
-				t := c.tables[row.Table]
-				if e = byTable[t]; e == nil {
-					e = &entry{table: t, record: record{earliest: math.MaxInt64}}
-					byTable[t], entries = e, append(entries, e)
-				}
-			}
-			if e.packer.Add(&c.rows[i]); e.packer.Rows == 1 && len(c.tables) == 1 {
-				e.packer.Bytes = slices.Grow(e.packer.Bytes, min(8<<20, len(e.packer.Bytes)*len(c.rows)/2))
-			}
-			e.earliest, e.arrived = min(e.earliest, c.rows[i].Time), max(e.arrived, c.arrived)
-		}
+func (w *pendingWrite) isLarge() bool {
+	if len(w.rows) > maxSmallWriteRows {
+		return true
 	}
-	for _, e := range entries {
-		const perRow, perRecord = 96, 256
-		e.rows, e.weight = int32(e.packer.Rows), int32(len(e.packer.Bytes)+perRow*e.packer.Rows+perRecord)
-		e.packed, e.packer = s2.Encode(nil, e.packer.Bytes), sample.Packer{}
-	}
-	return entries
+	return slices.ContainsFunc(w.rows, func(row sample.Row) bool { return row.Weight() > maxSmallRowWeight })
 }
-
-var errClosed = errors.New("the sample store is closed")
 
 // Write implements store.Samples.
 func (s *Store) Write(_ context.Context, rows []sample.Row) ([]sample.Row, []sample.Rejection, error) {
 	if len(rows) >= 1<<orderBits {
 		return nil, nil, fmt.Errorf("%d rows are too many for one write", len(rows))
 	}
-	if s.lacksSpace() {
+	if s.isDiskLow() {
 		return nil, nil, store.ErrFull
 	}
-	c, rejected, err := s.admit(rows)
-	if err != nil || len(c.rows) == 0 {
+	write, rejected, err := s.admit(rows)
+	if err != nil || len(write.rows) == 0 {
 		return nil, rejected, err
-	} else if len(c.rows) > fewRows || slices.ContainsFunc(c.rows, func(r sample.Row) bool { return r.Weight() > 8<<10 }) {
-		c.entries = pack(c)
 	}
-	select {
-	case s.commits <- c:
-	case <-s.background.Done():
+	if write.isLarge() {
+		write.packed = pack(write)
 	}
-	select {
-	case err = <-c.done:
-	case <-s.background.Done():
-		s.committing.Lock() // the rows are the caller's, and may be being read
-		defer s.committing.Unlock()
-		err = errClosed
+	if err := s.awaitCommit(write); err != nil {
+		return nil, nil, markFull(err)
 	}
-	if err != nil {
-		return nil, nil, explain(err)
-	}
-	return c.rows, rejected, nil
+	return write.rows, rejected, nil
 }
 
-// admit changes the schema in memory. The change is saved with the first commit
-// that needs it; if that fails, some columns are there with no rows, which is harmless.
-func (s *Store) admit(rows []sample.Row) (*commit, []sample.Rejection, error) {
+// admit fits the rows to the schema, which may grow. It changes the schema only in memory: the first
+// commit that needs the change saves it. If that fails, some columns have no rows, which is harmless.
+func (s *Store) admit(rows []sample.Row) (*pendingWrite, []sample.Rejection, error) {
 	now := s.Now()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.journal > maxJournalWeight {
+	if s.journalWeight > maxJournalWeight {
 		return nil, nil, store.ErrBusy
 	}
 	taken, rejected, changed := s.schema.Admit(rows, now)
 	for name := range changed {
-		s.tableNamed(name).version++
+		s.ensureTable(name).version++
 	}
-	c := &commit{rows: taken, tables: map[string]*table{}, arrived: now.UnixNano(), done: make(chan error, 1)}
+	write := &pendingWrite{
+		rows:    taken,
+		tables:  map[string]*table{},
+		arrived: now.UnixNano(),
+		done:    make(chan error, 1),
+	}
 	for i := range taken {
-		if name := taken[i].Table; (i == 0 || name != taken[i-1].Table) && c.tables[name] == nil {
-			c.tables[name] = s.tableNamed(name)
+		name := taken[i].Table
+		if startsTable(taken, i) && write.tables[name] == nil {
+			write.tables[name] = s.ensureTable(name)
 		}
 	}
-	return c, rejected, nil
+	return write, rejected, nil
 }
 
-func explain(err error) error {
-	if sqlitefile.IsFull(err) {
-		return fmt.Errorf("%w (%w)", store.ErrFull, err)
+// startsTable reports whether a row's table differs from that of the row before. It seldom does, so
+// checking this saves a map look-up for most rows.
+func startsTable(rows []sample.Row, i int) bool { return i == 0 || rows[i].Table != rows[i-1].Table }
+
+func (s *Store) awaitCommit(write *pendingWrite) error {
+	select {
+	case s.writes <- write:
+	case <-s.background.Done():
 	}
-	return err
+	select {
+	case err := <-write.done:
+		return err
+	case <-s.background.Done():
+		// The caller may reuse the rows once we return, so wait for a commit that may be reading them.
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		return errClosed
+	}
 }
 
-// commitLoop gives all the writes that are waiting one transaction, and one sync.
+// packedRecord is a record with its content, before it is in the journal.
+type packedRecord struct {
+	record
+	table      *table
+	packer     sample.Packer
+	compressed []byte
+}
+
+// pack makes one record for each table that some writes have rows of.
+func pack(writes ...*pendingWrite) []*packedRecord {
+	var records []*packedRecord
+	var current *packedRecord
+	byTable := map[*table]*packedRecord{}
+	for _, write := range writes {
+		for i := range write.rows {
+			row := &write.rows[i]
+			if startsTable(write.rows, i) {
+				t := write.tables[row.Table]
+				if byTable[t] == nil {
+					byTable[t] = &packedRecord{table: t, record: record{earliest: math.MaxInt64}}
+					records = append(records, byTable[t])
+				}
+				current = byTable[t]
+			}
+			current.packer.Add(row)
+			if current.packer.Rows == 1 && len(write.tables) == 1 {
+				current.reserveFor(len(write.rows))
+			}
+			current.earliest = min(current.earliest, row.Time)
+			current.arrived = max(current.arrived, write.arrived)
+		}
+	}
+	for _, r := range records {
+		r.compress()
+	}
+	return records
+}
+
+// reserveFor grows the buffer once, after the first row. Later rows leave out the keys, so each takes
+// about half as much.
+func (r *packedRecord) reserveFor(rows int) {
+	const maxReserved = 8 << 20
+	r.packer.Bytes = slices.Grow(r.packer.Bytes, min(maxReserved, len(r.packer.Bytes)*rows/2))
+}
+
+func (r *packedRecord) compress() {
+	const weightPerRow, weightPerRecord = 96, 256
+	r.rows = int32(r.packer.Rows)
+	r.weight = int32(len(r.packer.Bytes) + weightPerRow*r.packer.Rows + weightPerRecord)
+	r.compressed = s2.Encode(nil, r.packer.Bytes)
+	r.packer = sample.Packer{}
+}
+
+// commitLoop commits all the writes that are waiting in one transaction, so that they share one sync.
 func (s *Store) commitLoop(ctx context.Context) {
 	for {
-		var group []*commit
+		var group []*pendingWrite
 		select {
 		case <-ctx.Done():
 			return
-		case c := <-s.commits:
-			group = append(group, c)
+		case write := <-s.writes:
+			group = append(group, write)
 		}
-		for range len(s.commits) {
-			group = append(group, <-s.commits)
+		for range len(s.writes) {
+			group = append(group, <-s.writes)
 		}
 		err := s.commit(context.WithoutCancel(ctx), group)
-		for _, c := range group {
-			c.done <- err
+		for _, write := range group {
+			write.done <- err
 		}
-		if len(group) > 1 && len(group[0].rows) <= fewRows {
-			time.Sleep(crowdPause)
+		if len(group) > 1 && len(group[0].rows) <= maxSmallWriteRows {
+			time.Sleep(batchingPause)
 		}
 	}
 }
 
-// crowdPause lets the small writes of a crowd gather, so that each costs less. A lone writer never waits.
-const crowdPause = 10 * time.Millisecond
-
-func (s *Store) commit(ctx context.Context, group []*commit) error {
+func (s *Store) commit(ctx context.Context, group []*pendingWrite) error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	if s.background.Err() != nil {
 		return errClosed
 	}
-	entries := pack(slices.DeleteFunc(slices.Clone(group), func(c *commit) bool { return c.entries != nil })...)
-	for _, c := range group {
-		entries = append(entries, c.entries...)
+	small := filter(group, func(write *pendingWrite) bool { return write.packed == nil })
+	records := pack(small...)
+	for _, write := range group {
+		records = append(records, write.packed...)
 	}
-	saved := map[*table]func(){}
-	err := s.db.Update(ctx, func(tx *sql.Tx) error {
-		insert, err := tx.PrepareContext(ctx, `INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, ?)`)
-		if err != nil {
-			return err
-		}
-		defer insert.Close()
-		for _, e := range entries {
-			if s.isDropped(e.table) {
-				continue // the write came first, and the drop took it along
-			}
-			if saved[e.table] == nil {
-				if saved[e.table], err = s.saveTable(ctx, tx, e.table); err != nil {
-					return err
-				}
-			}
-			result, err := insert.ExecContext(ctx, e.table.id, e.rows, e.weight, e.earliest, e.arrived, e.packed)
-			if err != nil {
-				return err
-			}
-			if e.position, err = result.LastInsertId(); err != nil {
-				return err
-			}
-		}
-		return nil
+
+	var savedVersions map[*table]int
+	err := s.db.Update(ctx, func(tx *sql.Tx) (err error) {
+		savedVersions, err = s.insertRecords(ctx, tx, records)
+		return err
 	})
 	if err != nil {
 		return err
 	}
+
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for _, e := range entries {
-		if !e.table.dropped {
-			saved[e.table]()
-			s.addRecord(e.table, e.record)
+	for _, r := range records {
+		if !r.table.dropped {
+			r.table.savedVersion = max(r.table.savedVersion, savedVersions[r.table])
+			s.addRecord(r.table, r.record)
 		}
 	}
 	return nil
 }
 
-func (s *Store) isDropped(t *table) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return t.dropped
-}
+// insertRecords adds records to the journal, and sets their positions. It saves the definitions of their
+// tables too, and returns the version that it saved of each.
+func (s *Store) insertRecords(ctx context.Context, tx *sql.Tx, records []*packedRecord) (map[*table]int, error) {
+	insert, err := tx.PrepareContext(ctx, `INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, ?)`)
+	if err != nil {
+		return nil, err
+	}
+	defer insert.Close()
 
-func (s *Store) addRecord(t *table, r record) {
-	t.records, t.weight, s.journal = append(t.records, r), t.weight+int64(r.weight), s.journal+int64(r.weight)
-	if t.weight >= flushWeight || s.journal >= crowdedJournal {
-		select {
-		case s.flushWanted <- struct{}{}:
-		default:
+	savedVersions := map[*table]int{}
+	for _, r := range records {
+		if s.isDropped(r.table) {
+			continue // The write was admitted before the drop, so its rows are dropped too.
+		}
+		if _, saved := savedVersions[r.table]; !saved {
+			savedVersions[r.table], err = s.saveTable(ctx, tx, r.table)
+			if err != nil {
+				return nil, err
+			}
+		}
+		result, err := insert.ExecContext(ctx, r.table.id, r.rows, r.weight, r.earliest, r.arrived, r.compressed)
+		if err != nil {
+			return nil, err
+		}
+		r.position, err = result.LastInsertId()
+		if err != nil {
+			return nil, err
 		}
 	}
+	return savedVersions, nil
 }

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,91 +11,142 @@ import (
 	"time"
 )
 
-// model is a table as a map, by series and time.
-type model map[[3]int][3]*int
-
-func (m model) write(random *rand.Rand, clock int) string {
-	at := clock - random.IntN([]int{3, 40, 400}[random.IntN(3)])*600
-	key := [3]int{random.IntN(3), random.IntN(2), at}
-	line, values := "m", m[key]
-	for i, tag := range key[:2] {
-		if tag > 0 {
-			line += fmt.Sprintf(",t%d=%d", i, tag)
-		}
-	}
-	separator := " "
-	for _, field := range random.Perm(3)[:1+random.IntN(3)] {
-		values[field] = new(random.IntN(100))
-		line, separator = line+fmt.Sprintf("%sf%d=%d", separator, field, *values[field]), ","
-	}
-	m[key] = values
-	return fmt.Sprint(line, " ", at)
-}
-
-func (m model) answers() (raw, hourly string) {
-	spell := func(v *int) string {
-		if v == nil {
-			return "null"
-		}
-		return strconv.Itoa(*v)
-	}
-	var rows, hours []string
-	keys := slices.SortedFunc(maps.Keys(m), func(a, b [3]int) int { return slices.Compare(a[:], b[:]) })
-	var count, values, sum int
-	var last *int
-	for i, key := range keys {
-		v := m[key]
-		rows = append(rows, fmt.Sprintf("[%s,%s,%s,%s]", spellKey(key, 1), spell(v[0]), spell(v[1]), spell(v[2])))
-		if count++; v[0] != nil {
-			values, sum, last = values+1, sum+*v[0], v[0]
-		}
-		if i+1 == len(keys) || [3]int{keys[i+1][0], keys[i+1][1], keys[i+1][2] / 3600} != [3]int{key[0], key[1], key[2] / 3600} {
-			hours = append(hours, fmt.Sprintf("[%s,%d,%d,%d,%s]", spellKey(key, 3600), count, values, sum, spell(last)))
-			count, values, sum, last = 0, 0, 0, nil
-		}
-	}
-	return "[" + strings.Join(rows, ",") + "]", "[" + strings.Join(hours, ",") + "]"
-}
-
-func spellKey(key [3]int, unit int) string {
-	return fmt.Sprintf(`"%d","%d",%q`, key[0], key[1], time.Unix(int64(key[2]/unit*unit), 0).UTC().Format(time.RFC3339))
-}
-
-// History is random writes to the table m, late ones too, between restarts and an engine's own work.
+// History is a random series of writes to the table m, some of them late, with restarts and an engine's own
+// maintenance in between.
 type History struct {
 	Seed              uint64
 	Steps, CheckEvery int
-	// Flush moves rows out of the journal, and Chores does what is due in the background.
+	// Flush moves rows out of the journal, and Chores does the background work that is due.
 	Flush, Chores func(*SampleStore)
 }
 
-// Play holds the rows and their roll-up to a map's.
+// Play runs the history, and checks that the table and its roll-up agree with a simple model in a map.
 func (h History) Play(s *SampleStore) {
-	random, m := rand.New(rand.NewPCG(h.Seed, 3)), model{}
-	s.Put("m,t0=0,t1=0 f0=0,f1=0,f2=0 0")
+	random := rand.New(rand.NewPCG(h.Seed, 3))
+	m := model{}
+	s.Put("m,t0=0,t1=0 f0=0,f1=0,f2=0 0") // This row of 1970 creates all the columns.
 	s.Retain("m", 24*365)
 	for step := range h.Steps {
 		var lines []string
 		for range 1 + random.IntN(20) {
-			lines = append(lines, m.write(random, int(s.Seconds.Load())))
+			lines = append(lines, m.addRandomRow(random, int(s.Seconds.Load())))
 		}
-		switch s.Put(lines...); random.IntN(12) {
-		case 0, 1, 2, 3, 4:
-			h.Flush(s)
-		case 5, 6:
-			s.Seconds.Add(600 * random.Int64N(30))
-			h.Chores(s)
-		case 7:
-			s.Reopen()
-		}
+		s.Put(lines...)
+		h.disturb(s, random)
 		if step == h.Steps*7/12 {
 			s.Must(s.Compact(s.T.Context()))
 		}
-		if step%h.CheckEvery == h.CheckEvery-1 {
-			const key, rest = "SELECT coalesce(t0, '0') AS a, coalesce(t1, '0') AS b, ts, ", " WHERE ts > TIMESTAMP '1980-01-01 00:00:00' ORDER BY a, b, ts"
-			raw, hourly := m.answers()
-			s.Want(key+"f0, f1, f2 FROM m"+rest, raw)
-			s.Want(key+"samples, f0_count, coalesce(f0_sum, 0), f0_last FROM m_hourly"+rest, hourly)
+		if (step+1)%h.CheckEvery == 0 {
+			m.check(s)
 		}
 	}
+}
+
+func (h History) disturb(s *SampleStore, random *rand.Rand) {
+	switch random.IntN(12) {
+	case 0, 1, 2, 3, 4:
+		h.Flush(s)
+	case 5, 6:
+		s.Seconds.Add(rowSpacing * random.Int64N(30))
+		h.Chores(s)
+	case 7:
+		s.Reopen()
+	}
+}
+
+// rowSpacing is the seconds between the times that rows can have.
+const rowSpacing = 600
+
+// model is the table m as a map. A row has the fields f0, f1 and f2, of which nil ones were never written.
+type model map[modelKey][3]*int
+
+// modelKey has the tags t0 and t1, of which 0 is a missing one, and a time in seconds.
+type modelKey struct{ t0, t1, time int }
+
+func compareKeys(a, b modelKey) int {
+	return cmp.Or(cmp.Compare(a.t0, b.t0), cmp.Compare(a.t1, b.t1), cmp.Compare(a.time, b.time))
+}
+
+// json returns the key as the first cells of a result row.
+func (k modelKey) json() string {
+	return fmt.Sprintf(`"%d","%d",%q`, k.t0, k.t1, time.Unix(int64(k.time), 0).UTC().Format(time.RFC3339))
+}
+
+// addRandomRow writes some fields of a row that is minutes, hours or days old, and returns its line.
+func (m model) addRandomRow(random *rand.Rand, now int) string {
+	maxAge := []int{3, 40, 400}[random.IntN(3)]
+	var key modelKey
+	key.time = now - random.IntN(maxAge)*rowSpacing
+	key.t0 = random.IntN(3)
+	key.t1 = random.IntN(2)
+	series := "m"
+	for i, tag := range []int{key.t0, key.t1} {
+		if tag > 0 {
+			series += fmt.Sprintf(",t%d=%d", i, tag)
+		}
+	}
+
+	row := m[key]
+	var fields []string
+	for _, field := range random.Perm(3)[:1+random.IntN(3)] {
+		value := random.IntN(100)
+		row[field] = &value
+		fields = append(fields, fmt.Sprintf("f%d=%d", field, value))
+	}
+	m[key] = row
+	return fmt.Sprint(series, " ", strings.Join(fields, ","), " ", key.time)
+}
+
+func (m model) check(s *SampleStore) {
+	const (
+		selectKey = "SELECT coalesce(t0, '0') AS a, coalesce(t1, '0') AS b, ts, "
+		inOrder   = " WHERE ts > TIMESTAMP '1980-01-01 00:00:00' ORDER BY a, b, ts"
+	)
+	s.Want(selectKey+"f0, f1, f2 FROM m"+inOrder, m.rawRows())
+	s.Want(selectKey+"samples, f0_count, coalesce(f0_sum, 0), f0_last FROM m_hourly"+inOrder, m.hourlyRows())
+}
+
+func (m model) rawRows() string {
+	var rows []string
+	for _, key := range slices.SortedFunc(maps.Keys(m), compareKeys) {
+		row := m[key]
+		rows = append(rows, jsonList([]string{key.json(), jsonInt(row[0]), jsonInt(row[1]), jsonInt(row[2])}))
+	}
+	return jsonList(rows)
+}
+
+// hourlyRows returns the roll-up of the field f0.
+func (m model) hourlyRows() string {
+	type stats struct {
+		rows, count, sum int
+		last             *int
+	}
+	hours := map[modelKey]stats{}
+	for _, key := range slices.SortedFunc(maps.Keys(m), compareKeys) {
+		hour := key
+		hour.time -= key.time % secondsPerHour
+		total := hours[hour]
+		total.rows++
+		value := m[key][0]
+		if value != nil {
+			total.count++
+			total.sum += *value
+			total.last = value
+		}
+		hours[hour] = total
+	}
+
+	var rows []string
+	for _, hour := range slices.SortedFunc(maps.Keys(hours), compareKeys) {
+		t := hours[hour]
+		rows = append(rows, fmt.Sprintf("[%s,%d,%d,%d,%s]", hour.json(), t.rows, t.count, t.sum, jsonInt(t.last)))
+	}
+	return jsonList(rows)
+}
+
+func jsonInt(value *int) string {
+	if value == nil {
+		return "null"
+	}
+	return strconv.Itoa(*value)
 }

@@ -1,8 +1,9 @@
-// Package chtest runs ClickHouse for tests: clusters of the installed server, and the
-// current engine from the chdb library.
+// Package chtest runs ClickHouse for tests, in two ways. Start runs a cluster of the clickhouse-server that
+// is installed, which on Debian is the old 18.16. StartCurrent runs a current release, from the chdb library.
 package chtest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -14,7 +15,7 @@ import (
 	"time"
 )
 
-// The accounts of every cluster. The reader's profile has readonly=2.
+// Every cluster has these accounts. The reader's profile has readonly=2.
 const (
 	User           = "tally"
 	Password       = "owner-secret"
@@ -26,17 +27,19 @@ const (
 type Options struct {
 	// Shards is 2 unless it is set.
 	Shards int
-	// Replicas of each shard need ZooKeeper, the address of one, if they are more than 1.
-	Replicas  int
+	// Replicas is the number of servers for each shard. If it is more than 1, ZooKeeper must be set.
+	Replicas int
+	// ZooKeeper is the address of one, such as from StartZooKeeper.
 	ZooKeeper string
 	// AnyAddress listens beyond loopback, for a test that has a network namespace of its own.
 	AnyAddress bool
 }
 
-// Cluster is servers on loopback, which run until the test ends.
+// Cluster is some servers on loopback, which run until the test ends. A server is named by its index.
 type Cluster struct {
 	// Addresses are those of the native protocol, shard by shard.
 	Addresses []string
+
 	t         testing.TB
 	options   Options
 	dirs      []string
@@ -46,53 +49,80 @@ type Cluster struct {
 // Start starts two shards.
 func Start(t testing.TB) *Cluster { return StartWith(t, Options{}) }
 
-// StartWith starts a cluster. It skips the test if ClickHouse is not installed, except in CI.
+// StartWith starts a cluster. If ClickHouse is not installed it skips the test, except in CI.
 func StartWith(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	if _, err := exec.LookPath("clickhouse-server"); err != nil {
-		lack(t, "clickhouse-server is not installed")
+		skipOutsideCI(t, "clickhouse-server is not installed")
 	}
-	if options.Shards == 0 {
-		options.Shards = 2
-	}
+	options.Shards = cmp.Or(options.Shards, 2)
 	options.Replicas = max(options.Replicas, 1)
-	c := &Cluster{t: t, options: options, processes: make([]*exec.Cmd, options.Shards*options.Replicas)}
-	ports := FreeAddresses(t, 2*len(c.processes))
-	c.Addresses = ports[:len(c.processes)]
-	for i := range c.processes {
-		c.dirs = append(c.dirs, t.TempDir())
-		for name, content := range map[string]string{"config.xml": c.config(i, ports[len(c.processes)+i]), "users.xml": users} {
-			if err := os.WriteFile(filepath.Join(c.dirs[i], name), []byte(content), 0o600); err != nil {
-				t.Fatal(err)
-			}
-		}
+	servers := options.Shards * options.Replicas
+	addresses := FreeAddresses(t, 2*servers)
+	c := &Cluster{
+		Addresses: addresses[:servers],
+		t:         t,
+		options:   options,
+		processes: make([]*exec.Cmd, servers),
 	}
+	for server, replicationAddress := range addresses[servers:] {
+		c.dirs = append(c.dirs, t.TempDir())
+		writeFile(t, c.path(server, "config.xml"), c.config(server, replicationAddress))
+		writeFile(t, c.path(server, "users.xml"), usersConfig)
+	}
+
 	t.Cleanup(func() {
-		for i := range c.processes {
-			c.Kill(i)
+		for server := range servers {
+			c.Kill(server)
 		}
 	})
-	for i := range c.processes {
-		c.launch(i)
+	for server := range servers {
+		c.launch(server)
 	}
-	for i := range c.processes {
-		c.await(i)
+	for server := range servers {
+		c.awaitReady(server)
 	}
 	return c
 }
 
-func lack(t testing.TB, what string) {
-	if t.Helper(); os.Getenv("CI") != "" {
-		t.Fatal(what)
+func skipOutsideCI(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(reason)
 	}
-	t.Skip(what)
+	t.Skip(reason)
 }
 
-// FreeAddresses returns different ports of loopback that nothing listens on.
-func FreeAddresses(t testing.TB, count int) (addresses []string) {
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func writeFile(t testing.TB, path, content string) {
+	t.Helper()
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+// waitUntil polls another process for up to a minute, and reports whether it became ready.
+func waitUntil(isReady func() bool) bool {
+	deadline := time.Now().Add(time.Minute)
+	for !isReady() {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return true
+}
+
+// FreeAddresses returns loopback addresses, each with a different port that nothing listens on.
+func FreeAddresses(t testing.TB, count int) []string {
+	var addresses []string
 	for range count {
 		listener := listen(t)
-		defer listener.Close()
+		defer listener.Close() // All stay open until the end, so that no port comes twice.
 		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses
@@ -100,29 +130,30 @@ func FreeAddresses(t testing.TB, count int) (addresses []string) {
 
 func listen(t testing.TB) net.Listener {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return listener
 }
 
-// URL names a new, empty database each time.
+// URL returns the address of a new, empty database each time.
 func (c *Cluster) URL() string { return c.URLThrough(c.Addresses...) }
 
 // URLThrough is like URL, with other addresses that lead to the servers.
 func (c *Cluster) URLThrough(addresses ...string) string {
-	return fmt.Sprintf("clickhouse://%s:%s@%s/%s?cluster=tally&replicated=%t", User, Password, strings.Join(addresses, ","), newDatabase(), c.options.ZooKeeper != "")
+	return fmt.Sprintf("clickhouse://%s:%s@%s/%s?cluster=tally&replicated=%t",
+		User, Password, strings.Join(addresses, ","), newDatabaseName(), c.options.ZooKeeper != "")
 }
 
-func newDatabase() string { return "test_" + strings.ToLower(rand.Text()[:10]) }
+func newDatabaseName() string { return "test_" + strings.ToLower(rand.Text()[:10]) }
 
 // Kill ends a server as a crash would.
 func (c *Cluster) Kill(server int) {
-	if process := c.processes[server]; process != nil {
-		_ = process.Process.Kill() // it may have ended
-		_ = process.Wait()
-		c.processes[server] = nil
+	process := c.processes[server]
+	if process == nil {
+		return
 	}
+	_ = process.Process.Kill() // It may have ended already.
+	_ = process.Wait()
+	c.processes[server] = nil
 }
 
 // Restart starts a server again with its data, and waits until it listens.
@@ -130,18 +161,20 @@ func (c *Cluster) Restart(server int) {
 	c.t.Helper()
 	c.Kill(server)
 	c.launch(server)
-	c.await(server)
+	c.awaitReady(server)
 }
 
-// Signal sends one to a server. After SIGSTOP it is as silent as behind a cut cable.
+// Signal sends a signal to a server. SIGSTOP makes it as silent as a cut cable would.
 func (c *Cluster) Signal(server int, signal os.Signal) {
 	if err := c.processes[server].Process.Signal(signal); err != nil {
 		c.t.Error(err)
 	}
 }
 
-// Data returns the folder of a server's own files.
-func (c *Cluster) Data(server int) string { return filepath.Join(c.dirs[server], "data") }
+// Data returns the folder in which a server keeps its tables.
+func (c *Cluster) Data(server int) string { return c.path(server, "data") }
+
+func (c *Cluster) path(server int, name string) string { return filepath.Join(c.dirs[server], name) }
 
 // Wipe kills a server and deletes its data.
 func (c *Cluster) Wipe(server int) {
@@ -152,67 +185,25 @@ func (c *Cluster) Wipe(server int) {
 }
 
 func (c *Cluster) launch(server int) {
-	log, err := os.Create(filepath.Join(c.dirs[server], "log"))
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	log, err := os.Create(c.path(server, "log"))
+	must(c.t, err)
 	defer log.Close()
-	process := exec.Command("clickhouse-server", "--config-file="+filepath.Join(c.dirs[server], "config.xml")) //nolint:noctx // it must outlast the test's context, for the clean-ups
-	process.Stdout, process.Stderr, process.Dir = log, log, c.dirs[server]
-	if err := process.Start(); err != nil {
-		c.t.Fatal(err)
-	}
+	//nolint:noctx // The server must outlast the test's context, because clean-ups still use it.
+	process := exec.Command("clickhouse-server", "--config-file="+c.path(server, "config.xml"))
+	process.Dir = c.dirs[server]
+	process.Stdout = log
+	process.Stderr = log
+	must(c.t, process.Start())
 	c.processes[server] = process
 }
 
-func (c *Cluster) await(server int) {
+func (c *Cluster) awaitReady(server int) {
 	var log []byte
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if log, _ = os.ReadFile(filepath.Join(c.dirs[server], "log")); strings.Contains(string(log), "Ready for connections") {
-			return
-		}
+	isReady := func() bool {
+		log, _ = os.ReadFile(c.path(server, "log"))
+		return strings.Contains(string(log), "Ready for connections")
 	}
-	c.t.Fatalf("ClickHouse did not start:\n%s", log)
-}
-
-func hostAndPort(address string) string {
-	host, port, _ := net.SplitHostPort(address)
-	return "<host>" + host + "</host><port>" + port + "</port>"
-}
-
-func (c *Cluster) config(server int, interserver string) string {
-	var shards, replication string
-	for i, address := range c.Addresses {
-		if i%c.options.Replicas == 0 {
-			shards += "<shard><internal_replication>true</internal_replication>"
-		}
-		if shards += "<replica>" + hostAndPort(address) + "</replica>"; (i+1)%c.options.Replicas == 0 {
-			shards += "</shard>"
-		}
+	if !waitUntil(isReady) {
+		c.t.Fatalf("ClickHouse did not start:\n%s", log)
 	}
-	if _, port, _ := net.SplitHostPort(interserver); c.options.ZooKeeper != "" {
-		replication = fmt.Sprintf(`<zookeeper><node>%s</node></zookeeper><macros><replica>r%d</replica></macros>
-			<interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%s</interserver_http_port>`, hostAndPort(c.options.ZooKeeper), server, port)
-	}
-	_, port, _ := net.SplitHostPort(c.Addresses[server])
-	// The zone is not UTC, so that no statement can count on it.
-	return fmt.Sprintf(`<yandex>
-		<logger><level>information</level><console>1</console></logger>
-		<listen_host>%s</listen_host><tcp_port>%s</tcp_port>
-		<path>%s/data/</path><tmp_path>%[3]s/data/tmp/</tmp_path><users_config>users.xml</users_config>
-		<mark_cache_size>268435456</mark_cache_size><timezone>Asia/Kolkata</timezone>
-		<remote_servers><tally>%s</tally></remote_servers>%s
-	</yandex>`, map[bool]string{false: "127.0.0.1", true: "0.0.0.0"}[c.options.AnyAddress], port, c.dirs[server], shards, replication)
 }
-
-const (
-	anyHost = "<networks><ip>::/0</ip></networks><quota>default</quota>"
-	users   = `<yandex>
-		<profiles><default/><reading><readonly>2</readonly></reading></profiles><quotas><default/></quotas>
-		<users>
-			<default><password/><profile>default</profile>` + anyHost + `</default>
-			<` + User + `><password>` + Password + `</password><profile>default</profile>` + anyHost + `</` + User + `>
-			<` + Reader + `><password>` + ReaderPassword + `</password><profile>reading</profile>` + anyHost + `</` + Reader + `>
-		</users>
-	</yandex>`
-)

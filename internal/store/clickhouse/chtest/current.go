@@ -1,69 +1,75 @@
 package chtest
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/proto"
 
 	"github.com/gputally/gputally/internal/store/clickhouse/sqlguard"
 )
 
-// Current is the current engine behind a port, so that the store and the whole server run
-// on it unchanged. The library cannot listen, so this speaks the native protocol for it.
-// It has one shard, takes any user, and cannot cancel a statement.
+// Current puts the current engine behind a port, so that the store and the whole server run on it unchanged.
+// The library cannot listen, so Current speaks the native protocol for it. It has one shard, accepts any
+// user, and cannot cancel a statement.
 type Current struct {
 	*library
 	address, dir string
 }
 
-// StartCurrent runs it until the test ends. A process can have one at a time.
+// StartCurrent runs the engine until the test ends. A process can have only one at a time.
 func StartCurrent(t testing.TB) *Current {
 	t.Helper()
 	dir := t.TempDir()
 	c := &Current{library: loadLibrary(t, dir), dir: dir}
-	keepsAlive, err := c.begin()
-	if err != nil {
-		t.Fatal(err)
-	}
+	keepAlive, err := c.openSession()
+	must(t, err)
 	listener := listen(t)
 	c.address = listener.Addr().String()
+
 	var running sync.WaitGroup
 	running.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			running.Go(func() { c.converse(conn) })
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() { c.serve(conn) })
 		}
 	})
 	t.Cleanup(func() {
 		_ = listener.Close()
 		running.Wait()
-		keepsAlive.end()
+		keepAlive.close()
 	})
 	return c
 }
 
-// URL names a new, empty database each time.
+// URL returns the address of a new, empty database each time.
 func (c *Current) URL() string {
-	return fmt.Sprintf("clickhouse://%s/%s?cluster=tally&timeout=1m", c.address, newDatabase())
+	return fmt.Sprintf("clickhouse://%s/%s?cluster=tally&timeout=1m", c.address, newDatabaseName())
 }
 
-func (c *Current) converse(conn net.Conn) {
+// serve answers one client until it disconnects.
+func (c *Current) serve(conn net.Conn) {
 	defer conn.Close()
 	w := newWire(conn)
-	for database := w.greet(); w.err == nil; {
-		switch w.number() {
+	database := w.handshake()
+	for w.err == nil {
+		switch w.readNumber() {
 		case proto.ClientPing:
 			w.send(proto.ServerPong)
 		case proto.ClientQuery:
-			if err := c.answer(w, database, w.request()); err != nil {
-				w.sendFailure(err)
+			if err := c.answer(w, database, w.readRequest()); err != nil {
+				w.sendException(err)
 			} else {
 				w.send(proto.ServerEndOfStream)
 			}
@@ -73,89 +79,94 @@ func (c *Current) converse(conn net.Conn) {
 	}
 }
 
-var insertion = regexp.MustCompile(`(?s)^INSERT INTO (\w+) \(([^)]*)\) FORMAT Native$`)
+var (
+	insertStatement = regexp.MustCompile(`(?s)^INSERT INTO (\w+) \(([^)]*)\) FORMAT Native$`)
+	selectStatement = regexp.MustCompile(`(?i)^[\s(]*(SELECT|WITH)\b`)
+)
 
+// answer runs a request in a session of its own.
 func (c *Current) answer(w *wire, database string, r request) error {
-	s, err := c.begin()
+	s, err := c.openSession()
 	if err != nil {
 		return err
 	}
-	defer s.end()
-	if database != "" {
-		_, err = s.run("USE " + sqlguard.Identifier(database))
-	}
-	for name, block := range r.tables {
-		err = errors.Join(err, c.load(s, "CREATE TEMPORARY TABLE "+name+" ENGINE = Memory AS", block))
-	}
-	if err == nil { // describe needs the first, which a read-only session can no longer set
-		_, err = s.run("SET " + strings.Join(append([]string{"print_pretty_type_names = 0"}, r.settings...), ", "))
-	}
-	if err != nil {
-		return err
-	} else if into := insertion.FindStringSubmatch(r.sql); into != nil {
-		return c.insert(w, s, into[1], into[2])
-	}
-	native, err := s.run(r.sql)
-	if err != nil || !r.isSelect() {
+	defer s.close()
+	if err := c.prepareSession(s, database, r); err != nil {
 		return err
 	}
-	blocks, err := blocksOf(native)
-	var header *proto.Block
-	if err == nil && len(blocks) == 0 { // the format leaves out the columns of no rows
-		header, err = s.describe(r.sql)
-	} else if err == nil {
-		header, err = emptyLike(blocks[0])
+
+	insert := insertStatement.FindStringSubmatch(r.sql)
+	switch {
+	case insert != nil:
+		return c.answerInsert(w, s, insert[1], insert[2])
+	case selectStatement.MatchString(r.sql):
+		return answerSelect(w, s, r.sql)
+	default:
+		return s.exec(r.sql)
 	}
-	if err == nil {
-		w.sendBlocks(append([]*proto.Block{header}, blocks...)...)
-	}
-	return err
 }
 
-func (c *Current) insert(w *wire, s *session, table, columns string) error {
+func (c *Current) prepareSession(s *session, database string, r request) error {
+	if database != "" {
+		if err := s.exec("USE " + sqlguard.Identifier(database)); err != nil {
+			return err
+		}
+	}
+	for name, block := range r.tables {
+		if err := c.execWithRows(s, "CREATE TEMPORARY TABLE "+name+" ENGINE = Memory AS", block); err != nil {
+			return err
+		}
+	}
+	// session.describe needs the first setting, and the request's own may make the session read-only.
+	settings := append([]string{"print_pretty_type_names = 0"}, r.settings...)
+	return s.exec("SET " + strings.Join(settings, ", "))
+}
+
+// answerSelect sends a block that has only the columns, and then the blocks with the rows.
+func answerSelect(w *wire, s *session, sql string) error {
+	blocks, err := s.selectBlocks(sql)
+	if err != nil {
+		return err
+	}
+	var header *proto.Block
+	if len(blocks) == 0 {
+		header, err = s.describe(sql) // With no rows, the Native format leaves out the columns too.
+	} else {
+		header, err = withoutRows(blocks[0])
+	}
+	if err != nil {
+		return err
+	}
+	w.sendBlocks(header)
+	w.sendBlocks(blocks...)
+	return nil
+}
+
+// answerInsert tells the client the columns' types, and stores the blocks that it then sends. It reads them
+// all even after an error, so that the connection can be used again.
+func (c *Current) answerInsert(w *wire, s *session, table, columns string) error {
 	header, err := s.describe("SELECT " + columns + " FROM " + table)
 	if err != nil {
 		return err
 	}
 	w.sendBlocks(header)
-	for _, block := w.data(); block != nil; _, block = w.data() {
-		err = errors.Join(err, c.load(s, "INSERT INTO "+table+" ("+columns+")", block))
+	var errs []error
+	for _, block := range w.readBlocks() {
+		errs = append(errs, c.execWithRows(s, "INSERT INTO "+table+" ("+columns+")", block))
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-// load ends a statement with a SELECT of a block's rows.
-func (c *Current) load(s *session, statement string, block *proto.Block) error {
-	file, err := os.CreateTemp(c.dir, "*.native")
+// execWithRows completes a statement with a SELECT of a block's rows, which it passes in a file.
+func (c *Current) execWithRows(s *session, statement string, block *proto.Block) error {
+	native, err := encodeBlock(block, fileRevision)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	native, err := nativeOf(block, 0)
-	_, errWrite := file.Write(native)
-	if err := errors.Join(err, errWrite, file.Close()); err != nil {
+	path := filepath.Join(c.dir, rand.Text()+".native")
+	if err := os.WriteFile(path, native, 0o600); err != nil {
 		return err
 	}
-	_, err = s.run(statement + " SELECT * FROM file(" + sqlguard.Literal(file.Name()) + ", Native)")
-	return err
-}
-
-func (s *session) describe(sql string) (*proto.Block, error) {
-	native, err := s.run("DESCRIBE (" + sql + ")")
-	blocks, errBlocks := blocksOf(native)
-	header := newBlock()
-	for _, b := range blocks {
-		for i := range b.Rows() {
-			err = errors.Join(err, header.AddColumn(b.Columns[0].Row(i, false).(string), column.Type(b.Columns[1].Row(i, false).(string))))
-		}
-	}
-	return header, errors.Join(err, errBlocks)
-}
-
-func emptyLike(block *proto.Block) (_ *proto.Block, err error) {
-	empty := newBlock()
-	for _, c := range block.Columns {
-		err = errors.Join(err, empty.AddColumn(c.Name(), c.Type()))
-	}
-	return empty, err
+	defer os.Remove(path)
+	return s.exec(statement + " SELECT * FROM file(" + sqlguard.Literal(path) + ", Native)")
 }

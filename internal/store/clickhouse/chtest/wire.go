@@ -1,27 +1,27 @@
 package chtest
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"io"
+	"iter"
+	"maps"
 	"net"
 	"regexp"
 	"strconv"
-	"time"
 
 	"github.com/ClickHouse/ch-go/compress"
 	chproto "github.com/ClickHouse/ch-go/proto"
-	"github.com/ClickHouse/clickhouse-go/v2/lib/column"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/proto"
 
 	"github.com/gputally/gputally/internal/store/clickhouse/sqlguard"
 )
 
-// revision is the first that spells settings as text, and so has the fewest other fields.
-const revision = proto.DBMS_MIN_REVISION_WITH_SETTINGS_SERIALIZED_AS_STRINGS + 1
+// wireRevision is the protocol revision that the server claims. It is the first that sends settings as text,
+// and so has the fewest other fields to skip.
+const wireRevision = proto.DBMS_MIN_REVISION_WITH_SETTINGS_SERIALIZED_AS_STRINGS + 1
 
-// wire is the server's side of the native protocol. It keeps its first error.
+// wire is the server's side of ClickHouse's native protocol. Its methods return no errors: the first one is
+// kept in err.
 type wire struct {
 	conn net.Conn
 	in   *chproto.Reader
@@ -31,133 +31,144 @@ type wire struct {
 
 func newWire(conn net.Conn) *wire { return &wire{conn: conn, in: chproto.NewReader(conn)} }
 
-func (w *wire) note(err error) { w.err = cmp.Or(w.err, err) }
+func (w *wire) keepError(err error) { w.err = cmp.Or(w.err, err) }
 
-func (w *wire) number() uint64 {
-	n, err := w.in.UVarInt()
-	w.note(err)
-	return n
+func (w *wire) readNumber() uint64 {
+	number, err := w.in.UVarInt()
+	w.keepError(err)
+	return number
 }
 
-func (w *wire) text() string {
+func (w *wire) readText() string {
 	text, err := w.in.Str()
-	w.note(err)
+	w.keepError(err)
 	return text
 }
 
-// skip reads a number for each n of a pattern, and a text for each t.
-func (w *wire) skip(pattern string) {
-	for _, kind := range pattern {
-		if kind == 'n' {
-			w.number()
-		} else {
-			w.text()
-		}
+func (w *wire) skipNumbers(count int) {
+	for range count {
+		w.readNumber()
 	}
 }
 
-// send writes numbers and texts after what is in the buffer.
+func (w *wire) skipTexts(count int) {
+	for range count {
+		w.readText()
+	}
+}
+
+// send adds ints and strings to the output buffer, and sends all of that.
 func (w *wire) send(values ...any) {
 	for _, value := range values {
-		if text, ok := value.(string); ok {
-			w.out.PutString(text)
-		} else {
-			w.out.PutUVarInt(uint64(value.(int)))
+		switch value := value.(type) {
+		case string:
+			w.out.PutString(value)
+		case int:
+			w.out.PutUVarInt(uint64(value))
 		}
 	}
 	_, err := w.conn.Write(w.out.Buf)
-	w.note(err)
+	w.keepError(err)
 	w.out.Reset()
 }
 
-func (w *wire) greet() (database string) {
-	w.skip("ntnnn") // the packet, and the client's name and versions
-	database = w.text()
-	w.skip("tt") // user and password
-	w.send(proto.ServerHello, "chdb", 26, 7, revision, "Asia/Kolkata", "chdb", 0)
+// handshake answers the client's hello, and returns the database that it asked for.
+func (w *wire) handshake() (database string) {
+	w.skipNumbers(1) // packet type
+	w.skipTexts(1)   // client name
+	w.skipNumbers(3) // major version, minor version, revision
+	database = w.readText()
+	w.skipTexts(2) // user, password
+
+	const name, major, minor, patch = "chdb", 26, 7, 0
+	w.send(proto.ServerHello, name, major, minor, wireRevision, serverZone, name, patch)
 	return database
 }
 
 type request struct {
-	sql      string
-	settings []string // as SET takes them
-	tables   map[string]*proto.Block
+	sql string
+	// settings are in the form that SET takes.
+	settings []string
+	// tables are the external tables that came with the query.
+	tables map[string]*proto.Block
 }
 
-var selection = regexp.MustCompile(`(?i)^[\s(]*(SELECT|WITH)\b`)
-
-func (r request) isSelect() bool { return selection.MatchString(r.sql) }
-
-func (w *wire) request() request {
-	r := request{tables: map[string]*proto.Block{}}
-	w.skip("tntttntttnnntn") // the query's id, and all about the client
-	for name := w.text(); name != ""; name = w.text() {
-		w.skip("n")
-		r.settings = append(r.settings, name+" = "+sqlguard.Literal(w.text()))
+// readRequest reads the rest of a query packet, and the blocks that follow it.
+func (w *wire) readRequest() request {
+	var r request
+	w.skipTexts(1) // query id
+	w.skipClientInfo()
+	for {
+		name := w.readText()
+		if name == "" {
+			break
+		}
+		w.skipNumbers(1) // flags
+		r.settings = append(r.settings, name+" = "+sqlguard.Literal(w.readText()))
 	}
-	w.skip("nn") // the stage, and that blocks are compressed
-	r.sql = w.text()
-	for name, block := w.data(); block != nil; name, block = w.data() {
-		r.tables[name] = block
-	}
+	w.skipNumbers(2) // processing stage, whether blocks are compressed
+	r.sql = w.readText()
+	r.tables = maps.Collect(w.readBlocks())
 	return r
 }
 
-func newBlock() *proto.Block {
-	return &proto.Block{ServerContext: &column.ServerContext{Timezone: time.UTC}}
+func (w *wire) skipClientInfo() {
+	w.skipNumbers(1) // kind of query
+	w.skipTexts(3)   // initial user, query id and address
+	w.skipNumbers(1) // interface
+	w.skipTexts(3)   // system user, host name, client name
+	w.skipNumbers(3) // major version, minor version, revision
+	w.skipTexts(1)   // quota key
+	w.skipNumbers(1) // patch version
 }
 
-// data returns nil for the empty block that ends a series.
-func (w *wire) data() (table string, _ *proto.Block) {
-	if w.number() != proto.ClientData {
-		w.note(io.ErrUnexpectedEOF)
-		return "", nil
+// readBlocks yields each block with the name of its table, up to the empty block that ends the series.
+func (w *wire) readBlocks() iter.Seq2[string, *proto.Block] {
+	return func(yield func(string, *proto.Block) bool) {
+		for {
+			table, block := w.readBlock()
+			if w.err != nil || len(block.Columns) == 0 || !yield(table, block) {
+				return
+			}
+		}
 	}
-	table, block := w.text(), newBlock()
+}
+
+func (w *wire) readBlock() (table string, block *proto.Block) {
+	block = newBlock()
+	if w.readNumber() != proto.ClientData {
+		w.keepError(io.ErrUnexpectedEOF)
+		return "", block
+	}
+	table = w.readText()
 	w.in.EnableCompression()
 	defer w.in.DisableCompression()
-	if w.note(block.Decode(w.in, revision)); w.err != nil || len(block.Columns) == 0 {
-		return "", nil
-	}
+	w.keepError(block.Decode(w.in, wireRevision))
 	return table, block
 }
 
 func (w *wire) sendBlocks(blocks ...*proto.Block) {
-	packer := compress.NewWriter(0, compress.LZ4)
+	compressor := compress.NewWriter(0, compress.LZ4)
 	for _, block := range blocks {
-		native, err := nativeOf(block, revision)
-		w.note(cmp.Or(err, packer.Compress(native)))
+		encoded, err := encodeBlock(block, wireRevision)
+		w.keepError(err)
+		w.keepError(compressor.Compress(encoded))
 		w.out.PutByte(proto.ServerData)
-		w.out.PutString("")
-		w.out.PutRaw(packer.Data)
+		w.out.PutString("") // table name
+		w.out.PutRaw(compressor.Data)
 		w.send()
 	}
 }
 
-var coded = regexp.MustCompile(`(?s)^(?:Code: (\d+)\. )?(.*)`)
+// codedMessage splits an error of the library into its code, if it has one, and the rest.
+var codedMessage = regexp.MustCompile(`(?s)^(?:Code: (\d+)\. )?(.*)`)
 
-func (w *wire) sendFailure(err error) {
-	parts := coded.FindStringSubmatch(err.Error())
-	code, _ := strconv.ParseInt(parts[1], 10, 32) // none is 0
+func (w *wire) sendException(err error) {
+	match := codedMessage.FindStringSubmatch(err.Error())
+	code, _ := strconv.ParseInt(match[1], 10, 32) // A missing code becomes 0.
+	message := match[2]
 	w.out.PutByte(proto.ServerException)
 	w.out.PutInt32(int32(code))
-	w.send("DB::Exception", parts[2], "", 0)
-}
-
-func nativeOf(block *proto.Block, revision uint64) ([]byte, error) {
-	var out chproto.Buffer
-	err := block.Encode(&out, revision)
-	return out.Buf, err
-}
-
-func blocksOf(native []byte) (blocks []*proto.Block, _ error) {
-	for in := chproto.NewReader(bytes.NewReader(native)); ; {
-		block := newBlock()
-		if err := block.Decode(in, 0); errors.Is(err, io.EOF) && block.Columns == nil {
-			return blocks, nil
-		} else if err != nil {
-			return nil, err
-		}
-		blocks = append(blocks, block)
-	}
+	const stackTrace, hasNested = "", 0
+	w.send("DB::Exception", message, stackTrace, hasNested)
 }

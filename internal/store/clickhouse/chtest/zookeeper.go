@@ -2,6 +2,7 @@ package chtest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -9,41 +10,53 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 )
 
-const zooKeeperJar = "/usr/share/java/zookeeper.jar" // Debian's libzookeeper-java
+// zooKeeperJar is from Debian's libzookeeper-java.
+const zooKeeperJar = "/usr/share/java/zookeeper.jar"
 
-// StartZooKeeper runs one until the test ends, and returns its address.
+const zooKeeperConfig = `tickTime=500
+dataDir=%s
+clientPort=%s
+clientPortAddress=127.0.0.1
+admin.enableServer=false
+forceSync=no
+`
+
+// StartZooKeeper runs a ZooKeeper server until the test ends, and returns its address.
 func StartZooKeeper(t testing.TB) string {
 	t.Helper()
 	if _, err := os.Stat(zooKeeperJar); err != nil {
-		lack(t, "ZooKeeper is not installed")
+		skipOutsideCI(t, "ZooKeeper is not installed")
 	}
-	dir, address := t.TempDir(), FreeAddresses(t, 1)[0]
-	_, port, _ := net.SplitHostPort(address)
+	dir := t.TempDir()
+	address := FreeAddresses(t, 1)[0]
 	config := filepath.Join(dir, "zoo.cfg")
-	err := os.WriteFile(config, fmt.Appendf(nil, "tickTime=500\ndataDir=%s\nclientPort=%s\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\nforceSync=no\n", dir, port), 0o600)
-	process := exec.Command("java", "-XX:TieredStopAtLevel=1", "-cp", zooKeeperJar, "org.apache.zookeeper.server.ZooKeeperServerMain", config) //nolint:noctx // as for the servers
-	if err == nil {
-		err = process.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	writeFile(t, config, fmt.Sprintf(zooKeeperConfig, dir, portOf(address)))
+
+	//nolint:noctx // The server must outlast the test's context, because clean-ups still use it.
+	process := exec.Command("java", "-XX:TieredStopAtLevel=1", "-cp", zooKeeperJar,
+		"org.apache.zookeeper.server.ZooKeeperServerMain", config)
+	must(t, process.Start())
 	t.Cleanup(func() {
 		_ = process.Process.Kill()
 		_ = process.Wait()
 	})
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address); err == nil {
-			_, _ = conn.Write([]byte("srvr")) // the answer shows if it got there
-			answer, _ := io.ReadAll(conn)
-			if _ = conn.Close(); bytes.Contains(answer, []byte("Mode:")) {
-				return address
-			}
-		}
+	if !waitUntil(func() bool { return isZooKeeperServing(t.Context(), address) }) {
+		t.Fatal("ZooKeeper did not start")
 	}
-	t.Fatal("ZooKeeper did not start")
-	return ""
+	return address
+}
+
+func isZooKeeperServing(ctx context.Context, address string) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	if _, err := conn.Write([]byte("srvr")); err != nil {
+		return false
+	}
+	status, _ := io.ReadAll(conn)
+	return bytes.Contains(status, []byte("Mode:"))
 }

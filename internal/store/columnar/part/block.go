@@ -7,31 +7,37 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// blockRows bounds a block, of which a merge holds one for each file.
+// blockRows is the most rows that a block holds. A merge holds one block for each file.
 const blockRows = 256
 
-// block is some rows by column. Work on one goes down a column in a tight loop.
+// block holds some rows by column.
 type block struct {
 	*Shape
-	times   []int64
+	times []int64
+	// vectors has an entry for each column of the shape.
 	vectors []vector
 }
 
-// vector has bits or texts. It has nothing if its column is null throughout.
+// vector holds one column of a block: texts for a text column, and the bits of sample.Value for any
+// other. All its slices are nil if the column is null throughout.
 type vector struct {
 	present []bool
 	bits    []uint64
 	texts   []string
 }
 
-func (s *Shape) newBlock() *block { return &block{Shape: s, vectors: make([]vector, len(s.Columns))} }
+func (s *Shape) newBlock() *block {
+	return &block{Shape: s, vectors: make([]vector, len(s.Columns))}
+}
 
-// use gives a column room for some rows, if it has none.
-func (b *block) use(column, rows int) *vector {
+// ensureVector returns the vector of a column, and allocates it for some rows if it is still empty.
+func (b *block) ensureVector(column, rows int) *vector {
 	v := &b.vectors[column]
 	if v.present != nil {
 		return v
-	} else if v.present = make([]bool, rows); b.Columns[column].Kind == sample.Text {
+	}
+	v.present = make([]bool, rows)
+	if b.Columns[column].Kind == sample.Text {
 		v.texts = make([]string, rows)
 	} else {
 		v.bits = make([]uint64, rows)
@@ -39,16 +45,26 @@ func (b *block) use(column, rows int) *vector {
 	return v
 }
 
-// tag is empty if the row lacks it.
-func (b *block) tag(column, row int) string {
-	if v := &b.vectors[column]; v.present != nil && v.present[row] {
-		return v.texts[row]
+// reset empties the block, and keeps its memory.
+func (b *block) reset() {
+	b.times = b.times[:0]
+	for column := range b.vectors {
+		clear(b.vectors[column].present)
 	}
-	return ""
+}
+
+// tag returns the value of a tag, or "" if the row lacks it.
+func (b *block) tag(column, row int) string {
+	v := &b.vectors[column]
+	if v.present == nil || !v.present[row] {
+		return ""
+	}
+	return v.texts[row]
 }
 
 func (b *block) value(column, row int) sample.Value {
-	switch v := &b.vectors[column]; {
+	v := &b.vectors[column]
+	switch {
 	case v.present == nil || !v.present[row]:
 		return sample.Value{}
 	case v.texts != nil:
@@ -58,63 +74,86 @@ func (b *block) value(column, row int) sample.Value {
 	}
 }
 
-// single makes the block one row, and returns that as a run.
-func (b *block) single(time int64, values []sample.Value) Run {
+// setSingleRow makes the block hold just one row, and returns that as a run.
+func (b *block) setSingleRow(time int64, values []sample.Value) Run {
 	b.times = append(b.times[:0], time)
 	for column, value := range values {
-		v := b.use(column, 1)
-		if v.present[0] = value.Kind != sample.Null; v.texts != nil {
+		v := b.ensureVector(column, 1)
+		v.present[0] = value.Kind != sample.Null
+		if v.texts != nil {
 			v.texts[0] = value.Text
 		} else {
 			v.bits[0] = value.Bits
 		}
 	}
-	return Run{b, 0, 1}
+	return Run{block: b, from: 0, to: 1}
 }
 
-// Run is rows of one series, in order of time.
+// Run is some rows of one series, in order of time.
 type Run struct {
 	*block
+	// The run is the rows of the block from one index up to, but not including, another.
 	from, to int
 }
 
-// Times are those of its rows.
+func (r Run) len() int { return r.to - r.from }
+
+// slice returns a part of the run, as slicing does.
+func (r Run) slice(from, to int) Run {
+	return Run{block: r.block, from: r.from + from, to: r.from + to}
+}
+
+// Times returns the time of each row.
 func (r Run) Times() []int64 { return r.times[r.from:r.to] }
 
-// Value returns a column of one of its rows.
+// Value returns one column of one row.
 func (r Run) Value(column, row int) sample.Value { return r.value(column, r.from+row) }
 
-// values fills in all columns of one of its rows.
-func (r Run) values(row int, into []sample.Value) []sample.Value {
+// AppendTags appends the tags of the run's series, in the order of their columns.
+func (r Run) AppendTags(tags []sample.Tag) []sample.Tag {
+	for _, column := range r.tagColumns {
+		text := r.tag(column, r.from)
+		if text != "" {
+			tags = append(tags, sample.Tag{Key: r.Columns[column].Name, Value: text})
+		}
+	}
+	return tags
+}
+
+// copyRow copies the first len(into) columns of one row.
+func (r Run) copyRow(row int, into []sample.Value) {
 	for column := range into {
 		into[column] = r.Value(column, row)
 	}
-	return into
 }
 
-// compareSeries orders runs by their tags. A missing tag sorts first, so a file
-// stays sorted when its table gains a tag.
+// compareSeries orders runs by their tags. A missing tag sorts first, so a file stays sorted when its
+// table gains a tag.
 func compareSeries(a, b Run) int {
-	for _, column := range a.tags {
-		if order := strings.Compare(a.tag(column, a.from), b.tag(column, b.from)); order != 0 {
+	for _, column := range a.tagColumns {
+		order := strings.Compare(a.tag(column, a.from), b.tag(column, b.from))
+		if order != 0 {
 			return order
 		}
 	}
 	return 0
 }
 
-// compareWithin orders the first rows of two runs of one series.
-func compareWithin(a, b Run) int {
+// compareWithinSeries orders the first rows of two runs of one series: by time, and then log lines by
+// their digest.
+func compareWithinSeries(a, b Run) int {
 	order := cmp.Compare(a.times[a.from], b.times[b.from])
-	if order == 0 && a.line >= 0 {
-		return cmp.Compare(int64(a.Value(a.line, 0).Bits), int64(b.Value(b.line, 0).Bits))
-	}
-	return order
-}
-
-func compareKeys(a, b Run) int {
-	if order := compareSeries(a, b); order != 0 {
+	if order != 0 || a.lineColumn == noColumn {
 		return order
 	}
-	return compareWithin(a, b)
+	return cmp.Compare(int64(a.Value(a.lineColumn, 0).Bits), int64(b.Value(b.lineColumn, 0).Bits))
+}
+
+// compareKeys orders the first rows of two runs.
+func compareKeys(a, b Run) int {
+	order := compareSeries(a, b)
+	if order != 0 {
+		return order
+	}
+	return compareWithinSeries(a, b)
 }

@@ -9,30 +9,26 @@ import (
 	"github.com/parquet-go/parquet-go"
 )
 
-// Check holds a file to its size, and each of its pages to its checksum.
-func Check(path string, size int64) (err error) {
+// CheckPages reads every page of a file, which makes the library verify the page's checksum.
+func CheckPages(path string, size int64) (err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil {
-		return err
-	} else if info.Size() != size {
-		return fmt.Errorf("it has %d bytes, and was written with %d", info.Size(), size)
-	}
+	// The library trusts the footer, and may panic if that is damaged.
 	defer func() {
-		if failure := recover(); failure != nil { // the library trusts what a footer says
+		if failure := recover(); failure != nil {
 			err = fmt.Errorf("%v", failure)
 		}
 	}()
-	opened, err := parquet.OpenFile(file, size)
+	content, err := parquet.OpenFile(file, size)
 	if err != nil {
 		return err
 	}
-	for _, group := range opened.RowGroups() {
+	for _, group := range content.RowGroups() {
 		for _, column := range group.ColumnChunks() {
-			if err := readAll(column.Pages()); err != nil {
+			if err := readAllPages(column.Pages()); err != nil {
 				return err
 			}
 		}
@@ -40,13 +36,14 @@ func Check(path string, size int64) (err error) {
 	return nil
 }
 
-func readAll(pages parquet.Pages) error {
+func readAllPages(pages parquet.Pages) error {
 	defer pages.Close()
 	for {
 		page, err := pages.ReadPage()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		parquet.Release(page)

@@ -11,53 +11,77 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// columnReader fills a vector straight from pages. The library's own values would cost several times as much.
+// columnReader reads one column of a file into a vector, straight from its pages. Going through the
+// library's parquet.Value would cost several times as much.
 type columnReader struct {
-	chunks []parquet.ColumnChunk // of the row groups to come
+	// chunks are the column's data in the row groups that are still to be read.
+	chunks []parquet.ColumnChunk
 	pages  parquet.Pages
 	page   parquet.Page
 
-	// What is left of the page. Its data, or its dictionary's, has no place for nulls.
-	rows    int
-	defined []byte // empty if all are
+	// rowsLeft counts the unread rows of the page.
+	rowsLeft int
+	// defined is zero for each of those rows that is null. It is empty if the column has no nulls.
+	defined []byte
+	// data has the values of the page, leaving out nulls. If the page uses a dictionary, data is that
+	// dictionary, and indexes has the page's values as indexes into it.
 	data    encoding.Values
 	indexes []int32
-	next    int
+	// nextValue counts the values of the page that have been read.
+	nextValue int
 
-	into           *vector
-	stored, wanted sample.Kind
-	digits         int
-	text           string // the last, which the next row usually shares
+	into *vector
+	// The kinds differ if the column has been widened from integers to floats since it was written.
+	storedKind, wantedKind sample.Kind
+	digits                 int
+	// lastText is reused while the values repeat, as tags do, which saves allocating a string for each.
+	lastText string
 }
 
-// read puts the next rows at the start of its vector.
+// read puts the next rows at the start of the vector.
 func (c *columnReader) read(rows int) error {
 	for done := 0; done < rows; {
-		for c.rows == 0 {
+		for c.rowsLeft == 0 {
 			if err := c.turnPage(); err != nil {
 				return err
 			}
 		}
-		n := min(rows-done, c.rows)
-		present, values := c.into.present[done:done+n], 0
-		for i := range present {
-			if present[i] = len(c.defined) == 0 || c.defined[i] != 0; present[i] {
-				values++
-			}
-		}
-		if c.into.texts != nil {
-			c.takeTexts(c.into.texts[done:][:values])
-			spread(c.into.texts[done:], present, values)
-		} else {
-			c.takeBits(c.into.bits[done:][:values])
-			spread(c.into.bits[done:], present, values)
-		}
-		done, c.rows, c.next, c.defined = done+n, c.rows-n, c.next+values, c.defined[min(n, len(c.defined)):]
+		count := min(rows-done, c.rowsLeft)
+		c.readFromPage(done, count)
+		done += count
 	}
 	return nil
 }
 
-// spread moves the first values to the rows that have one, and clears the others.
+// readFromPage reads some rows of the current page into the vector, from an index on.
+func (c *columnReader) readFromPage(start, rows int) {
+	present := c.into.present[start : start+rows]
+	values := 0
+	for i := range present {
+		present[i] = len(c.defined) == 0 || c.defined[i] != 0
+		if present[i] {
+			values++
+		}
+	}
+	if c.into.texts != nil {
+		texts := c.into.texts[start:]
+		c.decodeTexts(texts[:values])
+		spread(texts, present, values)
+	} else {
+		bits := c.into.bits[start:]
+		c.decodeBits(bits[:values])
+		spread(bits, present, values)
+	}
+
+	c.rowsLeft -= rows
+	c.nextValue += values
+	if len(c.defined) > 0 {
+		c.defined = c.defined[rows:]
+	}
+}
+
+// spread moves the values at the start of cells to the rows that are present, and zeroes the others.
+// For example, [a b _] becomes [a 0 b] if the middle row is null.
 func spread[T any](cells []T, present []bool, values int) {
 	for row := len(present) - 1; row >= values; row-- {
 		var cell T
@@ -69,72 +93,100 @@ func spread[T any](cells []T, present []bool, values int) {
 	}
 }
 
-func (c *columnReader) place(i int) int {
+// dataIndex returns where data has the i-th unread value of the page.
+func (c *columnReader) dataIndex(i int) int {
 	if c.indexes != nil {
-		return int(c.indexes[c.next+i])
+		return int(c.indexes[c.nextValue+i])
 	}
-	return c.next + i
+	return c.nextValue + i
 }
 
-func (c *columnReader) takeTexts(into []string) {
+func (c *columnReader) decodeTexts(into []string) {
 	data, offsets := c.data.ByteArray()
-	for i, last := 0, -1; i < len(into); i++ {
-		if place := c.place(i); place != last {
-			if text := data[offsets[place]:offsets[place+1]]; string(text) != c.text {
-				c.text = string(text)
+	lastIndex := -1
+	for i := range into {
+		index := c.dataIndex(i)
+		if index != lastIndex {
+			lastIndex = index
+			text := data[offsets[index]:offsets[index+1]]
+			if string(text) != c.lastText {
+				c.lastText = string(text)
 			}
-			last = place
 		}
-		into[i] = c.text
+		into[i] = c.lastText
 	}
 }
 
-func (c *columnReader) takeBits(into []uint64) {
+func (c *columnReader) decodeBits(into []uint64) {
 	switch c.data.Kind() {
 	case encoding.Boolean:
-		for i, flags := 0, c.data.Boolean(); i < len(into); i++ {
-			into[i] = uint64(flags[c.place(i)/8] >> (c.place(i) % 8) & 1)
+		packed := c.data.Boolean() // Each byte holds eight values.
+		for i := range into {
+			index := c.dataIndex(i)
+			into[i] = uint64(packed[index/8] >> (index % 8) & 1)
 		}
 	case encoding.Double:
-		for i, floats := 0, c.data.Double(); i < len(into); i++ {
-			into[i] = math.Float64bits(floats[c.place(i)])
+		floats := c.data.Double()
+		for i := range into {
+			into[i] = math.Float64bits(floats[c.dataIndex(i)])
 		}
 	default:
-		for i, wholes := 0, c.data.Uint64(); i < len(into); i++ {
-			into[i] = wholes[c.place(i)]
+		integers := c.data.Uint64()
+		for i := range into {
+			into[i] = integers[c.dataIndex(i)]
 		}
 	}
-	if c.digits != notDecimal {
+
+	switch {
+	case c.digits != notDecimal:
 		for i, n := range into {
 			into[i] = math.Float64bits(unscaled(int64(n), c.digits))
 		}
-	} else if c.stored != c.wanted { // the column has widened since
+	case c.storedKind != c.wantedKind:
 		for i, n := range into {
-			into[i] = math.Float64bits(sample.Value{Kind: c.stored, Bits: n}.Float())
+			into[i] = widenToFloat(c.storedKind, n)
 		}
 	}
 }
 
-func (c *columnReader) turnPage() (err error) {
+// widenToFloat converts the bits of an integer to the bits of a float.
+func widenToFloat(kind sample.Kind, bits uint64) uint64 {
+	return math.Float64bits(sample.Value{Kind: kind, Bits: bits}.Float())
+}
+
+func (c *columnReader) turnPage() error {
 	if c.page != nil {
 		parquet.Release(c.page)
+		c.page = nil
 	}
-	if c.page, err = c.nextPage(); err != nil {
+	page, err := c.nextPage()
+	if err != nil {
 		return err
 	}
-	c.rows, c.defined, c.data, c.indexes, c.next = int(c.page.NumRows()), c.page.DefinitionLevels(), c.page.Data(), nil, 0
-	if dictionary := c.page.Dictionary(); dictionary != nil {
-		c.indexes, c.data = c.data.Int32(), dictionary.Page().Data()
+	c.page = page
+	c.rowsLeft = int(page.NumRows())
+	c.defined = page.DefinitionLevels()
+	c.data = page.Data()
+	c.indexes = nil
+	c.nextValue = 0
+
+	dictionary := page.Dictionary()
+	if dictionary != nil {
+		c.indexes = c.data.Int32()
+		c.data = dictionary.Page().Data()
 	}
 	return nil
 }
 
+// nextPage moves on to the next row group at the end of each.
 func (c *columnReader) nextPage() (parquet.Page, error) {
 	for {
-		if c.pages == nil && len(c.chunks) == 0 {
-			return nil, io.ErrUnexpectedEOF
-		} else if c.pages == nil {
-			c.pages, c.chunks = c.chunks[0].Pages(), c.chunks[1:]
+		if c.pages == nil {
+			if len(c.chunks) == 0 {
+				return nil, io.ErrUnexpectedEOF
+			}
+			c.pages = c.chunks[0].Pages()
+			c.chunks = c.chunks[1:]
 		}
 		page, err := c.pages.ReadPage()
 		if !errors.Is(err, io.EOF) {
@@ -146,9 +198,11 @@ func (c *columnReader) nextPage() (parquet.Page, error) {
 	}
 }
 
-func (c *columnReader) close() (err error) {
-	if c.pages != nil {
-		err, c.pages = c.pages.Close(), nil
+func (c *columnReader) close() error {
+	if c.pages == nil {
+		return nil
 	}
+	err := c.pages.Close()
+	c.pages = nil
 	return err
 }

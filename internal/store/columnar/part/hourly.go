@@ -9,10 +9,23 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// HourlyShape returns the shape of a table's roll-ups. It starts with the count
-// of rows and their first and last times. Averages are worked out when read.
+// Every row of a roll-up starts with these columns. After them it has, in the order of the table's
+// columns, each tag, and the stats of each number.
+const (
+	rowsIndex = iota
+	firstTimeIndex
+	lastTimeIndex
+	commonColumns
+)
+
+// HourlyShape returns the shape of a table's roll-up files. Averages are not stored, because queries
+// work them out from the sum and the count.
 func HourlyShape(timeColumn string, hourly []sample.HourlyColumn) *Shape {
-	columns := []sample.Column{{SQL: sample.RowsColumn, Kind: sample.Int}, {SQL: sample.FirstColumn, Kind: sample.Int}, {SQL: sample.LastColumn, Kind: sample.Int}}
+	columns := []sample.Column{
+		rowsIndex:      {SQL: sample.RowsColumn, Kind: sample.Int},
+		firstTimeIndex: {SQL: sample.FirstColumn, Kind: sample.Int},
+		lastTimeIndex:  {SQL: sample.LastColumn, Kind: sample.Int},
+	}
 	for _, c := range hourly {
 		switch c.Stat {
 		case "":
@@ -26,122 +39,187 @@ func HourlyShape(timeColumn string, hourly []sample.HourlyColumn) *Shape {
 	return NewShape(timeColumn, columns)
 }
 
-// Roller writes the roll-up of the raw rows that it is given in order.
-type Roller struct {
-	path       string
-	raw, shape *Shape
-	draft      *Writer
+// RollUpWriter writes the hourly roll-up of raw rows, which it must be given in order. It writes a draft
+// file first, since the best layout is known only once every row is.
+type RollUpWriter struct {
+	path                  string
+	rawShape, hourlyShape *Shape
+	draft                 *Writer
 
-	// Of the series and hour that is being summed.
-	tags              []sample.Value // by raw column, as stats are
-	stats             []stats
-	rows, first, last int64
+	// These describe the series and hour that is being summed. The slices are indexed by raw column.
+	firstRow            []sample.Value
+	stats               []stats
+	rows                int64
+	firstTime, lastTime int64
 
-	values []sample.Value
+	// out is reused for each row of the roll-up.
+	out []sample.Value
 }
 
-type stats struct {
-	least, most, last, sum float64
-	count                  int64
-}
+const draftSuffix = ".draft"
 
-// NewRoller starts a roll-up. It goes by way of a draft, since the best layout
-// is known only once every row is.
-func NewRoller(path string, t sample.Table) (*Roller, error) {
-	r := &Roller{path: path, raw: ShapeOf(t), shape: HourlyShape(t.TimeColumn, t.Hourly()), stats: make([]stats, len(t.Columns))}
-	r.tags = make([]sample.Value, len(t.Columns))
-	var err error
-	if r.draft, err = Create(path+".draft", r.shape, PlainLayout(r.shape)); err != nil {
+// NewRollUpWriter starts the roll-up of a table.
+func NewRollUpWriter(path string, t sample.Table) (*RollUpWriter, error) {
+	hourlyShape := HourlyShape(t.TimeColumn, t.Hourly())
+	draft, err := Create(path+draftSuffix, hourlyShape, PlainLayout(hourlyShape))
+	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	return &RollUpWriter{
+		path:        path,
+		rawShape:    ShapeOf(t),
+		hourlyShape: hourlyShape,
+		draft:       draft,
+		firstRow:    make([]sample.Value, len(t.Columns)),
+		stats:       make([]stats, len(t.Columns)),
+	}, nil
 }
 
 // Add takes raw rows.
-func (r *Roller) Add(run Run) error {
-	sameSeries := !slices.ContainsFunc(r.raw.tags, func(column int) bool { return r.tags[column].Text != run.tag(column, run.from) })
-	for run.from < run.to {
+func (w *RollUpWriter) Add(run Run) error {
+	if !w.isCurrentSeries(run) {
+		if err := w.finishHour(); err != nil {
+			return err
+		}
+	}
+	for run.len() > 0 {
 		times := run.Times()
-		if r.rows > 0 && (!sameSeries || times[0] >= sample.Floor(r.first, sample.Hour)+sample.Hour) {
-			if err := r.endHour(); err != nil {
+		if times[0] >= w.endOfHour() {
+			if err := w.finishHour(); err != nil {
 				return err
 			}
 		}
-		if r.rows == 0 {
-			r.first, sameSeries = times[0], true
-			run.values(0, r.tags)
+		if w.rows == 0 {
+			w.firstTime = times[0]
+			run.copyRow(0, w.firstRow)
 		}
-		rows, _ := slices.BinarySearch(times, sample.Floor(r.first, sample.Hour)+sample.Hour)
-		r.rows, r.last = r.rows+int64(rows), times[rows-1]
-		for i := range r.stats {
-			v, kind := &run.vectors[i], r.raw.Columns[i].Kind
-			for row := run.from; row < run.from+rows && v.bits != nil; row++ {
-				if v.present[row] {
-					r.stats[i].add(sample.Value{Kind: kind, Bits: v.bits[row]}.Float())
-				}
-			}
-		}
-		run.from += rows
+		count, _ := slices.BinarySearch(times, w.endOfHour())
+		w.addToHour(run.slice(0, count))
+		run.from += count
 	}
 	return nil
 }
 
-func (s *stats) add(v float64) {
-	if s.count == 0 || v < s.least {
-		s.least = v
-	}
-	if s.count == 0 || v > s.most {
-		s.most = v
-	}
-	s.last, s.sum, s.count = v, s.sum+v, s.count+1
-}
-
-// join adds the stats of later rows.
-func (s *stats) join(later stats) {
-	if s.count == 0 {
-		*s = later
-	} else if later.count > 0 {
-		*s = stats{min(s.least, later.least), max(s.most, later.most), later.last, s.sum + later.sum, s.count + later.count}
-	}
-}
-
-const statPlaces = 5
-
-func statsIn(v []sample.Value) stats {
-	return stats{v[0].Float(), v[1].Float(), v[2].Float(), v[3].Float(), int64(v[4].Bits)}
-}
-
-func (s *stats) appendTo(values []sample.Value) []sample.Value {
-	if s.count == 0 {
-		return append(values, make([]sample.Value, statPlaces)...)
-	}
-	return append(values, sample.FloatValue(s.least), sample.FloatValue(s.most), sample.FloatValue(s.last), sample.FloatValue(s.sum), sample.IntValue(s.count))
-}
-
-func (r *Roller) endHour() error {
-	values := r.values[:0]
-	values = append(values, sample.IntValue(r.rows), sample.IntValue(r.first), sample.IntValue(r.last))
-	for i, s := range r.stats {
-		if c := r.raw.Columns[i]; c.Tag {
-			values = append(values, r.tags[i])
-		} else if c.Kind != sample.Text {
-			values = s.appendTo(values)
+func (w *RollUpWriter) isCurrentSeries(run Run) bool {
+	for _, column := range w.rawShape.tagColumns {
+		if w.firstRow[column].Text != run.tag(column, run.from) {
+			return false
 		}
 	}
-	r.values, r.rows = values, 0
-	clear(r.stats)
-	return r.draft.AddRow(sample.Floor(r.first, sample.Hour), values)
+	return true
 }
 
-// Finish is like Writer's.
-func (r *Roller) Finish(ctx context.Context, failed error) (size int64, _ error) {
-	if failed == nil && r.rows > 0 {
-		failed = r.endHour()
+func (w *RollUpWriter) endOfHour() int64 { return sample.Floor(w.firstTime, sample.Hour) + sample.Hour }
+
+func (w *RollUpWriter) addToHour(run Run) {
+	w.rows += int64(run.len())
+	w.lastTime = run.times[run.to-1]
+	for column := range w.stats {
+		v := &run.vectors[column]
+		if v.bits == nil {
+			continue
+		}
+		kind := w.rawShape.Columns[column].Kind
+		for row := run.from; row < run.to; row++ {
+			if v.present[row] {
+				w.stats[column].add(sample.Value{Kind: kind, Bits: v.bits[row]}.Float())
+			}
+		}
 	}
-	if _, err := r.draft.Finish(failed); err != nil {
+}
+
+// finishHour writes the row of the current series and hour, if it has had any raw rows.
+func (w *RollUpWriter) finishHour() error {
+	if w.rows == 0 {
+		return nil
+	}
+	w.out = append(w.out[:0], sample.IntValue(w.rows), sample.IntValue(w.firstTime), sample.IntValue(w.lastTime))
+	for i := range w.stats {
+		column := &w.rawShape.Columns[i]
+		switch {
+		case column.Tag:
+			w.out = append(w.out, w.firstRow[i])
+		case column.Kind != sample.Text:
+			values := w.stats[i].values()
+			w.out = append(w.out, values[:]...)
+		}
+	}
+	w.rows = 0
+	clear(w.stats)
+	return w.draft.AddRow(sample.Floor(w.firstTime, sample.Hour), w.out)
+}
+
+// Finish is like Writer.Finish.
+func (w *RollUpWriter) Finish(ctx context.Context, addErr error) (size int64, _ error) {
+	if addErr == nil {
+		addErr = w.finishHour()
+	}
+	if _, err := w.draft.Finish(addErr); err != nil {
 		return 0, err
 	}
-	draft := r.path + ".draft"
-	size, err := Write(r.path, r.shape, nil, Merge(ctx, r.shape, draft))
-	return size, errors.Join(err, os.Remove(draft))
+	draftPath := w.path + draftSuffix
+	size, err := Write(w.path, w.hourlyShape, nil, Merge(ctx, w.hourlyShape, draftPath))
+	return size, errors.Join(err, os.Remove(draftPath))
+}
+
+// stats sums up the values of one field within one series and hour.
+type stats struct {
+	min, max, last, sum float64
+	count               int64
+}
+
+// statColumns is the number of columns that stats take in a roll-up.
+const statColumns = 5
+
+func (s *stats) add(value float64) {
+	if s.count == 0 || value < s.min {
+		s.min = value
+	}
+	if s.count == 0 || value > s.max {
+		s.max = value
+	}
+	s.last = value
+	s.sum += value
+	s.count++
+}
+
+// merge adds the stats of later rows.
+func (s *stats) merge(later stats) {
+	if s.count == 0 {
+		*s = later
+		return
+	}
+	if later.count == 0 {
+		return
+	}
+	s.min = min(s.min, later.min)
+	s.max = max(s.max, later.max)
+	s.last = later.last
+	s.sum += later.sum
+	s.count += later.count
+}
+
+// values returns the stats as columns of a roll-up. All are null if the field had no value.
+func (s *stats) values() [statColumns]sample.Value {
+	if s.count == 0 {
+		return [statColumns]sample.Value{}
+	}
+	return [statColumns]sample.Value{
+		sample.FloatValue(s.min),
+		sample.FloatValue(s.max),
+		sample.FloatValue(s.last),
+		sample.FloatValue(s.sum),
+		sample.IntValue(s.count),
+	}
+}
+
+// statsFrom is the reverse of stats.values.
+func statsFrom(values []sample.Value) stats {
+	return stats{
+		min:   values[0].Float(),
+		max:   values[1].Float(),
+		last:  values[2].Float(),
+		sum:   values[3].Float(),
+		count: int64(values[4].Bits),
+	}
 }

@@ -10,21 +10,24 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Layout says how a file stores its rows, and what they span.
+// Layout says how a file stores its rows, and how many they are.
 type Layout struct {
-	Rows     int64
-	From, To int64 // the first and the last time
+	Rows int64
+	// First and Last are the earliest and the latest time of any row.
+	First, Last int64
+
+	// timeUnit is the coarsest of a nanosecond, a microsecond and a millisecond that fits every time.
 	timeUnit int64
-	// draft is set if the file is soon merged into another, and so should be quick rather than small.
+	// draft is set if the file will soon be merged into another, so it should be quick rather than small.
 	draft   bool
 	columns []columnLayout
 }
 
 type columnLayout struct {
-	present bool
-	full    bool // no row lacks it
-	// digits, unless it is notDecimal, stores floats as integers of that many decimal
-	// places. Most readings are such, and as integers they take a third of the room.
+	// present is set if any row has a value, and required if every row does.
+	present, required bool
+	// digits, unless it is notDecimal, stores floats as integers with that many decimal places. Most
+	// readings have few places, and as integers they take a third of the room.
 	digits   int
 	encoding encoding.Encoding
 }
@@ -32,58 +35,10 @@ type columnLayout struct {
 const (
 	notDecimal = -1
 	maxDigits  = 12
-	// maxScaled keeps a scaled float exact, and its division by ten's power right.
+	// decimalPrecision is the most digits that Parquet allows in a decimal stored as an int64.
+	decimalPrecision = 18
+	// maxScaled is small enough that a scaled float is exact, and dividing it gives the original back.
 	maxScaled = 1e15
-)
-
-// PlainLayout stores any rows of a shape, though not compactly.
-func PlainLayout(shape *Shape) *Layout {
-	return &Layout{timeUnit: 1, draft: true, columns: slices.Repeat([]columnLayout{{true, false, notDecimal, &parquet.Plain}}, len(shape.Columns))}
-}
-
-func emptyLayout() *Layout {
-	return &Layout{From: math.MaxInt64, To: math.MinInt64, timeUnit: sample.Millisecond}
-}
-
-func (l *Layout) addRow(time int64) {
-	l.Rows, l.From, l.To = l.Rows+1, min(l.From, time), max(l.To, time)
-	for (l.timeUnit != sample.Millisecond || time%sample.Millisecond != 0) && time%l.timeUnit != 0 { // dividing by a constant is quicker
-		l.timeUnit /= 1000
-	}
-}
-
-// Survey reads rows, and returns the most compact layout that loses nothing.
-func Survey(shape *Shape, rows Rows) (*Layout, error) {
-	layout := emptyLayout()
-	surveys := make([]columnSurvey, len(shape.Columns))
-	err := rows(func(r Run) error {
-		for _, time := range r.Times() {
-			layout.addRow(time)
-		}
-		for i := range r.vectors {
-			surveys[i].addRun(&r.vectors[i], r.from, r.to, shape.Columns[i].Kind)
-		}
-		return nil
-	})
-	for i := range surveys {
-		layout.columns = append(layout.columns, surveys[i].layout(shape.Columns[i], layout.Rows))
-	}
-	return layout, err
-}
-
-type columnSurvey struct {
-	count   int
-	digits  int
-	largest float64
-	last    uint64
-	// excerpt has one window of values in every 1<<thinned.
-	excerpt []uint64
-	thinned uint
-}
-
-const (
-	window     = 512
-	maxWindows = 16
 )
 
 var powersOfTen = [maxDigits + 1]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12}
@@ -92,95 +47,94 @@ func scaled(v float64, digits int) int64 { return int64(math.RoundToEven(v * pow
 
 func unscaled(n int64, digits int) float64 { return float64(n) / powersOfTen[digits] }
 
-func (c *columnSurvey) addFloat(bits uint64) {
-	if bits == c.last { // readings mostly repeat, and zero needs no digits
+// PlainLayout returns a layout that can store any rows of a shape, though not compactly.
+func PlainLayout(shape *Shape) *Layout {
+	column := columnLayout{
+		present:  true,
+		digits:   notDecimal,
+		encoding: &parquet.Plain,
+	}
+	return &Layout{
+		timeUnit: 1,
+		draft:    true,
+		columns:  slices.Repeat([]columnLayout{column}, len(shape.Columns)),
+	}
+}
+
+func emptyLayout() *Layout {
+	return &Layout{
+		First:    math.MaxInt64,
+		Last:     math.MinInt64,
+		timeUnit: sample.Millisecond,
+	}
+}
+
+func (l *Layout) addRow(time int64) {
+	l.Rows++
+	l.First = min(l.First, time)
+	l.Last = max(l.Last, time)
+	// The usual case is checked first, because dividing by a constant is much quicker.
+	if time%sample.Millisecond == 0 {
 		return
 	}
-	f := math.Float64frombits(bits)
-	for c.digits <= maxDigits && math.Float64bits(unscaled(scaled(f, c.digits), c.digits)) != bits {
-		c.digits++
-	}
-	if size := math.Abs(f); size > c.largest {
-		c.largest = size
-	}
-	c.last = bits
-}
-
-// addRun takes values in the order of the file.
-func (c *columnSurvey) addRun(v *vector, from, to int, kind sample.Kind) {
-	for row := from; row < to && v.present != nil; row++ {
-		if !v.present[row] {
-			continue
-		} else if kind == sample.Float {
-			c.addFloat(v.bits[row])
-		}
-		if kind != sample.Text && c.count/window&(1<<c.thinned-1) == 0 {
-			c.addToExcerpt(v.bits[row])
-		}
-		c.count++
+	for time%l.timeUnit != 0 {
+		l.timeUnit /= 1000
 	}
 }
 
-func (c *columnSurvey) addToExcerpt(bits uint64) {
-	if len(c.excerpt) == window*maxWindows {
-		for i := range maxWindows / 2 {
-			copy(c.excerpt[i*window:], c.excerpt[2*i*window:][:window])
-		}
-		c.excerpt, c.thinned = c.excerpt[:window*maxWindows/2], c.thinned+1
-	}
-	c.excerpt = append(c.excerpt, bits)
+// timeUnits names the values of Layout.timeUnit.
+var timeUnits = map[int64]parquet.TimeUnit{
+	1:   parquet.Nanosecond,
+	1e3: parquet.Microsecond,
+	1e6: parquet.Millisecond,
 }
 
-func (c *columnSurvey) layout(column sample.Column, rows int64) columnLayout {
-	layout := columnLayout{present: c.count > 0, full: int64(c.count) == rows, digits: notDecimal, encoding: &parquet.Plain}
-	if column.Tag {
-		layout.encoding = &parquet.RLEDictionary
-	}
-	if column.Kind == sample.Text || column.Kind == sample.Bool || c.count == 0 {
-		return layout
-	}
-	if column.Kind == sample.Float && c.digits <= maxDigits && c.largest*powersOfTen[c.digits] < maxScaled {
-		layout.digits = c.digits
-	}
-	values := make([]int64, len(c.excerpt))
-	for i, bits := range c.excerpt {
-		if values[i] = int64(bits); layout.digits != notDecimal {
-			values[i] = scaled(math.Float64frombits(bits), c.digits)
-		}
-	}
-	if layout.encoding = &parquet.DeltaBinaryPacked; column.Kind == sample.Float && layout.digits == notDecimal {
-		layout.encoding = &parquet.ByteStreamSplit
-	}
-	if len(values) >= window {
-		layout.encoding = smallestEncoding(values, layout.encoding)
-	}
-	return layout
+func timeNode(unit int64) parquet.Node { return parquet.TimestampAdjusted(timeUnits[unit], false) }
+
+func decimalNode(digits int) parquet.Node {
+	return parquet.Decimal(digits, decimalPrecision, parquet.Int64Type)
 }
 
-// smallestEncoding tries each on the excerpt, since none wins on every column:
-// deltas suit counters and drifting values, and a dictionary suits a few levels.
-func smallestEncoding(values []int64, best encoding.Encoding) encoding.Encoding {
-	size := func(encoded []byte, _ error) int { // these encoders do not fail on these types
-		compressed, _ := codec.Encode(nil, encoded)
-		return len(compressed)
+// node returns the Parquet type of a column.
+func (l columnLayout) node(kind sample.Kind) parquet.Node {
+	var node parquet.Node
+	switch {
+	case l.digits != notDecimal:
+		node = decimalNode(l.digits)
+	case kind == sample.Float:
+		node = parquet.Leaf(parquet.DoubleType)
+	case kind == sample.Int:
+		node = parquet.Int(64)
+	case kind == sample.Uint:
+		node = parquet.Uint(64)
+	case kind == sample.Bool:
+		node = parquet.Leaf(parquet.BooleanType)
+	default:
+		node = parquet.String()
 	}
-	indexOf, indexes := map[int64]int32{}, make([]int32, len(values))
-	var distinct []int64
-	for i, v := range values {
-		index, ok := indexOf[v]
-		if !ok {
-			index, distinct = int32(len(distinct)), append(distinct, v)
-			indexOf[v] = index
+	node = parquet.Encoded(node, l.encoding)
+	if l.required {
+		return node
+	}
+	return parquet.Optional(node)
+}
+
+// storedAs is the reverse of columnLayout.node.
+func storedAs(t parquet.Type) (_ sample.Kind, digits int) {
+	for digits := range maxDigits + 1 {
+		if parquet.EqualTypes(t, decimalNode(digits).Type()) {
+			return sample.Float, digits
 		}
-		indexes[i] = index
 	}
-	least := size(best.EncodeInt64(nil, values))
-	if plain := size(parquet.Plain.EncodeInt64(nil, values)); plain < least {
-		best, least = &parquet.Plain, plain
+	if parquet.EqualTypes(t, parquet.Uint(64).Type()) {
+		return sample.Uint, notDecimal
 	}
-	// A whole file has more distinct values than the excerpt, so it must win clearly.
-	if dictionary := size(parquet.RLEDictionary.EncodeInt32(nil, indexes)) + size(parquet.Plain.EncodeInt64(nil, distinct)); dictionary < least*9/10 {
-		best = &parquet.RLEDictionary
-	}
-	return best
+	return kindsByPhysicalType[t.Kind()], notDecimal
+}
+
+var kindsByPhysicalType = map[parquet.Kind]sample.Kind{
+	parquet.Double:    sample.Float,
+	parquet.Int64:     sample.Int,
+	parquet.Boolean:   sample.Bool,
+	parquet.ByteArray: sample.Text,
 }

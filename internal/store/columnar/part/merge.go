@@ -10,103 +10,145 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Merge reads files, oldest first, as one. Of rows with one key it makes one,
-// with the newest value of each field.
+// Merge reads files, given oldest first, as if they were one. Rows with the same key become one row,
+// which has the newest value of each field.
 func Merge(ctx context.Context, shape *Shape, paths ...string) Rows {
-	return mergeBy(ctx, shape, paths, func(rows [][]sample.Value) []sample.Value {
-		for _, later := range rows[1:] {
-			for column, value := range later {
-				if value.Kind != sample.Null {
-					rows[0][column] = value
-				}
-			}
-		}
-		return rows[0]
-	}, nil)
+	return mergeWith(ctx, shape, paths, newestValues, nil)
 }
 
-// A joiner makes one row of several with one key, oldest first. It may change them.
-type joiner func(rows [][]sample.Value) []sample.Value
+// combiner makes one row of several that have the same key, given oldest first. It may change them.
+type combiner func(rows [][]sample.Value) []sample.Value
 
-func mergeBy(ctx context.Context, shape *Shape, paths []string, join joiner, groups func(int) bool) Rows {
+func newestValues(rows [][]sample.Value) []sample.Value {
+	combined := rows[0]
+	for _, later := range rows[1:] {
+		for column, value := range later {
+			if value.Kind != sample.Null {
+				combined[column] = value
+			}
+		}
+	}
+	return combined
+}
+
+// mergeWith is like Merge, with a choice of how rows are combined and which row groups are read. With one
+// file there is nothing to combine, and combine may be nil.
+func mergeWith(ctx context.Context, shape *Shape, paths []string, combine combiner, groups groupFilter) Rows {
 	return func(visit func(Run) error) (err error) {
-		m := merger{join: join, joined: shape.newBlock()}
-		for age, path := range paths {
-			r, errOpen := open(path, shape, groups)
+		m := merger{combine: combine, combined: shape.newBlock()}
+		for rank, path := range paths {
+			r, errOpen := openReader(path, shape, groups)
 			if errOpen != nil {
 				return errOpen
 			}
 			defer func() { err = errors.Join(err, r.close()) }()
-			m.inputs = slices.Insert(m.inputs, 0, input{r, age})
+			m.inputs = slices.Insert(m.inputs, 0, input{reader: r, rank: rank})
 			if err := m.advance(0); err != nil {
 				return err
 			}
 		}
-		for count := 0; len(m.inputs) > 0; count++ {
-			if count%256 == 0 && ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if err := m.step(visit); err != nil {
-				return err
-			}
-		}
-		return nil
+		return m.run(ctx, visit)
 	}
 }
 
-// merger keeps its inputs sorted by the rows that they are at.
+// merger merges sorted files. It passes on whole runs where it can, and copies rows only to combine them.
 type merger struct {
-	inputs []input
-	join   joiner
-	tied   [][]sample.Value
-	joined *block
+	// inputs are the files that have rows left, sorted by compareInputs.
+	inputs  []input
+	combine combiner
+	// duplicates and combined are reused for each key that is in several files.
+	duplicates [][]sample.Value
+	combined   *block
 }
 
 type input struct {
 	*reader
-	age int
+	// rank is higher for a newer file.
+	rank int
 }
 
-// step visits as much of the first input's run as comes before the second's.
+// compareInputs orders files by the key of their next row, and then oldest first.
+func compareInputs(a, b input) int {
+	return cmp.Or(compareKeys(a.Run, b.Run), cmp.Compare(a.rank, b.rank))
+}
+
+func (m *merger) run(ctx context.Context, visit func(Run) error) error {
+	const stepsPerContextCheck = 256
+	for steps := 0; len(m.inputs) > 0; steps++ {
+		if steps%stepsPerContextCheck == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := m.step(visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// step visits the rows of the first input's run that come before the second input's next row.
 func (m *merger) step(visit func(Run) error) error {
 	run := m.inputs[0].Run
-	if len(m.inputs) > 1 && compareSeries(run, m.inputs[1].Run) == 0 {
-		run.to = run.from + sort.Search(run.to-run.from, func(i int) bool {
-			return compareWithin(Run{run.block, run.from + i, run.to}, m.inputs[1].Run) >= 0
-		})
+	if len(m.inputs) > 1 {
+		run = rowsBefore(run, m.inputs[1].Run)
 	}
-	if run.from == run.to {
-		return m.stepTied(visit)
-	} else if err := visit(run); err != nil {
+	if run.len() == 0 {
+		return m.combineDuplicates(visit)
+	}
+	if err := visit(run); err != nil {
 		return err
 	}
-	return m.advance(run.to - run.from)
+	return m.advance(run.len())
 }
 
-func (m *merger) stepTied(visit func(Run) error) error {
-	first, count := m.inputs[0].Run, 0
-	for ; count < len(m.inputs) && compareKeys(first, m.inputs[count].Run) == 0; count++ {
-		if count == len(m.tied) {
-			m.tied = append(m.tied, make([]sample.Value, len(first.Columns)))
+// rowsBefore cuts a run short at the first row of next, which must not sort before the run.
+func rowsBefore(run, next Run) Run {
+	if compareSeries(run, next) != 0 {
+		return run
+	}
+	count := sort.Search(run.len(), func(i int) bool {
+		return compareWithinSeries(run.slice(i, run.len()), next) >= 0
+	})
+	return run.slice(0, count)
+}
+
+// combineDuplicates visits one row for the key that the first few inputs are all at.
+func (m *merger) combineDuplicates(visit func(Run) error) error {
+	first := m.inputs[0].Run
+	count := 0
+	for count < len(m.inputs) && compareKeys(first, m.inputs[count].Run) == 0 {
+		if count == len(m.duplicates) {
+			m.duplicates = append(m.duplicates, make([]sample.Value, len(first.Columns)))
 		}
-		m.inputs[count].values(0, m.tied[count])
+		m.inputs[count].copyRow(0, m.duplicates[count])
+		count++
 	}
-	err := visit(m.joined.single(first.Times()[0], m.join(m.tied[:count])))
-	for ; count > 0 && err == nil; count-- {
-		err = m.advance(1)
-	}
-	return err
-}
-
-// advance moves the first input on by some rows, and back to its place.
-func (m *merger) advance(rows int) error {
-	moved, rest := m.inputs[0], m.inputs[1:]
-	if more, err := moved.skip(rows); !more {
-		m.inputs = rest
+	values := m.combine(m.duplicates[:count])
+	if err := visit(m.combined.setSingleRow(first.Times()[0], values)); err != nil {
 		return err
 	}
-	place, _ := slices.BinarySearchFunc(rest, moved, func(a, b input) int { return cmp.Or(compareKeys(a.Run, b.Run), cmp.Compare(a.age, b.age)) })
+	// Each call moves the first input back, which brings the next duplicate to the front.
+	for range count {
+		if err := m.advance(1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// advance skips some rows of the first input, and moves it to its new place in the order.
+func (m *merger) advance(rows int) error {
+	first := m.inputs[0]
+	rest := m.inputs[1:]
+	more, err := first.skip(rows)
+	if err != nil {
+		return err
+	}
+	if !more {
+		m.inputs = rest
+		return nil
+	}
+	place, _ := slices.BinarySearchFunc(rest, first, compareInputs)
 	copy(m.inputs, rest[:place])
-	m.inputs[place] = moved
+	m.inputs[place] = first
 	return nil
 }

@@ -6,37 +6,43 @@ import (
 	"os"
 
 	"github.com/parquet-go/parquet-go"
-
-	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// reader walks one file. It gives values the kinds that the shape has now.
+// reader walks through one file, a block at a time. It converts values to the kinds that the shape has,
+// which may be wider than those in the file.
 type reader struct {
-	// Run is what is left of the series that it is at, within its block.
+	// Run is the unread rows of the current series within the current block.
 	Run
-	file      *os.File
-	left      int64
-	time      columnReader
-	unit      int64
-	columns   []columnReader
-	instants  vector
+	file *os.File
+	// groupRows has the number of rows in each row group that is read.
 	groupRows []int64
+	// rowsLeft counts the rows after the current block.
+	rowsLeft int64
+
+	// time reads the time column into storedTimes, in multiples of timeUnit.
+	time        columnReader
+	storedTimes vector
+	timeUnit    int64
+	columns     []columnReader
 }
 
-// open takes which row groups to read, or nil for all.
-func open(path string, shape *Shape, wanted func(group int) bool) (_ *reader, err error) {
+// groupFilter chooses the row groups to read by their index. A nil filter chooses all.
+type groupFilter func(group int) bool
+
+// openReader returns a reader whose run is empty. Call skip(0) to get to the first row.
+func openReader(path string, shape *Shape, wanted groupFilter) (*reader, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{Run: Run{block: shape.newBlock()}, file: file}
-	if err := r.start(shape, wanted); err != nil {
+	if err := r.readFooter(wanted); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	return r, nil
 }
 
-func (r *reader) start(shape *Shape, wanted func(int) bool) error {
+func (r *reader) readFooter(wanted groupFilter) error {
 	info, err := r.file.Stat()
 	if err != nil {
 		return err
@@ -45,90 +51,118 @@ func (r *reader) start(shape *Shape, wanted func(int) bool) error {
 	if err != nil {
 		return err
 	}
-	time := content.Root().Column(shape.TimeColumn)
-	for unit, named := range timeUnits {
-		if time != nil && parquet.EqualTypes(time.Type(), parquet.TimestampAdjusted(named, false).Type()) {
-			r.unit = unit
-		}
+	timeColumn := content.Root().Column(r.TimeColumn)
+	r.timeUnit, err = timeUnitOf(timeColumn)
+	if err != nil {
+		return err
 	}
-	if r.unit == 0 {
-		return errors.New("it has no time column")
-	}
+
 	var groups []parquet.RowGroup
 	for i, group := range content.RowGroups() {
 		if wanted == nil || wanted(i) {
-			groups, r.groupRows, r.left = append(groups, group), append(r.groupRows, group.NumRows()), r.left+group.NumRows()
+			groups = append(groups, group)
+			r.groupRows = append(r.groupRows, group.NumRows())
+			r.rowsLeft += group.NumRows()
 		}
 	}
-	// Column.Pages would open all row groups at once, each with a buffer.
-	chunksOf := func(column *parquet.Column) (chunks []parquet.ColumnChunk) {
-		for _, group := range groups {
-			chunks = append(chunks, group.ColumnChunks()[column.Index()])
-		}
-		return chunks
+
+	rows := int(min(r.rowsLeft, blockRows))
+	r.times = make([]int64, 0, rows)
+	r.storedTimes = vector{present: make([]bool, rows), bits: make([]uint64, rows)}
+	r.time = columnReader{
+		chunks: chunksOf(timeColumn, groups),
+		into:   &r.storedTimes,
+		digits: notDecimal,
 	}
-	r.time = columnReader{chunks: chunksOf(time), digits: notDecimal}
-	rows := int(min(r.left, blockRows))
-	r.times, r.instants = make([]int64, 0, rows), vector{present: make([]bool, rows), bits: make([]uint64, rows)}
-	for i, c := range shape.Columns {
-		if column := content.Root().Column(c.SQL); column != nil {
-			stored, digits := storedAs(column.Type())
-			r.columns = append(r.columns, columnReader{chunks: chunksOf(column), into: r.use(i, rows), stored: stored, wanted: c.Kind, digits: digits})
+	for i, column := range r.Columns {
+		inFile := content.Root().Column(column.SQL)
+		if inFile == nil {
+			continue
 		}
+		storedKind, digits := storedAs(inFile.Type())
+		r.columns = append(r.columns, columnReader{
+			chunks:     chunksOf(inFile, groups),
+			into:       r.ensureVector(i, rows),
+			storedKind: storedKind,
+			wantedKind: column.Kind,
+			digits:     digits,
+		})
 	}
 	return nil
 }
 
-// storedAs is the reverse of columnLayout.node.
-func storedAs(t parquet.Type) (_ sample.Kind, digits int) {
-	for digits := range maxDigits + 1 {
-		if parquet.EqualTypes(t, parquet.Decimal(digits, 18, parquet.Int64Type).Type()) {
-			return sample.Float, digits
+func timeUnitOf(column *parquet.Column) (int64, error) {
+	for unit := range timeUnits {
+		if column != nil && parquet.EqualTypes(column.Type(), timeNode(unit).Type()) {
+			return unit, nil
 		}
 	}
-	if parquet.EqualTypes(t, parquet.Uint(64).Type()) {
-		return sample.Uint, notDecimal
-	}
-	return map[parquet.Kind]sample.Kind{
-		parquet.Double: sample.Float, parquet.Int64: sample.Int, parquet.Boolean: sample.Bool, parquet.ByteArray: sample.Text,
-	}[t.Kind()], notDecimal
+	return 0, errors.New("it has no time column")
 }
 
-// skip moves on by some rows of its run, and reports whether the file has more.
+// chunksOf lets the row groups be opened one by one. Column.Pages would open all at once, each with a buffer.
+func chunksOf(column *parquet.Column, groups []parquet.RowGroup) []parquet.ColumnChunk {
+	var chunks []parquet.ColumnChunk
+	for _, group := range groups {
+		chunks = append(chunks, group.ColumnChunks()[column.Index()])
+	}
+	return chunks
+}
+
+// skip moves past some rows of the current run, and starts the next run if that leaves none. It reports
+// whether the file has more rows.
 func (r *reader) skip(rows int) (more bool, _ error) {
-	if r.from += rows; r.from < r.to {
+	r.from += rows
+	if r.from < r.to {
 		return true, nil
-	} else if r.from == len(r.times) && r.left == 0 {
-		return false, nil
-	} else if r.from == len(r.times) {
+	}
+	if r.from == len(r.times) {
+		if r.rowsLeft == 0 {
+			return false, nil
+		}
 		if err := r.readBlock(); err != nil {
 			return false, fmt.Errorf("%s: %w", r.file.Name(), err)
 		}
 	}
-	r.to = len(r.times)
-	for _, column := range r.tags {
-		if v := &r.vectors[column]; v.present != nil {
-			end := r.from + 1
-			for end < r.to && v.texts[end] == v.texts[r.from] {
-				end++
-			}
-			r.to = end
-		}
-	}
+	r.to = r.endOfSeries()
 	return true, nil
 }
 
+// endOfSeries returns the index of the first row of the block whose tags differ from the current row's.
+func (r *reader) endOfSeries() int {
+	limit := len(r.times)
+	for _, column := range r.tagColumns {
+		texts := r.vectors[column].texts
+		if texts == nil {
+			continue
+		}
+		end := r.from + 1
+		for end < limit && texts[end] == texts[r.from] {
+			end++
+		}
+		limit = end
+	}
+	return limit
+}
+
 func (r *reader) readBlock() error {
-	rows := int(min(r.left, blockRows))
-	r.from, r.left, r.times, r.time.into = 0, r.left-int64(rows), r.times[:rows], &r.instants
-	err := r.time.read(rows)
+	rows := int(min(r.rowsLeft, blockRows))
+	r.rowsLeft -= int64(rows)
+	r.from = 0
+
+	if err := r.time.read(rows); err != nil {
+		return err
+	}
+	r.times = r.times[:rows]
 	for i := range r.times {
-		r.times[i] = int64(r.instants.bits[i]) * r.unit
+		r.times[i] = int64(r.storedTimes.bits[i]) * r.timeUnit
 	}
-	for i := 0; i < len(r.columns) && err == nil; i++ {
-		err = r.columns[i].read(rows)
+	for i := range r.columns {
+		if err := r.columns[i].read(rows); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (r *reader) close() error {

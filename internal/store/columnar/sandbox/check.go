@@ -1,8 +1,8 @@
 package sandbox
 
 import (
-	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,137 +10,153 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Other table functions read files, change settings or run more SQL, even in a
-// SELECT and with the configuration locked.
-var tableFunctions = []string{"generate_series", "json_each", "json_tree", "range", "unnest"}
+// allowedTableFunctions only generate rows. Other table functions can read files, change settings or run
+// more SQL, even in a SELECT and with the configuration locked.
+var allowedTableFunctions = []string{"generate_series", "json_each", "json_tree", "range", "unnest"}
 
-// These bind SQL that check has not seen, write, or show where the files are.
+// forbiddenFunctions bind SQL that check has not seen, write, or show where the files are.
 var forbiddenFunctions = []string{"current_setting", "json_serialize_plan", "pg_get_viewdef", "write_log"}
 
-// check returns the plan of a query, given what json_serialize_sql makes of it.
+// check refuses a query that is not allowed, and returns the plan of one that is. It takes the output of
+// json_serialize_sql.
 func check(serialized string) (Plan, error) {
-	var parsed struct {
-		Error      bool
-		Type       string `json:"error_type"`
-		Message    string `json:"error_message"`
-		Statements []any
+	statement, err := decodeStatement(serialized)
+	if err != nil {
+		return Plan{}, err
 	}
-	in := json.NewDecoder(strings.NewReader(nonNumbers.Replace(serialized)))
-	in.UseNumber() // a bound is written out again, and a float would round it
-	switch err := in.Decode(&parsed); {
-	case err != nil:
-		return Plan{}, store.QueryError("the query is nested too deeply")
-	case parsed.Error && parsed.Type == "parser":
-		return Plan{}, store.QueryError(parsed.Message)
-	case parsed.Error || len(parsed.Statements) != 1:
-		return Plan{}, store.ErrOnlySelect
+	p := planner{Plan: Plan{Words: map[string]bool{}}}
+	if err := p.walk(statement); err != nil {
+		return Plan{}, err
 	}
-	plan := Plan{Words: map[string]bool{}}
-	err := plan.visit(parsed.Statements[0])
-	slices.Sort(plan.Tables)
-	plan.Tables = slices.Compact(plan.Tables)
-	for _, name := range plan.tableNames { // as a column, a table's name is its whole row
-		plan.AllColumns = plan.AllColumns || slices.Contains(plan.columnNames, name)
+	slices.Sort(p.Tables)
+	p.Tables = slices.Compact(p.Tables)
+	// A table's name or alias can be used as a column, which then holds the whole row.
+	for _, name := range p.tableNames {
+		if slices.Contains(p.columnNames, name) {
+			p.AllColumns = true
+		}
 	}
-	return plan, err
+	return p.Plan, nil
 }
 
-// nonNumbers makes JSON of a constant such as 1e999. Inside a JSON string the
-// quotes would be escaped, so no text matches.
-var nonNumbers = strings.NewReplacer(`"value":Infinity`, `"value":0`, `"value":-Infinity`, `"value":0`, `"value":NaN`, `"value":0`)
+// planner builds a Plan while it walks a syntax tree.
+type planner struct {
+	Plan
+	// tableNames includes aliases.
+	tableNames, columnNames []string
+}
 
-func (p *Plan) visit(node any) error {
+// walk inspects every object in a JSON value, parents before their children.
+func (p *planner) walk(value any) error {
 	var children []any
-	switch node := node.(type) {
+	switch value := value.(type) {
 	case string:
-		p.Words[sample.FoldSQL(node)] = true
+		p.Words[sample.FoldSQL(value)] = true
 	case []any:
-		children = node
+		children = value
 	case map[string]any:
-		if err := p.inspect(node); err != nil {
+		if err := p.inspect(value); err != nil {
 			return err
 		}
-		for _, child := range node {
-			children = append(children, child)
-		}
+		children = slices.Collect(maps.Values(value))
 	}
 	for _, child := range children {
-		if err := p.visit(child); err != nil {
+		if err := p.walk(child); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func text(node any, key string) string {
-	members, _ := node.(map[string]any)
-	value, _ := members[key].(string)
-	return sample.FoldSQL(value)
-}
+func (p *planner) inspect(n node) error {
+	function := n.text("function_name")
+	if slices.Contains(forbiddenFunctions, function) {
+		return store.QueryError("the function " + function + " is not allowed")
+	}
+	p.noteWithNames(n)
+	p.noteColumns(n)
 
-func (p *Plan) inspect(node map[string]any) error {
-	if name := text(node, "function_name"); slices.Contains(forbiddenFunctions, name) {
-		return store.QueryError("the function " + name + " is not allowed")
-	}
-	if with, ok := node["cte_map"].(map[string]any); ok {
-		clauses, _ := with["map"].([]any)
-		for _, clause := range clauses {
-			if name := text(clause, "key"); isOwnName(name) {
-				p.Declared = append(p.Declared, name)
-			}
-		}
-	}
-	p.noteColumns(node)
-	switch text(node, "type") {
+	switch n.kind() {
 	case "table_function":
-		if name := text(node["function"], "function_name"); !slices.Contains(tableFunctions, name) {
-			return store.QueryError(fmt.Sprintf("the table function %.80s is not allowed; these are: %s", name, strings.Join(tableFunctions, ", ")))
-		}
+		return checkTableFunction(n.child("function").text("function_name"))
 	case "show_ref":
-		if name := strings.Trim(text(node, "table_name"), `"`); node["query"] == nil {
-			if p.ListsTables = true; name != "tables" && name != "__show_tables_expanded" {
-				return store.QueryError("SHOW lists only TABLES")
-			}
-		}
+		return p.inspectShow(n)
 	case "select_node":
-		noteBounds(node)
+		attachBounds(n)
 	case "base_table":
-		found, _ := node[boundsKey].(bounds)
-		p.Uses = append(p.Uses, Use{text(node, "table_name"), found})
-		return p.addTable(text(node, "catalog_name"), text(node, "schema_name"), text(node, "table_name"))
+		return p.inspectTable(n)
 	}
 	return nil
 }
 
-// noteColumns looks for the ways to read a column without naming it.
-func (p *Plan) noteColumns(node map[string]any) {
-	kind := text(node, "type")
-	if kind == "base_table" {
-		p.tableNames = append(p.tableNames, text(node, "table_name"), text(node, "alias"))
+func (p *planner) noteWithNames(n node) {
+	for _, clause := range n.child("cte_map").children("map") {
+		name := clause.text("key")
+		if isSafeWithName(name) {
+			p.WithNames = append(p.WithNames, name)
+		}
 	}
-	if names, _ := node["column_names"].([]any); len(names) > 0 {
-		p.columnNames = append(p.columnNames, sample.FoldSQL(fmt.Sprint(names[len(names)-1])))
-	}
-	renamed, _ := node["column_name_alias"].([]any)
-	p.AllColumns = p.AllColumns || len(renamed) > 0 || text(node, "ref_type") == "natural" ||
-		slices.Contains([]string{"star", "positional_reference", "pivot", "show_ref"}, kind)
 }
 
-func (p *Plan) addTable(catalog, schema, name string) error {
+// isSafeWithName reports whether a name means nothing outside the WITH clause that defines it. The planner
+// does not follow scopes, so a name that DuckDB could also take for a file or one of its own views is unsafe.
+func isSafeWithName(name string) bool {
+	if strings.ContainsAny(name, `./\`) {
+		return false
+	}
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	return !slices.ContainsFunc([]string{"duckdb_", "pg_", "pragma_", "sqlite_"}, hasPrefix)
+}
+
+// noteColumns looks for the ways in which a query can read a column without naming it.
+func (p *planner) noteColumns(n node) {
+	path := n.columnPath()
+	if len(path) > 0 {
+		p.columnNames = append(p.columnNames, path[len(path)-1])
+	}
+	readsAll := slices.Contains([]string{"star", "positional_reference", "pivot", "show_ref"}, n.kind())
+	if readsAll || n.renamesColumns() || n.text("ref_type") == "natural" {
+		p.AllColumns = true
+	}
+}
+
+func checkTableFunction(name string) error {
+	if slices.Contains(allowedTableFunctions, name) {
+		return nil
+	}
+	return store.QueryError(fmt.Sprintf("the table function %.80s is not allowed; these are: %s",
+		name, strings.Join(allowedTableFunctions, ", ")))
+}
+
+// inspectShow allows DESCRIBE and SUMMARIZE, whose query is checked like any other, and SHOW TABLES.
+func (p *planner) inspectShow(n node) error {
+	if n["query"] != nil {
+		return nil
+	}
+	subject := strings.Trim(n.text("table_name"), `"`)
+	if subject != "tables" && subject != "__show_tables_expanded" {
+		return store.QueryError("SHOW lists only TABLES")
+	}
+	p.ListsTables = true
+	return nil
+}
+
+func (p *planner) inspectTable(n node) error {
+	name := n.text("table_name")
+	p.tableNames = append(p.tableNames, name, n.text("alias"))
+	bounds, _ := n[boundsKey].([]Bound)
+	p.Uses = append(p.Uses, Use{Table: name, Bounds: bounds})
+
+	schema := n.text("schema_name")
 	switch {
-	case catalog == "" && (schema == "" || schema == "main"):
+	case n.text("catalog_name") != "":
+		return store.UnknownSchema(schema)
+	case schema == "" || schema == "main":
 		p.Tables = append(p.Tables, name)
-	case catalog == "" && schema == "information_schema" && (name == "tables" || name == "columns"):
+	case schema == "information_schema" && (name == "tables" || name == "columns"):
 		p.ListsTables = true
 	default:
-		return store.QueryError(fmt.Sprintf(`there is no schema %.80q; a table with a dot in its name needs double quotes, as in "a.b"`, schema))
+		return store.UnknownSchema(schema)
 	}
 	return nil
-}
-
-// isOwnName reports whether a name means nothing outside the WITH clause that
-// declares it: neither a file nor one of DuckDB's own views.
-func isOwnName(name string) bool {
-	prefix, _, found := strings.Cut(name, "_")
-	return !strings.ContainsAny(name, `./\`) && (!found || !slices.Contains([]string{"duckdb", "pg", "pragma", "sqlite"}, prefix))
 }

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +13,7 @@ import (
 
 const (
 	maxWorkers = 2
-	// A worker that waits saves the next query its start, which is most of a short one.
+	// maxIdle is how long a worker waits for another query. Starting one takes most of a short query's time.
 	maxIdle = 2 * time.Minute
 )
 
@@ -24,30 +22,37 @@ type Pool struct {
 	dir, tablesDir string
 	limits         store.QueryLimits
 	scratchRoot    func() string
-	slots          chan struct{}
+	// slots is a semaphore for running queries.
+	slots chan struct{}
 
 	mutex sync.Mutex
 	idle  []*process
 }
 
-// NewPool returns a pool whose workers run in dir, may read tablesDir below it,
-// and keep their files below what scratchRoot returns at the time.
+// NewPool returns a pool whose workers run in dir and may read tablesDir, which is relative to it. Each
+// keeps its temporary files in a folder below what scratchRoot returns when the worker starts.
 func NewPool(dir, tablesDir string, limits store.QueryLimits, scratchRoot func() string) *Pool {
-	return &Pool{dir: dir, tablesDir: tablesDir, limits: limits.OrDefault(), scratchRoot: scratchRoot, slots: make(chan struct{}, maxWorkers)}
+	return &Pool{
+		dir:         dir,
+		tablesDir:   tablesDir,
+		limits:      limits.OrDefault(),
+		scratchRoot: scratchRoot,
+		slots:       make(chan struct{}, maxWorkers),
+	}
 }
 
-// Query is SQL that is not trusted.
+// Query is SQL that is not trusted, and the means to define the tables that it reads.
 type Query struct {
 	SQL     string
 	Parquet bool
-	// Views defines the tables of a plan. It may write files in scratch, which is
+	// Views defines the tables of a plan, and may be called twice. It may write files in scratch, which is
 	// absolute or relative to the pool's folder.
 	Views func(ctx context.Context, plan Plan, scratch string) ([]View, error)
 	// Done is called when nothing reads the views any more.
 	Done func()
 }
 
-// Run returns a store.QueryError if the query is at fault.
+// Run runs a query within the pool's limits. It returns a store.QueryError if the query is at fault.
 func (p *Pool) Run(ctx context.Context, query Query) (*store.Result, error) {
 	if err := store.CheckText(query.SQL); err != nil {
 		return nil, err
@@ -69,74 +74,86 @@ func (p *Pool) Run(ctx context.Context, query Query) (*store.Result, error) {
 
 	ctx, cancel := context.WithTimeoutCause(ctx, p.limits.Time, p.limits.OverTime())
 	defer cancel()
-	for allColumns := false; ; allColumns = true {
-		planned, err := worker.ask(ctx, request{SQL: query.SQL})
-		if err != nil {
-			return nil, err
-		}
-		plan := planned.Plan
-		plan.AllColumns = plan.AllColumns || allColumns
-		views, err := query.Views(ctx, plan, worker.Scratch)
-		if err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
-		}
-		answered, err := worker.ask(ctx, request{SQL: query.SQL, Run: true, Views: views, Parquet: query.Parquet})
-		if err == nil {
-			return &answered.Result, nil
-		}
-		// With all the columns DuckDB can say which one a misspelt name was meant for.
-		if plan.AllColumns || !strings.HasPrefix(err.Error(), "Binder Error") {
-			return nil, err
-		}
+	plan, err := worker.plan(ctx, query)
+	if err != nil {
+		return nil, err
 	}
+	result, err := worker.run(ctx, query, plan)
+	if err == nil || plan.AllColumns || !strings.HasPrefix(err.Error(), "Binder Error") {
+		return result, err
+	}
+
+	// A name could not be resolved. Given all the columns, DuckDB can suggest the one that was meant. The
+	// query is planned again because running it has ended its transaction.
+	plan, err = worker.plan(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	plan.AllColumns = true
+	return worker.run(ctx, query, plan)
 }
 
+// take returns an idle worker, or else starts one.
 func (p *Pool) take() (*process, error) {
 	root := p.scratchRoot()
 	for {
-		p.mutex.Lock()
-		if len(p.idle) == 0 {
-			p.mutex.Unlock()
-			return start(p.dir, root, settings{TablesDir: p.tablesDir, Limits: p.limits})
+		worker := p.popIdle()
+		if worker == nil {
+			return startProcess(p.dir, root, settings{TablesDir: p.tablesDir, Limits: p.limits})
 		}
-		worker := p.idle[len(p.idle)-1]
-		p.idle = p.idle[:len(p.idle)-1]
-		p.mutex.Unlock()
-		if worker.retire.Stop(); worker.root == root && worker.isAlive() {
+		if worker.scratchRoot == root && worker.isAlive() {
 			return worker, nil
 		}
 		worker.stop()
 	}
 }
 
-// giveBack keeps a worker, unless it holds on to much of the next query's memory.
+// popIdle returns the worker that was used last, or nil if none is idle.
+func (p *Pool) popIdle() *process {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	last := len(p.idle) - 1
+	worker := p.idle[last]
+	p.idle = p.idle[:last]
+	worker.idleTimer.Stop()
+	return worker
+}
+
+// giveBack keeps a worker for the next query, unless it still holds a third of that query's memory.
 func (p *Pool) giveBack(worker *process) {
-	if !worker.isAlive() || residentBytes(worker.command.Process.Pid) > p.limits.Memory/3 {
+	if !worker.isAlive() || worker.residentBytes() > p.limits.Memory/3 {
 		worker.stop()
 		return
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.idle = append(p.idle, worker)
-	worker.retire = time.AfterFunc(maxIdle, func() { p.stopIdle(func(w *process) bool { return w == worker }) })
+	worker.idleTimer = time.AfterFunc(maxIdle, func() { p.stopIfIdle(worker) })
 }
 
-func (p *Pool) stopIdle(which func(*process) bool) {
+func (p *Pool) stopIfIdle(worker *process) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.idle = slices.DeleteFunc(p.idle, func(w *process) bool {
-		if which(w) {
-			w.retire.Stop()
-			w.stop()
-		}
-		return which(w)
-	})
+	index := slices.Index(p.idle, worker)
+	if index >= 0 {
+		p.idle = slices.Delete(p.idle, index, index+1)
+		worker.stop()
+	}
 }
 
 // Running counts the queries that have a worker.
 func (p *Pool) Running() int { return len(p.slots) }
 
-// Close stops the workers that wait.
-func (p *Pool) Close() { p.stopIdle(func(*process) bool { return true }) }
-
-var errDied = errors.New("the process that ran the query died")
+// Close stops the idle workers.
+func (p *Pool) Close() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, worker := range p.idle {
+		worker.idleTimer.Stop()
+		worker.stop()
+	}
+	p.idle = nil
+}

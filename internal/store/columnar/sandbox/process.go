@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -15,81 +16,139 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
+var errDied = errors.New("the process that ran the query died")
+
 // process is the server's side of a worker.
 type process struct {
 	settings
-	root, scratchPath string
-	command           *exec.Cmd
-	requests          *gob.Encoder
-	replies           *gob.Decoder
-	pipe              *os.File
-	exited            chan struct{}
-	retire            *time.Timer
+	// scratchPath is the full path of settings.Scratch, which is a folder in scratchRoot.
+	scratchRoot, scratchPath string
+
+	command   *exec.Cmd
+	requests  *gob.Encoder
+	replies   *gob.Decoder
+	replyPipe *os.File
+	exited    chan struct{}
+	idleTimer *time.Timer
 }
 
-func start(dir, root string, s settings) (_ *process, err error) {
-	p := &process{settings: s, root: root, exited: make(chan struct{})}
-	if err := os.MkdirAll(root, 0o700); err != nil {
+// startProcess makes a scratch folder and starts a worker in dir.
+func startProcess(dir, scratchRoot string, s settings) (*process, error) {
+	if err := os.MkdirAll(scratchRoot, 0o700); err != nil {
 		return nil, err
 	}
-	if p.scratchPath, err = os.MkdirTemp(root, "gputally-query-"); err != nil {
+	scratchPath, err := os.MkdirTemp(scratchRoot, "gputally-query-")
+	if err != nil {
 		return nil, err
 	}
-	if p.Scratch, err = filepath.Rel(dir, p.scratchPath); err != nil || !filepath.IsLocal(p.Scratch) {
-		p.Scratch = p.scratchPath
+	s.Scratch = relativeIfInside(dir, scratchPath)
+	p := &process{
+		settings:    s,
+		scratchRoot: scratchRoot,
+		scratchPath: scratchPath,
+		exited:      make(chan struct{}),
 	}
 	if err := p.launch(dir); err != nil {
-		return nil, errors.Join(err, os.Remove(p.scratchPath))
+		return nil, errors.Join(err, os.Remove(scratchPath))
 	}
 	return p, nil
 }
 
-func (p *process) launch(dir string) error {
-	// On Linux this is still our own code after an upgrade has replaced the file.
-	program := "/proc/self/exe"
-	if _, err := os.Stat(program); err != nil {
-		if program, err = os.Executable(); err != nil {
-			return err
-		}
+// relativeIfInside avoids naming dir, whose path may have characters that DuckDB takes for wildcards.
+func relativeIfInside(dir, path string) string {
+	relative, err := filepath.Rel(dir, path)
+	if err != nil || !filepath.IsLocal(relative) {
+		return path
 	}
-	// It ends when its input does, so also when the server is killed.
-	p.command = &exec.Cmd{Path: program, Args: []string{"gputally-query"}, Dir: dir, Env: []string{workerVariable + "=1", "TZ=UTC"}}
-	in, err := p.command.StdinPipe()
+	return relative
+}
+
+// ownProgram prefers Linux's link to the running program, which is still right after an upgrade has
+// replaced the file.
+func ownProgram() (string, error) {
+	const link = "/proc/self/exe"
+	if _, err := os.Stat(link); err == nil {
+		return link, nil
+	}
+	return os.Executable()
+}
+
+func (p *process) launch(dir string) error {
+	program, err := ownProgram()
 	if err != nil {
 		return err
 	}
-	out, childOut, err := os.Pipe()
-	if err != nil {
-		return errors.Join(err, in.Close())
+	p.command = &exec.Cmd{
+		Path: program,
+		Args: []string{"gputally-query"},
+		Dir:  dir,
+		Env:  []string{workerVariable + "=1", "TZ=UTC"},
 	}
-	defer childOut.Close()
-	if p.command.Stdout = childOut; p.command.Start() != nil {
-		return errors.Join(fmt.Errorf("%s cannot be run", program), out.Close())
+	// A worker exits when its input ends, which also happens if the server is killed.
+	requestPipe, err := p.command.StdinPipe()
+	if err != nil {
+		return err
+	}
+	replyPipe, workerOutput, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, requestPipe.Close())
+	}
+	defer workerOutput.Close()
+	p.command.Stdout = workerOutput
+	if err := p.command.Start(); err != nil {
+		return errors.Join(fmt.Errorf("%s cannot be run", program), replyPipe.Close())
 	}
 	go func() {
-		_ = p.command.Wait() // ask reports how it ended
+		_ = p.command.Wait() // The next request reports how the worker ended.
 		close(p.exited)
 	}()
-	p.requests, p.replies, p.pipe = gob.NewEncoder(in), gob.NewDecoder(out), out
-	_ = p.requests.Encode(p.settings) // as for Wait
+
+	p.requests = gob.NewEncoder(requestPipe)
+	p.replies = gob.NewDecoder(replyPipe)
+	p.replyPipe = replyPipe
+	_ = p.requests.Encode(p.settings) // If the worker has died, the first request reports it.
 	return nil
 }
 
-// watchPeriod is so short that a process cannot take much more than its limit.
-const watchPeriod = 5 * time.Millisecond
+// plan has the worker check a query, and start the transaction that it will run in.
+func (p *process) plan(ctx context.Context, query Query) (Plan, error) {
+	answer, err := p.ask(ctx, request{SQL: query.SQL})
+	if err != nil {
+		return Plan{}, err
+	}
+	return answer.Plan, nil
+}
 
-// ask kills the worker if ctx ends or it takes too much memory.
+// run defines the views of the query that was planned last, and has the worker run it.
+func (p *process) run(ctx context.Context, query Query, plan Plan) (*store.Result, error) {
+	views, err := query.Views(ctx, plan, p.Scratch)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err) // The cause may be the time limit.
+	}
+	answer, err := p.ask(ctx, request{
+		SQL:     query.SQL,
+		Run:     true,
+		Views:   views,
+		Parquet: query.Parquet,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &answer.Result, nil
+}
+
+// memoryCheckPeriod is so short that a worker cannot get far past its limit.
+const memoryCheckPeriod = 5 * time.Millisecond
+
+// ask sends a request and waits for the reply. It kills the worker if ctx ends, or if the worker takes too
+// much memory.
 func (p *process) ask(ctx context.Context, r request) (*reply, error) {
-	answer, answered := new(reply), make(chan error, 1)
-	go func() {
-		err := p.requests.Encode(r)
-		if err == nil {
-			err = p.replies.Decode(answer)
-		}
-		answered <- err
-	}()
-	watch := time.NewTicker(watchPeriod)
-	defer watch.Stop()
+	answer := &reply{}
+	answered := make(chan error, 1)
+	go func() { answered <- p.exchange(r, answer) }()
+
+	memoryCheck := time.NewTicker(memoryCheckPeriod)
+	defer memoryCheck.Stop()
 	for {
 		select {
 		case err := <-answered:
@@ -104,8 +163,8 @@ func (p *process) ask(ctx context.Context, r request) (*reply, error) {
 		case <-ctx.Done():
 			p.kill()
 			return nil, context.Cause(ctx)
-		case <-watch.C:
-			if residentBytes(p.command.Process.Pid) > p.Limits.Memory {
+		case <-memoryCheck.C:
+			if p.residentBytes() > p.Limits.Memory {
 				p.kill()
 				return nil, p.Limits.OverMemory()
 			}
@@ -113,14 +172,22 @@ func (p *process) ask(ctx context.Context, r request) (*reply, error) {
 	}
 }
 
-// residentBytes returns 0 where there is no /proc.
-func residentBytes(pid int) int64 {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/statm")
-	if fields := bytes.Fields(text); len(fields) > 1 {
-		pages, _ := strconv.ParseInt(string(fields[1]), 10, 64)
-		return pages * int64(os.Getpagesize())
+func (p *process) exchange(r request, answer *reply) error {
+	if err := p.requests.Encode(r); err != nil {
+		return err
 	}
-	return 0
+	return p.replies.Decode(answer)
+}
+
+// residentBytes returns the memory that the worker uses, or 0 on a system that has no /proc.
+func (p *process) residentBytes() int64 {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(p.command.Process.Pid) + "/statm")
+	fields := bytes.Fields(text)
+	if len(fields) < 2 {
+		return 0
+	}
+	residentPages, _ := strconv.ParseInt(string(fields[1]), 10, 64)
+	return residentPages * int64(os.Getpagesize())
 }
 
 func (p *process) isAlive() bool {
@@ -133,11 +200,13 @@ func (p *process) isAlive() bool {
 }
 
 func (p *process) kill() {
-	_ = p.command.Process.Kill() // it may have ended by itself
+	_ = p.command.Process.Kill() // It may have ended by itself.
 	<-p.exited
 }
 
+// stop kills the worker and cleans up after it.
 func (p *process) stop() {
 	p.kill()
-	_, _ = p.pipe.Close(), os.RemoveAll(p.scratchPath) // what stays is removed at the next start
+	_ = p.replyPipe.Close()
+	_ = os.RemoveAll(p.scratchPath) // Whatever stays is removed when the store next opens.
 }

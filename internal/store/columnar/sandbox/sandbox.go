@@ -1,9 +1,15 @@
-// Package sandbox runs SQL in DuckDB, in child processes that can be killed.
-// DuckDB's own limits are not hard: one call of repeat() ignores both its memory
-// limit and its interrupt.
+// Package sandbox runs users' SQL in DuckDB, in child processes that can be killed. DuckDB's own limits
+// are not enough: a single call of repeat() ignores both its memory limit and its interrupt.
 //
-// A child is this same program. It holds no data, and can open only the files of
-// the tables and a scratch folder of its own.
+// A child, called a worker, is this same program. It holds no data, and can open only the files of the
+// tables and a scratch folder of its own. A query takes two round trips (pool.go):
+//
+//  1. The worker parses the SQL, refuses what is not allowed, and answers with a [Plan] of the tables,
+//     columns and times that the query reads (check.go, window.go).
+//  2. The server defines a [View] for each of those tables. The worker creates the views, runs the query
+//     and answers with its result (worker.go, result.go).
+//
+// Meanwhile the server watches the worker's time and memory (process.go).
 package sandbox
 
 import (
@@ -13,21 +19,19 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Plan is what a query reads. Names are in lower case.
+// Plan says what a query reads. All names are in lower case.
 type Plan struct {
 	Tables []string
-	// Declared are those of Tables that may be the query's own WITH clauses.
-	Declared []string
-	// ListsTables is set if the query reads the names or columns of all tables.
+	// WithNames are the names that the query's WITH clauses define. A name in Tables may be one of these.
+	WithNames []string
+	// ListsTables is set if the query reads the names or the columns of all tables.
 	ListsTables bool
-	// Words has every name in the query. It reads no other column, unless AllColumns
-	// is set. Binding takes longer than a short query runs, so views leave those out.
+	// Words has every name in the query. Unless AllColumns is set, the query reads no other column. Views
+	// leave the others out, because binding a wide table takes longer than a short query runs.
 	Words      map[string]bool
 	AllColumns bool
-	// Uses has each place where it names a table.
+	// Uses has an entry for each place where the query names a table.
 	Uses []Use
-
-	tableNames, columnNames []string
 }
 
 // Reads reports whether the query may read a column.
@@ -35,7 +39,7 @@ func (p Plan) Reads(column string) bool {
 	return p.AllColumns || p.ListsTables || p.Words[sample.FoldSQL(column)]
 }
 
-// View is a table that a query may read.
+// View is a table that a query may read, and the SELECT that defines it.
 type View struct{ Name, SQL string }
 
 // Identifier quotes a name.
@@ -44,20 +48,22 @@ func Identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`,
 // Literal quotes text.
 func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-// The messages between the server and a worker, in gob. The worker is sent its
-// settings once. For each query it is sent a request with the SQL alone, which it
-// answers with a plan, and then one with the views, which it answers with a result.
+// These are the messages between the server and a worker, which are sent as gob over its standard input
+// and output.
 type (
+	// settings is sent once, when the worker starts.
 	settings struct {
 		TablesDir, Scratch string
 		Limits             store.QueryLimits
 	}
+	// request asks for a query's plan, or, if Run is set, for its result.
 	request struct {
 		SQL     string
 		Run     bool
 		Views   []View
 		Parquet bool
 	}
+	// reply has one of its fields set.
 	reply struct {
 		Plan    Plan
 		Result  store.Result
@@ -65,5 +71,5 @@ type (
 	}
 )
 
-// workerVariable, in the environment, makes the program a worker.
+// workerVariable is the environment variable that makes the program a worker.
 const workerVariable = "GPUTALLY_QUERY_WORKER"

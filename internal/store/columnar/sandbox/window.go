@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -8,17 +9,17 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// A query is given only the files that its conditions on time leave. This file finds those
-// conditions in the parsed query. Whatever it does not understand bounds nothing.
+// A query is given only the files that its conditions on time leave in question. This file finds those
+// conditions in the syntax tree. Whatever it does not understand sets no bound, which is always safe.
 
-// Bound says that a query needs no row in which a column is before, or after, an instant.
+// Bound says that a query needs no row in which a column is before an instant, or, if Upper is set, after it.
 type Bound struct {
 	Column string
 	Upper  bool
 	Micros int64
 
-	// value is the expression that Micros is worked out from.
-	value any
+	// expression is what evaluateBounds works Micros out from.
+	expression node
 }
 
 // Use is one place where a query reads a table.
@@ -27,109 +28,123 @@ type Use struct {
 	Bounds []Bound
 }
 
+// These are the limits of time, in microseconds.
+const (
+	earliestMicro = sample.MinTime / 1000
+	latestMicro   = sample.MaxTime / 1000
+)
+
 // Window returns the first and the last microsecond of a table that the query may need.
 func (p Plan) Window(table string, definition sample.Table) (first, last int64) {
-	const earliest, latest = sample.MinTime / 1000, sample.MaxTime / 1000
-	hidesClock := func(c sample.Column) bool { return slices.Contains(clockNames, sample.FoldSQL(c.SQL)) }
-	if slices.Contains(p.Declared, table) || slices.ContainsFunc(definition.Columns, hidesClock) {
-		return earliest, latest
+	// The bounds could be wrong if a WITH clause hides the table, or if a column hides the clock.
+	hidesClock := func(column sample.Column) bool { return slices.Contains(clockNames, sample.FoldSQL(column.SQL)) }
+	if slices.Contains(p.WithNames, table) || slices.ContainsFunc(definition.Columns, hidesClock) {
+		return earliestMicro, latestMicro
 	}
 
-	first, last = latest, earliest
+	// The window starts out empty, and grows to cover each use of the table.
+	first, last = latestMicro, earliestMicro
 	for _, use := range p.Uses {
-		if use.Table != table {
-			continue
+		if use.Table == table {
+			from, to := use.window(definition.TimeColumn)
+			first = min(first, from)
+			last = max(last, to)
 		}
-		from, to := earliest, latest
-		for _, bound := range use.Bounds {
-			switch {
-			case bound.Column != definition.TimeColumn:
-			case bound.Upper:
-				to = min(to, bound.Micros)
-			default:
-				from = max(from, bound.Micros)
-			}
-		}
-		first, last = min(first, from), max(last, to)
 	}
 	return first, last
 }
 
-// boundsKey is where noteBounds leaves a table's bounds, in the table's own node.
+func (u Use) window(timeColumn string) (first, last int64) {
+	first, last = earliestMicro, latestMicro
+	for _, bound := range u.Bounds {
+		if bound.Column != timeColumn {
+			continue
+		}
+		if bound.Upper {
+			last = min(last, bound.Micros)
+		} else {
+			first = max(first, bound.Micros)
+		}
+	}
+	return first, last
+}
+
+// boundsKey is the member of a table's node in which attachBounds leaves a []Bound. The planner picks it
+// up when its walk reaches that node.
 const boundsKey = "gputally_bounds"
 
-// bounds is not a kind of value that Plan.visit looks into.
-type bounds []Bound
-
-// noteBounds gives the tables in a SELECT's FROM the bounds that its WHERE sets.
-func noteBounds(selectNode map[string]any) {
-	if selectNode["sample"] != nil { // which is drawn before the WHERE
-		return
+// attachBounds gives each table in a SELECT's FROM clause the bounds that its WHERE clause sets.
+func attachBounds(selectNode node) {
+	if selectNode["sample"] != nil {
+		return // A sample is drawn before the WHERE clause applies, so it needs all rows.
 	}
-	from, _ := selectNode["from_table"].(map[string]any)
-	for _, table := range joinedTables(from) {
-		name := text(table, "alias")
-		if name == "" {
-			name = text(table, "table_name")
-		}
-		var found bounds
-		for _, condition := range conjuncts(selectNode["where_clause"]) {
-			for _, c := range comparisonsIn(condition) {
-				if column, ok := columnOf(c.column, name, text(from, "type") != "join"); ok && isFixed(c.value) {
-					found = append(found, Bound{Column: column, Upper: c.upper, value: c.value})
-				}
+	var comparisons []comparison
+	for _, condition := range conjuncts(selectNode.child("where_clause")) {
+		comparisons = append(comparisons, comparisonsIn(condition)...)
+	}
+
+	from := selectNode.child("from_table")
+	isOnlyTable := from.kind() != "join"
+	for _, table := range filteredTables(from) {
+		name := cmp.Or(table.text("alias"), table.text("table_name"))
+		var bounds []Bound
+		for _, c := range comparisons {
+			if column, ok := columnOf(c.subject, name, isOnlyTable); ok && isConstant(c.limit) {
+				bounds = append(bounds, Bound{Column: column, Upper: c.upper, expression: c.limit})
 			}
 		}
-		table[boundsKey] = found
+		table[boundsKey] = bounds
 	}
 }
 
-// joinedTables returns the tables of a FROM whose rows reach the WHERE as they are. A comparison
-// is never true of the nulls that an outer join adds, so those joins are as good as inner ones.
-func joinedTables(from map[string]any) []map[string]any {
-	renamed, _ := from["column_name_alias"].([]any)
-	switch {
-	case from["sample"] != nil || len(renamed) > 0:
-	case text(from, "type") == "base_table":
-		return []map[string]any{from}
-	case text(from, "type") == "join" && text(from, "alias") == "":
-		isPlain := slices.Contains([]string{"regular", "cross"}, text(from, "ref_type"))
-		if isPlain && slices.Contains([]string{"inner", "left"}, text(from, "join_type")) {
-			left, _ := from["left"].(map[string]any)
-			right, _ := from["right"].(map[string]any)
-			return append(joinedTables(left), joinedTables(right)...)
-		}
-	}
-	return nil
-}
-
-func conjuncts(condition any) (all []map[string]any) {
-	node, ok := condition.(map[string]any)
-	if !ok {
+// filteredTables returns the tables of a FROM clause whose rows reach the WHERE clause unchanged. A
+// comparison is never true of the nulls that a left join adds, so such a join is as good as an inner one.
+func filteredTables(from node) []node {
+	if from["sample"] != nil || from.renamesColumns() {
 		return nil
 	}
-	if text(node, "type") != "conjunction_and" {
-		return []map[string]any{node}
+	if from.kind() == "base_table" {
+		return []node{from}
 	}
-	children, _ := node["children"].([]any)
-	for _, child := range children {
+	isPlainJoin := from.kind() == "join" &&
+		from.text("alias") == "" &&
+		slices.Contains([]string{"regular", "cross"}, from.text("ref_type")) &&
+		slices.Contains([]string{"inner", "left"}, from.text("join_type"))
+	if !isPlainJoin {
+		return nil
+	}
+	return append(filteredTables(from.child("left")), filteredTables(from.child("right"))...)
+}
+
+// conjuncts splits a condition at each AND.
+func conjuncts(condition node) []node {
+	if condition.kind() != "conjunction_and" {
+		return []node{condition}
+	}
+	var all []node
+	for _, child := range condition.children("children") {
 		all = append(all, conjuncts(child)...)
 	}
 	return all
 }
 
-// comparison says that column is at most value, or at least.
+// comparison says that subject is at least limit, or, if upper is set, at most.
 type comparison struct {
-	column, value any
-	upper         bool
+	subject, limit node
+	upper          bool
 }
 
-func comparisonsIn(node map[string]any) []comparison {
-	atMost := func(lesser, greater any) []comparison {
-		return []comparison{{lesser, greater, true}, {greater, lesser, false}}
+// atMost returns both readings of lesser <= greater, since either side may be the column.
+func atMost(lesser, greater node) []comparison {
+	return []comparison{
+		{subject: lesser, limit: greater, upper: true},
+		{subject: greater, limit: lesser, upper: false},
 	}
-	left, right := node["left"], node["right"]
-	switch text(node, "type") {
+}
+
+func comparisonsIn(condition node) []comparison {
+	left, right := condition.child("left"), condition.child("right")
+	switch condition.kind() {
 	case "compare_lessthan", "compare_lessthanorequalto":
 		return atMost(left, right)
 	case "compare_greaterthan", "compare_greaterthanorequalto":
@@ -137,49 +152,47 @@ func comparisonsIn(node map[string]any) []comparison {
 	case "compare_equal":
 		return append(atMost(left, right), atMost(right, left)...)
 	case "compare_between":
-		return append(atMost(node["lower"], node["input"]), atMost(node["input"], node["upper"])...)
+		input := condition.child("input")
+		return append(atMost(condition.child("lower"), input), atMost(input, condition.child("upper"))...)
 	}
 	return nil
 }
 
-// columnOf returns the column of a table that an expression names. A bare name is sure to be the
-// table's only if that is alone in its FROM.
-func columnOf(expression any, table string, isAlone bool) (column string, ok bool) {
-	node, _ := expression.(map[string]any)
-	parts, _ := node["column_names"].([]any)
-	var names []string
-	for _, part := range parts {
-		name, _ := part.(string)
-		names = append(names, sample.FoldSQL(name))
-	}
-	if len(names) == 1 && isAlone || len(names) == 2 && names[0] == table {
-		return names[len(names)-1], true
+// columnOf returns the column of a table that an expression names. A name without a table is sure to be
+// this table's only if it is the only one in its FROM clause.
+func columnOf(expression node, table string, isOnlyTable bool) (column string, ok bool) {
+	path := expression.columnPath()
+	switch {
+	case len(path) == 1 && isOnlyTable:
+		return path[0], true
+	case len(path) == 2 && path[0] == table:
+		return path[1], true
 	}
 	return "", false
 }
 
-var (
-	// clockNames look like columns to the parser.
-	clockNames = []string{"current_timestamp", "current_date"}
-	// fixedFunction matches those that give the same value all through a transaction.
-	fixedFunction = regexp.MustCompile(`^([-+*/]|now|today|get_current_timestamp|trunc|date_trunc|make_timestamp|make_date|epoch_ms|to_(timestamp|\w+seconds|seconds|minutes|hours|days|weeks|months|years))$`)
-)
+// clockNames are functions that look like columns to the parser.
+var clockNames = []string{"current_timestamp", "current_date"}
 
-// isFixed reports whether an expression has one value for the whole query.
-func isFixed(expression any) bool {
-	node, _ := expression.(map[string]any)
-	switch text(node, "class") {
+// stableFunction matches functions and operators that give the same result for the same arguments all
+// through a transaction. INTERVAL literals are parsed as calls of the to_ functions.
+var stableFunction = regexp.MustCompile(`^([-+*/]|now|today|get_current_timestamp|trunc|date_trunc|` +
+	`make_timestamp|make_date|epoch_ms|to_(timestamp|\w+seconds|seconds|minutes|hours|days|weeks|months|years))$`)
+
+// isConstant reports whether an expression has one value for the whole query.
+func isConstant(expression node) bool {
+	switch expression.text("class") {
 	case "constant":
 		return true
 	case "cast":
-		return isFixed(node["child"])
+		return isConstant(expression.child("child"))
 	case "column_ref":
-		name, ok := columnOf(node, "", true)
+		name, ok := columnOf(expression, "", true)
 		return ok && slices.Contains(clockNames, name)
 	case "function":
-		children, _ := node["children"].([]any)
-		varies := func(child any) bool { return !isFixed(child) }
-		return fixedFunction.MatchString(strings.TrimSpace(text(node, "function_name"))) && !slices.ContainsFunc(children, varies)
+		name := strings.TrimSpace(expression.text("function_name"))
+		varies := func(argument node) bool { return !isConstant(argument) }
+		return stableFunction.MatchString(name) && !slices.ContainsFunc(expression.children("children"), varies)
 	}
 	return false
 }

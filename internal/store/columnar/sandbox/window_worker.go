@@ -11,23 +11,26 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// evaluateBounds works out the instants of a plan's bounds on time columns, and drops all others.
-// It needs the transaction that the query will run in, since now() is the start of that.
+// maxBounds limits the work for one query. Further bounds are dropped, which only means reading more files.
+const maxBounds = 32
+
+// evaluateBounds works out the instants of a plan's bounds on time columns, and drops all other bounds. It
+// must use the transaction that the query will run in, since now() is the time at which that began.
 func evaluateBounds(ctx context.Context, conn *sql.Conn, plan *Plan) error {
-	const mostBounds = 32
 	evaluated := 0
 	for i := range plan.Uses {
 		var known []Bound
 		for _, bound := range plan.Uses[i].Bounds {
-			if evaluated == mostBounds || !slices.Contains(sample.TimeColumns, bound.Column) {
+			if evaluated == maxBounds || !slices.Contains(sample.TimeColumns, bound.Column) {
 				continue
 			}
 			evaluated++
-			micros, err := evaluate(ctx, conn, bound.value)
+			micros, err := evaluateAsMicros(ctx, conn, bound.expression)
 			if err != nil {
 				return err
 			}
-			if bound.Micros = micros.Int64; micros.Valid {
+			if micros.Valid {
+				bound.Micros = micros.Int64
 				known = append(known, bound)
 			}
 		}
@@ -36,19 +39,32 @@ func evaluateBounds(ctx context.Context, conn *sql.Conn, plan *Plan) error {
 	return nil
 }
 
-func evaluate(ctx context.Context, conn *sql.Conn, expression any) (micros sql.NullInt64, _ error) {
-	selectNode := map[string]any{
-		"type": "SELECT_NODE", "select_list": []any{expression}, "from_table": map[string]any{"type": "EMPTY"},
-		"cte_map": map[string]any{"map": []any{}}, "aggregate_handling": "STANDARD_HANDLING",
-	}
-	parsed, err := json.Marshal(map[string]any{"error": false, "statements": []any{map[string]any{"node": selectNode}}})
+// evaluateAsMicros returns null for an expression that is not a time.
+func evaluateAsMicros(ctx context.Context, conn *sql.Conn, expression node) (sql.NullInt64, error) {
+	var micros sql.NullInt64
+	selectSQL, err := selectOf(ctx, conn, expression)
 	if err != nil {
 		return micros, err
 	}
-	var text string
-	if err := conn.QueryRowContext(ctx, "SELECT json_deserialize_sql(?::VARCHAR::JSON)", string(parsed)).Scan(&text); err != nil {
-		return micros, err
-	}
-	err = conn.QueryRowContext(ctx, "SELECT epoch_us(TRY_CAST(bound AS TIMESTAMP)) FROM query("+Literal(text)+") AS bounds (bound)").Scan(&micros)
+	query := "SELECT epoch_us(TRY_CAST(bound AS TIMESTAMP)) FROM query(" + Literal(selectSQL) + ") AS bounds (bound)"
+	err = conn.QueryRowContext(ctx, query).Scan(&micros)
 	return micros, err
+}
+
+// selectOf has DuckDB turn the tree of an expression back into SQL, as a SELECT of just that expression.
+func selectOf(ctx context.Context, conn *sql.Conn, expression node) (string, error) {
+	selectNode := node{
+		"type":               "SELECT_NODE",
+		"select_list":        []node{expression},
+		"from_table":         node{"type": "EMPTY"},
+		"cte_map":            node{"map": []node{}},
+		"aggregate_handling": "STANDARD_HANDLING",
+	}
+	tree, err := json.Marshal(node{"error": false, "statements": []node{{"node": selectNode}}})
+	if err != nil {
+		return "", err
+	}
+	var text string
+	err = conn.QueryRowContext(ctx, "SELECT json_deserialize_sql(?::VARCHAR::JSON)", string(tree)).Scan(&text)
+	return text, err
 }

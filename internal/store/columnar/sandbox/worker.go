@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/gob"
@@ -16,7 +15,7 @@ import (
 	"strings"
 	"syscall"
 
-	_ "github.com/duckdb/duckdb-go/v2" // the driver
+	_ "github.com/duckdb/duckdb-go/v2" // This registers the driver.
 
 	"github.com/gputally/gputally/internal/store"
 )
@@ -24,14 +23,14 @@ import (
 // Available reports whether this build has DuckDB.
 const Available = true
 
-// This is here and not in main, so that every program with a sample store is its
-// own worker, tests included.
+// init turns the program into a worker if the environment asks for that. It is here and not in main so
+// that every program with a sample store, tests included, can be its own worker.
 func init() {
 	if os.Getenv(workerVariable) == "" {
 		return
 	}
-	// Ctrl-C reaches us too, but the server lets queries finish. A file that grows
-	// too large should be an error.
+	// Ctrl-C reaches workers too, but the server lets queries finish. Ignoring SIGXFSZ makes a file that
+	// grows too large an error instead of the end of the process.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGXFSZ)
 	if serve() != nil {
 		os.Exit(1)
@@ -42,96 +41,129 @@ func init() {
 type worker struct {
 	settings
 	db *sql.DB
-	// conn has the transaction of the query that was planned last, until that is run.
+	// conn holds the transaction of a query from when it is planned until it has run.
 	conn *sql.Conn
 }
 
+// serve answers the server's requests.
 func serve() error {
 	var w worker
-	in, out := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
+	in := gob.NewDecoder(os.Stdin)
+	out := gob.NewEncoder(os.Stdout)
 	if err := in.Decode(&w.settings); err != nil {
 		return err
 	}
 	requests := make(chan request)
-	go func() {
-		for {
-			var r request
-			if in.Decode(&r) != nil { // the server is gone, perhaps in mid-query
-				_ = os.RemoveAll(w.Scratch)
-				os.Exit(0)
-			}
-			requests <- r
-		}
-	}()
+	go readRequests(in, requests, w.Scratch)
+
 	ctx := context.Background()
-	if err := w.open(ctx); err != nil {
+	if err := w.restrictProcess(); err != nil {
+		return err
+	}
+	if err := w.openDuckDB(ctx); err != nil {
 		return err
 	}
 	for r := range requests {
-		answer, err := w.answer(ctx, r)
-		if err != nil {
-			answer = reply{Refusal: w.explain(err)}
+		answer, errQuery := w.answer(ctx, r)
+		if errQuery != nil {
+			answer = reply{Refusal: w.explain(errQuery).Error()}
 		}
 		if err := out.Encode(answer); err != nil {
 			return err
 		}
-		if err != nil && strings.Contains(err.Error(), "INTERNAL Error") {
-			return err // DuckDB is of no more use
+		if errQuery != nil && strings.Contains(errQuery.Error(), "INTERNAL Error") {
+			return errQuery // DuckDB refuses all work after such an error.
 		}
 	}
 	return nil
 }
 
-// increase(value, ts) is an aggregate: how much a counter grew, allowing for resets.
-const increase = `CREATE MACRO growth_of(l) AS list_sum(list_transform(l[2:], lambda x, i: CASE WHEN x >= l[i] THEN x - l[i] ELSE x END));
+// readRequests runs beside the queries, so that the process exits as soon as the server is gone.
+func readRequests(in *gob.Decoder, requests chan<- request, scratch string) {
+	for {
+		var r request
+		if in.Decode(&r) != nil {
+			_ = os.RemoveAll(scratch)
+			os.Exit(0)
+		}
+		requests <- r
+	}
+}
+
+// restrictProcess makes the worker give way to the server for CPU and memory, and write no large file.
+func (w *worker) restrictProcess() error {
+	// Priority is set for this thread, on which init runs. DuckDB's threads inherit it.
+	const niceness = 10
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, niceness)
+	// This makes Linux kill the worker first when memory runs out.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+	// Go gets a quarter of the memory, and DuckDB gets the rest.
+	debug.SetMemoryLimit(w.Limits.Memory / 4)
+
+	fileSize := syscall.Rlimit{Cur: store.MaxResultBytes, Max: store.MaxResultBytes}
+	noCoreDumps := syscall.Rlimit{}
+	return errors.Join(
+		syscall.Setrlimit(syscall.RLIMIT_FSIZE, &fileSize),
+		syscall.Setrlimit(syscall.RLIMIT_CORE, &noCoreDumps),
+	)
+}
+
+// increaseMacro defines the aggregate increase(value, ts): how much a counter grew, allowing for resets.
+const increaseMacro = `
+	CREATE MACRO growth_of(l) AS
+		list_sum(list_transform(l[2:], lambda x, i: CASE WHEN x >= l[i] THEN x - l[i] ELSE x END));
 	CREATE MACRO increase(v, t) AS growth_of(list(v ORDER BY t) FILTER (WHERE v IS NOT NULL))`
 
-func (w *worker) open(ctx context.Context) (err error) {
-	// Give way to the server for the CPU and for memory, and write no large file.
-	// DuckDB's threads inherit the priority of this one, to which init is tied.
-	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, 10)
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
-	debug.SetMemoryLimit(w.Limits.Memory / 4)
-	err = errors.Join(
-		syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: store.MaxResultBytes, Max: store.MaxResultBytes}),
-		syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{}))
+func (w *worker) openDuckDB(ctx context.Context) error {
+	const memoryPerThread = 128 << 20
+	threads := max(1, min(int64(runtime.GOMAXPROCS(0)), w.Limits.Memory/memoryPerThread))
+	options := fmt.Sprintf("?threads=%d&autoinstall_known_extensions=false&autoload_known_extensions=false", threads)
+	db, err := sql.Open("duckdb", options)
 	if err != nil {
 		return err
 	}
-	threads := max(1, min(int64(runtime.GOMAXPROCS(0)), w.Limits.Memory>>27))
-	if w.db, err = sql.Open("duckdb", fmt.Sprintf("?threads=%d&autoinstall_known_extensions=false&autoload_known_extensions=false", threads)); err != nil {
-		return err
+	db.SetMaxIdleConns(0) // Each query gets a new connection, so that its views end with it.
+	w.db = db
+
+	setUp := []string{
+		increaseMacro,
+		fmt.Sprintf("SET memory_limit = '%dKiB'", w.Limits.Memory*3/4/1024),
+		"SET temp_directory = ''",
+		"SET GLOBAL TimeZone = 'UTC'",
+		"SET GLOBAL parquet_metadata_cache = true",
+		"SET enable_external_file_cache = false",
+		fmt.Sprintf("SET allowed_directories = [%s, %s]", Literal(w.TablesDir+"/"), Literal(w.Scratch+"/")),
+		"SET enable_external_access = false",
+		"SET lock_configuration = true",
 	}
-	w.db.SetMaxIdleConns(0) // each query's views end with its connection
-	_, err = w.db.ExecContext(ctx, fmt.Sprintf(`%s;
-		SET memory_limit = '%dKiB'; SET temp_directory = ''; SET GLOBAL TimeZone = 'UTC';
-		SET GLOBAL parquet_metadata_cache = true; SET enable_external_file_cache = false;
-		SET allowed_directories = [%s, %s]; SET enable_external_access = false; SET lock_configuration = true`,
-		increase, w.Limits.Memory*3/4>>10, Literal(w.TablesDir+"/"), Literal(w.Scratch+"/")))
+	_, err = db.ExecContext(ctx, strings.Join(setUp, "; "))
 	return err
 }
 
 func (w *worker) answer(ctx context.Context, r request) (reply, error) {
 	if r.Run {
 		defer w.endQuery()
-		return w.run(ctx, r)
+		result, err := w.run(ctx, r)
+		return reply{Result: result}, err
 	}
 	plan, err := w.plan(ctx, r.SQL)
 	return reply{Plan: plan}, err
 }
 
-func (w *worker) beginQuery(ctx context.Context) (err error) {
+func (w *worker) beginQuery(ctx context.Context) error {
 	w.endQuery()
-	if w.conn, err = w.db.Conn(ctx); err != nil {
+	conn, err := w.db.Conn(ctx)
+	if err != nil {
 		return err
 	}
-	_, err = w.conn.ExecContext(ctx, "BEGIN TRANSACTION READ ONLY")
+	w.conn = conn
+	_, err = conn.ExecContext(ctx, "BEGIN TRANSACTION READ ONLY")
 	return err
 }
 
 func (w *worker) endQuery() {
 	if w.conn != nil {
-		_ = w.conn.Close() // it has changed nothing
+		_ = w.conn.Close() // The transaction has changed nothing.
 		w.conn = nil
 	}
 }
@@ -140,48 +172,61 @@ func (w *worker) plan(ctx context.Context, query string) (Plan, error) {
 	if err := w.beginQuery(ctx); err != nil {
 		return Plan{}, err
 	}
-	var serialized string
-	if err := w.conn.QueryRowContext(ctx, "SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", query).Scan(&serialized); err != nil {
+	var tree string
+	err := w.conn.QueryRowContext(ctx, "SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", query).Scan(&tree)
+	if err != nil {
 		return Plan{}, err
 	}
-	plan, err := check(serialized)
-	if err != nil || evaluateBounds(ctx, w.conn, &plan) == nil {
-		return plan, err
+	plan, err := check(tree)
+	if err != nil {
+		return Plan{}, err
 	}
-	// The query itself says what is wrong with a bound, if anything is. The error has ended the transaction.
-	for i := range plan.Uses {
-		plan.Uses[i].Bounds = nil
+	if err := evaluateBounds(ctx, w.conn, &plan); err != nil {
+		// If a bound is really wrong, running the query will say so. Go on without bounds, in a new
+		// transaction, since the error has ended this one.
+		for i := range plan.Uses {
+			plan.Uses[i].Bounds = nil
+		}
+		return plan, w.beginQuery(ctx)
 	}
-	return plan, w.beginQuery(ctx)
+	return plan, nil
 }
 
-func (w *worker) run(ctx context.Context, r request) (answer reply, err error) {
-	conn := w.conn
+func (w *worker) run(ctx context.Context, r request) (store.Result, error) {
 	for _, view := range r.Views {
-		if _, err := conn.ExecContext(ctx, "CREATE TEMP VIEW "+Identifier(view.Name)+" AS "+view.SQL); err != nil {
-			return answer, err
+		if _, err := w.conn.ExecContext(ctx, "CREATE TEMP VIEW "+Identifier(view.Name)+" AS "+view.SQL); err != nil {
+			return store.Result{}, err
 		}
 	}
-	if answer.Result.Columns, answer.Result.Types, err = describe(conn, r.SQL); err != nil {
-		return answer, err
+	names, err := columnNames(w.conn, r.SQL)
+	if err != nil {
+		return store.Result{}, err
 	}
-	// In a string, no comment or bracket of the query can reach the limit.
-	limited := fmt.Sprintf(" FROM query(%s) LIMIT %d", Literal(r.SQL), w.Limits.Rows+1)
+	types, err := columnTypes(ctx, w.conn, r.SQL)
+	if err != nil {
+		return store.Result{}, err
+	}
+
+	// The query is passed as a string, so that no comment or bracket in it can get at the LIMIT. The extra
+	// row shows whether there are too many.
+	from := fmt.Sprintf(" FROM query(%s) LIMIT %d", Literal(r.SQL), w.Limits.Rows+1)
+	result := store.Result{Columns: names, Types: types}
 	if r.Parquet {
-		answer.Result.Parquet, err = w.asParquet(ctx, conn, limited)
+		result.Parquet, err = w.selectAsParquet(ctx, from)
 	} else {
-		answer.Result.Rows, err = w.asJSON(ctx, conn, limited, answer.Result.Types)
+		result.Rows, err = w.selectAsJSON(ctx, from, types)
 	}
-	return answer, err
+	return result, err
 }
 
-func (w *worker) explain(err error) string {
+// explain turns an error into what the user is told.
+func (w *worker) explain(err error) error {
 	message := strings.TrimPrefix(err.Error(), "database/sql/driver: ")
 	switch {
 	case strings.Contains(message, "Out of Memory Error"):
-		return w.Limits.OverMemory().Error()
+		return w.Limits.OverMemory()
 	case strings.Contains(message, "File too large"):
-		return store.ErrTooLarge.Error()
+		return store.ErrTooLarge
 	}
-	return cmp.Or(strings.ToValidUTF8(message[:min(len(message), 2000)], ""), "the query failed")
+	return store.EngineError(message)
 }

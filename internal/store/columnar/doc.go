@@ -1,0 +1,20 @@
+// Package columnar is the embedded sample store. It keeps samples in Parquet files, and answers SQL
+// with DuckDB.
+//
+// A row goes through these stages:
+//
+//  1. Write appends it to the journal, a table in the SQLite file catalog.db (write.go). Concurrent
+//     writes share one commit.
+//  2. A flush sorts a table's journal into Parquet files (flush.go). A part is such a file of raw rows,
+//     its hourly roll-up, or both (parts.go). The catalog lists the parts that count, so replacing some
+//     parts with others is one transaction, and any file that it does not list can be deleted.
+//  3. Compaction merges the parts of each hour that is over, and later those of each day (compact.go,
+//     merge.go). The result is a settled part: it has a roll-up, and is alone in its hours.
+//  4. After the retention, the raw file is deleted and only the roll-up stays (retention.go).
+//
+// A query gets a view for each table that it names (query.go). The view reads the table's files and a
+// temporary copy of its journal, and merges duplicate rows only where files overlap (views.go). DuckDB
+// runs in separate processes, so that no query can harm the server (package sandbox).
+//
+// Every file is checked against its checksum in the catalog before it is read (integrity.go).
+package columnar
