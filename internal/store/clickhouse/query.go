@@ -27,6 +27,7 @@ func (s *Store) describeEngine(ctx context.Context) error {
 	lists := map[string]*[]string{
 		"system.databases":       &s.engine.Databases,
 		"system.table_functions": &s.engine.TableFunctions,
+		"system.functions":       &s.engine.Functions,
 	}
 	for table, list := range lists {
 		names, err := s.queryStrings(ctx, s.all[0], "SELECT lower(name) FROM "+table)
@@ -93,7 +94,7 @@ func (r *queryRun) render() (string, error) {
 		}
 		selects[name] = definition
 	}
-	return r.checked.Spell(selects)
+	return r.checked.Render(selects)
 }
 
 func (r *queryRun) defineTable(name string) (string, error) {

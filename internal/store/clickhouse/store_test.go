@@ -58,6 +58,18 @@ func TestOnTheCurrentEngine(t *testing.T) {
 	t.Parallel()
 	current := chtest.StartCurrent(t)
 	testEngine(t, current.URL)
+	t.Run("WITH", func(t *testing.T) { testWith(storeAt(t, current.URL())) })
+}
+
+// testWith needs the current engine, since ClickHouse 18.16 has no subqueries in WITH.
+func testWith(s *storetest.SampleStore) {
+	s.Put("m,k=a v=1", "m,k=b v=2")
+	s.Want("WITH m AS (SELECT v FROM m WHERE k = 'b') SELECT m.v FROM m", "[[2]]")
+	s.Want("WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT sum(i) FROM n",
+		"[[6]]")
+	s.Want("SELECT arrayMap(abs, [-1])", "[[[1]]]")
+	s.WantRefusal(store.Query{SQL: "SELECT arrayMap(getSetting, ['readonly'])"}, "not allowed")
+	s.WantRefusal(store.Query{SQL: "WITH catalog AS (SELECT * FROM catalog) SELECT * FROM catalog"}, "no table")
 }
 
 func testEngine(t *testing.T, newURL func() string) {

@@ -8,42 +8,65 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/gputally/gputally/internal/store"
 )
 
-type kind int
+// The parser has a lexer too, but that does not decode escapes, and cannot read a quoted name that has a
+// quote in it. Tables and columns are named by writers, and may have any characters.
+
+type tokenKind int
 
 const (
-	symbol kind = iota
-	word
-	quoted
-	text
-	number
+	symbolToken tokenKind = iota
+	// wordToken is a keyword or a name without quotes.
+	wordToken
+	quotedNameToken
+	stringToken
+	numberToken
 )
 
-// token holds what a quoted name or a text means, not how it was spelt.
 type token struct {
-	kind  kind
+	kind tokenKind
+	// value is the text of the token. For a string or a quoted name, the quotes and escapes are decoded.
 	value string
-	glued bool // to the token before
+	// adjacent is set if no space or comment comes before it.
+	adjacent bool
 }
 
-func (t token) isName() bool { return t.kind == word || t.kind == quoted }
+func (t token) isName() bool { return t.kind == wordToken || t.kind == quotedNameToken }
 
-// is reports whether the token is one of some symbols or keywords, which are given in capitals.
+// is reports whether the token is one of some symbols or keywords, which must be given in capitals.
 func (t token) is(values ...string) bool {
-	return (t.kind == symbol || t.kind == word) && slices.Contains(values, strings.ToUpper(t.value))
+	return (t.kind == symbolToken || t.kind == wordToken) && slices.Contains(values, strings.ToUpper(t.value))
 }
 
+// String returns the token as SQL.
 func (t token) String() string {
 	switch t.kind {
-	case quoted:
+	case quotedNameToken:
 		return Identifier(t.value)
-	case text:
+	case stringToken:
 		return Literal(t.value)
 	}
 	return t.value
+}
+
+type tokens []token
+
+// at returns an empty symbol for an index beyond either end.
+func (list tokens) at(i int) token {
+	if i < 0 || i >= len(list) {
+		return token{}
+	}
+	return list[i]
+}
+
+func (list tokens) startWith(values ...string) bool {
+	for i, value := range values {
+		if !list.at(i).is(value) {
+			return false
+		}
+	}
+	return true
 }
 
 var (
@@ -57,82 +80,120 @@ func Identifier(name string) string { return "`" + identifierEscapes.Replace(nam
 // Literal quotes text.
 func Literal(value string) string { return "'" + literalEscapes.Replace(value) + "'" }
 
-var plainTokens = []struct {
-	kind    kind
-	pattern *regexp.Regexp
-}{
-	{word, regexp.MustCompile(`^[\pL_][\pL\pN_]*`)},
-	{number, regexp.MustCompile(`^(0[xX][0-9a-fA-F]+|\d+(\.\d+)?([eE][-+]?\d+)?)`)},
-	{symbol, regexp.MustCompile(`^(<=>|->|::|<=|>=|<>|!=|==|\|\||[-+*/%=<>()\[\],.;?:])`)},
+// tokenize splits SQL into tokens, and drops its space and comments.
+func tokenize(sql string) (tokens, error) {
+	var list tokens
+	for {
+		start, err := skipSpaceAndComments(sql)
+		if err != nil {
+			return nil, err
+		}
+		if start == "" {
+			return list, nil
+		}
+		t, rest, err := nextToken(start)
+		if err != nil {
+			return nil, err
+		}
+		t.adjacent = len(list) > 0 && len(start) == len(sql)
+		list = append(list, t)
+		sql = rest
+	}
 }
 
-// split drops comments and space.
-func split(sql string) (tokens []token, _ error) {
-	for glued := false; sql != ""; {
-		first, size := utf8.DecodeRuneInString(sql)
+func skipSpaceAndComments(sql string) (string, error) {
+	for {
+		sql = strings.TrimLeftFunc(sql, unicode.IsSpace)
 		switch {
-		case unicode.IsSpace(first):
-			sql, glued = sql[size:], false
 		case strings.HasPrefix(sql, "--"):
 			_, sql, _ = strings.Cut(sql, "\n")
-			glued = false
 		case strings.HasPrefix(sql, "/*"):
-			var closed bool
-			if _, sql, closed = strings.Cut(sql[2:], "*/"); !closed {
-				return nil, syntaxError("a comment is not closed")
+			_, rest, closed := strings.Cut(sql[len("/*"):], "*/")
+			if !closed {
+				return "", syntaxError("a comment is not closed")
 			}
-			glued = false
+			sql = rest
 		default:
-			t, rest, err := nextToken(sql)
-			if err != nil {
-				return nil, err
-			}
-			t.glued = glued
-			tokens, sql, glued = append(tokens, t), rest, true
+			return sql, nil
 		}
 	}
-	return tokens, nil
+}
+
+var unquotedTokens = []struct {
+	kind    tokenKind
+	pattern *regexp.Regexp
+}{
+	{wordToken, regexp.MustCompile(`^[\pL_][\pL\pN_]*`)},
+	{numberToken, regexp.MustCompile(`^(0[xX][0-9a-fA-F]+|\d+(\.\d+)?([eE][-+]?\d+)?)`)},
+	{symbolToken, regexp.MustCompile(`^(<=>|->|::|<=|>=|<>|!=|==|\|\||[-+*/%=<>()\[\],.;?:])`)},
 }
 
 func nextToken(sql string) (_ token, rest string, _ error) {
-	if strings.ContainsAny(sql[:1], "'\"`") {
-		return unquote(sql)
+	switch sql[0] {
+	case '\'':
+		return nextQuoted(sql, stringToken)
+	case '"', '`':
+		return nextQuoted(sql, quotedNameToken)
 	}
-	for _, plain := range plainTokens {
-		if found := plain.pattern.FindString(sql); found != "" {
-			t := token{kind: plain.kind, value: found}
-			if len(found) != utf8.RuneCountInString(found) {
-				t.kind = quoted
-			}
-			return t, sql[len(found):], nil
+	for _, candidate := range unquotedTokens {
+		text := candidate.pattern.FindString(sql)
+		if text == "" {
+			continue
 		}
+		t := token{kind: candidate.kind, value: text}
+		if len(text) != utf8.RuneCountInString(text) {
+			t.kind = quotedNameToken // ClickHouse needs quotes around a name that is not ASCII.
+		}
+		return t, sql[len(text):], nil
 	}
 	return token{}, "", syntaxError(fmt.Sprintf("unexpected %.1q", sql))
 }
 
-var escapes = map[byte]string{'n': "\n", 't': "\t", 'r': "\r", '0': "\x00", '\\': `\`, '\'': `'`, '"': `"`, '`': "`"}
-
-func unquote(sql string) (_ token, rest string, _ error) {
+// nextQuoted reads a token that starts with a quote. Inside it, that quote is doubled or escaped.
+func nextQuoted(sql string, kind tokenKind) (_ token, rest string, _ error) {
+	quote := sql[:1]
+	rest = sql[1:]
 	var value strings.Builder
-	for i, quote := 1, sql[0]; i < len(sql); i++ {
-		switch c, next := sql[i], (sql[i+1:min(i+2, len(sql))] + " ")[0]; {
-		case c == quote && next != quote:
-			return token{kind: map[bool]kind{false: quoted, true: text}[quote == '\''], value: value.String()}, sql[i+1:], nil
-		case c == quote || c == '\\' && escapes[next] != "":
-			value.WriteString(escapes[next])
-			i++
-		case c == '\\' && next == 'x' && i+4 <= len(sql):
-			code, err := strconv.ParseUint(sql[i+2:i+4], 16, 8)
+	for rest != "" {
+		switch {
+		case strings.HasPrefix(rest, quote+quote):
+			value.WriteString(quote)
+			rest = rest[2:]
+		case strings.HasPrefix(rest, quote):
+			return token{kind: kind, value: value.String()}, rest[1:], nil
+		case rest[0] == '\\':
+			decoded, length, err := decodeEscape(rest)
 			if err != nil {
-				return token{}, "", syntaxError(`\x needs two hexadecimal digits`)
+				return token{}, "", err
 			}
-			value.WriteByte(byte(code))
-			i += 3
-		default: // any other backslash stays, as patterns need
-			value.WriteByte(c)
+			value.WriteByte(decoded)
+			rest = rest[length:]
+		default:
+			value.WriteByte(rest[0])
+			rest = rest[1:]
 		}
 	}
 	return token{}, "", syntaxError("a quote is not closed")
 }
 
-func syntaxError(what string) error { return store.QueryError("syntax error: " + what) }
+var escapes = map[string]byte{
+	`\n`: '\n', `\t`: '\t', `\r`: '\r', `\0`: 0,
+	`\\`: '\\', `\'`: '\'', `\"`: '"', "\\`": '`',
+}
+
+// decodeEscape returns the byte that the escape at the start of text stands for, and the escape's length.
+// A backslash that starts no known escape stands for itself, so that a pattern such as '\d' works.
+func decodeEscape(text string) (decoded byte, length int, _ error) {
+	const hexLength = len(`\xff`)
+	if decoded, ok := escapes[text[:min(2, len(text))]]; ok {
+		return decoded, 2, nil
+	}
+	if !strings.HasPrefix(text, `\x`) || len(text) < hexLength {
+		return '\\', 1, nil
+	}
+	code, err := strconv.ParseUint(text[2:hexLength], 16, 8)
+	if err != nil {
+		return 0, 0, syntaxError(`\x needs two hexadecimal digits`)
+	}
+	return byte(code), hexLength, nil
+}
