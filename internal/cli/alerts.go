@@ -38,7 +38,8 @@ func newAlerts() *cobra.Command {
 		RunE:  command.Action(c.run),
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&c.showAll, "all", false, "also those that are pending or silenced, or were resolved in the last week")
+	flags.BoolVar(&c.showAll, "all", false,
+		"also those that are pending or silenced, or were resolved in the last week")
 	flags.StringVar(&c.rule, "rule", "", "only those of the rule with this `NAME`")
 	flags.StringSliceVar(&c.accounts, "account", nil, "only those of these `ACCOUNTS`")
 	flags.IntVar(&c.limit, "limit", 100, "show at most `N`; 0 is all")
@@ -79,7 +80,8 @@ func warnOfAlertTrouble(cmd *cobra.Command, list wire.AlertList) {
 	}
 	for _, receiver := range list.Receivers {
 		if receiver.Error != nil {
-			warn(cmd, fmt.Sprintf("The receiver %s, for which %d wait: %s", receiver.Name, receiver.Waiting, *receiver.Error))
+			warn(cmd, fmt.Sprintf("The receiver %s, for which %d wait: %s",
+				receiver.Name, receiver.Waiting, *receiver.Error))
 		}
 	}
 }

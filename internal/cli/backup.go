@@ -35,7 +35,8 @@ once it is whole. With - it goes to standard output, and with no name to gputall
 		RunE: command.Action(c.run),
 	}
 	c.server.Register(cmd)
-	cmd.Flags().StringVar(&c.dataDir, "data", "", "read this data `DIR` in place of asking a server, which may be running")
+	cmd.Flags().StringVar(&c.dataDir, "data", "",
+		"read this data `DIR` in place of asking a server, which may be running")
 	cmd.MarkFlagsMutuallyExclusive("data", "server")
 	return cmd
 }
@@ -111,8 +112,10 @@ each closed month out again, and puts nothing in place unless all is well.`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    command.Action(c.run),
 	}
-	cmd.Flags().StringVar(&c.dataDir, "data", "", "data `DIR` to make (default: $GPUTALLY_DATA, or ~/.local/share/gputally)")
-	cmd.Flags().BoolVar(&c.force, "force", false, "restore it although a closed month differs, or a file of samples is damaged")
+	cmd.Flags().StringVar(&c.dataDir, "data", "",
+		"data `DIR` to make (default: $GPUTALLY_DATA, or ~/.local/share/gputally)")
+	cmd.Flags().BoolVar(&c.force, "force", false,
+		"restore it although a closed month differs, or a file of samples is damaged")
 	return cmd
 }
 

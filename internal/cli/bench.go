@@ -48,7 +48,8 @@ stores, and keeps the simulated records: throw those stores away afterwards.`,
 	flags.StringVar(&c.dir, "dir", "",
 		"`DIR` to put its own server's data in, on the disk that you would use (default: the temporary one)")
 	flags.StringVar(&c.server.Address, "server", "", "`URL` of a server with empty stores, in place of its own")
-	flags.StringVar(&c.server.TokenFile, "token-file", "", "`FILE` that holds that server's token (default: $GPUTALLY_TOKEN)")
+	flags.StringVar(&c.server.TokenFile, "token-file", "",
+		"`FILE` that holds that server's token (default: $GPUTALLY_TOKEN)")
 	c.format.register(cmd)
 	return cmd
 }

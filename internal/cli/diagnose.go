@@ -25,7 +25,8 @@ func registerJudging(cmd *cobra.Command, into *diagnosis.Flags) {
 	flags.StringVar(&into.Model, "model", "", "`NAME` of the GPUs in the price book (default: as the steps say)")
 	flags.StringVar(&into.Link, "link", "",
 		"nccl-tests output in `FILE`, or the bus bandwidth in GB/s, to hold collectives against")
-	flags.DurationVar(&into.Rules.Hang, "hang", 0, "least `TIME` without progress that is a hang (default 30s, or three steps)")
+	flags.DurationVar(&into.Rules.Hang, "hang", 0,
+		"least `TIME` without progress that is a hang (default 30s, or three steps)")
 	flags.DurationVar(&into.Rules.Patience, "patience", 0,
 		"the same `TIME` for warm-up, compilation, evaluation and checkpoints (default 30m)")
 }
@@ -62,7 +63,8 @@ names the rank, node or cause. An argument that is no file is the name of a run 
 		"`NAME` of the run's account, or - for none, where the server has several runs of that name")
 	flags.StringVar(&c.cluster, "cluster", "", "`NAME` of the run's cluster, likewise")
 	flags.StringVar(&c.read.zone, "tz", "", "`ZONE` of the output (default: the local zone)")
-	flags.StringVar(&c.read.Decimal, "decimal", "", "decimal `MARK` of a table, for numbers such as 1,500: point or comma")
+	flags.StringVar(&c.read.Decimal, "decimal", "",
+		"decimal `MARK` of a table, for numbers such as 1,500: point or comma")
 	flags.BoolVar(&c.read.skipBad, "skip-bad", false, "exit 0 even if some records cannot be read")
 	return cmd
 }
@@ -129,9 +131,11 @@ func (c *diagnoseCommand) askServer(cmd *cobra.Command, name string) (*diagnose.
 
 	var choices []string
 	for _, run := range list.Runs {
-		choices = append(choices, fmt.Sprintf("--account %s --cluster %s", textOr(run.Account, "-"), textOr(run.Cluster, "-")))
+		choices = append(choices, fmt.Sprintf("--account %s --cluster %s",
+			textOr(run.Account, "-"), textOr(run.Cluster, "-")))
 	}
-	return nil, fmt.Errorf("%s: the server has several runs of that name; add one of these: %s", name, strings.Join(choices, "; "))
+	return nil, fmt.Errorf("%s: the server has several runs of that name; add one of these: %s",
+		name, strings.Join(choices, "; "))
 }
 
 type runsCommand struct {
@@ -157,7 +161,8 @@ func newRuns() *cobra.Command {
 
 func (c *runsCommand) run(cmd *cobra.Command, _ []string) error {
 	var list wire.RunList
-	if err := c.server.Get(cmd, "/api/v1/runs", url.Values{"job": {c.job}, "limit": {strconv.Itoa(c.limit)}}, &list); err != nil {
+	query := url.Values{"job": {c.job}, "limit": {strconv.Itoa(c.limit)}}
+	if err := c.server.Get(cmd, "/api/v1/runs", query, &list); err != nil {
 		return err
 	}
 	return c.format.print(cmd, list, func(out io.Writer) error { return export.Runs(out, list.Runs) })

@@ -49,7 +49,8 @@ func (f *readFlags) registerSamples(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Precision, "precision", "",
 		"`UNIT` of the timestamps of samples: ns, us, ms or s (default: the format's, or told from their size)")
-	flags.StringVar(&f.Time, "time", "", "`TIME` for samples that have no timestamp (default: when the file was last changed)")
+	flags.StringVar(&f.Time, "time", "",
+		"`TIME` for samples that have no timestamp (default: when the file was last changed)")
 	flags.StringVar(&f.Node, "node", "", "`NAME` of the node, for a kernel log and for readings of GPUs that name none")
 	command.Complete(cmd, "precision", "ns", "us", "ms", "s")
 }

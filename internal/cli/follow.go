@@ -47,9 +47,11 @@ func newFollowKubernetes() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&c.cluster.Name, "cluster", "", "`NAME` of the cluster, which no other may have (default \"kubernetes\")")
-	flags.StringVar(&c.cluster.Kubeconfig, "kubeconfig", "", "`FILE` (default: as kubectl, or the pod's service account)")
+	flags.StringVar(&c.cluster.Kubeconfig, "kubeconfig", "",
+		"`FILE` (default: as kubectl, or the pod's service account)")
 	flags.StringVar(&c.cluster.Context, "context", "", "`NAME` of a context in it (default: the current one)")
-	flags.DurationVar(&c.cluster.Period, "period", follower.DefaultKubernetesPeriod, "`TIME` between checks that the watch is alive")
+	flags.DurationVar(&c.cluster.Period, "period", follower.DefaultKubernetesPeriod,
+		"`TIME` between checks that the watch is alive")
 	c.register(cmd)
 	return cmd
 }
@@ -62,9 +64,11 @@ func newFollowSlurm() *cobra.Command {
 		Example: `  gputally follow slurm --server https://gpus.example.org --history 90d`,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&c.cluster.Name, "cluster", "", "`NAME` of the cluster, which no other may have (default: Slurm's ClusterName)")
+	flags.StringVar(&c.cluster.Name, "cluster", "",
+		"`NAME` of the cluster, which no other may have (default: Slurm's ClusterName)")
 	flags.DurationVar(&c.cluster.Period, "period", follower.DefaultSlurmPeriod, "`TIME` between polls")
-	flags.StringVar(&c.cluster.History, "history", follower.DefaultSlurmHistory, "`TIME` that the first poll ever goes back")
+	flags.StringVar(&c.cluster.History, "history", follower.DefaultSlurmHistory,
+		"`TIME` that the first poll ever goes back")
 	c.register(cmd)
 	return cmd
 }
@@ -120,7 +124,8 @@ func newClusters() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: command.Action(c.run),
 	}
-	cmd.Flags().StringVar(&c.retire, "retire", "", "end the jobs and nodes of the stale cluster `NAME` where they were last seen")
+	cmd.Flags().StringVar(&c.retire, "retire", "",
+		"end the jobs and nodes of the stale cluster `NAME` where they were last seen")
 	c.register(cmd)
 	return cmd
 }

@@ -61,7 +61,8 @@ too. With --prometheus, the history of dcgm-exporter and of kube-state-metrics i
 	c.format.register(cmd)
 	c.registerBackfill(cmd)
 	flags := cmd.Flags()
-	flags.StringArrayVar(&c.nodeLists, "nodes", nil, "a `FILE` to read as a node list, where its content could mean either")
+	flags.StringArrayVar(&c.nodeLists, "nodes", nil,
+		"a `FILE` to read as a node list, where its content could mean either")
 	flags.BoolVar(&c.replace, "replace", false,
 		"take off the bill any earlier reading of these jobs at other times, as in another zone")
 	return cmd
@@ -130,7 +131,13 @@ func (c *importCommand) uploadAll(cmd *cobra.Command, to *remote.Server, paths [
 	return errors.Join(printRemarks(cmd, remarks, c.read.skipBad), errUploading)
 }
 
-func (c *importCommand) upload(cmd *cobra.Command, to *remote.Server, path, zone string, isNodeList bool) (*wire.Imported, error) {
+func (c *importCommand) upload(
+	cmd *cobra.Command,
+	to *remote.Server,
+	path,
+	zone string,
+	isNodeList bool,
+) (*wire.Imported, error) {
 	in, err := openInput(cmd, path)
 	if err != nil {
 		return nil, err

@@ -107,6 +107,7 @@ func (c *withdrawCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return c.format.print(cmd, file, func(out io.Writer) error {
-		return printLine(out, "Import %d (%s, %s) is withdrawn.", file.ID, file.File, words.Count(file.Records, "record"))
+		return printLine(out, "Import %d (%s, %s) is withdrawn.",
+			file.ID, file.File, words.Count(file.Records, "record"))
 	})
 }

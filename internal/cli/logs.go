@@ -100,7 +100,9 @@ func (c *logsCommand) query(searchWords []string, zone *time.Location) (url.Valu
 }
 
 // followOn prints lines as they are stored. It outlasts a restart of the server, and warns once of each.
-func (c *logsCommand) followOn(cmd *cobra.Command, connection *remote.Server, query url.Values, zone *time.Location) error {
+func (c *logsCommand) followOn(
+	cmd *cobra.Command, connection *remote.Server, query url.Values, zone *time.Location,
+) error {
 	isAway := false
 	pause := logPollPeriod
 	for follow.Sleep(cmd.Context(), pause) {

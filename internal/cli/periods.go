@@ -41,7 +41,8 @@ It refuses, unless forced, while any doubt could change the money, such as unpri
 		"`ZONE` of the first month that is closed; the others follow it (default: the server's)")
 	flags.BoolVar(&c.spread, "spread", false, "bill the cost of unallocated GPUs too (default: as in the month before)")
 	flags.BoolVar(&c.request.Force, "force", false, "close it in spite of doubts that could change the money")
-	flags.StringVar(&c.request.Draft, "draft", "", "close it only if its invoices are still those of the draft with this `ID`")
+	flags.StringVar(&c.request.Draft, "draft", "",
+		"close it only if its invoices are still those of the draft with this `ID`")
 	registerSignature(cmd, &c.request.Signature, false)
 	c.register(cmd)
 	return cmd

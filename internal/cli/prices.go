@@ -75,7 +75,12 @@ func newPriceVersions() *cobra.Command {
 func printPriceVersions(out io.Writer, list wire.PriceVersions) error {
 	var rows [][]string
 	for _, book := range list.Versions {
-		rows = append(rows, []string{strconv.Itoa(book.Version), textOr(book.At, "unknown"), textOr(book.By, "unknown"), book.From})
+		rows = append(rows, []string{
+			strconv.Itoa(book.Version),
+			textOr(book.At, "unknown"),
+			textOr(book.By, "unknown"),
+			book.From,
+		})
 	}
 	return export.Grid(out, []string{">version", "set", "by", "file"}, rows, words.Count(list.Count, "version"))
 }

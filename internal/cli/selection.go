@@ -69,7 +69,8 @@ func (s *selection) registerCost(cmd *cobra.Command) {
 }
 
 func (s *selection) registerSpread(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&s.request.Spread, "spread", false, "add the cost of unallocated GPUs to the lines, in proportion")
+	cmd.Flags().BoolVar(&s.request.Spread, "spread", false,
+		"add the cost of unallocated GPUs to the lines, in proportion")
 }
 
 // registerTelemetry adds the flags of the reports that telemetry bears on.
@@ -108,7 +109,12 @@ func (s *selection) open(cmd *cobra.Command, paths []string) (reporter, error) {
 	read.Labels = append(read.Labels, labelsUsedBy(query)...)
 	doneReading := process.TuneForReading()
 	defer doneReading()
-	loaded, err := files.Read(files.Options{Read: read, Idle: idle, Prices: book, ReadFile: fileReader(cmd)}, paths, s.nodeLists)
+	loaded, err := files.Read(files.Options{
+		Read:     read,
+		Idle:     idle,
+		Prices:   book,
+		ReadFile: fileReader(cmd),
+	}, paths, s.nodeLists)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +133,9 @@ func labelsUsedBy(query ledger.Query) []string {
 	return labels
 }
 
-var flagsForFiles = []string{"nodes", "map", "columns", "cluster", "dates", "decimal", "node", "time", "precision", "idle-after"}
+var flagsForFiles = []string{
+	"nodes", "map", "columns", "cluster", "dates", "decimal", "node", "time", "precision", "idle-after",
+}
 
 func (s *selection) openServer(cmd *cobra.Command, zone *time.Location, priceBook []byte) (reporter, error) {
 	for _, flag := range flagsForFiles {

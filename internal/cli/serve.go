@@ -77,7 +77,8 @@ func registerServer(cmd *cobra.Command, into *serve.Flags) {
 	command.RegisterLog(cmd, &into.LogFormat, &into.LogLevel)
 	registerPrices(cmd, &into.PriceFlags)
 	flags.BoolVar(&into.NoAgent, "no-agent", false, "do not watch this machine's own GPUs")
-	flags.BoolVar(&into.Kubernetes, "kubernetes", false, "follow the cluster that kubectl would reach, or that this pod is in")
+	flags.BoolVar(&into.Kubernetes, "kubernetes", false,
+		"follow the cluster that kubectl would reach, or that this pod is in")
 	flags.BoolVar(&into.Slurm, "slurm", false, "follow the Slurm whose commands this machine has")
 	agentcmd.RegisterSampling(cmd, &into.Agent)
 }

@@ -33,7 +33,8 @@ func newSilence() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&c.request.Rule, "rule", "", "silence the alerts of the rule with this `NAME`")
 	flags.StringToStringVar(&c.request.Labels, "label", nil, "silence the alerts that have this `NAME=VALUE`")
-	flags.StringVar(&c.request.For, "for", "", "how `LONG` (default: until the alert resolves; for a rule or labels, a day)")
+	flags.StringVar(&c.request.For, "for", "",
+		"how `LONG` (default: until the alert resolves; for a rule or labels, a day)")
 	registerSignature(cmd, &c.request.Signature, true)
 	c.server.Register(cmd)
 	return cmd

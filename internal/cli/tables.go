@@ -134,7 +134,8 @@ func (c *tablesCommand) print(cmd *cobra.Command, list wire.TableList) error {
 				table.HourlyRetention,
 			})
 		}
-		footer := fmt.Sprintf("New tables keep rows for %s, and roll-ups for %s.", list.Retention.Retention, list.HourlyRetention)
+		footer := fmt.Sprintf("New tables keep rows for %s, and roll-ups for %s.",
+			list.Retention.Retention, list.HourlyRetention)
 		if folded > 0 {
 			footer += " --all adds " + words.Count(folded, "table") + " for TensorFusion's dashboards."
 		}

@@ -25,7 +25,8 @@ type tokenFlags struct {
 
 func (f *tokenFlags) register(cmd *cobra.Command) {
 	f.apiFlags.register(cmd)
-	cmd.Flags().StringVar(&f.dataDir, "data", "", "use this data `DIR` of a server that is stopped, which needs no token")
+	cmd.Flags().StringVar(&f.dataDir, "data", "",
+		"use this data `DIR` of a server that is stopped, which needs no token")
 	cmd.MarkFlagsMutuallyExclusive("data", "server")
 }
 
@@ -96,7 +97,8 @@ func newTokenCreate() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&c.request.Role, "role", string(access.Viewer), "steps, agent, ingest, viewer or admin")
 	flags.StringVar(&c.request.Nodes, "node", "", "bind an agent's token to these `NODES`, such as gpu01 or gpu[01-64]")
-	flags.StringVar(&c.request.Cluster, "cluster", "", "bind an ingest token to the records of this `CLUSTER`, for its follower")
+	flags.StringVar(&c.request.Cluster, "cluster", "",
+		"bind an ingest token to the records of this `CLUSTER`, for its follower")
 	flags.StringSliceVar(&c.request.Accounts, "account", nil, "limit a viewer to this `ACCOUNT`; repeat it for more")
 	flags.StringVar(&c.request.Expires, "expires", "", "end it after this `TIME`, such as 90d (default: never)")
 	command.Complete(cmd, "role", access.Roles...)
@@ -150,7 +152,9 @@ func newTokenRevoke() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return flags.format.print(cmd, revoked, func(out io.Writer) error { return printLine(out, "%s is revoked.", revoked.Name) })
+		return flags.format.print(cmd, revoked, func(out io.Writer) error {
+			return printLine(out, "%s is revoked.", revoked.Name)
+		})
 	})
 	flags.register(cmd)
 	return cmd

@@ -156,7 +156,8 @@ func (s *screen) draw() {
 	sortBoard(&sorted, s.order)
 	lines, heading, rows := export.Board(&sorted)
 	if s.failure != nil {
-		lines = append(lines, "! This is from "+sorted.Time.Local().Format(time.TimeOnly)+": "+words.Printable(s.failure.Error()))
+		shownTime := sorted.Time.Local().Format(time.TimeOnly)
+		lines = append(lines, "! This is from "+shownTime+": "+words.Printable(s.failure.Error()))
 	}
 	lines = append(lines, "", heading)
 	headingLine := len(lines) - 1

@@ -34,7 +34,8 @@ data directory it also reads every file. The exit status is 1 if any differs, or
 	}
 	registerMonth(cmd, &c.month, " (default: all)")
 	cmd.Flags().StringVar(&c.backupFile, "backup", "", "check this `FILE`, by restoring it to the temporary folder")
-	cmd.Flags().StringVar(&c.dataDir, "data", "", "check this data `DIR` of a server that is stopped; an older format is upgraded")
+	cmd.Flags().StringVar(&c.dataDir, "data", "",
+		"check this data `DIR` of a server that is stopped; an older format is upgraded")
 	c.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("backup", "data", "server")
 	return cmd

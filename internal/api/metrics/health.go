@@ -47,8 +47,10 @@ func (c collector) collectForwarding(page promfamily.Page) {
 	rows := page.Family("gputally_forward_rows_total",
 		"Rows that have left a target's queue: sent, refused, or dropped because it was full.", "target", "outcome")
 	queuedRows := page.Family("gputally_forward_queued_rows", "Rows that wait for a target.", "target")
-	queuedBytes := page.Family("gputally_forward_queued_bytes", "What the rows that wait for a target take on disk.", "target")
-	failures := page.Family("gputally_forward_failures_total", "Tries at a target that failed, and were made again.", "target")
+	queuedBytes := page.Family("gputally_forward_queued_bytes",
+		"What the rows that wait for a target take on disk.", "target")
+	failures := page.Family("gputally_forward_failures_total",
+		"Tries at a target that failed, and were made again.", "target")
 	for _, target := range c.Forwarder.Statuses() {
 		rows(float64(target.Sent), target.Name, "sent")
 		rows(float64(target.Refused), target.Name, "refused")
@@ -62,7 +64,8 @@ func (c collector) collectForwarding(page promfamily.Page) {
 func (c collector) collectAlerts(page promfamily.Page) {
 	firing := page.Family("gputally_alerts_firing", "Alerts that fire.", "rule")
 	failing := page.Family("gputally_alert_rule_failing", "1 if the rule's last check failed.", "rule")
-	undelivered := page.Family("gputally_alerts_undelivered", "Alerts that a receiver has yet to be told of.", "receiver")
+	undelivered := page.Family("gputally_alerts_undelivered",
+		"Alerts that a receiver has yet to be told of.", "receiver")
 	status := c.Alerting.Status(alerting.Filter{Scope: c.scope})
 	for _, rule := range status.Rules {
 		firing(float64(rule.Firing), rule.Name)

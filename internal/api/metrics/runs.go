@@ -61,11 +61,13 @@ func collectVerdict(page promfamily.Page, run *runs.Run, labels, values []string
 		slices.Concat(labels, []string{"verdict"})...)
 	verdict(1, slices.Concat(values, []string{run.Verdict})...)
 	if run.Slowdown != nil {
-		slowdown := page.Family("gputally_run_slowdown_ratio", "A run's time over that of a replay with nothing wrong.", labels...)
+		slowdown := page.Family("gputally_run_slowdown_ratio",
+			"A run's time over that of a replay with nothing wrong.", labels...)
 		slowdown(*run.Slowdown, values...)
 	}
 	if run.Goodput != nil {
-		goodput := page.Family("gputally_run_goodput_ratio", "The part of a run's GPU time that was productive.", labels...)
+		goodput := page.Family("gputally_run_goodput_ratio",
+			"The part of a run's GPU time that was productive.", labels...)
 		goodput(run.Goodput.Ratio, values...)
 	}
 }

@@ -172,7 +172,8 @@ func readAll(in io.Reader, length int64, write *ingest.Write) ([]byte, error) {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, fmt.Errorf("%w: the body took over a minute to come", store.ErrBusy)
 		case err != nil:
-			return nil, badRequestf(http.StatusBadRequest, "the body is cut off or damaged, so nothing was stored: %v", err)
+			return nil, badRequestf(http.StatusBadRequest, "the body is cut off or damaged, so nothing was stored: %v",
+				err)
 		}
 	}
 }

@@ -48,7 +48,12 @@ type activityInput struct {
 }
 
 func (h gpuHandlers) activity(ctx context.Context, in *activityInput) (*activity.Summary, error) {
-	return h.gpus.Activity(ctx, gpus.ActivityRequest{Selection: in.selection(), By: in.By, IdleAfter: in.IdleAfter, Limit: in.Limit})
+	return h.gpus.Activity(ctx, gpus.ActivityRequest{
+		Selection: in.selection(),
+		By:        in.By,
+		IdleAfter: in.IdleAfter,
+		Limit:     in.Limit,
+	})
 }
 
 type faultsInput struct {

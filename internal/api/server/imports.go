@@ -99,7 +99,8 @@ func (u uploadReader) Read(p []byte) (int, error) {
 
 func (h importHandlers) upload(ctx context.Context, in *importInput) (*wire.Imported, error) {
 	if size, err := strconv.ParseInt(in.contentLength, 10, 64); err == nil && size > imports.MaxBytes {
-		return nil, badRequestf(http.StatusRequestEntityTooLarge, "%s: the file is larger than 16 GiB; split it", in.Name)
+		return nil, badRequestf(http.StatusRequestEntityTooLarge, "%s: the file is larger than 16 GiB; split it",
+			in.Name)
 	}
 	result, err := h.imports.Import(ctx, senderOf(ctx), imports.Upload{
 		Name: in.Name,

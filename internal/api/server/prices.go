@@ -84,7 +84,11 @@ func (h priceHandlers) preview(ctx context.Context, in *bodyInput[wire.ProposedP
 	if err != nil {
 		return nil, err
 	}
-	proposed, err := h.prices.Resolve(prices.Proposal{YAML: in.Body.YAML, Form: in.Body.Form, FormOf: in.Body.Replaces}, current)
+	proposed, err := h.prices.Resolve(prices.Proposal{
+		YAML:   in.Body.YAML,
+		Form:   in.Body.Form,
+		FormOf: in.Body.Replaces,
+	}, current)
 	if err != nil {
 		return nil, err
 	}

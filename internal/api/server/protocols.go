@@ -95,7 +95,8 @@ func (p otlpProtocol) request(r *http.Request) otlp.Request {
 func (p otlpProtocol) read(r *http.Request, write *ingest.Write) error {
 	request := p.request(r)
 	if mediaType, _ := mediaTypeOf(r); !request.JSON && mediaType != protobufType && mediaType != "application/protobuf" {
-		return badRequestf(http.StatusUnsupportedMediaType, "the Content-Type must be application/x-protobuf or application/json")
+		return badRequestf(http.StatusUnsupportedMediaType,
+			"the Content-Type must be application/x-protobuf or application/json")
 	}
 	var err error
 	request.Body, err = readUnpacked(r, write, encodingNone)
@@ -105,7 +106,8 @@ func (p otlpProtocol) read(r *http.Request, write *ingest.Write) error {
 	// A request that can never fit is refused for good, before it waits for any memory.
 	weight := request.Weight()
 	if weight > otlp.MaxWeight {
-		return badRequestf(http.StatusRequestEntityTooLarge, "the request would take over 160 MiB to decode; send smaller batches")
+		return badRequestf(http.StatusRequestEntityTooLarge,
+			"the request would take over 160 MiB to decode; send smaller batches")
 	}
 	if err := cmp.Or(write.Reserve(weight), write.ReserveRows(len(request.Body))); err != nil {
 		return err

@@ -145,7 +145,11 @@ func (h runHandlers) postSteps(w http.ResponseWriter, r *http.Request) {
 	if result.Unreadables > 0 {
 		status = http.StatusBadRequest
 	}
-	writeJSON(w, status, wire.StepsTaken{Accepted: result.Report.Records, Problems: result.Problems, Warnings: writer.Warnings()})
+	writeJSON(w, status, wire.StepsTaken{
+		Accepted: result.Report.Records,
+		Problems: result.Problems,
+		Warnings: writer.Warnings(),
+	})
 }
 
 func (h runHandlers) refuseSteps(ctx context.Context, w http.ResponseWriter, err error) {

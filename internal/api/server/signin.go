@@ -48,7 +48,8 @@ func (h signInHandlers) ifConfigured(handler http.HandlerFunc) http.HandlerFunc 
 
 // home returns where people reach the dashboard, which may be below a proxy's path.
 func (h signInHandlers) home() *url.URL {
-	home, _ := url.Parse(strings.TrimSuffix(h.provider.Callback, access.CallbackPath) + "/") // The configuration has checked it.
+	// The configuration has checked that the callback is a URL.
+	home, _ := url.Parse(strings.TrimSuffix(h.provider.Callback, access.CallbackPath) + "/")
 	return home
 }
 

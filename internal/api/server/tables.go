@@ -87,7 +87,9 @@ func describeColumns(columns []sample.Column, timeColumn string) []wire.Column {
 	return append(slices.Concat(tags, fields), timestamp)
 }
 
-func (h tableHandlers) setRetention(ctx context.Context, in *bodyInput[wire.RetentionRequest]) (*wire.TableList, error) {
+func (h tableHandlers) setRetention(
+	ctx context.Context, in *bodyInput[wire.RetentionRequest],
+) (*wire.TableList, error) {
 	change, err := in.Body.Change()
 	if err != nil {
 		return nil, errs.Wrap(errs.Malformed, err)

@@ -69,7 +69,9 @@ type job struct {
 }
 
 // Run reads the history and sends it. Sending the same history again counts nothing twice.
-func Run(ctx context.Context, flags Flags, options *source.Options, to *remote.Server, progress io.Writer) (*Result, error) {
+func Run(
+	ctx context.Context, flags Flags, options *source.Options, to *remote.Server, progress io.Writer,
+) (*Result, error) {
 	j, err := newJob(flags, options.Zone)
 	if err != nil {
 		return nil, err
@@ -155,7 +157,8 @@ func (j *job) copySamples(ctx context.Context, lines *lineSender) error {
 	for from, to := range j.stretches() {
 		err := j.copyStretch(ctx, lines, from, to)
 		if err != nil && from.After(j.result.From) {
-			return fmt.Errorf("%w. All before %s is stored, so go on with that as --from", err, from.Format(time.RFC3339))
+			return fmt.Errorf("%w. All before %s is stored, so go on with that as --from",
+				err, from.Format(time.RFC3339))
 		}
 		if err != nil {
 			return err

@@ -98,7 +98,8 @@ func regularFilesIn(folder string) ([]string, error) {
 func (e *Evidence) add(file *source.Result) error {
 	e.Remarks.Add(&file.Report)
 	if !e.recordSizes(file) {
-		return fmt.Errorf("%s: this is not of the same run as a file before it; give one run's files at a time", file.File)
+		return fmt.Errorf("%s: this is not of the same run as a file before it; give one run's files at a time",
+			file.File)
 	}
 	e.addOps(file.Training.Ops)
 	if file.Link != nil && e.flags.Link == "" {

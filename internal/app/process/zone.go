@@ -32,7 +32,8 @@ func localZone() (*time.Location, error) {
 		if zone := loadZone(setting); zone != nil {
 			return zone, nil
 		}
-		return nil, errs.New(errs.Malformed, "TZ=%s is not a zone name such as Europe/Paris; name the zone with --tz", setting)
+		return nil, errs.New(errs.Malformed, "TZ=%s is not a zone name such as Europe/Paris; name the zone with --tz",
+			setting)
 	}
 
 	// A file that is missing or is no link only gives an empty name.

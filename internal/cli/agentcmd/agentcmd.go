@@ -72,7 +72,8 @@ gputally-agent is this command alone, and takes less memory.`,
 	flags := cmd.Flags()
 	flags.Lookup("server").Usage = "`URL` of the server to send to (default: $GPUTALLY_SERVER, or none)"
 	flags.StringVar(&c.options.Listen, "listen", defaultAddress, "`ADDRESS` of /metrics, which needs no token; \"\" for none")
-	flags.BoolVar(&c.options.DCGMNames, "dcgm-names", false, "serve dcgm-exporter's metric names, for dashboards that use them")
+	flags.BoolVar(&c.options.DCGMNames, "dcgm-names", false,
+		"serve dcgm-exporter's metric names, for dashboards that use them")
 	flags.StringVar(&c.options.DataDir, "data", "", "`DIR` of the spool (default: ~/.local/share/gputally/agent)")
 	flags.StringVar(&c.spoolSize, "spool-size", "1GiB", "`SIZE` at which the spool drops its oldest samples")
 	return cmd

@@ -128,7 +128,8 @@ func checkTimes(window fleet.Span, everyText string, now fleet.Time) ([]fleet.Ti
 		}
 	}
 	if window.Length()/every > maxChecks {
-		return nil, 0, fmt.Errorf("that is over %s; check less often, or shorten the window", words.Count(maxChecks, "check"))
+		return nil, 0, fmt.Errorf("that is over %s; check less often, or shorten the window",
+			words.Count(maxChecks, "check"))
 	}
 
 	var times []fleet.Time

@@ -49,7 +49,9 @@ var storedChanges = store.Permanent[billing.BudgetChange]{Kind: store.KindBudget
 func New(options Options) *Service { return &Service{options: options} }
 
 // List says how each budget stands in a month, for some accounts or for all that scope may see.
-func (s *Service) List(ctx context.Context, scope fleet.Scope, month string, accounts []string) (*billing.BudgetList, error) {
+func (s *Service) List(
+	ctx context.Context, scope fleet.Scope, month string, accounts []string,
+) (*billing.BudgetList, error) {
 	period, err := s.options.Periods.Period(ctx, month)
 	if err != nil {
 		return nil, err
@@ -92,7 +94,9 @@ func (s *Service) AsOf(ctx context.Context, basis *reports.Basis, moment fleet.T
 }
 
 // draw takes a query whose window is a month.
-func (s *Service) draw(ctx context.Context, all *fleet.Fleet, query ledger.Query, isClosed bool) (*billing.BudgetList, error) {
+func (s *Service) draw(
+	ctx context.Context, all *fleet.Fleet, query ledger.Query, isClosed bool,
+) (*billing.BudgetList, error) {
 	changes, err := s.changes(ctx)
 	if err != nil {
 		return nil, err
@@ -167,7 +171,11 @@ func parseAmount(text string) (string, error) {
 }
 
 // add stores a change unless it was made already, and returns all the changes. The caller holds s.changing.
-func (s *Service) add(ctx context.Context, changes billing.BudgetChanges, change billing.BudgetChange) (billing.BudgetChanges, error) {
+func (s *Service) add(
+	ctx context.Context,
+	changes billing.BudgetChanges,
+	change billing.BudgetChange,
+) (billing.BudgetChanges, error) {
 	if changes.Has(change) {
 		return changes, nil
 	}

@@ -186,7 +186,9 @@ func describeReading(upload Upload, options source.Options, digest hash.Hash) fl
 	}
 }
 
-func (s *Service) keepPrices(ctx context.Context, sender records.Sender, upload Upload, file *source.Result) (*Result, error) {
+func (s *Service) keepPrices(
+	ctx context.Context, sender records.Sender, upload Upload, file *source.Result,
+) (*Result, error) {
 	if sender.Role != access.Admin {
 		return nil, errs.New(errs.Forbidden, "%s: this is a price book, which only an admin may import", upload.Name)
 	}

@@ -12,7 +12,9 @@ import (
 )
 
 // visibleSources returns whose lines a reader who is limited to accounts may see.
-func (s *Service) visibleSources(ctx context.Context, scope fleet.Scope, search store.LogSearch) (*store.LogSources, error) {
+func (s *Service) visibleSources(
+	ctx context.Context, scope fleet.Scope, search store.LogSearch,
+) (*store.LogSources, error) {
 	settled, err := s.Records.Fleet(ctx)
 	if err != nil {
 		return nil, err

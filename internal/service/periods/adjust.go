@@ -157,7 +157,8 @@ func (s *Service) newEntry(
 		return entry, errs.Wrap(errs.Invalid, err)
 	}
 	if entry.Account == "" || request.Amount == "" || (request.Model != "" && corrected == nil) {
-		return entry, errs.New(errs.Invalid, "give an account and an amount, and a model only with the period that is corrected")
+		return entry, errs.New(errs.Invalid,
+			"give an account and an amount, and a model only with the period that is corrected")
 	}
 	entry.Currency = query.Prices.Currency.Code
 	entry.Amount, err = parseSignedAmount(request.Amount, query.Prices.Currency)
@@ -195,7 +196,8 @@ func makeRepricing(entry *billing.Entry, request AdjustRequest, corrected *billi
 		return err
 	}
 	if book.Currency.Code != entry.Currency {
-		return fmt.Errorf("%s was billed in %s, and these prices are in %s", entry.Corrects, entry.Currency, book.Currency.Code)
+		return fmt.Errorf("%s was billed in %s, and these prices are in %s",
+			entry.Corrects, entry.Currency, book.Currency.Code)
 	}
 	return nil
 }

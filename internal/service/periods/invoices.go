@@ -68,7 +68,11 @@ func (s *Service) closedInvoices(closing *billing.Closing) *billing.InvoiceList 
 }
 
 // draftInvoices returns what closing a month would come to and, if the month is over, the doubts about it.
-func (s *Service) draftInvoices(ctx context.Context, books billing.Books, period *billing.Period) (*billing.InvoiceList, error) {
+func (s *Service) draftInvoices(
+	ctx context.Context,
+	books billing.Books,
+	period *billing.Period,
+) (*billing.InvoiceList, error) {
 	query := ledger.NewQuery()
 	query.Window = period.Span()
 	basis, err := s.current.Gather(ctx, query, reports.RecordsAndActivity)

@@ -24,7 +24,9 @@ var pinnedDays = store.Permanent[[]byte]{Kind: store.KindPinnedUsage}
 
 // pinUsage files each node's days in a window, and returns their digests by node. If the closing then
 // fails, the copies that are left do no harm.
-func pinUsage(ctx context.Context, archive store.Archive, from usage.Source, window fleet.Span) (map[string]string, error) {
+func pinUsage(
+	ctx context.Context, archive store.Archive, from usage.Source, window fleet.Span,
+) (map[string]string, error) {
 	digests := map[string]string{}
 	var errPinning error
 	errReading := from(window, func(node string, days []*usage.Day) {
@@ -55,7 +57,8 @@ func pinnedUsage(ctx context.Context, archive store.Archive, closing *billing.Cl
 				return err
 			}
 			if days == nil {
-				return fmt.Errorf("the activity of %q that %s was closed with is missing or damaged", node, closing.Month)
+				return fmt.Errorf("the activity of %q that %s was closed with is missing or damaged",
+					node, closing.Month)
 			}
 			days = slices.DeleteFunc(days, func(day *usage.Day) bool { return day.Span().Clip(window).Empty() })
 			if len(days) > 0 {

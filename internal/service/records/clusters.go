@@ -107,7 +107,8 @@ func (s *Service) Retire(ctx context.Context, sender Sender, cluster string) err
 		return errs.New(errs.NotFound, "no cluster of that name is followed")
 	}
 	if !feed.Stale {
-		return errs.New(errs.Conflict, "that cluster is still being followed; stop its follower, and wait until it is stale")
+		return errs.New(errs.Conflict,
+			"that cluster is still being followed; stop its follower, and wait until it is stale")
 	}
 
 	const doing = "retiring the cluster"

@@ -135,7 +135,9 @@ func checkHostLists(records fleet.Records) error {
 
 // ReadLog returns up to limit events after a position, and the position to go on from. It leaves
 // out those that were withdrawn, and those that scope may not see.
-func (s *Service) ReadLog(ctx context.Context, scope fleet.Scope, after int64, limit int) ([]fleet.Event, int64, error) {
+func (s *Service) ReadLog(
+	ctx context.Context, scope fleet.Scope, after int64, limit int,
+) ([]fleet.Event, int64, error) {
 	latest, err := s.Latest(ctx)
 	if err != nil {
 		return nil, 0, err

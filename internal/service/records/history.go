@@ -59,7 +59,9 @@ func (h *History) AsClosed(ctx context.Context, closing *billing.Closing) (*flee
 	return h.closedUnder(ctx, closing, closing.Terms.Accounts)
 }
 
-func (h *History) closedUnder(ctx context.Context, closing *billing.Closing, rules accounts.Rules) (*fleet.Fleet, error) {
+func (h *History) closedUnder(
+	ctx context.Context, closing *billing.Closing, rules accounts.Rules,
+) (*fleet.Fleet, error) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	cached := h.lookUp(closing, rules)

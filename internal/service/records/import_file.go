@@ -114,7 +114,8 @@ func checkNodeCount(known *fleet.Fleet, listed []fleet.Node) error {
 		add(node)
 	}
 	if len(present) > allowed {
-		return fmt.Errorf("with this list there would be more than %s, so nothing was recorded", words.Count(maxNodes, "node"))
+		return fmt.Errorf("with this list there would be more than %s, so nothing was recorded",
+			words.Count(maxNodes, "node"))
 	}
 	return nil
 }

@@ -147,7 +147,9 @@ func (s *Service) Queues(ctx context.Context, request Request) (*jobs.QueueList,
 }
 
 // Findings says where held time was lost.
-func (s *Service) Findings(ctx context.Context, request Request, choice findings.Choice) (*findings.FindingList, error) {
+func (s *Service) Findings(
+	ctx context.Context, request Request, choice findings.Choice,
+) (*findings.FindingList, error) {
 	basis, err := s.Source.Prepare(ctx, request, RecordsAndActivity)
 	if err != nil {
 		return nil, err

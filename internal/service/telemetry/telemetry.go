@@ -72,7 +72,8 @@ func (s *Service) CatchUp(ctx context.Context, span fleet.Span, wanted NodeFilte
 		return !hour.Span().Clip(span).Empty() && wanted(hour.Node, byAgent)
 	})
 	if err != nil {
-		return []string{fmt.Sprintf("The latest samples of GPUs are left out, because they could not be reduced: %v.", err)}
+		return []string{fmt.Sprintf("The latest samples of GPUs are left out, because they could not be reduced: %v.",
+			err)}
 	}
 	if left == 0 {
 		return nil

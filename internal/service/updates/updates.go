@@ -84,7 +84,8 @@ func (s *Service) Subscribe(scope fleet.Scope, topics []string) (*bus.Reader, er
 	scoped := []string{Pulse}
 	for _, topic := range topics {
 		if topic != Events && topic != Verdict && topic != Pulse {
-			return nil, errs.New(errs.Forbidden, "a token that is limited to accounts has the topics events, verdict and pulse")
+			return nil, errs.New(errs.Forbidden,
+				"a token that is limited to accounts has the topics events, verdict and pulse")
 		}
 		for _, account := range scope.List() {
 			scoped = append(scoped, scopedTopic(topic, account))

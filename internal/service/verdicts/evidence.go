@@ -167,7 +167,8 @@ func (t troubleTally) describe() []string {
 	for key, count := range t.throttled {
 		if !slices.Contains(harmlessThrottling, key.name) {
 			seen = append(seen,
-				fmt.Sprintf("%s was throttled by %s in %d of %d samples", key.device, key.name, count, t.samples[key.device]))
+				fmt.Sprintf("%s was throttled by %s in %d of %d samples",
+					key.device, key.name, count, t.samples[key.device]))
 		}
 	}
 	for key, values := range t.counters {

@@ -8,7 +8,7 @@ import "math"
 // which it lies under. The rank is blamed once its score reaches alarmScore.
 
 const (
-	// alarmScore takes several steps to reach, since one step adds at most about two.
+	// alarmScore takes several steps to reach, since one step adds at most 2.7.
 	alarmScore = 13
 	// No rank is blamed for an excess under minThreshold, and every rank is for one well over maxThreshold.
 	minThreshold = 0.03

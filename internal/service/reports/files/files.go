@@ -218,7 +218,8 @@ type sampleWriter struct{ collector *activity.Collector }
 func (w sampleWriter) Add(row *sample.Row) error {
 	w.collector.AddAny(row)
 	if w.collector.Points > maxReadings {
-		return fmt.Errorf("the files have more than %s of GPUs; import them into a server", words.Count(maxReadings, "reading"))
+		return fmt.Errorf("the files have more than %s of GPUs; import them into a server",
+			words.Count(maxReadings, "reading"))
 	}
 	return nil
 }
