@@ -7,25 +7,31 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// calendar cuts time into the days or months of a zone, or not at all.
+// calendar cuts time into periods, which are the days or the months of a zone. If the query uses
+// neither key, all time is one period.
 type calendar struct {
-	zone   *time.Location
-	starts []fleet.Time // of each period, then the end of the last
+	zone *time.Location
+	// starts has the start of each period, and then the end of the last.
+	starts []fleet.Time
 }
 
-func newCalendar(window fleet.Span, zone *time.Location, keys []Key) *calendar {
-	daily := slices.Contains(keys, Day)
-	if window.From == fleet.Forever || !daily && !slices.Contains(keys, Month) {
-		return &calendar{zone, []fleet.Time{fleet.NoTime, fleet.Forever}}
+func newCalendar(frame *Frame) *calendar {
+	window := frame.Window
+	c := &calendar{zone: frame.Query.Zone}
+	daily := frame.Query.usesKey(Day)
+	monthly := frame.Query.usesKey(Month)
+	if window.From == fleet.Forever || (!daily && !monthly) {
+		c.starts = []fleet.Time{fleet.NoTime, fleet.Forever}
+		return c
 	}
-	c := &calendar{zone: zone}
-	year, month, day := window.From.In(zone).Date()
+
+	year, month, day := window.From.In(c.zone).Date()
 	if !daily {
 		day = 1
 	}
-	// One period too many keeps a hold of no length at the very end in range.
+	// The periods run past window.To, so that a hold of no length at the very end is in one.
 	for len(c.starts) == 0 || c.starts[len(c.starts)-1] <= window.To {
-		c.starts = append(c.starts, fleet.StartOfDay(year, month, day, zone))
+		c.starts = append(c.starts, fleet.StartOfDay(year, month, day, c.zone))
 		if daily {
 			day++
 		} else {
@@ -36,9 +42,11 @@ func newCalendar(window fleet.Span, zone *time.Location, keys []Key) *calendar {
 	return c
 }
 
-// periodAt returns the index of the period that holds t.
+func (c *calendar) periodCount() int { return len(c.starts) - 1 }
+
+// periodAt returns the index of the period that t is in.
 func (c *calendar) periodAt(t fleet.Time) int32 {
-	if len(c.starts) == 2 {
+	if c.periodCount() == 1 {
 		return 0
 	}
 	at, found := slices.BinarySearch(c.starts, t)
@@ -48,18 +56,20 @@ func (c *calendar) periodAt(t fleet.Time) int32 {
 	return int32(at)
 }
 
-// cut returns the part of span in its first period, and that period.
+// cut returns the part of span that is in its first period, and that period.
 func (c *calendar) cut(span fleet.Span) (fleet.Span, int32) {
 	period := c.periodAt(span.From)
 	span.To = min(span.To, c.starts[period+1])
 	return span, period
 }
 
-func (c *calendar) name(key Key, period int32) string {
+// valueOf returns the value that a period has for the key Day or Month.
+func (c *calendar) valueOf(key Key, period int32) string {
+	start := c.starts[period].In(c.zone)
 	if key == Month {
-		return c.starts[period].In(c.zone).Format("2006-01")
+		return start.Format("2006-01")
 	}
-	return c.starts[period].In(c.zone).Format(time.DateOnly)
+	return start.Format(time.DateOnly)
 }
 
 // firstOfMonth returns the first period in the same month as period.

@@ -1,190 +1,200 @@
 package ledger
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// capacity works out the capacity terms, node by node and instant by instant.
-// Holds that name no node are then served from what is free in the whole fleet.
+// capacity sets the demand against the node lists, and adds the terms of this sum to a statement:
+//
+//	capacity + oversold = unavailable + unallocated + allocated
+//
+// It works node by node and instant by instant. Holds on no known node are then served from what is
+// free in the whole fleet.
 type capacity struct {
-	*tally
-	kinds   []*kind
-	numbers map[kindKey]int32
+	stream *Stream
+	demand *Demand
+	sheet  *sheet
 
-	floating []held // demand that is on no node
-
-	idle     bill // all unallocated time, whatever the filter
-	keptIdle bill
-	// idleHardware is idle at the hardware's cost alone.
-	idleHardware bill
-	// covered is the part of the window whose free GPUs are known, and uncovered is the rest.
-	covered, uncovered fleet.Spans
-	// onLines is set when the lines have no key that only a holder has.
-	onLines bool
-	// inTotal is set when the filter has none.
+	// inTotal is set if the total gets the terms, which needs a filter with no key of a holder.
 	inTotal bool
+	// onLines is set if the lines get them too, which needs the same of the lines' keys.
+	onLines bool
+
+	// unallocated is the value of all unallocated time, and keptUnallocated of what the filter keeps.
+	unallocated, keptUnallocated Bill
+	// unallocatedHardware is all unallocated time at the hardware's cost alone, never at the rate.
+	unallocatedHardware Bill
+
+	// These are for warnings.
+	undatedOutages, estimatedNodes nameSet
+	droppedFromLines               bool
 }
 
-type kindKey struct {
-	place
-	cluster string
+// capacityTerms are those of one cell.
+type capacityTerms struct {
+	capacity, oversold, unavailable, unallocated fleet.GPUTime
+	cost                                         Bill // of the capacity
 }
 
-func (k kindKey) compare(other kindKey) int {
-	return cmp.Or(cmp.Compare(k.model, other.model), cmp.Compare(k.pool, other.pool),
-		cmp.Compare(k.node, other.node), cmp.Compare(k.cluster, other.cluster))
-}
-
-// kind is GPUs that the statement does not tell apart.
-type kind struct {
-	kindKey
-	labels
-	holder           holder
-	costs, idleCosts schedule
-}
-
-func newCapacity(t *tally) *capacity {
-	ofHolder := func(key Key) bool { return !key.ofHardware() }
-	c := &capacity{tally: t, numbers: map[kindKey]int32{}}
-	c.inTotal = t.filter == nil || !slices.ContainsFunc(t.filter.keys, ofHolder)
-	c.onLines = c.inTotal && !slices.ContainsFunc(t.By, ofHolder)
-
-	// Whoever names a window says that the records cover it. Otherwise they have to say so themselves.
-	c.covered = fleet.Spans{t.Window}
-	if !t.remarks.asked.From.Known() {
-		c.uncovered = t.fleet.Covered().GapsIn(t.Window.Clip(t.fleet.Extent))
-		c.covered = c.uncovered.GapsIn(t.Window)
-	}
-	return c
-}
-
-func (c *capacity) kindOf(key kindKey) int32 {
-	if number, ok := c.numbers[key]; ok {
-		return number
-	}
-	item := pricing.Item{Model: key.model, Pools: strings.Split(key.pool, ",")}
-	k := &kind{kindKey: key, holder: c.holderOf(&fleet.Owner{Cluster: key.cluster}, &fleet.Class{}), costs: c.costs.of(item), idleCosts: c.idleCosts.of(item)}
-	k.labels = c.labelsOf(key.value)
-	c.numbers[key] = int32(len(c.kinds))
-	c.kinds = append(c.kinds, k)
-	return c.numbers[key]
-}
-
-// demand notes that p is held during span.
-func (c *capacity) demand(p *part, h holder, span fleet.Span) {
-	if p.share == 0 || span.Empty() {
-		return
-	}
-	floats := p.machine == nil && (p.node == "" || c.placer.inventory.pooled)
-	if p.kind == noKind {
-		key := kindKey{p.place, h.cluster}
-		if floats {
-			key.node = "" // or every host would be a lane of one sweep
-		}
-		p.kind = c.kindOf(key)
-	}
-	if len(c.uncovered) == 0 {
-		c.place(p, span, floats)
-		return
-	}
-	for _, covered := range c.covered.Within(span) {
-		c.place(p, covered, floats)
-	}
-	// Nothing is known of the other GPUs then, so only those that were held count as capacity.
-	for _, uncovered := range c.uncovered.Within(span) {
-		c.add(c.kinds[p.kind], balance{capacity: p.share}, uncovered)
-	}
-}
-
-func (c *capacity) place(p *part, span fleet.Span, floats bool) {
-	switch {
-	case p.machine != nil:
-		p.machine.demand = append(p.machine.demand, held{span, p.share, p.kind})
-	case floats:
-		c.floating = append(c.floating, held{span, p.share, p.kind})
-	default:
-		c.add(c.kinds[p.kind], balance{oversold: p.share}, span)
-	}
-}
-
-func (c *capacity) sweepAll() error {
-	var onNode []change
-	fleetWide := appendDemand(nil, c.floating)
-	for _, m := range c.placer.inventory.machines {
-		onNode = c.appendSupply(appendDemand(onNode[:0], m.demand), m.versions)
-		sweep(onNode, c.kinds, func(k *kind, b balance, span fleet.Span) {
-			if len(c.floating) > 0 {
-				anywhere := c.kindOf(kindKey{place{model: k.model, pool: k.pool}, k.cluster})
-				fleetWide = appendChanges(fleetWide, anywhere, supplyUp, b.unallocated, span)
-				fleetWide = appendChanges(fleetWide, anywhere, supplyDown, b.unavailable, span)
-				b.unallocated, b.unavailable = 0, 0
-			}
-			c.add(k, b, span)
-		})
-		if m.demand = nil; c.overfull() {
-			return ErrTooManyLines
-		}
-	}
-	sweep(fleetWide, c.kinds, func(k *kind, b balance, span fleet.Span) {
-		b.capacity = 0 // counted on its node
-		c.add(k, b, span)
-	})
-	return nil
-}
-
-func (c *capacity) appendSupply(changes []change, versions fleet.Machine) []change {
-	for i := range versions {
-		node := &versions[i]
-		span, down := node.Span().Clip(c.Window), node.Unavailable
-		outage := span.Clip(fleet.Span{From: node.UnavailableSince, To: fleet.Forever})
-		if down > 0 && !span.Empty() && !node.UnavailableSince.Known() {
-			c.remarks.undatedOutages.add(node.Name)
-		}
-		if node.Estimated && !span.Empty() {
-			c.remarks.estimatedNodes.add(node.Name)
-		}
-		for _, h := range c.placer.supplies(node) {
-			number, lost := c.kindOf(kindKey{h.place, node.Cluster}), min(down, h.share)
-			down -= lost
-			for _, covered := range c.covered {
-				changes = appendChanges(changes, number, supplyUp, h.share, span.Clip(covered))
-				changes = appendChanges(changes, number, supplyUp, -lost, outage.Clip(covered))
-				changes = appendChanges(changes, number, supplyDown, lost, outage.Clip(covered))
-			}
-		}
-	}
-	return changes
-}
-
-func (c *capacity) add(k *kind, b balance, rest fleet.Span) {
-	c.idle.addSpan(k.idleCosts, b.unallocated, rest)
-	if c.hasCosts {
-		c.idleHardware.addSpan(k.costs, b.unallocated, rest)
-	}
-	for c.inTotal && !rest.Empty() && b != (balance{}) {
-		span, period := c.calendar.cut(rest)
-		rest.From = span.To
-		if c.filter != nil && !c.keeps(c.filter.cell(k.holder.inFilter(k.labels), period, nil)) {
-			continue
-		}
-		c.keptIdle.addSpan(k.idleCosts, b.unallocated, span)
-		c.total.capacityTerms().add(k, b, span)
-		if c.onLines {
-			c.lines.cell(k.holder.onLine(k.labels), period, nil).capacityTerms().add(k, b, span)
-		}
-	}
-}
-
-func (t *terms) add(k *kind, b balance, span fleet.Span) {
+func (t *capacityTerms) add(kind *gpuKind, b balance, span fleet.Span) {
 	length := span.Length()
 	t.capacity.Add(b.capacity.For(length))
 	t.oversold.Add(b.oversold.For(length))
 	t.unavailable.Add(b.unavailable.For(length))
 	t.unallocated.Add(b.unallocated.For(length))
-	t.cost.addSpan(k.costs, b.capacity, span)
+	t.cost.AddSpan(kind.costs, b.capacity, span)
+}
+
+// addUp reports whether the terms and some allocated time satisfy the sum.
+func (t *capacityTerms) addUp(allocated fleet.GPUTime) bool {
+	return t.capacity.Plus(t.oversold) == t.unavailable.Plus(t.unallocated).Plus(allocated)
+}
+
+func newCapacity(stream *Stream, demand *Demand, sheet *sheet) *capacity {
+	inTotal := !slices.ContainsFunc(stream.Query.filterKeys(), Key.needsHolder)
+	return &capacity{
+		stream:  stream,
+		demand:  demand,
+		sheet:   sheet,
+		inTotal: inTotal,
+		onLines: inTotal && !slices.ContainsFunc(stream.Query.By, Key.needsHolder),
+	}
+}
+
+// addAll adds all the terms, and uses up the demand.
+func (c *capacity) addAll() error {
+	kinds := c.demand.kinds
+	// Where nothing is known of the other GPUs, only those that were held count as capacity.
+	for _, held := range c.demand.alone {
+		c.add(kinds.all[held.kind], balance{capacity: held.share}, held.span)
+	}
+	for _, held := range c.demand.unlisted {
+		c.add(kinds.all[held.kind], balance{oversold: held.share}, held.span)
+	}
+
+	var onNode, fleetWide changes
+	fleetWide.addDemand(c.demand.floating)
+	report := func(kind *gpuKind, b balance, span fleet.Span) {
+		if c.demand.HasFloating() {
+			b = c.offerToFleet(&fleetWide, kind, b, span)
+		}
+		c.add(kind, b, span)
+	}
+	for _, m := range c.stream.Machines() {
+		onNode = onNode[:0]
+		onNode.addDemand(c.demand.onMachine[m.number])
+		c.demand.onMachine[m.number] = nil // to free its memory
+		for i := range m.Versions {
+			c.addSupply(&onNode, &m.Versions[i])
+		}
+		sweep(onNode, kinds.all, report)
+		if err := c.stream.Err(); err != nil {
+			return err
+		}
+		if c.sheet.lines.tooLarge() {
+			return ErrTooManyLines
+		}
+	}
+
+	sweep(fleetWide, kinds.all, func(kind *gpuKind, b balance, span fleet.Span) {
+		b.capacity = 0 // it was counted on its node
+		c.add(kind, b, span)
+	})
+	return nil
+}
+
+// offerToFleet makes the GPUs that are left over on a node the supply of the whole fleet's sweep,
+// which will report them. It returns the balance without them.
+func (c *capacity) offerToFleet(fleetWide *changes, kind *gpuKind, b balance, span fleet.Span) balance {
+	key := kind.gpuKindKey
+	key.Node = ""
+	onAnyNode := c.demand.kinds.numberOf(key)
+	fleetWide.raise(onAnyNode, inService, b.unallocated, span)
+	fleetWide.raise(onAnyNode, outOfService, b.unavailable, span)
+	return balance{capacity: b.capacity, oversold: b.oversold}
+}
+
+// addSupply adds the changes that one version of a node makes.
+func (c *capacity) addSupply(to *changes, node *fleet.Node) {
+	span := node.Span().Clip(c.stream.Window)
+	outage := span.Clip(since(node.UnavailableSince))
+	if !span.Empty() {
+		c.noteNode(node)
+	}
+
+	// A node says how many of its GPUs are out of service but not which, so they are taken in order.
+	unavailableLeft := node.Unavailable
+	for _, gpus := range CapacityOf(node, c.stream.Query.Prices) {
+		kind := c.demand.kinds.numberOf(gpuKindKey{Place: gpus.Place, cluster: node.Cluster})
+		unavailable := min(unavailableLeft, gpus.Share)
+		unavailableLeft -= unavailable
+		for _, covered := range c.demand.covered {
+			to.raise(kind, inService, gpus.Share, span.Clip(covered))
+			to.raise(kind, inService, -unavailable, outage.Clip(covered))
+			to.raise(kind, outOfService, unavailable, outage.Clip(covered))
+		}
+	}
+}
+
+func (c *capacity) noteNode(node *fleet.Node) {
+	if node.Unavailable > 0 && !node.UnavailableSince.Known() {
+		c.undatedOutages.add(node.Name)
+	}
+	if node.Estimated {
+		c.estimatedNodes.add(node.Name)
+	}
+}
+
+// add adds a balance that held throughout span to the total and to its lines.
+func (c *capacity) add(kind *gpuKind, b balance, span fleet.Span) {
+	c.unallocated.AddSpan(kind.idleCosts, b.unallocated, span)
+	if c.sheet.hasCosts {
+		c.unallocatedHardware.AddSpan(kind.costs, b.unallocated, span)
+	}
+	if !c.inTotal || b.isZero() {
+		return
+	}
+	for rest := span; !rest.Empty(); {
+		first, period := c.stream.calendar.cut(rest)
+		rest.From = first.To
+		if !c.stream.keeps(kind.holder, kind.labels, period, nil) {
+			continue
+		}
+		c.keptUnallocated.AddSpan(kind.idleCosts, b.unallocated, first)
+		c.sheet.total.ensureTerms().add(kind, b, first)
+		if c.onLines {
+			line := c.sheet.lines.cellOf(kind.holder.lineTuples(kind.labels), period, nil)
+			line.ensureTerms().add(kind, b, first)
+		}
+	}
+}
+
+// dropUnbalanced keeps the terms only where they add up, and returns the lines that are left. For
+// example, a node in two partitions, or a job on no named node, belongs to no one line. If any line
+// does not add up, all lose their terms, and those that had nothing else are dropped.
+func (c *capacity) dropUnbalanced(lines []*cell) []*cell {
+	if !c.inTotal {
+		return lines
+	}
+	total := &c.sheet.total
+	balanced := total.ensureTerms().addUp(total.held)
+	if !balanced {
+		total.terms = nil
+	}
+	if !c.onLines {
+		return lines
+	}
+	for _, line := range lines {
+		balanced = balanced && line.ensureTerms().addUp(line.held)
+	}
+	if balanced {
+		return lines
+	}
+	c.droppedFromLines = true
+	for _, line := range lines {
+		line.terms = nil
+	}
+	return slices.DeleteFunc(lines, func(line *cell) bool { return line.jobCount == 0 })
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"iter"
 	"math/big"
 
@@ -9,44 +8,34 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Charge is some GPUs of one model on one node, over a span in which they have one price.
+// Charge is some GPUs of one model on one node, over a span in which they have one price. Unlike a
+// Piece, it belongs to no window and may be kept, which suits callers that follow costs as they accrue.
 type Charge struct {
 	fleet.Span
-	// Attempt holds them. It is nil for capacity.
+	// Attempt holds the GPUs. It is nil for capacity.
 	Attempt *fleet.Attempt
-	// Version is the node as it was at the start, or nil if no list has it.
+	// Version is the node as it was at the start, or nil if no node list has it.
 	Version           *fleet.Node
 	Node, Pool, Model string
-	Share, Units      fleet.Share
-	// PerHour is what all of them cost, or nil for unpriced. Equal prices share one.
+	// Share and Units are as in a Hold.
+	Share, Units fleet.Share
+	// PerHour is what all of the GPUs cost, or nil if they are unpriced. Charges with the same price
+	// share one value, which must not be changed.
 	PerHour *big.Rat
 }
 
-// Charges yields the holds from an instant on, priced as a statement prices them. One
-// with no end lasts Forever.
+// Charges yields the holds from an instant on, priced as a statement prices them. A hold with no
+// end lasts Forever.
 func Charges(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charge] {
 	return func(yield func(Charge) bool) {
 		q := NewQuery()
-		q.Prices, q.By = book, []Key{Node}
-		t, amounts := newTally(f, q), amounts{}
+		q.Prices = book
+		stream := NewStream(f, q)
+		emitter := newChargeEmitter(yield)
 		for attempts := range f.Jobs() {
 			for _, a := range attempts {
-				span := a.Held()
-				if a.OpenEnded() {
-					span.To = fleet.Forever
-				}
-				if !a.Start.Known() || span.To <= from {
-					continue
-				}
-				span.From = max(span.From, from)
-				for _, p := range t.partsOf(a, t.holderOf(a.Owner, a.Class)) {
-					c := Charge{Attempt: a, Node: p.node, Pool: p.pool, Model: p.model, Share: p.share, Units: p.units}
-					if p.machine != nil {
-						c.Version = p.machine.at(a.Start)
-					}
-					if !amounts.each(c, span, p.rates, p.unsized, yield) {
-						return
-					}
+				if !emitter.emitAttempt(stream, a, from) {
+					return
 				}
 			}
 		}
@@ -56,14 +45,16 @@ func Charges(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charg
 // Supplies yields the capacity from an instant on, valued as unallocated time is.
 func Supplies(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charge] {
 	return func(yield func(Charge) bool) {
-		p, values, amounts := placer{book: book}, newTariffs(book.IdleCosts), amounts{}
+		tariffs := newTariffs(book)
+		emitter := newChargeEmitter(yield)
 		for _, versions := range f.Machines {
 			for i := range versions {
 				node := &versions[i]
-				span := node.Span().Clip(fleet.Span{From: from, To: fleet.Forever})
-				for _, h := range p.supplies(node) {
-					c := Charge{Version: node, Node: node.Name, Pool: h.pool, Model: h.model, Share: h.share, Units: h.units}
-					if !amounts.each(c, span, values.of(pricing.Item{Model: h.model, Pools: node.Pools}), false, yield) {
+				span := node.Span().Clip(since(from))
+				for _, gpus := range CapacityOf(node, book) {
+					values := tariffs.IdleCosts(pricing.Item{Model: gpus.Model, Pools: node.Pools})
+					gpus.Unsized = false // capacity is valued at whatever share is known of it
+					if !emitter.emit(&PricedHold{Hold: gpus, Rates: values}, span, nil, node) {
 						return
 					}
 				}
@@ -72,47 +63,74 @@ func Supplies(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Char
 	}
 }
 
-// amounts caches hourly prices by tariff and quantity.
-type amounts map[amountKey]*big.Rat
-
-type amountKey struct {
-	*tariff
-	billed fleet.Share
+// chargeEmitter turns holds into charges. Its methods return false once the caller wants no more.
+type chargeEmitter struct {
+	yield        func(Charge) bool
+	hourlyPrices map[hourlyPriceKey]*big.Rat
 }
 
-// each yields c for each price that it has during rest.
-func (cache amounts) each(c Charge, rest fleet.Span, rates schedule, unsized bool, yield func(Charge) bool) bool {
-	for ; !rest.Empty(); rest.From = c.To {
-		key := amountKey{billed: c.Share}
-		c.Span, key.tariff = rates.cut(rest)
-		if c.PerHour = nil; key.tariff != nil && (key.PerUnit || !unsized) {
-			if key.PerUnit {
-				key.billed = c.Units
-			}
-			if cache[key] == nil {
-				cache[key] = new(big.Rat).Mul(key.PerHour, big.NewRat(int64(key.billed), int64(fleet.OneGPU)))
-			}
-			c.PerHour = cache[key]
+type hourlyPriceKey struct {
+	tariff *Tariff
+	units  fleet.Share
+}
+
+func newChargeEmitter(yield func(Charge) bool) *chargeEmitter {
+	return &chargeEmitter{yield: yield, hourlyPrices: map[hourlyPriceKey]*big.Rat{}}
+}
+
+func (e *chargeEmitter) emitAttempt(stream *Stream, a *fleet.Attempt, from fleet.Time) bool {
+	span := a.Held()
+	if a.OpenEnded() {
+		span.To = fleet.Forever
+	}
+	if !a.Start.Known() || span.To <= from {
+		return true
+	}
+	span.From = max(span.From, from)
+	holds := stream.HoldsOf(a)
+	for i := range holds {
+		var node *fleet.Node
+		if m := holds[i].Machine; m != nil {
+			node = m.At(a.Start)
 		}
-		if !yield(c) {
+		if !e.emit(&holds[i], span, a, node) {
 			return false
 		}
 	}
 	return true
 }
 
-// PoolFinder returns a function that gives the pool of an attempt: its own, or that of
-// its first node.
-func PoolFinder(f *fleet.Fleet) func(*fleet.Attempt) string {
-	inventory := newInventory(f.Machines)
-	return func(a *fleet.Attempt) string {
-		if a.Pool != "" || a.Nodes == "" || len(f.Machines) == 0 {
-			return a.Pool
+// emit yields a charge for each price that a hold has during span.
+func (e *chargeEmitter) emit(hold *PricedHold, span fleet.Span, a *fleet.Attempt, node *fleet.Node) bool {
+	for rest := span; !rest.Empty(); {
+		first, tariff := hold.Rates.cut(rest)
+		rest.From = first.To
+		charge := Charge{
+			Span:    first,
+			Attempt: a,
+			Version: node,
+			Node:    hold.Node,
+			Pool:    hold.Pool,
+			Model:   hold.Model,
+			Share:   hold.Share,
+			Units:   hold.Units,
+			PerHour: e.hourlyPrice(hold.pricedAt(tariff)),
 		}
-		hosts, _ := fleet.ExpandHosts(a.Nodes)
-		if m := inventory.find(f.ClusterOf(a.Cluster), cmp.Or(hosts...)); m != nil && len(m.at(a.Start).Pools) == 1 {
-			return m.at(a.Start).Pools[0]
+		if !e.yield(charge) {
+			return false
 		}
-		return ""
 	}
+	return true
+}
+
+func (e *chargeEmitter) hourlyPrice(priced PricedShare) *big.Rat {
+	if priced.Tariff == nil {
+		return nil
+	}
+	key := hourlyPriceKey{tariff: priced.Tariff, units: priced.billedUnits}
+	if e.hourlyPrices[key] == nil {
+		units := big.NewRat(int64(key.units), int64(fleet.OneGPU))
+		e.hourlyPrices[key] = units.Mul(units, key.tariff.PerHour)
+	}
+	return e.hourlyPrices[key]
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
@@ -13,49 +12,62 @@ type ClusterStatus struct {
 	Scheduler  string   `json:"scheduler"`
 	Seen       *string  `json:"seen" doc:"Up to when its records are complete. Null if it has never answered."`
 	Stale      bool     `json:"stale"`
-	StaleSince *string  `json:"stale_since" doc:"Seen, if it is stale."`
+	StaleSince *string  `json:"stale_since" doc:"The same as seen if the cluster is stale, and null otherwise."`
 	Error      *string  `json:"error"`
 	Warnings   []string `json:"warnings"`
 }
 
-// Clusters lists those that are followed. Errors name hosts and pods, so only a
-// reader of all accounts gets them.
+// Clusters lists the clusters that are followed. Their errors and warnings name hosts and pods, so
+// only a reader of all accounts gets those.
 func Clusters(f *fleet.Fleet, zone *time.Location, scope fleet.Scope) []ClusterStatus {
 	list := []ClusterStatus{}
-	for _, feed := range f.Feeds {
-		status := ClusterStatus{Name: feed.Cluster, Scheduler: feed.Scheduler, Stale: feed.Stale, Warnings: []string{}}
-		if feed.Seen.Known() {
-			status.Seen = new(feed.Seen.In(zone).Format(time.RFC3339))
-		}
-		if feed.Stale {
-			status.StaleSince = status.Seen
-		}
-		if scope.All() {
-			status.Error, status.Warnings = orNull(feed.Error), append(status.Warnings, feed.Warnings...)
-		}
-		list = append(list, status)
+	for i := range f.Feeds {
+		list = append(list, statusOf(&f.Feeds[i], zone, scope))
 	}
 	return list
 }
 
-// FeedWarnings says what the followers may have missed of a window.
+func statusOf(feed *fleet.Feed, zone *time.Location, scope fleet.Scope) ClusterStatus {
+	status := ClusterStatus{
+		Name:      feed.Cluster,
+		Scheduler: feed.Scheduler,
+		Stale:     feed.Stale,
+		Warnings:  []string{},
+	}
+	if feed.Seen.Known() {
+		status.Seen = new(feed.Seen.In(zone).Format(time.RFC3339))
+	}
+	if feed.Stale {
+		status.StaleSince = status.Seen
+	}
+	if scope.All() {
+		status.Error = OrNull(feed.Error)
+		status.Warnings = append(status.Warnings, feed.Warnings...)
+	}
+	return status
+}
+
+// FeedWarnings says what the followers may have missed of a window. The result is never nil.
 func FeedWarnings(f *fleet.Fleet, window fleet.Span, zone *time.Location, scope fleet.Scope) []string {
-	warnings := []string{}
-	for i, c := range Clusters(f, zone, scope) {
+	warnings := messages{}
+	for i := range f.Feeds {
+		feed := &f.Feeds[i]
+		status := statusOf(feed, zone, scope)
 		cause := ""
-		if c.Error != nil {
-			cause = " (" + *c.Error + ")"
+		if status.Error != nil {
+			cause = " (" + *status.Error + ")"
 		} else if scope.All() {
 			cause = " (its follower is silent)"
 		}
 		switch {
-		case c.Seen == nil:
-			warnings = append(warnings, fmt.Sprintf("Cluster %s has not been read yet%s, so its jobs and nodes are missing.", c.Name, cause))
-		case c.Stale && f.Feeds[i].Seen < window.To:
-			warnings = append(warnings, fmt.Sprintf("Cluster %s is stale since %s%s. Its jobs and nodes are shown as they were then.", c.Name, *c.Seen, cause))
+		case status.Seen == nil:
+			warnings.addf("Cluster %s has not been read yet%s, so its jobs and nodes are missing.", status.Name, cause)
+		case status.Stale && feed.Seen < window.To:
+			warnings.addf("Cluster %s is stale since %s%s. Its jobs and nodes are shown as they were then.",
+				status.Name, *status.Seen, cause)
 		}
-		for _, warning := range c.Warnings {
-			warnings = append(warnings, "Cluster "+c.Name+": "+warning)
+		for _, warning := range status.Warnings {
+			warnings.addf("Cluster %s: %s", status.Name, warning)
 		}
 	}
 	return warnings

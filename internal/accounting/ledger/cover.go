@@ -1,67 +1,97 @@
 package ledger
 
-import "github.com/gputally/gputally/internal/model/fleet"
+import (
+	"iter"
 
-// portion is a part of a hold, in millionths of it.
-type portion int64
+	"github.com/gputally/gputally/internal/model/fleet"
+)
 
-const entire portion = 1_000_000
+// Portion is a part of a hold, in millionths of it.
+type Portion int64
 
-func portionOf(part, whole int64) portion {
+// Entire is all of a hold.
+const Entire Portion = 1_000_000
+
+// portionOf returns part/whole, and at most Entire.
+func portionOf(part, whole int64) Portion {
 	if part >= whole {
-		return entire
+		return Entire
 	}
-	return portion(fleet.Fraction{Num: part, Den: whole}.Of(fleet.Share(entire)))
+	return Portion(fleet.Fraction{Num: part, Den: whole}.Of(fleet.Share(Entire)))
 }
 
-// of rounds down, so portions that add up to one at most never exceed the share.
-func (p portion) of(share fleet.Share) fleet.Share {
-	return fleet.Fraction{Num: int64(p), Den: int64(entire)}.Of(share)
+// Fraction returns p as a fraction of one.
+func (p Portion) Fraction() fleet.Fraction {
+	return fleet.Fraction{Num: int64(p), Den: int64(Entire)}
 }
 
-// cover is how much of a hold is spoken for: spans in order, none overlapping.
-type cover []covered
+// Of returns that portion of a share. It rounds down, so portions that add up to no more than Entire
+// never exceed the share.
+func (p Portion) Of(share fleet.Share) fleet.Share { return p.Fraction().Of(share) }
 
-type covered struct {
+// times returns that portion of another.
+func (p Portion) times(other Portion) Portion { return Portion(p.Of(fleet.Share(other))) }
+
+// Cover says what portion of an attempt's holds is taken at each time, for example by hangs or by
+// findings. It is what keeps a second from being counted twice. Its spans are in order, and none overlap.
+type Cover []Covered
+
+// Covered is a span in which the same portion is taken.
+type Covered struct {
 	fleet.Span
-	portion
+	Portion Portion
 }
 
-// each yields all of span, cut where the cover changes.
-func (c cover) each(span fleet.Span, yield func(fleet.Span, portion)) {
-	for _, level := range c {
-		if within := level.Clip(span); !within.Empty() {
-			if span.From < within.From {
-				yield(fleet.Span{From: span.From, To: within.From}, 0)
+// Across yields all of span, cut wherever the cover changes, with the portion that is taken in each
+// part. That is 0 in the parts that c does not cover.
+func (c Cover) Across(span fleet.Span) iter.Seq2[fleet.Span, Portion] {
+	return func(yield func(fleet.Span, Portion) bool) {
+		rest := span
+		for _, covered := range c {
+			within := covered.Clip(rest)
+			if within.Empty() {
+				continue
 			}
-			yield(within, level.portion)
-			span.From = within.To
+			before := fleet.Span{From: rest.From, To: within.From}
+			if !before.Empty() && !yield(before, 0) {
+				return
+			}
+			if !yield(within, covered.Portion) {
+				return
+			}
+			rest.From = within.To
+		}
+		if !rest.Empty() {
+			yield(rest, 0)
 		}
 	}
-	if !span.Empty() {
-		yield(span, 0)
-	}
 }
 
-// take speaks for up to wanted of span, and returns what was left to get.
-func (c *cover) take(span fleet.Span, wanted portion) (got cover) {
+// Take takes the wanted portion during span, or as much of it as is still free, and returns what it
+// got. For example, wanting 50% while 70% is taken gets 30%. It returns nil if it got nothing.
+func (c *Cover) Take(span fleet.Span, wanted Portion) Cover {
 	if span.Empty() || wanted <= 0 {
 		return nil
 	}
-	var after cover
-	keep := func(span fleet.Span, taken portion) {
-		if taken > 0 {
-			after = append(after, covered{span, taken})
+	var got Cover
+	updated := c.appendWithin(nil, fleet.Span{From: fleet.NoTime, To: span.From})
+	for part, taken := range c.Across(span) {
+		more := min(wanted, Entire-taken)
+		updated = append(updated, Covered{Span: part, Portion: taken + more})
+		if more > 0 {
+			got = append(got, Covered{Span: part, Portion: more})
 		}
 	}
-	c.each(fleet.Span{From: fleet.NoTime, To: span.From}, keep)
-	c.each(span, func(piece fleet.Span, taken portion) {
-		more := min(wanted, entire-taken)
-		if keep(piece, taken+more); more > 0 {
-			got = append(got, covered{piece, more})
-		}
-	})
-	c.each(fleet.Span{From: span.To, To: fleet.Forever}, keep)
-	*c = after
+	*c = c.appendWithin(updated, since(span.To))
 	return got
+}
+
+// appendWithin appends to dst the part of c that is within span.
+func (c Cover) appendWithin(dst Cover, span fleet.Span) Cover {
+	for _, covered := range c {
+		if within := covered.Clip(span); !within.Empty() {
+			dst = append(dst, Covered{Span: within, Portion: covered.Portion})
+		}
+	}
+	return dst
 }

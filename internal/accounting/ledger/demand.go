@@ -1,109 +1,163 @@
 package ledger
 
 import (
+	"cmp"
 	"iter"
-	"slices"
+	"strings"
 
+	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Admission is one wait for GPUs that has ended.
-type Admission struct {
-	Attempt *fleet.Attempt // the first to start
-	Wait    fleet.Millis
-	Size    string // one of Sizes
+// Demand records where the holds of a stream were, so that they can be set against the node lists.
+// It takes every hold, whatever the filter. A stream can have only one Demand.
+type Demand struct {
+	kinds *gpuKinds
+	// hasUnnamedMachines is set if a host that no node list has may still be one of the machines.
+	hasUnnamedMachines bool
+	// covered is the part of the window for which the records have all the jobs, so that it is known
+	// which GPUs were free. uncovered is the rest.
+	covered, uncovered fleet.Spans
+
+	// Each span of each hold is in one of these four.
+	onMachine [][]heldSpan // by Machine.number
+	floating  []heldSpan   // on an unknown node, which may be any of the machines
+	unlisted  []heldSpan   // on a node that is known not to be in the node lists
+	alone     []heldSpan   // in uncovered time, when nothing is known of the other GPUs
 }
 
-// Sizes are the classes of job by GPUs or slices.
-var Sizes = []string{"1", "2-4", "5-8", "9-32", "33+"}
-
-func sizeOf(gpus fleet.Share) string {
-	class, _ := slices.BinarySearch([]fleet.Share{fleet.OneGPU, 4 * fleet.OneGPU, 8 * fleet.OneGPU, 32 * fleet.OneGPU}, gpus)
-	return Sizes[class]
+// heldSpan is a share of one kind of GPU that was held for a span. It takes two thirds of the memory
+// of the two changes that a sweep makes of it, so it is kept in this form until then.
+type heldSpan struct {
+	span  fleet.Span
+	share fleet.Share
+	kind  int32
 }
 
-// waitsAsOne reports whether a is a part of a job that was asked for as a whole. The
-// pods of a service come one by one.
-func waitsAsOne(a *fleet.Attempt) bool { return a.Grouped() && !a.Course.Group.IsService() }
+// NewDemand returns an empty Demand for a stream, or nil if the records have no node list.
+func NewDemand(stream *Stream) *Demand {
+	if len(stream.Machines()) == 0 {
+		return nil
+	}
+	d := &Demand{
+		kinds:              &gpuKinds{labeler: stream.labeler, tariffs: stream.Tariffs},
+		hasUnnamedMachines: stream.inventory.hasUnnamed,
+		covered:            fleet.Spans{stream.Window},
+		onMachine:          make([][]heldSpan, len(stream.Machines())),
+	}
+	// Whoever names a window says that the records cover it. Otherwise the records have to say so.
+	if !stream.Asked.From.Known() {
+		d.uncovered = stream.Fleet.Covered().GapsIn(stream.Window.Clip(stream.Fleet.Extent))
+		d.covered = d.uncovered.GapsIn(stream.Window)
+	}
+	return d
+}
 
-// Admissions yields one for each attempt that started, and for each group of pods.
-func Admissions(f *fleet.Fleet) iter.Seq[Admission] {
-	return func(yield func(Admission) bool) {
-		for attempts := range f.Jobs() {
-			if waitsAsOne(attempts[0]) {
-				if admission, ok := admissionOf(f, attempts); ok && !yield(admission) {
-					return
-				}
-				continue
-			}
-			for _, a := range attempts {
-				if a.Submit.Known() && a.Start.Known() && len(a.Devices) > 0 && !yield(Admission{a, max(0, a.Start.Sub(a.QueuedFrom())), sizeOf(granted(a))}) {
-					return
-				}
+// Add records the holds of one attempt.
+func (d *Demand) Add(holding *Holding) {
+	if holding.Span.Empty() {
+		return
+	}
+	for i := range holding.Holds {
+		if hold := &holding.Holds[i]; hold.Share != 0 {
+			d.addHold(hold, holding.holder.owner.cluster, holding.Span)
+		}
+	}
+}
+
+func (d *Demand) addHold(hold *PricedHold, cluster string, span fleet.Span) {
+	key := gpuKindKey{Place: hold.Place, cluster: cluster}
+	var list *[]heldSpan
+	switch {
+	case hold.Machine != nil:
+		list = &d.onMachine[hold.Machine.number]
+	case hold.Node == "" || d.hasUnnamedMachines:
+		list = &d.floating
+		key.Node = "" // or the sweep of the whole fleet would have to follow every host
+	default:
+		list = &d.unlisted
+	}
+	if hold.capacityKind == noKind {
+		hold.capacityKind = d.kinds.numberOf(key)
+	}
+
+	record := func(list *[]heldSpan, span fleet.Span) {
+		*list = append(*list, heldSpan{span: span, share: hold.Share, kind: hold.capacityKind})
+	}
+	if len(d.uncovered) == 0 {
+		record(list, span)
+		return
+	}
+	for _, covered := range d.covered.Within(span) {
+		record(list, covered)
+	}
+	for _, uncovered := range d.uncovered.Within(span) {
+		record(&d.alone, uncovered)
+	}
+}
+
+// On yields when GPUs of a machine were held, and how many, in no order. It leaves out the time for
+// which the records have only some of the jobs.
+func (d *Demand) On(m *Machine) iter.Seq2[fleet.Span, fleet.Share] {
+	return func(yield func(fleet.Span, fleet.Share) bool) {
+		for _, held := range d.onMachine[m.number] {
+			if !yield(held.span, held.share) {
+				return
 			}
 		}
 	}
 }
 
-func admissionOf(f *fleet.Fleet, group []*fleet.Attempt) (_ Admission, started bool) {
-	var first *fleet.Attempt
-	var holds []stage
-	asked := fleet.NoTime
-	for _, a := range group {
-		if asked = fleet.Earliest(asked, a.Submit, a.Course.Early[fleet.Received]); a.Start.Known() {
-			if first == nil || a.Start < first.Start {
-				first = a
-			}
-			if len(group) > 1 {
-				holds = append(holds, stage{Span: f.Held(a, fleet.NoTime), phase: running, gpus: granted(a)})
-			}
-		}
-	}
-	if first == nil || !asked.Known() {
-		return Admission{}, false
-	}
-	peak := granted(first)
-	for _, s := range furthest(holds) {
-		peak = max(peak, s.gpus)
-	}
-	return Admission{first, max(0, first.Start.Sub(asked)), sizeOf(peak)}, true
+// HasFloating reports whether some holds are on an unknown node. They could be on any machine, so
+// it is then not known what was free on each.
+func (d *Demand) HasFloating() bool { return len(d.floating) > 0 }
+
+// gpuKind is GPUs that a statement does not tell apart.
+type gpuKind struct {
+	gpuKindKey
+	// Capacity has no holder. This one has only the cluster, so that it can be grouped like held time.
+	holder           holder
+	labels           labels
+	costs, idleCosts Schedule
 }
 
-// standing is what a job holds and waits for now.
-type standing struct {
-	held, wanted     fleet.Share
-	running, waiting int // jobs: an array counts as its tasks
-	since            fleet.Time
-	reason           string
+type gpuKindKey struct {
+	Place
+	cluster string
 }
 
-func (p *placer) standingOf(f *fleet.Fleet, attempts []*fleet.Attempt) standing {
-	s := standing{since: fleet.NoTime}
-	var ticket fleet.Share // it and the pods that it stands for want the same GPUs
-	for _, a := range attempts {
-		if a.Status != fleet.Open || len(a.Devices) == 0 {
-			continue
-		}
-		var gpus fleet.Share
-		for _, h := range p.holds(a, f.ClusterOf(a.Cluster)) {
-			gpus += h.share
-		}
-		if a.Start.Known() {
-			s.held, s.running = s.held+gpus, 1
-			continue
-		}
-		tasks := 1
-		if c := a.Course; c != nil {
-			if tasks = max(c.Tasks, 1); len(c.Reasons) > 0 {
-				s.reason = c.Reasons[len(c.Reasons)-1].Code
-			}
-		}
-		if s.waiting, s.since = tasks, fleet.Earliest(s.since, a.QueuedFrom()); a.Ticket() {
-			ticket += gpus
-		} else {
-			s.wanted += min(gpus, fleet.MaxShare/fleet.Share(tasks)) * fleet.Share(tasks)
-		}
+func (k gpuKindKey) compare(other gpuKindKey) int {
+	return cmp.Or(
+		cmp.Compare(k.Model, other.Model),
+		cmp.Compare(k.Pool, other.Pool),
+		cmp.Compare(k.Node, other.Node),
+		cmp.Compare(k.cluster, other.cluster),
+	)
+}
+
+// noKind is the number of no gpuKind.
+const noKind = -1
+
+// gpuKinds numbers the kinds of GPU as they are met.
+type gpuKinds struct {
+	labeler *labeler
+	tariffs *Tariffs
+	keys    numbering[gpuKindKey]
+	all     []*gpuKind // by number
+}
+
+func (k *gpuKinds) numberOf(key gpuKindKey) int32 {
+	number := k.keys.numberOf(key)
+	if int(number) < len(k.all) {
+		return number
 	}
-	s.wanted = max(s.wanted, ticket)
-	return s
+	item := pricing.Item{Model: key.Model, Pools: strings.Split(key.Pool, ",")}
+	k.all = append(k.all, &gpuKind{
+		gpuKindKey: key,
+		holder:     k.labeler.holderOf(&fleet.Owner{Cluster: key.cluster}, &fleet.Class{}),
+		labels:     k.labeler.labelPlace(key.Place),
+		costs:      k.tariffs.costs.scheduleOf(item),
+		idleCosts:  k.tariffs.idleCosts.scheduleOf(item),
+	})
+	return number
 }

@@ -5,35 +5,75 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// doubts are for the statement of a whole month and all accounts.
-func (t *tally) doubts(s *Statement) (doubts []string) {
-	if !t.remarks.asked.From.Known() || t.remarks.asked.To == fleet.Forever || t.filter != nil {
+// doubtsOf returns the Doubts of the statement s, which was drawn from t. They are for closing a
+// month, so a statement with an open window or a filter has none.
+func doubtsOf(t *tally, s *Statement) []string {
+	frame := t.stream.Frame
+	if !frame.Asked.From.Known() || frame.Asked.To == fleet.Forever || t.stream.Filtered() {
 		return nil
 	}
-	doubt, r := warnerOf(&doubts), &t.remarks
-	doubt(s.Total.UnpricedGPUSeconds != "0", "%s of its GPU-seconds are unpriced.", words.Group(s.Total.UnpricedGPUSeconds))
-	doubt(s.Total.Attempts == 0, "No job held a GPU in it.")
-	doubt(len(r.unsized) > 0, "Slices of unknown size (%s) are not billed.", r.unsized)
-	doubt(len(r.unseen) > 0, "No record says when %s ended, or that they were still running at the end of the month.", r.unseen.counted("job"))
-	doubt(len(r.runaways) > 0, "%s may be runaways, being a day or more past their time limits.", r.runaways.counted("job"))
-	doubt(len(r.conflicts) > 0, "Records with the same id and times disagree about %s.", r.conflicts.counted("job"))
-	if t.Spread {
-		doubt(len(r.undatedOutages) > 0, "%s were out of service with no date, which changes the cost that is spread.", r.undatedOutages.counted("node"))
-		doubt(len(r.strayNodes) > 0 && !t.placer.inventory.pooled, "The node list lacks %s, which changes the cost that is spread.", r.strayNodes.counted("node"))
+	var doubts messages
+	if s.Total.UnpricedGPUSeconds != "0" {
+		doubts.addf("%s of its GPU-seconds are unpriced.", words.Group(s.Total.UnpricedGPUSeconds))
 	}
-	for _, gap := range t.missingSpans(s.Total.Attempts) {
-		doubt(true, "The records cover nothing from %s to %s; a dump may be missing or cut off.", gap.From.Format(t.Zone), gap.To.Format(t.Zone))
+	if s.Total.Attempts == 0 {
+		doubts.add("No job held a GPU in it.")
+	}
+	doubtJobs(&doubts, t.notes)
+	if frame.Query.Spread && t.capacity != nil {
+		doubtSpreadCost(&doubts, t.capacity, t.notes)
+	}
+	zone := frame.Query.Zone
+	for _, gap := range likelyMissingSpans(frame, s.Total.Attempts) {
+		doubts.addf("The records cover nothing from %s to %s; a dump may be missing or cut off.",
+			gap.From.Format(zone), gap.To.Format(zone))
 	}
 	return doubts
 }
 
-// missingSpans returns the stretches that no source covers, and in which the cluster is unlikely to have been quiet.
-func (t *tally) missingSpans(attempts int) (missing fleet.Spans) {
-	const unlikelyJobs = 10
-	covered := t.fleet.Covered().Within(t.Window)
-	for _, gap := range covered.GapsIn(t.Window) {
-		expectedJobs := int64(attempts) * int64(gap.Length()/fleet.Minute) / int64(max(covered.Length(), fleet.QuietSpell)/fleet.Minute)
-		if attempts >= unlikelyJobs && expectedJobs >= unlikelyJobs && gap.Length() > fleet.QuietSpell {
+func doubtJobs(doubts *messages, notes *jobNotes) {
+	if len(notes.unsizedSlices) > 0 {
+		doubts.addf("Slices of unknown size (%s) are not billed.", notes.unsizedSlices)
+	}
+	if len(notes.unseen) > 0 {
+		doubts.addf("No record says when %s ended, or that they were still running at the end of the month.",
+			notes.unseen.counted("job"))
+	}
+	if len(notes.runaways) > 0 {
+		doubts.addf("%s may be runaways, being a day or more past their time limits.", notes.runaways.counted("job"))
+	}
+	if len(notes.disputed) > 0 {
+		doubts.addf("Records with the same id and times disagree about %s.", notes.disputed.counted("job"))
+	}
+}
+
+func doubtSpreadCost(doubts *messages, c *capacity, notes *jobNotes) {
+	if len(c.undatedOutages) > 0 {
+		doubts.addf("%s were out of service with no date, which changes the cost that is spread.",
+			c.undatedOutages.counted("node"))
+	}
+	if len(notes.unlistedNodes) > 0 && !c.demand.hasUnnamedMachines {
+		doubts.addf("The node list lacks %s, which changes the cost that is spread.",
+			notes.unlistedNodes.counted("node"))
+	}
+}
+
+// likelyMissingSpans returns the stretches of the window that no source covers, and in which the
+// cluster is unlikely to have been quiet. That is so if, at the pace of the attempts in the covered
+// time, a stretch would have had ten or more.
+func likelyMissingSpans(frame *Frame, attempts int) fleet.Spans {
+	const minAttempts = 10
+	if attempts < minAttempts {
+		return nil
+	}
+	covered := frame.Fleet.Covered().Within(frame.Window)
+	coveredMinutes := int64(max(covered.Length(), fleet.QuietSpell) / fleet.Minute)
+
+	var missing fleet.Spans
+	for _, gap := range covered.GapsIn(frame.Window) {
+		gapMinutes := int64(gap.Length() / fleet.Minute)
+		expectedAttempts := int64(attempts) * gapMinutes / coveredMinutes
+		if expectedAttempts >= minAttempts && gap.Length() > fleet.QuietSpell {
 			missing = append(missing, gap)
 		}
 	}

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math/big"
 	"slices"
@@ -13,255 +12,275 @@ import (
 
 // Draw draws up the statement that q asks for. Its errors are ErrTooManyLines and those of q.Usage.
 func Draw(f *fleet.Fleet, q Query) (*Statement, error) {
-	statement, _, err := newTally(f, q).draw()
+	t := newTally(f, q)
+	t.includeCapacity()
+	statement, _, err := draw(t)
 	return statement, err
 }
 
-// draw also returns the cell behind each line.
-func (t *tally) draw() (*Statement, []*cell, error) {
+// DrawWithoutCapacity is Draw for held time alone. The node lists still say what model and size
+// each hold has.
+func DrawWithoutCapacity(f *fleet.Fleet, q Query) (*Statement, error) {
+	statement, _, err := draw(newTally(f, q))
+	return statement, err
+}
+
+// DrawByJob draws up a statement with a line for each job, and also returns the attempts of the job
+// on each line. Jobs that were submitted in the window and never started get a line too, as do those
+// that still wait from before it. It ignores q.By and q.Unallocated.
+func DrawByJob(f *fleet.Fleet, q Query) (*Statement, [][]*fleet.Attempt, error) {
+	q.By = []Key{Job}
+	q.Unallocated = false
+	t := newTally(f, q)
+	t.includeCapacity()
+	t.includeQueued()
+	statement, cells, err := draw(t)
+	if err != nil {
+		return nil, nil, err
+	}
+	attempts := make([][]*fleet.Attempt, len(cells))
+	for i, c := range cells {
+		attempts[i] = c.attempts
+	}
+	return statement, attempts, nil
+}
+
+// draw runs a tally and writes out its statement. It also returns the cell behind each line.
+func draw(t *tally) (*Statement, []*cell, error) {
 	if err := t.run(); err != nil {
 		return nil, nil, err
 	}
-	cells := t.dropUnbalancedTerms(t.lines.sorted())
-	if t.Prices != nil {
-		t.denominator = commonDenominator(t.rates, t.costs, t.idleCosts)
-		t.round(cells)
+	q := t.stream.Query
+	cells := t.sheet.lines.sorted()
+	if t.capacity != nil {
+		cells = t.capacity.dropUnbalanced(cells)
 	}
-	var unheldHardware *big.Int
-	if t.hasCosts {
-		unheldHardware = t.roundHardware(cells)
+	w := &statementWriter{tally: t, frame: t.stream.Frame}
+	if q.Prices != nil {
+		w.rounding = roundAmounts(t, cells)
 	}
-	if t.lines.byJob {
-		t.tellJobsApart(cells)
+	if t.sheet.lines.byJob {
+		tellJobsApart(cells, w.frame)
 	}
-	t.rank(cells)
+	rankLines(cells, q)
 
-	s := &Statement{
-		Zone: t.Zone.String(), By: t.By, LineCount: len(cells), Lines: []Line{}, Problems: []fleet.Problem{},
-		Total: Total{Figures: t.figures(&t.total), NeverStarted: t.remarks.neverStarted, Spread: t.remarks.spread},
-		Rates: t.ratesApplied(), Unpriced: t.unpricedKinds(),
+	s := w.header()
+	s.LineCount = len(cells)
+	cells = Page(cells, q)
+	s.Lines = make([]Line, len(cells))
+	for i, c := range cells {
+		s.Lines[i] = w.line(c)
 	}
-	s.From, s.To = t.shownWindow()
-	if s.Total.HardwareCost != nil {
-		s.Total.UnheldHardwareCost = t.money(unheldHardware)
-	}
-	if t.Prices != nil {
-		s.Currency = &t.Prices.Currency.Code
-		if t.total.terms != nil && t.capacity.keptIdle.known() {
-			s.Total.UnallocatedCost = t.money(t.Prices.Currency.Round(t.capacity.keptIdle.amount(), t.denominator))
-		}
-	}
-	if t.filter == nil {
-		s.Total.AllEnergy = kilowattHours(t.allEnergy)
-	}
-	s.Warnings = t.warnings(s)
-	s.Doubts = t.doubts(s)
-
-	cells = cells[min(t.Offset, len(cells)):]
-	if t.Limit > 0 {
-		cells = cells[:min(t.Limit, len(cells))]
-	}
-	s.Lines = slices.Grow(s.Lines, len(cells))
-	for _, c := range cells {
-		s.Lines = append(s.Lines, t.line(c))
-	}
-	if t.Unallocated && s.Total.UnallocatedCost != nil {
-		t.addUnallocatedLine(s, unheldHardware)
+	if q.Unallocated && s.Total.UnallocatedCost != nil {
+		w.addUnallocatedLine(s)
 	}
 	return s, cells, nil
 }
 
-// addUnallocatedLine puts it after the last line, and its cost in the total.
-func (t *tally) addUnallocatedLine(s *Statement, hardware *big.Int) {
-	amount := t.capacity.keptIdle.amount()
-	line := Line{Key: map[Key]*string{}, Figures: t.figures(&cell{amount: amount, rounded: t.Prices.Currency.Round(amount, t.denominator), roundedHardware: new(big.Int)}), Percent: "0.0", Unallocated: true}
-	line.SplitCost, line.HardwareCost, line.Unrecovered = nil, nil, nil
-	if s.Total.HardwareCost != nil {
-		line.HardwareCost = t.money(hardware)
-		line.Unrecovered = t.money(new(big.Int).Sub(hardware, t.Prices.Currency.Round(amount, t.denominator)))
-		s.Total.UnheldHardwareCost = t.money(new(big.Int))
-	}
-	for _, key := range t.By {
-		line.Key[key] = new("(unallocated)")
-	}
-	rounded := new(big.Int).Add(t.total.rounded, t.Prices.Currency.Round(amount, t.denominator))
-	s.Total.Cost, s.Total.CostPrecise = t.money(rounded), new(pricing.Precise(amount.Add(amount, t.total.amount), t.denominator))
-	if s.Total.Unrecovered != nil {
-		s.Total.Unrecovered = t.money(rounded.Sub(t.total.roundedHardware, rounded))
-	}
-	if t.Offset <= s.LineCount && (t.Limit == 0 || len(s.Lines) < t.Limit) {
-		s.Lines = append(s.Lines, line)
-	}
-	s.LineCount++
+// statementWriter spells out a finished tally.
+type statementWriter struct {
+	tally    *tally
+	frame    *Frame
+	rounding *rounding // nil if there are no prices
 }
 
-// shownWindow is the window, except that a reader limited to some accounts is
-// not told when the jobs of others began and ended.
-func (t *tally) shownWindow() (from, to *string) {
-	window := t.Window
-	if !t.Scope.All() {
-		window = t.remarks.asked
-	} else if t.remarks.asked.To != fleet.Forever {
-		window.To = t.remarks.asked.To
+// header returns the statement without its lines.
+func (w *statementWriter) header() *Statement {
+	s := &Statement{
+		Zone:     w.frame.Query.Zone.String(),
+		By:       w.frame.Query.By,
+		Currency: w.frame.Currency(),
+		Total:    w.total(),
+		Rates:    w.ratesApplied(),
+		Unpriced: w.unpricedTime(),
+		Problems: []fleet.Problem{},
 	}
-	return t.timeOrNull(window.From), t.timeOrNull(window.To)
+	s.From, s.To = w.frame.ShownWindow()
+	s.Warnings = warningsOf(w.tally, s)
+	s.Doubts = doubtsOf(w.tally, s)
+	return s
 }
 
-func (t *tally) timeOrNull(at fleet.Time) *string {
-	if !at.Known() || at == fleet.Forever {
-		return nil
+func (w *statementWriter) total() Total {
+	t := w.tally
+	total := Total{Figures: figuresOf(&t.sheet.total, w.rounding), NeverStarted: t.neverStarted}
+	if !t.stream.Filtered() {
+		total.AllEnergy = kilowattHours(t.meter.allEnergy)
 	}
-	return new(at.Format(t.Zone))
+	r := w.rounding
+	if r == nil {
+		return total
+	}
+	total.Spread = r.isSpread()
+	if total.HardwareCost != nil {
+		total.UnheldHardwareCost = r.format(r.unheldHardware)
+	}
+	if t.sheet.total.terms != nil && t.capacity.keptUnallocated.Known() {
+		total.UnallocatedCost = r.format(r.round(t.capacity.keptUnallocated.Amount()))
+	}
+	return total
 }
 
-// dropUnbalancedTerms keeps capacity terms only where they sum. A node in two
-// partitions, or a job on no named node, belongs to no one line.
-func (t *tally) dropUnbalancedTerms(cells []*cell) []*cell {
-	if t.capacity == nil || !t.capacity.inTotal {
-		return cells
+func (w *statementWriter) line(c *cell) Line {
+	sheet := w.tally.sheet
+	line := Line{
+		Key:     make(map[Key]*string, len(c.values)),
+		Figures: figuresOf(c, w.rounding),
+		Percent: Percent(c.held, sheet.total.held),
 	}
-	if !t.total.balanced() {
-		t.total.terms = nil
+	for i, key := range sheet.lines.keys {
+		line.Key[key] = OrNull(c.values[i])
 	}
-	unbalanced := func(c *cell) bool { return !c.balanced() }
-	if !t.capacity.onLines || t.total.terms != nil && !slices.ContainsFunc(cells, unbalanced) {
-		return cells
-	}
-	t.remarks.indivisible = true
-	for _, c := range cells {
-		c.terms = nil
-	}
-	return slices.DeleteFunc(cells, func(c *cell) bool { return c.jobCount == 0 })
-}
-
-// tellJobsApart adds to the names of jobs that share one: pods made again,
-// ids that came round, and clusters that count alike.
-func (t *tally) tellJobsApart(cells []*cell) {
-	at := slices.Index(t.By, Job)
-	holders := make(map[string]*fleet.Attempt, len(cells))
-	shared := map[string]bool{}
-	for _, c := range cells {
-		if first, ok := holders[c.values[at]]; ok && first != c.attempts[0] {
-			shared[c.values[at]] = true
-		}
-		holders[c.values[at]] = c.attempts[0]
-	}
-	for _, c := range cells {
-		switch first := c.attempts[0]; {
-		case !shared[c.values[at]]:
-		case first.Source != fleet.SourceSlurm && first.Alias != "":
-			c.values[at] += " (" + first.JobID() + ")"
-		case len(t.fleet.Clusters) > 1 && first.Cluster != "":
-			c.values[at] += fmt.Sprintf(" (%s, %s)", first.Cluster, t.firstSeen(first))
-		default:
-			c.values[at] += " (" + t.firstSeen(first) + ")"
-		}
-	}
-}
-
-func (t *tally) firstSeen(a *fleet.Attempt) string {
-	return *cmp.Or(t.timeOrNull(a.Submit), t.timeOrNull(a.Start), new("never started"))
-}
-
-// rank orders cells by date if that is their first key, then dearest first.
-func (t *tally) rank(cells []*cell) {
-	byDate := len(t.By) > 0 && t.By[0].ofCalendar()
-	for i, c := range cells {
-		c.order = i
-	}
-	slices.SortFunc(cells, func(a, b *cell) int {
-		if byDate && a.values[0] != b.values[0] {
-			return cmp.Compare(a.values[0], b.values[0])
-		}
-		if t.Prices != nil {
-			if order := b.rounded.Cmp(a.rounded); order != 0 {
-				return order
-			}
-		}
-		return cmp.Or(b.held.Compare(a.held), a.order-b.order)
-	})
-}
-
-func (t *tally) line(c *cell) Line {
-	line := Line{Key: make(map[Key]*string, len(t.By)), Figures: t.figures(c), Percent: percentOf(c.held, t.total.held)}
-	for i, key := range t.By {
-		line.Key[key] = orNull(c.values[i])
-	}
-	if t.lines.byJob {
-		line.Job = new(nameOf(t.fleet, c.attempts))
+	if sheet.lines.byJob {
+		line.Job = new(NameOf(w.frame.Fleet, c.attempts))
 	}
 	return line
 }
 
-func nameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
-	a := fleet.Current(attempts)
-	name := JobName{
-		ID: a.Job(), RawID: a.JobID(), Cluster: orNull(f.ClusterOf(a.Cluster)), Name: orNull(a.JobName()),
-		Account: orNull(a.Account), User: orNull(a.User), State: orNull(a.State),
-		Runaway: slices.ContainsFunc(attempts, (*fleet.Attempt).Runaway),
+// addUnallocatedLine gives the cost of unallocated GPUs a line after the last, and adds it to the total.
+func (w *statementWriter) addUnallocatedLine(s *Statement) {
+	r := w.rounding
+	q := w.frame.Query
+	amount := w.tally.capacity.keptUnallocated.Amount()
+	rounded := r.round(amount)
+
+	line := Line{
+		Key:         map[Key]*string{},
+		Figures:     figuresOf(&cell{amount: amount, rounded: rounded}, r),
+		Percent:     "0.0",
+		Unallocated: true,
 	}
-	if a.Grouped() {
-		name.Kind = orNull(a.Course.Group.Kind)
+	line.SplitCost = nil // nobody held this time, so it was spent in no way
+	for _, key := range q.By {
+		line.Key[key] = new("(unallocated)")
 	}
-	return name
+	if s.Total.HardwareCost != nil {
+		line.HardwareCost = r.format(r.unheldHardware)
+		line.Unrecovered = r.format(new(big.Int).Sub(r.unheldHardware, rounded))
+		s.Total.UnheldHardwareCost = r.format(new(big.Int))
+	}
+	isOnPage := q.Offset <= s.LineCount && (q.Limit == 0 || len(s.Lines) < q.Limit)
+	if isOnPage {
+		s.Lines = append(s.Lines, line)
+	}
+	s.LineCount++
+
+	total := &w.tally.sheet.total
+	totalAmount := new(big.Int).Add(total.amount, amount)
+	totalRounded := new(big.Int).Add(total.rounded, rounded)
+	s.Total.Cost = r.format(totalRounded)
+	s.Total.CostPrecise = new(pricing.Precise(totalAmount, r.denominator))
+	if s.Total.Unrecovered != nil {
+		s.Total.Unrecovered = r.format(new(big.Int).Sub(total.roundedHardware, totalRounded))
+	}
 }
 
-func (t *tally) figures(c *cell) Figures {
-	f := Figures{
-		Jobs: c.jobCount, Attempts: c.attemptCount, GPUSeconds: c.held.Seconds(),
-		UnpricedGPUSeconds: c.charged.unpriced.Seconds(), EstimatedGPUSeconds: c.estimated.Seconds(), Wait: waitOver(c.waits), Blocked: waitOver(c.blocked),
-	}
-	t.addSpending(&f, c)
-	if terms := c.terms; terms != nil {
-		f.Split.Capacity, f.Split.Oversold = new(terms.capacity.Seconds()), new(terms.oversold.Seconds())
-		f.Split.Unavailable, f.Split.Unallocated = new(terms.unavailable.Seconds()), new(terms.unallocated.Seconds())
-	}
-	if t.Prices != nil && c.charged.known() {
-		f.Cost, f.CostPrecise = t.money(c.rounded), new(pricing.Precise(c.amount, t.chargeDenominator))
-	}
-	if t.hasCosts && c.hardwareBill().known() {
-		f.HardwareCost = t.money(c.roundedHardware)
-		if f.Cost != nil {
-			f.Unrecovered = t.money(new(big.Int).Sub(c.roundedHardware, c.rounded))
-		}
-	}
-	return f
-}
-
-func (t *tally) money(units *big.Int) *string { return new(t.Prices.Currency.Format(units)) }
-
-func (t *tally) ratesApplied() []Rate {
-	keys := slices.SortedFunc(maps.Keys(t.rates.all), func(a, b tariffKey) int {
-		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.Slice, b.Slice), cmp.Compare(a.Pool, b.Pool),
-			cmp.Compare(a.QoS, b.QoS), cmp.Compare(a.from, b.from), cmp.Compare(a.perHour, b.perHour))
-	})
+// ratesApplied lists the prices at which some time was billed.
+func (w *statementWriter) ratesApplied() []Rate {
+	tariffs := w.tally.stream.Tariffs.rates.tariffs
 	rates := []Rate{}
-	for _, key := range keys {
-		used := t.rates.all[key]
-		if used.billed.IsZero() {
+	for _, key := range slices.SortedFunc(maps.Keys(tariffs), tariffKey.compare) {
+		tariff := tariffs[key]
+		quantity := *w.tally.sheet.byTariff.at(tariff.number)
+		if quantity.Billed.IsZero() {
 			continue
 		}
-		per := "gpu"
-		if used.Formula {
-			per = "claim"
-		} else if used.PerUnit {
-			per = "slice"
-		}
 		rates = append(rates, Rate{
-			Model: key.Model, Slice: key.Slice, Pool: key.Pool, QoS: key.QoS, From: t.timeOrNull(key.from),
-			PerHour: t.Prices.Currency.Price(used.PerHour), Per: per, GPUSeconds: used.held.Seconds(),
-			CostPrecise: pricing.Precise(new(big.Int).Mul(used.billed.Units(), used.weight), t.denominator),
+			Model:       key.Model,
+			Slice:       key.Slice,
+			Pool:        key.Pool,
+			QoS:         key.QoS,
+			From:        TimeOrNull(key.from, w.frame.Query.Zone),
+			PerHour:     w.rounding.currency.Price(tariff.PerHour),
+			Per:         billingUnitOf(tariff),
+			GPUSeconds:  quantity.Held.Seconds(),
+			CostPrecise: pricing.Precise(tariff.amountOf(quantity.Billed), w.rounding.denominator),
 		})
 	}
 	return rates
 }
 
-func (t *tally) unpricedKinds() []Gap {
+// billingUnitOf returns the value of Rate.Per.
+func billingUnitOf(tariff *Tariff) string {
+	switch {
+	case tariff.Formula:
+		return "claim"
+	case tariff.PerUnit:
+		return "slice"
+	}
+	return "gpu"
+}
+
+// unpricedTime lists the kinds of held time that have no price.
+func (w *statementWriter) unpricedTime() []Gap {
+	numbers := w.tally.stream.pricer.gaps.numbers
 	gaps := []Gap{}
-	for _, kind := range slices.SortedFunc(maps.Keys(t.gaps), func(a, b gapKind) int { return slices.Compare(a[:], b[:]) }) {
-		if held := t.gaps[kind]; !held.IsZero() {
-			gaps = append(gaps, Gap{orNull(kind[0]), orNull(kind[1]), orNull(kind[2]), orNull(kind[3]), held.Seconds()})
+	for _, key := range slices.SortedFunc(maps.Keys(numbers), gapKey.compare) {
+		held := *w.tally.sheet.byGap.at(numbers[key])
+		if held.IsZero() {
+			continue
 		}
+		gaps = append(gaps, Gap{
+			Model:      OrNull(key.model),
+			Pool:       OrNull(key.pool),
+			QoS:        OrNull(key.qos),
+			Reason:     OrNull(key.reason),
+			GPUSeconds: held.Seconds(),
+		})
 	}
 	return gaps
+}
+
+// rankLines takes lines that are sorted by key. It orders them by date if that is their first key,
+// then dearest first, and then by most time held.
+func rankLines(lines []*cell, q Query) {
+	byDate := len(q.By) > 0 && q.By[0].isDate()
+	isPriced := q.Prices != nil
+	for i, line := range lines {
+		line.keyOrder = i
+	}
+	slices.SortFunc(lines, func(a, b *cell) int {
+		if byDate && a.values[0] != b.values[0] {
+			return cmp.Compare(a.values[0], b.values[0])
+		}
+		if isPriced {
+			if order := b.rounded.Cmp(a.rounded); order != 0 {
+				return order
+			}
+		}
+		return cmp.Or(b.held.Compare(a.held), cmp.Compare(a.keyOrder, b.keyOrder))
+	})
+}
+
+// tellJobsApart adds a few words to the ids of different jobs that share one. That happens when a
+// pod is made again, when a scheduler's ids wrap around, and when two clusters count alike.
+func tellJobsApart(lines []*cell, frame *Frame) {
+	jobIndex := slices.Index(frame.Query.By, Job)
+	firstAttempts := make(map[string]*fleet.Attempt, len(lines))
+	isShared := map[string]bool{}
+	for _, line := range lines {
+		id := line.values[jobIndex]
+		if other, ok := firstAttempts[id]; ok && other != line.attempts[0] {
+			isShared[id] = true
+		}
+		firstAttempts[id] = line.attempts[0]
+	}
+	for _, line := range lines {
+		if isShared[line.values[jobIndex]] {
+			line.values[jobIndex] += " (" + distinguish(line.attempts[0], frame) + ")"
+		}
+	}
+}
+
+// distinguish returns what sets a job apart from others with its id, given its first attempt.
+func distinguish(first *fleet.Attempt, frame *Frame) string {
+	if first.Source != fleet.SourceSlurm && first.Alias != "" {
+		return first.JobID()
+	}
+	zone := frame.Query.Zone
+	firstSeen := *cmp.Or(TimeOrNull(first.Submit, zone), TimeOrNull(first.Start, zone), new("never started"))
+	if len(frame.Fleet.Clusters) > 1 && first.Cluster != "" {
+		return first.Cluster + ", " + firstSeen
+	}
+	return firstSeen
 }

@@ -1,82 +1,32 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// inventory finds the machines that attempts name.
-type inventory struct {
-	machines []*machine
-	byName   map[string][]*machine
-	// pooled is set when some machines have no name, so a host that is not
-	// found may be one of them.
-	pooled bool
-	// refits are when some machine's hardware changed, in order.
-	refits []fleet.Time
+// Machine is a node of the node lists, with its history.
+type Machine struct {
+	// Versions are the node as it was at each time, earliest first.
+	Versions fleet.Machine
+
+	number int // its index among the inventory's machines
 }
 
-// machine is a node's history and the holds that were placed on it.
-type machine struct {
-	versions fleet.Machine
-	demand   []held
-}
-
-func newInventory(machines []fleet.Machine) *inventory {
-	inv := &inventory{byName: map[string][]*machine{}}
-	for _, versions := range machines {
-		m := &machine{versions: versions}
-		inv.machines = append(inv.machines, m)
-		for i := 1; i < len(versions); i++ {
-			if !versions[i].SameHardware(&versions[i-1]) {
-				inv.refits = append(inv.refits, versions[i].From)
-			}
-		}
-		if versions[0].Unnamed {
-			inv.pooled = true
-			continue
-		}
-		name := fleet.Fold(versions[0].Name)
-		inv.byName[name] = append(inv.byName[name], m)
-	}
-	slices.Sort(inv.refits)
-	return inv
-}
-
-// eraOf is the same for two instants at which a job would have got the same hardware.
-func (inv *inventory) eraOf(t fleet.Time) int32 {
-	era, _ := slices.BinarySearch(inv.refits, t+1)
-	return int32(era)
-}
-
-// find returns the machine that a job of cluster means by host, or nil. Node
-// lists seldom name their cluster, and nor do some job files.
-func (inv *inventory) find(cluster, host string) *machine {
-	named := inv.byName[fleet.Fold(host)]
-	for _, wanted := range [...]string{cluster, ""} {
-		if at := slices.IndexFunc(named, func(m *machine) bool { return m.versions[0].Cluster == wanted }); at >= 0 {
-			return named[at]
+// At returns the version in force at t, or the first if t is before them all.
+func (m *Machine) At(t fleet.Time) *fleet.Node {
+	for i := len(m.Versions) - 1; i > 0; i-- {
+		if m.Versions[i].From <= t {
+			return &m.Versions[i]
 		}
 	}
-	if cluster == "" && len(named) == 1 {
-		return named[0]
-	}
-	return nil
+	return &m.Versions[0]
 }
 
-// at returns the version in force at t, or the nearest to it.
-func (m *machine) at(t fleet.Time) *fleet.Node {
-	for i := len(m.versions) - 1; i > 0; i-- {
-		if m.versions[i].From <= t {
-			return &m.versions[i]
-		}
-	}
-	return &m.versions[0]
-}
-
-// onlyModel returns the model of all the GPUs of node, or "".
-func onlyModel(node *fleet.Node) string {
+// OnlyModel returns the model of the GPUs of a node, or "" if they are of several.
+func OnlyModel(node *fleet.Node) string {
 	model := ""
 	for i, device := range node.Devices {
 		if i > 0 && device.Model != model {
@@ -85,4 +35,93 @@ func onlyModel(node *fleet.Node) string {
 		model = device.Model
 	}
 	return model
+}
+
+// inventory finds the machines that attempts name.
+type inventory struct {
+	machines []*Machine
+	byName   map[string][]*Machine // by folded name; several clusters may use one name
+	// hasUnnamed is set when some machines have no name, so a host that is not found may be one of them.
+	hasUnnamed bool
+	// hardwareChanges are the times at which some machine's hardware changed, in order.
+	hardwareChanges []fleet.Time
+}
+
+func newInventory(machines []fleet.Machine) *inventory {
+	inv := &inventory{byName: map[string][]*Machine{}}
+	for number, versions := range machines {
+		m := &Machine{Versions: versions, number: number}
+		inv.machines = append(inv.machines, m)
+		for i := 1; i < len(versions); i++ {
+			if !versions[i].SameHardware(&versions[i-1]) {
+				inv.hardwareChanges = append(inv.hardwareChanges, versions[i].From)
+			}
+		}
+		if versions[0].Unnamed {
+			inv.hasUnnamed = true
+			continue
+		}
+		name := fleet.Fold(versions[0].Name)
+		inv.byName[name] = append(inv.byName[name], m)
+	}
+	slices.Sort(inv.hardwareChanges)
+	return inv
+}
+
+// hardwareChangesUpTo counts the changes of hardware at or before t. Two attempts with the same
+// count at their starts found the same hardware on every node.
+func (inv *inventory) hardwareChangesUpTo(t fleet.Time) int32 {
+	count, _ := slices.BinarySearch(inv.hardwareChanges, t+1)
+	return int32(count)
+}
+
+// find returns the machine that a job of cluster means by host, or nil. Node lists seldom name
+// their cluster, and nor do some job files, so an unnamed cluster on either side can match too.
+func (inv *inventory) find(cluster, host string) *Machine {
+	named := inv.byName[fleet.Fold(host)]
+	if m := inCluster(named, cluster); m != nil {
+		return m
+	}
+	if m := inCluster(named, ""); m != nil {
+		return m
+	}
+	if cluster == "" && len(named) == 1 {
+		return named[0]
+	}
+	return nil
+}
+
+func inCluster(machines []*Machine, cluster string) *Machine {
+	for _, m := range machines {
+		if m.Versions[0].Cluster == cluster {
+			return m
+		}
+	}
+	return nil
+}
+
+// PoolFinder returns a function that gives the pool of an attempt. That is the pool in its own
+// record or else, if its first node is in exactly one pool, that one.
+func PoolFinder(f *fleet.Fleet) func(*fleet.Attempt) string {
+	inventory := newInventory(f.Machines)
+	return func(a *fleet.Attempt) string {
+		if a.Pool != "" || a.Nodes == "" || len(f.Machines) == 0 {
+			return a.Pool
+		}
+		hosts, _ := fleet.ExpandHosts(a.Nodes) // a list that cannot be read names no host
+		firstHost := cmp.Or(hosts...)
+		m := inventory.find(f.ClusterOf(a.Cluster), firstHost)
+		if m == nil {
+			return ""
+		}
+		return onlyPool(m.At(a.Start))
+	}
+}
+
+// onlyPool returns the pool of a node, or "" if it is in none or in several.
+func onlyPool(node *fleet.Node) string {
+	if len(node.Pools) != 1 {
+		return ""
+	}
+	return node.Pools[0]
 }

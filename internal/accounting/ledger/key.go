@@ -33,10 +33,12 @@ const (
 
 const labelPrefix = "label:"
 
+var fixedKeys = []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Outcome, Cluster, Day, Month}
+
 // KeyNames lists the keys, for help and completion.
 func KeyNames() []string {
 	var names []string
-	for _, key := range []Key{Account, User, Namespace, Queue, Pool, QoS, Model, Node, Job, State, Outcome, Cluster, Day, Month} {
+	for _, key := range fixedKeys {
 		names = append(names, string(key))
 	}
 	return append(names, labelPrefix+"NAME")
@@ -57,13 +59,30 @@ func ParseKey(name string) (Key, error) {
 	return "", fmt.Errorf("unknown key %.40q; %s", name, words.Suggest(name, KeyNames()))
 }
 
-// ofHardware reports whether capacity, which has no holder, can be grouped by k.
-func (k Key) ofHardware() bool {
-	return k.ofPlace() || k.ofCalendar() || k == Cluster
+// needsHolder reports whether only held time has a value for k. Capacity has no holder, so it
+// cannot be grouped or filtered by such a key.
+func (k Key) needsHolder() bool {
+	switch k {
+	case Model, Node, Pool, Cluster, Day, Month:
+		return false
+	}
+	return true
 }
 
-func (k Key) ofPlace() bool    { return k == Model || k == Node || k == Pool }
-func (k Key) ofCalendar() bool { return k == Day || k == Month }
+func (k Key) isDate() bool { return k == Day || k == Month }
+
+// inPlace returns the value of k in place, or "".
+func (k Key) inPlace(place Place) string {
+	switch k {
+	case Model:
+		return place.Model
+	case Node:
+		return place.Node
+	case Pool:
+		return place.Pool
+	}
+	return ""
+}
 
 // inClass returns the value of k in class, or "".
 func (k Key) inClass(class *fleet.Class) string {
@@ -90,19 +109,24 @@ func (k Key) inOwner(owner *fleet.Owner) string {
 	case Cluster:
 		return owner.Cluster
 	}
-	name, isLabel := strings.CutPrefix(string(k), labelPrefix)
-	if !isLabel {
-		return ""
+	if name, isLabel := strings.CutPrefix(string(k), labelPrefix); isLabel {
+		return labelValue(owner.Labels, name)
 	}
-	if value, ok := owner.Labels[name]; ok {
+	return ""
+}
+
+// labelValue returns the value of a label, or "". A label that came from a column of a table is
+// spelled as that column was, so a name with no exact match is compared loosely.
+func labelValue(labels map[string]string, name string) string {
+	if value, ok := labels[name]; ok {
 		return value
 	}
-	// A label that came from a column has that column's spelling.
-	value := ""
-	for other := range owner.Labels {
+	// Of several matches the greatest is taken, so that the order of the map does not matter.
+	greatest := ""
+	for other, value := range labels {
 		if literal.Key(other) == literal.Key(name) {
-			value = max(value, owner.Labels[other])
+			greatest = max(greatest, value)
 		}
 	}
-	return value
+	return greatest
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
@@ -48,39 +47,57 @@ func newWorld(t *testing.T, random *rand.Rand, loose bool) *world {
 	t.Helper()
 	w := &world{query: ledger.NewQuery(), changeAt: random.IntN(ticks)}
 	for i := range 4 {
-		node := fleet.NewNode(fmt.Sprint("n", i))
-		node.Devices = []fleet.Device{{Model: fmt.Sprint("m", i%3), Count: fleet.Share(1+random.IntN(8)) * fleet.OneGPU}}
-		if random.IntN(3) == 0 {
-			node.From, node.To = at(random.IntN(40)), at(60+random.IntN(60))
-		}
-		if random.IntN(2) == 0 {
-			node.Unavailable, node.UnavailableSince = fleet.Share(random.Int64N(int64(node.GPUs())+1)), at(random.IntN(ticks))
-		}
-		w.Nodes = append(w.Nodes, node)
+		w.Nodes = append(w.Nodes, randomNode(random, i))
 	}
 	var shared fleet.Interner
 	for id := range 1 + random.IntN(40) {
-		a, start, node := fleet.NewAttempt(), random.IntN(ticks), random.IntN(5)
-		a.ID, a.Nodes, a.Status = fmt.Sprint(id), fmt.Sprint("n", node), fleet.Final
-		a.Start, a.End, a.Running = at(start), at(start+random.IntN(ticks-start+1)), at(start+random.IntN(9))
-		if loose {
-			a.Nodes = []string{a.Nodes, "", "n[0-2]"}[random.IntN(3)]
-		}
-		a.Owner, a.Class = shared.Owner(fleet.Owner{Account: fmt.Sprint("team", random.IntN(4))}), shared.Class(fleet.Class{QoS: fmt.Sprint("q", random.IntN(2))})
-		count := []fleet.Share{142_857, fleet.OneGPU, 4 * fleet.OneGPU}[random.IntN(3)]
-		a.Grant = shared.Grant(fleet.Grant{Devices: []fleet.Device{{Model: fmt.Sprint("m", node%3), Count: count}}})
-		w.Attempts = append(w.Attempts, &a)
+		w.Attempts = append(w.Attempts, randomAttempt(random, id, loose, &shared))
 	}
-	book := fmt.Sprintf("prices: [{model: m0, rate: 2, cost: 1}, {model: m0, from: %s, rate: 3.01}, {model: m1, rate: 0.777}]", at(w.changeAt).Format(time.UTC))
-	var err error
-	if w.query.Prices, err = pricing.Parse("book", []byte(book), time.UTC); err != nil {
+	const book = "prices: [{model: m0, rate: 2, cost: 1}, {model: m0, from: %s, rate: 3.01}, {model: m1, rate: 0.777}]"
+	w.query.Prices = parseBook(t, fmt.Sprintf(book, at(w.changeAt).Format(time.UTC)))
+	paris, err := time.LoadLocation("Europe/Paris")
+	if err != nil {
 		t.Fatal(err)
 	}
-	if w.query.Zone, err = time.LoadLocation("Europe/Paris"); err != nil {
-		t.Fatal(err)
-	}
+	w.query.Zone = paris
 	w.query.Window = fleet.Span{From: at(random.IntN(30)), To: at(ticks - random.IntN(30))}
 	return w
+}
+
+func randomNode(random *rand.Rand, number int) fleet.Node {
+	node := fleet.NewNode(fmt.Sprint("n", number))
+	gpus := fleet.Share(1+random.IntN(8)) * fleet.OneGPU
+	node.Devices = []fleet.Device{{Model: fmt.Sprint("m", number%3), Count: gpus}}
+	if random.IntN(3) == 0 {
+		node.From = at(random.IntN(40))
+		node.To = at(60 + random.IntN(60))
+	}
+	if random.IntN(2) == 0 {
+		node.Unavailable = fleet.Share(random.Int64N(int64(gpus) + 1))
+		node.UnavailableSince = at(random.IntN(ticks))
+	}
+	return node
+}
+
+// randomAttempt returns one on the nodes n0 to n4, of which n4 is in no node list.
+func randomAttempt(random *rand.Rand, id int, loose bool, shared *fleet.Interner) *fleet.Attempt {
+	start := random.IntN(ticks)
+	node := random.IntN(5)
+	a := fleet.NewAttempt()
+	a.ID = fmt.Sprint(id)
+	a.Status = fleet.Final
+	a.Start = at(start)
+	a.End = at(start + random.IntN(ticks-start+1))
+	a.Running = at(start + random.IntN(9))
+	a.Nodes = fmt.Sprint("n", node)
+	if loose {
+		a.Nodes = []string{a.Nodes, "", "n[0-2]"}[random.IntN(3)]
+	}
+	a.Owner = shared.Owner(fleet.Owner{Account: fmt.Sprint("team", random.IntN(4))})
+	a.Class = shared.Class(fleet.Class{QoS: fmt.Sprint("q", random.IntN(2))})
+	count := []fleet.Share{fleet.OneGPU / 7, fleet.OneGPU, 4 * fleet.OneGPU}[random.IntN(3)]
+	a.Grant = shared.Grant(fleet.Grant{Devices: []fleet.Device{{Model: fmt.Sprint("m", node%3), Count: count}}})
+	return &a
 }
 
 func (w *world) draw(t *testing.T, change func(*ledger.Query)) *ledger.Statement {
@@ -117,8 +134,13 @@ func wantClose(t *testing.T, what string, got, want *big.Rat, within string) {
 
 func quantities(f ledger.Figures) map[string]*string {
 	return map[string]*string{
-		"allocated": &f.GPUSeconds, "unpriced": &f.UnpricedGPUSeconds, "starting": &f.Split.Starting, "capacity": f.Split.Capacity,
-		"oversold": f.Split.Oversold, "unavailable": f.Split.Unavailable, "unallocated": f.Split.Unallocated,
+		"allocated":   &f.GPUSeconds,
+		"unpriced":    &f.UnpricedGPUSeconds,
+		"starting":    &f.Split.Starting,
+		"capacity":    f.Split.Capacity,
+		"oversold":    f.Split.Oversold,
+		"unavailable": f.Split.Unavailable,
+		"unallocated": f.Split.Unallocated,
 	}
 }
 
@@ -135,7 +157,8 @@ func eachSeed(t *testing.T, loose bool, check func(*testing.T, *world, *rand.Ran
 // A model that shares no code with the ledger counts every node at every tick.
 func TestAgreesWithCountingEveryTick(t *testing.T) {
 	eachSeed(t, false, func(t *testing.T, w *world, _ *rand.Rand) {
-		want, cost := map[string]fleet.Share{}, new(big.Rat)
+		want := map[string]fleet.Share{}
+		cost := new(big.Rat)
 		seconds := func(share fleet.Share) *big.Rat { return big.NewRat(int64(share)*int64(tick), 1e9) }
 		for n := range ticks {
 			if !w.query.Window.Contains(at(n)) {
@@ -194,7 +217,8 @@ func TestEverythingSums(t *testing.T) {
 			var costs []*string
 			added := map[string][]*string{}
 			for _, line := range s.Lines {
-				figures, costs = append(figures, line.Figures), append(costs, line.Cost)
+				figures = append(figures, line.Figures)
+				costs = append(costs, line.Cost)
 				wantClose(t, "a rounded line", sum(line.Cost), sum(line.CostPrecise), "0.00999999999")
 				for name, value := range quantities(line.Figures) {
 					added[name] = append(added[name], value)
@@ -208,9 +232,11 @@ func TestEverythingSums(t *testing.T) {
 			}
 			for _, f := range figures {
 				p := f.Split
-				wantClose(t, "allocated", sum(&p.Starting, &p.Active, &p.Idle, &p.Hung, &p.Unknown), sum(&f.GPUSeconds), "0")
+				spent := sum(&p.Starting, &p.Active, &p.Idle, &p.Hung, &p.Unknown)
+				wantClose(t, "allocated", spent, sum(&f.GPUSeconds), "0")
 				if p.Capacity != nil {
-					wantClose(t, "capacity", sum(p.Capacity, p.Oversold), sum(p.Unavailable, p.Unallocated, &f.GPUSeconds), "0")
+					used := sum(p.Unavailable, p.Unallocated, &f.GPUSeconds)
+					wantClose(t, "capacity", sum(p.Capacity, p.Oversold), used, "0")
 				}
 			}
 		}
@@ -238,7 +264,8 @@ func TestFiltersComeAfterRounding(t *testing.T) {
 			for _, line := range w.draw(t, by(key)).Lines {
 				value := *line.Key[key]
 				alone := w.draw(t, func(q *ledger.Query) {
-					if q.By = []ledger.Key{ledger.Job}; key == ledger.Account {
+					q.By = []ledger.Key{ledger.Job}
+					if key == ledger.Account {
 						q.Scope = fleet.Accounts(strings.ToUpper(value))
 					} else {
 						q.Where = map[ledger.Key][]string{key: {value}}
@@ -270,17 +297,14 @@ func TestJobsAddUpToTheirAccount(t *testing.T) {
 
 // A year of 100,000 GPUs overflows 64 bits, and at this price a float's digits.
 func TestLargeSumsAreExact(t *testing.T) {
-	a := fleet.NewAttempt()
-	a.ID, a.Owner, a.Class, a.Status = "1", &fleet.Owner{}, &fleet.Class{}, fleet.Final
-	a.Start, a.End = epoch, epoch.Add(365*fleet.Day+1)
+	a := hourJob("1")
+	a.End = epoch.Add(365*fleet.Day + 1)
 	a.Grant = &fleet.Grant{Devices: []fleet.Device{{Count: 100_000 * fleet.OneGPU}}}
-	w := &world{Records: fleet.Records{Attempts: []*fleet.Attempt{&a}}, query: ledger.NewQuery()}
-	var err error
-	if w.query.Prices, err = pricing.Parse("book", []byte("prices: [{rate: 123456789.01}]"), time.UTC); err != nil {
-		t.Fatal(err)
-	}
+	w := &world{Records: fleet.Records{Attempts: []*fleet.Attempt{a}}, query: ledger.NewQuery()}
+	w.query.Prices = parseBook(t, "prices: [{rate: 123456789.01}]")
 	// 876,000,000 GPU-hours and a thirty-sixth.
-	if total := w.draw(t, by(ledger.Account)).Total; total.GPUSeconds != "3153600000100" || *total.Cost != "108148147176189355.25" {
+	total := w.draw(t, by(ledger.Account)).Total
+	if total.GPUSeconds != "3153600000100" || *total.Cost != "108148147176189355.25" {
 		t.Errorf("%s GPU-seconds for %s", total.GPUSeconds, *total.Cost)
 	}
 }

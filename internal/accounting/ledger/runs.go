@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -9,132 +10,194 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// runIndex ties what training runs lost to the jobs that they ran in.
-type runIndex struct {
-	byJob, byHost map[string][]*fleet.Losses
-	// placed are those that some job was found for.
-	placed map[*fleet.Losses]bool
+// JobRun is a training run that ran in a job, with the time that it lost.
+type JobRun struct {
+	*fleet.Losses
+
+	// onlyIn is the one pod that it ran in if the job is a service, whose pods do not work together.
+	onlyIn *fleet.Attempt
 }
 
-// runReach is how long before a window a checkpoint may bear on it, and after it a loss.
+// Includes reports whether an attempt of the job took part in the run.
+func (r JobRun) Includes(a *fleet.Attempt) bool { return r.onlyIn == nil || r.onlyIn == a }
+
+// runIndex finds the training runs of each job.
+type runIndex struct {
+	frame *Frame
+	byJob map[string][]*fleet.Losses // by whichever id of its job a run gives
+	// matched has the runs for which some job was found.
+	matched map[*fleet.Losses]bool
+}
+
+// runReach is how far outside the window a run can still matter: a checkpoint before the window
+// bounds the work that a fault in it cost, and so can a loss after it.
 const runReach = 30 * fleet.Day
 
-func (t *tally) indexRuns() {
-	t.runs = runIndex{map[string][]*fleet.Losses{}, map[string][]*fleet.Losses{}, map[*fleet.Losses]bool{}}
-	for i := range t.fleet.Losses {
-		run := &t.fleet.Losses[i]
-		switch span := extentOf(run); {
-		case span.To.Add(runReach) < t.Window.From || span.From.Add(-runReach) > t.Window.To:
-		case run.Job != "":
-			t.runs.byJob[run.Job] = append(t.runs.byJob[run.Job], run)
-		case run.Host != "":
-			t.runs.byHost[fleet.HostKey(run.Host)] = append(t.runs.byHost[fleet.HostKey(run.Host)], run)
+func newRunIndex(frame *Frame) *runIndex {
+	index := &runIndex{
+		frame:   frame,
+		byJob:   map[string][]*fleet.Losses{},
+		matched: map[*fleet.Losses]bool{},
+	}
+	byHost := map[string][]*fleet.Losses{}
+	for i := range frame.Fleet.Losses {
+		run := &frame.Fleet.Losses[i]
+		extent := extentOf(run)
+		if extent.To.Add(runReach) < frame.Window.From || extent.From.Add(-runReach) > frame.Window.To {
+			continue
+		}
+		if run.Job != "" {
+			index.byJob[run.Job] = append(index.byJob[run.Job], run)
+		} else if run.Host != "" {
+			host := fleet.HostKey(run.Host)
+			byHost[host] = append(byHost[host], run)
 		}
 	}
-	if len(t.runs.byHost) > 0 {
-		t.placeByHost()
+	if len(byHost) > 0 {
+		index.addByHost(byHost)
 	}
+	return index
 }
 
+// extentOf returns the span that includes a run's losses and its last checkpoint.
 func extentOf(run *fleet.Losses) fleet.Span {
-	span := fleet.Span{From: fleet.MaxTime, To: fleet.MinTime}
+	extent := fleet.Span{From: fleet.MaxTime, To: fleet.MinTime}
 	if run.Saved.Known() {
-		span = fleet.Span{From: run.Saved - 1, To: run.Saved}
+		extent = fleet.Span{From: run.Saved - 1, To: run.Saved}
 	}
 	for _, loss := range run.List {
-		span = fleet.Span{From: min(span.From, loss.From), To: max(span.To, loss.To)}
+		extent.From = min(extent.From, loss.From)
+		extent.To = max(extent.To, loss.To)
 	}
-	return span
+	return extent
 }
 
-// placeByHost gives a run that names no job to the one on its host, if there was only one.
-func (t *tally) placeByHost() {
-	jobs := map[*fleet.Losses][]string{}
-	for attempts := range t.fleet.Jobs() {
+// addByHost takes the runs that name a host but no job. Each is given to the attempt that was on
+// its host in the middle of the run, if there was exactly one.
+func (x *runIndex) addByHost(byHost map[string][]*fleet.Losses) {
+	candidates := map[*fleet.Losses][]string{}
+	for attempts := range x.frame.Fleet.Jobs() {
 		for _, a := range attempts {
 			if !a.Start.Known() || a.Nodes == "" {
 				continue
 			}
 			for _, host := range activity.HostKeys(a.Nodes) {
-				for _, run := range t.runs.byHost[host] {
-					span := extentOf(run)
-					if middle := span.From.Add(span.Length() / 2); t.held(a).Contains(middle) {
-						jobs[run] = append(jobs[run], a.ID)
+				for _, run := range byHost[host] {
+					extent := extentOf(run)
+					middle := extent.From.Add(extent.Length() / 2)
+					if x.frame.Held(a).Contains(middle) {
+						candidates[run] = append(candidates[run], a.ID)
 					}
 				}
 			}
 		}
 	}
-	for run, ids := range jobs {
+	for run, ids := range candidates {
 		if len(ids) == 1 {
-			t.runs.byJob[ids[0]] = append(t.runs.byJob[ids[0]], run)
+			x.byJob[ids[0]] = append(x.byJob[ids[0]], run)
 		}
 	}
 }
 
-// jobRun is a run in a job. In a service, whose pods do not work together, it is in one pod.
-type jobRun struct {
-	*fleet.Losses
-	only *fleet.Attempt
-}
-
-func (r jobRun) isIn(a *fleet.Attempt) bool { return r.only == nil || r.only == a }
-
-func (t *tally) runsOf(attempts []*fleet.Attempt) (runs []jobRun) {
-	if len(t.runs.byJob) == 0 {
+// runsOf returns the runs of the job that has these attempts, and marks them as matched.
+func (x *runIndex) runsOf(attempts []*fleet.Attempt) []JobRun {
+	if len(x.byJob) == 0 {
 		return nil
 	}
+	var runs []JobRun
 	for _, a := range attempts {
-		pod := a.Alias[strings.LastIndexByte(a.Alias, '/')+1:]
-		for _, name := range [...]string{a.ID, a.Alias, pod, a.JobID(), a.Job()} {
-			for _, run := range t.runs.byJob[name] {
-				// A cluster may be followed under another name than its own.
-				elsewhere := slices.Contains(t.fleet.Clusters, run.Cluster) && t.fleet.ClusterOf(a.Cluster) != run.Cluster
-				if elsewhere || !a.Start.Known() || t.held(a).Clip(extentOf(run)).Empty() || slices.ContainsFunc(runs, func(r jobRun) bool { return r.Losses == run }) {
+		podName := a.Alias[strings.LastIndexByte(a.Alias, '/')+1:]
+		for _, id := range [...]string{a.ID, a.Alias, podName, a.JobID(), a.Job()} {
+			for _, run := range x.byJob[id] {
+				isListed := slices.ContainsFunc(runs, func(r JobRun) bool { return r.Losses == run })
+				if isListed || !x.couldRunIn(run, a) {
 					continue
 				}
-				if runs, t.runs.placed[run] = append(runs, jobRun{Losses: run}), true; isService(a) {
-					runs[len(runs)-1].only = a
+				x.matched[run] = true
+				jobRun := JobRun{Losses: run}
+				if IsService(a) {
+					jobRun.onlyIn = a
 				}
+				runs = append(runs, jobRun)
 			}
 		}
 	}
-	slices.SortFunc(runs, func(a, b jobRun) int { return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Attempt, b.Attempt)) })
+	slices.SortFunc(runs, func(a, b JobRun) int {
+		return cmp.Or(cmp.Compare(a.Run, b.Run), cmp.Compare(a.Attempt, b.Attempt))
+	})
 	return runs
 }
 
-func isService(a *fleet.Attempt) bool { return a.Grouped() && a.Course.Group.IsService() }
+// couldRunIn reports whether an attempt with the id that a run gives also fits its cluster and its time.
+func (x *runIndex) couldRunIn(run *fleet.Losses, a *fleet.Attempt) bool {
+	f := x.frame.Fleet
+	// A cluster may be followed under another name than its own, so a name that the records do not
+	// know rules nothing out.
+	if slices.Contains(f.Clusters, run.Cluster) && f.ClusterOf(a.Cluster) != run.Cluster {
+		return false
+	}
+	return a.Start.Known() && !x.frame.Held(a).Clip(extentOf(run)).Empty()
+}
 
-// portionLost is how much of its job's GPUs a loss took while it lasted. A rank has one device.
-func (t *tally) portionLost(attempts []*fleet.Attempt, run jobRun, loss *fleet.Loss) portion {
-	var most int64
-	for _, first := range attempts {
-		if !first.Start.Known() || t.held(first).Clip(loss.Span).Empty() {
-			continue
-		}
-		at, devices := max(first.Start, loss.From), int64(0)
-		for _, a := range attempts {
-			if a.Start.Known() && run.isIn(a) && t.held(a).Contains(at) {
-				devices += int64(wholeOf(granted(a)))
+// UnmatchedRuns yields the training runs that are in no job. Call it after Jobs has ended.
+func (s *Stream) UnmatchedRuns() iter.Seq[*fleet.Losses] {
+	return func(yield func(*fleet.Losses) bool) {
+		for i := range s.Fleet.Losses {
+			run := &s.Fleet.Losses[i]
+			if !s.runs.matched[run] && !yield(run) {
+				return
 			}
 		}
-		if most = max(most, devices); first.Start <= loss.From {
+	}
+}
+
+// PortionLost returns the portion of a job's GPUs that a loss of one of its runs took while it
+// lasted. Each rank has one device. For example, if a run of 4 ranks in a job of 8 GPUs lost 30
+// minutes of an hour, that is a quarter.
+func (f *Frame) PortionLost(job *StreamedJob, run JobRun, loss *fleet.Loss) Portion {
+	ofDevices := portionOf(int64(run.Ranks), f.devicesDuring(job, run, loss))
+	ofTime := portionOf(int64(loss.Lost), int64(loss.Length()))
+	return ofDevices.times(ofTime)
+}
+
+// devicesDuring returns how many devices the job had for a run when a loss began. If it had none
+// then, it returns the most that it had as each later attempt started.
+func (f *Frame) devicesDuring(job *StreamedJob, run JobRun, loss *fleet.Loss) int64 {
+	var most int64
+	for _, a := range job.Attempts {
+		if !a.Start.Known() || f.Held(a).Clip(loss.Span).Empty() {
+			continue
+		}
+		most = max(most, f.devicesAt(job, run, max(a.Start, loss.From)))
+		if a.Start <= loss.From {
 			break
 		}
 	}
-	return portion(portionOf(int64(run.Ranks), most).of(fleet.Share(portionOf(int64(loss.Lost), int64(loss.Length())))))
+	return most
 }
 
-// wholeOf rounds up to whole devices.
-func wholeOf(share fleet.Share) int { return int((share + fleet.OneGPU - 1) / fleet.OneGPU) }
+func (f *Frame) devicesAt(job *StreamedJob, run JobRun, at fleet.Time) int64 {
+	var devices int64
+	for _, a := range job.Attempts {
+		if a.Start.Known() && run.Includes(a) && f.Held(a).Contains(at) {
+			devices += int64(WholeDevices(Granted(a)))
+		}
+	}
+	return devices
+}
 
-// hangsOf returns how much of an attempt was hung. Starting comes first.
-func (t *tally) hangsOf(j *job, a *fleet.Attempt) (hung cover) {
-	for _, run := range j.runs {
+// hangsOf returns how much of an attempt was hung. Time before its containers ran counts as
+// starting, and never as hung.
+func (f *Frame) hangsOf(job *StreamedJob, a *fleet.Attempt) Cover {
+	var hung Cover
+	for _, run := range job.Runs {
 		for i := range run.List {
-			if loss := &run.List[i]; loss.Cause == fleet.CauseHang && run.isIn(a) {
-				hung.take(loss.Clip(fleet.Span{From: max(a.Start, a.Running), To: t.held(a).To}), t.portionLost(j.attempts, run, loss))
+			loss := &run.List[i]
+			if loss.Cause != fleet.CauseHang || !run.Includes(a) {
+				continue
 			}
+			running := fleet.Span{From: max(a.Start, a.Running), To: f.Held(a).To}
+			hung.Take(loss.Clip(running), f.PortionLost(job, run, loss))
 		}
 	}
 	return hung

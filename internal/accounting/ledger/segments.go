@@ -7,93 +7,124 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Segment is a part of a window that has its own records and terms, as a closed month does.
+// Segment is a part of a window that has its own records and prices, as a closed month does.
 type Segment struct {
 	Fleet *fleet.Fleet
 	Query Query
 }
 
-// DrawSegments is Draw for a window that is cut into segments, in order. Its amounts are the sums of
-// theirs, as they were rounded. Counts of jobs and waits do not add up, and so are those of f.
+// DrawSegments is Draw for a window that is cut into segments, which are given in order. Its amounts
+// are the sums of the segments' amounts, as those were rounded. Counts of jobs and waits cannot be
+// summed, since a job may be in several segments, so they come from f.
 func DrawSegments(f *fleet.Fleet, q Query, segments []Segment) (*Statement, error) {
-	draw := func(f *fleet.Fleet, q Query) (*Statement, error) {
-		q.Offset, q.Limit = 0, 0
-		return Draw(f, q)
-	}
-	whole, err := draw(f, q)
+	whole, err := drawAllLines(f, q)
 	if err != nil {
 		return nil, err
 	}
-
-	sum := &statementSum{places: map[string]int{}, decimals: q.Prices.Currency.Decimals}
+	var sum *statementSum
 	for _, segment := range segments {
 		if segment.Query.Window.Empty() {
 			continue
 		}
-		part, err := draw(segment.Fleet, segment.Query)
+		part, err := drawAllLines(segment.Fleet, segment.Query)
 		if err != nil {
 			return nil, err
 		}
-		if len(part.Lines) > 0 || !isNothing(part.Total.Split.Capacity) {
+		if isBlank(part) {
+			continue
+		}
+		if sum == nil {
+			sum = newStatementSum(part, q.Prices.Currency.Decimals)
+		} else {
 			sum.add(part)
 		}
 	}
-	if sum.Statement == nil {
+	if sum == nil {
 		return Draw(f, q)
 	}
-	sum.finish(whole, q)
+	sum.takeFromWhole(whole, q)
+	sum.rankAndPage(q)
 	return sum.Statement, nil
 }
 
-type statementSum struct {
-	*Statement
-	places   map[string]int // of the lines, by key
-	decimals int            // of money
+func drawAllLines(f *fleet.Fleet, q Query) (*Statement, error) {
+	q.Offset = 0
+	q.Limit = 0
+	return Draw(f, q)
 }
 
-func keyOf(line *Line, by []Key) string {
+// isBlank reports whether a statement has neither lines nor capacity.
+func isBlank(s *Statement) bool {
+	capacity := s.Total.Split.Capacity
+	return len(s.Lines) == 0 && (capacity == nil || *capacity == "0")
+}
+
+// statementSum adds the statements of later segments to that of the first.
+type statementSum struct {
+	*Statement
+	lineIndexes   map[string]int // by lineKey
+	moneyDecimals int
+}
+
+func newStatementSum(first *Statement, moneyDecimals int) *statementSum {
+	s := &statementSum{Statement: first, lineIndexes: map[string]int{}, moneyDecimals: moneyDecimals}
+	for i := range first.Lines {
+		s.lineIndexes[s.lineKey(&first.Lines[i])] = i
+	}
+	return s
+}
+
+// lineKey is the same for the lines of different segments that are to be added. A job goes by its
+// raw id, because the id that is shown depends on the other jobs in its segment.
+func (s *statementSum) lineKey(line *Line) string {
 	var key strings.Builder
-	for _, name := range by {
+	for _, name := range s.By {
 		if name == Job && line.Job != nil {
-			fmt.Fprintf(&key, "%q%q", line.Job.RawID, *cmp.Or(line.Job.Cluster, new("")))
+			fmt.Fprintf(&key, "%q%q", line.Job.RawID, orEmpty(line.Job.Cluster))
 		} else {
-			fmt.Fprintf(&key, "%q", fleet.Fold(*cmp.Or(line.Key[name], new(""))))
+			fmt.Fprintf(&key, "%q", fleet.Fold(orEmpty(line.Key[name])))
 		}
 	}
 	return key.String()
 }
 
 func (s *statementSum) add(part *Statement) {
-	if s.Statement == nil {
-		s.Statement = part
-		for i := range part.Lines {
-			s.places[keyOf(&part.Lines[i], part.By)] = i
-		}
-		return
-	}
 	s.To = part.To
 	for i := range part.Lines {
-		line := &part.Lines[i]
-		if at, isKnown := s.places[keyOf(line, s.By)]; isKnown {
-			s.addFigures(&s.Lines[at].Figures, &line.Figures)
-			s.Lines[at].Job = cmp.Or(line.Job, s.Lines[at].Job)
-		} else {
-			s.places[keyOf(line, s.By)] = len(s.Lines)
-			s.Lines = append(s.Lines, *line)
-		}
+		s.addLine(&part.Lines[i])
 	}
-	total := &s.Total
-	s.addFigures(&total.Figures, &part.Total.Figures)
-	total.Spread = total.Spread || part.Total.Spread
-	total.UnallocatedCost = sumKnown(total.UnallocatedCost, part.Total.UnallocatedCost, s.decimals)
-	total.UnheldHardwareCost = sumKnown(total.UnheldHardwareCost, part.Total.UnheldHardwareCost, s.decimals)
-	total.AllEnergy = sumKnown(total.AllEnergy, part.Total.AllEnergy, anyDecimals)
-	s.addRates(part.Rates)
-	s.addGaps(part.Unpriced)
+	s.addTotal(&part.Total)
+	for _, rate := range part.Rates {
+		s.addRate(rate)
+	}
+	for _, gap := range part.Unpriced {
+		s.addGap(gap)
+	}
+}
+
+func (s *statementSum) addLine(line *Line) {
+	key := s.lineKey(line)
+	at, isListed := s.lineIndexes[key]
+	if !isListed {
+		s.lineIndexes[key] = len(s.Lines)
+		s.Lines = append(s.Lines, *line)
+		return
+	}
+	sum := &s.Lines[at]
+	s.addFigures(&sum.Figures, &line.Figures)
+	sum.Job = cmp.Or(line.Job, sum.Job) // the later segment has the later state
+}
+
+func (s *statementSum) addTotal(more *Total) {
+	sum := &s.Total
+	s.addFigures(&sum.Figures, &more.Figures)
+	sum.Spread = sum.Spread || more.Spread
+	sum.UnallocatedCost = sumOfKnown(sum.UnallocatedCost, more.UnallocatedCost, s.moneyDecimals)
+	sum.UnheldHardwareCost = sumOfKnown(sum.UnheldHardwareCost, more.UnheldHardwareCost, s.moneyDecimals)
+	sum.AllEnergy = sumOfKnown(sum.AllEnergy, more.AllEnergy, anyDecimals)
 }
 
 func (s *statementSum) addFigures(sum, more *Figures) {
@@ -102,78 +133,82 @@ func (s *statementSum) addFigures(sum, more *Figures) {
 	addTo(&sum.GPUSeconds, more.GPUSeconds, anyDecimals)
 	addTo(&sum.UnpricedGPUSeconds, more.UnpricedGPUSeconds, anyDecimals)
 	addTo(&sum.EstimatedGPUSeconds, more.EstimatedGPUSeconds, anyDecimals)
-	sum.Cost = sumKnown(sum.Cost, more.Cost, s.decimals)
-	sum.CostPrecise = sumKnown(sum.CostPrecise, more.CostPrecise, anyDecimals)
-	sum.HardwareCost = sumKnown(sum.HardwareCost, more.HardwareCost, s.decimals)
-	sum.Energy = sumKnown(sum.Energy, more.Energy, anyDecimals)
+	sum.Cost = sumOfKnown(sum.Cost, more.Cost, s.moneyDecimals)
+	sum.CostPrecise = sumOfKnown(sum.CostPrecise, more.CostPrecise, anyDecimals)
+	sum.HardwareCost = sumOfKnown(sum.HardwareCost, more.HardwareCost, s.moneyDecimals)
+	sum.Energy = sumOfKnown(sum.Energy, more.Energy, anyDecimals)
+	addSplit(&sum.Split, &more.Split)
+	sum.SplitCost = s.sumOfSplitCosts(sum.SplitCost, more.SplitCost)
+
+	// The rest follows from the sums.
 	if sum.HardwareCost != nil && sum.Cost != nil {
-		sum.Unrecovered = new(spell(new(big.Rat).Sub(decimal(*sum.HardwareCost), decimal(*sum.Cost)), s.decimals))
+		sum.Unrecovered = new(formatDecimal(difference(*sum.HardwareCost, *sum.Cost), s.moneyDecimals))
 	}
-
-	split, other := &sum.Split, &more.Split
-	split.Capacity = sumOfBoth(split.Capacity, other.Capacity)
-	split.Oversold = sumOfBoth(split.Oversold, other.Oversold)
-	split.Unavailable = sumOfBoth(split.Unavailable, other.Unavailable)
-	split.Unallocated = sumOfBoth(split.Unallocated, other.Unallocated)
-	addTo(&split.Starting, other.Starting, anyDecimals)
-	addTo(&split.Active, other.Active, anyDecimals)
-	addTo(&split.Idle, other.Idle, anyDecimals)
-	addTo(&split.Hung, other.Hung, anyDecimals)
-	addTo(&split.Unknown, other.Unknown, anyDecimals)
-	if running := new(big.Rat).Sub(decimal(sum.GPUSeconds), decimal(split.Starting)); running.Sign() > 0 {
-		sum.Coverage = new(percent(new(big.Rat).Sub(running, decimal(split.Unknown)), running))
+	running := difference(sum.GPUSeconds, sum.Split.Starting)
+	if running.Sign() > 0 {
+		known := new(big.Rat).Sub(running, parseDecimal(sum.Split.Unknown))
+		sum.Coverage = new(decimalPercent(known, running))
 	}
+}
 
-	if sum.SplitCost == nil || more.SplitCost == nil {
-		sum.SplitCost = cmp.Or(sum.SplitCost, more.SplitCost)
+func addSplit(sum, more *Split) {
+	sum.Capacity = sumIfBothKnown(sum.Capacity, more.Capacity)
+	sum.Oversold = sumIfBothKnown(sum.Oversold, more.Oversold)
+	sum.Unavailable = sumIfBothKnown(sum.Unavailable, more.Unavailable)
+	sum.Unallocated = sumIfBothKnown(sum.Unallocated, more.Unallocated)
+	addTo(&sum.Starting, more.Starting, anyDecimals)
+	addTo(&sum.Active, more.Active, anyDecimals)
+	addTo(&sum.Idle, more.Idle, anyDecimals)
+	addTo(&sum.Hung, more.Hung, anyDecimals)
+	addTo(&sum.Unknown, more.Unknown, anyDecimals)
+}
+
+func (s *statementSum) sumOfSplitCosts(a, b *SplitCost) *SplitCost {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	sum := *a
+	addTo(&sum.Starting, b.Starting, s.moneyDecimals)
+	addTo(&sum.Active, b.Active, s.moneyDecimals)
+	addTo(&sum.Idle, b.Idle, s.moneyDecimals)
+	addTo(&sum.Hung, b.Hung, s.moneyDecimals)
+	addTo(&sum.Unknown, b.Unknown, s.moneyDecimals)
+	return &sum
+}
+
+func (s *statementSum) addRate(rate Rate) {
+	at := slices.IndexFunc(s.Rates, func(other Rate) bool {
+		sameItem := other.Model == rate.Model && other.Slice == rate.Slice &&
+			other.Pool == rate.Pool && other.QoS == rate.QoS
+		samePrice := other.PerHour == rate.PerHour && other.Per == rate.Per && equalText(other.From, rate.From)
+		return sameItem && samePrice
+	})
+	if at < 0 {
+		s.Rates = append(s.Rates, rate)
 		return
 	}
-	addTo(&sum.SplitCost.Starting, more.SplitCost.Starting, s.decimals)
-	addTo(&sum.SplitCost.Active, more.SplitCost.Active, s.decimals)
-	addTo(&sum.SplitCost.Idle, more.SplitCost.Idle, s.decimals)
-	addTo(&sum.SplitCost.Hung, more.SplitCost.Hung, s.decimals)
-	addTo(&sum.SplitCost.Unknown, more.SplitCost.Unknown, s.decimals)
+	addTo(&s.Rates[at].GPUSeconds, rate.GPUSeconds, anyDecimals)
+	addTo(&s.Rates[at].CostPrecise, rate.CostPrecise, anyDecimals)
 }
 
-func (s *statementSum) addRates(rates []Rate) {
-	for _, rate := range rates {
-		at := slices.IndexFunc(s.Rates, func(r Rate) bool {
-			return r.Model == rate.Model && r.Slice == rate.Slice && r.Pool == rate.Pool && r.QoS == rate.QoS &&
-				r.PerHour == rate.PerHour && r.Per == rate.Per && equalText(r.From, rate.From)
-		})
-		if at < 0 {
-			s.Rates = append(s.Rates, rate)
-			continue
-		}
-		addTo(&s.Rates[at].GPUSeconds, rate.GPUSeconds, anyDecimals)
-		addTo(&s.Rates[at].CostPrecise, rate.CostPrecise, anyDecimals)
+func (s *statementSum) addGap(gap Gap) {
+	at := slices.IndexFunc(s.Unpriced, func(other Gap) bool {
+		return equalText(other.Model, gap.Model) && equalText(other.Pool, gap.Pool) &&
+			equalText(other.QoS, gap.QoS) && equalText(other.Reason, gap.Reason)
+	})
+	if at < 0 {
+		s.Unpriced = append(s.Unpriced, gap)
+		return
 	}
+	addTo(&s.Unpriced[at].GPUSeconds, gap.GPUSeconds, anyDecimals)
 }
 
-func (s *statementSum) addGaps(gaps []Gap) {
-	for _, gap := range gaps {
-		at := slices.IndexFunc(s.Unpriced, func(g Gap) bool {
-			return equalText(g.Model, gap.Model) && equalText(g.Pool, gap.Pool) && equalText(g.QoS, gap.QoS) && equalText(g.Reason, gap.Reason)
-		})
-		if at < 0 {
-			s.Unpriced = append(s.Unpriced, gap)
-		} else {
-			addTo(&s.Unpriced[at].GPUSeconds, gap.GPUSeconds, anyDecimals)
-		}
-	}
-}
-
-// finish takes what does not add up from the statement of the whole window, and orders and pages the lines.
-func (s *statementSum) finish(whole *Statement, q Query) {
-	takeCounts := func(into, from *Figures) {
-		if into.GPUSeconds == from.GPUSeconds {
-			into.Jobs, into.Attempts = from.Jobs, from.Attempts
-		}
-		into.Wait, into.Blocked = from.Wait, from.Blocked
-	}
+// takeFromWhole takes what cannot be summed from the statement of the whole window.
+func (s *statementSum) takeFromWhole(whole *Statement, q Query) {
 	for i := range whole.Lines {
-		if at, isKnown := s.places[keyOf(&whole.Lines[i], s.By)]; isKnown {
-			takeCounts(&s.Lines[at].Figures, &whole.Lines[i].Figures)
+		line := &whole.Lines[i]
+		if at, ok := s.lineIndexes[s.lineKey(line)]; ok {
+			takeCounts(&s.Lines[at].Figures, &line.Figures)
 		}
 	}
 	takeCounts(&s.Total.Figures, &whole.Total.Figures)
@@ -185,78 +220,53 @@ func (s *statementSum) finish(whole *Statement, q Query) {
 	if q.Window.To != fleet.Forever || !q.Scope.All() {
 		s.To = whole.To
 	}
+}
 
+// takeCounts copies the counts and the waits. If the GPU time differs, the records have changed since
+// a segment was closed, so the whole's counts are of other jobs and the summed ones are kept.
+func takeCounts(sum, whole *Figures) {
+	if sum.GPUSeconds == whole.GPUSeconds {
+		sum.Jobs = whole.Jobs
+		sum.Attempts = whole.Attempts
+	}
+	sum.Wait = whole.Wait
+	sum.Blocked = whole.Blocked
+}
+
+func (s *statementSum) rankAndPage(q Query) {
+	total := parseDecimal(s.Total.GPUSeconds)
 	for i := range s.Lines {
-		s.Lines[i].Percent = percent(decimal(s.Lines[i].GPUSeconds), decimal(s.Total.GPUSeconds))
+		s.Lines[i].Percent = decimalPercent(parseDecimal(s.Lines[i].GPUSeconds), total)
 	}
 	slices.SortStableFunc(s.Lines, s.compareLines)
 	s.LineCount = len(s.Lines)
-	s.Lines = s.Lines[min(q.Offset, len(s.Lines)):]
-	if q.Limit > 0 {
-		s.Lines = s.Lines[:min(q.Limit, len(s.Lines))]
-	}
+	s.Lines = Page(s.Lines, q)
 }
 
-// compareLines orders them as rank does cells.
+// compareLines orders lines as rankLines orders cells, with the line of unallocated GPUs last.
 func (s *statementSum) compareLines(a, b Line) int {
-	switch {
-	case a.Unallocated:
+	if a.Unallocated {
 		return 1
-	case b.Unallocated:
+	}
+	if b.Unallocated {
 		return -1
-	case len(s.By) > 0 && s.By[0].ofCalendar() && !equalText(a.Key[s.By[0]], b.Key[s.By[0]]):
-		return cmp.Compare(*a.Key[s.By[0]], *b.Key[s.By[0]])
 	}
-	nothing := new("0")
-	return cmp.Or(decimal(*cmp.Or(b.Cost, nothing)).Cmp(decimal(*cmp.Or(a.Cost, nothing))), decimal(b.GPUSeconds).Cmp(decimal(a.GPUSeconds)))
-}
-
-// anyDecimals spells a number with as many as it needs.
-const anyDecimals = -1
-
-// decimal reads one that the ledger wrote.
-func decimal(text string) *big.Rat {
-	value, _ := new(big.Rat).SetString(text)
-	return value
-}
-
-func spell(value *big.Rat, decimals int) string {
-	if decimals == anyDecimals {
-		return pricing.Precise(value.Num(), value.Denom())
+	if len(s.By) > 0 && s.By[0].isDate() {
+		date := s.By[0]
+		if order := cmp.Compare(orEmpty(a.Key[date]), orEmpty(b.Key[date])); order != 0 {
+			return order
+		}
 	}
-	return value.FloatString(decimals)
+	return cmp.Or(
+		parseOrZero(b.Cost).Cmp(parseOrZero(a.Cost)),
+		parseDecimal(b.GPUSeconds).Cmp(parseDecimal(a.GPUSeconds)),
+	)
 }
 
-func addTo(sum *string, more string, decimals int) {
-	*sum = spell(new(big.Rat).Add(decimal(*sum), decimal(more)), decimals)
-}
-
-// sumKnown adds those that are known.
-func sumKnown(a, b *string, decimals int) *string {
+// equalText reports whether two texts are both null, or are the same.
+func equalText(a, b *string) bool {
 	if a == nil || b == nil {
-		return cmp.Or(a, b)
+		return a == b
 	}
-	sum := *a
-	addTo(&sum, *b, decimals)
-	return &sum
+	return *a == *b
 }
-
-// sumOfBoth is not known unless both are.
-func sumOfBoth(a, b *string) *string {
-	if a == nil || b == nil {
-		return nil
-	}
-	return sumKnown(a, b, anyDecimals)
-}
-
-func percent(part, whole *big.Rat) string {
-	if whole.Sign() == 0 {
-		return "0.0"
-	}
-	ratio := new(big.Rat).Quo(part, whole)
-	return ratio.Mul(ratio, big.NewRat(100, 1)).FloatString(1)
-}
-
-func isNothing(seconds *string) bool { return seconds == nil || *seconds == "0" }
-
-func equalText(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -12,28 +12,29 @@ type Statement struct {
 	Currency  *string  `json:"currency" doc:"Null without prices."`
 	Total     Total    `json:"total"`
 	Lines     []Line   `json:"lines"`
-	LineCount int      `json:"line_count" doc:"Before offset and limit."`
+	LineCount int      `json:"line_count" doc:"How many lines there are before offset and limit are applied."`
 	Rates     []Rate   `json:"rates" doc:"Every price that was applied."`
 	Unpriced  []Gap    `json:"unpriced" doc:"Held time that has no price."`
-	Billing   *Billing `json:"billing,omitempty" doc:"From a server, for a month that is filtered by nothing but accounts."`
+	Billing   *Billing `json:"billing,omitempty" doc:"Present when a server is asked for one month, with no filter other than accounts."`
 	Warnings  []string `json:"warnings"`
-	// Doubts are the reasons to think that the money would change with better records. A closing shows them.
+	// Doubts are the reasons to think that better records would change the money. They are shown to
+	// whoever closes a month.
 	Doubts []string `json:"-"`
 
 	Problems []fleet.Problem `json:"problems" doc:"Records that could not be read."`
 }
 
-// Billing is what a month's invoices have beside its lines.
+// Billing is what a month's invoices add to the lines of its statement.
 type Billing struct {
 	Period      string       `json:"period" doc:"YYYY-MM."`
 	Closed      bool         `json:"closed"`
 	Digest      *string      `json:"digest"`
 	Adjustments []Adjustment `json:"adjustments"`
 	Invoices    []InvoiceSum `json:"invoices" doc:"Empty until the period is closed."`
-	Due         *string      `json:"due" doc:"The total's cost and the adjustments."`
+	Due         *string      `json:"due" doc:"The total's cost plus the adjustments."`
 }
 
-// InvoiceSum is the top of an account's invoice.
+// InvoiceSum is the summary of an account's invoice.
 type InvoiceSum struct {
 	ID      string  `json:"id"`
 	Account *string `json:"account"`
@@ -60,21 +61,21 @@ type Adjustment struct {
 	Corrects           *Correction   `json:"corrects"`
 	By                 string        `json:"by"`
 	Reason             string        `json:"reason"`
-	Jobs               []AdjustedJob `json:"jobs,omitempty" doc:"The first 100 of those that caused it."`
+	Jobs               []AdjustedJob `json:"jobs,omitempty" doc:"The first 100 of the jobs that caused the adjustment."`
 }
 
-// AdjustedJob is one whose records caused an adjustment.
+// AdjustedJob is a job whose records caused an adjustment.
 type AdjustedJob struct {
 	ID      string  `json:"id"`
 	Cluster *string `json:"cluster"`
-	Removed bool    `json:"removed" doc:"It is no longer on that line: it was withdrawn, or moved to another account or model."`
+	Removed bool    `json:"removed" doc:"The job is no longer on that line: it was withdrawn, or moved to another account or model."`
 }
 
 // Correction names the line of a closed period that an adjustment corrects.
 type Correction struct {
 	Period string  `json:"period"`
 	Model  *string `json:"model"`
-	Credit bool    `json:"fault_credit,omitempty" doc:"It is the account's credit for faults, and not its use of a model."`
+	Credit bool    `json:"fault_credit,omitempty" doc:"The corrected line is the account's credit for faults, not its use of a model."`
 }
 
 // Figures are what a line and the total have in common.
@@ -92,8 +93,8 @@ type Figures struct {
 	SplitCost           *SplitCost `json:"split_cost" doc:"Null if cost is."`
 	Coverage            *string    `json:"coverage_percent" doc:"The part of the time after starting that is not unknown. Null if there is none."`
 	Energy              *string    `json:"energy_kwh" doc:"What the GPUs drew while they were held, as far as it was measured."`
-	Wait                Wait       `json:"wait" doc:"For the cluster: from when an attempt was eligible to its start."`
-	Blocked             Wait       `json:"blocked" doc:"For a dependency, a hold or a begin time, of the attempts that had such a wait."`
+	Wait                Wait       `json:"wait" doc:"Waits for the cluster: from when an attempt was eligible to its start."`
+	Blocked             Wait       `json:"blocked" doc:"Waits for a dependency, a hold or a begin time, among the attempts that had such a wait."`
 }
 
 // Total is the whole of a statement.
@@ -106,7 +107,7 @@ type Total struct {
 	AllEnergy          *string `json:"all_energy_kwh" doc:"What all GPUs drew, held or not. Null under a filter."`
 }
 
-// SplitCost divides the cost of allocated time as Split does the time. It adds up to it.
+// SplitCost divides the cost of allocated time as Split divides the time. Its parts add up to that cost.
 type SplitCost struct {
 	Starting string `json:"starting"`
 	Active   string `json:"active"`
@@ -121,10 +122,10 @@ type Line struct {
 	Figures
 	Percent     string   `json:"percent" doc:"Share of the total's GPU time, to one decimal."`
 	Job         *JobName `json:"job,omitempty" doc:"Present when grouped by job."`
-	Unallocated bool     `json:"unallocated,omitempty" doc:"It is the line of the GPUs that nobody held."`
+	Unallocated bool     `json:"unallocated,omitempty" doc:"Set on the line of the GPUs that nobody held."`
 }
 
-// Split has the other terms of the two sums, in GPU-seconds:
+// Split has the terms of these two sums, in GPU-seconds. The allocated time is Figures.GPUSeconds.
 //
 //	capacity + oversold = unavailable + unallocated + allocated
 //	allocated = starting + active + idle + hung + unknown
@@ -140,7 +141,8 @@ type Split struct {
 	Unknown     string  `json:"unknown" doc:"Held time that no telemetry covers."`
 }
 
-// Wait sums up how long the attempts that started in the window had waited, by nearest rank.
+// Wait sums up how long the attempts that started in the window had waited. Its percentiles are by
+// nearest rank.
 type Wait struct {
 	Attempts int     `json:"attempts"`
 	Median   *string `json:"median_seconds"`
@@ -171,21 +173,29 @@ type Gap struct {
 
 // JobName identifies a job and its owner.
 type JobName struct {
-	ID      string  `json:"id" doc:"As people write it."`
+	ID      string  `json:"id" doc:"The job's id, as people write it."`
 	RawID   string  `json:"raw_id" doc:"The scheduler's own id."`
 	Cluster *string `json:"cluster"`
 	Name    *string `json:"name"`
 	Account *string `json:"account"`
 	User    *string `json:"user"`
-	State   *string `json:"state" doc:"Of the latest attempt."`
-	Kind    *string `json:"kind" doc:"Of a followed Kubernetes job: Job, JobSet, Deployment, Pod and so on."`
+	State   *string `json:"state" doc:"The state of the latest attempt."`
+	Kind    *string `json:"kind" doc:"The kind of a followed Kubernetes job: Job, JobSet, Deployment, Pod and so on."`
 	Runaway bool    `json:"runaway" doc:"Still running a day or more past its time limit."`
 }
 
-// orNull turns the "" of records into the null of statements.
-func orNull(text string) *string {
+// OrNull turns the "" of records into the null of answers.
+func OrNull(text string) *string {
 	if text == "" {
 		return nil
 	}
 	return &text
+}
+
+// orEmpty undoes OrNull.
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
 }

@@ -7,112 +7,143 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// change is a step in the supply of, or the demand for, one kind of GPU.
-type change struct {
-	at    fleet.Time
-	kind  int32 // index into the sweep's kinds
-	role  role
-	share fleet.Share
-}
-
-type role uint8
+// level is one of the quantities that a sweep follows for each kind of GPU.
+type level uint8
 
 const (
-	supplyUp role = iota
-	supplyDown
-	demand
+	inService level = iota
+	outOfService
+	demanded
+	levelCount
 )
 
-// held is demand that is not yet cut into changes, which take half as much again.
-type held struct {
-	span  fleet.Span
-	share fleet.Share
-	kind  int32
+// change is a step up or down in one level of one kind of GPU.
+type change struct {
+	at    fleet.Time
+	kind  int32 // its number among the gpuKinds
+	level level
+	by    fleet.Share
 }
 
-func appendDemand(changes []change, holds []held) []change {
-	for _, h := range holds {
-		changes = appendChanges(changes, h.kind, demand, h.share, h.span)
-	}
-	return changes
-}
+// changes are the input of a sweep, in any order.
+type changes []change
 
-func appendChanges(changes []change, kind int32, r role, share fleet.Share, span fleet.Span) []change {
+// raise adds the two changes that raise a level by share during span.
+func (c *changes) raise(kind int32, level level, share fleet.Share, span fleet.Span) {
 	if share == 0 || span.Empty() {
-		return changes
+		return
 	}
-	return append(changes, change{span.From, kind, r, share}, change{span.To, kind, r, -share})
+	*c = append(*c,
+		change{at: span.From, kind: kind, level: level, by: share},
+		change{at: span.To, kind: kind, level: level, by: -share},
+	)
 }
 
-// balance is how one kind of GPU stands at an instant.
+func (c *changes) addDemand(holds []heldSpan) {
+	for _, held := range holds {
+		c.raise(held.kind, demanded, held.share, held.span)
+	}
+}
+
+// balance is the capacity terms of one kind of GPU at an instant.
 type balance struct{ capacity, unavailable, unallocated, oversold fleet.Share }
 
-// lane follows one kind through a sweep.
-type lane struct {
-	kind   int32
-	model  string // folded
-	levels [3]fleet.Share
-	now    balance
-	shown  balance
-	since  fleet.Time
+func (b balance) isZero() bool { return b == balance{} }
+
+// kindState follows one kind of GPU through a sweep.
+type kindState struct {
+	kind        *gpuKind
+	foldedModel string
+	levels      [levelCount]fleet.Share
+	// current is the balance at the sweep's position.
+	current balance
+	// unreported is the balance that has held from unreportedSince, and is reported when it ends.
+	unreported      balance
+	unreportedSince fleet.Time
 }
 
-// sweep walks changes in time order, sets demand against supply, and reports
-// each stretch in which a kind's balance stays the same.
-func sweep(changes []change, kinds []*kind, report func(*kind, balance, fleet.Span)) {
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.at, b.at) })
-	var lanes []*lane
-	byKind := map[int32]*lane{}
-	for _, c := range changes {
+// sweep walks through changes in order of time, and sets demand against supply. It reports each
+// stretch in which the balance of a kind stays the same.
+func sweep(all changes, kinds []*gpuKind, report func(*gpuKind, balance, fleet.Span)) {
+	slices.SortFunc(all, func(a, b change) int { return cmp.Compare(a.at, b.at) })
+	var states []*kindState
+	byKind := map[int32]*kindState{}
+	for _, c := range all {
 		if byKind[c.kind] == nil {
-			byKind[c.kind] = &lane{kind: c.kind, model: fleet.Fold(kinds[c.kind].model)}
-			lanes = append(lanes, byKind[c.kind])
+			state := &kindState{kind: kinds[c.kind], foldedModel: fleet.Fold(kinds[c.kind].Model)}
+			byKind[c.kind] = state
+			states = append(states, state)
 		}
 	}
-	// Kinds are numbered in input order, on which no result may depend.
-	slices.SortFunc(lanes, func(a, b *lane) int { return kinds[a.kind].compare(kinds[b.kind].kindKey) })
+	// Kinds are numbered in the order of the input, on which no result may depend.
+	slices.SortFunc(states, func(a, b *kindState) int { return a.kind.compare(b.kind.gpuKindKey) })
 
-	for i, c := range changes {
-		byKind[c.kind].levels[c.role] += c.share
-		if i+1 < len(changes) && changes[i+1].at == c.at {
+	for i, c := range all {
+		byKind[c.kind].levels[c.level] += c.by
+		moreAtSameTime := i+1 < len(all) && all[i+1].at == c.at
+		if moreAtSameTime {
 			continue
 		}
-		match(lanes)
-		for _, l := range lanes {
-			if l.now == l.shown {
+		serveDemand(states)
+		for _, state := range states {
+			if state.current == state.unreported {
 				continue
 			}
-			if l.shown != (balance{}) {
-				report(kinds[l.kind], l.shown, fleet.Span{From: l.since, To: c.at})
+			if !state.unreported.isZero() {
+				report(state.kind, state.unreported, fleet.Span{From: state.unreportedSince, To: c.at})
 			}
-			l.shown, l.since = l.now, c.at
+			state.unreported = state.current
+			state.unreportedSince = c.at
 		}
 	}
 }
 
-// match serves demand from its own model first, then from any other, and from
-// GPUs in service before those that are not. What is left is oversold.
-func match(lanes []*lane) {
-	for _, l := range lanes {
-		up, down := l.levels[supplyUp], l.levels[supplyDown]
-		l.now = balance{capacity: up + down, unavailable: down, unallocated: up, oversold: l.levels[demand]}
+// supplySource is some GPUs from which demand may be served.
+type supplySource struct{ sameModelOnly, inService bool }
+
+// servingOrder takes GPUs of the model that was asked for before those of any other. Within each, it
+// takes GPUs in service before those that are not, on which jobs run on while a node drains.
+var servingOrder = [...]supplySource{
+	{sameModelOnly: true, inService: true},
+	{sameModelOnly: true, inService: false},
+	{sameModelOnly: false, inService: true},
+	{sameModelOnly: false, inService: false},
+}
+
+// serveDemand works out the current balances from the levels. All demand starts as oversold, and
+// what no source can serve stays so.
+func serveDemand(states []*kindState) {
+	for _, state := range states {
+		state.current = balance{
+			capacity:    state.levels[inService] + state.levels[outOfService],
+			unavailable: state.levels[outOfService],
+			unallocated: state.levels[inService],
+			oversold:    state.levels[demanded],
+		}
 	}
-	for _, pass := range [...]struct{ ownModel, inService bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
-		for _, wanting := range lanes {
-			for _, giving := range lanes {
-				if wanting.now.oversold == 0 {
-					break
-				}
-				free := &giving.now.unavailable
-				if pass.inService {
-					free = &giving.now.unallocated
-				}
-				if !pass.ownModel || giving.model == wanting.model {
-					taken := min(*free, wanting.now.oversold)
-					*free -= taken
-					wanting.now.oversold -= taken
-				}
+	for _, source := range servingOrder {
+		for _, wanting := range states {
+			if wanting.current.oversold != 0 {
+				wanting.takeFrom(states, source)
 			}
+		}
+	}
+}
+
+func (s *kindState) takeFrom(states []*kindState, source supplySource) {
+	for _, giving := range states {
+		if source.sameModelOnly && giving.foldedModel != s.foldedModel {
+			continue
+		}
+		free := &giving.current.unavailable
+		if source.inService {
+			free = &giving.current.unallocated
+		}
+		taken := min(*free, s.current.oversold)
+		*free -= taken
+		s.current.oversold -= taken
+		if s.current.oversold == 0 {
+			return
 		}
 	}
 }

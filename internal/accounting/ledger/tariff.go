@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"math/big"
 	"strings"
 
@@ -8,24 +9,41 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// tariff is one price, and the time on the statement that was billed at it.
-type tariff struct {
+// Tariff is one price of the book. Within a stream, equal prices share one Tariff, so tariffs are
+// compared by pointer. A nil Tariff stands for time that has no price.
+type Tariff struct {
 	*pricing.Price
-	held, billed fleet.GPUTime
-	// weight is the price of one unit of GPU time, over the statement's denominator.
+
+	number int32 // among those of its tariffCache
+	// weight is the price of one unit of fleet.GPUTime, over the common denominator.
 	weight *big.Int
 }
 
-// schedule is the tariffs of one kind of GPU time, in order, covering all time.
-type schedule []step
-
-type step struct {
-	until  fleet.Time
-	tariff *tariff // nil: unpriced
+// amountOf returns the cost of some billed time, over the common denominator.
+func (t *Tariff) amountOf(billed fleet.GPUTime) *big.Int {
+	units := billed.Units()
+	return units.Mul(units, t.weight)
 }
 
-// cut returns the part of span under its first tariff, and that tariff.
-func (s schedule) cut(span fleet.Span) (fleet.Span, *tariff) {
+// Schedule is the tariffs of one kind of GPU time. They are in order, and cover all time.
+type Schedule []scheduleStep
+
+type scheduleStep struct {
+	until  fleet.Time
+	tariff *Tariff
+}
+
+// neverPriced is the schedule of time to which no price may be applied.
+var neverPriced = Schedule{{until: fleet.Forever}}
+
+// At returns the tariff in force at an instant, or nil.
+func (s Schedule) At(at fleet.Time) *Tariff {
+	_, tariff := s.cut(since(at))
+	return tariff
+}
+
+// cut returns the part of span that is under its first tariff, and that tariff.
+func (s Schedule) cut(span fleet.Span) (fleet.Span, *Tariff) {
 	for len(s) > 1 && s[0].until <= span.From {
 		s = s[1:]
 	}
@@ -33,13 +51,14 @@ func (s schedule) cut(span fleet.Span) (fleet.Span, *tariff) {
 	return span, s[0].tariff
 }
 
-// tariffs caches the schedules of one look-up in the price book.
-type tariffs struct {
+// tariffCache caches one look-up in the price book: that of rates, of costs or of idle costs.
+type tariffCache struct {
 	lookUp    func(pricing.Item) []pricing.Period
-	schedules map[itemKey]schedule
-	all       map[tariffKey]*tariff
+	schedules map[itemKey]Schedule
+	tariffs   map[tariffKey]*Tariff
 }
 
+// itemKey is a pricing.Item that can be the key of a map.
 type itemKey struct {
 	slice, model, pools, qos string
 	claim                    fleet.Claim
@@ -52,112 +71,104 @@ type tariffKey struct {
 	formula bool
 }
 
-func newTariffs(lookUp func(pricing.Item) []pricing.Period) *tariffs {
-	return &tariffs{lookUp, map[itemKey]schedule{}, map[tariffKey]*tariff{}}
+func (k tariffKey) compare(other tariffKey) int {
+	return cmp.Or(
+		cmp.Compare(k.Model, other.Model),
+		cmp.Compare(k.Slice, other.Slice),
+		cmp.Compare(k.Pool, other.Pool),
+		cmp.Compare(k.QoS, other.QoS),
+		cmp.Compare(k.from, other.from),
+		cmp.Compare(k.perHour, other.perHour),
+	)
 }
 
-func (t *tariffs) of(item pricing.Item) schedule {
-	key := itemKey{item.Slice, item.Model, strings.Join(item.Pools, "\x00"), item.QoS, item.Claim}
-	s, ok := t.schedules[key]
-	if !ok {
-		for _, period := range t.lookUp(item) {
-			s = append(s, step{period.To, t.shared(period.Price)})
-		}
-		t.schedules[key] = s
+func newTariffCache(lookUp func(pricing.Item) []pricing.Period) *tariffCache {
+	return &tariffCache{
+		lookUp:    lookUp,
+		schedules: map[itemKey]Schedule{},
+		tariffs:   map[tariffKey]*Tariff{},
 	}
-	return s
 }
 
-func (t *tariffs) shared(price *pricing.Price) *tariff {
+func (c *tariffCache) scheduleOf(item pricing.Item) Schedule {
+	key := itemKey{
+		slice: item.Slice,
+		model: item.Model,
+		pools: strings.Join(item.Pools, "\x00"),
+		qos:   item.QoS,
+		claim: item.Claim,
+	}
+	if schedule, ok := c.schedules[key]; ok {
+		return schedule
+	}
+	var schedule Schedule
+	for _, period := range c.lookUp(item) {
+		schedule = append(schedule, scheduleStep{until: period.To, tariff: c.tariffOf(period.Price)})
+	}
+	c.schedules[key] = schedule
+	return schedule
+}
+
+func (c *tariffCache) tariffOf(price *pricing.Price) *Tariff {
 	if price == nil {
 		return nil
 	}
-	key := tariffKey{price.Selector, price.From, price.PerHour.String(), price.Formula}
-	if t.all[key] == nil {
-		t.all[key] = &tariff{Price: price}
+	key := tariffKey{
+		Selector: price.Selector,
+		from:     price.From,
+		perHour:  price.PerHour.String(),
+		formula:  price.Formula,
 	}
-	return t.all[key]
+	if c.tariffs[key] == nil {
+		c.tariffs[key] = &Tariff{Price: price, number: int32(len(c.tariffs))}
+	}
+	return c.tariffs[key]
 }
 
-// commonDenominator sets the weight of every tariff, and returns what they are
-// over. Amounts are then plain integers, which add and compare without a GCD.
-func commonDenominator(sets ...*tariffs) *big.Int {
-	common := big.NewInt(1)
-	for _, set := range sets {
-		for _, t := range set.all {
-			shared := new(big.Int).GCD(nil, nil, common, t.PerHour.Denom())
-			common.Mul(common, shared.Quo(t.PerHour.Denom(), shared))
+// Tariffs looks up prices in a book, and remembers each one that it has handed out.
+type Tariffs struct {
+	rates     *tariffCache // what holders pay
+	costs     *tariffCache // what the hardware costs its owner
+	idleCosts *tariffCache // the value of GPUs that nobody holds
+}
+
+func newTariffs(book *pricing.Book) *Tariffs {
+	return &Tariffs{
+		rates:     newTariffCache(book.Rates),
+		costs:     newTariffCache(book.Costs),
+		idleCosts: newTariffCache(book.IdleCosts),
+	}
+}
+
+// Rates returns what a holder of item pays.
+func (t *Tariffs) Rates(item pricing.Item) Schedule { return t.rates.scheduleOf(item) }
+
+// IdleCosts returns the value of item while nobody holds it: its cost, or else its rate.
+func (t *Tariffs) IdleCosts(item pricing.Item) Schedule { return t.idleCosts.scheduleOf(item) }
+
+// FixDenominator brings all the tariffs that were handed out to one denominator, and returns it.
+// Amounts are then plain integers, which add and compare without a GCD. Call it after the last
+// look-up, and before Bill.Amount.
+func (t *Tariffs) FixDenominator() *big.Int {
+	var all []*Tariff
+	for _, cache := range []*tariffCache{t.rates, t.costs, t.idleCosts} {
+		for _, tariff := range cache.tariffs {
+			all = append(all, tariff)
 		}
 	}
-	for _, set := range sets {
-		for _, t := range set.all {
-			t.weight = new(big.Int).Quo(common, t.PerHour.Denom())
-			t.weight.Mul(t.weight, t.PerHour.Num())
-		}
+	common := big.NewInt(1)
+	for _, tariff := range all {
+		common = leastCommonMultiple(common, tariff.PerHour.Denom())
+	}
+	for _, tariff := range all {
+		tariff.weight = new(big.Int).Quo(common, tariff.PerHour.Denom())
+		tariff.weight.Mul(tariff.weight, tariff.PerHour.Num())
 	}
 	return common.Mul(common, big.NewInt(fleet.UnitsPerGPUHour))
 }
 
-// bill sums time by tariff in integers, and multiplies only when asked.
-type bill struct {
-	charges  []charge
-	index    map[*tariff]int // into charges, once they are many
-	unpriced fleet.GPUTime
-	// lacking is set by any time with no price, even a slice of unknown size.
-	lacking bool
-}
-
-type charge struct {
-	tariff *tariff
-	billed fleet.GPUTime
-}
-
-// fewCharges can be searched one by one. Only claims have more prices than that.
-const fewCharges = 16
-
-func (b *bill) add(t *tariff, billed fleet.GPUTime) {
-	if t == nil {
-		b.unpriced.Add(billed)
-		b.lacking = true
-		return
-	}
-	for i := range b.charges[:min(len(b.charges), fewCharges)] {
-		if b.charges[i].tariff == t {
-			b.charges[i].billed.Add(billed)
-			return
-		}
-	}
-	if at, ok := b.index[t]; ok {
-		b.charges[at].billed.Add(billed)
-		return
-	}
-	if len(b.charges) == fewCharges {
-		b.index = map[*tariff]int{}
-	}
-	if b.index != nil {
-		b.index[t] = len(b.charges)
-	}
-	b.charges = append(b.charges, charge{t, billed})
-}
-
-// addSpan adds share for the whole of span, at the tariffs of s.
-func (b *bill) addSpan(s schedule, share fleet.Share, span fleet.Span) {
-	for share > 0 && !span.Empty() {
-		piece, t := s.cut(span)
-		b.add(t, share.For(piece.Length()))
-		span.From = piece.To
-	}
-}
-
-// known is false when there was time to price and none of it had a price.
-func (b *bill) known() bool { return !b.lacking || len(b.charges) > 0 }
-
-// amount is over the statement's denominator.
-func (b *bill) amount() *big.Int {
-	sum := new(big.Int)
-	for _, c := range b.charges {
-		units := c.billed.Units()
-		sum.Add(sum, units.Mul(units, c.tariff.weight))
-	}
-	return sum
+func leastCommonMultiple(a, b *big.Int) *big.Int {
+	gcd := new(big.Int).GCD(nil, nil, a, b)
+	factor := new(big.Int).Quo(b, gcd)
+	return factor.Mul(factor, a)
 }

@@ -1,65 +1,69 @@
 package ledger
 
 import (
-	"iter"
-	"slices"
+	"math/rand/v2"
 
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Waiter is a job that has asked for GPUs, and has none.
-type Waiter struct {
-	*fleet.Attempt
-	Since  fleet.Time
-	Reason string
+// SummarizeWaits returns the median and the 95th percentile of some waits. It reorders them.
+func SummarizeWaits(waits []fleet.Millis) Wait {
+	summary := Wait{Attempts: len(waits)}
+	if len(waits) == 0 {
+		return summary
+	}
+	median := nearestRankIndex(50, len(waits))
+	p95 := nearestRankIndex(95, len(waits))
+	summary.Median = new(selectNth(waits, median).Seconds())
+	// Selecting the median has moved the longer waits behind it.
+	summary.P95 = new(selectNth(waits[median:], p95-median).Seconds())
+	return summary
 }
 
-// ownChoice are the reasons for a wait that its job or its owner asked for.
-var ownChoice = []string{"Dependency", "DependencyNeverSatisfied", "JobHeldUser", "JobHeldAdmin", "BeginTime", "JobArrayTaskLimit", "SchedulingGated"}
+// nearestRankIndex returns the index of a percentile among count sorted values.
+func nearestRankIndex(percentile, count int) int {
+	rank := (count*percentile + 99) / 100 // rounded up
+	return rank - 1
+}
 
-// Waits yields the jobs that waited at a time, each once. A wait of its own choice does not count.
-func Waits(f *fleet.Fleet, at fleet.Time) iter.Seq[Waiter] {
-	return func(yield func(Waiter) bool) {
-		for attempts := range f.Jobs() {
-			for _, a := range attempts {
-				if w, waits := waiterAt(f, a, at); waits {
-					if !yield(w) {
-						return
-					}
-					break
-				}
-			}
+// selectNth returns what would be values[n] if they were sorted. It leaves no larger value before
+// that one, and no smaller value after it. This is quickselect, which takes linear time, where
+// sorting a million waits for the total and again for the lines would show in a statement's time.
+func selectNth(values []fleet.Millis, n int) fleet.Millis {
+	low := 0
+	high := len(values) - 1
+	for low < high {
+		endOfSmaller, startOfLarger := partition(values, low, high)
+		switch {
+		case n <= endOfSmaller:
+			high = endOfSmaller
+		case n >= startOfLarger:
+			low = startOfLarger
+		default:
+			return values[n]
 		}
 	}
+	return values[n]
 }
 
-func waiterAt(f *fleet.Fleet, a *fleet.Attempt, at fleet.Time) (_ Waiter, waits bool) {
-	wait := waitOf(f, a)
-	if a.Status == fleet.Open && !a.Start.Known() {
-		wait.To = wait.To.Add(heardWithin)
-	}
-	if !wait.Contains(at) || len(a.Devices) == 0 {
-		return Waiter{}, false
-	}
-	w := Waiter{Attempt: a, Since: wait.From}
-	for i := 0; a.Course != nil && i < len(a.Course.Reasons) && a.Course.Reasons[i].Since <= at; i++ {
-		if slices.Contains(ownChoice, w.Reason) {
-			w.Since = a.Course.Reasons[i].Since
+// partition reorders values[low] to values[high] around a pivot. Those up to endOfSmaller are at most
+// the pivot, those from startOfLarger on are at least the pivot, and any between them equal it.
+func partition(values []fleet.Millis, low, high int) (endOfSmaller, startOfLarger int) {
+	pivot := values[low+rand.IntN(high-low+1)] // only the speed depends on this choice
+	i := low
+	j := high
+	for i <= j {
+		for values[i] < pivot {
+			i++
 		}
-		w.Reason = a.Course.Reasons[i].Code
+		for values[j] > pivot {
+			j--
+		}
+		if i <= j {
+			values[i], values[j] = values[j], values[i]
+			i++
+			j--
+		}
 	}
-	return w, !slices.Contains(ownChoice, w.Reason)
-}
-
-// waitOf is the time before an attempt started, was given up, or was last seen waiting.
-func waitOf(f *fleet.Fleet, a *fleet.Attempt) fleet.Span {
-	switch {
-	case !a.Submit.Known():
-		return fleet.Span{}
-	case a.Start.Known():
-		return fleet.Span{From: a.QueuedFrom(), To: a.Start}
-	case a.Status != fleet.Open:
-		return fleet.Span{From: a.QueuedFrom(), To: a.End}
-	}
-	return fleet.Span{From: a.QueuedFrom(), To: seenUntil(f, a)}
+	return j, i
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -9,208 +8,179 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// remarks collects what a reader must know to trust the statement.
-type remarks struct {
-	asked        fleet.Span // the window before it was closed
-	neverStarted int
-	spread       bool
-	indivisible  bool
-	floating     bool
+// warningsOf says what a reader must know to trust the statement s, which was drawn from t.
+func warningsOf(t *tally, s *Statement) []string {
+	frame := t.stream.Frame
+	q := frame.Query
+	total := &t.sheet.total
 
-	runaways, running, openEnded, estimated, conflicts names
-	unsized, wholeMIG, strayNodes, undatedOutages      names
-	unseen                                             names // open, and last seen before the end of the window
-	live, estimatedNodes, jobless                      names
-	flawed                                             map[string]names // by what is wrong with their records
-}
-
-// names is a set to quote from in a warning.
-type names map[string]struct{}
-
-func (n *names) add(name string) {
-	if *n == nil {
-		*n = names{}
+	w := messages(FeedWarnings(frame.Fleet, frame.Asked, q.Zone, q.Scope))
+	warnOfUnendedJobs(&w, t.notes, q)
+	warnOfFlawedRecords(&w, t.notes)
+	warnOfSlices(&w, t.notes)
+	if q.Prices == nil {
+		w.add("There are no prices, so all time is unpriced. Give --rate or --prices.")
+	} else {
+		warnOfUnpricedTime(&w, s)
+		warnOfUnheldCost(&w, t, s)
 	}
-	(*n)[name] = struct{}{}
-}
+	w.add(t.meter.Warnings(total.held, &total.spending)...)
 
-func (n names) String() string { return words.List(slices.Sorted(maps.Keys(n)), 5) }
-
-// counted spells "2 jobs (17 and 21)".
-func (n names) counted(noun string) string {
-	return fmt.Sprintf("%s (%s)", words.Count(len(n), noun), n)
-}
-
-func (r *remarks) noteAttempt(a *fleet.Attempt, disputed bool) {
-	r.noteFlaw(a, a.Unpriced)
-	if a.Status == fleet.Open && !a.Live() && max(a.Observed, a.Held().To) < r.asked.To {
-		r.unseen.add(a.Job())
+	// The rest would tell a reader who is limited to some accounts about the jobs of others.
+	if q.Scope.All() {
+		warnOfWindow(&w, frame, t.capacity != nil)
+		warnOfCapacity(&w, t.capacity, t.notes)
 	}
-	switch {
-	case a.Status == fleet.Final:
-		if disputed {
-			r.conflicts.add(a.Job())
+	return w
+}
+
+func warnOfUnendedJobs(w *messages, notes *jobNotes, q Query) {
+	if len(notes.runaways) > 0 {
+		w.addf("Likely runaway: %s still running a day or more past the time limit, and billed as recorded. "+
+			"Check with `sacctmgr show runawayjobs`.", notes.runaways.counted("job"))
+	}
+	if len(notes.running) > 0 {
+		w.addf("Still running, and counted up to when the records were taken: %s.", notes.running.counted("job"))
+	}
+	if len(notes.openEnded) > 0 {
+		until := "the latest time that their file mentions"
+		if q.OpenUntil.Known() {
+			until = q.OpenUntil.Format(q.Zone) + " as if they ran on (--until-seen stops at their last sighting)"
 		}
-	case a.IsEstimated():
-		r.estimated.add(a.Job())
-	case a.Live():
-		r.live.add(a.Job())
-	case a.Runaway():
-		r.runaways.add(a.Job())
-	case a.OpenEnded():
-		r.openEnded.add(a.Job())
-	case a.Held().To < r.asked.To:
-		r.running.add(a.Job())
+		w.addf("Jobs with no recorded end are counted up to %s: %s.", until, notes.openEnded.counted("job"))
 	}
-}
-
-func (r *remarks) noteFlaw(a *fleet.Attempt, reason string) {
-	if reason == "" {
-		return
-	}
-	if r.flawed == nil {
-		r.flawed = map[string]names{}
-	}
-	flawed := r.flawed[reason]
-	flawed.add(a.Label())
-	r.flawed[reason] = flawed
-}
-
-func (r *remarks) notePart(a *fleet.Attempt, p *part, capacityKnown bool) {
-	r.noteFlaw(a, p.doubt)
-	if p.unsized {
-		r.unsized.add(p.slice)
-	}
-	if p.wholeMIG {
-		r.wholeMIG.add(p.model)
-	}
-	if capacityKnown && p.machine == nil {
-		if p.node == "" {
-			r.floating = true
-		} else {
-			r.strayNodes.add(p.node)
+	if len(notes.live) > 0 {
+		until := "when their scheduler last answered"
+		if q.OpenUntil.Known() {
+			until = q.OpenUntil.Format(q.Zone)
 		}
+		w.addf("Still running, and counted up to %s: %s.", until, notes.live.counted("job"))
 	}
 }
 
-func (t *tally) warnings(s *Statement) []string {
-	warnings := []string{}
-	warn := warnerOf(&warnings)
-	warnings = append(warnings, FeedWarnings(t.fleet, t.remarks.asked, t.Zone, t.Scope)...)
-	t.warnOfJobs(warn)
-	t.warnOfPrices(warn, s)
-	t.warnOfTelemetry(warn)
-	if t.Scope.All() {
-		t.warnOfWindow(warn)
-		t.warnOfCapacity(warn)
+func warnOfFlawedRecords(w *messages, notes *jobNotes) {
+	const maxReasons = 20
+	reasons := slices.Sorted(maps.Keys(notes.flawed))
+	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
+		w.addf("Unpriced: %s, because %s.", notes.flawed[reason], reason)
 	}
-	return warnings
-}
-
-type warner func(applies bool, format string, args ...any)
-
-func warnerOf(warnings *[]string) warner {
-	return func(applies bool, format string, args ...any) {
-		if applies {
-			*warnings = append(*warnings, fmt.Sprintf(format, args...))
-		}
+	if len(reasons) > maxReasons {
+		w.addf("There are %d more such reasons, which the JSON lists.", len(reasons)-maxReasons)
+	}
+	if len(notes.estimated) > 0 {
+		w.addf("The start or end is estimated for %s.", notes.estimated.counted("job"))
+	}
+	if len(notes.disputed) > 0 {
+		w.addf("Records with the same id and times disagree about %s; the one with the most GPU time is counted, "+
+			"once. If they are different jobs, --map a column that tells them apart as the id.",
+			notes.disputed.counted("job"))
 	}
 }
 
-func (t *tally) warnOfTelemetry(warn warner) {
-	warn(t.joiner.Ambiguous, "Some time is unknown because jobs shared a node, and its samples do not say which job had which GPU. An agent, or dcgm-exporter's pod or hpc_job labels, would.")
-	spent := t.total.spending()
-	if jobless := t.remarks.jobless; t.Scope.All() && t.filter == nil && !t.total.held.IsZero() && spent.time[spentActive].Plus(spent.time[spentIdle]).IsZero() {
-		_, unnamed := jobless[""]
-		delete(jobless, "")
-		warn(unnamed, "Some samples name no node, so they fit no job. Give it with --node.")
-		warn(len(jobless) > 0, "No job's record names a node that the samples are of (%s), so how the time was spent is unknown.", jobless)
+func warnOfSlices(w *messages, notes *jobNotes) {
+	if len(notes.unsizedSlices) > 0 {
+		w.addf("The bill is low: slices of unknown size (%s) count as no GPU time. Give the node list with "+
+			`--nodes, or their size in the price book, such as "slices: {shard: 1/8}".`, notes.unsizedSlices)
+	}
+	if len(notes.wholeMIGModels) > 0 {
+		w.addf("Each MIG slice (%s) counts as one GPU, as it does in Slurm, because the price book says "+
+			`"slurm_mig: whole" or prices it as a model.`, notes.wholeMIGModels)
 	}
 }
 
-func (t *tally) warnOfJobs(warn warner) {
-	r := &t.remarks
-	warn(len(r.runaways) > 0, "Likely runaway: %s still running a day or more past the time limit, and billed as recorded. Check with `sacctmgr show runawayjobs`.", r.runaways.counted("job"))
-	warn(len(r.running) > 0, "Still running, and counted up to when the records were taken: %s.", r.running.counted("job"))
-	until := "the latest time that their file mentions"
-	if t.OpenUntil.Known() {
-		until = t.OpenUntil.Format(t.Zone) + " as if they ran on (--until-seen stops at their last sighting)"
-	}
-	warn(len(r.openEnded) > 0, "Jobs with no recorded end are counted up to %s: %s.", until, r.openEnded.counted("job"))
-	if until = "when their scheduler last answered"; t.OpenUntil.Known() {
-		until = t.OpenUntil.Format(t.Zone)
-	}
-	warn(len(r.live) > 0, "Still running, and counted up to %s: %s.", until, r.live.counted("job"))
-	const mostFlaws = 20
-	flaws := slices.Sorted(maps.Keys(r.flawed))
-	for _, flaw := range flaws[:min(len(flaws), mostFlaws)] {
-		warn(true, "Unpriced: %s, because %s.", r.flawed[flaw], flaw)
-	}
-	warn(len(flaws) > mostFlaws, "There are %d more such reasons, which the JSON lists.", len(flaws)-mostFlaws)
-	warn(len(r.estimated) > 0, "The start or end is estimated for %s.", r.estimated.counted("job"))
-	warn(len(r.conflicts) > 0, "Records with the same id and times disagree about %s; the one with the most GPU time is counted, once. If they are different jobs, --map a column that tells them apart as the id.", r.conflicts.counted("job"))
-	warn(len(r.unsized) > 0, `The bill is low: slices of unknown size (%s) count as no GPU time. Give the node list with --nodes, or their size in the price book, such as "slices: {shard: 1/8}".`, r.unsized)
-	warn(len(r.wholeMIG) > 0, `Each MIG slice (%s) counts as one GPU, as it does in Slurm, because the price book says "slurm_mig: whole" or prices it as a model.`, r.wholeMIG)
-}
-
-func (t *tally) warnOfPrices(warn warner, s *Statement) {
-	if t.Prices == nil {
-		warn(true, "There are no prices, so all time is unpriced. Give --rate or --prices.")
-		return
-	}
-	var models names
+func warnOfUnpricedTime(w *messages, s *Statement) {
+	const unknownModel = "an unknown model"
+	var models nameSet
 	for _, gap := range s.Unpriced {
 		switch {
 		case gap.Reason != nil:
 			models.add("jobs with a flawed record")
 		case gap.Model == nil:
-			models.add("an unknown model")
+			models.add(unknownModel)
 		default:
 			models.add(*gap.Model)
 		}
 	}
-	warn(len(models) > 0, "%s GPU-seconds of %s are unpriced, and are not in the cost.", words.Group(s.Total.UnpricedGPUSeconds), models)
-	_, untyped := models["an unknown model"]
-	warn(untyped, `Untyped GPUs take their model from the node list (--nodes), or from a rule in the price book, such as "models: {PARTITION: a100}".`)
-	if t.total.terms != nil {
-		idle := t.capacity.keptIdle.unpriced
-		warn(!idle.IsZero(), "%s unallocated GPU-seconds are unpriced, and are not in the unallocated cost.", words.Group(idle.Seconds()))
+	if len(models) > 0 {
+		w.addf("%s GPU-seconds of %s are unpriced, and are not in the cost.",
+			words.Group(s.Total.UnpricedGPUSeconds), models)
 	}
-	uncosted := t.total.hardwareBill().unpriced
-	warn(t.hasCosts && !uncosted.IsZero(), `%s GPU-seconds have no "cost" in the price book, so the hardware cost is low.`, words.Group(uncosted.Seconds()))
-	warn(t.Unallocated && s.Total.UnallocatedCost == nil, "There is no line for unallocated GPUs: that needs a node list and a price, and no filter on holders.")
-	warn(t.Spread && !t.remarks.spread, "Nothing was spread: that needs a node list, and some priced time to spread over.")
+	if models.has(unknownModel) {
+		w.add("Untyped GPUs take their model from the node list (--nodes), or from a rule in the price book, " +
+			`such as "models: {PARTITION: a100}".`)
+	}
 }
 
-func (t *tally) warnOfWindow(warn warner) {
-	if t.extent.From == fleet.Forever {
-		warn(true, "No record shows a job that held a GPU.")
+// warnOfUnheldCost is about the costs that no holder's rate gives: of unallocated GPUs, and of hardware.
+func warnOfUnheldCost(w *messages, t *tally, s *Statement) {
+	total := &t.sheet.total
+	if total.terms != nil {
+		if unpriced := t.capacity.keptUnallocated.Unpriced(); !unpriced.IsZero() {
+			w.addf("%s unallocated GPU-seconds are unpriced, and are not in the unallocated cost.",
+				words.Group(unpriced.Seconds()))
+		}
+	}
+	uncosted := total.hardwareBill().Unpriced()
+	if t.sheet.hasCosts && !uncosted.IsZero() {
+		w.addf(`%s GPU-seconds have no "cost" in the price book, so the hardware cost is low.`,
+			words.Group(uncosted.Seconds()))
+	}
+	if t.stream.Query.Unallocated && s.Total.UnallocatedCost == nil {
+		w.add("There is no line for unallocated GPUs: that needs a node list and a price, and no filter on holders.")
+	}
+	if t.stream.Query.Spread && !s.Total.Spread {
+		w.add("Nothing was spread: that needs a node list, and some priced time to spread over.")
+	}
+}
+
+func warnOfWindow(w *messages, frame *Frame, hasCapacity bool) {
+	extent := frame.extent
+	window := frame.Window
+	if extent.From == fleet.Forever {
+		w.add("No record shows a job that held a GPU.")
 		return
 	}
-	warn(t.capacity != nil && t.Window.To < t.remarks.asked.To && t.remarks.asked.To != fleet.Forever, "The window is not over, and capacity is counted as far as it has come.")
-	from, to := t.extent.From.Format(t.Zone), t.extent.To.Format(t.Zone)
+	isCutShort := window.To < frame.Asked.To && frame.Asked.To != fleet.Forever
+	if hasCapacity && isCutShort {
+		w.add("The window is not over, and capacity is counted as far as it has come.")
+	}
+	from := extent.From.Format(frame.Query.Zone)
+	to := extent.To.Format(frame.Query.Zone)
 	switch {
-	case t.extent.To < t.Window.From || t.extent.From >= t.remarks.asked.To:
-		warn(true, "No job held a GPU in this window. The records run from %s to %s.", from, to)
-	case t.extent.From > t.Window.From.Add(fleet.Day) || t.extent.To.Add(fleet.Day) < t.Window.To:
-		warn(true, "The records cover only part of the window: %s to %s.", from, to)
+	case extent.To < window.From || extent.From >= frame.Asked.To:
+		w.addf("No job held a GPU in this window. The records run from %s to %s.", from, to)
+	case extent.From > window.From.Add(fleet.Day) || extent.To.Add(fleet.Day) < window.To:
+		w.addf("The records cover only part of the window: %s to %s.", from, to)
 	}
 }
 
-func (t *tally) warnOfCapacity(warn warner) {
-	r := &t.remarks
-	if t.capacity == nil {
-		warn(true, "Capacity is not known, so nor is the time that nobody held. Give a node list (--nodes, or import one).")
+func warnOfCapacity(w *messages, c *capacity, notes *jobNotes) {
+	if c == nil {
+		w.add("Capacity is not known, so nor is the time that nobody held. Give a node list (--nodes, or import one).")
 		return
 	}
-	for _, gap := range t.capacity.uncovered {
-		warn(true, "The records have only some of the jobs from %s to %s, so the GPUs that those did not hold are left out of the capacity. Name a window to count them as unallocated.",
-			gap.From.Format(t.Zone), gap.To.Format(t.Zone))
+	zone := c.stream.Query.Zone
+	for _, gap := range c.demand.uncovered {
+		w.addf("The records have only some of the jobs from %s to %s, so the GPUs that those did not hold are "+
+			"left out of the capacity. Name a window to count them as unallocated.",
+			gap.From.Format(zone), gap.To.Format(zone))
 	}
-	pooled := t.placer.inventory.pooled
-	warn(len(r.strayNodes) > 0 && !pooled, "Jobs ran on %s that the node list lacks; their time counts as oversold.", r.strayNodes.counted("node"))
-	warn(r.floating || len(r.strayNodes) > 0 && pooled, "Some jobs cannot be matched to a node; they are set against the free capacity of the whole fleet.")
-	warn(len(r.undatedOutages) > 0, "Out of service with no date, and so unavailable for the whole window: %s.", r.undatedOutages.counted("node"))
-	warn(len(r.estimatedNodes) > 0, "The time of a change is estimated for %s.", r.estimatedNodes.counted("node"))
-	warn(r.indivisible, "Capacity does not divide among these lines, so they leave it out.")
+	hasUnlisted := len(notes.unlistedNodes) > 0
+	if hasUnlisted && !c.demand.hasUnnamedMachines {
+		w.addf("Jobs ran on %s that the node list lacks; their time counts as oversold.",
+			notes.unlistedNodes.counted("node"))
+	}
+	if notes.hasNodeless || (hasUnlisted && c.demand.hasUnnamedMachines) {
+		w.add("Some jobs cannot be matched to a node; they are set against the free capacity of the whole fleet.")
+	}
+	if len(c.undatedOutages) > 0 {
+		w.addf("Out of service with no date, and so unavailable for the whole window: %s.",
+			c.undatedOutages.counted("node"))
+	}
+	if len(c.estimatedNodes) > 0 {
+		w.addf("The time of a change is estimated for %s.", c.estimatedNodes.counted("node"))
+	}
+	if c.droppedFromLines {
+		w.add("Capacity does not divide among these lines, so they leave it out.")
+	}
 }

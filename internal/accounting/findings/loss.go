@@ -1,0 +1,104 @@
+package findings
+
+import (
+	"cmp"
+	"math/big"
+
+	"github.com/gputally/gputally/internal/accounting/ledger"
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// pricedLoss is a Loss before it is spelled out.
+type pricedLoss struct {
+	held, unpriced fleet.GPUTime
+	// hasCost is false if none of the time has a price.
+	hasCost bool
+	// amount is exact, and is over the lossPricer's denominator. rounded is in the currency's smallest unit.
+	amount, rounded *big.Int
+}
+
+// sumOf adds up some losses. The sum of none has a cost, which is 0.
+func sumOf(losses []pricedLoss) pricedLoss {
+	sum := pricedLoss{hasCost: len(losses) == 0, amount: new(big.Int), rounded: new(big.Int)}
+	for _, loss := range losses {
+		sum.held.Add(loss.held)
+		sum.unpriced.Add(loss.unpriced)
+		sum.hasCost = sum.hasCost || loss.hasCost
+		sum.amount.Add(sum.amount, loss.amount)
+		sum.rounded.Add(sum.rounded, loss.rounded)
+	}
+	return sum
+}
+
+// dearestFirst orders losses by cost, and then by time.
+func dearestFirst(a, b pricedLoss) int {
+	return cmp.Or(b.amount.Cmp(a.amount), b.held.Compare(a.held))
+}
+
+// lossPricer turns the bills of findings into money.
+type lossPricer struct {
+	hasPrices   bool
+	currency    pricing.Currency
+	denominator *big.Int
+}
+
+// newLossPricer takes a stream whose last price has been looked up.
+func newLossPricer(stream *ledger.Stream) *lossPricer {
+	p := &lossPricer{denominator: stream.Tariffs.FixDenominator()}
+	if book := stream.Query.Prices; book != nil {
+		p.hasPrices = true
+		p.currency = book.Currency
+	}
+	return p
+}
+
+// price sets the loss of each finding. Those of held time are rounded so that they add up to their
+// total. Stranded GPUs are in no total, and are rounded one by one.
+func (p *lossPricer) price(all []*draft) {
+	var ofHeldTime []*draft
+	var amounts []*big.Int
+	total := new(big.Int)
+	for _, d := range all {
+		d.loss = pricedLoss{
+			held:     d.held,
+			unpriced: d.bill.Unpriced(),
+			hasCost:  d.bill.Known(),
+			amount:   d.bill.Amount(),
+		}
+		if d.Kind == KindStranded {
+			d.loss.rounded = p.round(d.loss.amount)
+			continue
+		}
+		ofHeldTime = append(ofHeldTime, d)
+		amounts = append(amounts, d.loss.amount)
+		total.Add(total, d.loss.amount)
+	}
+	for i, rounded := range p.currency.Apportion(p.round(total), amounts, p.denominator) {
+		ofHeldTime[i].loss.rounded = rounded
+	}
+}
+
+func (p *lossPricer) round(amount *big.Int) *big.Int { return p.currency.Round(amount, p.denominator) }
+
+// divide returns one of some equal parts of a loss.
+func (p *lossPricer) divide(loss pricedLoss, parts int) pricedLoss {
+	if parts == 1 {
+		return loss
+	}
+	fraction := fleet.Fraction{Num: 1, Den: int64(parts)}
+	loss.held = loss.held.Times(fraction)
+	loss.unpriced = loss.unpriced.Times(fraction)
+	loss.amount = new(big.Int).Quo(loss.amount, big.NewInt(fraction.Den))
+	loss.rounded = p.round(loss.amount)
+	return loss
+}
+
+func (p *lossPricer) spell(loss pricedLoss) Loss {
+	spelled := Loss{GPUSeconds: loss.held.Seconds(), UnpricedGPUSeconds: loss.unpriced.Seconds()}
+	if p.hasPrices && loss.hasCost {
+		spelled.Cost = new(p.currency.Format(loss.rounded))
+		spelled.CostPrecise = new(pricing.Precise(loss.amount, p.denominator))
+	}
+	return spelled
+}

@@ -1,0 +1,178 @@
+package ledger
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// Finding the line of a piece is the ledger's inner loop, so it compares no strings. Every value of
+// a key comes from an attempt's owner, from its class or from a hold's place. Each of those is
+// turned into a tuple once, and a line is then found by the numbers of three tuples.
+
+// tuple is the values that one owner, class or place has for a list of keys. It has "" for the keys
+// that belong to the other two.
+type tuple struct {
+	values []string
+	// group is the same for tuples that differ only in letter case.
+	group int32
+	// uses counts the pieces that had it, to find the commonest spelling.
+	uses int
+}
+
+// tuples is all that some GPU time has for a list of keys, apart from its job and its date.
+type tuples struct{ owner, class, place *tuple }
+
+func (t tuples) countUse() {
+	t.owner.uses++
+	t.class.uses++
+	t.place.uses++
+}
+
+// dictionary holds the tuples of one list of keys.
+type dictionary struct {
+	keys   []Key
+	tuples map[string]*tuple // by exact spelling
+	groups numbering[string] // by folded spelling
+}
+
+func newDictionary(keys []Key) *dictionary {
+	return &dictionary{keys: keys, tuples: map[string]*tuple{}}
+}
+
+func (d *dictionary) tupleOf(valueOf func(Key) string) *tuple {
+	values := make([]string, len(d.keys))
+	var quoted strings.Builder
+	for i, key := range d.keys {
+		values[i] = valueOf(key)
+		quoted.WriteString(strconv.Quote(values[i]))
+	}
+	spelling := quoted.String()
+	if d.tuples[spelling] == nil {
+		d.tuples[spelling] = &tuple{values: values, group: d.groups.numberOf(fleet.Fold(spelling))}
+	}
+	return d.tuples[spelling]
+}
+
+// commonSpellings maps each folded value of the key at an index to the spelling that most records
+// use. Of two that are equally common, the greater wins, which is the one in lower case.
+func (d *dictionary) commonSpellings(keyIndex int) map[string]string {
+	uses := map[string]int{}
+	for _, t := range d.tuples {
+		if value := t.values[keyIndex]; value != "" {
+			uses[value] += t.uses
+		}
+	}
+	common := map[string]string{}
+	for value, count := range uses {
+		folded := fleet.Fold(value)
+		best, seen := common[folded]
+		if !seen || count > uses[best] || (count == uses[best] && value > best) {
+			common[folded] = value
+		}
+	}
+	return common
+}
+
+// labels are the tuples of one owner, class or place: that for the keys of the lines, and that for
+// the keys of the filter.
+type labels struct{ line, filter *tuple }
+
+// labeledOwner caches what follows from a fleet.Owner.
+type labeledOwner struct {
+	labels
+	cluster       string // as fleet.ClusterOf resolves it
+	clusterNumber int32
+}
+
+// labeledClass caches what follows from a fleet.Class.
+type labeledClass struct {
+	labels
+	// priceClass is the same for classes with the same pool and QoS, which are all that a price
+	// takes from a class.
+	priceClass int32
+}
+
+// holder is the labeled owner and class of an attempt.
+type holder struct {
+	owner *labeledOwner
+	class *labeledClass
+}
+
+func (h holder) lineTuples(place labels) tuples {
+	return tuples{owner: h.owner.line, class: h.class.line, place: place.line}
+}
+
+func (h holder) filterTuples(place labels) tuples {
+	return tuples{owner: h.owner.filter, class: h.class.filter, place: place.filter}
+}
+
+type poolAndQoS struct{ pool, qos string }
+
+// labeler gives owners, classes and places their labels. Attempts share their owners and classes,
+// so those are cached by pointer.
+type labeler struct {
+	fleet  *fleet.Fleet
+	lines  *dictionary
+	filter *dictionary // nil if nothing is filtered
+
+	owners       map[*fleet.Owner]*labeledOwner
+	classes      map[*fleet.Class]*labeledClass
+	clusters     numbering[string]
+	priceClasses numbering[poolAndQoS]
+}
+
+func newLabeler(f *fleet.Fleet, q Query) *labeler {
+	l := &labeler{
+		fleet:   f,
+		lines:   newDictionary(q.By),
+		owners:  map[*fleet.Owner]*labeledOwner{},
+		classes: map[*fleet.Class]*labeledClass{},
+	}
+	if keys := q.filterKeys(); len(keys) > 0 {
+		l.filter = newDictionary(keys)
+	}
+	return l
+}
+
+func (l *labeler) holderOf(owner *fleet.Owner, class *fleet.Class) holder {
+	h := holder{owner: l.owners[owner], class: l.classes[class]}
+	if h.owner == nil {
+		h.owner = l.labelOwner(*owner)
+		l.owners[owner] = h.owner
+	}
+	if h.class == nil {
+		h.class = l.labelClass(class)
+		l.classes[class] = h.class
+	}
+	return h
+}
+
+func (l *labeler) labelOwner(owner fleet.Owner) *labeledOwner {
+	owner.Cluster = l.fleet.ClusterOf(owner.Cluster)
+	return &labeledOwner{
+		labels:        l.labelsOf(func(key Key) string { return key.inOwner(&owner) }),
+		cluster:       owner.Cluster,
+		clusterNumber: l.clusters.numberOf(owner.Cluster),
+	}
+}
+
+func (l *labeler) labelClass(class *fleet.Class) *labeledClass {
+	return &labeledClass{
+		labels:     l.labelsOf(func(key Key) string { return key.inClass(class) }),
+		priceClass: l.priceClasses.numberOf(poolAndQoS{pool: class.Pool, qos: class.QoS}),
+	}
+}
+
+func (l *labeler) labelPlace(place Place) labels {
+	return l.labelsOf(func(key Key) string { return key.inPlace(place) })
+}
+
+func (l *labeler) labelsOf(valueOf func(Key) string) labels {
+	result := labels{line: l.lines.tupleOf(valueOf)}
+	if l.filter != nil {
+		result.filter = l.filter.tupleOf(valueOf)
+	}
+	return result
+}

@@ -1,0 +1,249 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/usage"
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// Meter works out how the pieces of a stream were spent.
+//
+// The records alone say when an attempt was starting or hung. Whether it was active or idle comes
+// from telemetry, which is read node by node, so the meter files each piece under its node until the
+// stream has ended. Call Begin for each holding, Add for each of its pieces, and then Join once.
+type Meter struct {
+	stream *Stream
+	hosts  byNumber[hostPieces] // by PricedHold.hostNumber
+
+	// These describe the holding that was last given to Begin.
+	attempt *fleet.Attempt
+	extras  *attemptExtras
+
+	joiner usage.Joiner
+	sums   []useSums // scratch space for one host
+	// allEnergy is what all GPUs drew, held or not, in millijoules, or activity.NoEnergy.
+	allEnergy int64
+	// joblessNodes have telemetry, but no job's record names them.
+	joblessNodes nameSet
+}
+
+// UseWatcher is told what telemetry says of the kept pieces of one attempt.
+type UseWatcher interface {
+	// NoteUse takes how a piece was used during some span. The spans come in no order, and use is
+	// valid only during the call.
+	NoteUse(piece PricedShare, use *usage.Use)
+}
+
+// hostPieces has the pieces on one node. The two slices run in parallel.
+type hostPieces struct {
+	claims []usage.Claim
+	pieces []filedPiece
+}
+
+// filedPiece is what Join needs of a piece, beside its claim. Millions are kept, so it is small.
+type filedPiece struct {
+	PricedShare
+	running fleet.Time     // when the attempt's containers ran
+	into    *Spending      // nil if the filter drops the piece
+	extras  *attemptExtras // nil for most pieces of a statement
+}
+
+// attemptExtras is what few attempts have. The pieces of one attempt share it.
+type attemptExtras struct {
+	hung    Cover
+	watcher UseWatcher
+}
+
+// useSums is what telemetry says of one piece.
+type useSums struct {
+	active, idle Quantity
+	energy       int64
+}
+
+// NewMeter returns a meter for the pieces of a stream. It reads the telemetry of the stream's query.
+func NewMeter(stream *Stream) *Meter {
+	return &Meter{stream: stream, allEnergy: activity.NoEnergy}
+}
+
+// Begin says that the pieces of a holding come next. The watcher may be nil.
+func (m *Meter) Begin(holding *Holding, watcher UseWatcher) {
+	m.attempt = holding.Attempt
+	m.extras = nil
+	if watcher != nil || len(holding.Job.Runs) > 0 {
+		m.extras = &attemptExtras{hung: m.stream.hangsOf(holding.Job, holding.Attempt), watcher: watcher}
+	}
+}
+
+// Add takes a piece, and adds how it was spent to into, partly now and partly in Join. Pieces that
+// the filter drops must be added too, since they explain some of their node's telemetry. For those,
+// into is not used.
+func (m *Meter) Add(piece *Piece, into *Spending) {
+	if piece.Kept {
+		m.addFromRecords(piece, into)
+	} else {
+		into = nil
+	}
+	if m.stream.Query.Usage == nil || piece.Share == 0 || piece.Empty() {
+		return
+	}
+	host := m.hosts.at(piece.Hold.hostNumber)
+	host.claims = append(host.claims, claimOf(m.attempt, piece))
+	host.pieces = append(host.pieces, filedPiece{
+		PricedShare: piece.PricedShare,
+		running:     m.attempt.Running,
+		into:        into,
+		extras:      m.extras,
+	})
+}
+
+// addFromRecords adds the time in which a piece was starting or hung.
+func (m *Meter) addFromRecords(piece *Piece, into *Spending) {
+	if a := m.attempt; a.Running > piece.From {
+		starting := piece.Clip(fleet.Span{From: a.Start, To: a.Running})
+		into.add(spentStarting, piece.Tariff, piece.QuantityOf(piece.Share, starting.Length()))
+	}
+	if m.extras == nil {
+		return
+	}
+	for span, hung := range m.extras.hung.Across(piece.Span) {
+		if hung > 0 {
+			into.add(spentHung, piece.Tariff, piece.QuantityOf(hung.Of(piece.Share), span.Length()))
+		}
+	}
+}
+
+func claimOf(a *fleet.Attempt, piece *Piece) usage.Claim {
+	claim := usage.Claim{
+		Span:       piece.Span,
+		Share:      piece.Share,
+		Devices:    piece.Hold.devices,
+		AllDevices: piece.Hold.DevicesOnNode,
+		NodeGPUs:   piece.Hold.NodeGPUs,
+	}
+	if a.Source == fleet.SourceProcesses {
+		claim.Names[0] = usage.NameOf(a.Name)
+		return claim
+	}
+	claim.Names[0] = usage.NameOf(a.ID)
+	if a.Alias != "" {
+		claim.Names[1] = usage.NameOf(a.Alias)
+	}
+	return claim
+}
+
+// Join sets the pieces against the activity of their nodes. Its errors are those of the query's Usage.
+func (m *Meter) Join() error {
+	source := m.stream.Query.Usage
+	if source == nil {
+		return nil
+	}
+	window := m.stream.Window
+	if window.From == fleet.Forever { // no job has said what the window is
+		window = m.stream.Asked
+	}
+
+	// A job whose record names no node gets what was seen under its name on any node.
+	hosts := &m.stream.pricer.hosts
+	noHost := hosts.numberOf("")
+	onAnyNode := usage.Gather(m.hosts.at(noHost).claims)
+
+	err := source(window, func(node string, days []*usage.Day) {
+		for _, day := range days {
+			m.allEnergy = activity.AddEnergy(m.allEnergy, day.Energy(window))
+		}
+		onAnyNode.Add(days)
+		if !slices.ContainsFunc(days, hasReadings) {
+			return
+		}
+		if host, ok := hosts.numbers[node]; ok && host != noHost {
+			m.joinHost(m.hosts.at(host), days)
+		} else {
+			m.joblessNodes.add(node)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	m.joinHost(m.hosts.at(noHost), onAnyNode.Days())
+	return nil
+}
+
+func hasReadings(day *usage.Day) bool { return len(day.Named) > 0 || len(day.Nameless) > 0 }
+
+// joinHost joins the pieces on one node, and then frees them.
+func (m *Meter) joinHost(host *hostPieces, days []*usage.Day) {
+	sums := m.sums[:0]
+	for range host.claims {
+		sums = append(sums, useSums{energy: activity.NoEnergy})
+	}
+	m.joiner.Join(days, host.claims, func(i int, use *usage.Use) {
+		sums[i].add(&host.pieces[i], use)
+	})
+	for i := range sums {
+		piece := &host.pieces[i]
+		if piece.into == nil {
+			continue
+		}
+		piece.into.add(spentActive, piece.Tariff, sums[i].active)
+		piece.into.add(spentIdle, piece.Tariff, sums[i].idle)
+		piece.into.addEnergy(sums[i].energy)
+	}
+	m.sums = sums
+	*host = hostPieces{}
+}
+
+func (s *useSums) add(piece *filedPiece, use *usage.Use) {
+	s.energy = activity.AddEnergy(s.energy, use.Energy)
+	// Time before the containers ran counts as starting, whatever the GPUs did.
+	use.From = max(use.From, piece.running)
+	if piece.extras == nil {
+		s.addShares(piece, use.Active, use.Idle, use.Length())
+		return
+	}
+	if piece.extras.watcher != nil && piece.into != nil {
+		piece.extras.watcher.NoteUse(piece.PricedShare, use)
+	}
+	// A hung GPU looks active, so hung time comes out of the active time first.
+	for span, portion := range piece.extras.hung.Across(use.Span) {
+		hung := portion.Of(piece.Share)
+		active := max(0, use.Active-hung)
+		idle := min(use.Idle, piece.Share-hung)
+		s.addShares(piece, active, idle, span.Length())
+	}
+}
+
+func (s *useSums) addShares(piece *filedPiece, active, idle fleet.Share, length fleet.Millis) {
+	s.active.Add(piece.QuantityOf(active, length))
+	s.idle.Add(piece.QuantityOf(idle, length))
+}
+
+// Warnings says why telemetry left time unknown. It takes the time and the spending of all kept pieces.
+func (m *Meter) Warnings(held fleet.GPUTime, spending *Spending) []string {
+	var warnings messages
+	if m.joiner.Ambiguous {
+		warnings.add("Some time is unknown because jobs shared a node, and its samples do not say which job " +
+			"had which GPU. An agent, or dcgm-exporter's pod or hpc_job labels, would.")
+	}
+
+	// Nodes without jobs are normal. They are worth a warning only if no sample fitted any job.
+	nothingFitted := spending.timeOf(spentActive).IsZero() && spending.timeOf(spentIdle).IsZero()
+	if m.stream.Filtered() || held.IsZero() || !nothingFitted {
+		return warnings
+	}
+	var named nameSet
+	for node := range m.joblessNodes {
+		if node != "" {
+			named.add(node)
+		}
+	}
+	if m.joblessNodes.has("") {
+		warnings.add("Some samples name no node, so they fit no job. Give it with --node.")
+	}
+	if len(named) > 0 {
+		warnings.addf("No job's record names a node that the samples are of (%s), "+
+			"so how the time was spent is unknown.", named)
+	}
+	return warnings
+}

@@ -1,0 +1,127 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/text/words"
+)
+
+// jobNotes collects what the warnings and the doubts say about the jobs on a statement.
+type jobNotes struct {
+	frame *Frame
+
+	// These have the ids of jobs. Each attempt adds its job to at most one of them.
+	disputed  nameSet // equally recent records disagree about it
+	estimated nameSet // its start or end was inferred
+	live      nameSet // a follower says that it still runs
+	runaways  nameSet // it still runs, a day or more past its time limit
+	openEnded nameSet // nothing says how long it lasted
+	running   nameSet // it still ran when its record was taken, before the end of the window
+
+	// unseen has the jobs with no end that were last seen before the end of the window.
+	unseen nameSet
+	// flawed has the attempts to which no price may be applied, by the reason.
+	flawed map[string]nameSet
+
+	unsizedSlices  nameSet
+	wholeMIGModels nameSet
+	unlistedNodes  nameSet // jobs ran on them, but no node list has them
+	// hasNodeless is set if some job's record names no node.
+	hasNodeless bool
+}
+
+func (n *jobNotes) noteAttempt(a *fleet.Attempt) {
+	windowEnd := n.frame.Asked.To
+	n.noteFlaw(a, a.Unpriced)
+	if a.Status == fleet.Open && !a.Live() && max(a.Observed, a.Held().To) < windowEnd {
+		n.unseen.add(a.Job())
+	}
+	switch {
+	case a.Status == fleet.Final:
+		if n.frame.Fleet.Disputed[a] {
+			n.disputed.add(a.Job())
+		}
+	case a.IsEstimated():
+		n.estimated.add(a.Job())
+	case a.Live():
+		n.live.add(a.Job())
+	case a.Runaway():
+		n.runaways.add(a.Job())
+	case a.OpenEnded():
+		n.openEnded.add(a.Job())
+	case a.Held().To < windowEnd:
+		n.running.add(a.Job())
+	}
+}
+
+// noteFlaw notes why an attempt is unpriced, unless the reason is "".
+func (n *jobNotes) noteFlaw(a *fleet.Attempt, reason string) {
+	if reason == "" {
+		return
+	}
+	if n.flawed == nil {
+		n.flawed = map[string]nameSet{}
+	}
+	attempts := n.flawed[reason]
+	attempts.add(a.Label())
+	n.flawed[reason] = attempts
+}
+
+// noteSize notes what is doubtful about the size of a hold.
+func (n *jobNotes) noteSize(a *fleet.Attempt, hold *PricedHold) {
+	n.noteFlaw(a, hold.unpricedBecause)
+	if hold.Unsized {
+		n.unsizedSlices.add(hold.Slice)
+	}
+	if hold.WholeMIG {
+		n.wholeMIGModels.add(hold.Model)
+	}
+}
+
+// noteNode notes a hold that is on none of the machines of the node lists.
+func (n *jobNotes) noteNode(hold *PricedHold) {
+	if hold.Machine != nil {
+		return
+	}
+	if hold.Node == "" {
+		n.hasNodeless = true
+	} else {
+		n.unlistedNodes.add(hold.Node)
+	}
+}
+
+// nameSet is some names for a message to quote. The zero value is empty.
+type nameSet map[string]struct{}
+
+func (s *nameSet) add(name string) {
+	if *s == nil {
+		*s = nameSet{}
+	}
+	(*s)[name] = struct{}{}
+}
+
+func (s nameSet) has(name string) bool {
+	_, ok := s[name]
+	return ok
+}
+
+// String lists the first few names, as in "17, 21 and 30".
+func (s nameSet) String() string {
+	const maxQuoted = 5
+	return words.List(slices.Sorted(maps.Keys(s)), maxQuoted)
+}
+
+// counted spells the set as in "2 jobs (17 and 21)".
+func (s nameSet) counted(noun string) string {
+	return fmt.Sprintf("%s (%s)", words.Count(len(s), noun), s)
+}
+
+// messages is a list of sentences for the reader.
+type messages []string
+
+func (m *messages) add(texts ...string) { *m = append(*m, texts...) }
+
+func (m *messages) addf(format string, args ...any) { m.add(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,187 @@
+package ledger
+
+import (
+	"cmp"
+
+	"github.com/gputally/gputally/internal/accounting/pricing"
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// PricedHold is a Hold with its prices, and with all its other look-ups done. Attempts that were
+// granted the same share their priced holds, so a caller must not change one.
+type PricedHold struct {
+	Hold
+	// Rates are what its holder pays.
+	Rates Schedule
+
+	costs  Schedule // what the hardware costs its owner
+	labels labels   // of its place
+
+	hostNumber int32 // of its node, among the pricer's hosts
+	gapNumber  int32 // of the gap that its time is listed under if it has no price
+	// capacityKind caches the number of its kind of GPU for a Demand. It starts as noKind.
+	capacityKind int32
+
+	// devices is how many GPUs or MIG instances it is on.
+	devices uint16
+	// DevicesOnNode is how many GPUs or MIG instances all of the attempt's holds on the node are on.
+	DevicesOnNode uint16
+	// NodeGPUs is how many GPUs the node has, or 0 if that is not known.
+	NodeGPUs uint16
+	// WholeMIG is set for MIG slices that count as one GPU each, as they do in Slurm.
+	WholeMIG bool
+}
+
+// pricedAt returns what h is billed for while its schedule has a tariff. A slice of unknown size
+// can be billed only at a price per slice.
+func (h *PricedHold) pricedAt(tariff *Tariff) PricedShare {
+	priced := PricedShare{Tariff: tariff, Share: h.Share, billedUnits: h.Share}
+	if tariff != nil && tariff.PerUnit {
+		priced.billedUnits = h.Units
+	} else if h.Unsized {
+		priced.Tariff = nil
+	}
+	return priced
+}
+
+// gapKey tells kinds of unpriced time apart. The reason is "" unless the record itself is flawed.
+type gapKey struct{ model, pool, qos, reason string }
+
+func (k gapKey) compare(other gapKey) int {
+	return cmp.Or(
+		cmp.Compare(k.model, other.model),
+		cmp.Compare(k.pool, other.pool),
+		cmp.Compare(k.qos, other.qos),
+		cmp.Compare(k.reason, other.reason),
+	)
+}
+
+// pricer places the holds of attempts and looks up their prices. A million attempts have few
+// distinct grants, so it caches the result.
+type pricer struct {
+	placer   *Placer
+	tariffs  *Tariffs
+	labeler  *labeler
+	hasCosts bool
+
+	hosts numbering[string] // by fleet.HostKey
+	gaps  numbering[gapKey]
+
+	cache       map[holdsKey][]PricedHold
+	cachedHolds int
+	// devicesOnHost is scratch space for setDevicesOnNode. It is all 0 between calls.
+	devicesOnHost byNumber[uint16]
+}
+
+// holdsKey is all that the priced holds of an attempt depend on.
+type holdsKey struct {
+	cluster, priceClass, hardwareChanges int32
+	grant                                *fleet.Grant
+	nodes                                string
+}
+
+// maxCachedHolds bounds the cache. A job has a hold on each of its nodes, and large jobs seldom
+// share a list of nodes, so the cache could otherwise grow with the records.
+const maxCachedHolds = 1 << 18
+
+func newPricer(placer *Placer, tariffs *Tariffs, labeler *labeler) *pricer {
+	return &pricer{
+		placer:   placer,
+		tariffs:  tariffs,
+		labeler:  labeler,
+		hasCosts: placer.book.HasCosts(),
+		cache:    map[holdsKey][]PricedHold{},
+	}
+}
+
+// holdsOf returns the priced holds of an attempt, whose holder is given.
+func (p *pricer) holdsOf(a *fleet.Attempt, holder holder) []PricedHold {
+	key := holdsKey{
+		cluster:         holder.owner.clusterNumber,
+		priceClass:      holder.class.priceClass,
+		hardwareChanges: p.placer.inventory.hardwareChangesUpTo(a.Start),
+		grant:           a.Grant,
+	}
+	if p.placer.perNode {
+		key.nodes = a.Nodes
+	}
+	if cached, ok := p.cache[key]; ok {
+		return cached
+	}
+
+	holds := p.placer.Holds(a)
+	priced := make([]PricedHold, len(holds))
+	for i := range holds {
+		priced[i].Hold = holds[i]
+		p.setPrices(&priced[i], a)
+		p.setPlace(&priced[i], a)
+	}
+	p.setDevicesOnNode(priced)
+
+	p.cachedHolds += len(priced)
+	if p.cachedHolds > maxCachedHolds {
+		clear(p.cache)
+		p.cachedHolds = len(priced)
+	}
+	p.cache[key] = priced
+	return priced
+}
+
+func (p *pricer) setPrices(h *PricedHold, a *fleet.Attempt) {
+	item := pricing.Item{
+		Slice: h.Slice,
+		Model: h.Model,
+		Pools: []string{h.Pool},
+		QoS:   a.QoS,
+		Claim: a.Claim,
+	}
+	h.Rates = p.tariffs.rates.scheduleOf(item)
+	h.costs = p.tariffs.costs.scheduleOf(item)
+	if h.Machine != nil && p.hasCosts {
+		// Hardware costs the same whichever of its node's pools a job came through.
+		h.costs = p.tariffs.costs.scheduleOf(pricing.Item{Model: h.Model, Pools: h.Machine.At(a.Start).Pools})
+	}
+
+	reason := cmp.Or(a.Unpriced, h.unpricedBecause)
+	if reason != "" {
+		h.Rates = neverPriced
+	}
+	h.gapNumber = p.gaps.numberOf(gapKey{model: h.Model, pool: h.Pool, qos: a.QoS, reason: reason})
+}
+
+// setPlace sets what the lines, the capacity and the join to telemetry need to know of where h is.
+func (p *pricer) setPlace(h *PricedHold, a *fleet.Attempt) {
+	h.labels = p.labeler.labelPlace(h.Place)
+	h.hostNumber = p.hosts.numberOf(fleet.HostKey(h.Node))
+	h.capacityKind = noKind
+
+	_, profile := fleet.SplitMIG(h.Model)
+	h.WholeMIG = profile != "" && h.Slice == ""
+
+	h.devices = deviceCount(h.Share)
+	if h.devicePerUnit {
+		h.devices = deviceCount(h.Units)
+	}
+	if h.Machine != nil {
+		h.NodeGPUs = deviceCount(h.Machine.At(a.Start).GPUs())
+	}
+}
+
+// setDevicesOnNode sums the devices of one attempt's holds for each node.
+func (p *pricer) setDevicesOnNode(holds []PricedHold) {
+	for i := range holds {
+		*p.devicesOnHost.at(holds[i].hostNumber) += holds[i].devices
+	}
+	for i := range holds {
+		holds[i].DevicesOnNode = p.devicesOnHost[holds[i].hostNumber]
+	}
+	for i := range holds {
+		p.devicesOnHost[holds[i].hostNumber] = 0
+	}
+}
+
+// deviceCount rounds a share up to whole devices, in the 16 bits that a usage.Claim has for them.
+func deviceCount(share fleet.Share) uint16 {
+	const maxDevices = 1 << 12
+	return uint16(min(WholeDevices(share), maxDevices))
+}

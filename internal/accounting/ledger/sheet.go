@@ -1,0 +1,64 @@
+package ledger
+
+import "github.com/gputally/gputally/internal/model/fleet"
+
+// sheet sums the kept pieces of a stream: by line, in total, and by the price that was applied.
+type sheet struct {
+	frame    *Frame
+	hasCosts bool // the price book says what hardware costs
+
+	lines *grouping
+	total cell
+
+	byTariff byNumber[Quantity]      // by Tariff.number
+	byGap    byNumber[fleet.GPUTime] // unpriced time, by PricedHold.gapNumber
+}
+
+func newSheet(stream *Stream) *sheet {
+	return &sheet{
+		frame:    stream.Frame,
+		hasCosts: stream.Query.Prices.HasCosts(),
+		lines:    newGrouping(stream.labeler.lines, stream.calendar),
+		total:    cell{waits: make([]fleet.Millis, 0, stream.Fleet.Attempts())},
+	}
+}
+
+// add adds a piece, and returns its line.
+func (s *sheet) add(holding *Holding, piece *Piece) *cell {
+	a := holding.Attempt
+	tuples := holding.holder.lineTuples(piece.Hold.labels)
+	tuples.countUse()
+	line := s.lines.cellOf(tuples, piece.period, holding.Job)
+
+	quantity := piece.Quantity()
+	var estimated fleet.GPUTime
+	if a.Status != fleet.Final {
+		estimated = piece.Share.For(s.frame.estimatedPart(a, piece.Span).Length())
+	}
+	for _, c := range [...]*cell{line, &s.total} {
+		c.count(holding.Job.number, a)
+		if piece.From == a.Start {
+			c.countWait(a)
+		}
+		c.held.Add(quantity.Held)
+		c.estimated.Add(estimated)
+		c.charged.Add(piece.Tariff, quantity.Billed)
+		if s.hasCosts {
+			c.heldCost.AddSpan(piece.Hold.costs, piece.Share, piece.Span)
+		}
+	}
+
+	if piece.Tariff == nil {
+		s.byGap.at(piece.Hold.gapNumber).Add(quantity.Held)
+	} else {
+		s.byTariff.at(piece.Tariff.number).Add(quantity)
+	}
+	return line
+}
+
+// sumSpending gives the total the spending of all the lines.
+func (s *sheet) sumSpending() {
+	for _, line := range s.lines.cells {
+		s.total.spending.addSpending(line.spending)
+	}
+}

@@ -1,0 +1,264 @@
+package ledger
+
+import (
+	"iter"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+// Stream is one pass over the priced holds that a query covers. It is read in three nested loops:
+//
+//	stream := ledger.NewStream(f, q)
+//	for job := range stream.Jobs() {
+//		for holding := range stream.Holdings(job) {
+//			for piece := range stream.Pieces(holding) {
+//				if piece.Kept {
+//					bill.Add(piece.Tariff, piece.Quantity().Billed)
+//				}
+//			}
+//		}
+//	}
+//	if err := stream.Err(); err != nil { ... }
+//
+// A stream may have millions of pieces, so it reuses what it yields: each job, holding and piece is
+// valid only until the next. The slices and pointers inside them stay valid.
+type Stream struct {
+	*Frame
+	// Tariffs has every price that the stream has met, and looks up more.
+	Tariffs *Tariffs
+
+	inventory *inventory
+	labeler   *labeler
+	pricer    *pricer
+	calendar  *calendar
+	filter    *filter   // nil if nothing is filtered
+	runs      *runIndex // set by Jobs
+	// withBacklog also counts as queued the jobs that were submitted before the window and still wait.
+	withBacklog bool
+
+	job     StreamedJob
+	holding Holding
+	piece   Piece
+}
+
+// StreamedJob is a job as a Stream yields it.
+type StreamedJob struct {
+	// Attempts are all of its attempts, earliest first, whether or not they are in the window.
+	Attempts []*fleet.Attempt
+	// Runs are the training runs that ran in it.
+	Runs []JobRun
+
+	number int32 // counts from 1
+	// queued is set if the job never started, belongs to the window and passes the filter.
+	// queuedLine and queuedPeriod then say which line it would be on.
+	queued       bool
+	queuedLine   tuples
+	queuedPeriod int32
+	// A job of many pods is asked for its outcome once for each pod, so the answer is cached.
+	cachedOutcome outcome
+	hasOutcome    bool
+}
+
+func (j *StreamedJob) outcome() outcome {
+	if !j.hasOutcome {
+		j.cachedOutcome = outcomeOf(j.Attempts)
+		j.hasOutcome = true
+	}
+	return j.cachedOutcome
+}
+
+// Holding is all that one attempt held within the window.
+type Holding struct {
+	Job     *StreamedJob
+	Attempt *fleet.Attempt
+	// Span is the attempt's time within the window. It is empty for an attempt of no length.
+	Span  fleet.Span
+	Holds []PricedHold
+
+	holder holder
+}
+
+// Piece is one hold during a span in which it has one price. If the query groups or filters by date,
+// the span is also within one day or month.
+type Piece struct {
+	fleet.Span
+	PricedShare
+	Hold *PricedHold
+	// Kept is false if the query's filter or scope drops the piece. Such a piece is yielded all the
+	// same, because it takes up capacity and explains some of its node's telemetry.
+	Kept bool
+
+	period int32 // in the stream's calendar
+}
+
+// Quantity returns the GPU time of the whole piece.
+func (p *Piece) Quantity() Quantity {
+	return Quantity{Held: p.Share.For(p.Length()), Billed: p.billedUnits.For(p.Length())}
+}
+
+// NewStream returns the stream for a query, in which each node of an attempt has its own holds.
+func NewStream(f *fleet.Fleet, q Query) *Stream {
+	return newStream(f, q, NewPlacer(f, q.Prices))
+}
+
+func newStream(f *fleet.Fleet, q Query, placer *Placer) *Stream {
+	s := &Stream{
+		Frame:     newFrame(f, q),
+		Tariffs:   newTariffs(q.Prices),
+		inventory: placer.inventory,
+		labeler:   newLabeler(f, q),
+	}
+	s.pricer = newPricer(placer, s.Tariffs, s.labeler)
+	s.calendar = newCalendar(s.Frame)
+	if s.labeler.filter != nil {
+		s.filter = &filter{where: q.ScopedWhere(), groups: newGrouping(s.labeler.filter, s.calendar)}
+	}
+	return s
+}
+
+// Filtered reports whether the query has a filter, or a scope of only some accounts.
+func (s *Stream) Filtered() bool { return s.filter != nil }
+
+// Machines returns the nodes of the node lists. They are the ones that the holds point to.
+func (s *Stream) Machines() []*Machine { return s.inventory.machines }
+
+// HoldsOf returns the priced holds of any attempt, even one outside the window or one that never started.
+func (s *Stream) HoldsOf(a *fleet.Attempt) []PricedHold {
+	return s.pricer.holdsOf(a, s.labeler.holderOf(a.Owner, a.Class))
+}
+
+// Err returns ErrTooManyLines if the stream ended early because its filter had too many groups.
+func (s *Stream) Err() error {
+	if s.filter != nil && s.filter.groups.tooLarge() {
+		return ErrTooManyLines
+	}
+	return nil
+}
+
+// Jobs yields every job of the records. Their order follows the input, so no result may depend on it.
+func (s *Stream) Jobs() iter.Seq[*StreamedJob] {
+	return func(yield func(*StreamedJob) bool) {
+		s.runs = newRunIndex(s.Frame)
+		for attempts := range s.Fleet.Jobs() {
+			s.job = StreamedJob{
+				Attempts: attempts,
+				Runs:     s.runs.runsOf(attempts),
+				number:   s.job.number + 1,
+			}
+			if !anyStarted(attempts) {
+				s.placeQueued(&s.job)
+			}
+			if !yield(&s.job) || s.Err() != nil {
+				return
+			}
+		}
+	}
+}
+
+func anyStarted(attempts []*fleet.Attempt) bool {
+	for _, a := range attempts {
+		if a.Start.Known() {
+			return true
+		}
+	}
+	return false
+}
+
+// placeQueued finds the line of a job that never started. Such a job belongs to the window in which
+// it was submitted.
+func (s *Stream) placeQueued(job *StreamedJob) {
+	a := fleet.Current(job.Attempts)
+	isBacklog := s.withBacklog && a.Status == fleet.Open && a.Live() && a.Submit < s.Asked.To
+	if !s.Asked.Contains(a.Submit) && !isBacklog {
+		return
+	}
+	holder := s.labeler.holderOf(a.Owner, a.Class)
+	holds := s.pricer.holdsOf(a, holder)
+	if len(holds) == 0 {
+		return
+	}
+	place := holds[0].labels
+	nearestInWindow := min(max(a.Submit, s.Window.From), s.Window.To, fleet.Forever-1)
+	period := s.calendar.periodAt(nearestInWindow)
+	if !s.keeps(holder, place, period, job) {
+		return
+	}
+	job.queued = true
+	job.queuedLine = holder.lineTuples(place)
+	job.queuedPeriod = period
+}
+
+// keeps reports whether something that is not charged for passes the filter. The job is nil for capacity.
+func (s *Stream) keeps(holder holder, place labels, period int32, job *StreamedJob) bool {
+	if s.filter == nil {
+		return true
+	}
+	return s.filter.keeps(s.filter.groups.cellOf(holder.filterTuples(place), period, job))
+}
+
+// Holdings yields one for each attempt of a job that held GPUs in the window. An attempt of no
+// length belongs to the window that it starts in, so that it still counts as a job.
+func (s *Stream) Holdings(job *StreamedJob) iter.Seq[*Holding] {
+	return func(yield func(*Holding) bool) {
+		for _, a := range job.Attempts {
+			if !a.Start.Known() {
+				continue
+			}
+			span := s.Held(a).Clip(s.Window)
+			if span.Empty() && !s.Asked.Contains(a.Start) {
+				continue
+			}
+			holder := s.labeler.holderOf(a.Owner, a.Class)
+			s.holding = Holding{
+				Job:     job,
+				Attempt: a,
+				Span:    span,
+				Holds:   s.pricer.holdsOf(a, holder),
+				holder:  holder,
+			}
+			if !yield(&s.holding) {
+				return
+			}
+		}
+	}
+}
+
+// Pieces yields the pieces of a holding, hold by hold and then in order of time. Every hold has at
+// least one, even if it has no length. Read the pieces of a holding only once, since the filter sums them.
+func (s *Stream) Pieces(holding *Holding) iter.Seq[*Piece] {
+	return func(yield func(*Piece) bool) {
+		for i := range holding.Holds {
+			rest := holding.Span
+			for {
+				piece := s.firstPiece(holding, &holding.Holds[i], rest)
+				if !yield(piece) || s.Err() != nil {
+					return
+				}
+				rest.From = piece.To
+				if rest.Empty() {
+					break
+				}
+			}
+		}
+	}
+}
+
+// firstPiece returns the piece of a hold with which span starts.
+func (s *Stream) firstPiece(holding *Holding, hold *PricedHold, span fleet.Span) *Piece {
+	span, period := s.calendar.cut(span)
+	span, tariff := hold.Rates.cut(span)
+	piece := &s.piece
+	*piece = Piece{
+		Span:        span,
+		PricedShare: hold.pricedAt(tariff),
+		Hold:        hold,
+		Kept:        true,
+		period:      period,
+	}
+	if s.filter != nil {
+		group := s.filter.groups.cellOf(holding.holder.filterTuples(hold.labels), period, holding.Job)
+		group.charged.Add(piece.Tariff, piece.Quantity().Billed)
+		piece.Kept = s.filter.keeps(group)
+	}
+	return piece
+}
