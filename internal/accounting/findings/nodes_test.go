@@ -1,0 +1,58 @@
+package findings_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/gputally/gputally/internal/accounting/activity"
+	"github.com/gputally/gputally/internal/accounting/findings"
+	"github.com/gputally/gputally/internal/model/fleet"
+)
+
+func TestNodesAreRankedByDamage(t *testing.T) {
+	straggler := fleet.Loss{Cause: fleet.CauseStraggler, Span: minutes(0, 60), Lost: 30 * fleet.Minute}
+	straggler.Nodes = []string{"n2", "odd;name"}
+	f := fleet.Settle(fleet.Records{
+		Nodes: []fleet.Node{node("n0", 4), node("n1", 4), node("n2", 4)},
+		Attempts: []*fleet.Attempt{
+			with(job("1", 2, minutes(0, 60), "COMPLETED"), func(a *fleet.Attempt) { a.Nodes = "n2" }),
+			job("2", 2, minutes(0, 60), "NODE_FAIL"),
+		},
+		Losses: run(2, fleet.NoTime, straggler),
+	})
+	list, err := findings.ListNodes(f, pricedQuery(t), findings.DefaultRules)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, n := range list.Nodes {
+		got = append(got, fmt.Sprintf("%s %s %v %v: %s", n.Node, orNull(n.Cost), n.Killed, n.Slowed, orNull(n.Command)))
+	}
+	// The straggler's 6.00 is shared between its two nodes. A shell would misread the name of one.
+	want := []string{
+		"n1 12.00 [2] []: scontrol update NodeName=n1 State=DRAIN Reason='gputally: failed under 1 job'",
+		"n2 3.00 [] [1]: scontrol update NodeName=n2 State=DRAIN Reason='gputally: slowed a job'",
+		"odd;name 3.00 [] [1]: null",
+		"n0 0.00 [] []: null",
+	}
+	if !slices.Equal(got, want) || list.Damaged != 3 {
+		t.Errorf("%d are damaged:\n got %q\nwant %q", list.Damaged, got, want)
+	}
+}
+
+func TestAddVictimsNamesEachOnce(t *testing.T) {
+	f := fleet.Settle(fleet.Records{
+		Attempts: []*fleet.Attempt{job("1", 2, minutes(0, 60), "FAILED"), job("2", 2, minutes(0, 90), "COMPLETED")},
+		Faults:   lostGPU(59),
+	})
+	faults := &activity.FaultList{Faults: []activity.ListedFault{{ID: "f1"}}}
+	for range 2 {
+		if err := findings.AddVictims(faults, f, pricedQuery(t), findings.DefaultRules); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if hit := faults.Faults[0].Hit; len(hit) != 1 || orNull(hit[0].Job) != "1" {
+		t.Errorf("got %+v, want only the job 1", hit)
+	}
+}
