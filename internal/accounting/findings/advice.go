@@ -82,13 +82,13 @@ func (s schedulers) of(cluster *string) string {
 // schedulersOf goes by what a cluster's follower says, or else by where its jobs' records came from.
 func schedulersOf(f *fleet.Fleet) schedulers {
 	s := schedulers{}
-	var lastClass *fleet.Class
+	var last *fleet.Attempt
 	for job := range f.Jobs() {
 		a := job[0]
-		if a.Class == lastClass {
-			continue // the source is a part of the class
+		if last != nil && a.Source == last.Source && a.Cluster == last.Cluster {
+			continue // it adds nothing to the job before
 		}
-		lastClass = a.Class
+		last = a
 		// If the records are mixed, max prefers Slurm, in whichever order they come.
 		for _, cluster := range []string{f.ClusterOf(a.Cluster), ""} {
 			s[cluster] = max(s[cluster], schedulerOf(a.Source))

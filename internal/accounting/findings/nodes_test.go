@@ -56,3 +56,29 @@ func TestAddVictimsNamesEachOnce(t *testing.T) {
 		t.Errorf("got %+v, want only the job 1", hit)
 	}
 }
+
+func TestEachClusterGetsItsOwnSchedulersCommand(t *testing.T) {
+	pods := &fleet.Class{Source: fleet.SourcePodList, State: "Succeeded"}
+	var records fleet.Records
+	for _, cluster := range []string{"east", "west", "hpc"} {
+		a := job("of-"+cluster, 1, minutes(0, 60), "COMPLETED")
+		a.Cluster = cluster
+		if cluster != "hpc" {
+			a.Class = pods // attempts share equal classes, whatever their clusters
+		}
+		records.Attempts = append(records.Attempts, a)
+	}
+	records.Faults = lostGPU(30)
+	for _, cluster := range []string{"east", "west"} {
+		n1 := node("n1", 4)
+		n1.Cluster = cluster
+		records.Nodes = []fleet.Node{n1}
+		list, err := findings.ListNodes(fleet.Settle(records), pricedQuery(t), findings.DefaultRules)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := orNull(list.Nodes[0].Command); got != "kubectl cordon n1" {
+			t.Errorf("in %s: got %q", cluster, got)
+		}
+	}
+}
