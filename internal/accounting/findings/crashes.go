@@ -26,6 +26,18 @@ type crashLoop struct {
 type crashDetector struct {
 	*detector
 	loops map[*fleet.Attempt]*crashLoop
+	// blamed waits to be put into words by describeAll.
+	blamed []blamedCrashes
+}
+
+// blamedCrashes is a series of crashes for which a finding has taken time from an attempt.
+type blamedCrashes struct {
+	finding *draft
+	attempt *fleet.Attempt
+	span    fleet.Span
+	count   int
+	// endedAttempt is set if the attempt is itself one of the crashes. Otherwise its containers crashed within it.
+	endedAttempt bool
 }
 
 // crash is a short attempt that failed.
@@ -96,8 +108,13 @@ func (c *crashDetector) blame(a *attemptBlame, running fleet.Span) {
 	if loop := c.loops[a.Attempt]; loop != nil && loop.rounds >= minCrashes {
 		finding := c.drafts.ofJob(KindCrashLoop, loop.firstJob)
 		a.take(finding, running, ledger.Entire)
-		c.describe(finding, loop.Span, loop.rounds)
-		finding.addEvidence("%s ended as %s.", a.Label(), a.State)
+		c.blamed = append(c.blamed, blamedCrashes{
+			finding:      finding,
+			attempt:      a.Attempt,
+			span:         loop.Span,
+			count:        loop.rounds,
+			endedAttempt: true,
+		})
 	}
 	if a.Course == nil {
 		return
@@ -106,18 +123,38 @@ func (c *crashDetector) blame(a *attemptBlame, running fleet.Span) {
 		if restarts.Count >= minCrashes {
 			finding := c.drafts.ofJob(KindCrashLoop, a.job)
 			a.take(finding, restarts.Clip(running), ledger.Entire)
-			c.describe(finding, restarts.Span, restarts.Count)
+			c.blamed = append(c.blamed, blamedCrashes{
+				finding: finding,
+				attempt: a.Attempt,
+				span:    restarts.Span,
+				count:   restarts.Count,
+			})
 		}
 	}
 }
 
-// describe adds to a finding that there were some crashes during a span.
-func (c *crashDetector) describe(finding *draft, span fleet.Span, crashes int) {
+// describeAll puts the findings into words, once the stream has ended. A loop can span several jobs,
+// which the stream yields in no particular order, so their evidence is first put in order of time.
+func (c *crashDetector) describeAll() {
+	slices.SortStableFunc(c.blamed, func(a, b blamedCrashes) int {
+		return cmp.Or(cmp.Compare(a.attempt.Start, b.attempt.Start), cmp.Compare(a.attempt.JobID(), b.attempt.JobID()))
+	})
+	for _, crashes := range c.blamed {
+		c.describe(crashes)
+	}
+}
+
+func (c *crashDetector) describe(crashes blamedCrashes) {
+	finding := crashes.finding
+	span := crashes.span
 	finding.Summary = subjectOf(finding.job) + " kept failing and starting again"
 	finding.NextStep = "Read the log of the first failure, and bound the retries."
 	finding.addEvidence("It failed %s in %s from %s, each within %s of starting.",
-		words.Count(crashes, "time"), spellLength(span.Length()), spellTime(span.From, c.zone),
+		words.Count(crashes.count, "time"), spellLength(span.Length()), spellTime(span.From, c.zone),
 		spellLength(fleet.ShortRun))
+	if crashes.endedAttempt {
+		finding.addEvidence("%s ended as %s.", crashes.attempt.Label(), crashes.attempt.State)
+	}
 	if span.From < c.asOf && c.isRecent(span.To) {
 		finding.ongoingSince = span.From
 	}

@@ -50,6 +50,7 @@ func searchHeldTime(f *fleet.Fleet, q ledger.Query, rules Rules) (*search, error
 	if err := s.readStream(); err != nil {
 		return nil, err
 	}
+	s.crashes.describeAll()
 	if err := s.meter.Join(); err != nil {
 		return nil, err
 	}
