@@ -42,9 +42,10 @@ func with(a *fleet.Attempt, change func(*fleet.Attempt)) *fleet.Attempt {
 	return a
 }
 
-func node(name string, gpus fleet.Share) fleet.Node {
+// node returns one with four A100s.
+func node(name string) fleet.Node {
 	n := fleet.NewNode(name)
-	n.Devices = []fleet.Device{{Model: "a100", Count: gpus * fleet.OneGPU}}
+	n.Devices = []fleet.Device{{Model: "a100", Count: 4 * fleet.OneGPU}}
 	return n
 }
 
@@ -64,12 +65,12 @@ func lostGPU(at int, holders ...string) []fleet.Fault {
 	}}
 }
 
-// run returns a training run of the job "1".
-func run(ranks int, saved fleet.Time, losses ...fleet.Loss) []fleet.Losses {
+// run returns a training run of two ranks in the job "1".
+func run(saved fleet.Time, losses ...fleet.Loss) []fleet.Losses {
 	return []fleet.Losses{{
 		Run:   "gpt",
 		Job:   "1",
-		Ranks: ranks,
+		Ranks: 2,
 		Saved: saved,
 		List:  losses,
 	}}

@@ -42,7 +42,7 @@ func TestWhatIsFound(t *testing.T) {
 		name:   "a fault costs the work since the last checkpoint",
 		jobs:   []*fleet.Attempt{job("1", 2, minutes(0, 60), "FAILED")},
 		faults: lostGPU(59),
-		runs:   run(2, minute(45)),
+		runs:   run(minute(45)),
 		want:   []string{"fault 3.00"},
 	}, {
 		name:   "a fault does not take the time of a slow start",
@@ -88,16 +88,16 @@ func TestWhatIsFound(t *testing.T) {
 	}, {
 		name: "a run that has half of its job's GPUs",
 		jobs: []*fleet.Attempt{job("1", 4, minutes(0, 60), "COMPLETED")},
-		runs: run(2, fleet.NoTime, hang),
+		runs: run(fleet.NoTime, hang),
 		want: []string{"hang 6.00"},
 	}, {
 		name: "a stall gets only the time that a hang leaves",
 		jobs: []*fleet.Attempt{job("1", 2, minutes(0, 60), "COMPLETED")},
-		runs: run(2, fleet.NoTime, stall, hang),
+		runs: run(fleet.NoTime, stall, hang),
 		want: []string{"hang 6.00", "input_stall 3.00"},
 	}, {
 		name: "a run in no job has no price",
-		runs: run(2, fleet.NoTime, hang),
+		runs: run(fleet.NoTime, hang),
 		want: []string{"hang null"},
 	}, {
 		name:     "idle GPUs",
@@ -116,7 +116,7 @@ func TestWhatIsFound(t *testing.T) {
 	}, {
 		name:     "idle time in a hang is the hang's",
 		jobs:     []*fleet.Attempt{job("1", 2, minutes(0, 60), "COMPLETED")},
-		runs:     run(2, fleet.NoTime, hang),
+		runs:     run(fleet.NoTime, hang),
 		readings: []reading{{span: minutes(0, 20), active: 2}, {span: minutes(20, 60), idle: 2}},
 		want:     []string{"hang 6.00", "idle 2.00"},
 	}, {
@@ -130,7 +130,7 @@ func TestWhatIsFound(t *testing.T) {
 		readings: []reading{{span: minutes(0, 70), active: 1, memoryMiB: 30_000}},
 	}, {
 		name:  "two nodes have two GPUs free each while a job waits for four on one",
-		nodes: []fleet.Node{node("n1", 4), node("n2", 4)},
+		nodes: []fleet.Node{node("n1"), node("n2")},
 		jobs: []*fleet.Attempt{
 			job("1", 2, minutes(0, 60), "COMPLETED"),
 			with(job("2", 2, minutes(0, 60), "COMPLETED"), func(a *fleet.Attempt) { a.Nodes = "n2" }),

@@ -14,12 +14,12 @@ func TestNodesAreRankedByDamage(t *testing.T) {
 	straggler := fleet.Loss{Cause: fleet.CauseStraggler, Span: minutes(0, 60), Lost: 30 * fleet.Minute}
 	straggler.Nodes = []string{"n2", "odd;name"}
 	f := fleet.Settle(fleet.Records{
-		Nodes: []fleet.Node{node("n0", 4), node("n1", 4), node("n2", 4)},
+		Nodes: []fleet.Node{node("n0"), node("n1"), node("n2")},
 		Attempts: []*fleet.Attempt{
 			with(job("1", 2, minutes(0, 60), "COMPLETED"), func(a *fleet.Attempt) { a.Nodes = "n2" }),
 			job("2", 2, minutes(0, 60), "NODE_FAIL"),
 		},
-		Losses: run(2, fleet.NoTime, straggler),
+		Losses: run(fleet.NoTime, straggler),
 	})
 	list, err := findings.ListNodes(f, pricedQuery(t), findings.DefaultRules)
 	if err != nil {
@@ -70,7 +70,7 @@ func TestEachClusterGetsItsOwnSchedulersCommand(t *testing.T) {
 	}
 	records.Faults = lostGPU(30)
 	for _, cluster := range []string{"east", "west"} {
-		n1 := node("n1", 4)
+		n1 := node("n1")
 		n1.Cluster = cluster
 		records.Nodes = []fleet.Node{n1}
 		list, err := findings.ListNodes(fleet.Settle(records), pricedQuery(t), findings.DefaultRules)
