@@ -1,7 +1,6 @@
 package literal_test
 
 import (
-	"errors"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -13,9 +12,10 @@ import (
 
 // outcome words a result so that one table can hold values and errors.
 func outcome(value string, err error) string {
-	if ambiguous := new(literal.AmbiguousError); errors.As(err, &ambiguous) {
+	if literal.IsAmbiguous(err) {
 		return "ambiguous"
-	} else if err != nil {
+	}
+	if err != nil {
 		return "error"
 	}
 	return value
@@ -50,7 +50,8 @@ func TestTimes(t *testing.T) {
 			if moment.Known() {
 				got = moment.Early.Format(time.UTC)
 			}
-			if got = outcome(got, err); got != want {
+			got = outcome(got, err)
+			if got != want {
 				t.Errorf("%q: %s (%v), want %s", text, got, err, want)
 			}
 		}
@@ -112,6 +113,26 @@ func TestText(t *testing.T) {
 	for _, text := range []string{"José", "Jose\u0301", "Jos\xe9", " José\x00", "\x1b[31mJosé\x1b[0m", "\u00a0José"} {
 		if got := literal.Text([]byte(text)); got != "José" {
 			t.Errorf("%q: %q", text, got)
+		}
+	}
+}
+
+func TestUTF8(t *testing.T) {
+	late := strings.Repeat("x", 100_000)
+	for name, c := range map[string]struct{ in, want string }{
+		"empty":                   {"", ""},
+		"UTF-8":                   {"5 € José", "5 € José"},
+		"UTF-8 with a BOM":        {"\xef\xbb\xbfJosé", "José"},
+		"UTF-16, little-endian":   {"\xff\xfeJ\x00\xe9\x00\xac\x20", "Jé€"},
+		"UTF-16, big-endian":      {"\xfe\xff\x00J\x00\xe9\x20\xac", "Jé€"},
+		"Windows-1252":            {"5 \x80 Jos\xe9", "5 € José"},
+		"late UTF-8":              {late + "é", late + "é"},
+		"late Windows-1252":       {late + "\xe9", late + "é"},
+		"two files joined":        {"José Ren\xe9e", "José Renée"},
+		"a replacement character": {"a\ufffd", "a\ufffd"},
+	} {
+		if got := string(literal.UTF8([]byte(c.in))); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, strings.TrimPrefix(got, late), strings.TrimPrefix(c.want, late))
 		}
 	}
 }

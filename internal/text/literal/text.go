@@ -1,72 +1,41 @@
-// Package literal reads single values as people and programs spell them: text,
-// numbers, durations, times and zones. It never guesses between two readings.
 package literal
 
 import (
 	"bytes"
-	"errors"
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/unicode/norm"
 )
 
-// AmbiguousError is a value with two readings. It concerns the whole file, so
-// a reader stops at it instead of skipping the row.
-type AmbiguousError struct{ Message string }
-
-func (e *AmbiguousError) Error() string { return e.Message }
-
-// IsAmbiguous reports whether err is an AmbiguousError.
-func IsAmbiguous(err error) bool {
-	_, ambiguous := errors.AsType[*AmbiguousError](err)
-	return ambiguous
-}
-
-// Plain reports whether b is printable ASCII with no space at either end, and
-// so is its own Text.
+// Plain reports whether b is printable ASCII with no space at either end, so that [Text] would not change it.
 func Plain(b []byte) bool {
 	for _, c := range b {
 		if c < ' ' || c > '~' {
 			return false
 		}
 	}
-	return len(b) == 0 || b[0] != ' ' && b[len(b)-1] != ' '
+	return len(b) == 0 || (b[0] != ' ' && b[len(b)-1] != ' ')
 }
 
 var colourCode = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-// UTF8 reads the bytes of b that are not UTF-8 as Windows-1252, which is how
-// spreadsheets write them.
-func UTF8(b []byte) []byte {
-	if utf8.Valid(b) {
-		return b
-	}
-	var text []byte
-	for len(b) > 0 {
-		r, size := utf8.DecodeRune(b)
-		if r == utf8.RuneError && size == 1 {
-			r = charmap.Windows1252.DecodeByte(b[0])
-		}
-		text, b = utf8.AppendRune(text, r), b[size:]
-	}
-	return text
-}
-
-// Text returns b as composed UTF-8, without padding or colour codes.
+// Text returns b as composed UTF-8, without padding or a terminal's colour codes.
 func Text(b []byte) string {
 	if Plain(b) {
 		return string(b)
 	}
-	return norm.NFC.String(strings.TrimFunc(string(UTF8(colourCode.ReplaceAll(b, nil))), func(r rune) bool {
-		return unicode.IsSpace(r) || r == 0 || r == '\ufeff' || r == '\u200b'
-	}))
+	text := string(UTF8(colourCode.ReplaceAll(b, nil)))
+	return norm.NFC.String(strings.TrimFunc(text, isPadding))
 }
 
-// Keyword is Text with full-width and other look-alike characters made plain.
+func isPadding(r rune) bool {
+	const byteOrderMark, zeroWidthSpace = '\ufeff', '\u200b'
+	return unicode.IsSpace(r) || r == 0 || r == byteOrderMark || r == zeroWidthSpace
+}
+
+// Keyword is like [Text], but also replaces full-width and other look-alike characters with their plain forms.
 func Keyword(b []byte) string {
 	if Plain(b) {
 		return string(b)
@@ -74,8 +43,8 @@ func Keyword(b []byte) string {
 	return norm.NFKC.String(Text(b))
 }
 
-// Key reduces a column or key name to lower-case letters and digits, so that
-// "Start Time", "start_time" and "StartTime" are one name.
+// Key reduces the name of a column or a key to lower-case letters and digits, so that "Start Time", "start_time" and
+// "StartTime" are one name.
 func Key(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
@@ -85,12 +54,17 @@ func Key(name string) string {
 	}, Keyword([]byte(name)))
 }
 
-// Absent reports whether b is one of the ways to write that there is no value.
+var absentWords = bytes.Split(
+	[]byte(`unknown,none,n/a,na,null,(null),<none>,nan,nat,-,--,\N,#n/a,none assigned`),
+	[]byte(","),
+)
+
+// Absent reports whether b is empty, or is one of the words that mean "no value", such as "N/A".
 func Absent(b []byte) bool {
 	if len(b) == 0 {
 		return true
 	}
-	if len(b) > 16 || isDigit(b[0]) {
+	if len(b) > len("none assigned") || isDigit(b[0]) {
 		return false
 	}
 	for _, word := range absentWords {
@@ -101,13 +75,13 @@ func Absent(b []byte) bool {
 	return false
 }
 
-var absentWords = bytes.Split([]byte(`unknown,none,n/a,na,null,(null),<none>,nan,nat,-,--,\N,#n/a,none assigned`), []byte(","))
-
+// isDigit needs only one comparison, because the subtraction wraps around for bytes below '0'.
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
-// Digits reads a string of 1 to 18 digits and nothing else.
+// Digits reads a string of 1 to 18 digits and nothing else. Such a number always fits in an int64.
 func Digits(b []byte) (int64, bool) {
-	if len(b) == 0 || len(b) > 18 {
+	const maxDigits = 18
+	if len(b) == 0 || len(b) > maxDigits {
 		return 0, false
 	}
 	var n int64

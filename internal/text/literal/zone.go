@@ -3,7 +3,6 @@ package literal
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // login nodes and containers often have no zone files
@@ -13,7 +12,7 @@ import (
 
 var offsetShape = regexp.MustCompile(`^(?i:utc|gmt)?([+-])(\d{1,2}):?(\d\d)?$`)
 
-// Zone returns the zone with an IANA name, or at a fixed offset such as +02:00.
+// Zone returns the zone that has an IANA name, or that is at a fixed offset such as +02:00.
 func Zone(name string) (*time.Location, error) {
 	if seconds, ok := zoneOffset(name); ok {
 		if seconds == 0 {
@@ -23,11 +22,13 @@ func Zone(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" || name == "Local" {
-		return nil, fmt.Errorf("unknown time zone %.40q: use a name such as Europe/Paris or UTC, or an offset such as +02:00", name)
+		return nil, fmt.Errorf(
+			"unknown time zone %.40q: use a name such as Europe/Paris or UTC, or an offset such as +02:00", name)
 	}
 	return zone, nil
 }
 
+// zoneOffset reads "UTC", "+02:00", "GMT-5" and the like.
 func zoneOffset(text string) (seconds int, ok bool) {
 	switch strings.ToLower(text) {
 	case "z", "utc", "gmt":
@@ -37,23 +38,24 @@ func zoneOffset(text string) (seconds int, ok bool) {
 	if match == nil {
 		return 0, false
 	}
-	hours, _ := strconv.Atoi(match[2])
-	minutes, _ := strconv.Atoi("0" + match[3])
-	if seconds = hours*3600 + minutes*60; match[1] == "-" {
+	hours := atoi(match[2])
+	minutes := atoi(match[3])
+	seconds = hours*3600 + minutes*60
+	if match[1] == "-" {
 		seconds = -seconds
 	}
-	return seconds, hours <= 14 && minutes < 60
+	return seconds, hours <= maxOffsetHours && minutes < 60
 }
 
-// Moment is the instant that a clock reading stands for. Early and Late differ
-// only in the hour that is repeated when the clocks go back.
+// Moment is the instant that a wall-clock time stands for. Early and Late differ only in the hour that is repeated
+// when the clocks go back.
 type Moment struct{ Early, Late fleet.Time }
 
 // NoMoment is a time that is not known.
 var NoMoment = Exactly(fleet.NoTime)
 
 // Exactly returns the Moment that can only be t.
-func Exactly(t fleet.Time) Moment { return Moment{t, t} }
+func Exactly(t fleet.Time) Moment { return Moment{Early: t, Late: t} }
 
 // Known reports whether m is a time at all.
 func (m Moment) Known() bool { return m.Early.Known() }
@@ -61,7 +63,7 @@ func (m Moment) Known() bool { return m.Early.Known() }
 // Repeated reports whether m could be either of two instants.
 func (m Moment) Repeated() bool { return m.Early != m.Late }
 
-// NotBefore returns the first reading of m that is not before t, else the last.
+// NotBefore returns the earlier instant of m, unless that is before t. It then returns the later one.
 func (m Moment) NotBefore(t fleet.Time) fleet.Time {
 	if m.Early >= t {
 		return m.Early
@@ -69,43 +71,59 @@ func (m Moment) NotBefore(t fleet.Time) fleet.Time {
 	return m.Late
 }
 
-// steady is a stretch of clock readings, far from any change of the clocks,
-// that share one offset.
-type steady struct {
-	readings fleet.Span
-	offset   fleet.Millis
+// zonePeriod is a range of wall-clock times that share one offset from UTC, and are at least a day away from any change
+// of the clocks. A Clock caches a few, because asking the zone about each cell is slow.
+type zonePeriod struct {
+	wall   fleet.Span
+	offset fleet.Millis
 }
 
-// locate turns a clock reading, given as if it were UTC, into an instant.
-func (c *Clock) locate(reading fleet.Time) Moment {
-	for i := range c.steady {
-		if s := &c.steady[i]; s.readings.Contains(reading) {
-			return Exactly(reading.Add(-s.offset))
+// inZone turns a wall-clock time, given as if it were in UTC, into an instant in the clock's zone.
+func (c *Clock) inZone(wall fleet.Time) Moment {
+	for i := range c.periods {
+		period := &c.periods[i]
+		if period.wall.Contains(wall) {
+			return Exactly(wall.Add(-period.offset))
 		}
 	}
-	from, to := reading.In(c.Zone).ZoneBounds()
-	readings := fleet.Span{From: fleet.NoTime, To: fleet.Forever}
+	period := c.periodAround(wall)
+	if !period.wall.Contains(wall) {
+		return c.nearClockChange(wall)
+	}
+	c.periods[c.nextPeriod%len(c.periods)] = period
+	c.nextPeriod++
+	return Exactly(wall.Add(-period.offset))
+}
+
+// periodAround returns the period between the changes of the clocks before and after wall.
+func (c *Clock) periodAround(wall fleet.Time) zonePeriod {
+	span := fleet.Span{From: fleet.NoTime, To: fleet.Forever}
+	from, to := wall.In(c.Zone).ZoneBounds()
 	if !from.IsZero() {
-		readings.From = fleet.At(from).Add(fleet.Day)
+		span.From = fleet.At(from).Add(fleet.Day)
 	}
 	if !to.IsZero() {
-		readings.To = fleet.At(to).Add(-fleet.Day)
+		span.To = fleet.At(to).Add(-fleet.Day)
 	}
-	if readings.Contains(reading) {
-		c.steady[c.nextSteady%len(c.steady)] = steady{readings, c.offsetAt(reading)}
-		c.nextSteady++
-		return Exactly(reading.Add(-c.offsetAt(reading)))
-	}
-	before, after := c.offsetAt(reading.Add(-fleet.Day)), c.offsetAt(reading.Add(fleet.Day))
-	first, second := reading.Add(-before), reading.Add(-after)
-	switch firstFits, secondFits := c.offsetAt(first) == before, c.offsetAt(second) == after; {
-	case firstFits && secondFits:
-		return Moment{min(first, second), max(first, second)}
-	case secondFits:
-		return Exactly(second)
+	return zonePeriod{wall: span, offset: c.offsetAt(wall)}
+}
+
+// nearClockChange places a wall-clock time by trying the offsets from before and after the change.
+func (c *Clock) nearClockChange(wall fleet.Time) Moment {
+	oldOffset := c.offsetAt(wall.Add(-fleet.Day))
+	newOffset := c.offsetAt(wall.Add(fleet.Day))
+	withOld := wall.Add(-oldOffset)
+	withNew := wall.Add(-newOffset)
+	oldFits := c.offsetAt(withOld) == oldOffset
+	newFits := c.offsetAt(withNew) == newOffset
+	switch {
+	case oldFits && newFits:
+		return Moment{Early: min(withOld, withNew), Late: max(withOld, withNew)}
+	case newFits:
+		return Exactly(withNew)
 	default:
-		// This includes a reading that the clocks skipped.
-		return Exactly(first)
+		// This includes a time that the clocks skipped, for which neither offset fits.
+		return Exactly(withOld)
 	}
 }
 
