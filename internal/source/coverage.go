@@ -10,106 +10,125 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Contents are the things that a list names. The zero value has none.
+// Contents holds the objects that a list names, such as its nodes or pods. The zero value is empty.
 type Contents struct{ created map[string]fleet.Time }
 
-// Add notes a thing, and when it was made if that is known.
+// Add notes an object and its creation time, which may be NoTime.
 func (c *Contents) Add(name string, created fleet.Time) {
 	if c.created == nil {
 		c.created = map[string]fleet.Time{}
 	}
-	if known, isThere := c.created[name]; !isThere || created > known {
+	if previous, ok := c.created[name]; !ok || created > previous {
 		c.created[name] = created
 	}
 }
 
-// marksOfEach is how many things of each of two sorts stand for a list.
-const marksOfEach = 16
+const (
+	// markBytes is how much of the digest of an object's name makes its mark.
+	markBytes = 6
+	// marksPerRule is how many objects each of Coverage's two rules picks.
+	marksPerRule = 16
+)
 
-// Coverage describes the list by the things that a later list of the same cluster is likeliest to have
-// too: the oldest, and those whose digests come first.
+// Coverage describes the list by a few marks, by which a later list of the same cluster can be recognised. It picks
+// the objects that such a list is likeliest to pick too: the oldest, and those whose digests sort first.
 func (c *Contents) Coverage(of string, at fleet.Time) fleet.Coverage {
 	created := make(map[string]fleet.Time, len(c.created))
 	for name, t := range c.created {
 		digest := sha256.Sum256([]byte(name))
-		created[hex.EncodeToString(digest[:6])] = t
+		created[hex.EncodeToString(digest[:markBytes])] = t
 	}
-	marks := slices.Sorted(maps.Keys(created))
-	dated := slices.DeleteFunc(slices.Clone(marks), func(mark string) bool { return !created[mark].Known() })
-	slices.SortStableFunc(dated, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
+	byDigest := slices.Sorted(maps.Keys(created))
+	byAge := slices.DeleteFunc(slices.Clone(byDigest), func(mark string) bool { return !created[mark].Known() })
+	slices.SortStableFunc(byAge, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
+
+	chosen := slices.Concat(byDigest[:min(len(byDigest), marksPerRule)], byAge[:min(len(byAge), marksPerRule)])
+	slices.Sort(chosen)
 
 	coverage := fleet.NewCoverage(of)
 	coverage.To = at
-	chosen := slices.Concat(marks[:min(len(marks), marksOfEach)], dated[:min(len(dated), marksOfEach)])
-	coverage.Marks = slices.Compact(slices.Sorted(slices.Values(chosen)))
-	if len(dated) > 0 {
-		coverage.Oldest = created[dated[0]]
+	coverage.Marks = slices.Compact(chosen)
+	if len(byAge) > 0 {
+		coverage.Oldest = created[byAge[0]]
 	}
 	return coverage
 }
 
-// ListNodes marks the nodes of r as a list of one moment, which may be of only some partitions.
+// ListNodes marks the nodes of r as a list that was taken at one moment. The list may cover only some partitions.
 func (r *Result) ListNodes() {
 	var contents Contents
 	pools := map[string]bool{}
-	for i := range r.Records.Nodes {
-		node := &r.Records.Nodes[i]
-		if node.Unnamed {
+	nodes := r.Records.Nodes
+	for i := range nodes {
+		if nodes[i].Unnamed {
 			return
 		}
-		contents.Add("node "+node.Name, fleet.NoTime)
-		for _, pool := range node.Pools {
+		contents.Add("node "+nodes[i].Name, fleet.NoTime)
+		for _, pool := range nodes[i].Pools {
 			pools[pool] = true
 		}
 	}
-	for i := range r.Records.Nodes {
-		r.Records.Nodes[i].Listed = true
+	for i := range nodes {
+		nodes[i].Listed = true
 	}
-	// One node is most likely `scontrol show node NAME`, which says nothing of the others.
-	if len(r.Records.Nodes) > 1 && r.Unreadables == 0 {
+	// A single node most likely comes from `scontrol show node NAME`, which says nothing about the others.
+	if len(nodes) > 1 && r.Unreadables == 0 {
 		coverage := contents.Coverage(fleet.OfNodes, r.Span.To)
 		coverage.Pools = slices.Sorted(maps.Keys(pools))
 		r.Coverage = append(r.Coverage, coverage)
 	}
 }
 
-// beginning finds the time from which a dump has every job. A dump has the jobs that ended after
-// some time, which the first end is no earlier than, however long before that they started.
-type beginning struct {
+// dumpStart estimates the time from which a dump has every job. A dump has the jobs that ended after some time, however
+// long before that they started. So its earliest start may be far too early, but its earliest end is not.
+type dumpStart struct {
 	firstEnd fleet.Time
-	// starts has at least those that are not after firstEnd.
+	// starts holds every start that is not after firstEnd, and possibly some later ones.
 	starts []fleet.Time
 }
 
-func (b *beginning) note(a *fleet.Attempt) {
+func (d *dumpStart) note(a *fleet.Attempt) {
 	if a.End.Known() {
-		b.firstEnd = min(b.firstEnd, a.End)
+		d.firstEnd = min(d.firstEnd, a.End)
 	}
-	if a.Start.Known() && a.Start <= b.firstEnd {
-		b.starts = append(b.starts, a.Start)
+	if a.Start.Known() && a.Start <= d.firstEnd {
+		d.starts = append(d.starts, a.Start)
 	}
 }
 
-// CoverDump notes that r has all the jobs from its beginning to the latest time that it mentions.
-func (r *Result) CoverDump() {
-	lastStart := fleet.NoTime
-	for _, start := range r.beginning.starts {
-		if start <= r.beginning.firstEnd {
-			lastStart = max(lastStart, start)
+func (d *dumpStart) merge(other dumpStart) {
+	d.firstEnd = min(d.firstEnd, other.firstEnd)
+	d.starts = append(d.starts, other.starts...)
+}
+
+// lastStart returns the latest start that is not after the first end, or NoTime.
+func (d *dumpStart) lastStart() fleet.Time {
+	last := fleet.NoTime
+	for _, start := range d.starts {
+		if start <= d.firstEnd {
+			last = max(last, start)
 		}
 	}
-	if lastStart.Known() && lastStart.Sub(slices.Min(r.beginning.starts)) > fleet.QuietSpell {
-		r.CoverJobs(lastStart)
-	} else {
-		r.CoverJobs(r.Span.From)
-	}
+	return last
 }
 
-// CoverJobs notes that r has all the jobs from a time to the latest that it mentions.
-func (r *Result) CoverJobs(from fleet.Time) {
-	if r.Span.To.Known() {
-		coverage := fleet.NewCoverage(fleet.OfJobs)
-		coverage.Span = fleet.Span{From: min(from, r.Span.To), To: r.Span.To}
-		r.Coverage = append(r.Coverage, coverage)
+// CoverDump notes that r has all the jobs from the start of the dump to the latest time that it mentions. If some jobs
+// started long before any ended, they were already running when the dump's window began, and do not extend it.
+func (r *Result) CoverDump() {
+	from := r.Span.From
+	lastStart := r.dumpStart.lastStart()
+	if lastStart.Known() && lastStart.Sub(slices.Min(r.dumpStart.starts)) > fleet.QuietSpell {
+		from = lastStart
 	}
+	r.CoverJobs(from)
+}
+
+// CoverJobs notes that r has all the jobs from the given time to the latest time that it mentions.
+func (r *Result) CoverJobs(from fleet.Time) {
+	if !r.Span.To.Known() {
+		return
+	}
+	coverage := fleet.NewCoverage(fleet.OfJobs)
+	coverage.Span = fleet.Span{From: min(from, r.Span.To), To: r.Span.To}
+	r.Coverage = append(r.Coverage, coverage)
 }

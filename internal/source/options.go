@@ -1,6 +1,3 @@
-// Package source holds what all readers of users' files share: their options,
-// and the result they fill. Each outside system has a folder below this one,
-// and detect chooses among them.
 package source
 
 import (
@@ -17,26 +14,31 @@ import (
 
 // Options say what a file does not say about itself.
 type Options struct {
-	Zone   *time.Location
-	Origin fleet.Time // NoTime: offsets count from 1970
-	// Now is when the file is read. Records of a later time are refused, unless it is zero.
+	// Zone is the zone of times that name none.
+	Zone *time.Location
+	// Origin is the time from which plain offsets count. With NoTime they count from 1970.
+	Origin fleet.Time
+	// Now is when the file is read. Unless it is zero, records from the future are refused.
 	Now     fleet.Time
 	Cluster string
-	Columns []string          // of a table that has no header
-	Map     map[string]string // field to column
-	Labels  []string          // columns to keep as labels, where there are such
+	// Columns names the columns of a table that has no header.
+	Columns []string
+	// Map gives the column that a field is read from, by the name of the field.
+	Map map[string]string
+	// Labels names the columns to keep as labels, if the table has them.
+	Labels  []string
 	Dates   literal.DateStyle
 	Decimal literal.Mark
 	// WantNodes is set when the user says that the file is a node list.
 	WantNodes bool
-	// MaxRecords refuses a larger file; 0 is no limit.
+	// MaxRecords is the most records that a file may have. Zero means no limit.
 	MaxRecords int
 	Samples    SampleOptions
-	// Steps takes each line of a training run, with its number. The line is valid only during the call.
+	// Steps receives each line of a training run, with its number. The line is valid only during the call.
 	Steps func(int, *step.Line) error
 }
 
-// LabelPrefix makes a field of Options.Map a label.
+// LabelPrefix starts a field of Options.Map that is a label, as in "label:team".
 const LabelPrefix = "label:"
 
 // Fields are the names that --map takes, besides labels.
@@ -50,51 +52,78 @@ var Fields = []string{
 type Flags struct {
 	Origin, Cluster, Columns, Dates, Decimal string
 	Precision, Time, Node                    string
-	Map                                      []string // FIELD=COLUMN, comma-separated
+	// Each entry of Map holds one or more FIELD=COLUMN pairs, separated by commas.
+	Map []string
 }
 
-// Options checks f.
+var dateStyles = map[string]literal.DateStyle{
+	"":       literal.UnknownDates,
+	"dmy":    literal.DayFirst,
+	"mdy":    literal.MonthFirst,
+	"serial": literal.Serial,
+}
+
+var decimalMarks = map[string]literal.Mark{
+	"":      literal.UnknownMark,
+	"point": literal.Point,
+	".":     literal.Point,
+	"comma": literal.Comma,
+	",":     literal.Comma,
+}
+
+// Options checks the flags and converts them.
 func (f Flags) Options(zone *time.Location) (Options, error) {
-	o := Options{Zone: zone, Origin: fleet.NoTime, Cluster: strings.TrimSpace(f.Cluster), Map: map[string]string{}}
-	var ok bool
-	if o.Dates, ok = dateStyles[strings.ToLower(f.Dates)]; !ok {
-		return o, fmt.Errorf("dates: use dmy, mdy or serial, not %.40q", f.Dates)
+	options := Options{
+		Zone:    zone,
+		Origin:  fleet.NoTime,
+		Cluster: strings.TrimSpace(f.Cluster),
+		Map:     map[string]string{},
 	}
-	if o.Decimal, ok = decimalMarks[strings.ToLower(f.Decimal)]; !ok {
-		return o, fmt.Errorf("decimal: use point or comma, not %.40q", f.Decimal)
+	var ok bool
+	options.Dates, ok = dateStyles[strings.ToLower(f.Dates)]
+	if !ok {
+		return options, fmt.Errorf("dates: use dmy, mdy or serial, not %.40q", f.Dates)
+	}
+	options.Decimal, ok = decimalMarks[strings.ToLower(f.Decimal)]
+	if !ok {
+		return options, fmt.Errorf("decimal: use point or comma, not %.40q", f.Decimal)
 	}
 	if f.Origin != "" {
-		var err error
-		if o.Origin, err = literal.ParseTime(f.Origin, zone, 0); err != nil {
-			return o, fmt.Errorf("origin: %w", err)
+		origin, err := literal.ParseTime(f.Origin, zone, 0)
+		if err != nil {
+			return options, fmt.Errorf("origin: %w", err)
+		}
+		options.Origin = origin
+	}
+	if err := options.Samples.set(f, zone); err != nil {
+		return options, err
+	}
+	for _, name := range splitAtAny(f.Columns, ",|;\t\r\n") {
+		options.Columns = append(options.Columns, strings.TrimSpace(name))
+	}
+	for _, pair := range splitAtAny(strings.Join(f.Map, ","), ",") {
+		if err := options.addMapping(pair); err != nil {
+			return options, fmt.Errorf("map: %w", err)
 		}
 	}
-	if err := o.Samples.set(f, zone); err != nil {
-		return o, err
-	}
-	for _, name := range strings.FieldsFunc(f.Columns, func(r rune) bool { return strings.ContainsRune(",|;\t\r\n", r) }) {
-		o.Columns = append(o.Columns, strings.TrimSpace(name))
-	}
-	for pair := range strings.FieldsFuncSeq(strings.Join(f.Map, ","), func(r rune) bool { return r == ',' }) {
-		if err := o.addMapping(pair); err != nil {
-			return o, fmt.Errorf("map: %w", err)
-		}
-	}
-	return o, nil
+	return options, nil
 }
 
-var (
-	dateStyles   = map[string]literal.DateStyle{"": literal.UnknownDates, "dmy": literal.DayFirst, "mdy": literal.MonthFirst, "serial": literal.Serial}
-	decimalMarks = map[string]literal.Mark{"": literal.UnknownMark, "point": literal.Point, ".": literal.Point, "comma": literal.Comma, ",": literal.Comma}
-)
+// splitAtAny splits a list at each of the separators, and leaves out empty items.
+func splitAtAny(list, separators string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(separators, r) })
+}
 
 func (o *Options) addMapping(pair string) error {
-	field, column, found := strings.Cut(pair, "=")
-	if field, column = strings.TrimSpace(field), strings.TrimSpace(column); !found || column == "" {
+	field, column, _ := strings.Cut(pair, "=")
+	field = strings.TrimSpace(field)
+	column = strings.TrimSpace(column)
+	if column == "" {
 		return fmt.Errorf("%.40q is not FIELD=COLUMN, such as gpus=num_gpu", pair)
 	}
 	if !strings.HasPrefix(field, LabelPrefix) {
-		if field = strings.ToLower(field); !slices.Contains(Fields, field) {
+		field = strings.ToLower(field)
+		if !slices.Contains(Fields, field) {
 			return fmt.Errorf("unknown field %.40q; %s", field, words.Suggest(field, Fields))
 		}
 	}
@@ -102,12 +131,16 @@ func (o *Options) addMapping(pair string) error {
 	return nil
 }
 
-// Clock returns a reader of times that follows o.
+// Clock returns a reader of times that follows the options.
 func (o *Options) Clock() *literal.Clock {
-	return &literal.Clock{Zone: o.Zone, Origin: o.OriginOrEpoch(), Style: func() literal.DateStyle { return o.Dates }}
+	return &literal.Clock{
+		Zone:   o.Zone,
+		Origin: o.OriginOrEpoch(),
+		Style:  func() literal.DateStyle { return o.Dates },
+	}
 }
 
-// OriginOrEpoch is the instant that offset 0 stands for.
+// OriginOrEpoch returns the instant that the offset 0 stands for.
 func (o *Options) OriginOrEpoch() fleet.Time {
 	if o.Origin.Known() {
 		return o.Origin

@@ -15,19 +15,24 @@ import (
 
 // SampleOptions say how to read telemetry, and where it goes.
 type SampleOptions struct {
-	Unit        int64  // of line protocol's timestamps, in nanoseconds; 0 tells it from their size
-	DefaultTime int64  // for samples that have none
-	Node        string // for readings of GPUs that name none
-	// Open is called for a file that has samples. If it is nil they are only counted.
+	// Unit is the unit of timestamps, in nanoseconds. If it is 0, the format or the size of a timestamp decides.
+	Unit int64
+	// DefaultTime is the time of samples that have none.
+	DefaultTime int64
+	// Node is the node of GPU readings that name none.
+	Node string
+	// Open is called once a file turns out to have samples. If it is nil, they are only counted.
 	Open func(*Samples) (SampleWriter, error)
 }
 
-func (o *SampleOptions) set(f Flags, zone *time.Location) (err error) {
+func (o *SampleOptions) set(f Flags, zone *time.Location) error {
 	o.Node = strings.TrimSpace(f.Node)
 	if f.Precision != "" {
-		if o.Unit, err = sample.ParsePrecision(f.Precision); err != nil {
+		unit, err := sample.ParsePrecision(f.Precision)
+		if err != nil {
 			return err
 		}
+		o.Unit = unit
 	}
 	if f.Time != "" {
 		at, err := literal.ParseTime(f.Time, zone, 0)
@@ -39,42 +44,56 @@ func (o *SampleOptions) set(f Flags, zone *time.Location) (err error) {
 	return nil
 }
 
-// SampleWriter stores a file's rows. It calls Revoke for each that it rejects.
+// SampleWriter stores a file's rows. It calls Samples.Revoke for each row that it rejects.
 type SampleWriter interface {
 	Add(*sample.Row) error
 	Flush() error
 }
 
-// Samples is the sample.Sink of a file. It fills the file's result.
+// maxListedTables is how many tables a Report lists.
+const maxListedTables = 1000
+
+// Samples is the sample.Sink of a file. It counts the rows in the file's result, and passes them to a SampleWriter.
 type Samples struct {
 	SampleOptions
 	*Result
 	// Untimed counts the samples that were given DefaultTime.
 	Untimed int
-	// Watch, if it is set, sees each good row.
-	Watch  func(*sample.Row)
+	// Watch, if it is set, is called with each good row.
+	Watch func(*sample.Row)
+
 	tables map[string]bool
 	writer SampleWriter
 }
 
 // ReadSamples runs the reader of a file of telemetry.
-func ReadSamples(kind string, options *Options, out *Result, read func(*Samples) error) (err error) {
-	out.Kind, out.IsTelemetry = kind, true
+func ReadSamples(kind string, options *Options, out *Result, read func(*Samples) error) error {
+	out.Kind = kind
+	out.IsTelemetry = true
 	s := &Samples{SampleOptions: options.Samples, Result: out, tables: map[string]bool{}}
 	if s.Open != nil {
-		if s.writer, err = s.Open(s); err != nil {
+		writer, err := s.Open(s)
+		if err != nil {
 			return err
 		}
+		s.writer = writer
 	}
-	if err = read(s); err == nil && s.writer != nil {
-		err = s.writer.Flush()
+	defer s.report(options.Zone) // the report also says what was read before an error
+	if err := read(s); err != nil {
+		return err
 	}
+	if s.writer == nil {
+		return nil
+	}
+	return s.writer.Flush()
+}
+
+func (s *Samples) report(zone *time.Location) {
 	s.Tables = append(s.Tables, slices.Sorted(maps.Keys(s.tables))...)
 	if s.Untimed > 0 {
 		s.Warn("%s had no timestamp, and got %s; give another time with --time.",
-			words.Count(s.Untimed, "sample"), time.Unix(0, s.DefaultTime).In(options.Zone).Format(time.RFC3339))
+			words.Count(s.Untimed, "sample"), time.Unix(0, s.DefaultTime).In(zone).Format(time.RFC3339))
 	}
-	return err
 }
 
 // Add counts a row, and passes it on.
@@ -83,15 +102,17 @@ func (s *Samples) Add(row *sample.Row) error {
 		s.Reject(*rejection)
 		return nil
 	}
-	if s.Report.Records++; len(row.Fields) == 0 {
+	s.Report.Records++
+	if len(row.Fields) == 0 {
 		s.Skip("samples with no reading")
 		return nil
 	}
-	if s.Samples++; s.Watch != nil {
+	s.Samples++
+	if s.Watch != nil {
 		s.Watch(row)
 	}
 	s.extendSpan(fleet.Time(sample.Floor(row.Time, sample.Millisecond) / sample.Millisecond))
-	if !s.tables[row.Table] && len(s.tables) < MaxProblems {
+	if !s.tables[row.Table] && len(s.tables) < maxListedTables {
 		s.tables[strings.Clone(row.Table)] = true
 	}
 	if s.writer == nil {
@@ -100,14 +121,15 @@ func (s *Samples) Add(row *sample.Row) error {
 	return s.writer.Add(row)
 }
 
-// Reject notes a problem.
+// Reject notes a row that could not be read.
 func (s *Samples) Reject(r sample.Rejection) {
 	s.Problem(r.Line, r.Message)
 	s.Rejected[r.Cause]++
 }
 
-// Revoke makes a problem of a row that was counted as read.
+// Revoke rejects a row that Add has already counted as read.
 func (s *Samples) Revoke(r sample.Rejection) {
-	s.Report.Records, s.Samples = s.Report.Records-1, s.Samples-1
+	s.Report.Records--
+	s.Samples--
 	s.Reject(r)
 }
