@@ -1,5 +1,7 @@
-// Package stream opens a user's file as UTF-8 text with LF line ends, whatever
-// its compression, encoding and line ends.
+// Package stream opens a user's file as text, whatever its compression, byte order mark and line ends.
+//
+// [Open] returns a [Text], whose head can be studied before the text is read from its start. [Lines] reads any text
+// line by line, and reports a file that is cut off or corrupt.
 package stream
 
 import (
@@ -9,166 +11,134 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// headSize is how much of a file is at hand to tell what it is and how it
-// spells dates and numbers.
-const headSize = 16 << 20
+const (
+	// headSize is how much of a file is kept in memory, to tell what it is and how it spells dates and numbers.
+	headSize = 16 << 20
+	// Most files are small, so the head starts at firstHeadSize and grows by the factor headGrowth.
+	firstHeadSize = 64 << 10
+	headGrowth    = 16
+	// bufferSize saves system calls, since the decoder reads only 4 KiB at a time.
+	bufferSize = 64 << 10
+)
 
 // Text is an opened file. Reading it starts at the beginning of Head.
 type Text struct {
-	// Head is the start of the text. It may end in mid-line unless Whole is set.
-	Head  []byte
+	// Head is the start of the text. It may end in the middle of a line.
+	Head []byte
+	// Whole is set if Head is all of the text.
 	Whole bool
-	// Pickle is set for one of Python's. It has no Head, and is read as it is.
+	// Pickle is set for a Python pickle, and Zip for a zip archive such as an Excel workbook. Such a file has no Head,
+	// and Read returns its bytes unchanged.
 	Pickle bool
-	// Zip is the same for a zip archive, which an Excel workbook is.
-	Zip bool
-	// Layout names the compression and encoding, if they are not plain.
+	Zip    bool
+	// Layout names the compression, the encoding and the line ends, where they are unusual.
 	Layout []string
 
-	unread []byte
-	rest   io.Reader
-	err    error
+	unread  []byte    // the part of Head that Read has not returned yet
+	rest    io.Reader // what follows Head
+	headErr error     // the error, such as io.EOF, at which the reading of Head stopped
 }
 
-// ErrTooLarge is returned by Read past the limit given to Open.
+// ErrTooLarge is returned for text beyond the limit that was given to Open.
 var ErrTooLarge = errors.New("the file is too large once it is unpacked")
 
-var foreign = []struct{ magic, advice string }{
-	{"\xd0\xcf\x11\xe0", "an Excel workbook in the old format, or one with a password; save it as .xlsx or CSV"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it in: zstdcat FILE | gputally ... -"},
-	{"\xfd7zXZ", "compressed with xz; pipe it in: xzcat FILE | gputally ... -"},
-	{"BZh9", "compressed with bzip2; pipe it in: bzcat FILE | gputally ... -"},
-	{"PAR1", "a Parquet file; export it as CSV"},
-	{"%PDF", "a PDF; gputally reads the scheduler's own output"},
-}
-
-// Open starts reading r. Text beyond maxBytes is refused; 0 is no limit.
+// Open starts reading r. It refuses text beyond maxBytes, unless that is 0.
 func Open(r io.Reader, maxBytes int64) (*Text, error) {
-	t := &Text{}
-	in := bufio.NewReader(r)
-	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
+	text := &Text{}
+	in := bufio.NewReaderSize(r, bufferSize)
+	start := peek(in)
+	kind := typeOf(start)
+	if kind.is("application/gzip") {
 		unpacked, err := gzip.NewReader(in)
 		if err != nil {
 			return nil, fmt.Errorf("the gzip header is damaged: %w", err)
 		}
-		in, t.Layout = bufio.NewReader(unpacked), append(t.Layout, "gzip")
+		text.Layout = append(text.Layout, "gzip")
+		in = bufio.NewReader(unpacked)
+		start = peek(in)
+		kind = typeOf(start)
 	}
-	start, _ := in.Peek(512)
-	for _, kind := range foreign {
-		if bytes.HasPrefix(start, []byte(kind.magic)) {
-			return nil, errors.New("this is " + kind.advice)
-		}
-	}
-	if len(start) > 262 && string(start[257:262]) == "ustar" {
-		return nil, errors.New("this is a tar archive; unpack it")
+	if err := kind.checkSupported(); err != nil {
+		return nil, err
 	}
 
-	t.rest = in
-	if bytes.HasPrefix(start, []byte("PK\x03\x04")) {
-		t.Zip = true
-		return t, nil
+	text.Zip = kind.is("application/zip")
+	text.Pickle = isPickle(start)
+	if text.Zip || text.Pickle {
+		text.rest = in
+		return text, nil
 	}
-	if len(start) > 2 && start[0] == 0x80 && start[1] >= 2 && start[1] <= 5 {
-		t.Pickle = true
-		return t, nil
+	if kind.isUTF16() {
+		text.Layout = append(text.Layout, "UTF-16")
 	}
-	if order, ok := utf16Order(start); ok {
-		t.rest = transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
-		t.Layout = append(t.Layout, "UTF-16")
-	} else if isBinary(start) {
-		return nil, errors.New("this is not a text file")
+	decoded := bufio.NewReader(literal.FollowBOM(in))
+	if isBinary(peek(decoded)) {
+		return nil, errNotText
 	}
+	text.rest = decoded
 	if maxBytes > 0 {
-		t.rest = &limited{t.rest, maxBytes}
+		text.rest = &limitedReader{reader: decoded, left: maxBytes}
 	}
-	return t, t.readHead()
+	return text, text.readHead()
 }
 
-// isBinary counts the control bytes that no text has: not white space, padding,
-// a colour code or a likely separator.
-func isBinary(start []byte) bool {
-	odd := 0
-	for _, c := range start {
-		if c > 0x01 && c < '\t' || c > '\r' && c < 0x1b {
-			odd++
-		}
-	}
-	return odd > 8
-}
-
-// utf16Order recognises UTF-16 by its mark, or by ASCII with every other byte zero.
-func utf16Order(start []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(start) < 4:
-		return false, false
-	case start[0] == 0xff && start[1] == 0xfe, start[0] != 0 && start[1] == 0 && start[2] != 0 && start[3] == 0:
-		return unicode.LittleEndian, true
-	case start[0] == 0xfe && start[1] == 0xff, start[0] == 0 && start[1] != 0 && start[2] == 0 && start[3] != 0:
-		return unicode.BigEndian, true
-	}
-	return false, false
+// peek returns the first bytes of a file without consuming them. A read that fails here is repeated, and reported, when
+// the head is read.
+func peek(in *bufio.Reader) []byte {
+	start, _ := in.Peek(sniffSize)
+	return start
 }
 
 func (t *Text) readHead() error {
-	head := make([]byte, 0, 64<<10)
-	for t.err == nil && len(head) < headSize {
-		if len(head) == cap(head) {
-			head = append(make([]byte, 0, 16*cap(head)), head...)
-		}
-		var n int
-		n, t.err = t.rest.Read(head[len(head):cap(head)])
-		head = head[:len(head)+n]
+	head, err := Fill(t.rest, make([]byte, 0, firstHeadSize))
+	for err == nil && len(head) < headSize {
+		larger := append(make([]byte, 0, headGrowth*cap(head)), head...)
+		head, err = Fill(t.rest, larger)
 	}
-	t.Whole = errors.Is(t.err, io.EOF)
-	if t.err != nil && !t.Whole && (len(head) == 0 || !IsDamage(t.err)) {
-		return t.err
+	t.headErr = err
+	t.Whole = errors.Is(err, io.EOF)
+	// The good start of a damaged file is still read. The damage is reported when a reader gets to it.
+	isUsable := err == nil || t.Whole || (len(head) > 0 && isDamage(err))
+	if !isUsable {
+		return err
 	}
-	head = bytes.TrimPrefix(head, []byte("\xef\xbb\xbf"))
-	// Readers take CR LF in their stride, but not the bare CR of old Macs.
+
+	// Readers cope with CR LF themselves, but not with the bare CR of old Macs.
 	if bytes.Count(head, []byte("\r")) > 2*bytes.Count(head, []byte("\n")) {
 		replaceCR(head)
-		t.rest, t.Layout = crReader{t.rest}, append(t.Layout, "CR line ends")
+		t.rest = crReader{t.rest}
+		t.Layout = append(t.Layout, "CR line ends")
 	}
-	t.Head, t.unread = head, head
+	t.Head = head
+	t.unread = head
 	return nil
 }
 
+// Read implements io.Reader.
 func (t *Text) Read(p []byte) (int, error) {
 	if len(t.unread) > 0 {
 		n := copy(p, t.unread)
 		t.unread = t.unread[n:]
 		return n, nil
 	}
-	if t.err != nil {
-		return 0, t.err
+	if t.headErr != nil {
+		return 0, t.headErr
 	}
 	return t.rest.Read(p)
 }
 
-// Skip drops the first n bytes of Head from what Read returns.
+// Skip makes Read start at byte n of Head.
 func (t *Text) Skip(n int) { t.unread = t.Head[n:] }
 
-// IsDamage reports whether err means that the rest of a file is missing or
-// corrupt, so that what came before it is still worth reporting.
-func IsDamage(err error) bool {
-	var corrupt flate.CorruptInputError
-	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader) || errors.As(err, &corrupt)
-}
+// Top returns the first n bytes of Head, or all of it if it is shorter.
+func (t *Text) Top(n int) []byte { return t.Head[:min(len(t.Head), n)] }
 
-// DamageMessage words an error for which IsDamage holds.
-func DamageMessage(err error) string {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return "the file is cut off here, and the rest is missing"
-	}
-	return fmt.Sprintf("the file is damaged, here or earlier (%v)", err)
-}
-
+// crReader turns each CR into LF.
 type crReader struct{ io.Reader }
 
 func (r crReader) Read(p []byte) (int, error) {
@@ -185,14 +155,16 @@ func replaceCR(text []byte) {
 	}
 }
 
-type limited struct {
-	io.Reader
-	left int64
+// limitedReader fails with ErrTooLarge, where io.LimitedReader would pretend that the file had ended.
+type limitedReader struct {
+	reader io.Reader
+	left   int64
 }
 
-func (l *limited) Read(p []byte) (int, error) {
-	n, err := l.Reader.Read(p)
-	if l.left -= int64(n); l.left < 0 {
+func (l *limitedReader) Read(p []byte) (int, error) {
+	n, err := l.reader.Read(p)
+	l.left -= int64(n)
+	if l.left < 0 {
 		return 0, ErrTooLarge
 	}
 	return n, err
