@@ -9,29 +9,20 @@ import (
 	"github.com/gputally/gputally/internal/source"
 )
 
-// The kinds of file that this package reads.
 const (
-	KindSacct     = "sacct"
-	KindSacctJSON = "sacct-json"
-	KindScontrol  = "scontrol-nodes"
-	KindSinfo     = "sinfo"
+	gpuTrackingHint = "Slurm records GPUs only if slurm.conf has AccountingStorageTRES=gres/gpu"
+	// jobSteps is the reason for skipping a step.
+	jobSteps = "job steps, which repeat their job's GPUs"
 )
 
-// Command prints a dump that has all that a statement can use.
-const Command = "sacct -a -X -D -P -S START -E END -o ALL"
-
-const (
-	trackGPUs = "Slurm records GPUs only if slurm.conf has AccountingStorageTRES=gres/gpu"
-	steps     = "job steps, which repeat their job's GPUs"
-)
-
-// stateName drops the "by 1001" of a cancelled job.
+// stateName returns a job's state in upper case, without the "by 1001" of a cancelled job or anything after a "+".
 func stateName(state string) string {
 	name, _, _ := strings.Cut(strings.ToUpper(state), " ")
 	name, _, _ = strings.Cut(name, "+")
 	return name
 }
 
+// isActive reports whether a job in this state has not ended. It takes the long and the short names.
 func isActive(state string) bool {
 	switch state {
 	case "RUNNING", "R", "PENDING", "PD", "SUSPENDED", "S", "COMPLETING", "CG", "CONFIGURING", "CF", "STOPPED", "ST":
@@ -40,21 +31,67 @@ func isActive(state string) bool {
 	return false
 }
 
-// allocation is one job record, from text or JSON, before it is judged.
+// allocation is one record of a job as sacct gives it, in any form. Its keep method turns it into an attempt.
 type allocation struct {
 	fleet.Attempt
-	line      int
-	suspended fleet.Millis // NoMillis if the dump does not say
-	// neverEligible is set if the dump says that its dependencies or holds never let it start.
+	line int
+	// suspended is NoMillis if the dump does not say.
+	suspended fleet.Millis
+	// neverEligible is set if the dump says that the job's dependencies or holds never allowed it to start.
 	neverEligible bool
-	requested     *fleet.Grant // needed only if no GPUs were allocated
+	// requested is needed only if no GPUs were allocated.
+	requested *fleet.Grant
 }
 
-// keep completes the record and adds it to out, unless it has no GPUs.
+// keep completes the record, and adds it to out unless the job has no GPUs.
 func (a *allocation) keep(out *source.Result) error {
+	if err := a.completeTimes(out); err != nil {
+		return err
+	}
+	out.MentionAll(&a.Attempt)
+
+	switch {
+	case len(a.Devices) > 0:
+		if !a.Start.Known() && a.State != "PENDING" && a.State != "CANCELLED" {
+			out.Remark(a.line,
+				"the bill may be low: jobs were allocated GPUs but have no start time, and are taken as never started")
+		}
+	case len(a.requested.Devices) == 0:
+		out.Skip(source.NoGPUs)
+		return nil
+	case a.Start.Known():
+		out.Remark(a.line,
+			"the bill may be low: jobs asked for GPUs and ran, but show none allocated, so they are not billed")
+		out.Skip(source.NoGPUs)
+		return nil
+	default:
+		a.Grant = a.requested // the job never started, and is kept for its wait in the queue
+	}
+
+	if err := cmp.Or(a.Check(), a.CheckPast(out.Horizon)); err != nil {
+		return err
+	}
+	a.checkElapsed(out)
+	if a.neverEligible && !a.Start.Known() && a.Submit.Known() {
+		// The job never waited for the cluster, so it counts as eligible only from the last time that is known of it.
+		a.Eligible = source.EndOfFile
+		if a.End.Known() {
+			a.Eligible = a.End
+		}
+	}
+	if a.Status == fleet.Open && a.Start.Known() && a.Elapsed != fleet.NoMillis {
+		a.Observed = a.Held().To // the elapsed time of a running job shows when the dump was taken
+	}
+	out.Keep(&a.Attempt)
+	return nil
+}
+
+// completeTimes sets the status, drops the times that Slurm prints but that did not happen, and works out those that
+// are missing.
+func (a *allocation) completeTimes(out *source.Result) error {
 	active := isActive(a.State)
 	if active && (a.Elapsed != fleet.NoMillis || a.End > out.Horizon) {
-		a.End = fleet.NoTime // at most the time limit's guess
+		a.End = fleet.NoTime // the end of an active job is only a forecast from its time limit
 	}
 	if !active && (a.End.Known() || a.State != "") {
 		a.Status = fleet.Final
@@ -67,78 +104,73 @@ func (a *allocation) keep(out *source.Result) error {
 			return err
 		}
 	}
-	// A job that was cancelled in the queue may show its end as its start.
-	if a.State == "PENDING" && a.Elapsed <= 0 || a.Nodes == "" && len(a.Devices) == 0 && a.Elapsed <= 0 && a.Start == a.End {
+	if a.neverRan() {
 		a.Start = fleet.NoTime
 	}
-	if a.Eligible <= a.Submit || !a.Submit.Known() || a.Eligible > out.Horizon {
+	if !a.Submit.Known() || a.Eligible <= a.Submit || a.Eligible > out.Horizon {
 		a.Eligible = fleet.NoTime
 	}
-	out.MentionAll(&a.Attempt)
-	if len(a.Devices) == 0 {
-		if len(a.requested.Devices) == 0 {
-			out.Skip(source.NoGPUs)
-			return nil
-		}
-		if a.Start.Known() {
-			out.Remark(a.line, "the bill may be low: jobs asked for GPUs and ran, but show none allocated, so they are not billed")
-			out.Skip(source.NoGPUs)
-			return nil
-		}
-		a.Grant = a.requested
-	} else if !a.Start.Known() && a.State != "PENDING" && a.State != "CANCELLED" {
-		out.Remark(a.line, "the bill may be low: jobs were allocated GPUs but have no start time, and are taken as never started")
-	}
-	if err := cmp.Or(a.Check(), a.CheckPast(out.Horizon)); err != nil {
-		return err
-	}
-	a.checkElapsed(out)
-	if a.neverEligible && !a.Start.Known() && a.Submit.Known() {
-		// None of the time for which it is known was a wait for the cluster.
-		a.Eligible = source.EndOfFile
-		if a.End.Known() {
-			a.Eligible = a.End
-		}
-	}
-	if a.Status == fleet.Open && a.Start.Known() && a.Elapsed != fleet.NoMillis {
-		a.Observed = a.Held().To
-	}
-	out.Keep(&a.Attempt)
 	return nil
 }
 
-// inferStart places a job that ran but has no start: before its end if that is
-// believable, or else at its submit time.
+// neverRan reports whether any start that the record shows is false. A pending job may show its expected start, and one
+// that was cancelled in the queue may show its end as its start.
+func (a *allocation) neverRan() bool {
+	if a.Elapsed > 0 {
+		return false
+	}
+	heldNothing := a.Nodes == "" && len(a.Devices) == 0
+	return a.State == "PENDING" || (heldNothing && a.Start == a.End)
+}
+
+// inferStart places a job that ran but has no start. It counts back from the end, if that gives a believable start, and
+// otherwise starts the job at its submit time.
 func (a *allocation) inferStart(out *source.Result) error {
 	if a.End.Known() {
-		if a.Start = a.End.Add(-a.Elapsed - max(a.suspended, 0)); a.Start >= a.Submit && a.Start.InRange() {
+		start := a.End.Add(-a.wallTime())
+		if start >= a.Submit && start.InRange() {
+			a.Start = start
 			return nil
 		}
 	}
 	if !a.Submit.Known() {
 		return errors.New("the job ran, but has no start, end or submit time to place it by")
 	}
-	a.Start, a.End, a.Status = a.Submit, fleet.NoTime, min(a.Status, fleet.Estimated)
+	a.Start = a.Submit
+	a.End = fleet.NoTime
+	a.Status = min(a.Status, fleet.Estimated)
 	if len(a.Devices) > 0 {
 		out.Remark(a.line, "jobs ran but have no start time, so their elapsed time is counted from their submit time")
 	}
 	return nil
 }
 
+// wallTime returns the elapsed and the suspended time together, or NoMillis if the elapsed time is not known.
+func (a *allocation) wallTime() fleet.Millis {
+	if a.Elapsed == fleet.NoMillis {
+		return fleet.NoMillis
+	}
+	return a.Elapsed + max(a.suspended, 0)
+}
+
+// checkElapsed warns if the elapsed time does not agree with the start and the end.
 func (a *allocation) checkElapsed(out *source.Result) {
 	if !a.Start.Known() || !a.End.Known() || a.Elapsed == fleet.NoMillis {
 		return
 	}
-	switch gap := a.End.Sub(a.Start) - a.Elapsed - max(a.suspended, 0); {
-	case gap == fleet.Hour || gap == -fleet.Hour:
-		out.Remark(a.line, "elapsed time and end - start differ by exactly an hour, so --tz may not be the cluster's zone; the elapsed time is billed")
-	case gap < -fleet.Second || gap > fleet.Second:
-		out.Remark(a.line, "elapsed time differs from end - start by more than any recorded suspension; the elapsed time is billed")
+	difference := a.End.Sub(a.Start) - a.wallTime()
+	switch {
+	case difference == fleet.Hour || difference == -fleet.Hour:
+		out.Remark(a.line, "elapsed time and end - start differ by exactly an hour, "+
+			"so --tz may not be the cluster's zone; the elapsed time is billed")
+	case difference < -fleet.Second || difference > fleet.Second:
+		out.Remark(a.line,
+			"elapsed time differs from end - start by more than any recorded suspension; the elapsed time is billed")
 	}
 }
 
-// warnIfNoGPUs explains a dump that bills nothing.
-func warnIfNoGPUs(out *source.Result) {
+// warnIfNothingIsBilled explains a dump in which no job with GPUs has started.
+func warnIfNothingIsBilled(out *source.Result) {
 	for a := range out.Kept {
 		if a.Start.Known() {
 			return
@@ -146,8 +178,8 @@ func warnIfNoGPUs(out *source.Result) {
 	}
 	switch {
 	case out.Skipped[source.NoGPUs] > 0:
-		out.Warn("no job has a GPU in its allocated TRES, so nothing is billed. %s.", trackGPUs)
-	case out.Skipped[steps] > 0 && out.Report.Attempts == 0:
+		out.Warn("no job has a GPU in its allocated TRES, so nothing is billed. %s.", gpuTrackingHint)
+	case out.Skipped[jobSteps] > 0 && out.Report.Attempts == 0:
 		out.Warn("there are job steps but no jobs, so nothing is billed. Dump the jobs themselves: %s", Command)
 	}
 }

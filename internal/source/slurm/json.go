@@ -12,15 +12,20 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
+// scalar takes a value in any of the forms that the versions of Slurm give it.
 type scalar = document.Scalar
 
-// jsonJob is what we need of a job in `sacct --json`, from Slurm 21.08 on.
+// jsonJob holds what we need of a job in the output of `sacct --json`, from Slurm 21.08 on.
 type jsonJob struct {
-	JobID                                               scalar `json:"job_id"`
-	JobState                                            scalar `json:"job_state"` // only squeue has it
-	Name, Cluster, Account, User, Partition, QoS, Nodes scalar
-	Association                                         struct{ Cluster, Account, User scalar }
-	Array                                               struct {
+	JobID scalar `json:"job_id"`
+	// JobState is only in the output of squeue and scontrol, which is refused.
+	JobState scalar `json:"job_state"`
+
+	Name, Partition, QoS, Nodes scalar
+	Cluster, Account, User      scalar
+	Association                 struct{ Cluster, Account, User scalar }
+
+	Array struct {
 		JobID  scalar `json:"job_id"`
 		TaskID scalar `json:"task_id"`
 	}
@@ -29,19 +34,34 @@ type jsonJob struct {
 		Offset scalar `json:"job_offset"`
 	}
 	State struct{ Current scalar }
-	Time  *struct{ Submission, Eligible, Start, End, Elapsed, Suspended, Limit scalar }
+	Time  *jsonTimes
 	TRES  struct{ Allocated, Requested []jsonTRES }
 }
 
+type jsonTimes struct{ Submission, Eligible, Start, End, Elapsed, Suspended, Limit scalar }
+
 type jsonTRES struct{ Type, Name, Count scalar }
+
+// alias returns the id that users know a job by, if it is a task of an array ("7_3") or a part of a heterogeneous job
+// ("7+1").
+func (j *jsonJob) alias() string {
+	isSet := func(id scalar) bool { return id != "" && id != "0" }
+	switch {
+	case isSet(j.Array.JobID) && j.Array.TaskID != "":
+		return string(j.Array.JobID + "_" + j.Array.TaskID)
+	case isSet(j.Het.JobID) && j.Het.Offset != "":
+		return string(j.Het.JobID + "+" + j.Het.Offset)
+	}
+	return ""
+}
 
 // JSONReader reads the items of Slurm's JSON and YAML output.
 type JSONReader struct {
-	options *source.Options
-	out     *source.Result
-	clock   *literal.Clock
-	shared  fleet.Interner
-	nodes   *nodeList
+	options  *source.Options
+	out      *source.Result
+	clock    *literal.Clock
+	interner fleet.Interner
+	nodes    *nodeList
 }
 
 // NewJSONReader returns a reader that adds to out.
@@ -49,114 +69,151 @@ func NewJSONReader(options *source.Options, out *source.Result) *JSONReader {
 	return &JSONReader{options: options, out: out, clock: options.Clock(), nodes: newNodeList(out)}
 }
 
-// Read reads a job, a node or the envelope around them.
+// Read reads a job, a node, or the envelope around them.
 func (r *JSONReader) Read(item document.Item) error {
+	r.out.Kind = KindSacctJSON
 	if item.List == "nodes" || item.List == "sinfo" {
-		r.out.Kind = KindScontrol + "-json"
-	} else {
-		r.out.Kind = KindSacctJSON
+		r.out.Kind = kindNodesJSON
 	}
 	switch {
 	case item.Envelope:
-		r.readErrors(item)
+		r.reportErrors(item)
 		return nil
-	case r.out.Kind != KindSacctJSON:
+	case item.List == "nodes":
 		return r.out.Done(item.Line, r.readNode(item))
+	case item.List == "sinfo":
+		return r.out.Done(item.Line, r.readNodeGroup(item))
 	}
-	var job jsonJob
-	err := item.Decode(&job)
-	if job.JobState != "" {
-		return r.out.Errorf(item.Line, "this is the output of squeue or scontrol, which forget finished jobs; use: %s", Command)
-	}
-	if err == nil {
-		err = r.readJob(&job, item.Line)
-	}
-	return r.out.Done(item.Line, err)
+	return r.out.Done(item.Line, r.readJob(item))
 }
 
-// Finish is called after the last item.
+// Finish must be called after the last item.
 func (r *JSONReader) Finish() {
 	if r.out.Kind == KindSacctJSON {
 		r.out.CoverDump()
 	} else {
 		r.out.ListNodes()
 	}
-	warnIfNoGPUs(r.out)
+	warnIfNothingIsBilled(r.out)
 }
 
-func (r *JSONReader) readErrors(item document.Item) {
+// reportErrors makes a problem of each error that Slurm lists beside its records.
+func (r *JSONReader) reportErrors(item document.Item) {
 	var envelope struct {
 		Errors []struct{ Description, Error scalar }
 	}
 	if err := item.Decode(&envelope); err != nil {
 		r.out.Problem(item.Line, err.Error())
 	}
-	for _, e := range envelope.Errors {
-		r.out.Problem(item.Line, fmt.Sprintf("Slurm reported an error, so records may be missing: %.200s", cmp.Or(e.Description, e.Error)))
+	for _, reported := range envelope.Errors {
+		text := cmp.Or(reported.Description, reported.Error)
+		r.out.Problem(item.Line, fmt.Sprintf("Slurm reported an error, so records may be missing: %.200s", text))
 	}
 }
 
-func (r *JSONReader) readJob(job *jsonJob, line int) error {
+func (r *JSONReader) readJob(item document.Item) error {
+	var job jsonJob
+	err := item.Decode(&job)
+	// The output of squeue has other types for some fields, so this comes before any error about those.
+	if job.JobState != "" {
+		return r.out.Errorf(item.Line,
+			"this is the output of squeue or scontrol, which forget finished jobs; use: %s", Command)
+	}
+	if err != nil {
+		return err
+	}
 	if job.JobID == "" || job.Time == nil {
 		return errors.New("the job has no job_id or no time")
 	}
-	a := allocation{Attempt: fleet.NewAttempt(), line: line}
-	a.ID, a.Name = string(job.JobID), string(job.Name)
-	if !literal.Absent([]byte(job.Nodes)) {
-		a.Nodes = string(job.Nodes)
-	}
-	if array := job.Array; array.JobID != "0" && array.JobID != "" && array.TaskID != "" {
-		a.Alias = string(array.JobID + "_" + array.TaskID)
-	} else if het := job.Het; het.JobID != "0" && het.JobID != "" && het.Offset != "" {
-		a.Alias = string(het.JobID + "+" + het.Offset)
-	}
-	a.Owner = r.shared.Owner(fleet.Owner{
-		Cluster: cmp.Or(string(job.Cluster), string(job.Association.Cluster), r.options.Cluster),
-		Account: string(cmp.Or(job.Account, job.Association.Account)), User: string(cmp.Or(job.User, job.Association.User)),
-	})
-	a.Class = r.shared.Class(fleet.Class{
-		Source: fleet.SourceSlurm, Queue: string(job.Partition), Pool: string(job.Partition), QoS: string(job.QoS), State: stateName(string(job.State.Current)),
-	})
-	var errs [7]error
-	a.Submit, errs[0] = r.time("time.submission", job.Time.Submission)
-	a.Start, errs[1] = r.time("time.start", job.Time.Start)
-	a.End, errs[2] = r.time("time.end", job.Time.End)
-	a.Elapsed, errs[3] = jsonDuration("time.elapsed", job.Time.Elapsed, fleet.Second)
-	a.suspended, errs[4] = jsonDuration("time.suspended", job.Time.Suspended, fleet.Second)
-	a.Grant, errs[5] = r.grant(job.TRES.Allocated)
-	a.requested, errs[6] = r.grant(job.TRES.Requested)
-	if err := cmp.Or(errs[:]...); err != nil {
+
+	a := allocation{Attempt: fleet.NewAttempt(), line: item.Line}
+	r.readNames(&job, &a)
+	if err := r.readTimes(job.Time, &a); err != nil {
 		return err
 	}
-	a.Eligible, _ = r.time("", job.Time.Eligible) // it changes no bill
-	a.neverEligible = job.Time.Eligible == "0"
-	if limit, err := jsonDuration("", job.Time.Limit, fleet.Minute); err == nil {
-		a.Limit = limit
+	a.Grant, err = r.grant(job.TRES.Allocated)
+	if err != nil {
+		return err
+	}
+	a.requested, err = r.grant(job.TRES.Requested)
+	if err != nil {
+		return err
 	}
 	return a.keep(r.out)
 }
 
-// time reads Unix seconds, of which 0 and Slurm's two "no value" marks are none.
-func (r *JSONReader) time(field string, value scalar) (fleet.Time, error) {
-	if value == "0" || value == "0.0" || value == "4294967294" || value == "4294967295" {
+func (r *JSONReader) readNames(job *jsonJob, a *allocation) {
+	a.ID = string(job.JobID)
+	a.Alias = job.alias()
+	a.Name = string(job.Name)
+	if !literal.Absent([]byte(job.Nodes)) {
+		a.Nodes = string(job.Nodes)
+	}
+	a.Owner = r.interner.Owner(fleet.Owner{
+		Cluster: cmp.Or(string(job.Cluster), string(job.Association.Cluster), r.options.Cluster),
+		Account: string(cmp.Or(job.Account, job.Association.Account)),
+		User:    string(cmp.Or(job.User, job.Association.User)),
+	})
+	a.Class = r.interner.Class(fleet.Class{
+		Source: fleet.SourceSlurm,
+		Queue:  string(job.Partition),
+		Pool:   string(job.Partition),
+		QoS:    string(job.QoS),
+		State:  stateName(string(job.State.Current)),
+	})
+}
+
+func (r *JSONReader) readTimes(times *jsonTimes, a *allocation) error {
+	var err error
+	a.Submit, err = r.parseTime(times.Submission)
+	if err != nil {
+		return fmt.Errorf("time.submission: %w", err)
+	}
+	a.Start, err = r.parseTime(times.Start)
+	if err != nil {
+		return fmt.Errorf("time.start: %w", err)
+	}
+	a.End, err = r.parseTime(times.End)
+	if err != nil {
+		return fmt.Errorf("time.end: %w", err)
+	}
+	a.Elapsed, err = parseJSONDuration(times.Elapsed, fleet.Second)
+	if err != nil {
+		return fmt.Errorf("time.elapsed: %w", err)
+	}
+	a.suspended, err = parseJSONDuration(times.Suspended, fleet.Second)
+	if err != nil {
+		return fmt.Errorf("time.suspended: %w", err)
+	}
+
+	// These change no bill, so a value that cannot be read is simply not known.
+	a.Eligible, _ = r.parseTime(times.Eligible)
+	a.neverEligible = times.Eligible == "0"
+	if limit, err := parseJSONDuration(times.Limit, fleet.Minute); err == nil {
+		a.Limit = limit
+	}
+	return nil
+}
+
+// parseTime reads Unix seconds. It returns NoTime for a time that is not set, and with an error.
+func (r *JSONReader) parseTime(value scalar) (fleet.Time, error) {
+	const noValue, infinite = "4294967294", "4294967295" // Slurm's NO_VAL and INFINITE
+	switch value {
+	case "0", "0.0", noValue, infinite:
 		return fleet.NoTime, nil
 	}
 	moment, err := r.clock.Parse([]byte(value))
 	if err != nil {
-		return fleet.NoTime, fmt.Errorf("%s: %w", field, err)
+		return fleet.NoTime, err
 	}
 	return moment.Early, nil
 }
 
-func jsonDuration(field string, value scalar, unit fleet.Millis) (fleet.Millis, error) {
+func parseJSONDuration(value scalar, unit fleet.Millis) (fleet.Millis, error) {
 	if value == "" {
 		return fleet.NoMillis, nil
 	}
-	d, err := literal.Typed.Duration([]byte(value), unit)
-	if err != nil {
-		return fleet.NoMillis, fmt.Errorf("%s: %w", field, err)
-	}
-	return d, nil
+	return literal.Typed.Duration([]byte(value), unit)
 }
 
 func (r *JSONReader) grant(list []jsonTRES) (*fleet.Grant, error) {
@@ -173,28 +230,15 @@ func (r *JSONReader) grant(list []jsonTRES) (*fleet.Grant, error) {
 			resources = append(resources, found)
 		}
 	}
-	devices, err := jobDevices(resources, true)
-	return r.shared.Grant(fleet.Grant{Devices: devices}), err
+	devices, err := jobDevices(resources, tresList)
+	if err != nil {
+		return nil, err
+	}
+	return r.interner.Grant(fleet.Grant{Devices: devices}), nil
 }
 
-// readNode reads an item of `scontrol show node --json` or of `sinfo --json`,
-// which has grouped nodes since Slurm 23.02.
+// readNode reads an item of `scontrol show node --json`, or of `sinfo --json` before Slurm 23.02.
 func (r *JSONReader) readNode(item document.Item) error {
-	if item.List == "sinfo" {
-		var group struct {
-			Node      struct{ State scalar }
-			Nodes     struct{ Nodes []string }
-			GRES      struct{ Total scalar }
-			Partition struct{ Name string }
-		}
-		if err := item.Decode(&group); err != nil {
-			return err
-		}
-		return r.nodes.add(group.Nodes.Nodes, nodeFacts{
-			line: item.Line, gres: string(group.GRES.Total), state: string(group.Node.State),
-			partitions: []string{group.Partition.Name}, since: fleet.NoTime,
-		})
-	}
 	var node struct {
 		Name, GRES, TRES, State scalar
 		Flags                   scalar `json:"state_flags"`
@@ -204,12 +248,36 @@ func (r *JSONReader) readNode(item document.Item) error {
 	if err := item.Decode(&node); err != nil {
 		return err
 	}
-	since, err := r.time("reason_changed_at", node.Since)
+	since, err := r.parseTime(node.Since)
 	if err != nil {
+		return fmt.Errorf("reason_changed_at: %w", err)
+	}
+	return r.nodes.add([]string{string(node.Name)}, nodeEntry{
+		line:       item.Line,
+		gres:       string(node.GRES),
+		tres:       string(node.TRES),
+		state:      string(node.State + "+" + node.Flags),
+		stateSince: since,
+		partitions: node.Partitions,
+	})
+}
+
+// readNodeGroup reads an item of `sinfo --json`, which has grouped alike nodes since Slurm 23.02.
+func (r *JSONReader) readNodeGroup(item document.Item) error {
+	var group struct {
+		Node      struct{ State scalar }
+		Nodes     struct{ Nodes []string }
+		GRES      struct{ Total scalar }
+		Partition struct{ Name string }
+	}
+	if err := item.Decode(&group); err != nil {
 		return err
 	}
-	return r.nodes.add([]string{string(node.Name)}, nodeFacts{
-		line: item.Line, gres: string(node.GRES), tres: string(node.TRES), state: string(node.State + "+" + node.Flags),
-		partitions: node.Partitions, since: since,
+	return r.nodes.add(group.Nodes.Nodes, nodeEntry{
+		line:       item.Line,
+		gres:       string(group.GRES.Total),
+		state:      string(group.Node.State),
+		stateSince: fleet.NoTime,
+		partitions: []string{group.Partition.Name},
 	})
 }

@@ -9,107 +9,131 @@ import (
 	"github.com/gputally/gputally/internal/source"
 )
 
-// nodeFacts is what one entry of a node list says.
-type nodeFacts struct {
-	line              int
-	gres, tres, state string
-	partitions        []string
-	since             fleet.Time // when the state was set
-	unnamed           bool
+// nodeEntry is what one entry of a node list says about one or more nodes.
+type nodeEntry struct {
+	line       int
+	gres, tres string
+	state      string
+	stateSince fleet.Time
+	partitions []string
+	// unnamed is set if the list only counts the nodes, so that their names are made up.
+	unnamed bool
 }
 
-// nodeList gathers nodes, each once however many partitions list it.
+// nodeList gathers nodes. It keeps each once, however many partitions list it.
 type nodeList struct {
-	out    *source.Result
-	index  map[string]int
-	listed int // names, repeats included
+	out         *source.Result
+	indexByName map[string]int
+	// namesSeen counts repeated names too.
+	namesSeen int
 }
 
-// maxListed bounds what a few short host lists can expand to.
-const maxListed = 500_000
+// maxNodeNames limits what a few short host lists can expand to.
+const maxNodeNames = 500_000
 
 func newNodeList(out *source.Result) *nodeList {
-	return &nodeList{out: out, index: map[string]int{}}
+	return &nodeList{out: out, indexByName: map[string]int{}}
 }
 
-func (l *nodeList) add(names []string, facts nodeFacts) error {
+func (l *nodeList) add(names []string, entry nodeEntry) error {
 	if len(names) == 0 || names[0] == "" {
 		return errors.New("the node has no name")
 	}
-	if l.listed += len(names); l.listed > maxListed {
-		return l.out.Errorf(facts.line, "the list names more than 500,000 nodes")
+	l.namesSeen += len(names)
+	if l.namesSeen > maxNodeNames {
+		return l.out.Errorf(entry.line, "the list names more than 500,000 nodes")
 	}
-	model, err := l.describe(facts)
+	template, err := l.nodeOf(entry)
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		at, known := l.index[name]
-		if !known {
-			at, model.Name = len(l.out.Records.Nodes), name
-			l.index[name], l.out.Records.Nodes = at, append(l.out.Records.Nodes, model)
+		at, isKnown := l.indexByName[name]
+		if !isKnown {
+			at = len(l.out.Records.Nodes)
+			l.indexByName[name] = at
+			template.Name = name
+			l.out.Records.Nodes = append(l.out.Records.Nodes, template)
 		}
-		node := &l.out.Records.Nodes[at]
-		for _, partition := range facts.partitions {
-			partition = strings.TrimSuffix(partition, "*") // marks the default one
-			if place, found := slices.BinarySearch(node.Pools, partition); !found && partition != "" {
-				node.Pools = slices.Insert(node.Pools, place, partition)
-			}
-		}
+		addPartitions(&l.out.Records.Nodes[at], entry.partitions)
 	}
 	return nil
 }
 
-func (l *nodeList) describe(facts nodeFacts) (fleet.Node, error) {
+// addPartitions adds to the pools of a node, and keeps them sorted.
+func addPartitions(node *fleet.Node, partitions []string) {
+	for _, partition := range partitions {
+		partition = strings.TrimSuffix(partition, "*") // sinfo marks the default partition so
+		at, found := slices.BinarySearch(node.Pools, partition)
+		if !found && partition != "" {
+			node.Pools = slices.Insert(node.Pools, at, partition)
+		}
+	}
+}
+
+// nodeOf returns the node that an entry describes, without its name and its pools.
+func (l *nodeList) nodeOf(entry nodeEntry) (fleet.Node, error) {
 	node := fleet.NewNode("")
-	gres, errGRES := parseResources(facts.gres)
-	tres, errTRES := parseResources(facts.tres)
+	gres, errGRES := parseResources(entry.gres)
+	tres, errTRES := parseResources(entry.tres)
 	if err := errors.Join(errGRES, errTRES); err != nil {
 		return node, err
 	}
-	node.Unnamed, node.Devices = facts.unnamed, devicesOf(gres, "gpu", false)
-	tracked := fleet.Node{Devices: devicesOf(tres, "gpu", true)}
-	if tracked.GPUs() > 0 && tracked.GPUs() != node.GPUs() {
-		l.out.Remark(facts.line, "Gres and CfgTRES disagree on the number of GPUs; Gres is used where it lists any")
+	node.Unnamed = entry.unnamed
+	node.Devices = devicesOf(gres, gpuResource, gresList)
+	node.Slices = slicesOf(gres)
+
+	byTRES := fleet.Node{Devices: devicesOf(tres, gpuResource, tresList)}
+	if byTRES.GPUs() > 0 && byTRES.GPUs() != node.GPUs() {
+		l.out.Remark(entry.line, "Gres and CfgTRES disagree on the number of GPUs; Gres is used where it lists any")
 		if node.GPUs() == 0 {
-			node.Devices = tracked.Devices
+			node.Devices = byTRES.Devices
 		}
 	}
-	for _, r := range gres {
-		if r.name != "gpu" && r.count > 0 {
-			if node.Slices == nil {
-				node.Slices = map[string]int64{}
-			}
-			node.Slices[r.name] = min(node.Slices[r.name]+r.count, maxCount)
-		}
+	if strings.HasPrefix(strings.ToLower(entry.state), "fut") {
+		node.Devices = nil // a node in the state FUTURE is not installed yet
 	}
-	state := strings.ToLower(facts.state)
-	if strings.HasPrefix(state, "fut") {
-		node.Devices = nil // not installed yet
-	}
-	node.Cards = cardsOf(node.Devices)
-	node.PoweredDown = PoweredDown(state)
-	if OutOfService(state) && !node.PoweredDown {
-		node.Unavailable, node.UnavailableSince = node.GPUs(), facts.since
+	node.Cards = fewestCards(node.Devices)
+	node.PoweredDown = PoweredDown(entry.state)
+	if OutOfService(entry.state) && !node.PoweredDown {
+		node.Unavailable = node.GPUs()
+		node.UnavailableSince = entry.stateSince
 	}
 	return node, fleet.CheckDevices(node.Devices)
 }
 
-// OutOfService reports whether no job can start on a node in this state.
-// A final * is a node that does not respond, and $ one in maintenance.
+// slicesOf counts a node's shards and MPS shares by their names. It returns nil if there are none.
+func slicesOf(resources []resource) map[string]int64 {
+	var counts map[string]int64
+	for _, r := range resources {
+		if r.name == gpuResource || r.count == 0 {
+			continue
+		}
+		if counts == nil {
+			counts = map[string]int64{}
+		}
+		counts[r.name] = min(counts[r.name]+r.count, maxCount)
+	}
+	return counts
+}
+
+var outOfServicePrefixes = []string{
+	"down", "drain", "drng", "fail", "maint", "inval", "unk", "error", "not_resp", "no_resp",
+}
+
+// OutOfService reports whether no job can start on a node in this state. sinfo adds a * to the state of a node that
+// does not respond, and a $ to that of one in maintenance.
 func OutOfService(state string) bool {
 	for word := range strings.SplitSeq(strings.ToLower(state), "+") {
-		if strings.ContainsAny(word, "*$") || slices.ContainsFunc(outOfServicePrefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) }) {
+		if strings.ContainsAny(word, "*$") || hasAnyPrefix(word, outOfServicePrefixes) {
 			return true
 		}
 	}
 	return false
 }
 
-var outOfServicePrefixes = []string{"down", "drain", "drng", "fail", "maint", "inval", "unk", "error", "not_resp", "no_resp"}
-
-// PoweredDown reports whether a node in this state is switched off or, in a cloud, does not exist.
-// sinfo marks that with a final ~, and Slurm before 21.08 called it POWER.
+// PoweredDown reports whether a node in this state is switched off or, in a cloud, does not exist. sinfo adds a ~ to
+// such a state, and Slurm before 21.08 called it POWER.
 func PoweredDown(state string) bool {
 	for word := range strings.SplitSeq(strings.ToLower(state), "+") {
 		if strings.Contains(word, "~") || word == "power" || word == "powered_down" {
@@ -119,23 +143,27 @@ func PoweredDown(state string) bool {
 	return false
 }
 
-// cardsOf returns the fewest cards that a node's GPUs can be on, or 0 if none is a MIG slice.
-func cardsOf(devices []fleet.Device) fleet.Share {
-	var whole, sliced, needed fleet.Share
-	roundUp := func(s fleet.Share) fleet.Share { return (s + fleet.OneGPU - 1) / fleet.OneGPU * fleet.OneGPU }
+// fewestCards returns the fewest physical cards that a node's GPUs can be on, or 0 if none of them is a MIG slice.
+//
+// The slices need enough cards for their total size, and also for the number of each profile, since a card holds only
+// so many slices of one profile.
+func fewestCards(devices []fleet.Device) fleet.Share {
+	var wholeCards, cardsBySize, cardsByCount fleet.Share
 	for _, device := range devices {
 		model, profile := fleet.SplitMIG(device.Model)
 		perCard := fleet.MIGSlicesPerCard(model, profile)
 		if perCard == 0 {
-			whole += device.Count
+			wholeCards += device.Count
 			continue
 		}
 		fraction, _ := fleet.MIGFraction(model, profile)
-		sliced += fraction.Of(device.Count)
-		needed = max(needed, device.Count/fleet.Share(perCard))
+		cardsBySize += fraction.Of(device.Count)
+		cardsByCount = max(cardsByCount, device.Count/fleet.Share(perCard))
 	}
-	if sliced == 0 {
+	if cardsBySize == 0 {
 		return 0
 	}
-	return whole + roundUp(max(sliced, needed))
+	slicedCards := max(cardsBySize, cardsByCount)
+	roundedUp := (slicedCards + fleet.OneGPU - 1) / fleet.OneGPU * fleet.OneGPU
+	return wholeCards + roundedUp
 }

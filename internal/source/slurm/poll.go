@@ -14,58 +14,67 @@ import (
 const Scheduler = "slurm"
 
 const (
-	// overlap is how far each poll looks back behind the last, and how long the database may lag.
-	overlap = 5 * fleet.Minute
-	// slowEvery is how many polls pass between looks at what seldom changes.
-	slowEvery = 10
+	// databaseLag is how far Slurm's database may be behind its controller. Each poll looks back that far before the
+	// previous one.
+	databaseLag = 5 * fleet.Minute
+	// settingsEvery is how many polls pass between readings of the settings and limits, which seldom change.
+	settingsEvery = 10
 )
 
-// poller runs one command at a time.
+// poller holds what a follower remembers between polls. It runs one command at a time, to go easy on the controller.
 type poller struct {
-	run     Runner
-	log     *follow.Log
+	run Runner
+	log *follow.Log
+	// history is how far back the first poll ever goes.
 	history fleet.Millis
 	polls   int
 
-	name     string // Slurm's own for the cluster
-	warnings []string
-	runaways int
+	// These come from the settings.
+	clusterName string // as Slurm has it, which need not be as the books have it
+	warnings    []string
 	// eventsHidden is set while the database keeps the nodes' outages from this user.
 	eventsHidden bool
-	// widestQuery is the most time that the database lets one query span.
+	// widestQuery is the most time that one query to the database may span.
 	widestQuery fleet.Millis
-	// gap is an outage, to read once more when the controller has sent its backlog to the database.
-	gap     fleet.Span
-	missing map[follow.Key]fleet.Span // live attempts that the queue lacks, and the polls between which they left it
-	indexed map[follow.Key]bool       // those whose GPUs' indexes were asked for
-	outages map[outage]bool           // reported already
+
+	// runaways counts the jobs that the database has as running, but that the controller does not know.
+	runaways int
+	// gap is a time in which no poll succeeded. It is read once more, when the controller has had time to send its
+	// backlog to the database.
+	gap fleet.Span
+	// leftQueue holds the live attempts that are no longer in the queue. The span is between the polls that last did
+	// and first did not show the attempt.
+	leftQueue map[follow.Key]fleet.Span
+	// askedForIndexes holds the attempts for which the controller has been asked which GPUs they have.
+	askedForIndexes map[follow.Key]bool
+	// reportedChanges holds the changes of the nodes' states that the previous poll saw.
+	reportedChanges map[stateChange]bool
 }
 
-// Follow reports a cluster until ctx ends. Its first poll ever goes back by history.
-// The cluster's name may be left to Slurm.
+// Follow reports a cluster until ctx ends. Its first poll ever goes back by history. If the options name no cluster,
+// Slurm's own name is used.
 func Follow(ctx context.Context, run Runner, options follow.Options, history time.Duration) error {
-	for warned := false; options.Cluster == ""; warned = true {
-		found, err := settings(ctx, run)
-		if options.Cluster = found["ClusterName"]; err != nil && !warned {
-			options.Log.Warn("waiting for Slurm, to learn its name", "error", err)
-		}
-		if err != nil && !follow.Sleep(ctx, options.Period) {
+	if options.Cluster == "" {
+		name, ok := waitForClusterName(ctx, run, options)
+		if !ok {
 			return nil
 		}
+		options.Cluster = name
 	}
 	log, err := follow.Open(ctx, options, Scheduler)
 	if err != nil {
 		return err
 	}
-	p := &poller{run: run, log: log, history: fleet.Millis(history.Milliseconds()), indexed: map[follow.Key]bool{}}
+	p := newPoller(run, log, history)
 	if !log.Seen().Known() {
-		log.Report(ctx, fleet.NoTime, nil, nil) // so that it shows while its history is read
+		log.Report(ctx, fleet.NoTime, nil, nil) // this makes a new cluster visible while its history is read
 	}
 	for {
-		began, seen := time.Now(), log.Time()
-		err := p.poll(ctx, seen)
-		log.Report(ctx, seen, err, p.remarks())
-		// A controller that is slow or failing gets at least as long a rest as it took.
+		began := time.Now()
+		now := log.Time()
+		err := p.poll(ctx, now)
+		log.Report(ctx, now, err, p.currentWarnings())
+		// A controller that is slow or failing gets to rest for as long as the poll took, up to two periods.
 		took := time.Since(began)
 		pause := max(options.Period-took, min(took, 2*options.Period))
 		if !follow.Sleep(ctx, pause) {
@@ -74,18 +83,43 @@ func Follow(ctx context.Context, run Runner, options follow.Options, history tim
 	}
 }
 
+func newPoller(run Runner, log *follow.Log, history time.Duration) *poller {
+	return &poller{
+		run:             run,
+		log:             log,
+		history:         fleet.Millis(history.Milliseconds()),
+		askedForIndexes: map[follow.Key]bool{},
+	}
+}
+
+// waitForClusterName asks Slurm until it answers. It reports false if ctx ends first.
+func waitForClusterName(ctx context.Context, run Runner, options follow.Options) (string, bool) {
+	for isFirstTry := true; ; isFirstTry = false {
+		controller, err := controllerSettings(ctx, run)
+		if err == nil {
+			return controller["ClusterName"], true
+		}
+		if isFirstTry {
+			options.Log.Warn("waiting for Slurm, to learn its name", "error", err)
+		}
+		if !follow.Sleep(ctx, options.Period) {
+			return "", false
+		}
+	}
+}
+
+// period returns the time between polls.
+func (p *poller) period() fleet.Millis { return fleet.Millis(p.log.Period.Milliseconds()) }
+
 func (p *poller) poll(ctx context.Context, now fleet.Time) error {
-	if p.polls%slowEvery == 0 {
+	if p.polls%settingsEvery == 0 {
 		if err := p.readSettings(ctx); err != nil {
 			return err
 		}
 	}
-	from := now.Add(-max(p.history, overlap))
-	if seen := p.log.Seen(); seen.Known() {
-		from = min(seen, now).Add(-overlap)
-	}
-	due := !p.gap.Empty() && now.Sub(p.gap.To) > overlap
-	if due {
+	from := p.windowStart(now)
+	rereadsGap := !p.gap.Empty() && now.Sub(p.gap.To) > databaseLag
+	if rereadsGap {
 		from = min(from, p.gap.From)
 	}
 	if err := p.readJobs(ctx, from, now); err != nil {
@@ -94,41 +128,61 @@ func (p *poller) poll(ctx context.Context, now fleet.Time) error {
 	if err := p.readNodes(ctx, from, now); err != nil {
 		return err
 	}
-	if due {
+	if rereadsGap {
 		p.gap = fleet.Span{}
 	}
-	if seen := p.log.Seen(); seen.Known() && now.Sub(seen) > overlap+fleet.Millis(p.log.Period.Milliseconds()) {
-		if p.gap.Empty() {
-			p.gap.From = seen.Add(-overlap)
-		}
-		p.gap.To = now
-	}
+	p.noteGap(now)
 	p.polls++
 	return nil
 }
 
+// windowStart returns the time from which a poll reads the database.
+func (p *poller) windowStart(now fleet.Time) fleet.Time {
+	lastPoll := p.log.Seen()
+	if !lastPoll.Known() {
+		return now.Add(-max(p.history, databaseLag))
+	}
+	return min(lastPoll, now).Add(-databaseLag)
+}
+
+// noteGap starts or extends the gap, if the last good poll was long ago.
+func (p *poller) noteGap(now fleet.Time) {
+	lastPoll := p.log.Seen()
+	if !lastPoll.Known() || now.Sub(lastPoll) <= databaseLag+p.period() {
+		return
+	}
+	if p.gap.Empty() {
+		p.gap.From = lastPoll.Add(-databaseLag)
+	}
+	p.gap.To = now
+}
+
 func (p *poller) readSettings(ctx context.Context) error {
-	found, err := settings(ctx, p.run)
+	controller, err := controllerSettings(ctx, p.run)
 	if err != nil {
 		return err
 	}
-	p.name, p.warnings = found["ClusterName"], nil
-	if !slices.Contains(strings.Split(found["AccountingStorageTRES"], ","), "gres/gpu") {
-		p.warnings = append(p.warnings, "nothing is billed. "+trackGPUs+".")
+	p.clusterName = controller["ClusterName"]
+	p.warnings = nil
+	trackedResources := strings.Split(controller["AccountingStorageTRES"], ",")
+	if !slices.Contains(trackedResources, "gres/gpu") {
+		p.warnings = append(p.warnings, "nothing is billed. "+gpuTrackingHint+".")
 	}
-	if err := p.checkRights(ctx, found); err != nil {
+	if err := p.checkRights(ctx, controller); err != nil {
 		return err
 	}
 	return p.readLimits(ctx)
 }
 
-func (p *poller) remarks() []string {
-	remarks := slices.Clip(p.warnings)
+func (p *poller) currentWarnings() []string {
+	warnings := slices.Clone(p.warnings)
 	if p.eventsHidden {
-		remarks = append(remarks, "PrivateData in slurmdbd.conf hides the nodes' past outages, so only those seen while it follows count. "+becomeOperator+".")
+		warnings = append(warnings, "PrivateData in slurmdbd.conf hides the nodes' past outages, "+
+			"so only those seen while it follows count. "+operatorHint+".")
 	}
 	if p.runaways > 0 {
-		remarks = append(remarks, "the database has jobs running that the controller does not know. They are billed only for as long as they were seen in the queue; see `sacctmgr show runawayjobs`.")
+		warnings = append(warnings, "the database has jobs running that the controller does not know. "+
+			"They are billed only for as long as they were seen in the queue; see `sacctmgr show runawayjobs`.")
 	}
-	return remarks
+	return warnings
 }

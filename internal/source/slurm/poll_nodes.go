@@ -13,120 +13,183 @@ import (
 	"github.com/gputally/gputally/internal/source"
 )
 
-// outage is the start or the end of one.
-type outage struct {
-	node      string
-	at        fleet.Time
-	down, off bool
+// stateChange is the start or the end of a node's outage. At an end, neither flag is set.
+type stateChange struct {
+	node         string
+	at           fleet.Time
+	outOfService bool
+	poweredDown  bool
 }
 
-// readNodes takes each node's GPUs and its state now from the controller, and the exact
-// times of its outages from the database.
+// readNodes takes each node's GPUs and its present state from the controller, and the exact times of its outages from
+// the database.
 func (p *poller) readNodes(ctx context.Context, from, now fleet.Time) error {
-	past, err := p.readOutages(ctx, from, now)
+	changesByNode, err := p.readStateChanges(ctx, from, now)
 	if err != nil {
 		return err
 	}
-	out, err := p.run(ctx, "scontrol", "--all", "show", "node")
+	nodes, err := p.listNodes(ctx)
 	if err != nil {
 		return err
 	}
-	list := source.NewResult("scontrol")
-	if err := ReadScontrol(bytes.NewReader(out), &source.Options{Zone: time.UTC, Origin: fleet.NoTime}, list); err != nil {
-		return err
-	} else if len(list.Problems) > 0 {
-		return list.Problems[0]
-	} else if len(list.Records.Nodes) == 0 {
-		return errors.New("`scontrol show node` lists none")
-	}
-	// After a pause, a change that has no time of its own may have come at any time in it.
-	inexact := p.log.Seen() < now.Add(-3*fleet.Millis(p.log.Period.Milliseconds())-fleet.Minute)
-	there, reported := map[string]bool{}, map[outage]bool{}
-	for _, node := range list.Records.Nodes {
+	// After a pause in the polls, a change that has no time of its own may have come at any time in the pause.
+	afterPause := p.log.Seen() < now.Add(-3*p.period()-fleet.Minute)
+	present := map[string]bool{}
+	reported := map[stateChange]bool{}
+	for _, node := range nodes {
 		if node.GPUs() == 0 {
 			continue
 		}
-		there[node.Name] = true
+		present[node.Name] = true
 		node.Listed = false
-		inService := node
-		inService.Unavailable = 0
-		inService.UnavailableSince = fleet.NoTime
-		inService.PoweredDown = false
+		changes := changesByNode[node.Name]
 		if !p.log.Seen().Known() && p.log.Node(node.Name) == nil {
-			first := inService
-			first.Observed = fleet.MinTime // any list that was imported knows better
-			first.PoweredDown = node.PoweredDown || slices.ContainsFunc(past[node.Name], func(o outage) bool { return o.off })
-			p.log.AddNode(first)
+			p.log.AddNode(firstVersion(node, changes))
 		}
-		for _, o := range past[node.Name] {
-			if reported[o] = true; !p.outages[o] {
-				version := inService
-				if version.From, version.Observed = o.at, now; o.down {
-					version.Unavailable, version.UnavailableSince = version.GPUs(), o.at
-				}
-				version.PoweredDown = o.off
-				p.log.AddNode(version)
+		for _, change := range changes {
+			if !p.reportedChanges[change] {
+				p.log.AddNode(versionAfter(change, node, now))
 			}
+			reported[change] = true
 		}
-		p.putNode(node, now, inexact)
+		p.putPresentState(node, now, afterPause)
 	}
 	for name := range p.log.Nodes() {
-		if !there[name] {
-			p.log.RemoveNode(name, p.log.Seen(), inexact)
+		if !present[name] {
+			p.log.RemoveNode(name, p.log.Seen(), afterPause)
 		}
 	}
-	p.outages = reported
+	p.reportedChanges = reported
 	return nil
 }
 
-// putNode adds what the database has no event for, such as a node that still drains.
-func (p *poller) putNode(node fleet.Node, now fleet.Time, inexact bool) {
-	node.From, node.Estimated = now, inexact
-	if latest := p.log.Node(node.Name); latest != nil && latest.SameHardware(&node) && node.Unavailable > 0 && node.UnavailableSince > latest.From {
-		node.From, node.Estimated = node.UnavailableSince, false
+func (p *poller) listNodes(ctx context.Context) ([]fleet.Node, error) {
+	out, err := p.run(ctx, "scontrol", "--all", "show", "node")
+	if err != nil {
+		return nil, err
+	}
+	list := source.NewResult("scontrol")
+	options := &source.Options{Zone: time.UTC, Origin: fleet.NoTime}
+	if err := ReadScontrol(bytes.NewReader(out), options, list); err != nil {
+		return nil, err
+	}
+	if len(list.Problems) > 0 {
+		return nil, list.Problems[0]
+	}
+	if len(list.Records.Nodes) == 0 {
+		return nil, errors.New("`scontrol show node` lists none")
+	}
+	return list.Records.Nodes, nil
+}
+
+// inService returns a node as it is when nothing is wrong with it.
+func inService(node fleet.Node) fleet.Node {
+	node.Unavailable = 0
+	node.UnavailableSince = fleet.NoTime
+	node.PoweredDown = false
+	return node
+}
+
+// firstVersion returns what a node is assumed to have been before the first poll's window. A node that is ever seen
+// powered down is assumed to have been so before.
+func firstVersion(node fleet.Node, changes []stateChange) fleet.Node {
+	first := inService(node)
+	first.Observed = fleet.MinTime // with the earliest date, any imported list takes precedence
+	first.PoweredDown = node.PoweredDown ||
+		slices.ContainsFunc(changes, func(c stateChange) bool { return c.poweredDown })
+	return first
+}
+
+// versionAfter returns a node as it was from a change of its state on.
+func versionAfter(change stateChange, node fleet.Node, now fleet.Time) fleet.Node {
+	version := inService(node)
+	version.From = change.at
+	version.Observed = now
+	version.PoweredDown = change.poweredDown
+	if change.outOfService {
+		version.Unavailable = version.GPUs()
+		version.UnavailableSince = change.at
+	}
+	return version
+}
+
+// putPresentState reports what the database has no event for, such as a node that is still draining.
+func (p *poller) putPresentState(node fleet.Node, now fleet.Time, estimated bool) {
+	node.From = now
+	node.Estimated = estimated
+	// If only the state has changed, the time of its reason says exactly when.
+	latest := p.log.Node(node.Name)
+	if latest != nil && latest.SameHardware(&node) && node.Unavailable > 0 && node.UnavailableSince > latest.From {
+		node.From = node.UnavailableSince
+		node.Estimated = false
 	}
 	p.log.PutNode(node)
 }
 
-var eventColumns = []string{"NodeName", "Start", "End", "State"}
+var outageColumns = []string{"NodeName", "Start", "End", "State"}
 
-// readOutages returns none if the database keeps them from this user. The controller's states still count.
-func (p *poller) readOutages(ctx context.Context, from, now fleet.Time) (map[string][]outage, error) {
+// readStateChanges returns the changes of each node, by its name. It returns none if the database keeps them from this
+// user. The states that the controller shows still count then.
+func (p *poller) readStateChanges(ctx context.Context, from, now fleet.Time) (map[string][]stateChange, error) {
 	if p.eventsHidden {
 		return nil, nil
 	}
-	out, err := p.run(ctx, "sacctmgr", "--noheader", "--parsable", "show", "event", "event=node", "clusters="+p.name,
-		"start="+spellTime(from), "end="+spellTime(now.Add(overlap)), "format="+strings.Join(eventColumns, ","))
-	if err != nil && denied.MatchString(err.Error()) {
+	out, err := p.run(ctx, "sacctmgr", "--noheader", "--parsable", "show", "event", "event=node",
+		"clusters="+p.clusterName,
+		"start="+formatTime(from),
+		"end="+formatTime(now.Add(databaseLag)),
+		"format="+strings.Join(outageColumns, ","))
+	if err != nil && accessDenied.MatchString(err.Error()) {
 		p.eventsHidden = true
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	rows, err := splitRows("sacctmgr", out, "|", eventColumns)
+	rows, err := splitRows("sacctmgr", out, "|", outageColumns)
+	if err != nil {
+		return nil, err
+	}
+	changes := map[string][]stateChange{}
+	for node, outages := range outagesByNode(rows) {
+		changes[node] = stateChangesOf(node, outages)
+	}
+	return changes, nil
+}
+
+// outagesByNode reads rows of outageColumns. An outage that has not ended lasts for ever.
+func outagesByNode(rows []fields) map[string][]fleet.Outage {
 	byNode := map[string][]fleet.Outage{}
 	for _, row := range rows {
-		o := fleet.Outage{
-			Span:        fleet.Span{From: unixTime(row["Start"]), To: fleet.Earliest(unixTime(row["End"]), fleet.Forever)},
+		outage := fleet.Outage{
+			Span:        fleet.Span{From: row.time("Start"), To: fleet.Earliest(row.time("End"), fleet.Forever)},
 			PoweredDown: PoweredDown(row["State"]),
 		}
-		if o.From.Known() && !o.Empty() && (o.PoweredDown || OutOfService(row["State"])) {
-			byNode[row["NodeName"]] = append(byNode[row["NodeName"]], o)
+		if outage.From.Known() && !outage.Empty() && (outage.PoweredDown || OutOfService(row["State"])) {
+			byNode[row["NodeName"]] = append(byNode[row["NodeName"]], outage)
 		}
 	}
-	outages := map[string][]outage{}
-	for node, list := range byNode {
-		slices.SortFunc(list, func(a, b fleet.Outage) int { return cmp.Compare(a.From, b.From) })
-		until := fleet.NoTime
-		for i, o := range list {
-			// Each start is reported, since it takes the place of an end at the same time.
-			outages[node] = append(outages[node], outage{node: node, at: o.From, down: !o.PoweredDown, off: o.PoweredDown})
-			until = max(until, o.To)
-			if until != fleet.Forever && (i+1 == len(list) || list[i+1].From > until) {
-				outages[node] = append(outages[node], outage{node: node, at: until})
-			}
+	return byNode
+}
+
+// stateChangesOf lists each start of a node's outages, and each end after which no other outage goes on. A start within
+// or right after another outage is listed too, because it replaces any end that was reported for the same time.
+func stateChangesOf(node string, outages []fleet.Outage) []stateChange {
+	slices.SortFunc(outages, func(a, b fleet.Outage) int { return cmp.Compare(a.From, b.From) })
+	var changes []stateChange
+	end := fleet.NoTime
+	for i, outage := range outages {
+		changes = append(changes, stateChange{
+			node:         node,
+			at:           outage.From,
+			outOfService: !outage.PoweredDown,
+			poweredDown:  outage.PoweredDown,
+		})
+		end = max(end, outage.To)
+		nextGoesOn := i+1 < len(outages) && outages[i+1].From <= end
+		if end != fleet.Forever && !nextGoesOn {
+			changes = append(changes, stateChange{node: node, at: end})
 		}
 	}
-	return outages, err
+	return changes
 }

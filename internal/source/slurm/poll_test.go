@@ -92,11 +92,12 @@ func (p *printed) start(t *testing.T) func(after time.Duration) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	polling := &poller{run: p.run, log: log, indexed: map[follow.Key]bool{}}
+	polling := newPoller(p.run, log, 0)
 	return func(after time.Duration) error {
-		p.now, p.asked = p.now.Add(after), nil
+		p.now = p.now.Add(after)
+		p.asked = nil
 		err := polling.poll(t.Context(), log.Time())
-		log.Report(t.Context(), log.Time(), err, polling.remarks())
+		log.Report(t.Context(), log.Time(), err, polling.currentWarnings())
 		return err
 	}
 }
@@ -165,7 +166,8 @@ func FuzzPoll(f *testing.F) {
 		p := &printed{outputs: someOutputs()}
 		poll := p.start(t)
 		p.outputs[word] = out
-		_, _ = poll(0), poll(10*time.Minute)
+		_ = poll(0)
+		_ = poll(10 * time.Minute)
 		for job := range fleet.Settle(p.records).Jobs() {
 			if a := job[0]; a.Start.Known() && a.Held().To < a.Start {
 				t.Fatalf("%+v", a)

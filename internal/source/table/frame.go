@@ -5,45 +5,49 @@ import (
 	"slices"
 )
 
-// record is where one row lies in a block of text.
+// record says where one row lies in a block of text.
 type record struct {
-	start, end   int32
-	line         int
-	joined       bool // made of several lines by their shapes
+	start, end int32
+	line       int
+	// joined is set if the record is several unquoted lines, which were joined by the shapes of their cells.
+	joined bool
+	// unterminated is set if the text stops at the end of the record, with no line end.
 	unterminated bool
 }
 
-// framer finds where records end. A record is usually a line; it is more where
-// a quoted cell, or one of sacct's unquoted ones, holds a line break.
+// framer finds where records end. A record is usually one line. It is longer where a cell holds a line break, either in
+// quotes or, in sacct's output, with nothing to mark it.
 type framer struct {
 	*Layout
-	line       int
-	firstProse int // the first column that may hold a line break, or -1
-	// openTail is set when the last column often has line breaks.
-	openTail bool
-	row      Row
+	// line is the number of the next line.
+	line int
+	// firstBreakable is the first column that may hold an unquoted line break, or -1.
+	firstBreakable int
+	// lastIsMultiline is set when the last column often holds line breaks.
+	lastIsMultiline bool
+	row             Row
 }
 
 func (l *Layout) newFramer() *framer {
-	f := &framer{Layout: l, line: l.firstLine, firstProse: -1}
+	f := &framer{Layout: l, line: l.firstLine, firstBreakable: -1}
 	if l.Shapes != nil && l.separator != nil {
-		f.firstProse = slices.IndexFunc(l.Shapes, func(s Shape) bool { return s.Prose })
-		f.openTail = l.Shapes[len(l.Shapes)-1].Multiline && l.trailing == 0
+		f.firstBreakable = slices.IndexFunc(l.Shapes, func(s Shape) bool { return s.MayHoldLineBreak })
+		f.lastIsMultiline = l.Shapes[len(l.Shapes)-1].OftenMultiline && l.trailing == 0
 	}
 	return f
 }
 
-// maxJoinedLines bounds the lines of one record, and so the cost of a quote
-// that is never closed.
+// maxJoinedLines limits the lines of one record, and so the cost of a quote that is never closed.
 const maxJoinedLines = 500
 
-// block is text being framed; more follows it unless it is final.
+// block is a part of the text. More text follows it, unless it is final.
 type block struct {
 	text  []byte
 	final bool
 }
 
-// lineEnd returns the end of the line at start, or false if it is still to come.
+// lineEnd returns the end of the line at start. Like the other functions here that look for an end, it returns false if
+// the answer depends on text after the block.
 func (b block) lineEnd(start int) (int, bool) {
 	if at := bytes.IndexByte(b.text[start:], '\n'); at >= 0 {
 		return start + at, true
@@ -51,25 +55,33 @@ func (b block) lineEnd(start int) (int, bool) {
 	return len(b.text), b.final
 }
 
-// frame appends the records that are whole in b, and returns how much they take.
+// frame appends the records that are complete in b, and returns how many bytes of b they take.
 func (f *framer) frame(records []record, b block) ([]record, int) {
-	quotes := f.quoting && bytes.IndexByte(b.text, '"') >= 0
+	hasQuotes := f.quoting && bytes.IndexByte(b.text, '"') >= 0
 	start := 0
 	for start < len(b.text) {
-		end, ok := b.lineEnd(start)
-		firstEnd, joined := end, false
-		if ok && quotes && bytes.IndexByte(b.text[start:end], '"') >= 0 {
-			end, ok = f.endOfQuoted(b, start, end)
+		firstEnd, complete := b.lineEnd(start)
+		end := firstEnd
+		if complete && hasQuotes && bytes.IndexByte(b.text[start:end], '"') >= 0 {
+			end, complete = f.endOfQuoted(b, start, firstEnd)
 		}
-		if ok && end == firstEnd && f.firstProse >= 0 {
-			end, ok = f.endOfUnquoted(b, start, end)
+		joined := false
+		if complete && end == firstEnd && f.firstBreakable >= 0 {
+			end, complete = f.endOfUnquoted(b, start, firstEnd)
 			joined = end != firstEnd
 		}
-		if !ok {
+		if !complete {
 			break
 		}
-		records = append(records, record{int32(start), int32(end), f.line, joined, end == len(b.text)})
-		if f.line++; end != firstEnd {
+		records = append(records, record{
+			start:        int32(start),
+			end:          int32(end),
+			line:         f.line,
+			joined:       joined,
+			unterminated: end == len(b.text),
+		})
+		f.line++
+		if end != firstEnd {
 			f.line += bytes.Count(b.text[start:end], []byte("\n"))
 		}
 		start = end + 1
@@ -77,95 +89,119 @@ func (f *framer) frame(records []record, b block) ([]record, int) {
 	return records, min(start, len(b.text))
 }
 
-// endOfQuoted returns the end of a record whose first line has a quote in it.
+// endOfQuoted returns the end of a record whose first line has a quote in it. It walks the cells, and adds lines while
+// a quote is open. If the quote turns out to be a stray one, the record is just the first line.
 func (f *framer) endOfQuoted(b block, start, firstEnd int) (int, bool) {
 	end := firstEnd
-	for at, lines := start, 1; ; {
-		_, rest, state := quotedCell(b.text[at:end], f.separator)
-		if state == unclosed {
+	cellStart := start
+	lines := 1
+	for {
+		_, rest, state := quotedCell(b.text[cellStart:end], f.separator)
+		searchFrom := cellStart
+		switch state {
+		case unclosed:
 			if end == len(b.text) || lines == maxJoinedLines {
 				return firstEnd, true
 			}
-			next, ok := b.lineEnd(end + 1)
-			// Two whole rows in a row are two rows and a stray quote.
-			if !ok || f.whole(b.text[start:firstEnd]) && f.whole(b.text[end+1:next]) {
-				return firstEnd, ok
+			nextEnd, complete := b.lineEnd(end + 1)
+			if !complete {
+				return 0, false
 			}
-			end, lines = next, lines+1
+			// Two lines that each have all their cells are two rows and a stray quote.
+			if f.hasAllCells(b.text[start:firstEnd]) && f.hasAllCells(b.text[end+1:nextEnd]) {
+				return firstEnd, true
+			}
+			end = nextEnd
+			lines++
 			continue
+		case closed:
+			searchFrom = end - len(rest)
+		case unquoted:
+			if bytes.IndexByte(b.text[cellStart:end], '\n') >= 0 {
+				return firstEnd, true
+			}
 		}
-		if state == closed {
-			at = end - len(rest)
-		} else if bytes.IndexByte(b.text[at:end], '\n') >= 0 {
-			return firstEnd, true
-		}
-		next := bytes.Index(b.text[at:end], f.separator)
-		if next < 0 {
+		separatorAt := bytes.Index(b.text[searchFrom:end], f.separator)
+		if separatorAt < 0 {
 			return end, true
 		}
-		at += next + len(f.separator)
+		cellStart = searchFrom + separatorAt + len(f.separator)
 	}
 }
 
-func (f *framer) whole(line []byte) bool {
+func (f *framer) hasAllCells(line []byte) bool {
 	return bytes.Count(line, f.separator) >= len(f.Names)-1
 }
 
-// maxTries bounds the joins that are weighed for one record; each is costly.
-const maxTries = 16
+// maxJoinsScored limits the joins that are scored for one record, since each is costly.
+const maxJoinsScored = 16
 
-// fit says how well text reads as one record: higher is better, and noReading
-// is not at all.
-func (f *framer) fit(text []byte) int16 {
-	if f.cut(&f.row, text) != nil {
-		return noReading
+// scoreAsRecord says how well text fits the columns as one record. Higher is better, and noFit is not at all.
+func (f *framer) scoreAsRecord(text []byte) int16 {
+	if f.split(&f.row, text) != nil {
+		return noFit
 	}
 	f.row.dropEmptyEnd(len(f.Names), f.trailing)
-	return f.align(&f.row).best[0]
+	a := f.align(&f.row)
+	return a.bestScore()
 }
 
-// endOfUnquoted returns the end of a record that may go on over several lines
-// with nothing to mark it. Lines are joined only if that reads better than any
-// of them alone, so a torn line does not swallow the good one after it.
+// endOfUnquoted returns the end of a record that may go on over several lines with nothing to mark that. Lines are
+// joined only if they fit the columns better together than alone, so a torn line does not swallow the good one after
+// it.
 func (f *framer) endOfUnquoted(b block, start, firstEnd int) (int, bool) {
 	wanted := len(f.Names) - 1
-	count := bytes.Count(b.text[start:firstEnd], f.separator)
-	if count < max(f.firstProse, 1) {
-		return firstEnd, true
+	separators := bytes.Count(b.text[start:firstEnd], f.separator)
+	if separators < max(f.firstBreakable, 1) {
+		return firstEnd, true // the line ends before any column that may hold a line break
 	}
-	chosen, chosenFit, tries := firstEnd, int16(noReading), 0
-	for end, lines := firstEnd, 1; lines < maxJoinedLines && end < len(b.text) && count <= wanted+maxSurplus; lines++ {
-		next, ok := b.lineEnd(end + 1)
-		if !ok {
+
+	bestEnd := firstEnd
+	bestScore := int16(noFit)
+	joinsScored := 0
+	end := firstEnd
+	for lines := 1; lines < maxJoinedLines && end < len(b.text) && separators <= wanted+maxSurplus; lines++ {
+		nextEnd, complete := b.lineEnd(end + 1)
+		if !complete {
 			return 0, false
 		}
-		line := b.text[end+1 : next]
-		more := bytes.Count(line, f.separator)
-		if count >= wanted && more >= wanted {
-			break
+		next := b.text[end+1 : nextEnd]
+		nextSeparators := bytes.Count(next, f.separator)
+		if separators >= wanted && nextSeparators >= wanted {
+			break // this is the usual case: the record is complete, and so is the next line
 		}
-		if lines == 1 && count >= wanted {
-			chosenFit = f.fit(b.text[start:firstEnd])
+		if lines == 1 && separators >= wanted {
+			bestScore = f.scoreAsRecord(b.text[start:firstEnd])
 		}
-		fit := int16(noReading)
-		if count+more >= wanted && more > 0 {
-			if tries++; tries > maxTries {
+		joinedScore := int16(noFit)
+		if nextSeparators > 0 && separators+nextSeparators >= wanted {
+			joinsScored++
+			if joinsScored > maxJoinsScored {
 				break
 			}
-			fit = f.fit(b.text[start:next])
+			joinedScore = f.scoreAsRecord(b.text[start:nextEnd])
 		}
+
 		switch {
-		case more >= wanted && fit <= f.fit(line):
-			return chosen, true
-		case fit > chosenFit:
-			chosen, chosenFit = next, fit
-		case chosenFit == noReading:
-		case !f.openTail || more > 0 || next == len(b.text) || bytes.HasSuffix(bytes.TrimRight(b.text[start:end], "\r"), f.separator):
-			return chosen, true
-		case len(bytes.TrimSpace(line)) > 0:
-			chosen = next
+		case nextSeparators >= wanted && joinedScore <= f.scoreAsRecord(next):
+			return bestEnd, true // the next line is at least as good a record on its own
+		case joinedScore > bestScore:
+			bestEnd = nextEnd
+			bestScore = joinedScore
+		case bestScore == noFit:
+			// Nothing fits yet, so try more lines.
+		case nextSeparators > 0 || nextEnd == len(b.text) || !f.lastCellMayContinue(b.text[start:end]):
+			return bestEnd, true
+		case len(bytes.TrimSpace(next)) > 0:
+			bestEnd = nextEnd // a line with no separator continues the last cell
 		}
-		end, count = next, count+more
+		end = nextEnd
+		separators += nextSeparators
 	}
-	return chosen, true
+	return bestEnd, true
+}
+
+// lastCellMayContinue reports whether a record ends in a cell that is not empty and often has more lines.
+func (f *framer) lastCellMayContinue(text []byte) bool {
+	return f.lastIsMultiline && !bytes.HasSuffix(bytes.TrimRight(text, "\r"), f.separator)
 }

@@ -6,57 +6,79 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// Times reads the submit, start and end of rows. A column of -1 is not there.
+// Times reads the submit, start and end times of rows.
 type Times struct {
 	*Columns
-	Clock              *literal.Clock
+	Clock *literal.Clock
+	// These are the columns of the times, or -1 for one that the table lacks.
 	Submit, Start, End int
 }
 
-// Read sets the times of a. Where the clocks went back, it takes the readings
-// that are in order and, if wall is not NoMillis, that are wall apart.
+// Read sets the times of an attempt.
+//
+// A time in the hour that is repeated when the clocks go back has two readings. Read takes those that keep the times in
+// order and are wall apart. The wall time is NoMillis if the row does not say how long the job lasted.
 func (t *Times) Read(row *Row, a *fleet.Attempt, wall fleet.Millis, out *source.Result) error {
-	var moments [3]literal.Moment
-	for i, column := range [...]int{t.Submit, t.Start, t.End} {
-		var err error
-		if moments[i], err = t.Clock.Parse(row.Cell(column)); row.unterminated && t.cutShort(row, column, err) {
-			return ErrCutOff
-		} else if err != nil {
-			return t.Blame(column, err)
-		}
+	submit, err := t.parse(row, t.Submit)
+	if err != nil {
+		return err
 	}
-	submit, start, end := moments[0], moments[1], moments[2]
+	start, err := t.parse(row, t.Start)
+	if err != nil {
+		return err
+	}
+	end, err := t.parse(row, t.End)
+	if err != nil {
+		return err
+	}
 	a.Submit = submit.Early
 	a.Start = start.NotBefore(a.Submit)
 	a.End = end.NotBefore(a.Start)
-	if !start.Repeated() && !end.Repeated() || !start.Known() {
+
+	hasTwoReadings := start.Known() && (start.Repeated() || end.Repeated())
+	if !hasTwoReadings {
+		return nil
+	}
+	if wall == fleet.NoMillis {
+		out.Remark(row.Line, "a time falls in the hour that came twice when the clocks went back, "+
+			"and was read as the first that fits")
 		return nil
 	}
 	for _, from := range [...]fleet.Time{a.Start, start.Late} {
-		for _, to := range [...]fleet.Time{end.Early, end.Late} {
-			if wall != fleet.NoMillis && to == from.Add(wall) {
-				a.Start, a.End = from, to
-				return nil
-			}
+		to := from.Add(wall)
+		if to == end.Early || to == end.Late {
+			a.Start = from
+			a.End = to
+			break
 		}
-	}
-	if wall == fleet.NoMillis {
-		out.Remark(row.Line, "a time falls in the hour that came twice when the clocks went back, and was read as the first that fits")
 	}
 	return nil
 }
 
-// cutShort reports whether the file stops in a time: one that does not parse,
-// or is shorter than the row's other times though spelled like them.
-func (t *Times) cutShort(row *Row, column int, err error) bool {
-	if column < 0 || !row.MayBeCut(column) {
+func (t *Times) parse(row *Row, column int) (literal.Moment, error) {
+	moment, err := t.Clock.Parse(row.Cell(column))
+	if column >= 0 && row.MayBeCut(column) && (err != nil || t.isShorterThanOthers(row, column)) {
+		return literal.NoMoment, ErrCutOff
+	}
+	if err != nil {
+		return literal.NoMoment, t.Blame(column, err)
+	}
+	return moment, nil
+}
+
+// isShorterThanOthers reports whether a time is shorter than an ISO time in the same row. A time that has lost its
+// seconds still parses, so this is the only sign that the file stops in it.
+func (t *Times) isShorterThanOthers(row *Row, column int) bool {
+	cell := row.Cell(column)
+	if literal.Absent(cell) {
 		return false
 	}
-	cell := row.Cell(column)
-	for _, other := range [...]int{t.Submit, t.Start, t.End} {
-		if model := row.Cell(other); len(model) > len(cell) && len(cell) > 0 && !literal.Absent(cell) && len(model) > 4 && model[4] == '-' {
+	for _, otherColumn := range [...]int{t.Submit, t.Start, t.End} {
+		other := row.Cell(otherColumn)
+		isISO := len(other) > len("2026") && other[len("2026")] == '-'
+		if isISO && len(other) > len(cell) {
 			return true
 		}
 	}
-	return err != nil
+	return false
 }

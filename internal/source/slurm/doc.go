@@ -1,0 +1,25 @@
+// Package slurm reads what Slurm's commands print, and can follow a live cluster by running those commands itself.
+//
+// Jobs come from sacct, as text (sacct_*.go) or as JSON (json.go). Both fill an allocation (job.go), which applies the
+// rules that all forms share. Nodes come from scontrol, sinfo or their JSON, and are gathered in a nodeList (nodes.go).
+// Their past outages come from sacctmgr (events.go). The lists of GPUs in all of these are parsed in gres.go.
+//
+// [Follow] polls a cluster (poll*.go), and reports what has changed to a follow.Log.
+package slurm
+
+// These are the kinds of file that this package reads.
+const (
+	KindSacct     = "sacct"
+	KindSacctJSON = "sacct-json"
+	KindScontrol  = "scontrol-nodes"
+	KindSinfo     = "sinfo"
+	KindEvents    = "sacctmgr-events"
+
+	kindNodesJSON = KindScontrol + "-json"
+)
+
+// These are the commands that error messages advise. Each prints all that a statement can use.
+const (
+	Command      = "sacct -a -X -D -P -S START -E END -o ALL"
+	SinfoCommand = `sinfo -N -o "%N|%P|%G|%T"`
+)

@@ -1,0 +1,281 @@
+package slurm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/gputally/gputally/internal/model/fleet"
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/literal"
+)
+
+// textParser reads rows of sacct's output on one goroutine. Dumps have millions of rows, so it does not allocate for a
+// usual one.
+type textParser struct {
+	*textColumns
+	out    *source.Result
+	times  table.Times
+	tagger *table.Tagger
+
+	noGPUs *fleet.Grant
+	// grants caches what each list of GPUs means.
+	grants map[string]*fleet.Grant
+
+	lastJobID []byte
+	// jobsOfStraySteps holds the ids of jobs with a GPU step that did not follow the job's own row.
+	jobsOfStraySteps map[string]bool
+}
+
+func newTextParser(c *textColumns, conventions *table.Conventions, out *source.Result) *textParser {
+	clock := conventions.Clock()
+	return &textParser{
+		textColumns:      c,
+		out:              out,
+		times:            table.Times{Columns: c.Columns, Clock: clock, Submit: c.submit, Start: c.start, End: c.end},
+		tagger:           c.NewTagger(fleet.SourceSlurm, stateName),
+		noGPUs:           c.Grant(fleet.Grant{}),
+		grants:           map[string]*fleet.Grant{},
+		jobsOfStraySteps: map[string]bool{},
+	}
+}
+
+func (p *textParser) parse(row *table.Row) error {
+	id := row.Cell(p.id)
+	if jobID, isStep := p.idStyle.stepOf(row, id); isStep {
+		p.skipStep(row, jobID)
+		return nil
+	}
+	id = p.idStyle.unformat(id)
+	if len(id) == 0 {
+		return p.Blame(p.id, errors.New("the job has no id"))
+	}
+	if p.FixedWidth() {
+		if err := p.checkTruncation(row); err != nil {
+			return err
+		}
+	}
+	p.lastJobID = append(p.lastJobID[:0], id...)
+
+	a := allocation{Attempt: fleet.NewAttempt(), line: row.Line}
+	a.Owner = p.tagger.Owner(row)
+	a.Class = p.tagger.Class(row)
+	if err := p.readTimes(row, &a); err != nil {
+		return err
+	}
+	if err := p.readGPUs(row, &a); err != nil {
+		return err
+	}
+	// A job without GPUs is skipped, so its names need not be copied.
+	if len(a.Devices) > 0 || len(a.requested.Devices) > 0 {
+		p.readDetails(row, &a, id)
+	}
+	return a.keep(p.out)
+}
+
+func (p *textParser) skipStep(row *table.Row, jobID []byte) {
+	p.out.Skip(jobSteps)
+	if bytes.Equal(jobID, p.lastJobID) {
+		return
+	}
+	grant, err := p.grant(row, p.allocated)
+	if err == nil && len(grant.Devices) > 0 {
+		p.jobsOfStraySteps[string(jobID)] = true
+	}
+}
+
+// readDetails reads the cells that are needed only for a job that is kept. It leaves out an alias or a list of nodes
+// that was cut to fit its column, which sacct marks with a "+".
+func (p *textParser) readDetails(row *table.Row, a *allocation, id []byte) {
+	a.ID = p.out.Text(id)
+	a.Name = p.out.Text(row.Cell(p.name))
+	alias := p.idStyle.unformat(row.Cell(p.alias))
+	if !bytes.Equal(alias, id) && !isTruncated(alias) {
+		a.Alias = p.out.Text(alias)
+	}
+	nodes := row.Cell(p.nodes)
+	if !literal.Absent(nodes) && !isTruncated(nodes) {
+		a.Nodes = p.out.Text(nodes)
+	}
+	// A limit that is a word or cannot be read only turns off the check for runaway jobs.
+	limitCell := row.Cell(p.limit)
+	if len(limitCell) == 0 || limitCell[0] > '9' {
+		return
+	}
+	if limit, err := parseDuration(limitCell, fleet.Minute); err == nil {
+		a.Limit = limit
+	}
+}
+
+func (p *textParser) readTimes(row *table.Row, a *allocation) error {
+	var err error
+	a.Elapsed, err = parseDuration(row.Cell(p.elapsed), fleet.Second)
+	if err != nil && row.MayBeCut(p.elapsed) {
+		return table.ErrCutOff
+	}
+	if err != nil {
+		return p.Blame(p.elapsed, err)
+	}
+	a.suspended, err = parseDuration(row.Cell(p.suspended), fleet.Second)
+	if err != nil {
+		return p.Blame(p.suspended, err)
+	}
+	if err := p.times.Read(row, &a.Attempt, a.wallTime(), p.out); err != nil {
+		return err
+	}
+	p.readEligible(row, a)
+	if row.MayBeCut(p.elapsed) && a.elapsedLostADigit() {
+		return table.ErrCutOff
+	}
+	return nil
+}
+
+// elapsedLostADigit reports whether the elapsed time is at most a tenth of what the start and the end say.
+func (a *allocation) elapsedLostADigit() bool {
+	return a.Start.Known() && a.End.Known() && a.End > a.Start && a.wallTime()*10 <= a.End.Sub(a.Start)
+}
+
+// readEligible ignores a time that cannot be read, since it changes no bill.
+func (p *textParser) readEligible(row *table.Row, a *allocation) {
+	cell := row.Cell(p.eligible)
+	if len(cell) == 0 || bytes.Equal(cell, row.Cell(p.submit)) {
+		return
+	}
+	if eligible, err := p.times.Clock.Parse(cell); err == nil {
+		a.Eligible = eligible.NotBefore(a.Submit)
+		a.neverEligible = !eligible.Known()
+	}
+}
+
+// parseDuration tries sacct's own two forms first: a plain number of units, and [D-]HH:MM:SS.
+func parseDuration(cell []byte, unit fleet.Millis) (fleet.Millis, error) {
+	if d, ok := wholeUnits(cell, unit); ok {
+		return d, nil
+	}
+	if d, ok := literal.SlurmDuration(cell); ok {
+		return d, nil
+	}
+	if literal.Absent(cell) || isUnlimited(cell) {
+		return fleet.NoMillis, nil
+	}
+	return literal.Counts.Duration(cell, unit)
+}
+
+// readGPUs reads what the job was allocated and, if that has no GPUs, what it asked for.
+func (p *textParser) readGPUs(row *table.Row, a *allocation) error {
+	var err error
+	a.Grant, err = p.grant(row, p.allocated)
+	if err != nil || len(a.Devices) > 0 {
+		return err
+	}
+	a.requested, err = p.grant(row, p.requested)
+	return err
+}
+
+// grant reads the first of the given columns that has GPUs in it.
+func (p *textParser) grant(row *table.Row, columns []int) (*fleet.Grant, error) {
+	for _, column := range columns {
+		list := row.Cell(column)
+		if row.MayBeCut(column) && p.isIncomplete(list) {
+			return nil, table.ErrCutOff
+		}
+		if p.FixedWidth() && isTruncated(list) {
+			// The items are in alphabetical order, so the GPUs are all there if the memory or the nodes have begun.
+			if !bytes.Contains(list, []byte(",mem")) && !bytes.Contains(list, []byte(",node")) {
+				return nil, p.columnTooNarrow(column, list)
+			}
+			list = list[:bytes.LastIndexByte(list, ',')]
+		}
+		grant, err := p.grantIn(list)
+		if err != nil {
+			return nil, p.Blame(column, err)
+		}
+		if len(grant.Devices) > 0 {
+			return grant, nil
+		}
+	}
+	return p.noGPUs, nil
+}
+
+// isIncomplete judges a list at which the file stops. It is incomplete if it ends in the middle of an item, or lacks
+// the count of nodes that ends the file's other lists.
+func (p *textParser) isIncomplete(list []byte) bool {
+	if bytes.HasSuffix(list, []byte("=")) || bytes.HasSuffix(list, []byte(",")) {
+		return true
+	}
+	lastComma := bytes.LastIndexByte(list, ',')
+	if lastComma >= 0 && !bytes.ContainsAny(list[lastComma:], "=:") {
+		return true
+	}
+	return bytes.HasPrefix(list, []byte("billing=")) && !bytes.Contains(list, []byte("node=")) && p.Contains(",node=")
+}
+
+// grantIn reads a list of resources. It caches by the part that can hold GPUs, because CPUs and memory vary from job to
+// job, but there are few ways to hold GPUs.
+func (p *textParser) grantIn(list []byte) (*fleet.Grant, error) {
+	gpuItems := gpuPartOf(list)
+	if len(gpuItems) == 0 {
+		return p.noGPUs, nil
+	}
+	if grant, ok := p.grants[string(gpuItems)]; ok {
+		return grant, nil
+	}
+	if !literal.Absent(list) && !bytes.ContainsAny(list, "=:") && !bytes.EqualFold(list, []byte("gpu")) {
+		return nil, fmt.Errorf("%.40q is not a list of resources, such as cpu=8,gres/gpu=2", list)
+	}
+	devices, err := ParseGPUs(literal.Keyword(gpuItems))
+	if err != nil {
+		return nil, err
+	}
+	grant := p.Grant(fleet.Grant{Devices: devices})
+	p.grants[string(gpuItems)] = grant
+	return grant, nil
+}
+
+// gpuPartOf returns the part of a list that can hold GPUs. In a TRES list, that runs from the first to the last item
+// with a slash in its name. For example, it is "gres/gpu=2" for "cpu=8,gres/gpu=2,mem=4G".
+func gpuPartOf(list []byte) []byte {
+	firstSlash := bytes.IndexByte(list, '/')
+	if firstSlash < 0 {
+		isTRESWithoutGPUs := bytes.IndexByte(list, '=') >= 0 && !bytes.Contains(list, []byte("gpu"))
+		if isTRESWithoutGPUs {
+			return nil
+		}
+		return list
+	}
+	start := bytes.LastIndexByte(list[:firstSlash], ',') + 1
+	lastSlash := bytes.LastIndexByte(list, '/')
+	if comma := bytes.IndexByte(list[lastSlash:], ','); comma >= 0 {
+		return list[start : lastSlash+comma]
+	}
+	return list[start:]
+}
+
+// isTruncated reports whether a cell ends with the "+" by which sacct marks a value that is too long for its column.
+func isTruncated(cell []byte) bool { return len(cell) > 0 && cell[len(cell)-1] == '+' }
+
+// checkTruncation refuses a row whose id is truncated, and warns about other names that are.
+func (p *textParser) checkTruncation(row *table.Row) error {
+	for column, key := range p.Keys {
+		cell := row.Cell(column)
+		if !isTruncated(cell) || !p.Used(column) {
+			continue
+		}
+		if column == p.id {
+			return p.columnTooNarrow(column, cell)
+		}
+		switch key {
+		case "account", "user", "partition", "qos", "nodelist":
+			p.out.Remark(row.Line, "some values of "+p.Names[column]+
+				" are cut to fit their column, so different ones may look alike; dump with sacct -P")
+		}
+	}
+	return nil
+}
+
+func (p *textParser) columnTooNarrow(column int, cell []byte) error {
+	err := fmt.Errorf("%q is cut to fit its column; dump with sacct -P, or widen it with -o %s%%100",
+		cell, p.Names[column])
+	return p.Blame(column, err)
+}

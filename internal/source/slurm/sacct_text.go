@@ -1,0 +1,160 @@
+package slurm
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gputally/gputally/internal/source"
+	"github.com/gputally/gputally/internal/source/table"
+	"github.com/gputally/gputally/internal/text/words"
+)
+
+// HasResources reports whether a table has a column for one of sacct's lists of resources.
+func HasResources(layout *table.Layout) bool {
+	return layout.Has("alloctres", "allocgres", "reqtres", "reqgres")
+}
+
+// LooksLikeRows reports whether the head of a file has sacct's lists of resources in it.
+func LooksLikeRows(head []byte) bool {
+	start := firstBytes(head, 64<<10)
+	has := func(text string) bool { return bytes.Contains(start, []byte(text)) }
+	return has("gres/gpu") || (has("cpu=") && (has("node=") || has("mem=")))
+}
+
+// ReadText reads sacct's parsable or fixed-width output.
+func ReadText(layout *table.Layout, options *source.Options, out *source.Result) error {
+	out.Kind = KindSacct
+	columns, err := layout.NewColumns(options)
+	if err != nil {
+		return out.Errorf(layout.Line, "%v", err)
+	}
+	c := findTextColumns(columns)
+	if len(c.allocated) == 0 && len(c.requested) > 0 {
+		c.allocated = c.requested
+		out.Warn("there is no AllocTRES column, so jobs are billed for the GPUs they asked for. " +
+			"A job that was given whole nodes held more.")
+	}
+	c.Report(out)
+	if err := c.checkRequired(); err != nil {
+		return out.Errorf(layout.Line, "%v", err)
+	}
+	c.setShapes()
+	c.idStyle = findIDStyle(layout, c.id) // this reads rows, so it needs the shapes
+
+	conventions := layout.NewHabits(options, []int{c.submit, c.start, c.end}, nil)
+	var parsers []*textParser
+	err = layout.Read(out, options.MaxRecords, func(part *source.Result) table.Parser {
+		parser := newTextParser(c, conventions, part)
+		parsers = append(parsers, parser)
+		return parser.parse
+	})
+	if err != nil {
+		return err
+	}
+	conventions.Report(out)
+	out.CoverDump()
+	warnIfNothingIsBilled(out)
+	warnOfMissingJobs(parsers, out)
+	return nil
+}
+
+// textColumns holds the index of each column of a dump, or -1 for one that the dump lacks.
+type textColumns struct {
+	*table.Columns
+	id, alias, name, nodes       int
+	submit, eligible, start, end int
+	elapsed, suspended, limit    int
+	// allocated and requested hold the columns of resources that the dump has, to try in order.
+	allocated, requested []int
+	idStyle              idStyle
+}
+
+func findTextColumns(columns *table.Columns) *textColumns {
+	c := &textColumns{
+		Columns:   columns,
+		id:        columns.Find("id", "jobidraw", "jobid", "idjob", "id"),
+		alias:     -1,
+		name:      columns.Find("name", "jobname"),
+		nodes:     columns.Find("node", "nodelist"),
+		submit:    columns.Find("submit", "submit", "submittime", "timesubmit"),
+		eligible:  columns.Find("eligible", "eligible", "eligibletime", "timeeligible"),
+		start:     columns.Find("start", "start", "starttime", "timestart"),
+		end:       columns.Find("end", "end", "endtime", "timeend"),
+		elapsed:   columns.Find("duration", "elapsedraw", "elapsed", "elapsedtime", "runtime"),
+		suspended: columns.Find("suspended", "suspended"),
+		limit:     columns.Find("limit", "timelimitraw", "timelimit"),
+		allocated: existingColumns(columns.Find("gpus", "alloctres"), columns.Find("gres", "allocgres")),
+		requested: existingColumns(columns.Find("requested", "reqtres")),
+	}
+	// Beside JobIDRaw, the column JobID has the id that users know, such as 7_3 for a task of an array.
+	if c.id >= 0 && c.Keys[c.id] == "jobidraw" {
+		c.alias = columns.Find("alias", "jobid")
+	}
+	// The tagger looks these up by their fields.
+	for _, field := range [...]string{"cluster", "account", "user", "qos", "state"} {
+		columns.Find(field, field, field+"name", "job"+field)
+	}
+	columns.Find("pool", "partition")
+	columns.Find("queue", "partition")
+	return c
+}
+
+func existingColumns(columns ...int) []int {
+	return slices.DeleteFunc(columns, func(column int) bool { return column < 0 })
+}
+
+// setShapes lets package table repair rows. A column counts as billed only if it is read.
+func (c *textColumns) setShapes() {
+	c.Shapes = make([]table.Shape, len(c.Keys))
+	for i, key := range c.Keys {
+		shape, _ := shapeOf(key)
+		// Free text is read only if --map bills by it, apart from a job's name, which is just shown.
+		isFreeText := shape.Fits == nil
+		shape.Billed = (shape.Billed || isFreeText) && c.Used(i) && i != c.name
+		c.Shapes[i] = shape
+	}
+}
+
+// checkRequired fails if the dump lacks a column that a statement needs.
+func (c *textColumns) checkRequired() error {
+	var missing []string
+	var hint string
+	if len(c.allocated) == 0 {
+		missing = append(missing, "AllocTRES")
+		hint = " (" + gpuTrackingHint + ")"
+	}
+	if c.elapsed < 0 && c.end < 0 {
+		missing = append(missing, "Elapsed")
+	}
+	if c.id < 0 {
+		missing = append(missing, "JobID")
+	}
+	canInferStart := c.elapsed >= 0 && (c.end >= 0 || c.submit >= 0)
+	if c.start < 0 && !canInferStart {
+		missing = append(missing, "Start")
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this sacct output lacks %s%s; dump it again with: %s", words.List(missing, 4), hint, Command)
+}
+
+// warnOfMissingJobs warns about steps with GPUs whose job is not in the dump.
+func warnOfMissingJobs(parsers []*textParser, out *source.Result) {
+	missing := map[string]bool{}
+	for _, parser := range parsers {
+		maps.Copy(missing, parser.jobsOfStraySteps)
+	}
+	if len(missing) == 0 || out.Report.Attempts == 0 {
+		return
+	}
+	for a := range out.Kept {
+		delete(missing, a.ID)
+	}
+	if len(missing) > 0 {
+		out.Warn("the bill may be low: there are steps with GPUs of %s whose own record is missing (%s).",
+			words.Count(len(missing), "job"), words.List(slices.Sorted(maps.Keys(missing)), 5))
+	}
+}
