@@ -1,12 +1,8 @@
-// Package document streams the items of JSON and YAML lists one at a time, each
-// with its line, so that a large file needs little memory and a bad item spoils
-// only itself.
 package document
 
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,97 +14,70 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// Item is one entry of a list, or a whole document.
-type Item struct {
-	Line int
-	// List is the key of the list that the item is in, or that it had if it is
-	// an Envelope; "" for a bare item.
-	List string
-	// Envelope marks what is left of a document once its list is taken out.
-	Envelope bool
-	// JSON is valid only until the visitor returns.
-	JSON []byte
-}
-
-// Visitor reads an item. Its error stops the file.
-type Visitor func(Item) error
-
-// listKeys are the top-level keys whose lists are streamed.
-var listKeys = []string{"items", "jobs", "nodes", "sinfo", "traceevents"}
-
-// MaxItem is the largest item, without its white space. One Slurm job can have
-// thousands of steps.
-const MaxItem = 64 << 20
-
 var errItemTooLarge = errors.New("this item is larger than 64 MiB; for sacct, add -X")
 
-// Decode unmarshals an item, with an error that names the field.
-func (i Item) Decode(into any) error {
-	text := literal.UTF8(i.JSON)
-	err := json.Unmarshal(text, into)
-	var mismatch *json.UnmarshalTypeError
-	var syntax *json.SyntaxError
-	switch {
-	case errors.As(err, &mismatch) && mismatch.Field == "":
-		return fmt.Errorf("expected an object, not a JSON %s", mismatch.Value)
-	case errors.As(err, &mismatch):
-		return fmt.Errorf("%s: a JSON %s does not belong there", mismatch.Field, mismatch.Value)
-	case errors.As(err, &syntax):
-		return fmt.Errorf("not valid JSON: %w, after %q", err, text[max(0, syntax.Offset-40):syntax.Offset])
-	}
-	return err
-}
-
-// scanner finds where values end, and leaves their checking to encoding/json.
-// It forgives comments and trailing commas.
+// scanner finds where JSON values end, and leaves their checking to encoding/json. It drops comments and trailing
+// commas, which files that were edited by hand have.
 type scanner struct {
 	in    *bufio.Reader
 	line  int
 	visit Visitor
+	// value is the last value that was read, without its white space.
 	value []byte
 }
 
+// syntaxError is a fault after which the scanner cannot tell where the next item starts.
 type syntaxError string
 
 func (e syntaxError) Error() string { return "not valid JSON: " + string(e) }
 
-type stopped struct{ error }
+// visitorError wraps the visitor's errors, so that they are not mistaken for the scanner's own.
+type visitorError struct{ error }
 
-// ReadJSON visits the items of one JSON document or of several in a row. The
-// first is at firstLine.
+// betweenDocuments holds the bytes that are skipped outside a document: those of a closing code fence, and those that
+// appear where two saved files were joined.
+const betweenDocuments = "`," + literal.ByteOrderMark
+
+// ReadJSON visits the items of one JSON document, or of several in a row. The text starts at firstLine of its file.
 func ReadJSON(in io.Reader, firstLine int, out *source.Result, visit Visitor) error {
-	s := &scanner{in: bufio.NewReaderSize(in, 64<<10), line: firstLine, visit: visit}
+	const bufferSize = 64 << 10
+	s := &scanner{in: bufio.NewReaderSize(in, bufferSize), line: firstLine, visit: visit}
 	for {
-		c, err := s.next()
-		switch {
-		case errors.Is(err, io.EOF):
+		first, err := s.next()
+		if errors.Is(err, io.EOF) {
 			return nil
-		case err != nil:
-		case c == '{':
-			err = s.document()
-		case c == '[':
-			err = s.list("")
-		case c == '`' || c == ',' || c == '\xef' || c == '\xbb' || c == '\xbf':
-			// A closing code fence, or what joins two saved files.
-		default:
-			err = syntaxError(fmt.Sprintf("unexpected %q after the end of the document", c))
 		}
 		if err != nil {
-			return s.failed(out, err)
+			return s.report(out, err)
+		}
+		if err := s.readDocument(first); err != nil {
+			return s.report(out, err)
 		}
 	}
 }
 
-func (s *scanner) failed(out *source.Result, err error) error {
-	var stop stopped
-	var syntax syntaxError
+func (s *scanner) readDocument(first byte) error {
 	switch {
-	case errors.As(err, &stop):
-		return stop.error
-	case errors.As(err, &syntax):
+	case first == '{':
+		return s.readObject()
+	case first == '[':
+		return s.readList("")
+	case strings.IndexByte(betweenDocuments, first) >= 0:
+		return nil
+	}
+	return syntaxError(fmt.Sprintf("unexpected %q after the end of the document", first))
+}
+
+// report handles the error that stopped the scanner. After bad syntax or damage, the items before it still count.
+func (s *scanner) report(out *source.Result, err error) error {
+	if fromVisitor, ok := errors.AsType[visitorError](err); ok {
+		return fromVisitor.error
+	}
+	if syntax, ok := errors.AsType[syntaxError](err); ok {
 		out.Problem(s.line, syntax.Error()+"; the rest of the file was not read")
 		return nil
-	case errors.Is(err, io.EOF):
+	}
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return stream.Failed(out, s.line, err)
@@ -116,20 +85,22 @@ func (s *scanner) failed(out *source.Result, err error) error {
 
 func (s *scanner) emit(item Item) error {
 	if err := s.visit(item); err != nil {
-		return stopped{err}
+		return visitorError{err}
 	}
 	return nil
 }
 
 // next returns the next byte that is not white space or in a comment.
 func (s *scanner) next() (byte, error) {
-	for inComment := false; ; {
+	inComment := false
+	for {
 		c, err := s.in.ReadByte()
 		switch {
 		case err != nil:
 			return 0, err
 		case c == '\n':
-			s.line, inComment = s.line+1, false
+			s.line++
+			inComment = false
 		case c == '/' || c == '#':
 			inComment = true
 		case c > ' ' && !inComment:
@@ -138,122 +109,148 @@ func (s *scanner) next() (byte, error) {
 	}
 }
 
-// document reads the members of a top-level object.
-func (s *scanner) document() error {
-	rest := Item{Line: s.line, JSON: []byte("{")}
+// readObject reads a top-level object, from after its opening brace. It emits the items of the object's list, if it has
+// one, and then the object without that list.
+func (s *scanner) readObject() error {
+	object := Item{Line: s.line, JSON: []byte("{")}
 	for {
 		c, err := s.next()
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case c == ',':
-			continue
-		case c == '}':
-			rest.JSON = append(bytes.TrimSuffix(rest.JSON, []byte(",")), '}')
-			return s.emit(rest)
-		case c != '"':
-			return syntaxError(fmt.Sprintf("expected a key in double quotes, not %q", c))
 		}
-		if err := s.member(&rest); err != nil {
-			return err
+		switch c {
+		case ',':
+		case '}':
+			object.JSON = append(bytes.TrimSuffix(object.JSON, []byte(",")), '}')
+			return s.emit(object)
+		case '"':
+			if err := s.readMember(&object); err != nil {
+				return err
+			}
+		default:
+			return syntaxError(fmt.Sprintf("expected a key in double quotes, not %q", c))
 		}
 	}
 }
 
-func (s *scanner) member(rest *Item) error {
+// readMember reads a key and its value, from after the key's opening quote.
+func (s *scanner) readMember(object *Item) error {
 	if err := s.readValue('"'); err != nil {
 		return err
 	}
-	key := string(s.value)
-	if c, err := s.next(); err != nil {
-		return err
-	} else if c != ':' {
-		return syntaxError(fmt.Sprintf("expected a colon after %.40s", key))
-	}
-	c, err := s.next()
+	quotedKey := string(s.value)
+	colon, err := s.next()
 	if err != nil {
 		return err
 	}
-	if name := strings.ToLower(strings.Trim(key, `"`)); c == '[' && slices.Contains(listKeys, name) {
-		rest.List, rest.Envelope = name, true
-		return s.list(name)
+	if colon != ':' {
+		return syntaxError(fmt.Sprintf("expected a colon after %.40s", quotedKey))
 	}
-	if err := s.readValue(c); err != nil {
+	first, err := s.next()
+	if err != nil {
 		return err
 	}
-	if rest.JSON = append(append(append(append(rest.JSON, key...), ':'), s.value...), ','); len(rest.JSON) > MaxItem {
+
+	key := strings.ToLower(strings.Trim(quotedKey, `"`))
+	if first == '[' && slices.Contains(listKeys, key) {
+		object.List = key
+		object.Envelope = true
+		return s.readList(key)
+	}
+	if err := s.readValue(first); err != nil {
+		return err
+	}
+	object.JSON = append(object.JSON, quotedKey...)
+	object.JSON = append(object.JSON, ':')
+	object.JSON = append(object.JSON, s.value...)
+	object.JSON = append(object.JSON, ',')
+	if len(object.JSON) > MaxItem {
 		return errItemTooLarge
 	}
 	return nil
 }
 
-func (s *scanner) list(name string) error {
+// readList emits the items of a list, from after its opening bracket.
+func (s *scanner) readList(key string) error {
 	for {
 		c, err := s.next()
-		switch {
-		case err != nil || c == ']':
+		if err != nil {
 			return err
-		case c == ',':
+		}
+		switch c {
+		case ']':
+			return nil
+		case ',':
 			continue
-		case c == '}':
+		case '}':
 			return syntaxError("a list is closed by }")
 		}
 		line := s.line
 		if err := s.readValue(c); err != nil {
 			return err
 		}
-		if err := s.emit(Item{Line: line, List: name, JSON: s.value}); err != nil {
+		if err := s.emit(Item{Line: line, List: key, JSON: s.value}); err != nil {
 			return err
 		}
 	}
 }
 
-// readValue copies the value that starts with c into s.value.
+// readValue copies the value that starts with the byte c into s.value.
 func (s *scanner) readValue(c byte) error {
 	s.value = s.value[:0]
-	var err error
-	for depth := 0; ; {
-		switch c {
-		case '{', '[':
+	depth := 0
+	for {
+		isClosing := c == '}' || c == ']'
+		switch {
+		case depth == 0 && (isClosing || c == ','):
+			return s.in.UnreadByte() // a number or a word has ended, and c belongs to what surrounds it
+		case isClosing:
+			depth--
+			s.value = bytes.TrimSuffix(s.value, []byte(","))
+		case c == '{' || c == '[':
 			depth++
-		case '}', ']', ',':
-			if depth == 0 {
-				return s.in.UnreadByte()
-			}
-			if c != ',' {
-				depth--
-				s.value = bytes.TrimSuffix(s.value, []byte(","))
+		}
+		s.value = append(s.value, c)
+		if c == '"' {
+			if err := s.readString(); err != nil {
+				return err
 			}
 		}
-		if s.value = append(s.value, c); c == '"' {
-			err = s.readString()
+		if len(s.value) > MaxItem {
+			return errItemTooLarge
 		}
+		if depth == 0 && (isClosing || c == '"') {
+			return nil
+		}
+		var err error
+		c, err = s.next()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// readString appends the rest of a string to s.value, with its closing quote.
+func (s *scanner) readString() error {
+	for {
+		part, err := s.in.ReadSlice('"')
+		s.value = append(s.value, part...)
 		switch {
 		case len(s.value) > MaxItem:
 			return errItemTooLarge
-		case err != nil || depth == 0 && (c == '"' || c == '}' || c == ']'):
-			return err
-		}
-		if c, err = s.next(); err != nil {
+		case bytes.IndexByte(part, '\n') >= 0:
+			return syntaxError("a string is not closed on its line")
+		case err == nil && !endsInEscapedQuote(s.value):
+			return nil
+		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
 			return err
 		}
 	}
 }
 
-func (s *scanner) readString() error {
-	for len(s.value) <= MaxItem {
-		part, err := s.in.ReadSlice('"')
-		s.value = append(s.value, part...)
-		if bytes.IndexByte(part, '\n') >= 0 {
-			return syntaxError("a string is not closed on its line")
-		}
-		if errors.Is(err, bufio.ErrBufferFull) {
-			continue
-		}
-		body := s.value[:len(s.value)-1]
-		if backslashes := len(body) - len(bytes.TrimRight(body, `\`)); err != nil || backslashes%2 == 0 {
-			return err
-		}
-	}
-	return nil
+// endsInEscapedQuote reports whether an odd number of backslashes comes before the quote that ends text.
+func endsInEscapedQuote(text []byte) bool {
+	beforeQuote := text[:len(text)-1]
+	backslashes := len(beforeQuote) - len(bytes.TrimRight(beforeQuote, `\`))
+	return backslashes%2 == 1
 }

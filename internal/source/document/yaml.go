@@ -2,8 +2,6 @@ package document
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -18,92 +16,154 @@ import (
 )
 
 var (
-	topKey   = regexp.MustCompile(`^"?([A-Za-z_][\w.-]*)"?:(?:\s+(.*))?$`)
+	// topLevelKey captures a key that is not indented, and any value on its line.
+	topLevelKey = regexp.MustCompile(`^"?([A-Za-z_][\w.-]*)"?:(?:\s+(.*))?$`)
+	// listDash captures the indentation of the dash that starts an item of a list.
 	listDash = regexp.MustCompile(`^( *)-(?: |$)`)
 )
 
-// splitter cuts YAML into the items of its top-level list by indentation, as
-// kubectl and sacct lay it out, and parses each alone.
+// splitter cuts a YAML document into the items of its top-level list, and parses each alone. It goes by indentation, as
+// kubectl and sacct lay it out.
 type splitter struct {
 	out   *source.Result
 	visit Visitor
 
-	rest, item         []byte
-	restLine, itemLine int
-	list               string
-	inList, hadList    bool
-	indent             int
+	// item holds the lines of the current item, and is nil between items. Its dash is in the column itemIndent.
+	item       []byte
+	itemLine   int
+	itemIndent int
+	// envelope holds the lines of the document that are outside the list.
+	envelope     []byte
+	envelopeLine int
+
+	// listKey is the key of the document's list, or "" if it has had none.
+	listKey string
+	inList  bool
 }
 
-// ReadYAML visits the items of YAML documents, as JSON.
+// ReadYAML visits the items of one or more YAML documents, as JSON.
 func ReadYAML(in io.Reader, out *source.Result, visit Visitor) error {
 	s := &splitter{out: out, visit: visit}
-	if err := stream.Lines(in, out, s.add); err != nil {
+	if err := stream.Lines(in, out, s.readLine); err != nil {
 		return err
 	}
 	return s.endDocument()
 }
 
-func (s *splitter) add(number int, line []byte) error {
+func (s *splitter) readLine(number int, line []byte) error {
 	if bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("```")) || string(line) == "..." {
 		return s.endDocument()
 	}
+	// Text that was copied from a web page is indented with no-break spaces.
 	line = bytes.ReplaceAll(literal.UTF8(line), []byte("\u00a0"), []byte(" "))
-	var key, dash [][]byte
-	if len(line) > 0 && line[0] != ' ' {
-		key = topKey.FindSubmatch(line)
-	}
-	if s.item == nil || len(line) > s.indent && line[s.indent] == '-' {
-		dash = listDash.FindSubmatch(line)
-	}
-	switch {
-	case key != nil:
+
+	if key, value, ok := splitTopLevelKey(line); ok {
 		if err := s.endItem(); err != nil {
 			return err
 		}
-		name, value := strings.ToLower(string(key[1])), bytes.TrimSpace(key[2])
-		if s.inList = slices.Contains(listKeys, name) && (len(value) == 0 || value[0] == '#' || string(value) == "[]"); s.inList {
-			s.list, s.hadList = name, true
+		s.inList = opensList(key, value)
+		if s.inList {
+			s.listKey = key
 			return nil
 		}
-	case dash != nil && (s.inList || s.rest == nil) && (s.item == nil || len(dash[1]) == s.indent):
+		return s.keep(number, line)
+	}
+	if indent, ok := s.startsItem(line); ok {
 		if err := s.endItem(); err != nil {
 			return err
 		}
-		s.inList, s.indent, s.itemLine = true, len(dash[1]), number
-	case s.item == nil && (s.inList || s.rest == nil):
-		return nil // a title, a comment or a blank line
+		s.inList = true
+		s.itemIndent = indent
+		s.itemLine = number
+		return s.keep(number, line)
 	}
+	if s.item == nil && !s.inEnvelope() {
+		return nil // the line is a title, a comment or blank
+	}
+	return s.keep(number, line)
+}
+
+// inEnvelope reports whether the lines being read belong to a top-level key that is not the list's.
+func (s *splitter) inEnvelope() bool { return !s.inList && s.envelope != nil }
+
+// splitTopLevelKey returns the key in lower case.
+func splitTopLevelKey(line []byte) (key string, value []byte, ok bool) {
+	if len(line) == 0 || line[0] == ' ' {
+		return "", nil, false // most lines are indented, and need no pattern
+	}
+	match := topLevelKey.FindSubmatch(line)
+	if match == nil {
+		return "", nil, false
+	}
+	return strings.ToLower(string(match[1])), bytes.TrimSpace(match[2]), true
+}
+
+// opensList reports whether a key is that of a streamed list whose items, if it has any, are on the following lines.
+func opensList(key string, value []byte) bool {
+	return slices.Contains(listKeys, key) && (len(value) == 0 || value[0] == '#' || string(value) == "[]")
+}
+
+// startsItem reports whether line starts an item of the top-level list, and not of a list inside an item.
+func (s *splitter) startsItem(line []byte) (indent int, ok bool) {
+	hasDashInPlace := len(line) > s.itemIndent && line[s.itemIndent] == '-'
+	if s.inEnvelope() || (s.item != nil && !hasDashInPlace) {
+		return 0, false
+	}
+	match := listDash.FindSubmatch(line)
+	if match == nil {
+		return 0, false
+	}
+	indent = len(match[1])
+	return indent, s.item == nil || indent == s.itemIndent
+}
+
+// keep adds a line to the current item or to the envelope.
+func (s *splitter) keep(number int, line []byte) error {
 	if s.inList {
-		s.item = append(append(s.item, line...), '\n')
-	} else if s.rest = append(append(s.rest, line...), '\n'); s.restLine == 0 {
-		s.restLine = number
+		s.item = appendLine(s.item, line)
+	} else {
+		s.envelope = appendLine(s.envelope, line)
+		if s.envelopeLine == 0 {
+			s.envelopeLine = number
+		}
 	}
-	if len(s.item)+len(s.rest) > stream.MaxRecord {
+	if len(s.item)+len(s.envelope) > stream.MaxRecord {
 		return s.out.Errorf(number, stream.TooLong)
 	}
 	return nil
+}
+
+func appendLine(text, line []byte) []byte {
+	text = append(text, line...)
+	return append(text, '\n')
 }
 
 func (s *splitter) endItem() error {
 	if s.item == nil {
 		return nil
 	}
-	s.item[s.indent] = ' '
 	text := s.item
 	s.item = nil
-	return s.emit(Item{Line: s.itemLine, List: s.list}, text)
+	text[s.itemIndent] = ' ' // without its dash, the item is a document of its own
+	return s.emit(Item{Line: s.itemLine, List: s.listKey}, text)
 }
 
 func (s *splitter) endDocument() error {
-	err := s.endItem()
-	if err == nil && (s.rest != nil || s.hadList) {
-		err = s.emit(Item{Line: max(s.restLine, 1), List: s.list, Envelope: s.hadList}, s.rest)
+	if err := s.endItem(); err != nil {
+		return err
+	}
+	hadList := s.listKey != ""
+	if s.envelope != nil || hadList {
+		item := Item{Line: max(s.envelopeLine, 1), List: s.listKey, Envelope: hadList}
+		if err := s.emit(item, s.envelope); err != nil {
+			return err
+		}
 	}
 	*s = splitter{out: s.out, visit: s.visit}
-	return err
+	return nil
 }
 
+// emit converts text to JSON, and visits it. Text that cannot be converted becomes a problem.
 func (s *splitter) emit(item Item, text []byte) error {
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
@@ -111,59 +171,11 @@ func (s *splitter) emit(item Item, text []byte) error {
 		s.out.Problem(item.Line+line-1, message)
 		return nil
 	}
-	item.JSON = []byte("{}")
-	if len(document.Content) > 0 {
-		var err error
-		if item.JSON, err = appendJSON(nil, document.Content[0], 0); err != nil {
-			s.out.Problem(item.Line, err.Error())
-			return nil
-		}
+	converted, err := toJSON(&document)
+	if err != nil {
+		s.out.Problem(item.Line, err.Error())
+		return nil
 	}
+	item.JSON = converted
 	return s.visit(item)
-}
-
-// appendJSON keeps each scalar's own spelling, so that a time with no zone or
-// a long number is not changed on the way.
-func appendJSON(out []byte, node *yaml.Node, depth int) ([]byte, error) {
-	if depth > 100 || len(out) > 2*stream.MaxRecord {
-		return nil, errors.New("the YAML is nested too deeply, or its aliases expand too far")
-	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		return appendJSON(out, node.Alias, depth+1)
-	case yaml.ScalarNode:
-		if node.Tag == "!!null" {
-			return append(out, "null"...), nil
-		}
-		if node.Tag == "!!bool" {
-			return append(out, strings.ToLower(node.Value)...), nil
-		}
-		if (node.Tag == "!!int" || node.Tag == "!!float") && json.Valid([]byte(node.Value)) {
-			return append(out, node.Value...), nil
-		}
-		return appendString(out, node.Value), nil
-	}
-	brackets := "[]"
-	if node.Kind == yaml.MappingNode {
-		brackets = "{}"
-	}
-	out = append(out, brackets[0])
-	for i, child := range node.Content {
-		isKey := node.Kind == yaml.MappingNode && i%2 == 0
-		if i > 0 && (isKey || node.Kind != yaml.MappingNode) {
-			out = append(out, ',')
-		}
-		var err error
-		if isKey {
-			out = append(appendString(out, child.Value), ':')
-		} else if out, err = appendJSON(out, child, depth+1); err != nil {
-			return nil, err
-		}
-	}
-	return append(out, brackets[1]), nil
-}
-
-func appendString(out []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // a string always marshals
-	return append(out, quoted...)
 }

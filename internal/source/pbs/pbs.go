@@ -1,4 +1,10 @@
 // Package pbs reads the accounting logs of OpenPBS, PBS Professional and TORQUE.
+//
+// A log has a line for each event in a job's life, such as:
+//
+//	11/03/2026 11:00:00;E;1.pbs;user=ann start=1793700000 end=1793703600 exec_vnode=(g1:ngpus=2)
+//
+// Each line about a job becomes one version of an attempt, and fleet.Settle later decides which version counts.
 package pbs
 
 import (
@@ -6,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
@@ -16,198 +21,163 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// Kind is that of the files which this package reads.
+// Kind is the kind of file that this package reads.
 const Kind = "pbs-accounting"
 
-const stampLayout = "01/02/2006 15:04:05"
+// otherTypes is the reason for skipping a record that says nothing about who held GPUs.
+const otherTypes = "records of other types"
 
-// A record is a time, a letter for its type, an id, and attributes.
-var (
-	recordStart = regexp.MustCompile(`(?m)^(\d\d/\d\d/\d{4} \d\d:\d\d:\d\d)(?:\.\d+)?;([A-Za-z]);([^;\n]*);`)
-	attribute   = regexp.MustCompile(`([\w.]+)=("[^"]*"|'[^']*'|\S*)`)
-)
-
-// Is reports whether text starts like an accounting log.
+// Is reports whether the head of a file has a record of an accounting log.
 func Is(head []byte) bool { return recordStart.Match(head) }
 
-// run names one start of a job.
+// run identifies one start of a job.
 type run struct {
 	id    string
 	start fleet.Time
 }
 
 type reader struct {
-	options *source.Options
-	out     *source.Result
-	shared  fleet.Interner
-	queued  map[string]fleet.Attempt // that have not started, by id
-	rerun   map[run]bool
-	records int
+	options  *source.Options
+	out      *source.Result
+	interner fleet.Interner
+	// waiting holds the jobs that are queued and have not started, by id.
+	waiting map[string]fleet.Attempt
+	// requeued holds the runs that an R record has ended.
+	requeued map[run]bool
+	records  int
 }
 
 // Read reads a log, or several that were joined.
 func Read(in io.Reader, options *source.Options, out *source.Result) error {
 	out.Kind = Kind
-	r := &reader{options: options, out: out, queued: map[string]fleet.Attempt{}, rerun: map[run]bool{}}
-	err := stream.Lines(in, out, func(number int, line []byte) error {
-		text := strings.TrimSpace(literal.Text(line))
-		match := recordStart.FindStringSubmatch(text)
-		switch {
-		case match == nil && (r.records == 0 || literal.Key(text) == ""):
-			return nil // a title, or an empty line
-		case match == nil:
-			return out.Done(number, errors.New("this is no record of an accounting log; it may be cut off"))
-		}
-		r.records++
-		if err := out.CheckCount(r.records, options.MaxRecords); err != nil {
-			return err
-		}
-		return out.Done(number, r.read(match[1], match[2], match[3], attributesIn(text[len(match[0]):])))
-	})
+	r := &reader{
+		options:  options,
+		out:      out,
+		waiting:  map[string]fleet.Attempt{},
+		requeued: map[run]bool{},
+	}
+	err := stream.Lines(in, out, r.readLine)
 	out.CoverDump()
 	return err
 }
 
-// attributes have their names in lower case.
-type attributes map[string]string
-
-func attributesIn(message string) attributes {
-	found := attributes{}
-	for _, match := range attribute.FindAllStringSubmatch(message, -1) {
-		// A job's name comes first and may hold any text, so the last value of a name counts.
-		found[strings.ToLower(match[1])] = strings.Trim(match[2], `"'`)
+func (r *reader) readLine(number int, line []byte) error {
+	text := strings.TrimSpace(literal.Text(line))
+	rec, ok := parseRecord(text)
+	if !ok {
+		isTitleOrBlank := r.records == 0 || literal.Key(text) == ""
+		if isTitleOrBlank {
+			return nil
+		}
+		return r.out.Done(number, errors.New("this is not a record of an accounting log; it may be cut off"))
 	}
-	return found
+	r.records++
+	if err := r.out.CheckCount(r.records, r.options.MaxRecords); err != nil {
+		return err
+	}
+	return r.out.Done(number, r.readRecord(rec))
 }
 
-func (r *reader) read(stamp, kind, id string, attrs attributes) error {
-	switch {
-	case strings.Contains(id, "[]"):
+func (r *reader) readRecord(rec record) error {
+	if strings.Contains(rec.id, "[]") {
 		r.out.Skip("arrays, whose tasks have records of their own")
-	case kind == "D" || kind == "A":
-		return r.giveUp(stamp, id)
-	case kind == "S" || kind == "E" || kind == "R" || kind == "Q" && attrs["ctime"] != "":
-		return r.readJob(kind, id, attrs)
-	default:
-		r.out.Skip("records of other types")
+		return nil
 	}
+	switch rec.kind {
+	case deleted, aborted:
+		return r.cancelWaiting(rec)
+	case started, ended, rerun:
+		return r.readJob(rec)
+	case queued:
+		// Without its creation time, such a record says no more than the name of the queue.
+		if rec.attributes["ctime"] != "" {
+			return r.readJob(rec)
+		}
+	}
+	r.out.Skip(otherTypes)
 	return nil
 }
 
-// giveUp ends the wait of a job that was deleted in the queue. One that had started gets an E record.
-func (r *reader) giveUp(stamp, id string) error {
-	a, isQueued := r.queued[id]
-	if !isQueued {
-		r.out.Skip("records of other types")
+// cancelWaiting ends the wait of a job that was deleted in the queue. A job that had started gets an E record instead.
+func (r *reader) cancelWaiting(rec record) error {
+	a, isWaiting := r.waiting[rec.id]
+	if !isWaiting {
+		r.out.Skip(otherTypes)
 		return nil
 	}
-	at, err := time.ParseInLocation(stampLayout, stamp, r.options.Zone)
+	at, err := time.ParseInLocation(timestampLayout, rec.timestamp, r.options.Zone)
 	if err != nil {
-		return fmt.Errorf("%q is not a time", stamp)
+		return fmt.Errorf("%q is not a time", rec.timestamp)
 	}
 	a.End = max(fleet.At(at), a.Submit)
 	a.Status = fleet.Final
 	class := *a.Class
 	class.State = "CANCELLED"
-	a.Class = r.shared.Class(class)
+	a.Class = r.interner.Class(class)
 	return r.keep(&a)
 }
 
-func (r *reader) readJob(kind, id string, attrs attributes) error {
+func (r *reader) readJob(rec record) error {
+	attrs := rec.attributes
 	a := fleet.NewAttempt()
-	a.ID = id
+	a.ID = rec.id
 	a.Name = attrs["jobname"]
-	if err := readTimes(&a, kind, attrs); err != nil {
+	if err := rec.readTimes(&a); err != nil {
 		return err
 	}
 	r.out.MentionAll(&a)
 	devices, err := devicesOf(attrs)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case len(devices) == 0:
+	}
+	if len(devices) == 0 {
 		r.out.Skip(source.NoGPUs)
 		return nil
-	case kind == "E" && r.rerun[run{id, a.Start}]:
-		r.out.Skip("ends of jobs that were deleted while they waited to run again")
-		return nil
-	case kind == "R":
-		r.rerun[run{id, a.Start}] = true
 	}
 
-	project := attrs["project"]
-	if project == "_pbs_project_default" {
-		project = ""
+	thisRun := run{id: a.ID, start: a.Start}
+	if rec.kind == ended && r.requeued[thisRun] {
+		r.out.Skip("ends of jobs that were deleted while they waited to run again")
+		return nil
 	}
+	if rec.kind == rerun {
+		r.requeued[thisRun] = true
+	}
+
 	a.Nodes = hostsOf(attrs["exec_host"])
-	a.Grant = r.shared.Grant(fleet.Grant{Devices: devices})
-	a.Owner = r.shared.Owner(fleet.Owner{
+	a.Grant = r.interner.Grant(fleet.Grant{Devices: devices})
+	a.Owner = r.interner.Owner(fleet.Owner{
 		Cluster: r.options.Cluster,
-		Account: cmp.Or(attrs[strings.ToLower(r.options.Map["account"])], attrs["account"], project, attrs["group"]),
+		Account: r.accountOf(attrs),
 		User:    attrs["user"],
 	})
-	a.Class = r.shared.Class(fleet.Class{Source: fleet.SourcePBS, Queue: attrs["queue"], Pool: attrs["queue"], State: stateOf(kind, attrs)})
-	if kind == "Q" {
-		r.queued[id] = a
+	a.Class = r.interner.Class(fleet.Class{
+		Source: fleet.SourcePBS,
+		Queue:  attrs["queue"],
+		Pool:   attrs["queue"],
+		State:  rec.state(),
+	})
+	if rec.kind == queued {
+		r.waiting[a.ID] = a
 	} else {
-		delete(r.queued, id)
+		delete(r.waiting, a.ID)
 	}
 	return r.keep(&a)
 }
 
+func (r *reader) accountOf(attrs attributes) string {
+	mapped := attrs[strings.ToLower(r.options.Map["account"])]
+	project := attrs["project"]
+	if project == "_pbs_project_default" {
+		project = ""
+	}
+	return cmp.Or(mapped, attrs["account"], project, attrs["group"])
+}
+
 func (r *reader) keep(a *fleet.Attempt) error {
-	err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon))
-	if err == nil {
-		r.out.Keep(a)
+	if err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon)); err != nil {
+		return err
 	}
-	return err
-}
-
-func stateOf(kind string, attrs attributes) string {
-	switch {
-	case kind == "Q":
-		return "PENDING"
-	case kind == "S":
-		return "RUNNING"
-	case kind == "R":
-		return "REQUEUED"
-	case attrs["exit_status"] == "0":
-		return "COMPLETED"
-	}
-	return "FAILED"
-}
-
-// readTimes takes them from attributes in Unix seconds, so no zone is needed.
-func readTimes(a *fleet.Attempt, kind string, attrs attributes) (err error) {
-	read := func(name string) fleet.Time {
-		seconds, isNumber := literal.Digits([]byte(attrs[name]))
-		if attrs[name] != "" && (!isNumber || seconds > int64(fleet.MaxTime/1000)) {
-			err = cmp.Or(err, fmt.Errorf("%s: %.40q is not a time in Unix seconds", name, attrs[name]))
-		}
-		if err != nil || seconds == 0 {
-			return fleet.NoTime
-		}
-		return fleet.Time(seconds * 1000)
-	}
-	a.Submit = read("ctime")
-	if eligible := read("etime"); eligible > a.Submit {
-		a.Eligible = eligible
-	}
-	a.Start = read("start")
-	if limit, isDuration := literal.SlurmDuration([]byte(attrs["resource_list.walltime"])); isDuration {
-		a.Limit = limit
-	}
-	switch kind {
-	case "E", "R":
-		a.End = read("end")
-		a.Status = fleet.Final
-		if !a.End.Known() {
-			err = cmp.Or(err, errors.New("the record has no end; it may be cut off"))
-		}
-	case "S":
-		if !a.Start.Known() {
-			err = cmp.Or(err, errors.New("the record has no start; it may be cut off"))
-		}
-	}
-	return err
+	r.out.Keep(a)
+	return nil
 }

@@ -12,47 +12,54 @@ import (
 )
 
 var (
-	gpuCount = regexp.MustCompile(`:n?gpus=([^:+)]*)`)
-	// A chunk of a request starts with how many of it there are, as in "2:ncpus=4:ngpus=1".
-	chunkCount = regexp.MustCompile(`^(\d{1,6}):`)
+	// gpusInChunk captures the count in a chunk such as "(g1:ncpus=4:ngpus=2)".
+	gpusInChunk = regexp.MustCompile(`:n?gpus=([^:+)]*)`)
+	// chunkRepeats captures how many of a chunk a request asks for, which is the 2 in "2:ncpus=4:ngpus=1".
+	chunkRepeats = regexp.MustCompile(`^(\d{1,6}):`)
 )
 
-// devicesOf returns the GPUs that a job was given or, if the record does not say, asked for.
+// Counts stop growing at tooManyGPUs, so that they cannot overflow. fleet.CheckDevices then refuses them.
+const tooManyGPUs = int64(fleet.MaxShare/fleet.OneGPU) + 1
+
+// devicesOf returns the GPUs that a job was given or, if the record does not say, that it asked for.
 func devicesOf(attrs attributes) ([]fleet.Device, error) {
-	var count int64
-	var err error
-	switch total := cmp.Or(attrs["resource_list.ngpus"], attrs["resource_list.gpus"]); {
-	case gpuCount.MatchString(attrs["exec_vnode"]):
-		count, err = countInChunks(attrs["exec_vnode"])
-	case attrs["exec_gpus"] != "":
-		count, err = countListed(attrs["exec_gpus"])
-	case total != "":
-		count, err = parseCount(total)
-	default:
-		count, err = countInChunks(cmp.Or(attrs["resource_list.select"], attrs["resource_list.nodes"]))
-	}
+	count, err := countGPUs(attrs)
 	if err != nil || count == 0 {
 		return nil, err
 	}
 	model := cmp.Or(attrs["resource_list.gpu_type"], attrs["resource_list.gpu_model"], attrs["resource_list.gputype"])
-	devices := []fleet.Device{{Model: model, Count: fleet.Share(min(count, mostGPUs+1)) * fleet.OneGPU}}
+	devices := []fleet.Device{{Model: model, Count: fleet.Share(min(count, tooManyGPUs)) * fleet.OneGPU}}
 	return devices, fleet.CheckDevices(devices)
 }
 
-const mostGPUs = int64(fleet.MaxShare / fleet.OneGPU)
+func countGPUs(attrs attributes) (int64, error) {
+	requestedTotal := cmp.Or(attrs["resource_list.ngpus"], attrs["resource_list.gpus"])
+	switch {
+	case gpusInChunk.MatchString(attrs["exec_vnode"]):
+		return countInChunks(attrs["exec_vnode"])
+	case attrs["exec_gpus"] != "":
+		return countListed(attrs["exec_gpus"])
+	case requestedTotal != "":
+		return parseCount(requestedTotal)
+	}
+	return countInChunks(cmp.Or(attrs["resource_list.select"], attrs["resource_list.nodes"]))
+}
 
 func parseCount(text string) (int64, error) {
-	count, err := strconv.ParseUint(text, 10, 20)
+	const bits = 20 // enough for 1,000,000
+	count, err := strconv.ParseUint(text, 10, bits)
 	if err != nil {
 		return 0, fmt.Errorf("%.40q is not a count of GPUs", text)
 	}
 	return int64(count), nil
 }
 
-// countInChunks reads "(g1:ncpus=4:ngpus=2)+(g2:ngpus=2)", or a request such as "2:ncpus=4:ngpus=2".
-func countInChunks(list string) (total int64, _ error) {
+// countInChunks reads an allocation such as "(g1:ncpus=4:ngpus=2)+(g2:ngpus=2)", or a request such as
+// "2:ncpus=4:ngpus=2".
+func countInChunks(list string) (int64, error) {
+	var total int64
 	for chunk := range strings.SplitSeq(list, "+") {
-		match := gpuCount.FindStringSubmatch(":" + chunk)
+		match := gpusInChunk.FindStringSubmatch(":" + chunk)
 		if match == nil {
 			continue
 		}
@@ -60,35 +67,38 @@ func countInChunks(list string) (total int64, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		if times := chunkCount.FindStringSubmatch(chunk); times != nil {
-			repeats, _ := strconv.ParseInt(times[1], 10, 32) // it is all digits
+		if match := chunkRepeats.FindStringSubmatch(chunk); match != nil {
+			repeats, _ := strconv.ParseInt(match[1], 10, 32) // the pattern matches only digits
 			count *= repeats
 		}
-		total = min(total+count, mostGPUs+1)
+		total = min(total+count, tooManyGPUs)
 	}
 	return total, nil
 }
 
-// countListed reads TORQUE's "g1-gpu/0+g1-gpu/2-3".
-func countListed(list string) (total int64, _ error) {
+// countListed reads TORQUE's list of GPUs, such as "g1-gpu/0+g1-gpu/2-3".
+func countListed(list string) (int64, error) {
+	var total int64
 	for item := range strings.SplitSeq(list, "+") {
-		_, indexes, _ := strings.Cut(item, "/")
-		names, err := fleet.ExpandHosts("[" + indexes + "]")
+		_, ranges, _ := strings.Cut(item, "/")
+		indexes, err := fleet.ExpandHosts("[" + ranges + "]")
 		if err != nil {
 			return 0, fmt.Errorf("exec_gpus: %.40q is not a list of GPUs", item)
 		}
-		if total += int64(len(names)); total > mostGPUs {
+		total += int64(len(indexes))
+		if total >= tooManyGPUs {
 			break
 		}
 	}
 	return total, nil
 }
 
-// hostsOf makes a host list of "g1/0*4+g2/0*4".
+// hostsOf turns "g1/0*4+g2/0*4" into the host list "g1,g2".
 func hostsOf(list string) string {
 	var hosts []string
 	for item := range strings.SplitSeq(list, "+") {
-		if host, _, _ := strings.Cut(item, "/"); host != "" {
+		host, _, _ := strings.Cut(item, "/")
+		if host != "" {
 			hosts = append(hosts, host)
 		}
 	}
