@@ -155,7 +155,8 @@ func decodeAsInfluxData(input string) (*sampletest.Sink, error) {
 		row := sample.Row{Table: string(name)}
 		for err == nil {
 			var key, value []byte
-			if key, value, err = d.NextTag(); key == nil {
+			key, value, err = d.NextTag()
+			if key == nil {
 				break
 			}
 			row.Tags = append(row.Tags, sample.Tag{Key: string(key), Value: string(value)})
@@ -163,13 +164,15 @@ func decodeAsInfluxData(input string) (*sampletest.Sink, error) {
 		for err == nil {
 			var key []byte
 			var value lineprotocol.Value
-			if key, value, err = d.NextField(); key == nil {
+			key, value, err = d.NextField()
+			if key == nil {
 				break
 			}
 			row.Fields = append(row.Fields, sample.Field{Key: string(key), Value: convert(value.Interface())})
 		}
 		at, errTime := d.Time(lineprotocol.Nanosecond, time.Unix(0, 0))
-		if row.Time = at.UnixNano(); err != nil || errTime != nil || sink.Add(&row) != nil {
+		row.Time = at.UnixNano()
+		if err != nil || errTime != nil || sink.Add(&row) != nil {
 			return nil, fmt.Errorf("%w %w", err, errTime)
 		}
 	}

@@ -1,4 +1,13 @@
-// Package influx reads Influx line protocol.
+// Package influx reads Influx line protocol, whose lines look like this:
+//
+//	gpu,node=n1,index=0 utilization=97.5,memory=1024i,name="H100" 1767225600000000000
+//
+// That is a measurement, any tags, one or more fields, and an optional timestamp. [Parser] reads the body of a request,
+// and [ReadFile] feeds it a large file in parts.
+//
+// Nearly every sample that a server receives passes through here, so the parser does not allocate for a usual line.
+// InfluxData's own parser is not used, because its strings do not point into the input, and it cannot resume after an
+// open quote. A fuzz test holds the two to the same answers.
 package influx
 
 import (
@@ -10,26 +19,27 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Parser reads lines into rows whose strings point into the input, unless they
-// had escapes. A bad line spoils only itself.
+// Parser reads lines into rows. The strings of a row point into the input, unless they had escapes. A bad line is
+// rejected, and the others are still read.
 type Parser struct {
-	// Unit is that of the timestamps, in nanoseconds; 0 tells it from their size.
+	// Unit is the unit of the timestamps, in nanoseconds. If it is 0, the size of each timestamp tells its unit.
 	Unit int64
-	// DefaultTime is for lines that have none, which Untimed counts.
+	// DefaultTime is the time of lines that have none, and Untimed counts those lines.
 	DefaultTime int64
 	Untimed     int
 
-	lines int // that are behind us
-	timed int
-	text  string
-	at    int
-	row   sample.Row
-	// keys are those that the last line had in each place, as it spelt them and with their =.
-	keys []string
+	linesRead    int
+	sawTimestamp bool
+
+	text string
+	at   int // the offset of the next byte to read
+	row  sample.Row
+	// previousKeys holds the keys of the previous line in order, each with its "=". Most lines repeat them, and
+	// comparing is faster than scanning.
+	previousKeys []string
 }
 
-// errOpenString marks a string whose closing quote may be in text still to come,
-// or may be missing, so that the next quote found belongs to another line.
+// errOpenString is for a string that has no closing quote. The quote may be in a part of the file still to come.
 var errOpenString = errors.New("its closing quote is missing")
 
 // Parse reads all of text.
@@ -38,97 +48,99 @@ func (p *Parser) Parse(text string, sink sample.Sink) error {
 	return err
 }
 
-// ParsePart reads text, which ends with a whole line. Unless it is the last, it
-// may stop before a string that runs on; it returns what it did not read.
+// ParsePart reads a part of a file that ends with a whole line. Unless the part is the last, it may stop before a line
+// whose string goes on in the next part. It returns the text that it did not read.
 func (p *Parser) ParsePart(text string, last bool, sink sample.Sink) (rest string, err error) {
-	for p.text, p.at, p.keys = text, 0, p.keys[:0]; p.at < len(text); {
+	p.text = text
+	p.at = 0
+	p.previousKeys = p.previousKeys[:0]
+	for p.at < len(text) {
 		start := p.at
-		bad := p.record()
-		if bad != nil && errors.Is(bad, errOpenString) && !last && len(text)-start <= sample.MaxRowBytes {
+		lineErr := p.parseLine()
+		mayGoOn := lineErr != nil && !last && errors.Is(lineErr, errOpenString)
+		if mayGoOn && len(text)-start <= sample.MaxRowBytes {
 			return text[start:], nil
 		}
 		p.skipLine()
-		p.row.Line = p.lines + 1
-		p.lines += strings.Count(text[start:p.at], "\n")
-		switch ambiguous, isAmbiguous := errors.AsType[*AmbiguousTime](bad); {
-		case isAmbiguous:
-			ambiguous.Line = p.row.Line
-			return "", ambiguous
-		case p.at-start > sample.MaxRowBytes:
-			sink.Reject(sample.Rejectf(p.row.Line, sample.TooLong, "the line is longer than 1 MiB"))
-		case bad != nil && errors.As(bad, new(timeError)):
-			sink.Reject(sample.Rejectf(p.row.Line, sample.BadTime, "%v", bad))
-		case bad != nil:
-			sink.Reject(sample.Rejectf(p.row.Line, sample.BadSyntax, "%v", bad))
-		case p.row.Table == "":
-		case !utf8.ValidString(text[start:p.at]):
-			sink.Reject(sample.Rejectf(p.row.Line, sample.BadSyntax, "the line is not UTF-8"))
-		default:
-			if err := sink.Add(&p.row); err != nil {
-				return "", err
-			}
+		line := text[start:p.at]
+		p.row.Line = p.linesRead + 1
+		p.linesRead += strings.Count(line, "\n")
+		if err := p.deliver(line, lineErr, sink); err != nil {
+			return "", err
 		}
 	}
 	return "", nil
 }
 
-func (p *Parser) skipLine() {
-	if end := strings.IndexByte(p.text[p.at:], '\n'); end >= 0 {
-		p.at += end + 1
-	} else {
-		p.at = len(p.text)
+// deliver gives sink the row of a line, or the reason why the line is rejected. An error stops the parser.
+func (p *Parser) deliver(line string, lineErr error, sink sample.Sink) error {
+	if ambiguous, ok := errors.AsType[*AmbiguousTime](lineErr); ok {
+		ambiguous.Line = p.row.Line
+		return ambiguous
 	}
+	switch {
+	case len(line) > sample.MaxRowBytes:
+		sink.Reject(sample.Rejectf(p.row.Line, sample.TooLong, "the line is longer than 1 MiB"))
+	case isTimeError(lineErr):
+		sink.Reject(sample.Rejectf(p.row.Line, sample.BadTime, "%v", lineErr))
+	case lineErr != nil:
+		sink.Reject(sample.Rejectf(p.row.Line, sample.BadSyntax, "%v", lineErr))
+	case p.row.Table == "":
+		// The line is blank or a comment.
+	case !utf8.ValidString(line):
+		sink.Reject(sample.Rejectf(p.row.Line, sample.BadSyntax, "the line is not UTF-8"))
+	default:
+		return sink.Add(&p.row)
+	}
+	return nil
 }
 
-// peek returns the next byte, or a line end if there is none.
-func (p *Parser) peek() byte {
-	if p.at < len(p.text) {
-		return p.text[p.at]
-	}
-	return '\n'
-}
-
-func (p *Parser) skipBlanks() {
-	for c := p.peek(); c == ' ' || c == '\t' || c == '\r'; c = p.peek() {
-		p.at++
-	}
-}
-
-func (p *Parser) found() string {
-	if c := p.peek(); c != '\n' && c != '\r' {
-		return fmt.Sprintf("%q", rune(c))
-	}
-	return "the end of the line"
-}
-
-// record reads up to the end of a line. A blank one or a comment leaves the row
-// with no table.
-func (p *Parser) record() error {
+// parseLine reads a line into p.row, and stops at its end or at a fault. A blank line or a comment leaves the row with
+// no table.
+func (p *Parser) parseLine() error {
 	row := &p.row
-	row.Table, row.Tags, row.Fields = "", row.Tags[:0], row.Fields[:0]
-	if p.skipBlanks(); p.peek() == '\n' || p.peek() == '#' {
+	row.Table = ""
+	row.Tags = row.Tags[:0]
+	row.Fields = row.Fields[:0]
+
+	p.skipBlanks()
+	if p.peek() == '\n' || p.peek() == '#' {
 		return nil
 	}
-	if row.Table = p.name(endsMeasurement); row.Table == "" {
-		return fmt.Errorf("expected a measurement, not %s", p.found())
+	row.Table = p.name(endsMeasurement)
+	if row.Table == "" {
+		return fmt.Errorf("expected a measurement, not %s", p.describeNext())
 	}
-	for p.peek() == ',' && !p.overfull() {
-		p.at++
+	if err := p.parseTags(); err != nil {
+		return err
+	}
+	if p.peek() != ' ' {
+		return fmt.Errorf("expected a space and then fields, not %s", p.describeNext())
+	}
+	p.skipBlanks()
+	if err := p.parseFields(); err != nil {
+		return err
+	}
+	return p.parseTimestamp()
+}
+
+func (p *Parser) parseTags() error {
+	for p.acceptComma() {
 		key, err := p.key("tag")
 		if err != nil {
 			return err
 		}
 		value := p.name(endsKey)
-		if c := p.peek(); value == "" || c == '=' {
-			return fmt.Errorf("tag %.80q: expected a value, not %s", key, p.found())
+		if value == "" || p.peek() == '=' {
+			return fmt.Errorf("tag %.80q: expected a value, not %s", key, p.describeNext())
 		}
-		row.Tags = append(row.Tags, sample.Tag{Key: key, Value: value})
+		p.row.Tags = append(p.row.Tags, sample.Tag{Key: key, Value: value})
 	}
-	if p.peek() != ' ' {
-		return fmt.Errorf("expected a space and then fields, not %s", p.found())
-	}
-	p.skipBlanks()
-	for more := true; more; {
+	return nil
+}
+
+func (p *Parser) parseFields() error {
+	for {
 		key, err := p.key("field")
 		if err != nil {
 			return err
@@ -137,70 +149,49 @@ func (p *Parser) record() error {
 		if err != nil {
 			return fmt.Errorf("field %.80q: %w", key, err)
 		}
-		row.Fields = append(row.Fields, sample.Field{Key: key, Value: value})
-		if more = p.peek() == ',' && !p.overfull(); more {
-			p.at++
+		p.row.Fields = append(p.row.Fields, sample.Field{Key: key, Value: value})
+		if !p.acceptComma() {
+			return nil
 		}
 	}
-	return p.timestamp()
 }
 
-// overfull bounds the memory of a line that is too long to be taken anyway.
-func (p *Parser) overfull() bool { return len(p.row.Tags)+len(p.row.Fields) > sample.MaxRowBytes/4 }
+// maxKeys limits the memory for a line that will be rejected as too long anyway, since each key takes at least as many
+// bytes as ",a=1".
+const maxKeys = sample.MaxRowBytes / len(",a=1")
 
-func (p *Parser) key(of string) (string, error) {
-	place, start := len(p.row.Tags)+len(p.row.Fields), p.at
-	if place < len(p.keys) && strings.HasPrefix(p.text[start:], p.keys[place]) {
-		p.at += len(p.keys[place])
-		return p.keys[place][:len(p.keys[place])-1], nil
+// acceptComma consumes the comma before another tag or field, and reports whether there is one.
+func (p *Parser) acceptComma() bool {
+	if p.peek() != ',' || len(p.row.Tags)+len(p.row.Fields) > maxKeys {
+		return false
 	}
+	p.at++
+	return true
+}
+
+// key reads a key and the "=" after it. The kind is "tag" or "field", for error messages.
+func (p *Parser) key(kind string) (string, error) {
+	index := len(p.row.Tags) + len(p.row.Fields)
+	start := p.at
+	if index < len(p.previousKeys) {
+		previous := p.previousKeys[index]
+		if strings.HasPrefix(p.text[start:], previous) {
+			p.at += len(previous)
+			return previous[:len(previous)-len("=")], nil
+		}
+	}
+
 	key := p.name(endsKey)
-	switch {
-	case key == "":
-		return "", fmt.Errorf("expected the key of a %s, not %s", of, p.found())
-	case p.peek() != '=':
-		return "", fmt.Errorf("%s %.80q: expected =, not %s", of, key, p.found())
+	if key == "" {
+		return "", fmt.Errorf("expected the key of a %s, not %s", kind, p.describeNext())
 	}
-	if p.at++; len(key) == p.at-1-start && place <= len(p.keys) { // it has no escapes
-		p.keys = append(p.keys[:place], p.text[start:p.at])
+	if p.peek() != '=' {
+		return "", fmt.Errorf("%s %.80q: expected =, not %s", kind, key, p.describeNext())
+	}
+	hasEscapes := len(key) != p.at-start
+	p.at++
+	if !hasEscapes && index <= len(p.previousKeys) {
+		p.previousKeys = append(p.previousKeys[:index], p.text[start:p.at])
 	}
 	return key, nil
-}
-
-// Classes of bytes.
-const (
-	endsMeasurement uint8 = 1 << iota
-	endsKey
-	endsNumber
-	backslash
-)
-
-var classes = func() (table [256]uint8) {
-	for c := range ' ' + 1 {
-		table[c] = endsMeasurement | endsKey | endsNumber
-	}
-	table[','], table[0x7f], table['='], table['\\'] = table[' '], table[' '], endsKey, backslash
-	return table
-}()
-
-// name reads up to a byte of class ends. A backslash escapes such a byte, if it
-// is printable, and is itself everywhere else.
-func (p *Parser) name(ends uint8) string {
-	text, start := p.text, p.at
-	var unescaped []byte
-	for at := start; ; at++ {
-		for at < len(text) && classes[text[at]]&(ends|backslash) == 0 {
-			at++
-		}
-		if at == len(text) || text[at] != '\\' {
-			if p.at = at; unescaped != nil {
-				return string(append(unescaped, text[start:at]...))
-			}
-			return text[start:at]
-		}
-		if next := at + 1; next < len(text) && classes[text[next]]&ends != 0 && strings.IndexByte(" ,=", text[next]) >= 0 {
-			unescaped = append(append(unescaped, text[start:at]...), text[next])
-			start, at = next+1, next
-		}
-	}
 }

@@ -9,54 +9,74 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
+// timeError marks a line whose only fault is its timestamp.
 type timeError struct{ error }
 
-// AmbiguousTime ends the reading of a file whose unit cannot be told.
+func timeErrorf(format string, args ...any) error { return timeError{fmt.Errorf(format, args...)} }
+
+func isTimeError(err error) bool {
+	_, ok := errors.AsType[timeError](err)
+	return ok
+}
+
+// AmbiguousTime stops the reading of a file when the unit of its first timestamp cannot be told.
 type AmbiguousTime struct {
 	Line int
 	Text string
 }
 
 func (e *AmbiguousTime) Error() string {
-	return fmt.Sprintf("the unit of the timestamp %s cannot be told from its size; name it with --precision ns, us, ms or s", e.Text)
+	return fmt.Sprintf(
+		"the unit of the timestamp %s cannot be told from its size; name it with --precision ns, us, ms or s", e.Text)
 }
 
-func (p *Parser) timestamp() error {
+// parseTimestamp reads what follows the last field of a line.
+func (p *Parser) parseTimestamp() error {
 	if c := p.peek(); c != ' ' && c != '\r' && c != '\n' {
-		return fmt.Errorf("expected a space or a comma after a field, not %s", p.found())
+		return fmt.Errorf("expected a space or a comma after a field, not %s", p.describeNext())
 	}
-	if p.skipBlanks(); p.peek() == '\n' {
-		p.row.Time, p.Untimed = p.DefaultTime, p.Untimed+1
+	p.skipBlanks()
+	if p.peek() == '\n' {
+		p.row.Time = p.DefaultTime
+		p.Untimed++
 		return nil
 	}
+
 	word := p.word()
+	p.skipBlanks()
 	ticks, err := strconv.ParseInt(word, 10, 64)
-	if p.skipBlanks(); errors.Is(err, strconv.ErrSyntax) || word[0] == '+' {
-		return timeError{fmt.Errorf("the timestamp %.40q is not an integer", word)}
-	} else if p.peek() != '\n' {
-		return fmt.Errorf("expected the end of the line after the timestamp, not %s", p.found())
+	if errors.Is(err, strconv.ErrSyntax) || word[0] == '+' {
+		return timeErrorf("the timestamp %.40q is not an integer", word)
 	}
+	if p.peek() != '\n' {
+		return fmt.Errorf("expected the end of the line after the timestamp, not %s", p.describeNext())
+	}
+	overflows := err != nil
+
 	unit := p.Unit
 	if unit == 0 {
-		if unit = UnitOf(ticks); unit == 0 && err == nil && p.timed == 0 {
-			return &AmbiguousTime{Text: word}
-		} else if unit == 0 {
-			return timeError{fmt.Errorf("the timestamp %.40s is no time from 2001 to 2199 in any unit", word)}
-		}
+		unit = UnitOf(ticks)
 	}
-	if err != nil || ticks < sample.MinTime/unit || ticks > sample.MaxTime/unit {
-		return timeError{fmt.Errorf("the timestamp %.40s, in units of %v, is not between 1970 and 2199; check the precision", word, time.Duration(unit))}
+	switch {
+	case unit == 0 && !overflows && !p.sawTimestamp:
+		return &AmbiguousTime{Text: word}
+	case unit == 0:
+		return timeErrorf("the timestamp %.40s is not between 2001 and 2199 in any unit", word)
+	case overflows || ticks < sample.MinTime/unit || ticks > sample.MaxTime/unit:
+		return timeErrorf("the timestamp %.40s, in units of %v, is not between 1970 and 2199; check the precision",
+			word, time.Duration(unit))
 	}
-	p.row.Time, p.timed = ticks*unit, p.timed+1
+	p.row.Time = ticks * unit
+	p.sawTimestamp = true
 	return nil
 }
 
-// UnitOf returns the one unit, of seconds and their thousandths, in which ticks
-// is a time from 2001 on; or 0.
+// UnitOf returns the unit in which ticks is a time between 2001 and 2199, or 0 if there is none. The unit is a second,
+// a millisecond, a microsecond or a nanosecond, and at most one of them fits.
 func UnitOf(ticks int64) int64 {
-	const earliest = 1e18
+	const earliestNanos = 1e18 // September 2001
 	for unit := int64(time.Second); unit > 0; unit /= 1000 {
-		if ticks >= earliest/unit && ticks <= sample.MaxTime/unit {
+		if ticks >= earliestNanos/unit && ticks <= sample.MaxTime/unit {
 			return unit
 		}
 	}

@@ -12,56 +12,68 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-// Kind names a file of OTLP/JSON requests, as the collector's file exporter writes.
+// Kind is the kind of a file of OTLP/JSON requests, which the collector's file exporter writes.
 const Kind = "otlp-json"
 
-// MaxWeight is the most memory that one request may take.
-const MaxWeight = 160 << 20
-
-var signalKey = regexp.MustCompile(`(?m)^\s*\{\s*"resource_?([mM]etrics|[lL]ogs|[sS]pans)"\s*:`)
+// requestStart matches the start of a request, and captures its signal.
+var requestStart = regexp.MustCompile(`(?m)^\s*\{\s*"resource_?([mM]etrics|[lL]ogs|[sS]pans)"\s*:`)
 
 // Is reports whether a file that starts with top has OTLP/JSON requests.
-func Is(top []byte) bool { return signalKey.Match(top) }
+func Is(top []byte) bool { return requestStart.Match(top) }
 
-// ReadFile reads one request, or several in a row.
+// ReadFile reads one request, or several in a row, from a file for which Is holds.
 func ReadFile(text *stream.Text, samples *source.Samples) error {
-	start := signalKey.FindIndex(text.Head)[0] // past a title or a code fence
+	start := requestStart.FindIndex(text.Head)[0] // this is past any title or code fence
 	text.Skip(start)
-	return document.ReadJSON(text, 1+bytes.Count(text.Head[:start], []byte("\n")), samples.Result, func(item document.Item) error {
-		request := Request{Body: literal.UTF8(item.JSON), JSON: true, DefaultTime: samples.DefaultTime}
-		sink := atLine{samples, item.Line}
-		switch signal := signalKey.FindSubmatch(item.JSON); {
-		case signal == nil || bytes.EqualFold(signal[1], []byte("spans")):
-			sink.Reject(sample.Rejectf(0, sample.Unsupported, "only metrics and logs are stored, and this is neither"))
-			return nil
-		case bytes.EqualFold(signal[1], []byte("logs")):
-			request.Signal = Logs
-		}
-		if request.Weight() > MaxWeight {
-			sink.Reject(sample.Rejectf(0, sample.TooLong, "this request is too large; export smaller batches"))
-			return nil
-		}
-		err := request.Read(sink)
-		if errors.As(err, new(Malformed)) {
-			sink.Reject(sample.Rejectf(0, sample.BadSyntax, "%v", err))
-			return nil
-		}
-		return err
+	firstLine := 1 + bytes.Count(text.Head[:start], []byte("\n"))
+	return document.ReadJSON(text, firstLine, samples.Result, func(item document.Item) error {
+		return readRequest(item.JSON, samples.DefaultTime, lineSink{sink: samples, line: item.Line})
 	})
 }
 
-// atLine gives a request's rows the line on which it starts.
-type atLine struct {
+// readRequest rejects a request that cannot be read, so that the following ones still are.
+func readRequest(body []byte, defaultTime int64, sink sample.Sink) error {
+	signal, ok := signalOf(body)
+	if !ok {
+		sink.Reject(sample.Rejectf(0, sample.Unsupported, "only metrics and logs are stored, and this is neither"))
+		return nil
+	}
+	request := Request{Signal: signal, Body: literal.UTF8(body), JSON: true, DefaultTime: defaultTime}
+	if request.Weight() > MaxWeight {
+		sink.Reject(sample.Rejectf(0, sample.TooLong, "this request is too large; export smaller batches"))
+		return nil
+	}
+	err := request.Read(sink)
+	if errors.As(err, new(Malformed)) {
+		sink.Reject(sample.Rejectf(0, sample.BadSyntax, "%v", err))
+		return nil
+	}
+	return err
+}
+
+func signalOf(body []byte) (Signal, bool) {
+	match := requestStart.FindSubmatch(body)
+	switch {
+	case match == nil || bytes.EqualFold(match[1], []byte("spans")):
+		return 0, false
+	case bytes.EqualFold(match[1], []byte("logs")):
+		return Logs, true
+	}
+	return Metrics, true
+}
+
+// lineSink gives all the rows and rejections of a request the line on which the request starts.
+type lineSink struct {
 	sink sample.Sink
 	line int
 }
 
-func (a atLine) Add(row *sample.Row) error {
-	row.Line = a.line
-	return a.sink.Add(row)
+func (s lineSink) Add(row *sample.Row) error {
+	row.Line = s.line
+	return s.sink.Add(row)
 }
 
-func (a atLine) Reject(r sample.Rejection) {
-	r.Line = a.line
-	a.sink.Reject(r)
+func (s lineSink) Reject(r sample.Rejection) {
+	r.Line = s.line
+	s.sink.Reject(r)
 }

@@ -15,7 +15,10 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"stringValue": "a"}, "attributes": [{"key": "k", "value": {"arrayValue": {}}}]}]}]}]}`), true, true)
 	f.Fuzz(func(t *testing.T, body []byte, logs, json bool) {
 		var sink sampletest.Sink
-		request := otlp.Request{Signal: map[bool]otlp.Signal{true: otlp.Logs}[logs], Body: body, JSON: json, DefaultTime: 1}
+		request := otlp.Request{Body: body, JSON: json, DefaultTime: 1}
+		if logs {
+			request.Signal = otlp.Logs
+		}
 		if err := request.Read(&sink); errors.As(err, new(otlp.Malformed)) && sink.String() != "" || request.Weight() < 0 {
 			t.Fatalf("%v, after %s", err, &sink)
 		}

@@ -10,11 +10,13 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// metricReader makes each data point a row of the table with its metric's name.
+// metricReader turns each data point into a row of the table that has its metric's name.
 type metricReader struct {
-	sink   sample.Sink
-	shared []sample.Tag // of the resource and the scope
-	row    sample.Row
+	sink sample.Sink
+	// sharedTags holds the attributes of the current resource and scope.
+	sharedTags []sample.Tag
+	// row is reused for each data point.
+	row sample.Row
 }
 
 func readMetrics(data *metrics.MetricsData, sink sample.Sink) error {
@@ -22,9 +24,9 @@ func readMetrics(data *metrics.MetricsData, sink sample.Sink) error {
 	for _, resource := range data.GetResourceMetrics() {
 		ofResource := withAttributes(nil, resource.GetResource().GetAttributes())
 		for _, scope := range resource.GetScopeMetrics() {
-			r.shared = withAttributes(slices.Clone(ofResource), scope.GetScope().GetAttributes())
+			r.sharedTags = withAttributes(slices.Clone(ofResource), scope.GetScope().GetAttributes())
 			for _, metric := range scope.GetMetrics() {
-				if err := r.metric(metric, scope.GetScope().GetName()); err != nil {
+				if err := r.readMetric(metric, scope.GetScope().GetName()); err != nil {
 					return err
 				}
 			}
@@ -33,64 +35,55 @@ func readMetrics(data *metrics.MetricsData, sink sample.Sink) error {
 	return nil
 }
 
+// dataPoint is what the points of all types of metric have in common.
 type dataPoint interface {
 	GetAttributes() []*common.KeyValue
 	GetTimeUnixNano() uint64
 	GetFlags() uint32
 }
 
-// metricHead is what the points of one metric share.
-type metricHead struct {
+// metricInfo is what the points of one metric share.
+type metricInfo struct {
 	name, scope string
 	temporality metrics.AggregationTemporality
 }
 
-func (r *metricReader) metric(m *metrics.Metric, scope string) error {
-	head := metricHead{name: m.GetName(), scope: scope}
+func (r *metricReader) readMetric(m *metrics.Metric, scope string) error {
+	info := metricInfo{name: m.GetName(), scope: scope}
 	switch data := m.GetData().(type) {
 	case *metrics.Metric_Gauge:
-		return readPoints(r, head, data.Gauge.GetDataPoints(), r.number)
+		return readPoints(r, info, data.Gauge.GetDataPoints(), r.addNumber)
 	case *metrics.Metric_Sum:
-		head.temporality = data.Sum.GetAggregationTemporality()
-		return readPoints(r, head, data.Sum.GetDataPoints(), r.number)
+		info.temporality = data.Sum.GetAggregationTemporality()
+		return readPoints(r, info, data.Sum.GetDataPoints(), r.addNumber)
 	case *metrics.Metric_Histogram:
-		head.temporality = data.Histogram.GetAggregationTemporality()
-		return readPoints(r, head, data.Histogram.GetDataPoints(), r.histogram)
+		info.temporality = data.Histogram.GetAggregationTemporality()
+		return readPoints(r, info, data.Histogram.GetDataPoints(), r.addHistogram)
 	case *metrics.Metric_ExponentialHistogram:
-		head.temporality = data.ExponentialHistogram.GetAggregationTemporality()
-		return readPoints(r, head, data.ExponentialHistogram.GetDataPoints(), r.exponential)
+		info.temporality = data.ExponentialHistogram.GetAggregationTemporality()
+		return readPoints(r, info, data.ExponentialHistogram.GetDataPoints(), r.addExponentialHistogram)
 	case *metrics.Metric_Summary:
-		return readPoints(r, head, data.Summary.GetDataPoints(), r.summary)
+		return readPoints(r, info, data.Summary.GetDataPoints(), r.addSummary)
 	}
 	return nil
 }
 
-func readPoints[P dataPoint](r *metricReader, head metricHead, points []P, fill func(P)) error {
+// readPoints makes a row of each point. It calls addFields to add the values, which differ by the type of point.
+func readPoints[P dataPoint](r *metricReader, info metricInfo, points []P, addFields func(P)) error {
 	const noRecordedValue = uint32(metrics.DataPointFlags_DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK)
-	for _, p := range points {
-		if p.GetFlags()&noRecordedValue != 0 {
-			continue // a gap: neither a zero nor a counter's reset
+	for _, point := range points {
+		if point.GetFlags()&noRecordedValue != 0 {
+			continue // the point marks a gap, which is neither a zero nor a counter's reset
 		}
 		row := &r.row
-		row.Table, row.Time, row.Fields = head.name, nanos(p.GetTimeUnixNano()), row.Fields[:0]
-		row.Tags = withAttributes(append(row.Tags[:0], r.shared...), p.GetAttributes())
-		fill(p)
-		// Two libraries may use one name for different things; no two share a standard table.
-		if !sample.IsStandard(row.Table) && head.scope != "" {
-			row.Tags = append(slices.DeleteFunc(row.Tags, func(t sample.Tag) bool { return t.Key == scopeTag }), sample.Tag{Key: scopeTag, Value: head.scope})
-		}
-		if head.temporality == metrics.AggregationTemporality_AGGREGATION_TEMPORALITY_DELTA && len(row.Fields) > 0 {
-			r.add("temporality", sample.TextValue("delta"))
-		}
-		switch {
-		case row.Time == 0:
-			r.sink.Reject(sample.Rejectf(0, sample.BadTime, "%.80q: a data point has no time", head.name))
-		case len(row.Fields) == 0:
-			r.sink.Reject(sample.Rejectf(0, sample.BadSyntax, "%.80q: a data point has no value", head.name))
-		default:
-			if err := r.sink.Add(row); err != nil {
-				return err
-			}
+		row.Table = info.name
+		row.Time = signedNanos(point.GetTimeUnixNano())
+		row.Tags = append(row.Tags[:0], r.sharedTags...)
+		row.Tags = withAttributes(row.Tags, point.GetAttributes())
+		row.Fields = row.Fields[:0]
+		addFields(point)
+		if err := r.finishRow(info); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -98,11 +91,47 @@ func readPoints[P dataPoint](r *metricReader, head metricHead, points []P, fill 
 
 const scopeTag = "otel.scope.name"
 
-func (r *metricReader) add(key string, value sample.Value) {
+// finishRow adds what comes from the metric instead of the point, and passes the row on or rejects it.
+func (r *metricReader) finishRow(info metricInfo) error {
+	row := &r.row
+	if row.Time == 0 {
+		r.sink.Reject(sample.Rejectf(0, sample.BadTime, "%.80q: a data point has no time", info.name))
+		return nil
+	}
+	if len(row.Fields) == 0 {
+		r.sink.Reject(sample.Rejectf(0, sample.BadSyntax, "%.80q: a data point has no value", info.name))
+		return nil
+	}
+	// Two libraries may use one name for different things, so the scope tells their series apart. The standard tables
+	// have only one meaning.
+	if info.scope != "" && !sample.IsStandard(row.Table) {
+		row.Tags = slices.DeleteFunc(row.Tags, func(t sample.Tag) bool { return t.Key == scopeTag })
+		row.Tags = append(row.Tags, sample.Tag{Key: scopeTag, Value: info.scope})
+	}
+	if info.temporality == metrics.AggregationTemporality_AGGREGATION_TEMPORALITY_DELTA {
+		r.addField("temporality", sample.TextValue("delta"))
+	}
+	return r.sink.Add(row)
+}
+
+func (r *metricReader) addField(key string, value sample.Value) {
 	r.row.Fields = append(r.row.Fields, sample.Field{Key: key, Value: value})
 }
 
-func (r *metricReader) number(p *metrics.NumberDataPoint) {
+func (r *metricReader) addOptional(key string, value *float64) {
+	if value != nil {
+		r.addField(key, sample.FloatValue(*value))
+	}
+}
+
+// addList stores a list as JSON, since a column for each bucket would have no bound.
+func addList[T any](r *metricReader, key string, list []T) {
+	if len(list) > 0 {
+		r.addField(key, sample.TextValue(asJSON(list)))
+	}
+}
+
+func (r *metricReader) addNumber(p *metrics.NumberDataPoint) {
 	switch value := p.GetValue().(type) {
 	case *metrics.NumberDataPoint_AsDouble:
 		r.row.SetMetric(r.row.Table, sample.FloatValue(value.AsDouble))
@@ -111,48 +140,44 @@ func (r *metricReader) number(p *metrics.NumberDataPoint) {
 	}
 }
 
-func (r *metricReader) distribution(count uint64, sum, least, most *float64) {
-	r.add("count", sample.UintValue(count))
-	for i, value := range []*float64{sum, least, most} {
-		if value != nil {
-			r.add([]string{"sum", "min", "max"}[i], sample.FloatValue(*value))
-		}
-	}
+func (r *metricReader) addStatistics(count uint64, sum, minimum, maximum *float64) {
+	r.addField("count", sample.UintValue(count))
+	r.addOptional("sum", sum)
+	r.addOptional("min", minimum)
+	r.addOptional("max", maximum)
 }
 
-// addList keeps buckets as JSON, since a column for each would have no bound.
-func addList[T any](r *metricReader, key string, list []T) {
-	if len(list) > 0 {
-		r.add(key, sample.TextValue(asJSON(list)))
-	}
-}
-
-func (r *metricReader) histogram(p *metrics.HistogramDataPoint) {
-	r.distribution(p.GetCount(), p.Sum, p.Min, p.Max)
+func (r *metricReader) addHistogram(p *metrics.HistogramDataPoint) {
+	r.addStatistics(p.GetCount(), p.Sum, p.Min, p.Max)
 	var bounds []any
 	for _, bound := range p.GetExplicitBounds() {
-		bounds = append(bounds, finite(bound))
+		bounds = append(bounds, jsonFloat(bound))
 	}
 	addList(r, "bounds", bounds)
 	addList(r, "buckets", p.GetBucketCounts())
 }
 
-func (r *metricReader) exponential(p *metrics.ExponentialHistogramDataPoint) {
-	r.distribution(p.GetCount(), p.Sum, p.Min, p.Max)
-	r.add("scale", sample.IntValue(int64(p.GetScale())))
-	r.add("zero_count", sample.UintValue(p.GetZeroCount()))
-	r.add("zero_threshold", sample.FloatValue(p.GetZeroThreshold()))
-	for i, buckets := range []*metrics.ExponentialHistogramDataPoint_Buckets{p.GetPositive(), p.GetNegative()} {
-		if side := []string{"positive", "negative"}[i]; len(buckets.GetBucketCounts()) > 0 {
-			r.add(side+"_offset", sample.IntValue(int64(buckets.GetOffset())))
-			addList(r, side+"_buckets", buckets.GetBucketCounts())
-		}
-	}
+func (r *metricReader) addExponentialHistogram(p *metrics.ExponentialHistogramDataPoint) {
+	r.addStatistics(p.GetCount(), p.Sum, p.Min, p.Max)
+	r.addField("scale", sample.IntValue(int64(p.GetScale())))
+	r.addField("zero_count", sample.UintValue(p.GetZeroCount()))
+	r.addField("zero_threshold", sample.FloatValue(p.GetZeroThreshold()))
+	r.addExponentialBuckets("positive", p.GetPositive())
+	r.addExponentialBuckets("negative", p.GetNegative())
 }
 
-func (r *metricReader) summary(p *metrics.SummaryDataPoint) {
-	r.distribution(p.GetCount(), &p.Sum, nil, nil)
-	for _, q := range p.GetQuantileValues() {
-		r.add("quantile_"+strconv.FormatFloat(q.GetQuantile(), 'g', -1, 64), sample.FloatValue(q.GetValue()))
+func (r *metricReader) addExponentialBuckets(side string, buckets *metrics.ExponentialHistogramDataPoint_Buckets) {
+	if len(buckets.GetBucketCounts()) == 0 {
+		return
+	}
+	r.addField(side+"_offset", sample.IntValue(int64(buckets.GetOffset())))
+	addList(r, side+"_buckets", buckets.GetBucketCounts())
+}
+
+func (r *metricReader) addSummary(p *metrics.SummaryDataPoint) {
+	r.addStatistics(p.GetCount(), &p.Sum, nil, nil)
+	for _, quantile := range p.GetQuantileValues() {
+		key := "quantile_" + strconv.FormatFloat(quantile.GetQuantile(), 'g', -1, 64)
+		r.addField(key, sample.FloatValue(quantile.GetValue()))
 	}
 }

@@ -1,16 +1,15 @@
 // Package otlp reads OpenTelemetry metrics and logs, in protobuf or JSON.
+//
+// A [Request] is the body of one OTLP/HTTP export. Its Read method turns each data point (metrics.go) or log record
+// (logs.go) into a row, and its Response and Failure methods encode the answer. [ReadFile] reads the requests that the
+// collector's file exporter writes.
 package otlp
 
 import (
 	"bytes"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
-	"strconv"
 
-	common "go.opentelemetry.io/proto/otlp/common/v1"
 	logs "go.opentelemetry.io/proto/otlp/logs/v1"
 	metrics "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -21,7 +20,7 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Signal is metrics or logs.
+// Signal says whether a request has metrics or logs.
 type Signal uint8
 
 // The signals.
@@ -34,17 +33,21 @@ const (
 type Request struct {
 	Signal Signal
 	Body   []byte
-	JSON   bool
-	// DefaultTime is for log records that have none.
+	// JSON is set if the body is JSON instead of protobuf.
+	JSON bool
+	// DefaultTime is the time of log records that have none.
 	DefaultTime int64
 }
 
-// Malformed is a body that cannot be decoded. Nothing of it was read.
+// Malformed is the error for a body that cannot be decoded. None of its rows have been read.
 type Malformed struct{ error }
 
-// message has the wire form of the signal's export request, whose own package
-// would bring in gRPC.
-func (r Request) message() proto.Message {
+// maxDepth limits the nesting of messages.
+const maxDepth = 100
+
+// newMessage returns a message that has the same wire form as the signal's export request. The package of the request
+// itself would bring in gRPC.
+func (r Request) newMessage() proto.Message {
 	if r.Signal == Logs {
 		return new(logs.LogsData)
 	}
@@ -53,14 +56,8 @@ func (r Request) message() proto.Message {
 
 // Read gives sink a row for each data point or log record.
 func (r Request) Read(sink sample.Sink) error {
-	message := r.message()
-	var err error
-	if r.JSON {
-		err = protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(r.Body, message)
-	} else {
-		err = proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(r.Body, message)
-	}
-	if err != nil {
+	message := r.newMessage()
+	if err := r.unmarshal(message); err != nil {
 		return Malformed{fmt.Errorf("the body is not an OTLP request: %w", err)}
 	}
 	if data, ok := message.(*logs.LogsData); ok {
@@ -69,110 +66,49 @@ func (r Request) Read(sink sample.Sink) error {
 	return readMetrics(message.(*metrics.MetricsData), sink)
 }
 
-const maxDepth = 100
-
-// Weight is about how much memory Read will take, in bytes. It counts messages,
-// since one of two bytes decodes to a hundred or more.
-func (r Request) Weight() int {
-	const perMessage = 160
+func (r Request) unmarshal(into proto.Message) error {
 	if r.JSON {
-		return 2*len(r.Body) + perMessage*bytes.Count(r.Body, []byte("{"))
+		return protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(r.Body, into)
 	}
-	return 8*len(r.Body) + perMessage*countMessages(r.Body, r.message().ProtoReflect().Descriptor(), maxDepth)
+	return proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(r.Body, into)
 }
 
-func countMessages(body []byte, of protoreflect.MessageDescriptor, depth int) int {
+// MaxWeight is the most memory that one request may take.
+const MaxWeight = 160 << 20
+
+// Weight estimates how much memory Read will take, in bytes. It counts the messages in the body too, because a message
+// of two bytes decodes to a hundred or more.
+func (r Request) Weight() int {
+	const (
+		perMessage      = 160
+		perJSONByte     = 2
+		perProtobufByte = 8
+	)
+	if r.JSON {
+		return perJSONByte*len(r.Body) + perMessage*bytes.Count(r.Body, []byte("{"))
+	}
+	descriptor := r.newMessage().ProtoReflect().Descriptor()
+	return perProtobufByte*len(r.Body) + perMessage*countMessages(r.Body, descriptor, maxDepth)
+}
+
+// countMessages counts a protobuf message and those inside it, without decoding them.
+func countMessages(body []byte, descriptor protoreflect.MessageDescriptor, depthLeft int) int {
 	count := 1
-	for len(body) > 0 && depth > 0 {
-		number, kind, n := protowire.ConsumeField(body)
-		if n < 0 {
-			break // Read will say why
+	for len(body) > 0 && depthLeft > 0 {
+		number, wireType, size := protowire.ConsumeField(body)
+		if size < 0 {
+			break // the body is malformed, which Read will report
 		}
-		if field := of.Fields().ByNumber(number); kind == protowire.BytesType && field != nil && field.Message() != nil {
-			_, _, tag := protowire.ConsumeTag(body)
-			inner, _ := protowire.ConsumeBytes(body[tag:])
-			count += countMessages(inner, field.Message(), depth-1)
+		field := descriptor.Fields().ByNumber(number)
+		if wireType == protowire.BytesType && field != nil && field.Message() != nil {
+			_, _, tagSize := protowire.ConsumeTag(body)
+			inner, _ := protowire.ConsumeBytes(body[tagSize:])
+			count += countMessages(inner, field.Message(), depthLeft-1)
 		}
-		body = body[n:]
+		body = body[size:]
 	}
 	return count
 }
 
-// maxTags keeps the search for repeats short. No table has as many columns.
-const maxTags = 1024
-
-// withAttributes adds attributes to tags, in place of any with the same key.
-func withAttributes(tags []sample.Tag, attributes []*common.KeyValue) []sample.Tag {
-	for _, attribute := range attributes[:min(len(attributes), maxTags)] {
-		tag := sample.Tag{Key: attribute.GetKey(), Value: spell(attribute.GetValue())}
-		if i := slices.IndexFunc(tags, func(t sample.Tag) bool { return t.Key == tag.Key }); i >= 0 {
-			tags[i] = tag
-		} else {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
-}
-
-// spell writes text as it is, and anything else as JSON.
-func spell(value *common.AnyValue) string {
-	switch v := native(value).(type) {
-	case nil:
-		return ""
-	case string:
-		return v
-	default:
-		return asJSON(v)
-	}
-}
-
-func asJSON(value any) string {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it holds only what JSON can
-	return string(bytes.TrimSpace(out.Bytes()))
-}
-
-func native(value *common.AnyValue) any {
-	switch v := value.GetValue().(type) {
-	case *common.AnyValue_StringValue:
-		return v.StringValue
-	case *common.AnyValue_BoolValue:
-		return v.BoolValue
-	case *common.AnyValue_IntValue:
-		return v.IntValue
-	case *common.AnyValue_DoubleValue:
-		return finite(v.DoubleValue)
-	case *common.AnyValue_BytesValue:
-		return base64.StdEncoding.EncodeToString(v.BytesValue)
-	case *common.AnyValue_ArrayValue:
-		items := []any{}
-		for _, item := range v.ArrayValue.GetValues() {
-			items = append(items, native(item))
-		}
-		return items
-	case *common.AnyValue_KvlistValue:
-		return object(v.KvlistValue.GetValues())
-	}
-	return nil
-}
-
-func object(attributes []*common.KeyValue) map[string]any {
-	members := map[string]any{}
-	for _, attribute := range attributes {
-		members[attribute.GetKey()] = native(attribute.GetValue())
-	}
-	return members
-}
-
-// finite spells out the floats that JSON lacks.
-func finite(v float64) any {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return strconv.FormatFloat(v, 'g', -1, 64)
-	}
-	return v
-}
-
-// nanos brings a time beyond 63 bits to one that is refused as too late.
-func nanos(t uint64) int64 { return int64(min(t, math.MaxInt64)) }
+// signedNanos converts a time. One that needs more than 63 bits becomes the largest, and is later refused as too late.
+func signedNanos(t uint64) int64 { return int64(min(t, math.MaxInt64)) }
