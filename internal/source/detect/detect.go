@@ -1,4 +1,8 @@
 // Package detect tells what a file is from its content, and reads it.
+//
+// [Read] opens the file with package stream and studies its head once. Each entry in formats then says whether the head
+// looks like that format, and the match with the best score reads the file. To support a new kind of file, write its
+// reader in a package beside this one, and add an entry to formats.
 package detect
 
 import (
@@ -6,37 +10,26 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 
-	"github.com/gputally/gputally/internal/accounting/pricing"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/flightrecorder"
-	"github.com/gputally/gputally/internal/source/jsonlines"
 	"github.com/gputally/gputally/internal/source/kube"
-	"github.com/gputally/gputally/internal/source/pbs"
 	"github.com/gputally/gputally/internal/source/slurm"
 	"github.com/gputally/gputally/internal/source/stream"
-	"github.com/gputally/gputally/internal/text/words"
 )
 
-// The kinds of file that no source package reads.
+// These are the kinds of file that have no reader package of their own.
 const (
 	KindUnknown   = "unknown"
 	KindPriceBook = "price-book"
 )
 
-// format is one family of files: it returns the way to read text, or nil if
-// text is not of that family.
-type format func(text *stream.Text, options *source.Options, out *source.Result) func() error
-
-// formats are tried in order. Add a source here.
-var formats = []format{training, priceBook, pbsLog, telemetry, deviceCapture, jsonDocuments, scontrol, yamlDocuments, kernelLog, namedTable, sinfo, otherTable}
-
-// Read reads a whole file. It always returns a result, which says what is known
-// of the file even when the error, a fleet.Problem, says that it cannot be used.
-// Text beyond maxBytes is refused; 0 is no limit.
+// Read reads a whole file. It refuses text beyond maxBytes, unless that is 0.
+//
+// An error is a fleet.Problem, and means that the file cannot be used. Read returns a result even then, which says what
+// is known about the file.
 func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*source.Result, error) {
 	out := source.NewResult(name)
 	out.Kind = KindUnknown
@@ -44,7 +37,7 @@ func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*s
 		out.Horizon = fleet.Horizon(options.Now)
 	}
 	err := read(in, maxBytes, &options, out)
-	if problem := (fleet.Problem{}); err != nil && !errors.As(err, &problem) {
+	if err != nil && !errors.As(err, new(fleet.Problem)) {
 		err = out.Errorf(0, "%v", err)
 	}
 	if err == nil && out.Report.Records+out.Unreadables == 0 && out.PriceBook == nil {
@@ -53,6 +46,10 @@ func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*s
 	out.Finish(&options)
 	return out, err
 }
+
+// certainKinds are recognised so reliably that their readers' errors are never replaced by a guess at what else the
+// file might be.
+var certainKinds = []string{KindPriceBook, slurm.KindSacct, slurm.KindSacctJSON, kube.KindPods, kube.KindNodes}
 
 func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Result) error {
 	text, err := stream.Open(in, maxBytes)
@@ -68,75 +65,28 @@ func read(in io.Reader, maxBytes int64, options *source.Options, out *source.Res
 	case len(bytes.TrimSpace(text.Head)) == 0:
 		return errors.New("the file is empty")
 	}
-	err = readText(text, options, out)
-	if err != nil && text.Whole && out.Report.Records == 0 && !slices.Contains(preciseKinds, out.Kind) {
-		return cmp.Or(whatItIs(top(text)), err)
+
+	file := newFile(text, options)
+	err = readText(file, out)
+	mayBeWrongFile := text.Whole && out.Report.Records == 0 && !slices.Contains(certainKinds, out.Kind)
+	if err != nil && mayBeWrongFile {
+		return cmp.Or(explainWrongFile(file.top), err)
 	}
 	return err
 }
 
-// preciseKinds are told so surely that their readers' own errors stand.
-var preciseKinds = []string{KindPriceBook, slurm.KindSacct, slurm.KindSacctJSON, kube.KindPods, kube.KindNodes}
+var errUnknownKind = errors.New("this is not a kind of file that gputally reads: " +
+	"sacct, sinfo or `scontrol show node` output, a PBS accounting log, a kubectl list of pods or nodes, " +
+	"a table or workbook of jobs or nodes, a price book, " +
+	"training steps or traces, a flight recorder's dump, nccl-tests output, " +
+	"nvidia-smi, rocm-smi or amd-smi output, a kernel log, " +
+	"or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text. " +
+	"A table needs its header in the first 100 lines, with at most 2,000 columns")
 
-func readText(text *stream.Text, options *source.Options, out *source.Result) error {
-	for _, recognise := range formats {
-		if read := recognise(text, options, out); read != nil {
-			return read()
-		}
+func readText(f *file, out *source.Result) error {
+	read := bestMatch(formats, f)
+	if read == nil {
+		return errUnknownKind
 	}
-	return errors.New("this is not a kind of file that gputally reads: sacct, sinfo or `scontrol show node` output, " +
-		"a PBS accounting log, a kubectl list of pods or nodes, a table or workbook of jobs or nodes, a price book, " +
-		"training steps or traces, a flight recorder's dump, nccl-tests output, " +
-		"nvidia-smi, rocm-smi or amd-smi output, a kernel log, or telemetry as line protocol, JSON lines, OTLP/JSON, Prometheus or OpenMetrics text. " +
-		"A table needs its header in the first 100 lines, with at most 2,000 columns")
-}
-
-// top is as much of a file as its title and header can take.
-func top(text *stream.Text) []byte { return text.Head[:min(len(text.Head), 8<<10)] }
-
-var (
-	priceBookKey = regexp.MustCompile(`(?im)^(\{\s*| {0,4})"?(prices|rates?|currency|slurm_mig)"?\s*:(\s|\[|")`)
-	priceKey     = regexp.MustCompile(`(?i)\b(prices|rates?|cost|slurm_mig)"?\s*:`)
-	scontrolJob  = regexp.MustCompile(`(?m)^JobId=\d`)
-)
-
-func priceBook(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if !text.Whole || !priceBookKey.Match(top(text)) || !priceKey.Match(top(text)) || yamlKey.Match(top(text)) || jsonlines.Is(top(text)) {
-		return nil
-	}
-	return func() error {
-		out.Kind = KindPriceBook
-		book, err := pricing.Parse(out.File, text.Head, options.Zone)
-		if err == nil {
-			out.PriceBook, out.Report.Records = slices.Clone(text.Head), book.Entries()
-			out.Layout = append(out.Layout, words.Count(book.Entries(), "price")+" in "+book.Currency.Code)
-		}
-		return err
-	}
-}
-
-func pbsLog(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if !pbs.Is(top(text)) {
-		return nil
-	}
-	return func() error { return pbs.Read(text, options, out) }
-}
-
-func scontrol(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	switch {
-	case scontrolJob.Match(top(text)):
-		return func() error {
-			return errors.New("this is `scontrol show job`, which forgets finished jobs; use: " + slurm.Command)
-		}
-	case slurm.IsScontrol(text.Head):
-		return func() error { return slurm.ReadScontrol(text, options, out) }
-	}
-	return nil
-}
-
-func sinfo(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if slurm.LooksLikeRows(text.Head) || !slurm.IsSinfo(text.Head, options.WantNodes) {
-		return nil
-	}
-	return func() error { return slurm.ReadSinfo(text, out) }
+	return read(out)
 }

@@ -2,68 +2,61 @@ package detect
 
 import (
 	"bytes"
-	"errors"
 	"regexp"
 
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/document"
 	"github.com/gputally/gputally/internal/source/kube"
 	"github.com/gputally/gputally/internal/source/slurm"
-	"github.com/gputally/gputally/internal/source/stream"
 )
 
 var (
-	jsonStart = regexp.MustCompile(`(?m)^[ \t]*(\{\s*("|\}|//|$)|\[\s*[{\]])`)
-	yamlKey   = regexp.MustCompile(`(?im)^(- )?(apiVersion: |kind: |(items|jobs|nodes|sinfo|meta):[\s\[])`)
+	// jsonOpening matches a line that opens a JSON object, or a list of objects.
+	jsonOpening = regexp.MustCompile(`(?m)^[ \t]*(\{\s*("|\}|//|$)|\[\s*[{\]])`)
+	// yamlListKey matches a top-level key of the YAML that kubectl or Slurm prints.
+	yamlListKey = regexp.MustCompile(`(?im)^(- )?(apiVersion: |kind: |(items|jobs|nodes|sinfo|meta):[\s\[])`)
 )
 
-// lineOf returns the line on which pattern first matches the top of text, and
-// the offset of that line, unless the match is really inside a table: in a cell
-// with line breaks, or in a title such as "Kind: monthly".
-func lineOf(pattern *regexp.Regexp, text *stream.Text, options *source.Options) (line, offset int, found bool) {
-	at := pattern.FindIndex(top(text))
-	if at == nil {
-		return 0, 0, false
-	}
-	line = 1 + bytes.Count(text.Head[:at[0]], []byte("\n"))
-	if hasKnownHeader(text, options) {
-		return 0, 0, false
-	}
-	return line, at[0], !slurm.LooksLikeRows(text.Head[:at[0]])
-}
-
-func jsonDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	line, offset, found := lineOf(jsonStart, text, options)
-	// kubectl apply leaves a line of JSON in an annotation of the YAML.
-	if !found || yamlKey.Match(text.Head[:offset]) {
+func jsonDocuments(f *file) reader {
+	start, found := f.jsonStart()
+	// `kubectl apply` leaves a line of JSON in an annotation, so JSON after a YAML key is part of the YAML.
+	if !found || yamlListKey.Match(f.top[:start.offset]) {
 		return nil
 	}
-	return func() error {
+	return func(out *source.Result) error {
 		out.Layout = append(out.Layout, "JSON")
-		text.Skip(offset)
-		r := &itemRouter{options: options, out: out}
-		return r.finish(document.ReadJSON(text, line, out, r.read))
-	}
-}
-
-func yamlDocuments(text *stream.Text, options *source.Options, out *source.Result) func() error {
-	if _, _, found := lineOf(yamlKey, text, options); !found {
+		f.text.Skip(start.offset)
+		router := &itemRouter{options: f.options, out: out}
+		if err := document.ReadJSON(f.text, start.line, out, router.read); err != nil {
+			return err
+		}
+		router.finish()
 		return nil
 	}
-	return func() error {
+}
+
+func yamlDocuments(f *file) reader {
+	if _, found := f.documentStart(yamlListKey); !found {
+		return nil
+	}
+	return func(out *source.Result) error {
 		out.Layout = append(out.Layout, "YAML")
-		r := &itemRouter{options: options, out: out, isYAML: true}
-		return r.finish(document.ReadYAML(text, out, r.read))
+		router := &itemRouter{options: f.options, out: out, isYAML: true}
+		if err := document.ReadYAML(f.text, out, router.read); err != nil {
+			return err
+		}
+		router.finish()
+		return nil
 	}
 }
 
-// itemReader reads the items of one outside system.
+// itemReader reads the JSON or YAML items of one outside system.
 type itemReader interface {
 	Read(document.Item) error
 	Finish()
 }
 
-// itemRouter gives all the items of a file to the reader that its first one fits.
+// itemRouter chooses a reader by the first item of a file, and gives it all the items.
 type itemRouter struct {
 	options *source.Options
 	out     *source.Result
@@ -72,18 +65,16 @@ type itemRouter struct {
 	count   int
 }
 
-var errUnknownDocument = errors.New("this JSON or YAML is neither Slurm's output nor a kubectl list of pods or nodes")
-
 func (r *itemRouter) read(item document.Item) error {
 	if r.reader == nil {
-		has := func(key string) bool { return bytes.Contains(bytes.ToLower(item.JSON), []byte(`"`+key+`":`)) }
 		switch {
-		case item.List == "items" || item.List == "" && has("metadata") && (has("spec") || has("status")):
+		case isFromKubectl(item):
 			r.reader = kube.NewReader(r.options, r.out, r.isYAML)
-		case item.List != "" && item.List != "jobs" || item.Envelope || has("job_id"):
+		case isFromSlurm(item):
 			r.reader = slurm.NewJSONReader(r.options, r.out)
 		default:
-			return r.out.Errorf(item.Line, "%v", errUnknownDocument)
+			return r.out.Errorf(item.Line,
+				"this JSON or YAML is neither Slurm's output nor a kubectl list of pods or nodes")
 		}
 	}
 	r.count++
@@ -93,9 +84,26 @@ func (r *itemRouter) read(item document.Item) error {
 	return r.reader.Read(item)
 }
 
-func (r *itemRouter) finish(err error) error {
-	if err == nil && r.reader != nil {
+func (r *itemRouter) finish() {
+	if r.reader != nil {
 		r.reader.Finish()
 	}
-	return err
+}
+
+func isFromKubectl(item document.Item) bool {
+	if item.List != "" {
+		return item.List == "items"
+	}
+	return hasKey(item, "metadata") && (hasKey(item, "spec") || hasKey(item, "status"))
+}
+
+// isFromSlurm is asked about items that are not from kubectl. Many programs write a list called "jobs", so an item of
+// such a list must also have Slurm's key.
+func isFromSlurm(item document.Item) bool {
+	isInOtherList := item.List != "" && item.List != "jobs"
+	return isInOtherList || item.Envelope || hasKey(item, "job_id")
+}
+
+func hasKey(item document.Item, key string) bool {
+	return bytes.Contains(bytes.ToLower(item.JSON), []byte(`"`+key+`":`))
 }

@@ -28,7 +28,8 @@ func TestCutOffFilesAreNoticed(t *testing.T) {
 		"sacct": sacctDump, "elapsed last": lastColumn("ElapsedRaw"), "start last": lastColumn("Start"), "trailing bar": g.joined("", "|", "|"),
 		"fixed": g.fixed(), "gzip": gzipped(sacctDump), "sacct.json": sacctJSON, "pods.json": podJSON, "pods.yaml": podYAML,
 	} {
-		whole, from := clean(t, text, source.Flags{}), 20
+		whole := clean(t, text, source.Flags{})
+		from := 20
 		if lastRow := strings.LastIndex(text[:len(text)-1], "\n"); strings.Contains(text, "JobName") {
 			from = lastRow + strings.Index(text[lastRow:], "4102") + 1
 		}
@@ -49,7 +50,7 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		kept       int
 	}{
 		{rows[0] + rows[1][:30] + "\n" + rows[3], "file:2: the row has 6 cells, but there are 12 columns", 1},
-		{rows[0] + "sacct: error: no connection\n" + rows[3], "file:2: the row has 1 cells", 1},
+		{rows[0] + "sacct: error: no connection\n" + rows[3], "file:2: the row has 1 cell, but", 1},
 		{strings.Replace(sacctDump, "gpu=12", "gpu=lots", 1), `file:4: AllocTRES: "lots" is not a count of gpu`, 1},
 		{strings.Replace(sacctDump, "gpu=12", "gpu=9999999", 1), "from 0 to 1,000,000", 1},
 		{strings.Replace(sacctDump, "|106200|", "|-5|", 1), "file:4: ElapsedRaw", 1},
@@ -73,7 +74,7 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{"NAMESPACE   NAME   READY   STATUS    RESTARTS   AGE\ndefault     a      1/1     Running   0          2d\n", "kubectl's short table", 0},
 		{" JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n    12       gpu    train      ana  R       1:02      1 g1\n", "the output of squeue", 0},
 		{"sacct: error: Problem talking to the database: Connection refused\n", "an error message of Slurm's", 0},
-		{"PK\x03\x04\x14\x00", "no Excel workbook", 0},
+		{"PK\x03\x04\x14\x00", "not an Excel workbook", 0},
 		{`{"hello": "world"}`, "neither Slurm's output nor a kubectl list", 0},
 		{"Dear reader\n", "not a kind of file that gputally reads", 0},
 		{"1,2026-11-03,2026-11-04,8\n2,2026-11-03,2026-11-04,8\n", "name its 4 columns in order with --columns", 0},
@@ -104,13 +105,17 @@ func TestWhatMayMakeABillLowIsSaid(t *testing.T) {
 
 // Records that straddle blocks, and problems found by several workers, come out whole and in order.
 func TestLongFiles(t *testing.T) {
-	for name, layout := range map[string][2]string{
+	for name, layout := range map[string]struct{ header, row string }{
 		"quoted":   {"id,name,start,duration,gpus\n", "%d,\"two,\nlines\",1793700000,60,%s\n"},
 		"unquoted": {"JobID|JobName|Start|ElapsedRaw|AllocTRES\n", "%d|two|\nlines|1793700000|60|gres/gpu=%s\n"},
 	} {
-		text := []byte(layout[0])
+		text := []byte(layout.header)
 		for id := range 60_000 {
-			text = fmt.Appendf(text, layout[1], id, map[bool]string{true: "x", false: "1"}[id%40 == 7])
+			gpus := "1"
+			if id%40 == 7 {
+				gpus = "x"
+			}
+			text = fmt.Appendf(text, layout.row, id, gpus)
 		}
 		file, err := read(t, string(text), source.Flags{})
 		if err != nil || file.Report.Attempts != 58_500 || file.Unreadables != 1500 || len(file.Problems) != source.MaxProblems {

@@ -37,23 +37,36 @@ func encoded(as encoding.Encoding) func(string) string {
 
 func TestEveryKindAsEditorsSaveIt(t *testing.T) {
 	for way, save := range map[string]func(string) string{
-		"BOM":            func(s string) string { return "\ufeff" + s },
-		"CR LF":          strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":             strings.NewReplacer("\n", "\r").Replace,
-		"blank lines":    func(s string) string { return "\n" + strings.ReplaceAll(s, "\n", "\n\n") },
-		"no last LF":     func(s string) string { return strings.TrimSuffix(s, "\n") },
-		"title":          func(s string) string { return "GPU usage, November 2026\n\n" + s },
-		"prompt":         func(s string) string { return "[me@login ~]$ some --command\n" + s },
-		"code fence":     func(s string) string { return "```text\n" + s + "```\n" },
-		"gzip":           gzipped,
-		"two gzips":      func(s string) string { return gzipped(s[:40]) + gzipped(s[40:]) },
-		"UTF-16":         encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16, no BOM": encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-		"decomposed":     strings.NewReplacer("é", "e\u0301").Replace,
-		"Windows-1252":   encoded(charmap.Windows1252),
+		"BOM":                func(s string) string { return "\ufeff" + s },
+		"CR LF":              strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":                 strings.NewReplacer("\n", "\r").Replace,
+		"blank lines":        func(s string) string { return "\n" + strings.ReplaceAll(s, "\n", "\n\n") },
+		"no last LF":         func(s string) string { return strings.TrimSuffix(s, "\n") },
+		"title":              func(s string) string { return "GPU usage, November 2026\n\n" + s },
+		"prompt":             func(s string) string { return "[me@login ~]$ some --command\n" + s },
+		"code fence":         func(s string) string { return "```text\n" + s + "```\n" },
+		"gzip":               gzipped,
+		"two gzips":          func(s string) string { return gzipped(s[:40]) + gzipped(s[40:]) },
+		"UTF-16":             encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16, big-endian": encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"decomposed":         strings.NewReplacer("é", "e\u0301").Replace,
+		"Windows-1252":       encoded(charmap.Windows1252),
 	} {
 		for kind, text := range samples {
 			wantSame(t, kind+"/"+way, text, save(text), source.Flags{})
+		}
+	}
+}
+
+// No encoding is guessed from the start of a file, so it does not matter how late its first accent comes.
+func TestALateAccentIsReadInEachEncoding(t *testing.T) {
+	header, rows, _ := strings.Cut(jobTable, "\n")
+	moreThanTheHead := strings.Repeat(strings.Repeat(" ", 1023)+"\n", 17<<10)
+	text := header + "\n" + moreThanTheHead + rows
+	want := clean(t, jobTable, source.Flags{})
+	for name, saved := range map[string]string{"UTF-8": text, "Windows-1252": encoded(charmap.Windows1252)(text)} {
+		if diff := cmp.Diff(want, clean(t, saved, source.Flags{})); diff != "" {
+			t.Errorf("%s (-early +late):\n%s", name, diff)
 		}
 	}
 }
@@ -131,7 +144,12 @@ func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
 		blank := make([]string, len(g[0]))
 		plain := func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 		header := func(change func(string) string) string {
-			return g.cells(func(row int, cell string) string { return map[bool]string{true: change(cell), false: cell}[row == 0] }).csv(',')
+			return g.cells(func(row int, cell string) string {
+				if row == 0 {
+					return change(cell)
+				}
+				return cell
+			}).csv(',')
 		}
 		ways := map[string]string{
 			"commas": g.csv(','), "semicolons": g.csv(';'), "tabs": g.csv('\t'),
@@ -190,7 +208,8 @@ func TestFreeTextNeverMovesABill(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 5))
 	pieces := []string{"|", "||", "|", "a", " tee log", "5", "\n", "lr=3", `"`, ","}
-	plain, messy := dump, dump
+	plain := dump
+	messy := dump
 	for id := range 2000 {
 		plain += row(id, func() string { return "x" })
 		messy += row(id, func() (text string) {

@@ -141,7 +141,7 @@ func TestSampleFaultsAreNamed(t *testing.T) {
 	const line = `{"measure":"m","field":{"v":1},"ts":1767225600000}` + "\n"
 	for text, want := range map[string]string{
 		"m v=1 12345":                                     "0 rows f:1: the unit of the timestamp 12345 cannot be told",
-		"m v=1 1767225600\nm v=1 12345":                   "1 rows <nil> [f:2: the timestamp 12345 is no time",
+		"m v=1 1767225600\nm v=1 12345":                   "1 rows <nil> [f:2: the timestamp 12345 is not between 2001 and 2199",
 		line + `{"measure":"m","fie` + "\n" + line:        "2 rows <nil> [f:2: not valid JSON",
 		line + `{"measure":"m","field":{"v":[1]}}`:        `1 rows <nil> [f:2: field "v": it must be a number`,
 		`{"measure":"m","field":{"v":1},"ts":1767225600}`: "looks like seconds",

@@ -92,7 +92,8 @@ func FuzzTraining(f *testing.F) {
 		file, _, err := readSteps(text)
 		answers := []any{file.Report}
 		if err == nil && file.Training != nil {
-			if answers = append(answers, diagnose.Pipeline("", file.Training.Ops, diagnose.Options{Zone: time.UTC})); file.Training.Dump != nil {
+			answers = append(answers, diagnose.Pipeline("", file.Training.Ops, diagnose.Options{Zone: time.UTC}))
+			if file.Training.Dump != nil {
 				answers = append(answers, diagnose.Dumps("", []step.Dump{*file.Training.Dump}, diagnose.Options{}))
 			}
 		}

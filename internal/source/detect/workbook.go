@@ -13,7 +13,7 @@ import (
 	"github.com/gputally/gputally/internal/source/workbook"
 )
 
-// readWorkbook reads each sheet that is a table of jobs or nodes, and names those that are not.
+// readWorkbook reads each sheet that is a table of jobs or nodes, and names the others in warnings.
 func readWorkbook(in io.Reader, options *source.Options, out *source.Result) error {
 	sheets, err := workbook.Read(in)
 	if err != nil {
@@ -24,23 +24,22 @@ func readWorkbook(in io.Reader, options *source.Options, out *source.Result) err
 	for _, sheet := range sheets {
 		part := out.Part()
 		part.File = fmt.Sprintf("%s[%s]", out.File, sheet.Name)
-		text, err := stream.Open(bytes.NewReader(sheet.CSV), 0)
+		err := readSheet(sheet, options, part)
 		if err == nil {
-			err = readSheet(text, options, part)
+			mergeSheet(out, part)
+			continue
 		}
-		var problem fleet.Problem
-		if err != nil && !errors.As(err, &problem) {
+		problem, isProblem := errors.AsType[fleet.Problem](err)
+		if !isProblem {
 			problem = fleet.Problem{File: part.File, Message: err.Error()}
 		}
-		switch {
-		case err == nil:
-			mergeSheet(out, part)
-		case part.Report.Records > 0:
-			return problem // it is such a table, and leaving it out would lower the bill
-		default:
-			firstRefusal = cmp.Or(firstRefusal, error(problem))
-			out.Warn("the sheet %.40q is left out: %s.", sheet.Name, problem.Message)
+		if part.Report.Records > 0 {
+			return problem // the sheet does hold records, so leaving it out would lower the bill
 		}
+		if firstRefusal == nil {
+			firstRefusal = problem
+		}
+		out.Warn("the sheet %.40q is left out: %s.", sheet.Name, problem.Message)
 	}
 	if out.Kind == KindUnknown {
 		return cmp.Or(firstRefusal, errors.New("the workbook is empty"))
@@ -48,15 +47,20 @@ func readWorkbook(in io.Reader, options *source.Options, out *source.Result) err
 	return nil
 }
 
-func readSheet(text *stream.Text, options *source.Options, out *source.Result) error {
-	for _, recognise := range []format{namedTable, sinfo, otherTable} {
-		if read := recognise(text, options, out); read != nil {
-			return read()
-		}
+func readSheet(sheet workbook.Sheet, options *source.Options, out *source.Result) error {
+	text, err := stream.Open(bytes.NewReader(sheet.CSV), 0)
+	if err != nil {
+		return err
 	}
-	return errors.New("it is no table of jobs or nodes")
+	read := bestMatch(tableFormats, newFile(text, options))
+	if read == nil {
+		return errors.New("it is not a table of jobs or nodes")
+	}
+	return read(out)
 }
 
+// mergeSheet adds a sheet to its workbook. The workbook takes its kind and columns from the last sheet that has jobs,
+// or else from the first that was read.
 func mergeSheet(out, part *source.Result) {
 	out.Merge(part)
 	out.Warnings = append(out.Warnings, part.Warnings...)
