@@ -113,3 +113,11 @@ func TestHeaderless(t *testing.T) {
 		t.Errorf("four cells were split into three columns: %v", layout)
 	}
 }
+
+// A rule of dashes makes the line above it a candidate for a fixed-width header, even if that line is empty.
+func TestABlankLineAboveARuleIsNoHeader(t *testing.T) {
+	layout, _ := table.Find(open(t, "\n--- ---\n  1   2\n"), func(string) bool { return false })
+	if layout != nil {
+		t.Errorf("got a header at line %d: %q", layout.Line, layout.Names)
+	}
+}
