@@ -92,7 +92,7 @@ func limitTrials(t *testing.T, url string) map[string]func() (got, want string) 
 		"A JSON item":                   file("64 MiB", long(`{"kind": "List", "items": [{"kind": "Pod", "metadata": {"name": "`, "n", 64<<20, `"}}]}`), "statement"),
 		"Lines above the header":        file("first 100 lines", long("", "title\n", 100, header+job), "statement"),
 		"Columns of a file":             file("2,?000", func() string { return "id,start,duration,gpus" + repeated(1997, ",c%d") + "\n" + job }, "statement"),
-		"Lines in one row":              file("file_0:4: the row has 1 cells", long(header+job+`2,2026-11-01,60,1,"`, "n\n", 500, "\"\n"), "statement"),
+		"Lines in one row":              file("file_0:4: the row has 1 cell", long(header+job+`2,2026-11-01,60,1,"`, "n\n", 500, "\"\n"), "statement"),
 		"Times of jobs":                 file("2200", text(header, job, "2,2200-01-02,60,1,n\n"), "statement"),
 		"A duration":                    file("100 years", text(header, job, "2,1990-01-01,36700d,1,n\n"), "statement"),
 		"GPUs in one record":            file("1,?000,?000|million", text(header, job, "2,2026-11-01,60,1000001,n\n"), "statement"),

@@ -48,6 +48,7 @@ func TestEveryKindAsEditorsSaveIt(t *testing.T) {
 		"gzip":               gzipped,
 		"two gzips":          func(s string) string { return gzipped(s[:40]) + gzipped(s[40:]) },
 		"UTF-16":             encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16, no BOM":     encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
 		"UTF-16, big-endian": encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
 		"decomposed":         strings.NewReplacer("é", "e\u0301").Replace,
 		"Windows-1252":       encoded(charmap.Windows1252),

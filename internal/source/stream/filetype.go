@@ -24,8 +24,7 @@ var unsupported = []struct{ mimeType, advice string }{
 	{"application/x-tar", "a tar archive; unpack it"},
 }
 
-var errNotText = errors.New(
-	"this is not a text file in UTF-8, in Windows-1252, or in UTF-16 with a byte order mark")
+var errNotText = errors.New("this is not a text file in UTF-8, UTF-16 or Windows-1252")
 
 // fileType is the type of a file, as told from its first bytes.
 type fileType struct{ mime *mimetype.MIME }
@@ -42,7 +41,7 @@ func (t fileType) is(mimeType string) bool {
 	return false
 }
 
-func (t fileType) isUTF16() bool { return strings.Contains(t.mime.String(), "charset=utf-16") }
+func (t fileType) hasUTF16Mark() bool { return strings.Contains(t.mime.String(), "charset=utf-16") }
 
 // checkSupported returns an error that names the type, if it is one that gputally knows and cannot read.
 func (t fileType) checkSupported() error {

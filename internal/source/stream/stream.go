@@ -73,10 +73,11 @@ func Open(r io.Reader, maxBytes int64) (*Text, error) {
 		text.rest = in
 		return text, nil
 	}
-	if kind.isUTF16() {
+	utf8Text, isUTF16 := literal.Decode(in, start)
+	if isUTF16 || kind.hasUTF16Mark() {
 		text.Layout = append(text.Layout, "UTF-16")
 	}
-	decoded := bufio.NewReader(literal.FollowBOM(in))
+	decoded := bufio.NewReader(utf8Text)
 	if isBinary(peek(decoded)) {
 		return nil, errNotText
 	}

@@ -37,6 +37,7 @@ func TestOpenGivesTheText(t *testing.T) {
 		"BOM":                   {"\xef\xbb\xbfa,é\n", "a,é\n", ""},
 		"UTF-16, little-endian": {"\xff\xfea\x00,\x00\xe9\x00\n\x00", "a,é\n", "UTF-16"},
 		"UTF-16, big-endian":    {"\xfe\xff\x00a\x00,\x00\xe9\x00\n", "a,é\n", "UTF-16"},
+		"UTF-16 with no mark":   {"a\x00,\x00\x16\x04,\x001\x00\n\x00", "a,Ж,1\n", "UTF-16"},
 		"gzip of UTF-16":        {gzipped("\xff\xfea\x00\n\x00"), "a\n", "gzip, UTF-16"},
 		"old Mac":               {"a\rb\r", "a\nb\n", "CR line ends"},
 		"unit separators":       {strings.Repeat("a\x1fb\x01", 20), strings.Repeat("a\x1fb\x01", 20), ""},
@@ -65,7 +66,6 @@ func TestOpenNamesWhatItCannotRead(t *testing.T) {
 		"a PDF":                      "%PDF-1.7\n",
 		"a tar archive":              gzipped(tarred("a,b\n")),
 		"not a text file":            strings.Repeat("\x02\x03\x04", 9),
-		"with a byte order mark":     strings.Repeat("a\x00,\x00", 9),
 		"the gzip header is damaged": "\x1f\x8b\x00",
 	} {
 		_, err := stream.Open(strings.NewReader(file), 0)

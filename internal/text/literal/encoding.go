@@ -5,6 +5,9 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/wlynxg/chardet/consts"
+	"github.com/wlynxg/chardet/probe"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/runes"
@@ -34,8 +37,22 @@ func UTF8(b []byte) []byte {
 	return text
 }
 
-// FollowBOM decodes a large file as its byte order mark says, and drops the mark. It leaves Windows-1252 as it is:
-// readers pass the few values that they keep to [Text] or [UTF8], which is far cheaper than decoding every byte.
-func FollowBOM(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+// Decode decodes a large file that begins with the bytes in start, and drops its byte order mark. It leaves
+// Windows-1252 as it is: readers pass the few values that they keep to [Text] or [UTF8], which is far cheaper than
+// decoding every byte.
+func Decode(r io.Reader, start []byte) (text io.Reader, isUTF16 bool) {
+	// Only chardet's probe for wide characters is asked. Its other guesses need more text than a name gives them.
+	wide := probe.NewUTF1632Probe()
+	wide.ExpectedRatio = 0.6 // The share of ASCII. A table's names may be in another script.
+	wide.Feed(start)
+	unmarked, isUTF16 := utf16Encodings[wide.CharSetName()]
+	if !isUTF16 {
+		unmarked = encoding.Nop
+	}
+	return transform.NewReader(r, unicode.BOMOverride(unmarked.NewDecoder())), isUTF16
+}
+
+var utf16Encodings = map[string]encoding.Encoding{
+	consts.UTF16Le: unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	consts.UTF16Be: unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 }
