@@ -34,7 +34,7 @@ test-packages:
 test:
 	go test ./...
 
-RACE ?= ./internal/api/server/... ./internal/store/... ./internal/source/... ./internal/delivery/forward ./internal/agent ./internal/service/reducer ./internal/service/bus ./internal/service/access ./internal/service/backup ./lifecycle ./probe ./train
+RACE ?= ./internal/api/server/... ./internal/store/... ./internal/source/... ./internal/delivery/forward ./internal/agent ./internal/service/telemetry/reducer ./internal/service/updates/bus ./internal/service/access ./internal/service/backup ./lifecycle ./probe ./train
 race:
 	go test -race $(RACE)
 

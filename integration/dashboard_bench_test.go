@@ -114,7 +114,7 @@ func BenchmarkDashboardFleet(b *testing.B) {
 // BenchmarkDashboardRun has 120 steps of 4,096 simulated ranks, of which one is slow, and then 10 more every 10 seconds.
 func BenchmarkDashboardRun(b *testing.B) {
 	_, url := serve(b, "--no-agent", "--rate", "2", "--data", b.TempDir())
-	run := sim.New(8, 4096)
+	run := sim.NewRun(8, 4096)
 	run.Slow = func(rank int, _ int64) float64 { return map[bool]float64{true: 1.3, false: 1}[rank == 2717] }
 	tenSteps := func() {
 		var lines []byte

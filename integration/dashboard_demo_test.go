@@ -17,7 +17,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/accounting/jobs"
 	"github.com/gputally/gputally/internal/api/wire"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/text/words"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )

@@ -127,7 +127,7 @@ func TestOnAGPUTheHookTimesAKnownDelay(t *testing.T) {
 		var l step.Line
 		check(t, decoder.Decode([]byte(text), &l))
 		// The first step is timed on the host.
-		if l.Kind == step.Done && l.Step > 0 && l.GPU == facts.UUID {
+		if l.Kind == step.StepDone && l.Step > 0 && l.GPU == facts.UUID {
 			forward = append(forward, l.Get(step.ForwardMS))
 		}
 	}

@@ -94,7 +94,7 @@ func TestShapesARankThatIsSlowAndThenStops(t *testing.T) {
 			}
 			report := s.stop(t, fmt.Sprint("--slow --stop ", stopAt), "hang [1] forward")
 			// A busy machine can make collectives slow too, which accuses no rank.
-			accusing := slices.DeleteFunc(report.Others, func(f diagnose.Finding) bool { return len(f.Culprits) == 0 })
+			accusing := slices.DeleteFunc(report.Others, func(f diagnose.RunFinding) bool { return len(f.Culprits) == 0 })
 			if len(accusing) != 1 {
 				t.Fatalf("%+v", accusing)
 			}

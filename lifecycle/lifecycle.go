@@ -59,7 +59,7 @@ func (s Status) String() string {
 	if !s.valid() {
 		return "Status(" + strconv.Itoa(int(s)) + ")"
 	}
-	return fleet.StatusNames[s-DBInserting]
+	return fleet.PaddleFlowStatusNames[s-DBInserting]
 }
 
 // Points returns the points at which the status starts and ends.

@@ -136,7 +136,7 @@ type Communication = step.Communication
 // Communication returns the record of the steps since the last call.
 func (m *Monitor) Communication() Communication {
 	flow := m.ranks.TakeFlow()
-	return flow.Record(m.options.LinkGBps, time.Now().UnixMilli())
+	return flow.Communication(m.options.LinkGBps, time.Now().UnixMilli())
 }
 
 // Describe implements prometheus.Collector. It describes nothing, since the families depend on what the steps have.

@@ -118,7 +118,7 @@ func (s *Sample) AddCollective(c Collective, bytes int64, blocked time.Duration,
 	s.line.Add(kind.MS(), ms)
 	s.line.Add(step.WaitMS, ms)
 	if err != nil {
-		s.line.Add(step.Failed, 1)
+		s.line.Add(step.FailedCollectives, 1)
 	}
 }
 

@@ -94,7 +94,7 @@ func NewSender(options SenderOptions) *Sender {
 		options: options,
 		stop:    stop,
 		stopped: make(chan struct{}),
-		beat:    step.Line{Kind: step.Beat, Identity: identity, Rank: options.Rank, Step: -1},
+		beat:    step.Line{Kind: step.Heartbeat, Identity: identity, Rank: options.Rank, Step: -1},
 	}
 	go s.flushEachPeriod(ctx)
 	return s
@@ -104,7 +104,7 @@ func (s *Sender) flushEachPeriod(ctx context.Context) {
 	defer close(s.stopped)
 	ticks := time.Tick(s.options.Period)
 	for ctx.Err() == nil {
-		_ = s.flush(ctx, step.Beat) // Stats has the error.
+		_ = s.flush(ctx, step.Heartbeat) // Stats has the error.
 		select {
 		case <-ctx.Done():
 		case <-ticks:
@@ -158,8 +158,8 @@ func (s *Sender) EnterCollective(c Collective) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.beat.Phase = "wait"
-	s.beat.Waiting = c.kind().String()
-	s.beat.Add(step.Entered, 1)
+	s.beat.LastCollective = c.kind().String()
+	s.beat.Add(step.CollectivesEntered, 1)
 }
 
 // Stats returns how many steps were dropped, and the latest error if it still holds.

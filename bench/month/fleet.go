@@ -64,7 +64,7 @@ func hoursOf(name string, jobs []job) (hours []activity.Hour) {
 	var upTo [8]fleet.Time
 	extend := func(gpu int, to fleet.Time, state activity.State, holder string) {
 		for from := max(upTo[gpu], month.From); from < to; from = upTo[gpu] {
-			run := activity.Run{Span: fleet.Span{From: from, To: min(to, activity.HourOf(from).Add(fleet.Hour))}, State: state, Watched: true, Holders: holder, Memory: 1}
+			run := activity.Run{Span: fleet.Span{From: from, To: min(to, activity.HourOf(from).Add(fleet.Hour))}, State: state, FromAgent: true, Holders: holder, Memory: 1}
 			if run.Energy = 70 * int64(run.Length()); state == activity.Busy {
 				run.Work, run.Energy, run.Memory = 90*int64(run.Length()), 600*int64(run.Length()), 60_000
 			}

@@ -68,7 +68,7 @@ func (t trial) repeat(seed uint64, count int) (all outcome) {
 }
 
 func (t trial) run(seed uint64, ranks int) (o outcome) {
-	simulated, run, culprit := sim.New(seed, ranks), &diagnose.Run{}, -1
+	simulated, run, culprit := sim.NewRun(seed, ranks), &diagnose.Run{}, -1
 	if t.excess > 0 {
 		culprit = int(seed * 7919 % uint64(ranks))
 		simulated.Slow = func(rank int, number int64) float64 {
@@ -86,7 +86,7 @@ func (t trial) run(seed uint64, ranks int) (o outcome) {
 		}
 		run.Settle()
 		report := run.Judge(diagnose.Options{})
-		for _, f := range append(report.Others, report.Finding) {
+		for _, f := range append(report.Others, report.RunFinding) {
 			for _, rank := range f.Culprits {
 				if rank != culprit || number < t.onset {
 					o.wrong = 1

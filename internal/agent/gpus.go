@@ -19,7 +19,7 @@ type vendor struct {
 }
 
 type gpuSource struct {
-	*guard[device.Census]
+	*guard[device.PollResult]
 	// retryAt keeps a source that has never worked from being tried in every round.
 	retryAt time.Time
 }
@@ -53,7 +53,7 @@ func (a *Agent) readGPUs(ctx context.Context, v *vendor) {
 }
 
 // processCensus finds the holders of a census's GPUs, records its faults, and finds the GPUs that are lost.
-func (a *Agent) processCensus(ctx context.Context, v *vendor, census device.Census, now time.Time) gpuRound {
+func (a *Agent) processCensus(ctx context.Context, v *vendor, census device.PollResult, now time.Time) gpuRound {
 	round := gpuRound{gpus: slices.DeleteFunc(census.GPUs, hasNoReadings)}
 	a.rejectedReadings.Add(int64(census.Impossible))
 	a.attributor.attribute(round.gpus, now, a.slowPeriod())

@@ -106,7 +106,7 @@ func (a *attributor) identify(pid *int, now time.Time) processIdentity {
 // holdersOf returns the holders of the MIG instance that a process runs on, or else those of its GPU.
 func holdersOf(gpu *device.GPU, process device.Process) *[]device.Holder {
 	for i := range gpu.Instances {
-		if gpu.Instances[i].Runs(process) {
+		if gpu.Instances[i].RunsProcess(process) {
 			return &gpu.Instances[i].Holders
 		}
 	}

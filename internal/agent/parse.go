@@ -25,7 +25,7 @@ type parser func(text *stream.Text, options *source.Options, out *source.Result)
 const maxOutputBytes = 16 << 20
 
 // parseCensus reads the output of a tool. The census is complete only if all the output was understood.
-func parseCensus(tool string, output io.Reader, parse parser) (device.Census, error) {
+func parseCensus(tool string, output io.Reader, parse parser) (device.PollResult, error) {
 	options := &source.Options{Zone: time.Local}
 	result := source.NewResult(tool)
 	err := parseOutput(output, parse, options, result)
@@ -40,7 +40,7 @@ func parseCensus(tool string, output io.Reader, parse parser) (device.Census, er
 	case len(result.Devices) == 0:
 		err = device.ErrNoGPUs
 	}
-	return device.Census{GPUs: result.Devices, Impossible: result.RejectedReadings, Complete: err == nil}, err
+	return device.PollResult{GPUs: result.Devices, Impossible: result.RejectedReadings, Complete: err == nil}, err
 }
 
 func parseOutput(output io.Reader, parse parser, options *source.Options, out *source.Result) error {

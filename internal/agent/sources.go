@@ -19,7 +19,7 @@ import (
 )
 
 // censusReader reads all the GPUs that one source knows. An error may come with some GPUs.
-type censusReader = func(context.Context) (device.Census, error)
+type censusReader = func(context.Context) (device.PollResult, error)
 
 func (a *Agent) newVendors() []*vendor {
 	newSource := func(name string, read censusReader) *gpuSource {
@@ -55,7 +55,7 @@ func runTool(ctx context.Context, program string, args ...string) ([]byte, error
 }
 
 // readTool runs a program and parses its output. A program that fails may still list some GPUs.
-func readTool(ctx context.Context, parse parser, program string, args ...string) (device.Census, error) {
+func readTool(ctx context.Context, parse parser, program string, args ...string) (device.PollResult, error) {
 	output, runErr := runTool(ctx, program, args...)
 	census, parseErr := parseCensus(program, bytes.NewReader(output), parse)
 	return census, cmp.Or(runErr, parseErr)
@@ -68,7 +68,7 @@ var (
 
 // readNvidiaSMI reads nvidia-smi. When one GPU is lost, nvidia-smi may refuse a query about all of them, so the
 // others are then asked for by UUID.
-func readNvidiaSMI(ctx context.Context) (device.Census, error) {
+func readNvidiaSMI(ctx context.Context) (device.PollResult, error) {
 	census, err := readTool(ctx, parseNvidiaXML, "nvidia-smi", "-q", "-x")
 	if err == nil || census.Complete || !lostGPUMessage.MatchString(err.Error()) {
 		return census, err
@@ -80,23 +80,23 @@ func readNvidiaSMI(ctx context.Context) (device.Census, error) {
 	}
 	if len(uuids) == 0 {
 		allLost := lostGPUMessage.Match(list) || bytes.HasPrefix(list, []byte("No devices"))
-		return device.Census{Complete: allLost}, err
+		return device.PollResult{Complete: allLost}, err
 	}
 	census, _ = readTool(ctx, parseNvidiaXML, "nvidia-smi", "-q", "-x", "-i", strings.Join(uuids, ","))
 	return census, err
 }
 
-func readROCmSMI(ctx context.Context) (device.Census, error) {
+func readROCmSMI(ctx context.Context) (device.PollResult, error) {
 	return readTool(ctx, parseAMDJSON, "rocm-smi", "--showallinfo", "--showmeminfo", "vram", "--json")
 }
 
 // amdSMI joins three outputs of amd-smi, because its metrics name a GPU only by index. The ids and the models are
 // asked for again only when the number of GPUs changes.
 type amdSMI struct {
-	ids, models device.Census
+	ids, models device.PollResult
 }
 
-func (s *amdSMI) read(ctx context.Context) (device.Census, error) {
+func (s *amdSMI) read(ctx context.Context) (device.PollResult, error) {
 	census, err := readTool(ctx, parseAMDJSON, "amd-smi", "metric", "--json")
 	gpus := census.GPUs
 	if len(gpus) == 0 {
@@ -108,7 +108,7 @@ func (s *amdSMI) read(ctx context.Context) (device.Census, error) {
 		s.models, _ = readTool(ctx, parseAMDJSON, "amd-smi", "static", "--asic", "--json")
 	}
 	if len(s.ids.GPUs) != len(gpus) {
-		return device.Census{}, errors.New("amd-smi list does not name the GPUs of amd-smi metric")
+		return device.PollResult{}, errors.New("amd-smi list does not name the GPUs of amd-smi metric")
 	}
 	for i := range gpus {
 		gpus[i].UUID = s.ids.GPUs[i].UUID
@@ -121,18 +121,18 @@ func (s *amdSMI) read(ctx context.Context) (device.Census, error) {
 }
 
 func dcgmExporterReader(address string) censusReader {
-	return func(ctx context.Context) (device.Census, error) {
+	return func(ctx context.Context) (device.PollResult, error) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 		if err != nil {
-			return device.Census{}, err
+			return device.PollResult{}, err
 		}
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
-			return device.Census{}, err
+			return device.PollResult{}, err
 		}
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
-			return device.Census{}, errors.New("it answered " + response.Status)
+			return device.PollResult{}, errors.New("it answered " + response.Status)
 		}
 		return parseCensus("dcgm-exporter", response.Body, parseDCGMPage)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 // Settings are the options that can change while a server runs.

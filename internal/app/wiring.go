@@ -8,8 +8,8 @@ import (
 	"github.com/gputally/gputally/internal/api/server"
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/service/alerting"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/audit"
 	"github.com/gputally/gputally/internal/service/budgets"
 	"github.com/gputally/gputally/internal/service/errs"
@@ -22,14 +22,14 @@ import (
 	"github.com/gputally/gputally/internal/service/query"
 	"github.com/gputally/gputally/internal/service/recording"
 	"github.com/gputally/gputally/internal/service/records"
-	"github.com/gputally/gputally/internal/service/reducer"
 	"github.com/gputally/gputally/internal/service/reports"
-	"github.com/gputally/gputally/internal/service/runs"
 	"github.com/gputally/gputally/internal/service/telemetry"
+	"github.com/gputally/gputally/internal/service/telemetry/reducer"
+	"github.com/gputally/gputally/internal/service/telemetry/usagecache"
 	"github.com/gputally/gputally/internal/service/totals"
 	"github.com/gputally/gputally/internal/service/updates"
-	"github.com/gputally/gputally/internal/service/usagecache"
 	"github.com/gputally/gputally/internal/service/verdicts"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 )
 
 func (a *App) writesRecorderTables() bool { return !a.options.NoRecorder && a.options.Samples != nil }
@@ -42,7 +42,7 @@ func (a *App) readRecordingProgress(ctx context.Context) (recording.Progress, er
 }
 
 func (a *App) openAccess(ctx context.Context) (err error) {
-	a.Audit = &audit.Log{Books: a.options.Books, Now: a.options.Now, Copy: a.options.Log}
+	a.Audit = &audit.Log{Books: a.options.Books, Now: a.options.Now, Logger: a.options.Log}
 	a.Keys, err = access.Open(ctx, a.options.Books, a.options.Now)
 	if err != nil {
 		return err

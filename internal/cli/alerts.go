@@ -16,7 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/app/config"
 	"github.com/gputally/gputally/internal/app/process"
 	"github.com/gputally/gputally/internal/cli/command"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/text/literal"
 )
 

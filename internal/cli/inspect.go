@@ -52,15 +52,15 @@ func (c *inspectCommand) run(cmd *cobra.Command, paths []string) error {
 	}
 	if problem, ok := errors.AsType[fleet.Problem](errReading); ok {
 		file.Problems = slices.Insert(file.Problems, 0, problem)
-		file.Unreadables++
+		file.ProblemCount++
 	}
 
 	errPrinting := c.format.print(cmd, file.Report, func(out io.Writer) error { return describeFile(out, &file.Report) })
 	if err := errors.Join(errPrinting, errReading); err != nil {
 		return err
 	}
-	if file.Unreadables > 0 && !c.read.skipBad {
-		return errors.New(words.Count(file.Unreadables, "record") + " could not be read")
+	if file.ProblemCount > 0 && !c.read.skipBad {
+		return errors.New(words.Count(file.ProblemCount, "record") + " could not be read")
 	}
 	return nil
 }
@@ -131,7 +131,7 @@ func (d *description) addHowItWasRead(report *source.Report) {
 	for _, problem := range report.Problems {
 		d.add("Not read", "%v", problem)
 	}
-	if unlisted := report.Unreadables - len(report.Problems); unlisted > 0 {
+	if unlisted := report.ProblemCount - len(report.Problems); unlisted > 0 {
 		d.add("Not read", "and %s", words.Count(unlisted, "more record"))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/api/export"
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/cli/command"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 const silencesPath = "/api/v1/alerts/silences"

@@ -95,8 +95,8 @@ func (a *attempt) events(now fleet.Time) []fleet.Event {
 		event.Job.Alias = a.team.name + "/" + name
 		event.Job.Namespace = a.team.name
 		event.Job.GPUs[0].Count = strconv.Itoa(a.pool.gpusPerNode)
-		event.Job.Course.Group = &fleet.JobGroup{ID: strconv.Itoa(a.job), Kind: "Job"}
-		event.Job.Course.Indexes = nil
+		event.Job.History.Group = &fleet.JobGroup{ID: strconv.Itoa(a.job), Kind: "Job"}
+		event.Job.History.Indexes = nil
 		if a.start <= now {
 			event.Job.Nodes = a.gpus[i*a.pool.gpusPerNode].node.name
 		}
@@ -129,11 +129,11 @@ func (a *attempt) jobEvent(now fleet.Time) fleet.Event {
 		Running:  timestampIfPast(a.running, now),
 		End:      timestampIfPast(a.end, now),
 		Starting: a.start <= now && now < a.running,
-		Course:   a.courseEvent(now),
+		History:  a.courseEvent(now),
 	}
 	if a.start <= now {
 		job.State = "RUNNING"
-		job.Nodes, job.Course.Indexes = a.placement()
+		job.Nodes, job.History.Indexes = a.placement()
 	}
 	if a.end <= now {
 		job.State = a.state

@@ -39,13 +39,13 @@ func (r PacedRun) Append(out []byte, rank int, span fleet.Span) []byte {
 	for at := range ticks(elapsed, fleet.Second) {
 		line := step.Line{
 			Identity: identity,
-			Kind:     step.Beat,
+			Kind:     step.Heartbeat,
 			Rank:     rank,
 			Step:     r.stepAt(at),
 			Time:     int64(r.Start + at),
 			Phase:    "forward",
 		}
-		line.Set(step.Entered, float64(collectivesPerStep*line.Step))
+		line.Set(step.CollectivesEntered, float64(collectivesPerStep*line.Step))
 		out = line.Append(out)
 	}
 	return out

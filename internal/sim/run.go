@@ -48,8 +48,8 @@ type runHost struct {
 	clockSkew int64
 }
 
-// New draws a run from a seed. It has eight ranks on each host.
-func New(seed uint64, ranks int) *Run {
+// NewRun draws a run from a seed. It has eight ranks on each host.
+func NewRun(seed uint64, ranks int) *Run {
 	r := &Run{
 		Ranks:  ranks,
 		Input:  0.03,

@@ -139,7 +139,7 @@ func (a *attempt) newLine(kind step.Kind, rank int, number int64, at fleet.Time)
 
 func (f *Fleet) finishedStepLine(a *attempt, rank int, number int64) *step.Line {
 	end := a.endOfStep(number)
-	line := a.newLine(step.Done, rank, number, end)
+	line := a.newLine(step.StepDone, rank, number, end)
 	length := float64(end.Sub(a.endOfStep(number - 1)))
 	usualLength := float64(a.steps.length)
 
@@ -190,7 +190,7 @@ const (
 func (a *attempt) appendHeartbeats(out []byte, number int64, at fleet.Time) []byte {
 	isHung := a.trouble == hang && at > a.onset
 	for rank := range a.gpus {
-		line := a.newLine(step.Beat, rank, number, at)
+		line := a.newLine(step.Heartbeat, rank, number, at)
 		enteredCollectives := collectivesPerStep * number
 		switch {
 		case !isHung:
@@ -200,11 +200,11 @@ func (a *attempt) appendHeartbeats(out []byte, number int64, at fleet.Time) []by
 			line.Stack = culpritStack
 		default:
 			line.Phase = "wait"
-			line.Waiting = "allreduce"
+			line.LastCollective = "allreduce"
 			line.Stack = waitingStack
 			enteredCollectives++
 		}
-		line.Set(step.Entered, float64(enteredCollectives))
+		line.Set(step.CollectivesEntered, float64(enteredCollectives))
 		out = line.Append(out)
 	}
 	return out

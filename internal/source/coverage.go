@@ -47,15 +47,15 @@ func (c *Contents) Coverage(of string, at fleet.Time) fleet.Coverage {
 
 	coverage := fleet.NewCoverage(of)
 	coverage.To = at
-	coverage.Marks = slices.Compact(chosen)
+	coverage.Fingerprints = slices.Compact(chosen)
 	if len(byAge) > 0 {
 		coverage.Oldest = created[byAge[0]]
 	}
 	return coverage
 }
 
-// ListNodes marks the nodes of r as a list that was taken at one moment. The list may cover only some partitions.
-func (r *Result) ListNodes() {
+// MarkAsNodeList marks the nodes of r as a list that was taken at one moment. The list may cover only some partitions.
+func (r *Result) MarkAsNodeList() {
 	var contents Contents
 	pools := map[string]bool{}
 	nodes := r.Records.Nodes
@@ -72,8 +72,8 @@ func (r *Result) ListNodes() {
 		nodes[i].Listed = true
 	}
 	// A single node most likely comes from `scontrol show node NAME`, which says nothing about the others.
-	if len(nodes) > 1 && r.Unreadables == 0 {
-		coverage := contents.Coverage(fleet.OfNodes, r.Span.To)
+	if len(nodes) > 1 && r.ProblemCount == 0 {
+		coverage := contents.Coverage(fleet.CoversNodes, r.Span.To)
 		coverage.Pools = slices.Sorted(maps.Keys(pools))
 		r.Coverage = append(r.Coverage, coverage)
 	}
@@ -117,7 +117,7 @@ func (d *dumpStart) lastStart() fleet.Time {
 func (r *Result) CoverDump() {
 	from := r.Span.From
 	lastStart := r.dumpStart.lastStart()
-	if lastStart.Known() && lastStart.Sub(slices.Min(r.dumpStart.starts)) > fleet.QuietSpell {
+	if lastStart.Known() && lastStart.Sub(slices.Min(r.dumpStart.starts)) > fleet.MaxQuietGap {
 		from = lastStart
 	}
 	r.CoverJobs(from)
@@ -128,7 +128,7 @@ func (r *Result) CoverJobs(from fleet.Time) {
 	if !r.Span.To.Known() {
 		return
 	}
-	coverage := fleet.NewCoverage(fleet.OfJobs)
+	coverage := fleet.NewCoverage(fleet.CoversJobs)
 	coverage.Span = fleet.Span{From: min(from, r.Span.To), To: r.Span.To}
 	r.Coverage = append(r.Coverage, coverage)
 }

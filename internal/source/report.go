@@ -34,14 +34,14 @@ type Report struct {
 	Link    *step.Link    `json:"link" doc:"The link that nccl-tests measured, if the file is its output."`
 	Profile *step.Profile `json:"profile" doc:"A summary of the file, if it is a PyTorch profiler trace."`
 
-	Skipped     map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
-	Columns     map[string]string `json:"columns" doc:"The column that each field was read from."`
-	Unused      []string          `json:"unused_columns"`
-	From        *string           `json:"from" doc:"Earliest time in the records."`
-	To          *string           `json:"to" doc:"Latest time in the records."`
-	Warnings    []string          `json:"warnings"`
-	Problems    []fleet.Problem   `json:"problems" doc:"The records that could not be read, up to 1,000."`
-	Unreadables int               `json:"problem_count"`
+	Skipped      map[string]int    `json:"skipped" doc:"Records that add nothing to a statement, by reason."`
+	Columns      map[string]string `json:"columns" doc:"The column that each field was read from."`
+	Unused       []string          `json:"unused_columns"`
+	From         *string           `json:"from" doc:"Earliest time in the records."`
+	To           *string           `json:"to" doc:"Latest time in the records."`
+	Warnings     []string          `json:"warnings"`
+	Problems     []fleet.Problem   `json:"problems" doc:"The records that could not be read, up to 1,000."`
+	ProblemCount int               `json:"problem_count"`
 }
 
 // newReport returns a report whose lists and maps are empty, so that its JSON has [] and {} instead of null.
@@ -69,9 +69,9 @@ const NoGPUs = "jobs without GPUs"
 // Skip counts a record that adds nothing to a statement.
 func (r *Result) Skip(reason string) { r.Skipped[reason]++ }
 
-// Done counts a record as read or, if err is not nil, as a problem. It returns an error only if the whole file must be
+// CountRecord counts a record as read or, if err is not nil, as a problem. It returns an error only if the whole file must be
 // refused, which is when err is an ambiguity or comes from Errorf.
-func (r *Result) Done(line int, err error) error {
+func (r *Result) CountRecord(line int, err error) error {
 	if err == nil {
 		r.Report.Records++
 		return nil
@@ -88,7 +88,7 @@ func (r *Result) Done(line int, err error) error {
 
 // Problem notes a record that could not be read.
 func (r *Result) Problem(line int, message string) {
-	r.Unreadables++
+	r.ProblemCount++
 	if len(r.Problems) < MaxProblems {
 		r.Problems = append(r.Problems, fleet.Problem{File: r.File, Line: line, Message: message})
 	}

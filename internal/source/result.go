@@ -62,7 +62,7 @@ func (r *Result) Merge(part *Result) {
 	r.dumpStart.merge(part.dumpStart)
 	r.Report.Attempts += part.Report.Attempts
 	r.Report.Records += part.Report.Records
-	r.Unreadables += part.Unreadables
+	r.ProblemCount += part.ProblemCount
 	r.Problems = append(r.Problems, part.Problems...)
 	r.Span.From = min(r.Span.From, part.Span.From)
 	r.Span.To = max(r.Span.To, part.Span.To)
@@ -141,7 +141,7 @@ func (r *Result) extendSpan(t fleet.Time) {
 func (r *Result) MentionAll(a *fleet.Attempt) {
 	r.Mention(a.Submit)
 	r.Mention(a.Start)
-	r.Mention(a.Latest())
+	r.Mention(a.LatestTime())
 	r.dumpStart.note(a)
 }
 

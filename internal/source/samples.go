@@ -98,7 +98,7 @@ func (s *Samples) report(zone *time.Location) {
 
 // Add counts a row, and passes it on.
 func (s *Samples) Add(row *sample.Row) error {
-	if rejection := row.Tidy(); rejection != nil {
+	if rejection := row.Normalize(); rejection != nil {
 		s.Reject(*rejection)
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 // Training is what a file says about a training run, apart from its steps.
 type Training struct {
 	Ops  []step.Op
-	Dump *step.Dump
+	Dump *step.FlightRecorderDump
 }
 
 // UnnamedRun is the name of the run in files that name none.
@@ -25,7 +25,7 @@ func (r *Result) AddStep(options *Options, number int, line *step.Line) error {
 	if line.Time > 0 {
 		r.Mention(fleet.Time(line.Time))
 	}
-	if line.Kind == step.Done {
+	if line.Kind == step.StepDone {
 		r.Steps++
 	}
 	if options.Steps == nil {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestUnknownTableSuggestsOnlyWhatWasProbablyMeant(t *testing.T) {
-	tables := append(slices.Clone(sample.Standard), sample.Table{SQL: "gpu_readings"}, sample.Table{SQL: "zone_power"})
+	tables := append(slices.Clone(sample.StandardTables), sample.Table{SQL: "gpu_readings"}, sample.Table{SQL: "zone_power"})
 	names := Query{}.TableNames(tables)
 	const none = "SHOW TABLES lists them"
 	for typed, want := range map[string]string{

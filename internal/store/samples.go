@@ -16,7 +16,7 @@ import (
 //
 // Samples belong to no account, so only the scope of all accounts may read them.
 type Samples interface {
-	// Write stores rows that have been through Row.Tidy, apart from those that it rejects. It returns
+	// Write stores rows that have been through Row.Normalize, apart from those that it rejects. It returns
 	// the stored rows, reusing the memory of rows. If it fails, a store with several shards may have
 	// kept some of them; it is safe to write them again, since equal rows are merged.
 	Write(ctx context.Context, rows []sample.Row) (taken []sample.Row, rejected []sample.Rejection, err error)

@@ -48,7 +48,7 @@ func rowsOf(t *testing.T, lines ...[]string) []sample.Row {
 // reduce reduces each hour with a collector of its own, and passes the result through its stored form.
 func reduce(t *testing.T, rows []sample.Row) (hours []Hour, faults []fleet.Fault) {
 	t.Helper()
-	for _, key := range slices.SortedFunc(maps.Keys(Touched(rows)), NodeHour.compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(HoursAffectedByRows(rows)), NodeHour.compare) {
 		c := NewCollector([]NodeHour{key})
 		for i := range rows {
 			c.Add(&rows[i])
@@ -69,7 +69,7 @@ func summarize(hours []Hour, window fleet.Span, records fleet.Records, by ...str
 	for _, hour := range hours {
 		devices.Append(hour.Devices)
 	}
-	tally := Tally{Rules: DefaultRules, Window: window, Now: fleet.MaxTime, By: by, Records: fleet.Settle(records)}
+	tally := SummaryBuilder{Rules: DefaultRules, Window: window, Now: fleet.MaxTime, By: by, Records: fleet.Settle(records)}
 	tally.Add("n", devices)
 	return tally.Summary(0, func(t fleet.Time) string { return t.Format(time.UTC) })
 }
@@ -162,7 +162,7 @@ func TestOnlyAChangeOfTheXidGaugeIsAFault(t *testing.T) {
 const agentRow = `gpu_readings,node=n,model=H100,uuid=`
 
 func recordsOf(hours []Hour) fleet.Records {
-	tenancy := Tenancy{Node: "n"}
+	tenancy := HolderHistory{Node: "n"}
 	for _, hour := range hours {
 		tenancy.Put(hour)
 	}
@@ -356,14 +356,14 @@ agent_status,node=n clock_skew_seconds=1,trouble="x" 1796032800`)
 			return
 		}
 		rows := slices.DeleteFunc(sink.Rows, func(r sample.Row) bool {
-			return r.Tidy() != nil || dcgm.Labels(r.Tags).Node() != "n"
+			return r.Normalize() != nil || dcgm.Labels(r.Tags).Node() != "n"
 		})
 		live := &Live{Rules: DefaultRules}
 		live.Add(rows, at(5))
 		hours, _ := reduce(t, rows)
 		hours = slices.DeleteFunc(hours, func(h Hour) bool { return h.Node != "n" })
 		summary := summarize(hours, fleet.Span{From: fleet.NoTime, To: fleet.Forever}, recordsOf(hours), Keys...)
-		board := live.Board("", at(5), Context{Records: fleet.Settle(fleet.Records{})})
+		board := live.Board("", at(5), BoardContext{Records: fleet.Settle(fleet.Records{})})
 		if _, err := json.Marshal([]any{summary, board}); err != nil {
 			t.Error(err)
 		}
@@ -374,7 +374,7 @@ func TestStoredFormIsFrozen(t *testing.T) {
 	hour := Hour{NodeHour: NodeHour{"n", at(0)}}
 	err := hour.Decode([]byte(stored))
 	wanted := Devices{{Key: Key{"a", "1"}, Model: "A100", Profile: "1g.5gb", Runs: []Run{
-		{Span: between(0, 5), State: Busy, Watched: true, Holders: "user a", Work: 250000, Energy: NoEnergy},
+		{Span: between(0, 5), State: Busy, FromAgent: true, Holders: "user a", Work: 250000, Energy: NoEnergy},
 		{Span: between(9, 10), State: Lost, Energy: 7},
 	}}}
 	diff := cmp.Diff(wanted, hour.Devices)
@@ -387,7 +387,7 @@ func TestBoardGoesIdleThenUnknown(t *testing.T) {
 	live := &Live{Rules: DefaultRules}
 	records := fleet.Settle(fleet.Records{})
 	look := func(seconds int) []any {
-		gpu := live.Board("", at(seconds), Context{Records: records}).GPUs[0]
+		gpu := live.Board("", at(seconds), BoardContext{Records: records}).GPUs[0]
 		return []any{gpu.State, gpu.Utilization, gpu.QuietSince, len(gpu.Holders)}
 	}
 	const line = agentRow + `a period_seconds=10,holders="user a",utilization_percent=`
@@ -396,15 +396,15 @@ func TestBoardGoesIdleThenUnknown(t *testing.T) {
 	want(t, look(295), "[active,0,2026-11-30T10:00:00Z,1]")
 	want(t, look(300), "[idle,0,2026-11-30T10:00:00Z,1]")
 
-	want(t, live.Unsure(), "[n]")
+	want(t, live.NodesNeedingHistory(), "[n]")
 	hours, _ := reduce(t, rows)
 	var devices Devices
 	for _, hour := range hours {
 		devices.Append(hour.Devices)
 	}
-	live.Recall("n", devices)
+	live.BackdateQuiet("n", devices)
 	want(t, look(300), "[idle,0,2026-11-30T09:50:00Z,1]")
-	want(t, live.Unsure(), "null")
+	want(t, live.NodesNeedingHistory(), "null")
 
 	live.Add(rowsOf(t, every(10, 300, 301, line+"95"), every(10, 100, 101, line+"1")), at(300))
 	want(t, look(310), "[active,95,null,1]")
@@ -424,7 +424,7 @@ func TestPodsPartsOfACardDoNotMakeItIdle(t *testing.T) {
 		slices.SortStableFunc(rows, func(a, b sample.Row) int { return int(a.Time - b.Time) })
 		live := &Live{Rules: DefaultRules}
 		live.Add(rows, at(3600))
-		gpu := live.Board("", at(3600), Context{Records: fleet.Settle(fleet.Records{})}).GPUs[0]
+		gpu := live.Board("", at(3600), BoardContext{Records: fleet.Settle(fleet.Records{})}).GPUs[0]
 		want(t, []any{gpu.State, gpu.Utilization, len(gpu.Holders)}, "[active,95,1]")
 	}
 }

@@ -87,7 +87,7 @@ func (x *AttemptIndex) At(node, label string, at fleet.Time) (Tenant, *fleet.Att
 }
 
 // candidates returns the attempts that have a holder's name and may have run on its node: first a scheduler's, and then
-// those that Tenancy made from the holder's processes.
+// those that HolderHistory made from the holder's processes.
 func (x *AttemptIndex) candidates(node, label string) []*fleet.Attempt {
 	holder := device.ParseHolder(label)
 	named := slices.Concat(x.byName[schedulerName(holder)], x.byName[processAttemptID(node, holder)])

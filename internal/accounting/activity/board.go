@@ -63,8 +63,8 @@ type NodeFault struct {
 	Meaning string `json:"meaning"`
 }
 
-// Context is what a Board needs besides the readings. Only Records is required.
-type Context struct {
+// BoardContext is what a Board needs besides the readings. Only Records is required.
+type BoardContext struct {
 	Records *fleet.Fleet
 	Prices  *pricing.Book
 	// Allocations has what the scheduler has allocated on each node, by fleet.HostKey.
@@ -74,7 +74,7 @@ type Context struct {
 }
 
 // Board returns the board of one node, or of all nodes if node is "".
-func (l *Live) Board(node string, now fleet.Time, c Context) *Board {
+func (l *Live) Board(node string, now fleet.Time, c BoardContext) *Board {
 	isWanted := func(name string) bool { return node == "" || fleet.HostKey(name) == fleet.HostKey(node) }
 	devicesByNode, agents := l.snapshot(isWanted, now)
 	board := &Board{

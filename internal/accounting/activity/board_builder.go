@@ -14,7 +14,7 @@ import (
 
 // boardBuilder makes the GPUs of one Board, node by node, and adds up their cost as it goes.
 type boardBuilder struct {
-	Context
+	BoardContext
 	idleAfter    fleet.Millis
 	now          fleet.Time
 	attemptIndex *AttemptIndex
@@ -29,17 +29,17 @@ type boardBuilder struct {
 	idleCostPerHour big.Rat
 }
 
-func newBoardBuilder(rules Rules, now fleet.Time, c Context) *boardBuilder {
+func newBoardBuilder(rules Rules, now fleet.Time, c BoardContext) *boardBuilder {
 	b := &boardBuilder{
-		Context:       c,
+		BoardContext:  c,
 		idleAfter:     rules.After,
 		now:           now,
-		attemptIndex:  NewAttemptIndex(c.Records, fleet.Span{From: now.Add(-Reach), To: fleet.Forever}),
+		attemptIndex:  NewAttemptIndex(c.Records, fleet.Span{From: now.Add(-MaxSampleValidity), To: fleet.Forever}),
 		poolsByNode:   map[string][]string{},
 		lastingFaults: map[string][]fleet.Fault{},
 		shownFaults:   map[string]bool{},
 	}
-	for _, history := range c.Records.Machines {
+	for _, history := range c.Records.NodeHistories {
 		latest := &history[len(history)-1]
 		b.poolsByNode[fleet.HostKey(latest.Name)] = latest.Pools
 	}
@@ -176,7 +176,7 @@ func (b *boardBuilder) newGPU(node, uuid string, d *liveDevice, use LiveUse) Liv
 	}
 	for _, fault := range b.lastingFaults[fleet.HostKey(node)] {
 		// A GPU whose UUID is not known has its PCI address in that place.
-		if fault.On(uuid, uuid) {
+		if fault.IsOnGPU(uuid, uuid) {
 			gpu.Faults = append(gpu.Faults, fault.Meaning)
 			b.shownFaults[fault.ID] = true
 		}

@@ -76,10 +76,10 @@ func isShortGap(before, after *Run) bool {
 // did is not known, unless it was lost on both sides.
 func runAcrossGap(before, after *Run) classifiedRun {
 	gap := Run{
-		Span:    fleet.Span{From: before.To, To: after.From},
-		Watched: before.Watched && after.Watched,
-		Holders: intersectionOfHolders(before.Holders, after.Holders),
-		Energy:  NoEnergy,
+		Span:      fleet.Span{From: before.To, To: after.From},
+		FromAgent: before.FromAgent && after.FromAgent,
+		Holders:   intersectionOfHolders(before.Holders, after.Holders),
+		Energy:    NoEnergy,
 	}
 	if before.State == Lost && after.State == Lost {
 		return classifiedRun{gap, Gone}

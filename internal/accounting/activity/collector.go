@@ -10,11 +10,11 @@ import (
 )
 
 // Collector gathers the samples of some node-hours, in any order, and then reduces each of those to an Hour. Add all
-// the samples first, including those from Reach before each hour, and then call Reduce. It is not safe for concurrent
+// the samples first, including those from MaxSampleValidity before each hour, and then call Reduce. It is not safe for concurrent
 // use.
 type Collector struct {
-	// Points is the number of points that it holds. Each takes 24 bytes, so callers can use this to bound its memory.
-	Points int
+	// PointCount is the number of points that it holds. Each takes 24 bytes, so callers can use this to bound its memory.
+	PointCount int
 
 	wanted       map[NodeHour]bool
 	seriesByNode map[string]map[seriesKey]*series
@@ -105,9 +105,9 @@ func (c *Collector) want(hour NodeHour) {
 	}
 }
 
-// Series returns a filter for the series of a table. Given the tags of one, the filter reports whether it is from a
+// SeriesFilter returns a filter for the series of a table. Given the tags of one, the filter reports whether it is from a
 // node that the collector wants. A store can use it to skip the others.
-func (c *Collector) Series(table string) func([]sample.Tag) bool {
+func (c *Collector) SeriesFilter(table string) func([]sample.Tag) bool {
 	source := sourceTables[table]
 	return func(tags []sample.Tag) bool { return c.seriesByNode[source.nodeOf(tags)] != nil }
 }
@@ -156,7 +156,7 @@ func (c *Collector) addReading(r *reading) {
 	if r.Instance != "" {
 		card := c.seriesOf(r, Key{UUID: r.UUID})
 		card.instanceSightings = append(card.instanceSightings, p)
-		c.Points++
+		c.PointCount++
 	}
 
 	// Except with dcgm-exporter, one row has all there is to know of its moment. So it always gives a point of
@@ -180,7 +180,7 @@ func (c *Collector) addReading(r *reading) {
 		}
 		p.value = float32(r.values[q])
 		s.points[q] = append(s.points[q], p)
-		c.Points++
+		c.PointCount++
 	}
 }
 

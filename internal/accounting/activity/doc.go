@@ -27,8 +27,8 @@
 // applies that rule when activity is read. It also divides each GPU among its MIG instances and its holders, and yields
 // a [Part] for each. Three things are built from parts:
 //
-//   - [Tally] adds them up into the [Summary] that `gputally activity` shows.
-//   - [Tenancy] turns them into records of nodes and jobs, for nodes that have no scheduler.
+//   - [SummaryBuilder] adds them up into the [Summary] that `gputally activity` shows.
+//   - [HolderHistory] turns them into records of nodes and jobs, for nodes that have no scheduler.
 //   - Package usage condenses them into days.
 //
 // [AttemptIndex] finds the job that a holder's name stood for at a time.

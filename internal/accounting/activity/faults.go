@@ -54,7 +54,7 @@ func ListFaults(faults []fleet.Fault, limit int, records *fleet.Fleet, zone *tim
 // leadUpTo returns the time in which to look for the jobs that a fault hit. It reaches back from the fault's start,
 // because the fault may have ended a job a little before it was noticed.
 func leadUpTo(fault *fleet.Fault) fleet.Span {
-	return fleet.Span{From: fault.Start.Add(-Reach), To: fault.Start + 1}
+	return fleet.Span{From: fault.Start.Add(-MaxSampleValidity), To: fault.Start + 1}
 }
 
 // tenantsHitBy returns each holder of a fault, with the last job that it was before the fault.

@@ -55,8 +55,8 @@ func (d *Devices) Append(later Devices) {
 	}
 }
 
-// Underlay fills the gaps in d's activity from a fallback. Where both have runs, those of d stay.
-func (d *Devices) Underlay(fallback Devices) {
+// FillGapsFrom fills the gaps in d's activity from a fallback. Where both have runs, those of d stay.
+func (d *Devices) FillGapsFrom(fallback Devices) {
 	for _, other := range fallback {
 		device := d.findOrAdd(other)
 		device.Runs = withGapsFilled(device.Runs, other.Runs)
@@ -88,10 +88,10 @@ type Hour struct {
 	Devices Devices
 }
 
-// Watched reports whether an agent took any of the hour's samples.
-func (h *Hour) Watched() bool {
+// HasAgentSamples reports whether an agent took any of the hour's samples.
+func (h *Hour) HasAgentSamples() bool {
 	for _, device := range h.Devices {
-		if slices.ContainsFunc(device.Runs, func(r Run) bool { return r.Watched }) {
+		if slices.ContainsFunc(device.Runs, func(r Run) bool { return r.FromAgent }) {
 			return true
 		}
 	}

@@ -101,8 +101,8 @@ func (l *Live) addReading(r *reading) {
 	d.update(r, l.Below)
 }
 
-// Hot returns the GPUs whose temperature is above a limit at the moment. Only their Node, UUID and Temperature are set.
-func (l *Live) Hot(celsius float64, now fleet.Time) []LiveGPU {
+// HotGPUs returns the GPUs whose temperature is above a limit at the moment. Only their Node, UUID and Temperature are set.
+func (l *Live) HotGPUs(celsius float64, now fleet.Time) []LiveGPU {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	var hot []LiveGPU
@@ -115,9 +115,9 @@ func (l *Live) Hot(celsius float64, now fleet.Time) []LiveGPU {
 	return hot
 }
 
-// Unsure returns the nodes that have a GPU which has been quiet ever since Live first saw it. It may have been quiet
-// before that too, so pass the stored activity of each of these nodes to Recall.
-func (l *Live) Unsure() []string {
+// NodesNeedingHistory returns the nodes that have a GPU which has been quiet ever since Live first saw it. It may have been quiet
+// before that too, so pass the stored activity of each of these nodes to BackdateQuiet.
+func (l *Live) NodesNeedingHistory() []string {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	var nodes []string
@@ -130,9 +130,9 @@ func (l *Live) Unsure() []string {
 	return slices.Compact(nodes)
 }
 
-// Recall uses a node's stored activity to find when its GPUs really became quiet. Without it, a GPU that has been idle
-// for a week would look active for the first minutes after a restart. See Unsure.
-func (l *Live) Recall(node string, stored Devices) {
+// BackdateQuiet uses a node's stored activity to find when its GPUs really became quiet. Without it, a GPU that has been idle
+// for a week would look active for the first minutes after a restart. See NodesNeedingHistory.
+func (l *Live) BackdateQuiet(node string, stored Devices) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	for _, history := range stored {
@@ -149,9 +149,9 @@ func (l *Live) Recall(node string, stored Devices) {
 	}
 }
 
-// Remember puts the GPUs in a node's stored activity on the board, with no readings. That way a GPU that has fallen
+// RestoreSilentGPUs puts the GPUs in a node's stored activity on the board, with no readings. That way a GPU that has fallen
 // silent does not disappear when the server restarts.
-func (l *Live) Remember(node string, stored Devices, now fleet.Time) {
+func (l *Live) RestoreSilentGPUs(node string, stored Devices, now fleet.Time) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.remembered == nil {

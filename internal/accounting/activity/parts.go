@@ -13,12 +13,12 @@ import (
 // of three sevenths for that, and a part with no holder for the rest.
 type Part struct {
 	fleet.Span
-	GPU      *Device // the whole card, even for a part on a MIG instance
-	Instance string
-	Holder   string // a label; "" is nobody, or nobody known
-	Share    fleet.Share
-	Class    Class
-	Watched  bool // as in Run
+	GPU       *Device // the whole card, even for a part on a MIG instance
+	Instance  string
+	Holder    string // a label; "" is nobody, or nobody known
+	Share     fleet.Share
+	Class     Class
+	FromAgent bool // as in Run
 	// Shared is set if other holders had the same device, so that Percent is not this holder's own.
 	Shared  bool
 	Percent float64 // the mean utilisation, if the class is Active or Idle
@@ -60,7 +60,7 @@ func (r Rules) cardParts(card *Device, instances Devices, window fleet.Span, now
 			var span fleet.Span
 			span, present = nextSteadySpan(cursors, rest, cardRun.class, present[:0])
 			divider := cardDivider{
-				template:   Part{Span: span, GPU: card, Watched: cardRun.Watched},
+				template:   Part{Span: span, GPU: card, FromAgent: cardRun.FromAgent},
 				shareLeft:  fleet.OneGPU,
 				energyLeft: cardRun.pieceWithin(span).Energy,
 				yield:      yield,

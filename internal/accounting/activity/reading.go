@@ -96,7 +96,7 @@ func (r *reading) readDCGMLabels(labels dcgm.Labels) {
 	r.UUID = labels.Text(dcgm.UUIDLabel)
 	r.model = labels.Text(dcgm.ModelLabel)
 	indexText := labels.Text(dcgm.IndexLabel)
-	if index := device.Count(indexText); index != nil {
+	if index := device.ParseCount(indexText); index != nil {
 		r.values[gpuIndex] = float64(*index)
 		if r.UUID == "" {
 			r.UUID = "index-" + indexText // as device.GPU.Identity has it
@@ -116,20 +116,20 @@ func (r *reading) readDCGMLabels(labels dcgm.Labels) {
 	r.namesPod = holder.Pod != nil
 }
 
-// affectedHours is the hours in which one sample may hold: its own, and the one that Reach extends into. The two are
+// affectedHours is the hours in which one sample may hold: its own, and the one that MaxSampleValidity extends into. The two are
 // usually the same.
 type affectedHours struct{ own, reached NodeHour }
 
 func hoursAffectedBy(node string, at fleet.Time) affectedHours {
 	return affectedHours{
 		own:     NodeHour{node, HourOf(at)},
-		reached: NodeHour{node, HourOf(at.Add(Reach))},
+		reached: NodeHour{node, HourOf(at.Add(MaxSampleValidity))},
 	}
 }
 
-// Touched returns the hours whose activity may change because of some new rows, or nil if there are none. An hour's
+// HoursAffectedByRows returns the hours whose activity may change because of some new rows, or nil if there are none. An hour's
 // value is true if an agent may have written one of those rows. The names of the nodes point into the rows.
-func Touched(rows []sample.Row) map[NodeHour]bool {
+func HoursAffectedByRows(rows []sample.Row) map[NodeHour]bool {
 	var touched map[NodeHour]bool
 	// Neighbouring rows usually have the same table, node and hour, so the maps are used only when those change.
 	var table sourceTable

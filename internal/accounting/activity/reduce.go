@@ -28,7 +28,7 @@ func (c *Collector) Reduce(at NodeHour, quietBelow float64) (Hour, []fleet.Fault
 		}
 		runs := c.runsOf(s, at.Span(), quietBelow)
 		if len(runs) > 0 {
-			hour.Devices.Underlay(Devices{{Key: key.Key, Model: s.model, Profile: s.profile, Runs: runs}})
+			hour.Devices.FillGapsFrom(Devices{{Key: key.Key, Model: s.model, Profile: s.profile, Runs: runs}})
 		}
 		faults = append(faults, c.xidFaults(at, key.UUID, s.points[lastXid])...)
 	}
@@ -106,7 +106,7 @@ func searchPoints(points []point, t fleet.Time) (int, bool) {
 
 // pointsAffecting returns the points that may hold during some of an hour.
 func pointsAffecting(points []point, hour fleet.Span) []point {
-	first, _ := searchPoints(points, hour.From.Add(-Reach))
+	first, _ := searchPoints(points, hour.From.Add(-MaxSampleValidity))
 	end, _ := searchPoints(points, hour.To)
 	return points[first:end]
 }
@@ -199,11 +199,11 @@ func (c *Collector) presenceRuns(points []point, hour fleet.Span) []Run {
 // presenceRun returns a run with all that a point says apart from its value.
 func (c *Collector) presenceRun(p point, span fleet.Span) Run {
 	run := Run{
-		Span:    span,
-		State:   Unread,
-		Watched: p.period > 0, // only an agent states its period
-		Holders: c.holders.list(p.holders),
-		Energy:  NoEnergy,
+		Span:      span,
+		State:     Unread,
+		FromAgent: p.period > 0, // only an agent states its period
+		Holders:   c.holders.list(p.holders),
+		Energy:    NoEnergy,
 	}
 	if p.lost {
 		run.State = Lost
@@ -252,7 +252,7 @@ func (c *Collector) xidFaults(at NodeHour, uuid string, points []point) []fleet.
 	for i := 1; i < len(points); i++ {
 		before, after := points[i-1], points[i]
 		changedToCode := before.hasValue() && after.value > 0 && after.value != before.value
-		canBeDated := after.time.Sub(before.time) <= Reach
+		canBeDated := after.time.Sub(before.time) <= MaxSampleValidity
 		if !changedToCode || !canBeDated || after.time < at.Hour {
 			continue
 		}

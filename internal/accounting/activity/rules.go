@@ -47,5 +47,5 @@ const (
 	maxPeriod    = 5 * fleet.Minute
 )
 
-// Reach is the longest time for which one sample can hold.
-const Reach = validPeriods * maxPeriod
+// MaxSampleValidity is the longest time for which one sample can hold.
+const MaxSampleValidity = validPeriods * maxPeriod

@@ -24,8 +24,8 @@ const (
 type Run struct {
 	fleet.Span
 	State State
-	// Watched is set if an agent took the samples. Only then does having no holders mean that nobody used the device.
-	Watched bool
+	// FromAgent is set if an agent took the samples. Only then does having no holders mean that nobody used the device.
+	FromAgent bool
 	// Holders has the labels of the holders (see device.Holder.Label), sorted and joined by commas.
 	Holders string
 	// Work is utilisation summed over time, in percent times milliseconds. Dividing it by the length gives the mean.
@@ -74,7 +74,7 @@ func prorate(amount int64, whole, piece fleet.Span) int64 {
 
 // leadsInto reports whether next starts when r ends, with the same holders.
 func (r *Run) leadsInto(next *Run) bool {
-	return r.To == next.From && r.Holders == next.Holders && r.Watched == next.Watched
+	return r.To == next.From && r.Holders == next.Holders && r.FromAgent == next.FromAgent
 }
 
 // appendRun adds a run that is later than all the others. It merges it into the last one if nothing changed between

@@ -7,7 +7,7 @@ import (
 )
 
 // A host may have both an agent and a scheduler, and its GPUs must not be billed twice. The scheduler's records always
-// win. This file removes what they cover from the derived records, which are those that Tenancy makes from the host's
+// win. This file removes what they cover from the derived records, which are those that HolderHistory makes from the host's
 // processes.
 
 // ScheduledHost says how far a scheduler's records cover one host.
@@ -23,7 +23,7 @@ const jobMargin = 5 * fleet.Minute
 
 // ScheduledHosts says how far a scheduler's records cover each of the named hosts. The result is by fleet.HostKey.
 //
-// The records cover a host while jobs run on it, and in gaps of up to fleet.QuietSpell between those. If they list it
+// The records cover a host while jobs run on it, and in gaps of up to fleet.MaxQuietGap between those. If they list it
 // as a node, they also cover it for as long as they have all the cluster's jobs.
 func ScheduledHosts(scheduled *fleet.Fleet, names []string) map[string]*ScheduledHost {
 	hosts := map[string]*ScheduledHost{}
@@ -35,7 +35,7 @@ func ScheduledHosts(scheduled *fleet.Fleet, names []string) map[string]*Schedule
 	}
 
 	clusterCovered := scheduled.Covered()
-	for _, history := range scheduled.Machines {
+	for _, history := range scheduled.NodeHistories {
 		if host, ok := hosts[fleet.HostKey(history[0].Name)]; ok {
 			host.isListed = true
 			host.Covered = append(host.Covered, coverageOfNode(history, clusterCovered)...)
@@ -44,7 +44,7 @@ func ScheduledHosts(scheduled *fleet.Fleet, names []string) map[string]*Schedule
 
 	jobTimes := uncoveredJobTimes(scheduled, hosts)
 	for _, host := range hosts {
-		whileJobsRan := fleet.Union(jobTimes[host], fleet.QuietSpell)
+		whileJobsRan := fleet.Union(jobTimes[host], fleet.MaxQuietGap)
 		host.Covered = fleet.Union(append(host.Covered, whileJobsRan...), 0)
 	}
 	return hosts
@@ -52,7 +52,7 @@ func ScheduledHosts(scheduled *fleet.Fleet, names []string) map[string]*Schedule
 
 // coverageOfNode returns the time for which the records cover a node that they list. clusterCovered is the time for
 // which they have all the cluster's jobs.
-func coverageOfNode(history fleet.Machine, clusterCovered fleet.Spans) fleet.Spans {
+func coverageOfNode(history fleet.NodeHistory, clusterCovered fleet.Spans) fleet.Spans {
 	last := &history[len(history)-1]
 	lifetime := fleet.Span{From: history[0].From, To: last.Span().To}
 	if last.Listed {
@@ -164,7 +164,7 @@ func WithoutOverlap(derived fleet.Records, scheduled *fleet.Fleet) fleet.Records
 			if !a.HeldGPUs() {
 				continue
 			}
-			if a.Status == fleet.Open || a.Held().To.Add(fleet.QuietSpell) > watched.From {
+			if a.Status == fleet.Open || a.Held().To.Add(fleet.MaxQuietGap) > watched.From {
 				hasJobsWhileWatched = true
 			}
 			// A record that names no node can still be of a job or a pod that an agent saw.
@@ -178,8 +178,8 @@ func WithoutOverlap(derived fleet.Records, scheduled *fleet.Fleet) fleet.Records
 
 	// If the scheduler has jobs but no nodes, the agents' capacity would be mistaken for the whole cluster's. If it has
 	// nodes with no names, the agents' nodes may be among those.
-	hasJobsButNoNodes := hasJobsWhileWatched && len(scheduled.Machines) == 0
-	hasUnnamedNodes := slices.ContainsFunc(scheduled.Machines, func(m fleet.Machine) bool { return m[0].Unnamed })
+	hasJobsButNoNodes := hasJobsWhileWatched && len(scheduled.NodeHistories) == 0
+	hasUnnamedNodes := slices.ContainsFunc(scheduled.NodeHistories, func(m fleet.NodeHistory) bool { return m[0].Unnamed })
 	if hasJobsButNoNodes || hasUnnamedNodes {
 		derived.Nodes = nil
 	}

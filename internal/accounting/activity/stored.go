@@ -72,7 +72,7 @@ type hourEncoder struct{ out []byte }
 
 func (e *hourEncoder) run(run, previous *Run) {
 	flags := int64(run.State)
-	if run.Watched {
+	if run.FromAgent {
 		flags |= watchedFlag
 	}
 	if run.Holders != previous.Holders {
@@ -137,7 +137,7 @@ func (d *hourDecoder) run(run, previous *Run) {
 	run.From = previous.To.Add(gap)
 	run.To = run.From.Add(length)
 	run.State = State(flags & stateMask)
-	run.Watched = flags&watchedFlag != 0
+	run.FromAgent = flags&watchedFlag != 0
 	run.Holders = previous.Holders
 	if flags&holdersFlag != 0 {
 		run.Holders = d.text()

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Summary says how GPUs spent a window of time, in total and by group. A Tally makes one. Its JSON is public.
+// Summary says how GPUs spent a window of time, in total and by group. A SummaryBuilder makes one. Its JSON is public.
 type Summary struct {
 	From      *string  `json:"from" doc:"The first moment in the window that is known; null if none is."`
 	To        *string  `json:"to"`

@@ -115,18 +115,18 @@ func (t sourceTable) nodeOf(tags []sample.Tag) string {
 	return sample.TagOf(tags, "node")
 }
 
-// Sources returns the fields that a Collector needs, by table.
-func Sources() map[string][]string {
+// ReducedFields returns the fields that a Collector needs, by table.
+func ReducedFields() map[string][]string {
 	return withHoldersFields(fieldsOf(func(q quantity) bool { return q <= lastReducedQuantity }))
 }
 
-// LiveSources returns the fields that Live shows, by table.
-func LiveSources() map[string][]string {
+// LiveFields returns the fields that Live shows, by table.
+func LiveFields() map[string][]string {
 	return withHoldersFields(fieldsOf(func(quantity) bool { return true }))
 }
 
-// HeatSources returns the fields that Live.Hot needs, by table.
-func HeatSources() map[string][]string {
+// TemperatureFields returns the fields that Live.HotGPUs needs, by table.
+func TemperatureFields() map[string][]string {
 	return fieldsOf(func(q quantity) bool { return q == temperature || q == samplingPeriod })
 }
 

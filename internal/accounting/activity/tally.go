@@ -9,9 +9,9 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Tally adds up activity into a Summary. Set its exported fields, call Add for each node, and then call Summary. Only
+// SummaryBuilder adds up activity into a Summary. Set its exported fields, call Add for each node, and then call Summary. Only
 // one node's runs need be in memory at a time.
-type Tally struct {
+type SummaryBuilder struct {
 	Rules
 	Window fleet.Span
 	Now    fleet.Time
@@ -33,7 +33,7 @@ type Tally struct {
 // groupKey has a value for each of Keys, which is "" for those that are not grouped by.
 type groupKey [keyCount]string
 
-func (t *Tally) init() {
+func (t *SummaryBuilder) init() {
 	t.groups = map[groupKey]*totals{}
 	t.extent = fleet.NoExtent()
 	for position, name := range Keys {
@@ -45,7 +45,7 @@ func (t *Tally) init() {
 }
 
 // Add adds the activity of one node. devices must have all its runs in the window and in the Margin around it.
-func (t *Tally) Add(node string, devices Devices) {
+func (t *SummaryBuilder) Add(node string, devices Devices) {
 	if t.groups == nil {
 		t.init()
 	}
@@ -66,7 +66,7 @@ func (t *Tally) Add(node string, devices Devices) {
 }
 
 // addByHolder adds a part to the group of each job that its holder was during it. key has the part's node and GPU.
-func (t *Tally) addByHolder(key groupKey, part Part) {
+func (t *SummaryBuilder) addByHolder(key groupKey, part Part) {
 	node := key[nodeKey]
 	whole := Run{Span: part.Span, Energy: part.Energy}
 	t.attemptIndex.Split(node, part.Holder, part.Span, func(span fleet.Span, a *fleet.Attempt) {
@@ -89,7 +89,7 @@ func (t *Tally) addByHolder(key groupKey, part Part) {
 }
 
 // group returns the totals of the group that something belongs to, given its values for all the keys.
-func (t *Tally) group(key groupKey) *totals {
+func (t *SummaryBuilder) group(key groupKey) *totals {
 	for position := range key {
 		if !t.isGroupedBy[position] {
 			key[position] = ""
@@ -107,7 +107,7 @@ const noSamplesWarning = "No samples of GPUs cover this window. " +
 	"Run `gputally agent` on the nodes, or import their history."
 
 // Summary returns the result, with at most limit lines, or with all of them if limit is 0.
-func (t *Tally) Summary(limit int, formatTime func(fleet.Time) string) *Summary {
+func (t *SummaryBuilder) Summary(limit int, formatTime func(fleet.Time) string) *Summary {
 	summary := &Summary{
 		By:        append([]string{}, t.By...),
 		IdleBelow: t.Below,
@@ -138,7 +138,7 @@ func (t *Tally) Summary(limit int, formatTime func(fleet.Time) string) *Summary 
 	return summary
 }
 
-func (t *Tally) compareMostIdleFirst(a, b groupKey) int {
+func (t *SummaryBuilder) compareMostIdleFirst(a, b groupKey) int {
 	idleOfA := t.groups[a].timeByClass[Idle]
 	idleOfB := t.groups[b].timeByClass[Idle]
 	return cmp.Or(idleOfB.Compare(idleOfA), slices.Compare(a[:], b[:]))

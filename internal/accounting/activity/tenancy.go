@@ -9,18 +9,18 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Tenancy is the history of which GPUs an agent saw on one node, and of who was using them. It lets a node that has no
+// HolderHistory is the history of which GPUs an agent saw on one node, and of who was using them. It lets a node that has no
 // scheduler be billed: if ada's processes were on two GPUs from 09:00 to 12:00, Records makes an attempt for that, just
 // as a scheduler would have.
 //
 // It leaves out what the GPUs did, so that its runs merge and years of them stay small.
-type Tenancy struct {
+type HolderHistory struct {
 	Node    string
 	devices Devices
 }
 
 // Put adds an hour, in place of any earlier version of it. Hours may come in any order.
-func (t *Tenancy) Put(hour Hour) {
+func (t *HolderHistory) Put(hour Hour) {
 	newRuns := map[Key][]Run{}
 	for _, d := range hour.Devices {
 		t.devices.findOrAdd(d)
@@ -45,7 +45,7 @@ func replaceHour(runs []Run, hour fleet.Span, newRuns []Run) []Run {
 		runs = appendRun(runs, rest[0].pieceWithin(fleet.Span{From: fleet.NoTime, To: hour.From}))
 	}
 	for _, run := range newRuns {
-		if run.Watched {
+		if run.FromAgent {
 			runs = appendRun(runs, withoutMeasurements(run))
 		}
 	}
@@ -66,7 +66,7 @@ func withoutMeasurements(run Run) Run {
 }
 
 // Until returns the end of the latest run, or NoTime if there are none.
-func (t *Tenancy) Until() fleet.Time {
+func (t *HolderHistory) Until() fleet.Time {
 	until := fleet.NoTime
 	for _, d := range t.devices {
 		if len(d.Runs) > 0 {
@@ -78,7 +78,7 @@ func (t *Tenancy) Until() fleet.Time {
 
 // Records returns records such as a scheduler would have given: a version of the node for each time in which its GPUs
 // stayed the same, and an attempt for each time in which a holder had the same amount of them.
-func (t *Tenancy) Records(now fleet.Time, interner *fleet.Interner) fleet.Records {
+func (t *HolderHistory) Records(now fleet.Time, interner *fleet.Interner) fleet.Records {
 	var capacityChanges []shareChange
 	changesByHolder := map[string][]shareChange{}
 	// The runs say nothing of utilisation, so any rules will do.
@@ -103,7 +103,7 @@ func (t *Tenancy) Records(now fleet.Time, interner *fleet.Interner) fleet.Record
 	return records
 }
 
-func (t *Tenancy) nodeVersion(period steadyPeriod) fleet.Node {
+func (t *HolderHistory) nodeVersion(period steadyPeriod) fleet.Node {
 	node := fleet.NewNode(t.Node)
 	node.From = period.From
 	node.To = period.To
@@ -114,7 +114,7 @@ func (t *Tenancy) nodeVersion(period steadyPeriod) fleet.Node {
 	return node
 }
 
-func (t *Tenancy) attempt(holder device.Holder, period steadyPeriod, interner *fleet.Interner) *fleet.Attempt {
+func (t *HolderHistory) attempt(holder device.Holder, period steadyPeriod, interner *fleet.Interner) *fleet.Attempt {
 	a := fleet.NewAttempt()
 	a.Owner = interner.Owner(fleet.Owner{
 		Account:   defaultAccount(holder),
@@ -197,17 +197,17 @@ func devicesOf(sharesByModel map[string]fleet.Share) []fleet.Device {
 	return devices
 }
 
-// Unscheduled returns the Tenancy.Records of each node that an agent watched, given hours in order of node. The caller
+// DeriveRecords returns the HolderHistory.Records of each node that an agent watched, given hours in order of node. The caller
 // still has to remove whatever a scheduler's records cover: see ScheduledHosts and WithoutOverlap.
-func Unscheduled(hours []Hour, now fleet.Time) fleet.Records {
+func DeriveRecords(hours []Hour, now fleet.Time) fleet.Records {
 	var records fleet.Records
 	var interner fleet.Interner
 	for len(hours) > 0 {
-		tenancy := Tenancy{Node: hours[0].Node}
+		tenancy := HolderHistory{Node: hours[0].Node}
 		isWatched := false
 		for len(hours) > 0 && hours[0].Node == tenancy.Node {
 			tenancy.Put(hours[0])
-			isWatched = isWatched || hours[0].Watched()
+			isWatched = isWatched || hours[0].HasAgentSamples()
 			hours = hours[1:]
 		}
 		if isWatched && tenancy.Node != "" {

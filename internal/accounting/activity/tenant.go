@@ -17,14 +17,14 @@ type Tenant struct {
 
 // TenantOf returns the tenant for an attempt that only the scheduler's records name, and no reading does.
 func TenantOf(a *fleet.Attempt) Tenant {
-	name := a.Label()
+	name := a.DisplayID()
 	isPod := a.Namespace != ""
 	if !isPod {
 		name = "job " + name
 	}
 	return Tenant{
 		Name:    name,
-		Job:     new(a.Job()),
+		Job:     new(a.JobDisplayID()),
 		RawID:   &a.ID,
 		Account: textOrNil(a.Account),
 		User:    textOrNil(a.User),
@@ -37,7 +37,7 @@ func tenantOfLabel(label string, a *fleet.Attempt) Tenant {
 	tenant := Tenant{Name: holder.String(), User: holder.User}
 	switch {
 	case a != nil:
-		tenant.Job = new(a.Job())
+		tenant.Job = new(a.JobDisplayID())
 		tenant.RawID = &a.ID
 		tenant.Account = textOrNil(a.Account)
 		if a.User != "" {
@@ -71,7 +71,7 @@ func schedulerName(holder device.Holder) string {
 
 // HolderName returns the name by which records know the holder with a label, and whether those are a scheduler's
 // records. For "job 42 of ada" it returns "42" and true. For "user ada" it returns "user ada" and false, since the only
-// records of that holder are those that Tenancy makes.
+// records of that holder are those that HolderHistory makes.
 func HolderName(label string) (name string, isScheduled bool) {
 	holder := device.ParseHolder(label)
 	if name := schedulerName(holder); name != "" {

@@ -85,9 +85,9 @@ func (b Bill) Adjustments() []ledger.Adjustment {
 	return all
 }
 
-// Draft returns a short id that changes whenever the amounts of an invoice do. With it, a user can close
+// DraftID returns a short id that changes whenever the amounts of an invoice do. With it, a user can close
 // a month on condition that the drafts are still the ones that were checked.
-func (b Bill) Draft() string {
+func (b Bill) DraftID() string {
 	var amounts []string
 	for _, invoice := range b.Invoices {
 		amounts = append(amounts, invoice.ID, orEmpty(invoice.Usage), orEmpty(invoice.Due))

@@ -77,7 +77,7 @@ func Budgets(f *fleet.Fleet, q ledger.Query, budgets []Budget, isClosed bool) (*
 	if q.Prices != nil {
 		list.Currency = &q.Prices.Currency.Code
 	}
-	isHidden := func(b Budget) bool { return !Kept(&b.Account, q.Scope, q.Where[ledger.Account]) }
+	isHidden := func(b Budget) bool { return !IsVisible(&b.Account, q.Scope, q.Where[ledger.Account]) }
 	budgets = slices.DeleteFunc(slices.Clone(budgets), isHidden)
 	if len(budgets) == 0 {
 		return list, nil

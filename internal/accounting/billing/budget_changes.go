@@ -60,12 +60,12 @@ func (changes BudgetChanges) Has(change BudgetChange) bool {
 	return current.Amount == change.Amount && current.From == change.From
 }
 
-// Mention reports whether an account has ever had a budget.
-func (changes BudgetChanges) Mention(account string) bool {
+// HasAccount reports whether an account has ever had a budget.
+func (changes BudgetChanges) HasAccount(account string) bool {
 	account = fleet.Fold(account)
 	return slices.ContainsFunc(changes, func(c BudgetChange) bool { return fleet.Fold(c.Account) == account })
 }
 
-// SpellBudget returns the text of an amount for a BudgetChange. Equal amounts get equal text, so that
+// FormatBudget returns the text of an amount for a BudgetChange. Equal amounts get equal text, so that
 // Has can compare them.
-func SpellBudget(amount *big.Rat) string { return formatPrecise(amount) }
+func FormatBudget(amount *big.Rat) string { return formatPrecise(amount) }

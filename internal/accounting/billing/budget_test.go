@@ -33,7 +33,7 @@ func (s *site) budgets(month string, scope fleet.Scope, budgets ...billing.Budge
 
 // dump says that the jobs came from a file that covers only some time.
 func dump(from, to string) fleet.Event {
-	coverage := fleet.NewCoverage(fleet.OfJobs)
+	coverage := fleet.NewCoverage(fleet.CoversJobs)
 	coverage.Span = fleet.Span{From: at(from), To: at(to)}
 	return coverage.Event()
 }
@@ -133,7 +133,7 @@ func TestTheBudgetsOfAMonth(t *testing.T) {
 	} {
 		var got []string
 		for _, b := range history.In(month) {
-			got = append(got, b.Account+"="+billing.SpellBudget(b.Monthly))
+			got = append(got, b.Account+"="+billing.FormatBudget(b.Monthly))
 		}
 		equal(t, month, fmt.Sprint(got), want)
 	}
@@ -149,6 +149,6 @@ func TestWhichChangesHaveBeenMade(t *testing.T) {
 	} {
 		equal(t, fmt.Sprint(change), history.Has(change), want)
 	}
-	equal(t, "blue has had a budget", history.Mention("BLUE"), true)
-	equal(t, "green has had a budget", history.Mention("green"), false)
+	equal(t, "blue has had a budget", history.HasAccount("BLUE"), true)
+	equal(t, "green has had a budget", history.HasAccount("green"), false)
 }

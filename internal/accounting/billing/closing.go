@@ -48,9 +48,9 @@ type Pins struct {
 // It gives pods their accounts by the rules that are passed.
 type Facts func(c *Closing, rules accounts.Rules) (*fleet.Fleet, error)
 
-// Work works out the bill of a closing from the records that it pins. b must be the books as they were
+// ComputeBill works out the bill of a closing from the records that it pins. b must be the books as they were
 // before that closing.
-func (b Books) Work(c *Closing, facts Facts, used usage.Source) (Bill, error) {
+func (b Books) ComputeBill(c *Closing, facts Facts, used usage.Source) (Bill, error) {
 	adjustments, warnings, err := b.Adjust(&c.Period, facts, c, c.At)
 	if err != nil {
 		return Bill{}, err

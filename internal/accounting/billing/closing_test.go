@@ -150,7 +150,7 @@ func TestVerifyComparesOnlyTheWordsThatPeopleWrote(t *testing.T) {
 func TestChangedRecordsNoLongerBearAClosingOut(t *testing.T) {
 	s := closedJanuary(t)
 	isBorneOut := func() bool {
-		ok, err := s.books.Last().IsBorneOutBy(s.records())
+		ok, err := s.books.Last().MatchesRecords(s.records())
 		s.must(err)
 		return ok
 	}

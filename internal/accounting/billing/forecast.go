@@ -44,7 +44,7 @@ func newForecaster(f *fleet.Fleet, q ledger.Query, asOf fleet.Time, isClosed boo
 		knownUntil = max(knownUntil, recent.To)
 	}
 	// A month that is over counts as complete if its records end just before it does.
-	if asOf == month.To && month.To.Sub(knownUntil) <= fleet.QuietSpell {
+	if asOf == month.To && month.To.Sub(knownUntil) <= fleet.MaxQuietGap {
 		knownUntil = month.To
 	}
 	timeLeft := month.To.Sub(knownUntil)
@@ -62,7 +62,7 @@ func newForecaster(f *fleet.Fleet, q ledger.Query, asOf fleet.Time, isClosed boo
 		return nil, err
 	}
 
-	recordsAreBehind := asOf.Sub(knownUntil) > fleet.QuietSpell
+	recordsAreBehind := asOf.Sub(knownUntil) > fleet.MaxQuietGap
 	return &forecaster{
 		prices:           q.Prices,
 		zone:             q.Zone,

@@ -90,7 +90,7 @@ type InvoiceList struct {
 	currency pricing.Currency
 }
 
-// NewInvoiceList returns a bill's invoices as drafts. Its totals are set by Keep.
+// NewInvoiceList returns a bill's invoices as drafts. Its totals are set by Filter.
 func NewInvoiceList(p *Period, bill Bill, warnings []string) *InvoiceList {
 	zone := p.Location()
 	list := &InvoiceList{
@@ -111,10 +111,10 @@ func NewInvoiceList(p *Period, bill Bill, warnings []string) *InvoiceList {
 	return list
 }
 
-// Keep drops the invoices of the accounts that Kept refuses, and adds up the rest. It does not change
+// Filter drops the invoices of the accounts that IsVisible refuses, and adds up the rest. It does not change
 // the bill that the list was made from.
-func (l *InvoiceList) Keep(scope fleet.Scope, only []string) {
-	isHidden := func(invoice Invoice) bool { return !Kept(invoice.Account, scope, only) }
+func (l *InvoiceList) Filter(scope fleet.Scope, only []string) {
+	isHidden := func(invoice Invoice) bool { return !IsVisible(invoice.Account, scope, only) }
 	l.Invoices = slices.DeleteFunc(slices.Clone(l.Invoices), isHidden)
 	l.Adjustments = Bill{Invoices: l.Invoices}.Adjustments()
 
@@ -129,9 +129,9 @@ func (l *InvoiceList) Keep(scope fleet.Scope, only []string) {
 	}
 }
 
-// Kept reports whether a reader gets to see an account: it must be within the reader's scope, and be
+// IsVisible reports whether a reader gets to see an account: it must be within the reader's scope, and be
 // among the accounts that the reader asked for. An empty list asks for all.
-func Kept(account *string, scope fleet.Scope, only []string) bool {
+func IsVisible(account *string, scope fleet.Scope, only []string) bool {
 	if !scope.Allows(orEmpty(account)) {
 		return false
 	}

@@ -113,7 +113,7 @@ func TestAListHasOnlyTheInvoicesThatItsReaderMaySee(t *testing.T) {
 		{fleet.AllAccounts(), nil, "2 invoices, 1 adjustments, 47.25"},
 	} {
 		list := billing.NewInvoiceList(s.period(february), bill, nil)
-		list.Keep(c.scope, c.only)
+		list.Filter(c.scope, c.only)
 		got := fmt.Sprintf("%d invoices, %d adjustments, %s",
 			len(list.Invoices), len(list.Adjustments), shown(list.Due))
 		equal(t, fmt.Sprint(c.scope, c.only), got, c.want)
@@ -124,7 +124,7 @@ func TestTheDraftIDChangesOnlyWithTheAmounts(t *testing.T) {
 	s := closedJanuary(t)
 	draftID := func() string {
 		bill, _ := s.draft(february)
-		return bill.Draft()
+		return bill.DraftID()
 	}
 	checked := draftID()
 	s.record(job("3", "red", 1, "a100", "03-20 10:00", "03-20 11:00"))

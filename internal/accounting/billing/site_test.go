@@ -148,7 +148,7 @@ func (s *site) close(month string) []byte {
 		c.Previous = last.Digest
 	}
 	var err error
-	c.Bill, err = s.books.Work(c, s.facts, nil)
+	c.Bill, err = s.books.ComputeBill(c, s.facts, nil)
 	s.must(err)
 	sealed, err := c.Seal()
 	s.must(err)

@@ -38,7 +38,7 @@ func (b Books) Verify(c *Closing, facts Facts, used usage.Source) Verification {
 		v.report("it follows a period with the digest %q, but the one before it has %q", c.Previous, previousDigest)
 	}
 
-	if bill, err := earlierBooks.Work(c, facts, used); err != nil {
+	if bill, err := earlierBooks.ComputeBill(c, facts, used); err != nil {
 		v.report("it cannot be worked out again: %v", err)
 	} else if err := v.compareBills(c.stored, bill); err != nil {
 		v.report("its bill cannot be compared: %v", err)
@@ -141,9 +141,9 @@ func (v *verifier) mayDiffer(name string, stored, recomputed jsonObject) bool {
 	}
 }
 
-// IsBorneOutBy reports whether some records give each account the same time and cost on each model as
+// MatchesRecords reports whether some records give each account the same time and cost on each model as
 // c was closed with.
-func (c *Closing) IsBorneOutBy(records *fleet.Fleet) (bool, error) {
+func (c *Closing) MatchesRecords(records *fleet.Fleet) (bool, error) {
 	period := c.Period
 	period.Terms.CreditFaults = false
 	owed, err := owedFor(records, period, c.At)

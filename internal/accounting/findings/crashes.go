@@ -78,7 +78,7 @@ func newCrashDetector(d *detector) *crashDetector {
 
 // isCrash reports whether an attempt failed soon after it started, and not because its node did.
 func isCrash(a *fleet.Attempt) bool {
-	isShort := a.Start.Known() && a.Held().Length() <= fleet.ShortRun
+	isShort := a.Start.Known() && a.Held().Length() <= fleet.MaxCrashLength
 	return isShort && ledger.Failed(a) && !ledger.StateHasPrefix(a, "node_fail", "boot_fail")
 }
 
@@ -91,7 +91,7 @@ func (c *crashDetector) addLoops(series []crash) {
 	for _, crash := range series {
 		// A wait in the queue is not a pause, so the pause ends when the attempt was submitted.
 		retried := fleet.Earliest(crash.Submit, crash.Start)
-		if loop == nil || retried.Sub(loop.To) > fleet.ShortRun {
+		if loop == nil || retried.Sub(loop.To) > fleet.MaxCrashLength {
 			loop = &crashLoop{Span: fleet.Span{From: crash.Start, To: crash.Start}, firstJob: crash.job}
 		}
 		if crash.Start >= loop.To {
@@ -116,10 +116,10 @@ func (c *crashDetector) blame(a *attemptBlame, running fleet.Span) {
 			endedAttempt: true,
 		})
 	}
-	if a.Course == nil {
+	if a.History == nil {
 		return
 	}
-	for _, restarts := range a.Course.Crashes {
+	for _, restarts := range a.History.CrashLoops {
 		if restarts.Count >= minCrashes {
 			finding := c.drafts.ofJob(KindCrashLoop, a.job)
 			a.take(finding, restarts.Clip(running), ledger.Entire)
@@ -151,9 +151,9 @@ func (c *crashDetector) describe(crashes blamedCrashes) {
 	finding.NextStep = "Read the log of the first failure, and bound the retries."
 	finding.addEvidence("It failed %s in %s from %s, each within %s of starting.",
 		words.Count(crashes.count, "time"), spellLength(span.Length()), spellTime(span.From, c.zone),
-		spellLength(fleet.ShortRun))
+		spellLength(fleet.MaxCrashLength))
 	if crashes.endedAttempt {
-		finding.addEvidence("%s ended as %s.", crashes.attempt.Label(), crashes.attempt.State)
+		finding.addEvidence("%s ended as %s.", crashes.attempt.DisplayID(), crashes.attempt.State)
 	}
 	if span.From < c.asOf && c.isRecent(span.To) {
 		finding.ongoingSince = span.From

@@ -105,7 +105,7 @@ func (d *draft) finish(f *fleet.Fleet, zone *time.Location) Finding {
 		finding.Job = new(ledger.NameOf(f, d.job))
 		finding.Account = finding.Job.Account
 		finding.User = finding.Job.User
-		current := fleet.Current(d.job)
+		current := fleet.CurrentAttempt(d.job)
 		finding.Owner = cmp.Or(current.Account, current.User)
 	}
 	finding.Owner = cmp.Or(finding.Owner, "unknown")
@@ -124,16 +124,16 @@ func since(from fleet.Time) fleet.Span {
 
 // subjectOf names a job as the subject of a sentence, as in "Job 17 (train)".
 func subjectOf(job []*fleet.Attempt) string {
-	a := fleet.Current(job)
+	a := fleet.CurrentAttempt(job)
 	if a.Source == fleet.SourceProcesses {
-		return a.Job()
+		return a.JobDisplayID()
 	}
 	name := a.JobName()
-	nameAddsToID := name != "" && name != a.Job() && a.Alias == "" && !a.Grouped()
+	nameAddsToID := name != "" && name != a.JobDisplayID() && a.Alias == "" && !a.InJobGroup()
 	if nameAddsToID {
-		return fmt.Sprintf("Job %s (%.60s)", a.Job(), name)
+		return fmt.Sprintf("Job %s (%.60s)", a.JobDisplayID(), name)
 	}
-	return "Job " + a.Job()
+	return "Job " + a.JobDisplayID()
 }
 
 // spellTime spells an instant for a sentence, to the minute.

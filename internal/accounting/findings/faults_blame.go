@@ -43,7 +43,7 @@ func (d *faultDetector) blame(a *attemptBlame, job *ledger.StreamedJob, fault jo
 func workedWithVictim(a *fleet.Attempt, running fleet.Span, fault jobKillingFault) bool {
 	// The fault may have been noticed only after the victim had ended.
 	struck := min(fault.Start, fault.until-1)
-	return a.Grouped() && !ledger.IsService(a) && running.Contains(struck)
+	return a.InJobGroup() && !ledger.IsService(a) && running.Contains(struck)
 }
 
 func (d *faultDetector) describe(finding *draft, fault jobKillingFault) {
@@ -65,7 +65,7 @@ func (d *faultDetector) describe(finding *draft, fault jobKillingFault) {
 	finding.addEvidence("%s.", what)
 	if fault.killed {
 		finding.addEvidence("%s ended at %s as %s.",
-			fault.victim.Label(), spellTime(fault.until, d.zone), fault.victim.State)
+			fault.victim.DisplayID(), spellTime(fault.until, d.zone), fault.victim.State)
 	}
 }
 

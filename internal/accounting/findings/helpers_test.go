@@ -92,7 +92,7 @@ func telemetry(readings []reading) usage.Source {
 	day := &usage.Day{Start: midnight}
 	for _, r := range readings {
 		day.Named = append(day.Named, usage.Named{
-			Holder:   usage.NameOf("1"),
+			Holder:   usage.HashName("1"),
 			Energy:   activity.NoEnergy,
 			Interval: usage.Interval{From: int32(r.span.From.Sub(midnight)), To: int32(r.span.To.Sub(midnight))},
 			Peak:     usage.Peak{MemoryMiB: r.memoryMiB, Percent: 10},

@@ -104,7 +104,7 @@ func (s idleSpell) describe(finding *draft, zone *time.Location) {
 	}
 	nodes := cmp.Or(s.attempt.Nodes, "its nodes")
 	finding.addEvidence("From %s, for %s, nothing ran on %s %s held on %s.",
-		spellTime(s.From, zone), spellLength(s.Length()), which, s.attempt.Label(), nodes)
+		spellTime(s.From, zone), spellLength(s.Length()), which, s.attempt.DisplayID(), nodes)
 
 	if finding.Kind == KindIdle {
 		finding.Summary = subjectOf(finding.job) + " held GPUs that did nothing"

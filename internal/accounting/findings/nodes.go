@@ -164,8 +164,8 @@ func victimOf(finding *draft) (string, workload) {
 	if len(finding.job) == 0 {
 		return "run " + *finding.Run, workload{run: *finding.Run}
 	}
-	a := fleet.Current(finding.job)
-	return a.Job(), workload{user: a.User, jobName: cmp.Or(a.JobName(), a.Job())}
+	a := fleet.CurrentAttempt(finding.job)
+	return a.JobDisplayID(), workload{user: a.User, jobName: cmp.Or(a.JobName(), a.JobDisplayID())}
 }
 
 // appendNew appends an item to a list of a Damage, unless the list has it already or is full.

@@ -101,7 +101,7 @@ func hasWholeGPUsOfOneModel(a *attemptBlame) bool {
 			return false
 		}
 	}
-	return ledger.Granted(a.Attempt)%fleet.OneGPU == 0 && a.Claim == fleet.Claim{}
+	return ledger.Granted(a.Attempt)%fleet.OneGPU == 0 && a.Claim == fleet.VGPUClaim{}
 }
 
 // alternativesFor returns the installed models and, for a job of one GPU, the MIG slices of its own
@@ -119,7 +119,7 @@ func (d *sizeDetector) alternativesFor(a *attemptBlame, own device.Model) []alte
 		nodeVRAM = hold.Machine.At(a.Start).VRAM
 	}
 	alternatives := slices.Clone(d.installed)
-	for _, slice := range device.Slices(memoryGiB(own, nodeVRAM)) {
+	for _, slice := range device.SmallMIGProfiles(memoryGiB(own, nodeVRAM)) {
 		alternatives = append(alternatives, alternative{
 			name:     "a " + slice.Name + " slice",
 			item:     pricing.Item{Slice: slice.Name, Model: hold.Model, Pools: []string{hold.Pool}},
@@ -215,6 +215,6 @@ func (d *sizeDetector) addFinding(a *attemptBlame, own device.Model, best altern
 		subjectOf(a.job), best.name, a.holds[0].Model, savedPercent)
 	finding.NextStep = "Try it on " + best.name + "."
 	finding.addEvidence("%s used at most %.1f GiB of a GPU, and kept one at most %d%% busy.",
-		a.Label(), float64(peak.MemoryMiB)/mibPerGiB, peak.Percent)
+		a.DisplayID(), float64(peak.MemoryMiB)/mibPerGiB, peak.Percent)
 	finding.addEvidence("That has %.0f GiB, and %.0f%% of the compute.", best.gib, 100*best.tflops/own.TFLOPS)
 }

@@ -23,11 +23,11 @@ func (d *detector) blameSlowStart(a *attemptBlame, held fleet.Span) {
 	finding.NextStep = cmp.Or(finding.NextStep,
 		"Make the image smaller or pull it ahead of time, and move downloads out of init containers.")
 	finding.addEvidence("%s was given its GPUs at %s, and held them for %s before its containers ran.",
-		a.Label(), spellTime(a.Start, d.zone), spellLength(starting.Length()))
-	if a.Course == nil {
+		a.DisplayID(), spellTime(a.Start, d.zone), spellLength(starting.Length()))
+	if a.History == nil {
 		return
 	}
-	for _, reason := range a.Course.Reasons {
+	for _, reason := range a.History.WaitReasons {
 		// The reasons from before the start say why it had no GPUs, not why it was slow to use them.
 		if reason.Since < a.Start {
 			continue

@@ -96,7 +96,7 @@ func (s *strandedDetector) groupNodes() {
 
 // addWait gives the wait of an attempt to its group, if it waited for several GPUs on one node.
 func (s *strandedDetector) addWait(a *fleet.Attempt) {
-	if ledger.Granted(a) < 2*fleet.OneGPU || a.Ticket() {
+	if ledger.Granted(a) < 2*fleet.OneGPU || a.IsQueuePlaceholder() {
 		return
 	}
 	wait := jobs.WaitOf(s.stream.Fleet, a)
@@ -148,11 +148,11 @@ func (s *strandedDetector) needsOf(a *fleet.Attempt) (*nodeGroup, jobShape) {
 // spansForLackOfGPUs returns the parts of a wait that more free GPUs would have ended. If the record
 // gives no reasons, that is all of it.
 func spansForLackOfGPUs(a *fleet.Attempt, wait fleet.Span) []fleet.Span {
-	if a.Course == nil || len(a.Course.Reasons) == 0 {
+	if a.History == nil || len(a.History.WaitReasons) == 0 {
 		return []fleet.Span{wait}
 	}
 	var spans []fleet.Span
-	for _, reason := range slices.Backward(a.Course.Reasons) {
+	for _, reason := range slices.Backward(a.History.WaitReasons) {
 		if slices.Contains(capacityReasons, reason.Code) {
 			spans = append(spans, wait.Clip(since(reason.Since)))
 		}
@@ -188,5 +188,5 @@ func (s *strandedDetector) addFinding(group *nodeGroup, demand *ledger.Demand) {
 	finding.addEvidence("For %s, up to %s would have served a waiting job had they been together.",
 		spellLength(lasted), words.Count(mostGPUs, "free GPU"))
 	finding.addEvidence("%s waited longest for several GPUs on a node: %s.",
-		group.longestWaiter.Label(), spellLength(group.longestWait))
+		group.longestWaiter.DisplayID(), spellLength(group.longestWait))
 }

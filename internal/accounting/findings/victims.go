@@ -21,14 +21,14 @@ func AddVictims(list *activity.FaultList, f *fleet.Fleet, q ledger.Query, rules 
 	victims := map[string][]*fleet.Attempt{} // by the id of the fault
 	for _, finding := range all {
 		if finding.Fault != nil && len(finding.job) > 0 {
-			victims[*finding.Fault] = append(victims[*finding.Fault], fleet.Current(finding.job))
+			victims[*finding.Fault] = append(victims[*finding.Fault], fleet.CurrentAttempt(finding.job))
 		}
 	}
 	for i := range list.Faults {
 		fault := &list.Faults[i]
 		for _, a := range victims[fault.ID] {
 			isListed := slices.ContainsFunc(fault.Hit, func(t activity.Tenant) bool {
-				return t.Job != nil && *t.Job == a.Job()
+				return t.Job != nil && *t.Job == a.JobDisplayID()
 			})
 			if !isListed {
 				fault.Hit = append(fault.Hit, activity.TenantOf(a))

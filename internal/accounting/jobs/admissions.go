@@ -33,7 +33,7 @@ func sizeClassOf(gpus fleet.Share) string {
 func Admissions(f *fleet.Fleet) iter.Seq[Admission] {
 	return func(yield func(Admission) bool) {
 		for job := range f.Jobs() {
-			if job[0].Grouped() && !ledger.IsService(job[0]) {
+			if job[0].InJobGroup() && !ledger.IsService(job[0]) {
 				if admission, ok := admissionOfGroup(f, job); ok && !yield(admission) {
 					return
 				}
@@ -64,7 +64,7 @@ func admissionOfGroup(f *fleet.Fleet, pods []*fleet.Attempt) (Admission, bool) {
 	var first *fleet.Attempt
 	requested := fleet.NoTime
 	for _, a := range pods {
-		requested = fleet.Earliest(requested, a.Submit, a.Course.Early[fleet.Received])
+		requested = fleet.Earliest(requested, a.Submit, a.History.EarlyPoints[fleet.Received])
 		if a.Start.Known() && (first == nil || a.Start < first.Start) {
 			first = a
 		}

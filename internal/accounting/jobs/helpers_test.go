@@ -44,17 +44,17 @@ func finished(id string, gpus fleet.Share, submitted, started, ended int) *fleet
 }
 
 // withReasons gives an attempt the reasons for which it waited.
-func withReasons(a *fleet.Attempt, reasons ...fleet.Reason) *fleet.Attempt {
-	a.Course = fleet.NewCourse()
-	a.Course.Reasons = reasons
+func withReasons(a *fleet.Attempt, reasons ...fleet.WaitReason) *fleet.Attempt {
+	a.History = fleet.NewSchedulingHistory()
+	a.History.WaitReasons = reasons
 	return a
 }
 
 // podOf makes an attempt a pod of a Kubernetes job of some kind, whose id is "j".
 func podOf(kind string, a *fleet.Attempt) *fleet.Attempt {
 	a.Class = &fleet.Class{Source: fleet.SourceKubernetes}
-	a.Course = fleet.NewCourse()
-	a.Course.Group = fleet.JobGroup{ID: "uid", Kind: kind, Name: "j"}
+	a.History = fleet.NewSchedulingHistory()
+	a.History.Group = fleet.JobGroup{ID: "uid", Kind: kind, Name: "j"}
 	return a
 }
 

@@ -37,11 +37,11 @@ func hostsOf(a *fleet.Attempt) (first []Host, count int) {
 // gpuIndexesByHost returns the indexes of an attempt's GPUs by fleet.HostKey. Those that name no
 // host, and so apply to any, are under "".
 func gpuIndexesByHost(a *fleet.Attempt) map[string][]int {
-	if a.Course == nil {
+	if a.History == nil {
 		return nil
 	}
 	byHost := map[string][]int{}
-	for _, indexes := range a.Course.Indexes {
+	for _, indexes := range a.History.Indexes {
 		if indexes.Nodes == "" {
 			byHost[""] = indexes.IDs
 		}

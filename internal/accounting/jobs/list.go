@@ -78,7 +78,7 @@ func jobDetail(f *fleet.Fleet, q *ledger.Query, line *ledger.Line, attempts []*f
 		EstimatedGPUSeconds: line.EstimatedGPUSeconds,
 	}
 	for _, a := range attempts {
-		if a.Ticket() && a != fleet.Current(attempts) {
+		if a.IsQueuePlaceholder() && a != fleet.CurrentAttempt(attempts) {
 			continue // it was only a place in a queue, and the job's pods have taken over
 		}
 		job.Attempts = append(job.Attempts, attemptDetail(f, q, a))
@@ -88,7 +88,7 @@ func jobDetail(f *fleet.Fleet, q *ledger.Query, line *ledger.Line, attempts []*f
 
 func attemptDetail(f *fleet.Fleet, q *ledger.Query, a *fleet.Attempt) AttemptDetail {
 	detail := AttemptDetail{
-		ID:          a.Label(),
+		ID:          a.DisplayID(),
 		RawID:       a.ID,
 		Unpriced:    ledger.OrNull(a.Unpriced),
 		Status:      a.Status.String(),

@@ -36,7 +36,7 @@ var phaseAfter = [fleet.Finished]phase{waiting, waiting, queued, submitting, pen
 type stage struct {
 	fleet.Span
 	phase  phase
-	reason fleet.Reason
+	reason fleet.WaitReason
 	gpus   fleet.Share // held
 }
 
@@ -57,13 +57,13 @@ func (s *stage) rank() int {
 func appendStages(stages []stage, a *fleet.Attempt, lastSeen fleet.Time) []stage {
 	points := a.Points()
 	// A record that has only a submit time does not tell a hold from the queue.
-	hasOnlySubmit := a.Course == nil && !a.Eligible.Known()
+	hasOnlySubmit := a.History == nil && !a.Eligible.Known()
 	if !slices.ContainsFunc(points[:fleet.Scheduled], fleet.Time.Known) {
 		points[fleet.Received] = a.Submit
 		hasOnlySubmit = true
 	}
 	// A record from a file seldom says when the job's containers ran, and then has no time for starting.
-	runsAtOnce := a.Course == nil && !a.Running.Known() && !points[fleet.Ran].Known()
+	runsAtOnce := a.History == nil && !a.Running.Known() && !points[fleet.Ran].Known()
 
 	end := lastSeen
 	if a.Status != fleet.Open {
@@ -110,10 +110,10 @@ func suspensionOf(a *fleet.Attempt, end fleet.Time) fleet.Span {
 
 // appendByReason appends s, cut wherever the attempt's reason for waiting changes.
 func appendByReason(stages []stage, s stage, a *fleet.Attempt) []stage {
-	if a.Course == nil || s.phase == running {
+	if a.History == nil || s.phase == running {
 		return append(stages, s)
 	}
-	for _, reason := range slices.Backward(a.Course.Reasons) {
+	for _, reason := range slices.Backward(a.History.WaitReasons) {
 		if !s.isExplainedBy(reason) {
 			continue
 		}
@@ -128,7 +128,7 @@ func appendByReason(stages []stage, s stage, a *fleet.Attempt) []stage {
 
 // isExplainedBy reports whether a reason applies to the end of s. The reasons why an attempt had no
 // GPUs do not explain a slow start, nor the other way round.
-func (s *stage) isExplainedBy(reason fleet.Reason) bool {
+func (s *stage) isExplainedBy(reason fleet.WaitReason) bool {
 	if reason.Since >= s.To {
 		return false
 	}

@@ -40,7 +40,7 @@ func loadOf(job []*fleet.Attempt, placer *ledger.Placer) jobLoad {
 			continue
 		}
 		l.noteWait(a)
-		if a.Ticket() {
+		if a.IsQueuePlaceholder() {
 			wantedByTickets += gpus
 			continue
 		}
@@ -56,11 +56,11 @@ func loadOf(job []*fleet.Attempt, placer *ledger.Placer) jobLoad {
 func (l *jobLoad) noteWait(a *fleet.Attempt) {
 	l.waitingJobs = 1
 	l.waitingSince = fleet.Earliest(l.waitingSince, a.QueuedFrom())
-	if a.Course == nil {
+	if a.History == nil {
 		return
 	}
-	l.waitingJobs = max(a.Course.Tasks, 1)
-	if reasons := a.Course.Reasons; len(reasons) > 0 {
+	l.waitingJobs = max(a.History.Tasks, 1)
+	if reasons := a.History.WaitReasons; len(reasons) > 0 {
 		l.reason = reasons[len(reasons)-1].Code
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 func TestQueueStatus(t *testing.T) {
-	array := withReasons(queued("4", 2, 90), fleet.Reason{Since: minute(90), Code: "Resources"})
-	array.Course.Tasks = 3
+	array := withReasons(queued("4", 2, 90), fleet.WaitReason{Since: minute(90), Code: "Resources"})
+	array.History.Tasks = 3
 	f := fleet.Settle(fleet.Records{
 		Attempts: []*fleet.Attempt{finished("1", 1, 0, 10, 20), running("2", 8, 0, 30), queued("3", 1, 60), array},
 		Queues: []fleet.Queue{{
@@ -79,9 +79,9 @@ func TestAdmissionsOfPods(t *testing.T) {
 
 func TestWaitsLeaveOutDeliberateOnes(t *testing.T) {
 	f := settle(withReasons(queued("1", 1, 0),
-		fleet.Reason{Since: minute(0), Code: "Dependency"},
-		fleet.Reason{Since: minute(50), Code: "Priority"},
-		fleet.Reason{Since: minute(70), Code: "Resources"},
+		fleet.WaitReason{Since: minute(0), Code: "Dependency"},
+		fleet.WaitReason{Since: minute(50), Code: "Priority"},
+		fleet.WaitReason{Since: minute(70), Code: "Resources"},
 	))
 	tests := []struct {
 		at     int

@@ -46,7 +46,7 @@ var attemptColumns = [][2]string{
 func attemptRow(f *fleet.Fleet, a *fleet.Attempt, rawID string, more ...string) []string {
 	return slices.Concat([]string{
 		f.ClusterOf(a.Cluster),
-		a.Job(),
+		a.JobDisplayID(),
 		rawID,
 		a.Name,
 		a.Account,
@@ -93,10 +93,10 @@ func jobRow(f *fleet.Fleet, placer *ledger.Placer, job []*fleet.Attempt) []strin
 		}
 	}
 
-	latest := fleet.Current(job)
+	latest := fleet.CurrentAttempt(job)
 	started := job[0].Start
 	ended := latest.End
-	if latest.Grouped() {
+	if latest.InJobGroup() {
 		points := fleet.JobPoints(job)
 		started = points[fleet.Scheduled]
 		ended = points[fleet.Finished]

@@ -72,7 +72,7 @@ func Find(f *fleet.Fleet, q ledger.Query, id string) [][]*fleet.Attempt {
 	}
 	slices.SortFunc(found, func(a, b []*fleet.Attempt) int {
 		return cmp.Or(
-			cmp.Compare(b[0].Latest(), a[0].Latest()),
+			cmp.Compare(b[0].LatestTime(), a[0].LatestTime()),
 			cmp.Compare(a[0].Cluster, b[0].Cluster),
 			cmp.Compare(a[0].ID, b[0].ID),
 		)
@@ -95,7 +95,7 @@ func ListTimelines(f *fleet.Fleet, q ledger.Query, id string) (*Timelines, error
 	wholeLife.Zone = q.Zone
 	wholeLife.Prices = q.Prices
 	for _, job := range ledger.Page(found, q) {
-		statement, err := ledger.DrawWithoutCapacity(f.Only(job), wholeLife)
+		statement, err := ledger.DrawWithoutCapacity(f.OnlyJob(job), wholeLife)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +148,7 @@ func spellStage(s stage, zone *time.Location) Phase {
 func attemptCourse(f *fleet.Fleet, q *ledger.Query, a *fleet.Attempt) AttemptCourse {
 	c := AttemptCourse{
 		AttemptDetail: attemptDetail(f, q, a),
-		Ticket:        a.Ticket(),
+		Ticket:        a.IsQueuePlaceholder(),
 		Points:        map[string]*string{},
 		Statuses:      statusSeconds(f, a),
 		Reasons:       []fleet.ReasonEvent{},
@@ -158,11 +158,11 @@ func attemptCourse(f *fleet.Fleet, q *ledger.Query, a *fleet.Attempt) AttemptCou
 	for i, at := range a.Points() {
 		c.Points[fleet.Point(i).String()] = ledger.TimeOrNull(at, q.Zone)
 	}
-	if a.Course == nil {
+	if a.History == nil {
 		return c
 	}
-	c.Indexes = append(c.Indexes, a.Course.Indexes...)
-	for _, reason := range a.Course.Reasons {
+	c.Indexes = append(c.Indexes, a.History.Indexes...)
+	for _, reason := range a.History.WaitReasons {
 		c.Reasons = append(c.Reasons, fleet.ReasonEvent{
 			Since:   reason.Since.Format(q.Zone),
 			Code:    reason.Code,
@@ -180,7 +180,7 @@ func statusSeconds(f *fleet.Fleet, a *fleet.Attempt) map[string]*string {
 	}
 	points := a.Points()
 	seconds := map[string]*string{}
-	for i, name := range fleet.StatusNames {
+	for i, name := range fleet.PaddleFlowStatusNames {
 		seconds[name] = nil
 		if length, known := points.Duration(fleet.Point(i), now, a.Source); known {
 			seconds[name] = new(length.Seconds())
@@ -191,7 +191,7 @@ func statusSeconds(f *fleet.Fleet, a *fleet.Attempt) map[string]*string {
 
 // lastSeen returns up to when an attempt that is not over is known to have lasted.
 func lastSeen(f *fleet.Fleet, a *fleet.Attempt) fleet.Time {
-	seen := max(a.Observed, a.Latest())
+	seen := max(a.Observed, a.LatestTime())
 	if feed := f.FeedOf(a.Cluster); feed != nil && a.Live() {
 		seen = max(seen, feed.Seen)
 	}

@@ -58,8 +58,8 @@ func TestTimelinePhases(t *testing.T) {
 	}, {
 		name: "a wait is cut where its reason changes",
 		attempts: []*fleet.Attempt{withReasons(queued("j", 1, 0),
-			fleet.Reason{Since: minute(0), Code: "Priority"},
-			fleet.Reason{Since: minute(100), Code: "Resources"},
+			fleet.WaitReason{Since: minute(0), Code: "Priority"},
+			fleet.WaitReason{Since: minute(100), Code: "Resources"},
 		)},
 		want: []string{"pending 6000 0 Priority", "pending 1200 0 Resources"},
 		cost: "0.00",

@@ -55,10 +55,10 @@ func waiterAt(f *fleet.Fleet, a *fleet.Attempt, at fleet.Time) (Waiter, bool) {
 		return Waiter{}, false
 	}
 	waiter := Waiter{Attempt: a, Since: wait.From}
-	if a.Course == nil {
+	if a.History == nil {
 		return waiter, true
 	}
-	for _, reason := range a.Course.Reasons {
+	for _, reason := range a.History.WaitReasons {
 		if reason.Since > at {
 			break
 		}

@@ -24,21 +24,21 @@ func WholeDevices(share fleet.Share) int {
 // IsService reports whether a is a pod of a service, such as a Deployment. The pods of a service
 // come and go one by one, and do not work together.
 func IsService(a *fleet.Attempt) bool {
-	return a.Grouped() && a.Course.Group.IsService()
+	return a.InJobGroup() && a.History.Group.IsService()
 }
 
 // IsJob reports whether name is an id of a job or of one of its attempts.
 func IsJob(attempts []*fleet.Attempt, name string) bool {
 	return slices.ContainsFunc(attempts, func(a *fleet.Attempt) bool {
-		return a.ID == name || a.JobID() == name || strings.EqualFold(a.Alias, name) || strings.EqualFold(a.Job(), name)
+		return a.ID == name || a.JobID() == name || strings.EqualFold(a.Alias, name) || strings.EqualFold(a.JobDisplayID(), name)
 	})
 }
 
 // NameOf identifies the job that has these attempts.
 func NameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
-	a := fleet.Current(attempts)
+	a := fleet.CurrentAttempt(attempts)
 	name := JobName{
-		ID:      a.Job(),
+		ID:      a.JobDisplayID(),
 		RawID:   a.JobID(),
 		Cluster: OrNull(f.ClusterOf(a.Cluster)),
 		Name:    OrNull(a.JobName()),
@@ -47,8 +47,8 @@ func NameOf(f *fleet.Fleet, attempts []*fleet.Attempt) JobName {
 		State:   OrNull(a.State),
 		Runaway: slices.ContainsFunc(attempts, (*fleet.Attempt).Runaway),
 	}
-	if a.Grouped() {
-		name.Kind = OrNull(a.Course.Group.Kind)
+	if a.InJobGroup() {
+		name.Kind = OrNull(a.History.Group.Kind)
 	}
 	return name
 }

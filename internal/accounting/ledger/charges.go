@@ -14,8 +14,8 @@ type Charge struct {
 	fleet.Span
 	// Attempt holds the GPUs. It is nil for capacity.
 	Attempt *fleet.Attempt
-	// Version is the node as it was at the start, or nil if no node list has it.
-	Version           *fleet.Node
+	// NodeVersion is the node as it was at the start, or nil if no node list has it.
+	NodeVersion       *fleet.Node
 	Node, Pool, Model string
 	// Share and Units are as in a Hold.
 	Share, Units fleet.Share
@@ -42,12 +42,12 @@ func Charges(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charg
 	}
 }
 
-// Supplies yields the capacity from an instant on, valued as unallocated time is.
-func Supplies(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charge] {
+// CapacityCharges yields the capacity from an instant on, valued as unallocated time is.
+func CapacityCharges(f *fleet.Fleet, book *pricing.Book, from fleet.Time) iter.Seq[Charge] {
 	return func(yield func(Charge) bool) {
 		tariffs := newTariffs(book)
 		emitter := newChargeEmitter(yield)
-		for _, versions := range f.Machines {
+		for _, versions := range f.NodeHistories {
 			for i := range versions {
 				node := &versions[i]
 				span := node.Span().Clip(since(from))
@@ -106,15 +106,15 @@ func (e *chargeEmitter) emit(hold *PricedHold, span fleet.Span, a *fleet.Attempt
 		first, tariff := hold.Rates.cut(rest)
 		rest.From = first.To
 		charge := Charge{
-			Span:    first,
-			Attempt: a,
-			Version: node,
-			Node:    hold.Node,
-			Pool:    hold.Pool,
-			Model:   hold.Model,
-			Share:   hold.Share,
-			Units:   hold.Units,
-			PerHour: e.hourlyPrice(hold.pricedAt(tariff)),
+			Span:        first,
+			Attempt:     a,
+			NodeVersion: node,
+			Node:        hold.Node,
+			Pool:        hold.Pool,
+			Model:       hold.Model,
+			Share:       hold.Share,
+			Units:       hold.Units,
+			PerHour:     e.hourlyPrice(hold.pricedAt(tariff)),
 		}
 		if !e.yield(charge) {
 			return false

@@ -67,13 +67,13 @@ func likelyMissingSpans(frame *Frame, attempts int) fleet.Spans {
 		return nil
 	}
 	covered := frame.Fleet.Covered().Within(frame.Window)
-	coveredMinutes := int64(max(covered.Length(), fleet.QuietSpell) / fleet.Minute)
+	coveredMinutes := int64(max(covered.Length(), fleet.MaxQuietGap) / fleet.Minute)
 
 	var missing fleet.Spans
 	for _, gap := range covered.GapsIn(frame.Window) {
 		gapMinutes := int64(gap.Length() / fleet.Minute)
 		expectedAttempts := int64(attempts) * gapMinutes / coveredMinutes
-		if expectedAttempts >= minAttempts && gap.Length() > fleet.QuietSpell {
+		if expectedAttempts >= minAttempts && gap.Length() > fleet.MaxQuietGap {
 			missing = append(missing, gap)
 		}
 	}

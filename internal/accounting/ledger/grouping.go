@@ -85,7 +85,7 @@ func (g *grouping) newCell(t tuples, period int32, job *StreamedJob) *cell {
 			c.values[i] = g.calendar.valueOf(key, period)
 		case Job:
 			c.attempts = job.Attempts
-			c.values[i] = fleet.Current(job.Attempts).Job()
+			c.values[i] = fleet.CurrentAttempt(job.Attempts).JobDisplayID()
 		case Outcome:
 			c.values[i] = job.outcome().String()
 		default:

@@ -10,7 +10,7 @@ import (
 // Machine is a node of the node lists, with its history.
 type Machine struct {
 	// Versions are the node as it was at each time, earliest first.
-	Versions fleet.Machine
+	Versions fleet.NodeHistory
 
 	number int // its index among the inventory's machines
 }
@@ -47,7 +47,7 @@ type inventory struct {
 	hardwareChanges []fleet.Time
 }
 
-func newInventory(machines []fleet.Machine) *inventory {
+func newInventory(machines []fleet.NodeHistory) *inventory {
 	inv := &inventory{byName: map[string][]*Machine{}}
 	for number, versions := range machines {
 		m := &Machine{Versions: versions, number: number}
@@ -103,9 +103,9 @@ func inCluster(machines []*Machine, cluster string) *Machine {
 // PoolFinder returns a function that gives the pool of an attempt. That is the pool in its own
 // record or else, if its first node is in exactly one pool, that one.
 func PoolFinder(f *fleet.Fleet) func(*fleet.Attempt) string {
-	inventory := newInventory(f.Machines)
+	inventory := newInventory(f.NodeHistories)
 	return func(a *fleet.Attempt) string {
-		if a.Pool != "" || a.Nodes == "" || len(f.Machines) == 0 {
+		if a.Pool != "" || a.Nodes == "" || len(f.NodeHistories) == 0 {
 			return a.Pool
 		}
 		hosts, _ := fleet.ExpandHosts(a.Nodes) // a list that cannot be read names no host

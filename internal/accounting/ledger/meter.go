@@ -38,7 +38,7 @@ type UseWatcher interface {
 
 // hostPieces has the pieces on one node. The two slices run in parallel.
 type hostPieces struct {
-	claims []usage.Claim
+	claims []usage.Hold
 	pieces []filedPiece
 }
 
@@ -114,8 +114,8 @@ func (m *Meter) addFromRecords(piece *Piece, into *Spending) {
 	}
 }
 
-func claimOf(a *fleet.Attempt, piece *Piece) usage.Claim {
-	claim := usage.Claim{
+func claimOf(a *fleet.Attempt, piece *Piece) usage.Hold {
+	claim := usage.Hold{
 		Span:       piece.Span,
 		Share:      piece.Share,
 		Devices:    piece.Hold.devices,
@@ -123,12 +123,12 @@ func claimOf(a *fleet.Attempt, piece *Piece) usage.Claim {
 		NodeGPUs:   piece.Hold.NodeGPUs,
 	}
 	if a.Source == fleet.SourceProcesses {
-		claim.Names[0] = usage.NameOf(a.Name)
+		claim.Names[0] = usage.HashName(a.Name)
 		return claim
 	}
-	claim.Names[0] = usage.NameOf(a.ID)
+	claim.Names[0] = usage.HashName(a.ID)
 	if a.Alias != "" {
-		claim.Names[1] = usage.NameOf(a.Alias)
+		claim.Names[1] = usage.HashName(a.Alias)
 	}
 	return claim
 }
@@ -147,7 +147,7 @@ func (m *Meter) Join() error {
 	// A job whose record names no node gets what was seen under its name on any node.
 	hosts := &m.stream.pricer.hosts
 	noHost := hosts.numberOf("")
-	onAnyNode := usage.Gather(m.hosts.at(noHost).claims)
+	onAnyNode := usage.NewGathering(m.hosts.at(noHost).claims)
 
 	err := source(window, func(node string, days []*usage.Day) {
 		for _, day := range days {

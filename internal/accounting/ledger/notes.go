@@ -37,23 +37,23 @@ func (n *jobNotes) noteAttempt(a *fleet.Attempt) {
 	windowEnd := n.frame.Asked.To
 	n.noteFlaw(a, a.Unpriced)
 	if a.Status == fleet.Open && !a.Live() && max(a.Observed, a.Held().To) < windowEnd {
-		n.unseen.add(a.Job())
+		n.unseen.add(a.JobDisplayID())
 	}
 	switch {
 	case a.Status == fleet.Final:
 		if n.frame.Fleet.Disputed[a] {
-			n.disputed.add(a.Job())
+			n.disputed.add(a.JobDisplayID())
 		}
 	case a.IsEstimated():
-		n.estimated.add(a.Job())
+		n.estimated.add(a.JobDisplayID())
 	case a.Live():
-		n.live.add(a.Job())
+		n.live.add(a.JobDisplayID())
 	case a.Runaway():
-		n.runaways.add(a.Job())
+		n.runaways.add(a.JobDisplayID())
 	case a.OpenEnded():
-		n.openEnded.add(a.Job())
+		n.openEnded.add(a.JobDisplayID())
 	case a.Held().To < windowEnd:
-		n.running.add(a.Job())
+		n.running.add(a.JobDisplayID())
 	}
 }
 
@@ -66,7 +66,7 @@ func (n *jobNotes) noteFlaw(a *fleet.Attempt, reason string) {
 		n.flawed = map[string]nameSet{}
 	}
 	attempts := n.flawed[reason]
-	attempts.add(a.Label())
+	attempts.add(a.DisplayID())
 	n.flawed[reason] = attempts
 }
 

@@ -27,11 +27,11 @@ func (o outcome) String() string { return outcomeNames[o] }
 // attempt before. A job of several pods is running as long as any of them is.
 func outcomeOf(attempts []*fleet.Attempt) outcome {
 	for _, a := range attempts {
-		if a.Grouped() && isRunning(a) {
+		if a.InJobGroup() && isRunning(a) {
 			return outcomeRunning
 		}
 	}
-	a := fleet.Current(attempts)
+	a := fleet.CurrentAttempt(attempts)
 	switch {
 	case isRunning(a):
 		return outcomeRunning

@@ -47,7 +47,7 @@ type Placer struct {
 func NewPlacer(f *fleet.Fleet, book *pricing.Book) *Placer {
 	return &Placer{
 		fleet:     f,
-		inventory: newInventory(f.Machines),
+		inventory: newInventory(f.NodeHistories),
 		book:      book,
 		perNode:   true,
 	}
@@ -57,7 +57,7 @@ func NewPlacer(f *fleet.Fleet, book *pricing.Book) *Placer {
 // attempt apart only if there is telemetry or a node list, or if q groups or filters by node.
 func NewStatementPlacer(f *fleet.Fleet, q Query) *Placer {
 	p := NewPlacer(f, q.Prices)
-	p.perNode = q.Usage != nil || len(f.Machines) > 0 || q.usesKey(Node)
+	p.perNode = q.Usage != nil || len(f.NodeHistories) > 0 || q.usesKey(Node)
 	return p
 }
 

@@ -180,7 +180,7 @@ func (p *pricer) setDevicesOnNode(holds []PricedHold) {
 	}
 }
 
-// deviceCount rounds a share up to whole devices, in the 16 bits that a usage.Claim has for them.
+// deviceCount rounds a share up to whole devices, in the 16 bits that a usage.Hold has for them.
 func deviceCount(share fleet.Share) uint16 {
 	const maxDevices = 1 << 12
 	return uint16(min(WholeDevices(share), maxDevices))

@@ -107,7 +107,7 @@ func (x *runIndex) runsOf(attempts []*fleet.Attempt) []JobRun {
 	var runs []JobRun
 	for _, a := range attempts {
 		podName := a.Alias[strings.LastIndexByte(a.Alias, '/')+1:]
-		for _, id := range [...]string{a.ID, a.Alias, podName, a.JobID(), a.Job()} {
+		for _, id := range [...]string{a.ID, a.Alias, podName, a.JobID(), a.JobDisplayID()} {
 			for _, run := range x.byJob[id] {
 				isListed := slices.ContainsFunc(runs, func(r JobRun) bool { return r.Losses == run })
 				if isListed || !x.couldRunIn(run, a) {

@@ -19,7 +19,7 @@ func newSheet(stream *Stream) *sheet {
 		frame:    stream.Frame,
 		hasCosts: stream.Query.Prices.HasCosts(),
 		lines:    newGrouping(stream.labeler.lines, stream.calendar),
-		total:    cell{waits: make([]fleet.Millis, 0, stream.Fleet.Attempts())},
+		total:    cell{waits: make([]fleet.Millis, 0, stream.Fleet.AttemptCount())},
 	}
 }
 

@@ -23,7 +23,7 @@ func (h *Hold) setShare(node *fleet.Node, book *pricing.Book) {
 		h.Share = h.Units
 		return
 	}
-	if part, isPart := fleet.ParsePart(h.Slice); isPart {
+	if part, isPart := fleet.ParseCardPart(h.Slice); isPart {
 		h.setShareOfPart(part, node)
 		return
 	}
@@ -32,14 +32,14 @@ func (h *Hold) setShare(node *fleet.Node, book *pricing.Book) {
 
 // setShareOfPart is for a part of a card, such as "25%" or "6144mib". It makes h a share of whole
 // GPUs, which is priced as they are.
-func (h *Hold) setShareOfPart(part fleet.Part, node *fleet.Node) {
+func (h *Hold) setShareOfPart(part fleet.CardPart, node *fleet.Node) {
 	var cardBytes int64
 	if node != nil {
 		cardBytes = node.VRAM
 	}
 	h.Slice = ""
 	h.devicePerUnit = true
-	if fraction, known := part.Of(cardBytes); known {
+	if fraction, known := part.FractionOf(cardBytes); known {
 		h.Share = fraction.Of(h.Units)
 	} else {
 		h.Share = h.Units

@@ -167,7 +167,7 @@ func anyStarted(attempts []*fleet.Attempt) bool {
 // placeQueued finds the line of a job that never started. Such a job belongs to the window in which
 // it was submitted.
 func (s *Stream) placeQueued(job *StreamedJob) {
-	a := fleet.Current(job.Attempts)
+	a := fleet.CurrentAttempt(job.Attempts)
 	isBacklog := s.withBacklog && a.Status == fleet.Open && a.Live() && a.Submit < s.Asked.To
 	if !s.Asked.Contains(a.Submit) && !isBacklog {
 		return

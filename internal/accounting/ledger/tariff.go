@@ -61,7 +61,7 @@ type tariffCache struct {
 // itemKey is a pricing.Item that can be the key of a map.
 type itemKey struct {
 	slice, model, pools, qos string
-	claim                    fleet.Claim
+	claim                    fleet.VGPUClaim
 }
 
 type tariffKey struct {

@@ -31,8 +31,8 @@ func (b *Book) HasCosts() bool {
 	return b != nil && slices.ContainsFunc(b.entries, func(e *entry) bool { return e.cost != nil })
 }
 
-// Entries returns the number of entries in b's list of prices.
-func (b *Book) Entries() int { return len(b.entries) }
+// EntryCount returns the number of entries in b's list of prices.
+func (b *Book) EntryCount() int { return len(b.entries) }
 
 // ModelOf returns the model of the untyped GPUs in a pool, or "" if b does not say.
 func (b *Book) ModelOf(pool string) string {

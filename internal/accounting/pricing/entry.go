@@ -136,7 +136,7 @@ func (e *entry) covers(s Selector) bool {
 
 // chargeFor returns what e charges for an item, or nil if e does not say.
 func (e *entry) chargeFor(item Item) *Price {
-	if e.formula == nil || item.Claim == (fleet.Claim{}) {
+	if e.formula == nil || item.Claim == (fleet.VGPUClaim{}) {
 		return e.price(e.rate)
 	}
 	price := e.price(e.formula.perHour(item.Claim, item.QoS))

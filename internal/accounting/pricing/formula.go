@@ -25,14 +25,14 @@ var overRequestByQoS = map[string]*big.Rat{
 	"critical": big.NewRat(1, 1),
 }
 
-// A fleet.Claim counts millionths of a TFLOPS, and bytes of VRAM.
+// A fleet.VGPUClaim counts millionths of a TFLOPS, and bytes of VRAM.
 const (
 	claimUnitsPerTFLOPS = 1_000_000
 	bytesPerGiB         = 1 << 30
 )
 
 // perHour prices one GPU of a claim. It returns nil if a rate that it needs is missing.
-func (f *formula) perHour(claim fleet.Claim, qos string) *big.Rat {
+func (f *formula) perHour(claim fleet.VGPUClaim, qos string) *big.Rat {
 	ratio := f.overRequest
 	if ratio == nil {
 		ratio = overRequestByQoS[fleet.Fold(qos)]

@@ -45,7 +45,7 @@ func TestMostSpecificThenLatestPriceWins(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	claim := fleet.Claim{TFLOPSRequest: 10e6, TFLOPSLimit: 20e6}
+	claim := fleet.VGPUClaim{TFLOPSRequest: 10e6, TFLOPSLimit: 20e6}
 	for _, c := range []struct {
 		periods []pricing.Period
 		want    string

@@ -12,7 +12,7 @@ type Item struct {
 	Slice, Model string
 	Pools        []string // a node may be in several
 	QoS          string
-	Claim        fleet.Claim
+	Claim        fleet.VGPUClaim
 }
 
 // Price is what an hour of an Item costs.

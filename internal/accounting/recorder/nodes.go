@@ -64,7 +64,7 @@ func (n nodeSegment) addTo(sum *nodeSum, part float64) {
 
 // capacitySegment describes a node's GPUs of one model.
 func capacitySegment(supply ledger.Charge, costPerMinute figure, size gpuSize, ratios oversell) nodeSegment {
-	node := supply.Version
+	node := supply.NodeVersion
 	gpus := fractionalGPUs(supply.Share)
 	sum := nodeSum{
 		gpus:   node.GPUs(),
@@ -91,7 +91,7 @@ func capacitySegment(supply ledger.Charge, costPerMinute figure, size gpuSize, r
 // otherwise its share of the GPUs.
 func holdSegment(hold ledger.Charge, size gpuSize) nodeSegment {
 	var sum nodeSum
-	if claim := hold.Attempt.Claim; claim != (fleet.Claim{}) {
+	if claim := hold.Attempt.Claim; claim != (fleet.VGPUClaim{}) {
 		gpus := fractionalGPUs(hold.Units)
 		sum.tflops = gauge{allocated: knownFigure(claimedTFLOPS(claim.TFLOPSRequest) * gpus), claimed: true}
 		sum.vram = gauge{allocated: knownFigure(float64(claim.VRAMRequest) * gpus), claimed: true}

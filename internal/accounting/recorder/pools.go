@@ -16,7 +16,7 @@ const (
 	// These two go up and down.
 	workerCount counter = iota
 	nodeCount
-	// These four are running totals, in the order of fleet.PoolChanges.
+	// These four are running totals, in the order of fleet.PoolChangeKinds.
 	allocationFailures
 	allocationSuccesses
 	scaleUps
@@ -53,11 +53,11 @@ func poolChanges(f *fleet.Fleet, from fleet.Time) map[string][]counterChange {
 			log.countAttempt(attempt, poolOf)
 		}
 	}
-	for _, versions := range f.Machines {
+	for _, versions := range f.NodeHistories {
 		log.countMachine(versions)
 	}
 	for _, reported := range f.PoolChanges {
-		which := allocationFailures + counter(slices.Index(fleet.PoolChanges, reported.Change))
+		which := allocationFailures + counter(slices.Index(fleet.PoolChangeKinds, reported.Change))
 		log.add(reported.Pool, which, reported.At, 1)
 	}
 
@@ -92,7 +92,7 @@ func (l *poolLog) add(pool string, which counter, at fleet.Time, delta int32) {
 // countAttempt counts an attempt as a failure if it ever found no room, and as a success and a worker
 // if it started.
 func (l *poolLog) countAttempt(attempt *fleet.Attempt, poolOf func(*fleet.Attempt) string) {
-	if len(attempt.Devices) == 0 || attempt.Ticket() {
+	if len(attempt.Devices) == 0 || attempt.IsQueuePlaceholder() {
 		return
 	}
 	failedAt, failed := firstAllocationFailure(attempt)
@@ -116,10 +116,10 @@ func (l *poolLog) countAttempt(attempt *fleet.Attempt, poolOf func(*fleet.Attemp
 // firstAllocationFailure returns when the scheduler first said that no node had room for an attempt.
 // Kubernetes says "Unschedulable", and Slurm "Resources".
 func firstAllocationFailure(attempt *fleet.Attempt) (fleet.Time, bool) {
-	if attempt.Course == nil {
+	if attempt.History == nil {
 		return fleet.NoTime, false
 	}
-	for _, reason := range attempt.Course.Reasons {
+	for _, reason := range attempt.History.WaitReasons {
 		if reason.Code == fleet.Unschedulable || reason.Code == "Resources" {
 			return reason.Since, true
 		}
@@ -129,7 +129,7 @@ func firstAllocationFailure(attempt *fleet.Attempt) (fleet.Time, bool) {
 
 // countMachine counts a node in its pools. Joining a pool is a scale-up, and leaving one a scale-down.
 // A node that goes straight from one version to the next within a pool does neither.
-func (l *poolLog) countMachine(versions fleet.Machine) {
+func (l *poolLog) countMachine(versions fleet.NodeHistory) {
 	for i := range versions {
 		span := versions[i].Span()
 		for _, pool := range poolsOfVersion(versions, i) {
@@ -150,7 +150,7 @@ func (l *poolLog) countMachine(versions fleet.Machine) {
 
 // poolsOfVersion returns the pools in which a version of a node counts. There are none if the version
 // does not exist or has no GPUs. A node that is in no pool counts in the one with no name.
-func poolsOfVersion(versions fleet.Machine, i int) []string {
+func poolsOfVersion(versions fleet.NodeHistory, i int) []string {
 	if i < 0 || i == len(versions) || versions[i].GPUs() == 0 {
 		return nil
 	}

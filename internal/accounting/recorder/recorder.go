@@ -71,10 +71,10 @@ func NewView(f *fleet.Fleet, book *pricing.Book, hardware Hardware, from fleet.T
 	}
 	costs := costCache{}
 	sizes := sizeCache{hardware: hardware, byModel: map[string]knownSizes{}}
-	for supply := range ledger.Supplies(f, book, from) {
+	for supply := range ledger.CapacityCharges(f, book, from) {
 		key := nodeKey{node: supply.Node, pool: supply.Pool}
 		cost := costs.perMinute(supply.PerHour)
-		size := sizes.of(supply.Model, supply.Version)
+		size := sizes.of(supply.Model, supply.NodeVersion)
 		v.nodes[key] = append(v.nodes[key], capacitySegment(supply, cost, size, hardware.oversellOf(supply.Pool)))
 	}
 
@@ -82,7 +82,7 @@ func NewView(f *fleet.Fleet, book *pricing.Book, hardware Hardware, from fleet.T
 	for hold := range ledger.Charges(f, book, from) {
 		v.addWorker(hold, costs.perMinute(hold.PerHour), hold.Attempt == previous)
 		previous = hold.Attempt
-		if node := hold.Version; node != nil {
+		if node := hold.NodeVersion; node != nil {
 			key := nodeKey{node: node.Name, pool: strings.Join(node.Pools, ",")}
 			v.nodes[key] = append(v.nodes[key], holdSegment(hold, sizes.of(hold.Model, node)))
 		}

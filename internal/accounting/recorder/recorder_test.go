@@ -159,7 +159,7 @@ func TestPoolCounters(t *testing.T) {
 	w.node("spot", fleet.NodeEvent{GPUs: devices("t4", 1), From: wire(70), To: wire(200)})
 	w.pod("w", 190, fleet.JobEvent{
 		Nodes: "spot", GPUs: devices("", 1), Start: wire(80), End: wire(190),
-		Course: &fleet.CourseEvent{Reasons: []fleet.ReasonEvent{{Since: wire(10), Code: fleet.Unschedulable}}},
+		History: &fleet.CourseEvent{Reasons: []fleet.ReasonEvent{{Since: wire(10), Code: fleet.Unschedulable}}},
 	})
 	for range 2 {
 		scaleUp := &fleet.PoolEvent{Pool: "p", Change: "scale_up", Time: wire(130)}

@@ -49,5 +49,5 @@ func wholeGPUs(share fleet.Share) int64 { return int64((share + fleet.OneGPU - 1
 
 func fractionalGPUs(share fleet.Share) float64 { return float64(share) / float64(fleet.OneGPU) }
 
-// claimedTFLOPS converts from the unit of a fleet.Claim, which is a millionth of a TFLOPS.
+// claimedTFLOPS converts from the unit of a fleet.VGPUClaim, which is a millionth of a TFLOPS.
 func claimedTFLOPS(millionths int64) float64 { return float64(millionths) / 1e6 }

@@ -15,7 +15,7 @@ type workerKey struct{ worker, workload, pool, namespace string }
 func workerKeyOf(attempt *fleet.Attempt, pool string) workerKey {
 	isPod := attempt.Namespace != ""
 	if !isPod {
-		return workerKey{worker: attempt.Job(), workload: attempt.Name, pool: pool}
+		return workerKey{worker: attempt.JobDisplayID(), workload: attempt.Name, pool: pool}
 	}
 	return workerKey{
 		worker:    attempt.Name,
@@ -28,7 +28,7 @@ func workerKeyOf(attempt *fleet.Attempt, pool string) workerKey {
 // workerSum is what a worker holds and is charged in one minute.
 type workerSum struct {
 	qos   string
-	claim fleet.Claim // for each of its GPUs
+	claim fleet.VGPUClaim // for each of its GPUs
 	gpus  fleet.Share
 	cost  figure
 	// present is true for each minute in which the worker exists, so that it gets a row even if all
@@ -90,7 +90,7 @@ func fillWorkerRow(row *sample.Row, key workerKey, sum, before *workerSum) {
 		row.Fields = append(row.Fields, sample.Field{Key: "qos", Value: sample.TextValue(sum.qos)})
 	}
 	// A claim that was written before, and is gone, is overwritten with zeros.
-	if claim := sum.claim; claim != (fleet.Claim{}) || before.claim != (fleet.Claim{}) {
+	if claim := sum.claim; claim != (fleet.VGPUClaim{}) || before.claim != (fleet.VGPUClaim{}) {
 		addFloat(row, "tflops_request", claimedTFLOPS(claim.TFLOPSRequest))
 		addFloat(row, "tflops_limit", claimedTFLOPS(claim.TFLOPSLimit))
 		addFloat(row, "vram_bytes_request", float64(claim.VRAMRequest))

@@ -47,7 +47,7 @@ func (c holderCache) lookUp(label string) holderIdentity {
 	holder, ok := c[label]
 	if !ok && label != "" {
 		name, isScheduled := activity.HolderName(label)
-		holder = holderIdentity{NameOf(name), isScheduled}
+		holder = holderIdentity{HashName(name), isScheduled}
 		c[label] = holder
 	}
 	return holder

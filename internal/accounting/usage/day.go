@@ -67,9 +67,9 @@ func (p *Peak) Raise(other Peak) {
 // Name is the hash of the name by which records know a holder, such as "42" or "ns/train-0". See activity.HolderName.
 type Name uint64
 
-// NameOf returns the 64-bit FNV-1a hash of a holder's name. The result is stored, so never change it. It is written out
+// HashName returns the 64-bit FNV-1a hash of a holder's name. The result is stored, so never change it. It is written out
 // because it runs for every hold, and hash/fnv would need a copy of the name as bytes.
-func NameOf(text string) Name {
+func HashName(text string) Name {
 	const (
 		offsetBasis = 14695981039346656037
 		prime       = 1099511628211

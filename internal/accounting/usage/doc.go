@@ -18,7 +18,7 @@
 // which. It depends on no scheduler's records, so it can be cached ([Packed]) and stored with a closed month, and a job
 // that is reported late still finds it.
 //
-// Then, for each answer, a [Joiner] matches a node's days with what each job held there ([Claim]), and yields how each
+// Then, for each answer, a [Joiner] matches a node's days with what each job held there ([Hold]), and yields how each
 // claim was spent ([Use]). It has two ways of doing so:
 //
 //   - By name. If the samples name a job or a pod as the holder of a GPU, that GPU is the job's ([Named]).

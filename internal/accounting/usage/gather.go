@@ -15,8 +15,8 @@ type Gathering struct {
 	drafts map[fleet.Time]*dayDraft // by the start of the day
 }
 
-// Gather returns a Gathering for the holders of some claims.
-func Gather(claims []Claim) *Gathering {
+// NewGathering returns a Gathering for the holders of some claims.
+func NewGathering(claims []Hold) *Gathering {
 	g := &Gathering{wanted: map[Name]bool{}, drafts: map[fleet.Time]*dayDraft{}}
 	for i := range claims {
 		for _, name := range claims[i].Names {

@@ -5,9 +5,9 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// Claim is what the scheduler says that one attempt held on one node, such as "job 42 had four GPUs from 10:00 to
+// Hold is what the scheduler says that one attempt held on one node, such as "job 42 had four GPUs from 10:00 to
 // 11:00". An attempt has several claims on a node if it holds several kinds of device there.
-type Claim struct {
+type Hold struct {
 	fleet.Span
 	// Names are the names under which the node's samples may know the holder, in order of preference, such as a pod's
 	// UID and its name. A zero ends the list.
@@ -37,7 +37,7 @@ type Joiner struct {
 	Ambiguous bool
 
 	// These are the arguments of the current call of Join.
-	claims []Claim
+	claims []Hold
 	yield  func(claim int, use *Use)
 
 	// use is what is passed to yield. It is a field so that a new one is not allocated for each call.
@@ -61,7 +61,7 @@ type remainder struct {
 // Join yields how each of the claims on one node was spent, with the index of the claim. The uses of one claim do not
 // overlap, but come in no particular order, and time of which nothing is known may have none. Each is valid only during
 // the call of yield.
-func (j *Joiner) Join(days []*Day, claims []Claim, yield func(claim int, use *Use)) {
+func (j *Joiner) Join(days []*Day, claims []Hold, yield func(claim int, use *Use)) {
 	j.claims = claims
 	j.yield = yield
 	j.remainders = j.remainders[:0]

@@ -14,7 +14,7 @@ import (
 func TestNameIsFNV1a(t *testing.T) {
 	hash := fnv.New64a()
 	hash.Write([]byte("ns/train-0"))
-	if got := NameOf("ns/train-0"); uint64(got) != hash.Sum64() {
+	if got := HashName("ns/train-0"); uint64(got) != hash.Sum64() {
 		t.Errorf("got %x, want %x", got, hash.Sum64())
 	}
 }
@@ -55,11 +55,11 @@ func TestJoinGivesEachJobOnlyWhatIsCertain(t *testing.T) {
 		{name: "partly by name", gpus: "B1 B1 Q Q Q Q Q Q", held: []uint16{4}, want: "2+2"},
 		{name: "it may have the GPUs that have no samples", gpus: "Q Q Q Q Q", held: []uint16{4}, want: "0+1"},
 	} {
-		var claims []Claim
+		var claims []Hold
 		for i, gpus := range c.held {
-			claims = append(claims, Claim{
+			claims = append(claims, Hold{
 				Span:       firstHour,
-				Names:      [2]Name{NameOf(strconv.Itoa(i + 1))},
+				Names:      [2]Name{HashName(strconv.Itoa(i + 1))},
 				Share:      fleet.Share(gpus) * fleet.OneGPU,
 				Devices:    gpus,
 				AllDevices: gpus,

@@ -12,9 +12,9 @@ import (
 // the node's fleet.HostKey and the days that the window overlaps, in order. The days are valid only during the visit.
 type Source func(window fleet.Span, visit func(node string, days []*Day)) error
 
-// Around returns the span of the whole UTC days that the part of a window within an extent overlaps. It is empty if the
+// WholeDays returns the span of the whole UTC days that the part of a window within an extent overlaps. It is empty if the
 // two do not overlap.
-func Around(window, extent fleet.Span) fleet.Span {
+func WholeDays(window, extent fleet.Span) fleet.Span {
 	overlap := window.Clip(extent)
 	if overlap.Empty() {
 		return fleet.Span{}
@@ -23,9 +23,9 @@ func Around(window, extent fleet.Span) fleet.Span {
 	return fleet.Span{From: DayOf(overlap.From), To: lastDay.Add(fleet.Day)}
 }
 
-// OfHours returns a Source for activity that is all in memory, as that of files is. The hours must be in order of node,
+// SourceOfHours returns a Source for activity that is all in memory, as that of files is. The hours must be in order of node,
 // and then of time.
-func OfHours(rules activity.Rules, hours []activity.Hour, now fleet.Time) Source {
+func SourceOfHours(rules activity.Rules, hours []activity.Hour, now fleet.Time) Source {
 	devicesByHost := mergeByHost(hours)
 	extentByHost := map[string]fleet.Span{}
 	for _, hour := range hours {
@@ -38,7 +38,7 @@ func OfHours(rules activity.Rules, hours []activity.Hour, now fleet.Time) Source
 	}
 	return func(window fleet.Span, visit func(string, []*Day)) error {
 		for _, host := range slices.Sorted(maps.Keys(devicesByHost)) {
-			span := Around(window, extentByHost[host])
+			span := WholeDays(window, extentByHost[host])
 			visit(host, Condense(rules, devicesByHost[host], span, now))
 		}
 		return nil
@@ -58,7 +58,7 @@ func mergeByHost(hours []activity.Hour) map[string]activity.Devices {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		host := fleet.HostKey(name)
 		devices := byHost[host]
-		devices.Underlay(byName[name])
+		devices.FillGapsFrom(byName[name])
 		byHost[host] = devices
 	}
 	return byHost

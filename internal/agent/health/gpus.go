@@ -88,7 +88,7 @@ func (h *Health) endRepairedFaults(known *GPU, seen *device.GPU, now fleet.Time)
 	energyRestarted := known.Energy != nil && seen.Energy != nil && *seen.Energy < *known.Energy
 	wasReset := known.Missing || energyRestarted
 	h.endFaults(now, func(f *fleet.Fault) bool {
-		isOnGPU := f.On(known.UUID, known.PCI) || f.On(seen.Identity(), valueOrEmpty(seen.PCI))
+		isOnGPU := f.IsOnGPU(known.UUID, known.PCI) || f.IsOnGPU(seen.Identity(), valueOrEmpty(seen.PCI))
 		if wasReset {
 			return isOnGPU || f.Kind == fleet.FaultSXid
 		}
@@ -153,7 +153,7 @@ func (h *Health) addNeverSeenGPUs() {
 // gpuWithFault returns the known GPU that a fault is on, or nil.
 func (h *Health) gpuWithFault(facts *fleet.FaultFacts) *GPU {
 	for _, gpu := range h.GPUs {
-		if facts.On(gpu.UUID, gpu.PCI) {
+		if facts.IsOnGPU(gpu.UUID, gpu.PCI) {
 			return gpu
 		}
 	}

@@ -93,9 +93,9 @@ func isSentByTerminal(s os.Signal) bool {
 	return err == nil && foregroundGroup == syscall.Getpgrp()
 }
 
-// Repeat kills this process with the signal that killed the command, so that its parent sees the same ending.
+// RaiseSignal kills this process with the signal that killed the command, so that its parent sees the same ending.
 // It returns if there was no such signal, or if it is one that Go's runtime would handle in its own way.
-func (e Ending) Repeat() {
+func (e Ending) RaiseSignal() {
 	switch e.signal {
 	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL:
 		signal.Reset(e.signal)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/text/words"
 )
 

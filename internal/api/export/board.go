@@ -191,7 +191,7 @@ func agentProblems(agent activity.AgentStatus, now time.Time) []string {
 	}
 	// Seen is by the agent's clock, so the skew is added to get the silence by the server's.
 	silentSeconds := now.Sub(agent.Seen).Seconds() + skew
-	if silentSeconds > float64(activity.Reach/fleet.Second) {
+	if silentSeconds > float64(activity.MaxSampleValidity/fleet.Second) {
 		problems = append(problems, "its agent has been silent for "+formatSince(agent.Seen, now))
 	}
 	if agent.Dropped > 0 {

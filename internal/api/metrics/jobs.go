@@ -73,9 +73,9 @@ func liveJobs(all *fleet.Fleet, scope fleet.Scope, now fleet.Time) (live []liveJ
 		if len(attempts) == 0 {
 			continue
 		}
-		current := fleet.Current(attempts)
+		current := fleet.CurrentAttempt(attempts)
 		isOpen := current.Status == fleet.Open
-		if isOpen || (current.Course != nil && current.Latest() > now.Add(-keepFinished)) {
+		if isOpen || (current.History != nil && current.LatestTime() > now.Add(-keepFinished)) {
 			live = append(live, liveJob{current: current, attempts: attempts})
 		}
 		if isOpen && slices.ContainsFunc(attempts, holdsNow) {
@@ -98,7 +98,7 @@ func chooseShown(all *fleet.Fleet, live []liveJob) []liveJob {
 		if len(shown) == maxJobSeries {
 			break
 		}
-		job.labels = `cluster="` + escaped(all.ClusterOf(job.current.Cluster)) + `",jobID="` + escaped(job.current.Job()) + `"`
+		job.labels = `cluster="` + escaped(all.ClusterOf(job.current.Cluster)) + `",jobID="` + escaped(job.current.JobDisplayID()) + `"`
 		if !seen[job.labels] {
 			seen[job.labels] = true
 			shown = append(shown, job)
@@ -134,7 +134,7 @@ func (p textPage) writeHeld(all *fleet.Fleet, job liveJob) {
 	current := job.current
 	p.line(`gputally_job_gpus{account="`, escaped(current.Account),
 		`",cluster="`, escaped(all.ClusterOf(current.Cluster)),
-		`",job_id="`, escaped(current.Job()),
+		`",job_id="`, escaped(current.JobDisplayID()),
 		`",name="`, escaped(current.JobName()),
 		`",user="`, escaped(current.User),
 		`"} `, held.String())

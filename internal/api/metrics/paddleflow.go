@@ -17,7 +17,7 @@ const maxIndexesPerJob = 4096
 func (p textPage) writePaddleFlow(all *fleet.Fleet, live []liveJob, scope fleet.Scope, now fleet.Time) {
 	// A job that is known only from a file or from history may have ended long ago.
 	followed := slices.DeleteFunc(live, func(job liveJob) bool {
-		return job.current.Course == nil || job.current.Source == fleet.SourceStateMetrics
+		return job.current.History == nil || job.current.Source == fleet.SourceStateMetrics
 	})
 	p.family("pf_metric_job_time", "Microseconds that a job was, or has been, in a status.")
 	for _, job := range followed {
@@ -52,7 +52,7 @@ func (p textPage) writeTimes(all *fleet.Fleet, job liveJob, now fleet.Time) {
 		`",userName="` + escaped(current.User) +
 		`",finishedStatus="` + escaped(finishedStatus) + `"} `
 	points := fleet.JobPoints(job.attempts)
-	for i, status := range fleet.StatusNames {
+	for i, status := range fleet.PaddleFlowStatusNames {
 		if length, isKnown := points.Duration(fleet.Point(i), until, current.Source); isKnown {
 			micros := strconv.FormatInt(int64(length)*1000, 10)
 			p.line("pf_metric_job_time{", job.labels, `,status="`, status, otherLabels, micros)
@@ -69,10 +69,10 @@ type gpuIndex struct {
 func heldIndexes(job liveJob) []gpuIndex {
 	var held []gpuIndex
 	for _, attempt := range job.attempts {
-		if attempt.Course == nil || !holdsNow(attempt) {
+		if attempt.History == nil || !holdsNow(attempt) {
 			continue
 		}
-		for _, indexes := range attempt.Course.Indexes {
+		for _, indexes := range attempt.History.Indexes {
 			held = appendIndexes(held, indexes)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/gputally/gputally/internal/delivery/promfamily"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/training/monitor"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 func issue(t *testing.T, url, asked string, headers ...string) string {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gputally/gputally/internal/api/wire"
-	"github.com/gputally/gputally/internal/service/alert"
 	"github.com/gputally/gputally/internal/service/alerting"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/periods"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 var ten = at("2026-01-10 10:00")

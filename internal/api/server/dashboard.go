@@ -10,7 +10,7 @@ import (
 	"github.com/gputally/gputally/internal/service/clock"
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/service/prices"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/probe"
 )
@@ -90,10 +90,10 @@ func (h dashboardHandlers) fleetMap(ctx context.Context, in *fleetMapInput) (*vi
 		return nil, err
 	}
 	if in.Node == "" {
-		return views.MapFleet(board, settled.Machines, in.Pool, views.Page(in.ViewPage)), nil
+		return views.MapFleet(board, settled.NodeHistories, in.Pool, views.Page(in.ViewPage)), nil
 	}
 
-	machines := slices.DeleteFunc(slices.Clone(settled.Machines), func(machine fleet.Machine) bool {
+	machines := slices.DeleteFunc(slices.Clone(settled.NodeHistories), func(machine fleet.NodeHistory) bool {
 		return fleet.HostKey(machine[0].Name) != fleet.HostKey(in.Node)
 	})
 	fleetMap := views.MapFleet(board, machines, in.Pool, views.Page(in.ViewPage))

@@ -10,7 +10,7 @@ import (
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/app"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/sim"
 )
 

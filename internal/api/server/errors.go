@@ -12,11 +12,11 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/backup"
-	"github.com/gputally/gputally/internal/service/bus"
 	"github.com/gputally/gputally/internal/service/errs"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/updates/bus"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -44,17 +44,17 @@ func statusOf(err error) int {
 		return refusal.status
 	}
 	switch {
-	case errors.As(err, new(access.Forbidden)):
+	case errors.As(err, new(access.ForbiddenError)):
 		return http.StatusForbidden
-	case errors.As(err, new(access.Mistake)):
+	case errors.As(err, new(access.InvalidRequestError)):
 		return http.StatusUnprocessableEntity
 	case errors.As(err, new(store.QueryError)), isAny(ledger.ErrTooManyLines):
 		return http.StatusBadRequest
 	case isAny(store.ErrNoTable, access.ErrNoToken, alert.ErrNoSuchAlert, alert.ErrNoSuchRule, alert.ErrNoSuchSilence):
 		return http.StatusNotFound
-	case isAny(alert.ErrManySilences, backup.ErrBusy):
+	case isAny(alert.ErrTooManySilences, backup.ErrBusy):
 		return http.StatusConflict
-	case isAny(store.ErrBusy, runs.ErrFull, bus.ErrCrowded):
+	case isAny(store.ErrBusy, runs.ErrFull, bus.ErrTooManyReaders):
 		return http.StatusTooManyRequests
 	case isAny(store.ErrNoSamples):
 		return http.StatusNotImplemented

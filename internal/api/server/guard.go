@@ -37,7 +37,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusForbidden, "this server answers to localhost only; list a proxy's name under hosts in the config")
 	case g.isFromAnotherSite(r, need):
 		refuse(w, http.StatusForbidden, "requests from other web sites are refused")
-	case need == access.Nothing:
+	case need == access.Public:
 		g.router.ServeHTTP(w, r)
 	default:
 		g.admit(w, r, pattern, need)
@@ -173,7 +173,7 @@ func (g *guard) isFromAnotherSite(r *http.Request, need access.Need) bool {
 		return !strings.EqualFold(parsed.Host, r.Host) && !g.isProxyName(parsed.Host)
 	}
 	// A link to the dashboard from elsewhere is welcome.
-	if need == access.Nothing {
+	if need == access.Public {
 		return false
 	}
 	// A script or an image tag sends no Origin, but browsers say where it is.

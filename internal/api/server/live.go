@@ -14,10 +14,10 @@ import (
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/bus"
 	"github.com/gputally/gputally/internal/service/clock"
 	"github.com/gputally/gputally/internal/service/ingest"
 	"github.com/gputally/gputally/internal/service/updates"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/store"
 )
@@ -69,7 +69,7 @@ func topicsOf(r *http.Request) []string {
 	var topics []string
 	for topic := range strings.SplitSeq(strings.Join(r.URL.Query()["topics"], ","), ",") {
 		if name := strings.TrimSpace(topic); name != "" {
-			topics = append(topics, sample.Canonical(name))
+			topics = append(topics, sample.CanonicalTableName(name))
 		}
 	}
 	return topics

@@ -16,7 +16,7 @@ const (
 
 // patternsByNeed says who may reach each route. A route that is not here is for admins only.
 var patternsByNeed = map[access.Need][]string{
-	access.Nothing: {
+	access.Public: {
 		"GET /{$}",
 		"GET /static/{file...}",
 		"GET /healthz",

@@ -12,7 +12,6 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/klauspost/compress/gzhttp"
 
-	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/service/audit"
 	"github.com/gputally/gputally/internal/store"
@@ -64,8 +63,6 @@ func newRouter(options Options) *router {
 // schemaName gives the audit log's types names that make sense outside their package.
 func schemaName(t reflect.Type, hint string) string {
 	switch t {
-	case reflect.TypeFor[findings.Finding]():
-		return "LossFinding"
 	case reflect.TypeFor[audit.Entry](), reflect.TypeFor[audit.Outcome]():
 		return "Audit" + t.Name()
 	}
@@ -101,7 +98,7 @@ func (r *router) operation(route route) huma.Operation {
 	operation.OperationID = route.id
 	operation.Summary = route.summary
 	operation.Description = route.description
-	if NeedOf(route.pattern) != access.Nothing {
+	if NeedOf(route.pattern) != access.Public {
 		operation.Security = []map[string][]string{{"token": {}}}
 	}
 	if route.compressed {

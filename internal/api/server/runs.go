@@ -142,7 +142,7 @@ func (h runHandlers) postSteps(w http.ResponseWriter, r *http.Request) {
 	}
 
 	status := http.StatusOK
-	if result.Unreadables > 0 {
+	if result.ProblemCount > 0 {
 		status = http.StatusBadRequest
 	}
 	writeJSON(w, status, wire.StepsTaken{

@@ -86,7 +86,7 @@ type Server struct {
 	options Options
 	router  *router
 	writes  *writeHandlers
-	guesses access.Guesses
+	guesses access.GuessLimiter
 }
 
 // New returns a server that is not yet listening.

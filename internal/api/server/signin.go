@@ -72,8 +72,8 @@ func (h signInHandlers) deleteCookie(w http.ResponseWriter, name string) {
 
 // begin sends the person to the provider. Its own query is that of the page to come back to.
 func (h signInHandlers) begin(w http.ResponseWriter, r *http.Request) {
-	attempt := access.NewAttempt()
-	address, err := h.provider.Address(r.Context(), attempt)
+	attempt := access.NewSignInAttempt()
+	address, err := h.provider.SignInURL(r.Context(), attempt)
 	if err != nil {
 		h.fail(w, http.StatusBadGateway, err)
 		return
@@ -88,13 +88,13 @@ func (h signInHandlers) begin(w http.ResponseWriter, r *http.Request) {
 }
 
 // attemptOf reads what begin left in the browser. A missing or damaged cookie gives an empty attempt.
-func attemptOf(r *http.Request) (_ access.Attempt, page string) {
+func attemptOf(r *http.Request) (_ access.SignInAttempt, page string) {
 	cookie, err := r.Cookie(attemptCookie)
 	if err != nil {
-		return access.Attempt{}, ""
+		return access.SignInAttempt{}, ""
 	}
 	kept, _ := url.ParseQuery(cookie.Value)
-	return access.Attempt{State: kept.Get("state"), Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, kept.Get("page")
+	return access.SignInAttempt{State: kept.Get("state"), Nonce: kept.Get("nonce"), Verifier: kept.Get("verifier")}, kept.Get("page")
 }
 
 // finish takes the person back from the provider, and starts their session.

@@ -12,7 +12,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/app"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gputally/gputally/internal/service/access"
 	"github.com/gputally/gputally/internal/service/ingest"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -164,7 +164,7 @@ func causeOfRefusal(err error) string {
 		return "too_large"
 	case errors.As(err, new(*badRequest)):
 		return "malformed"
-	case errors.As(err, new(access.Forbidden)):
+	case errors.As(err, new(access.ForbiddenError)):
 		return "forbidden"
 	case errors.Is(err, store.ErrBusy), errors.Is(err, runs.ErrFull):
 		return "overload"

@@ -74,7 +74,7 @@ type host struct {
 }
 
 // MapFleet joins what GPUs report with the nodes that exist now. The pool "" stands for all pools.
-func MapFleet(board *activity.Board, machines []fleet.Machine, pool string, page Page) *FleetMap {
+func MapFleet(board *activity.Board, machines []fleet.NodeHistory, pool string, page Page) *FleetMap {
 	m := &FleetMap{
 		Time:            board.Time,
 		Currency:        board.Currency,
@@ -123,7 +123,7 @@ func (s hostSet) get(name, model string) *host {
 }
 
 // joinHosts returns every node that has a GPU or a fault.
-func joinHosts(board *activity.Board, machines []fleet.Machine) hostSet {
+func joinHosts(board *activity.Board, machines []fleet.NodeHistory) hostSet {
 	hosts := hostSet{}
 	for _, gpu := range board.GPUs {
 		gpu.LiveUse = useWithInstances(&gpu)

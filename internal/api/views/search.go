@@ -41,15 +41,15 @@ func Search(records *fleet.Fleet, text string) *Matches {
 	users := map[string]bool{}
 	var jobs []*fleet.Attempt
 	for attempts := range records.Jobs() {
-		a := fleet.Current(attempts)
+		a := fleet.CurrentAttempt(attempts)
 		accounts[a.Account] = true
 		users[a.User] = true
-		if isMatch(a.Job()) || isMatch(a.JobName()) || isMatch(a.Alias) || isMatch(a.User) || isMatch(a.Account) {
+		if isMatch(a.JobDisplayID()) || isMatch(a.JobName()) || isMatch(a.Alias) || isMatch(a.User) || isMatch(a.Account) {
 			jobs = append(jobs, a)
 		}
 	}
 	nodes := map[string]bool{}
-	for _, machine := range records.Machines {
+	for _, machine := range records.NodeHistories {
 		nodes[machine[0].Name] = true
 	}
 
@@ -69,8 +69,8 @@ func matchingNames(names map[string]bool, isMatch func(string) bool) []string {
 
 // bestJobs returns the latest jobs. A job whose id is the very text comes first, however old it is.
 func bestJobs(records *fleet.Fleet, jobs []*fleet.Attempt, text string) []JobMatch {
-	slices.SortStableFunc(jobs, func(a, b *fleet.Attempt) int { return cmp.Compare(b.Latest(), a.Latest()) })
-	i := slices.IndexFunc(jobs, func(a *fleet.Attempt) bool { return strings.EqualFold(a.Job(), text) })
+	slices.SortStableFunc(jobs, func(a, b *fleet.Attempt) int { return cmp.Compare(b.LatestTime(), a.LatestTime()) })
+	i := slices.IndexFunc(jobs, func(a *fleet.Attempt) bool { return strings.EqualFold(a.JobDisplayID(), text) })
 	if i > 0 {
 		exact := jobs[i]
 		jobs = slices.Delete(jobs, i, i+1)
@@ -80,7 +80,7 @@ func bestJobs(records *fleet.Fleet, jobs []*fleet.Attempt, text string) []JobMat
 	matches := []JobMatch{}
 	for _, a := range pageOf(jobs, Page{Limit: maxMatches}) {
 		matches = append(matches, JobMatch{
-			ID:      a.Job(),
+			ID:      a.JobDisplayID(),
 			Name:    a.JobName(),
 			Cluster: records.ClusterOf(a.Cluster),
 			Account: a.Account,

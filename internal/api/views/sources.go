@@ -47,7 +47,7 @@ func healthOf(agent activity.AgentStatus, now time.Time) string {
 	// Seen is by the agent's clock, so the skew is added to get the silence by the server's.
 	silentSeconds := now.Sub(agent.Seen).Seconds() + skew
 	switch {
-	case silentSeconds > float64(activity.Reach/fleet.Second):
+	case silentSeconds > float64(activity.MaxSampleValidity/fleet.Second):
 		return "silent"
 	case agent.Trouble != nil:
 		return "failing"
@@ -63,8 +63,8 @@ func healthOf(agent activity.AgentStatus, now time.Time) string {
 func ListSources(records *fleet.Fleet, board *activity.Board, page Page) *Sources {
 	s := &Sources{
 		Time:       board.Time,
-		Attempts:   records.Attempts(),
-		Nodes:      len(records.Machines),
+		Attempts:   records.AttemptCount(),
+		Nodes:      len(records.NodeHistories),
 		GPUs:       len(board.GPUs),
 		AgentCount: len(board.Agents),
 	}

@@ -26,11 +26,11 @@ func wantJSON(t *testing.T, value any, want string) {
 	}
 }
 
-func machine(name, pool string, gpus fleet.Share) fleet.Machine {
+func machine(name, pool string, gpus fleet.Share) fleet.NodeHistory {
 	node := fleet.NewNode(name)
 	node.Pools = []string{pool}
 	node.Devices = []fleet.Device{{Model: "a100", Count: gpus * fleet.OneGPU}}
-	return fleet.Machine{node}
+	return fleet.NodeHistory{node}
 }
 
 func use(state string, percent float64, holder string) activity.LiveUse {
@@ -48,7 +48,7 @@ func TestTheFleetMapJoinsReadingsWithNodeLists(t *testing.T) {
 			split,
 		},
 	}
-	machines := []fleet.Machine{machine("gpu10", "big", 3), machine("gpu9", "big", 1), machine("silent", "small", 2)}
+	machines := []fleet.NodeHistory{machine("gpu10", "big", 3), machine("gpu9", "big", 1), machine("silent", "small", 2)}
 
 	all := MapFleet(board, machines, "", everyone)
 	want := FleetCounts{GPUs: 6, Active: 2, Idle: 1, Unknown: 3, Held: 3, HeldIdle: 1, Faulty: 1}

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/gputally/gputally/internal/service/alert"
+import "github.com/gputally/gputally/internal/service/alerting/alert"
 
 // AlertList is the alerts: firing, then pending, then silenced, then those that were resolved in the last week.
 type AlertList struct {

@@ -55,7 +55,7 @@ func Open(t testing.TB, dir string, options app.Options) *Running {
 	must(t, err)
 	options.Books = books
 	closeSamples := func() error { return nil }
-	samples, err := columnar.Open(ctx, columnar.In(dir), store.SampleOptions{Now: options.Now, Log: options.Log})
+	samples, err := columnar.Open(ctx, columnar.DirIn(dir), store.SampleOptions{Now: options.Now, Log: options.Log})
 	if !errors.Is(err, store.ErrNoSamples) {
 		must(t, err)
 		options.Samples = samples

@@ -137,8 +137,8 @@ func newJob(flags Flags, zone *time.Location) (*job, error) {
 // stretches cuts the window into the pieces that one query reads.
 func (j *job) stretches() iter.Seq2[time.Time, time.Time] {
 	return func(yield func(from, to time.Time) bool) {
-		for from := j.result.From; from.Before(j.result.To); from = from.Add(promhistory.Stretch) {
-			length := min(promhistory.Stretch, j.result.To.Sub(from))
+		for from := j.result.From; from.Before(j.result.To); from = from.Add(promhistory.MaxWindow) {
+			length := min(promhistory.MaxWindow, j.result.To.Sub(from))
 			if !yield(from, from.Add(length)) {
 				return
 			}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/text/literal"
 	"github.com/gputally/gputally/internal/text/strictyaml"
 	"github.com/gputally/gputally/internal/text/words"

@@ -14,7 +14,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 // whole has one section on each line, so that the line of an error tells its section.
@@ -216,7 +216,7 @@ func TestEveryKeyIsReloadedOrSaidNotToBe(t *testing.T) {
 	edits := strings.NewReplacer("x: 100", "x: 200", "series: 5", "series: 6", "10m", "11m", "{ops:", "{root:")
 	before, _ := parse(whole)
 	after, _ := parse(edits.Replace(whole))
-	if got := before.AwaitRestart(after); !slices.Equal(got, []string{"findings", "idle", "limits"}) {
+	if got := before.KeysNeedingRestart(after); !slices.Equal(got, []string{"findings", "idle", "limits"}) {
 		t.Error(got)
 	}
 	reloaded := []string{"prices", "budgets", "alerts", "tokens"}

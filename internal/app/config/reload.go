@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// AwaitRestart returns the top-level keys whose change in next takes effect only after a restart, sorted.
-func (f *File) AwaitRestart(next *File) []string {
+// KeysNeedingRestart returns the top-level keys whose change in next takes effect only after a restart, sorted.
+func (f *File) KeysNeedingRestart(next *File) []string {
 	var changed []string
 	nextSettings := next.restartOnlySettings()
 	for key, value := range f.restartOnlySettings() {

@@ -70,7 +70,7 @@ func (c *Command) Run(ctx context.Context, command *exec.Cmd) int {
 	if temporaryDir != "" {
 		_ = os.RemoveAll(temporaryDir) // The system removes whatever is left.
 	}
-	ending.Repeat()
+	ending.RaiseSignal()
 	return ending.Code
 }
 

@@ -46,7 +46,7 @@ type Evidence struct {
 
 	runs  map[string]*diagnose.Run
 	ops   []step.Op
-	dumps []step.Dump
+	dumps []step.FlightRecorderDump
 	// Traces and dumps name no run. sizes has what they have said of their run's shape, to tell whether
 	// they are all of one, and traced has the steps that have operations already.
 	sizes  map[string]int
@@ -130,7 +130,7 @@ func (e *Evidence) Judge(name string) (*diagnose.Report, error) {
 func (e *Evidence) judge(run *diagnose.Run) *diagnose.Report {
 	var fromDumps *diagnose.Report
 	if len(e.dumps) > 0 {
-		fromDumps = diagnose.Dumps(source.UnnamedRun, e.dumps, e.options)
+		fromDumps = diagnose.JudgeDumps(source.UnnamedRun, e.dumps, e.options)
 	}
 	switch {
 	// A hang ends the run, whatever the steps before it say.
@@ -139,7 +139,7 @@ func (e *Evidence) judge(run *diagnose.Run) *diagnose.Report {
 	case run != nil:
 		return run.Judge(e.optionsFor(run.Model))
 	case len(e.ops) > 0:
-		return diagnose.Pipeline(source.UnnamedRun, e.ops, e.optionsFor(""))
+		return diagnose.JudgePipeline(source.UnnamedRun, e.ops, e.optionsFor(""))
 	case fromDumps != nil:
 		return fromDumps
 	}

@@ -58,7 +58,7 @@ func (e *Evidence) readFolder(folder string) error {
 			if !isProblem {
 				problem = fleet.Problem{File: path, Message: err.Error()}
 			}
-			e.Remarks.Add(&source.Report{Problems: []fleet.Problem{problem}, Unreadables: 1})
+			e.Remarks.Add(&source.Report{Problems: []fleet.Problem{problem}, ProblemCount: 1})
 		default:
 			if err := e.add(file); err != nil {
 				return err

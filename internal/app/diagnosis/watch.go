@@ -78,7 +78,7 @@ func (c *Command) retractHang(report *diagnose.Report) {
 	}
 	c.calledHung[report.Run] = false
 	delete(c.lastSaid, report.Run)
-	didHang := slices.ContainsFunc(report.Others, func(other diagnose.Finding) bool { return other.Verdict == diagnose.Hang })
+	didHang := slices.ContainsFunc(report.Others, func(other diagnose.RunFinding) bool { return other.Verdict == diagnose.Hang })
 	if !didHang {
 		c.say("The run went on, so that was no hang. There is no need to restart it.")
 	}

@@ -28,6 +28,6 @@ func LocalBoard(ctx context.Context, options agent.Options, book *pricing.Book) 
 	return func(ctx context.Context) (*activity.Board, error) {
 		sampler.Once(ctx)
 		faults := fleet.Settle(fleet.Records{Faults: sampler.Faults()})
-		return live.Board("", fleet.At(time.Now()), activity.Context{Records: faults, Prices: book}), nil
+		return live.Board("", fleet.At(time.Now()), activity.BoardContext{Records: faults, Prices: book}), nil
 	}, nil
 }

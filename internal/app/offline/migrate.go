@@ -9,7 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/service/periods"
-	"github.com/gputally/gputally/internal/service/reducer"
+	"github.com/gputally/gputally/internal/service/telemetry/reducer"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/clickhouse"
 	"github.com/gputally/gputally/internal/store/columnar"
@@ -65,7 +65,7 @@ func (m Migration) copyAll(ctx context.Context, from *sqlite.Books, to *postgres
 			return err
 		}
 	}
-	if err := reducer.Moved(ctx, to, identity); err != nil {
+	if err := reducer.PairWithoutSealing(ctx, to, identity); err != nil {
 		return err
 	}
 	if err := m.verifyCopy(ctx, from, to); err != nil {
@@ -78,7 +78,7 @@ func (m Migration) copyAll(ctx context.Context, from *sqlite.Books, to *postgres
 func (m Migration) copySamples(ctx context.Context) (identity string, err error) {
 	outgoing := new(store.Outgoing)
 	if hasSamples(m.Dir) {
-		from, errOpen := columnar.Open(ctx, columnar.In(m.Dir), store.SampleOptions{AtRest: true})
+		from, errOpen := columnar.Open(ctx, columnar.DirIn(m.Dir), store.SampleOptions{AtRest: true})
 		if errOpen != nil {
 			return "", errOpen
 		}

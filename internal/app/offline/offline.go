@@ -39,7 +39,7 @@ func WithAdmin(ctx context.Context, dir string, stderr io.Writer, work func(*Adm
 	warnings := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return work(&Admin{
 		Keys:  keys,
-		audit: &audit.Log{Books: books, Now: time.Now, Copy: warnings},
+		audit: &audit.Log{Books: books, Now: time.Now, Logger: warnings},
 		who:   access.Local(cmp.Or(process.Login(), "unknown"), access.ByMachine),
 	})
 }
@@ -64,7 +64,7 @@ func (a *Admin) RevokeToken(ctx context.Context, name string) (revoked *access.T
 
 // ListTokens returns the tokens of a data directory, which must exist.
 func ListTokens(ctx context.Context, dir string, stderr io.Writer) (tokens []access.Token, _ error) {
-	if err := sqlite.Exists(dir); err != nil {
+	if err := sqlite.CheckExists(dir); err != nil {
 		return nil, err
 	}
 	err := WithAdmin(ctx, dir, stderr, func(admin *Admin) error {

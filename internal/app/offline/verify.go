@@ -30,7 +30,7 @@ func Verify(ctx context.Context, dir string) (_ *wire.Verifications, err error) 
 	if !hasSamples(dir) {
 		return months, nil
 	}
-	return months, columnar.Check(ctx, columnar.In(dir))
+	return months, columnar.Check(ctx, columnar.DirIn(dir))
 }
 
 func verifyMonths(ctx context.Context, books periods.Books) (*wire.Verifications, error) {
@@ -42,7 +42,7 @@ func verifyMonths(ctx context.Context, books periods.Books) (*wire.Verifications
 }
 
 func hasSamples(dir string) bool {
-	_, err := os.Stat(columnar.In(dir))
+	_, err := os.Stat(columnar.DirIn(dir))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 

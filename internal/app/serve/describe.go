@@ -4,7 +4,7 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/text/words"
 )
 

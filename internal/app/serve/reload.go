@@ -31,7 +31,7 @@ func (r *reloader) Reread(apply func(app.Settings, []string) error) error {
 	if err != nil {
 		return err
 	}
-	if err := apply(next.reloadable(), r.atStart.AwaitRestart(&next.File)); err != nil {
+	if err := apply(next.reloadable(), r.atStart.KeysNeedingRestart(&next.File)); err != nil {
 		return err
 	}
 	r.latest = next

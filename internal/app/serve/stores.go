@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/service/errs"
-	"github.com/gputally/gputally/internal/service/reducer"
+	"github.com/gputally/gputally/internal/service/telemetry/reducer"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/clickhouse"
 	"github.com/gputally/gputally/internal/store/columnar"
@@ -26,7 +26,7 @@ func CheckStores(named config.Basics) (*postgres.Database, error) {
 	if named.BooksURL == "" {
 		return nil, nil
 	}
-	database, err := postgres.At(named.BooksURL)
+	database, err := postgres.ParseURL(named.BooksURL)
 	return database, errs.Wrap(errs.Malformed, err)
 }
 
@@ -83,7 +83,7 @@ func (p *Process) openEngine(ctx context.Context) (sampleEngine, error) {
 		return sampleEngine{Samples: shards, identity: shards.Identity(), owning: shards.Owning()}, nil
 	}
 
-	embedded, err := columnar.Open(ctx, columnar.In(p.Data), options)
+	embedded, err := columnar.Open(ctx, columnar.DirIn(p.Data), options)
 	// The static build serves without samples, unless it is meant to forward them.
 	if errors.Is(err, store.ErrNoSamples) && len(p.Samples.Targets) == 0 {
 		return sampleEngine{}, nil

@@ -65,7 +65,7 @@ func (r *rig) restart() {
 
 func (r *rig) retentions(context.Context) (map[string]sample.Retention, error) {
 	retentions := map[string]sample.Retention{}
-	for _, table := range sample.Standard {
+	for _, table := range sample.StandardTables {
 		retentions[table.Name] = sample.Retention(r.retention.Load())
 	}
 	return retentions, nil
@@ -225,7 +225,7 @@ func TestFilesRotateAndHoldWholeLines(t *testing.T) {
 			must(t, err)
 			file, err := detect.Read(name, strings.NewReader(string(text)), 0, source.Options{Zone: time.UTC})
 			samples += file.Samples
-			if err != nil || file.Unreadables > 0 || len(text) > 1<<20 {
+			if err != nil || file.ProblemCount > 0 || len(text) > 1<<20 {
 				t.Errorf("%s: %d bytes, %v %v", format, len(text), err, file.Problems)
 			}
 		}

@@ -84,7 +84,7 @@ func (s *greptimeSender) updateTTLs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, table := range sample.Standard {
+	for _, table := range sample.StandardTables {
 		ttl := cmp.Or(s.Retention, ours[table.Name])
 		// A standby server does not know its retentions, and gives 0.
 		if ttl == 0 || ttl == s.ttls[table.Name] {
@@ -105,7 +105,7 @@ func (s *greptimeSender) migrate(ctx context.Context) error {
 		return err
 	}
 	for i := applied; i < len(greptimeMigrations); i++ {
-		for _, table := range sample.Standard {
+		for _, table := range sample.StandardTables {
 			if _, err := s.runSQL(ctx, greptimeMigrations[i](table)); err != nil {
 				return err
 			}

@@ -126,7 +126,7 @@ func (r *route) run(ctx context.Context) {
 			r.retry(ctx, func() error { return r.queue.Remove(context.WithoutCancel(ctx), position) })
 		}
 		r.warnOfSkew()
-		if batch.Weight < requestWeight {
+		if batch.MemorySize < requestWeight {
 			pause(ctx, r.Linger, r.draining)
 		}
 	}

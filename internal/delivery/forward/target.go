@@ -84,7 +84,7 @@ func (t Target) wants(table string) bool {
 		return true
 	}
 	return slices.ContainsFunc(t.Tables, func(pattern string) bool {
-		matches, _ := path.Match(sample.Canonical(pattern), table) // The patterns have been checked.
+		matches, _ := path.Match(sample.CanonicalTableName(pattern), table) // The patterns have been checked.
 		// To path.Match, * does not match a slash.
 		return matches || pattern == "*"
 	})

@@ -121,7 +121,7 @@ func (s *Spool) Peek(ctx context.Context, into *sample.Batch, weight int) (posit
 		if err := unpack(compressed, into); err != nil {
 			return err
 		}
-		if into.Weight >= weight {
+		if into.MemorySize >= weight {
 			return errEnoughRows
 		}
 		return nil

@@ -8,7 +8,7 @@ package dcgm
 
 import "github.com/gputally/gputally/internal/model/device"
 
-// metric says which reading one of the exporter's metrics is, and in which unit, as device.Scale names it.
+// metric says which reading one of the exporter's metrics is, and in which unit, as device.ConvertUnit names it.
 type metric struct {
 	reading device.Reading
 	unit    string
@@ -54,7 +54,7 @@ func Metric(reading device.Reading, value float64) (name string, converted float
 	for _, metrics := range []map[string]metric{instanceMetrics, cardMetrics} {
 		for name, m := range metrics {
 			if m.reading == reading {
-				oneUnit, _ := device.Scale(1, m.unit)
+				oneUnit, _ := device.ConvertUnit(1, m.unit)
 				return name, value / oneUnit, true
 			}
 		}

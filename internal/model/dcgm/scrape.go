@@ -72,7 +72,7 @@ func (s *Scrape) Add(row *sample.Row) {
 			return
 		}
 	}
-	value, _ := device.Scale(row.Fields[0].Float(), m.unit)
+	value, _ := device.ConvertUnit(row.Fields[0].Float(), m.unit)
 
 	// For a shared device, the exporter gives the utilisation and the memory once with no pod, and then each pod's
 	// part. If it gives only series with pods, each of those repeats the reading of the whole device.
@@ -110,10 +110,10 @@ func (s *Scrape) gpuFor(labels Labels, line int) *ScrapedGPU {
 	gpu := &ScrapedGPU{GPU: device.NewGPU(), Line: line, wholeDeviceTimes: map[deviceSeries]int64{}}
 	gpu.UUID = labels.copyOf(UUIDLabel)
 	gpu.Model = labels.copyOf(ModelLabel)
-	gpu.Node = device.Text(id.node)
-	gpu.PCI = device.PCI(labels.Text("pci_bus_id"))
-	gpu.Index = device.Count(labels.Text(IndexLabel))
-	gpu.Minor = device.Count(strings.TrimPrefix(labels.Text("device"), "nvidia"))
+	gpu.Node = device.ParseText(id.node)
+	gpu.PCI = device.ParsePCI(labels.Text("pci_bus_id"))
+	gpu.Index = device.ParseCount(labels.Text(IndexLabel))
+	gpu.Minor = device.ParseCount(strings.TrimPrefix(labels.Text("device"), "nvidia"))
 
 	if s.byID == nil {
 		s.byID = map[gpuID]*ScrapedGPU{}
@@ -126,7 +126,7 @@ func (s *Scrape) gpuFor(labels Labels, line int) *ScrapedGPU {
 // instanceFor returns the MIG instance that a sample is of, and adds it if it is new. If there are too many, the new
 // one replaces the last. It returns nil if the labels name no instance.
 func (g *ScrapedGPU) instanceFor(labels Labels) *device.Instance {
-	id := device.Count(labels.Text(InstanceIDLabel))
+	id := device.ParseCount(labels.Text(InstanceIDLabel))
 	if id == nil {
 		return nil
 	}

@@ -27,7 +27,7 @@ func TestQuantityConvertsToTheUnitsOfReadings(t *testing.T) {
 		{"(41\u00a0C)", "", 41},
 		{"Yes", "", 1},
 	} {
-		got, err := device.Quantity(c.text, c.defaultUnit)
+		got, err := device.ParseQuantity(c.text, c.defaultUnit)
 		if err != nil || got != c.want {
 			t.Errorf("%q in %q: got %v, %v; want %v", c.text, c.defaultUnit, got, err, c.want)
 		}
@@ -39,7 +39,7 @@ func TestQuantityTellsNoValueFromBadText(t *testing.T) {
 		"": false, "N/A": false, "[Not Supported]": false, "ERR!": false, "GPU is lost": false,
 		"12 parsecs": true, "1.2.3": true, "high": true,
 	} {
-		got, err := device.Quantity(text, "")
+		got, err := device.ParseQuantity(text, "")
 		if !math.IsNaN(got) || (err != nil) != wantError {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
@@ -48,7 +48,7 @@ func TestQuantityTellsNoValueFromBadText(t *testing.T) {
 
 func TestCountAndPCI(t *testing.T) {
 	for text, want := range map[string]*int{" 3 ": new(3), "3.0": new(3), "-1": nil, "4294967295": nil, "N/A": nil} {
-		if diff := cmp.Diff(want, device.Count(text)); diff != "" {
+		if diff := cmp.Diff(want, device.ParseCount(text)); diff != "" {
 			t.Errorf("Count(%q): %s", text, diff)
 		}
 	}
@@ -58,7 +58,7 @@ func TestCountAndPCI(t *testing.T) {
 		"3B:00.0":          new("0000:3b:00"),
 		"N/A":              nil,
 	} {
-		if diff := cmp.Diff(want, device.PCI(text)); diff != "" {
+		if diff := cmp.Diff(want, device.ParsePCI(text)); diff != "" {
 			t.Errorf("PCI(%q): %s", text, diff)
 		}
 	}
@@ -73,7 +73,7 @@ func TestImpossibleReadingStaysUnknown(t *testing.T) {
 }
 
 func TestFillTakesTheFirstUsableKey(t *testing.T) {
-	origins := []device.Origin{
+	origins := []device.ReadingSource{
 		{Reading: device.TemperatureReading, Keys: []string{"garbled"}},
 		{Reading: device.PowerReading, Unit: "W", Keys: []string{"missing", "impossible", "good", "later"}},
 	}
@@ -153,7 +153,7 @@ func checkRows(t *testing.T, gpu device.GPU, want ...string) {
 	t.Helper()
 	var got []string
 	for _, row := range gpu.Rows(7) {
-		got = append(got, sampletest.Spell(row))
+		got = append(got, sampletest.Format(row))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -37,7 +37,7 @@ func NewGPU() GPU {
 }
 
 // Identity returns the name under which the GPU's samples are stored. That is its UUID if it is known, and otherwise
-// the most stable thing that is: its PCI address, its index or its row.
+// the most stable thing that is: its ParsePCI address, its index or its row.
 func (g *GPU) Identity() string {
 	switch {
 	case g.UUID == nil && g.PCI == nil && g.Index != nil:
@@ -82,8 +82,8 @@ type Instance struct {
 	Holders []Holder `json:"holders"`
 }
 
-// Runs reports whether a process is running on the instance.
-func (i Instance) Runs(p Process) bool {
+// RunsProcess reports whether a process is running on the instance.
+func (i Instance) RunsProcess(p Process) bool {
 	return i.ID != nil && p.Instance != nil && *i.ID == *p.Instance
 }
 
@@ -100,8 +100,8 @@ type Process struct {
 	Holder string `json:"-"`
 }
 
-// Census is the result of asking one source, such as NVML, about all the GPUs of a node.
-type Census struct {
+// PollResult is the result of asking one source, such as NVML, about all the GPUs of a node.
+type PollResult struct {
 	GPUs []GPU
 	// Impossible is the number of readings that were dropped because they were out of range.
 	Impossible int

@@ -78,8 +78,8 @@ func ModelNamed(name string) Model {
 	return model
 }
 
-// Slice is a MIG profile, such as 2g.20gb.
-type Slice struct {
+// MIGProfile is a MIG profile, such as 2g.20gb.
+type MIGProfile struct {
 	Name     string
 	Sevenths int64 // of the card's compute
 	GiB      float64
@@ -91,13 +91,13 @@ var smallProfiles = []struct {
 	memoryEighths   float64
 }{{1, 1}, {2, 2}, {3, 4}}
 
-// Slices returns the MIG profiles that take less than half of the compute of a card, smallest first. For a card of
+// SmallMIGProfiles returns the MIG profiles that take less than half of the compute of a card, smallest first. For a card of
 // 80 GiB, they are 1g.10gb, 2g.20gb and 3g.40gb.
-func Slices(cardGiB float64) []Slice {
-	var profiles []Slice
+func SmallMIGProfiles(cardGiB float64) []MIGProfile {
+	var profiles []MIGProfile
 	for _, size := range smallProfiles {
 		gib := cardGiB * size.memoryEighths / 8
-		profiles = append(profiles, Slice{
+		profiles = append(profiles, MIGProfile{
 			Name:     fmt.Sprintf("%dg.%.0fgb", size.computeSevenths, math.Round(gib)),
 			Sevenths: size.computeSevenths,
 			GiB:      gib,

@@ -24,9 +24,9 @@ var noValuePattern = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 
 const noBreakSpace = "\u00a0"
 
-// Text returns a trimmed copy of text that a tool printed. It returns nil if the text only says that there is no
+// ParseText returns a trimmed copy of text that a tool printed. It returns nil if the text only says that there is no
 // value, as "N/A" and "[Not Supported]" do.
-func Text(text string) *string {
+func ParseText(text string) *string {
 	text = strings.TrimSpace(strings.ReplaceAll(text, noBreakSpace, " "))
 	if noValuePattern.MatchString(text) {
 		return nil
@@ -34,9 +34,9 @@ func Text(text string) *string {
 	return new(strings.Clone(text))
 }
 
-// Count parses a whole number of zero or more, such as "3" or "3.0". It returns nil for anything else, and for
+// ParseCount parses a whole number of zero or more, such as "3" or "3.0". It returns nil for anything else, and for
 // the huge numbers by which drivers mean "none".
-func Count(text string) *int {
+func ParseCount(text string) *int {
 	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(text), ".0"))
 	if err != nil || n < 0 || n >= math.MaxInt32 {
 		return nil
@@ -44,8 +44,8 @@ func Count(text string) *int {
 	return &n
 }
 
-// Switch parses "Enabled" or "Disabled". It returns nil for anything else.
-func Switch(text string) *bool {
+// ParseEnabled parses "Enabled" or "Disabled". It returns nil for anything else.
+func ParseEnabled(text string) *bool {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "enabled":
 		return new(true)
@@ -57,9 +57,9 @@ func Switch(text string) *bool {
 
 var pciPattern = regexp.MustCompile(`(?i)^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
 
-// PCI returns a PCI address in the form that Xid messages use, so that the two can be matched. For example,
+// ParsePCI returns a ParsePCI address in the form that Xid messages use, so that the two can be matched. For example,
 // 00000000:9B:00.0 becomes 0000:9b:00. It returns nil for text that is not an address.
-func PCI(text string) *string {
+func ParsePCI(text string) *string {
 	match := pciPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if match == nil {
 		return nil
@@ -99,9 +99,9 @@ var unitFactors = map[string]float64{
 	"gb":    gibibyte,
 }
 
-// Scale converts a value from a unit such as "MiB" or "mW" to the unit that Readings uses, such as bytes or watts.
+// ConvertUnit converts a value from a unit such as "MiB" or "mW" to the unit that Readings uses, such as bytes or watts.
 // It reports false if it does not know the unit.
-func Scale(value float64, unit string) (scaled float64, ok bool) {
+func ConvertUnit(value float64, unit string) (scaled float64, ok bool) {
 	factor, ok := unitFactors[strings.ToLower(unit)]
 	scaled = value * factor
 	isPowerOfTwo := factor == 1 || factor >= kibibyte
@@ -116,10 +116,10 @@ func Scale(value float64, unit string) (scaled float64, ok bool) {
 // quantityPattern matches a number and an optional unit, possibly in parentheses.
 var quantityPattern = regexp.MustCompile(`^\(?([-+]?[0-9.]+(?:[eE][-+]?\d+)?)[\s\x{a0}]*([^\s\d()]*)\)?$`)
 
-// Quantity parses text such as "312.50 W", and converts it as Scale does. A bare number is in defaultUnit, and
+// ParseQuantity parses text such as "312.50 W", and converts it as ConvertUnit does. A bare number is in defaultUnit, and
 // "Yes" and "No" are 1 and 0. It returns NaN if the text says that there is no value, and also with any error.
-func Quantity(text, defaultUnit string) (float64, error) {
-	trimmed := Text(text)
+func ParseQuantity(text, defaultUnit string) (float64, error) {
+	trimmed := ParseText(text)
 	if trimmed == nil {
 		return math.NaN(), nil
 	}
@@ -131,7 +131,7 @@ func Quantity(text, defaultUnit string) (float64, error) {
 	}
 	if match := quantityPattern.FindStringSubmatch(*trimmed); match != nil {
 		number, err := strconv.ParseFloat(match[1], 64)
-		value, isKnownUnit := Scale(number, cmp.Or(match[2], defaultUnit))
+		value, isKnownUnit := ConvertUnit(number, cmp.Or(match[2], defaultUnit))
 		if err == nil && isKnownUnit {
 			return value, nil
 		}

@@ -137,8 +137,8 @@ func (r *Readings) All(yield func(Reading, float64) bool) {
 	}
 }
 
-// Origin says where to find a reading in a tool's output: under the first of Keys that has a usable value.
-type Origin struct {
+// ReadingSource says where to find a reading in a tool's output: under the first of Keys that has a usable value.
+type ReadingSource struct {
 	Reading Reading
 	Unit    string // of a number that comes without one
 	Keys    []string
@@ -146,13 +146,13 @@ type Origin struct {
 
 // Fill sets the readings that are not yet known from the values that a tool printed, by key. It returns how many
 // values were impossible, and an error for the first that could not be parsed. It sets the others even so.
-func (r *Readings) Fill(origins []Origin, values map[string]string) (impossible int, firstErr error) {
+func (r *Readings) Fill(origins []ReadingSource, values map[string]string) (impossible int, firstErr error) {
 	for _, origin := range origins {
 		for _, key := range origin.Keys {
 			if r.Get(origin.Reading) != nil {
 				break
 			}
-			value, err := Quantity(values[key], origin.Unit)
+			value, err := ParseQuantity(values[key], origin.Unit)
 			if err != nil && firstErr == nil {
 				firstErr = fmt.Errorf("%s: %w", key, err)
 			}

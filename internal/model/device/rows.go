@@ -55,7 +55,7 @@ func (g *GPU) Rows(defaultTime int64, extra ...sample.Field) []sample.Row {
 func (g *GPU) processesOn(instance Instance) []Process {
 	var processes []Process
 	for _, process := range g.Processes {
-		if instance.Runs(process) {
+		if instance.RunsProcess(process) {
 			processes = append(processes, process)
 		}
 	}

@@ -73,8 +73,8 @@ type Attempt struct {
 	*Owner
 	*Class
 	*Grant
-	// Course is the scheduling history. It is nil in a record from a file.
-	Course *Course
+	// History is the scheduling history. It is nil in a record from a file.
+	History *SchedulingHistory
 
 	ID    string // the scheduler's own id: a raw Slurm job id, or a pod's UID
 	Alias string // the id that people use, where it differs, such as "7_3" or "ns/pod"
@@ -110,37 +110,37 @@ func NewAttempt() Attempt {
 	}
 }
 
-// Label returns the id by which people know the attempt itself, such as "7_3" or "ns/train-0".
-func (a *Attempt) Label() string {
+// DisplayID returns the id by which people know the attempt itself, such as "7_3" or "ns/train-0".
+func (a *Attempt) DisplayID() string {
 	if a.Alias != "" {
 		return a.Alias
 	}
 	return a.ID
 }
 
-// Job returns the id by which people know the attempt's job. For the pod "ns/train-0" of a Kubernetes Job,
+// JobDisplayID returns the id by which people know the attempt's job. For the pod "ns/train-0" of a Kubernetes Job,
 // that is "ns/train".
-func (a *Attempt) Job() string {
-	if a.Grouped() {
-		return cmp.Or(a.Course.Group.Name, a.Course.Group.ID)
+func (a *Attempt) JobDisplayID() string {
+	if a.InJobGroup() {
+		return cmp.Or(a.History.Group.Name, a.History.Group.ID)
 	}
-	return a.Label()
+	return a.DisplayID()
 }
 
 // JobName returns the name of the attempt's job, without a namespace. It differs from Name where that is the
 // name of one pod.
 func (a *Attempt) JobName() string {
-	if !a.Grouped() {
+	if !a.InJobGroup() {
 		return a.Name
 	}
-	job := a.Job()
+	job := a.JobDisplayID()
 	return job[strings.LastIndexByte(job, '/')+1:]
 }
 
 // JobID returns the scheduler's own id of the attempt's job.
 func (a *Attempt) JobID() string {
-	if a.Grouped() {
-		return a.Course.Group.ID
+	if a.InJobGroup() {
+		return a.History.Group.ID
 	}
 	return a.ID
 }
@@ -154,8 +154,8 @@ func (a *Attempt) IsEstimated() bool {
 // dependency, the release of a hold, or the time at which it was asked to begin.
 func (a *Attempt) QueuedFrom() Time {
 	eligible := a.Eligible
-	if a.Source == SourceSlurm && a.Course != nil {
-		eligible = max(eligible, a.Course.Early[Submitted])
+	if a.Source == SourceSlurm && a.History != nil {
+		eligible = max(eligible, a.History.EarlyPoints[Submitted])
 	}
 	if a.Start.Known() {
 		eligible = min(eligible, a.Start)
@@ -185,8 +185,8 @@ func (a *Attempt) Held() Span {
 // HeldGPUs reports whether a has started, and was given any GPUs.
 func (a *Attempt) HeldGPUs() bool { return a.Start.Known() && len(a.Devices) > 0 }
 
-// Latest returns the latest instant that a mentions, not counting when it was observed.
-func (a *Attempt) Latest() Time {
+// LatestTime returns the latest instant that a mentions, not counting when it was observed.
+func (a *Attempt) LatestTime() Time {
 	latest := max(a.Submit, a.Start, a.End)
 	if a.Running != Forever {
 		latest = max(latest, a.Running)

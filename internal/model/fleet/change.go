@@ -14,7 +14,7 @@ func (e Event) ChangeFrom(earlier []Event) string {
 	switch {
 	case e.Node != nil:
 		return e.Node.changeFrom(earlier)
-	case e.Coverage != nil && e.Coverage.Of != OfJobs:
+	case e.Coverage != nil && e.Coverage.Of != CoversJobs:
 		return "ends the " + e.Coverage.Of + " that a list lacks"
 	case e.Outage != nil:
 		return "changes the capacity"

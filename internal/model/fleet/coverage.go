@@ -4,9 +4,9 @@ import "slices"
 
 // The values of Coverage.Of.
 const (
-	OfJobs  = "jobs"  // a dump, which has all the jobs of a span of time
-	OfPods  = "pods"  // a list of the pods of one moment
-	OfNodes = "nodes" // a list of the nodes of one moment
+	CoversJobs  = "jobs"  // a dump, which has all the jobs of a span of time
+	CoversPods  = "pods"  // a list of the pods of one moment
+	CoversNodes = "nodes" // a list of the nodes of one moment
 )
 
 // Coverage says what a file is complete for, which gives meaning to what the file does not contain.
@@ -23,8 +23,8 @@ type Coverage struct {
 	Namespace string
 	// Pools is set for a list that may have the nodes of only these partitions.
 	Pools []string
-	// Marks are fingerprints of some of the things in a list. Two lists that share one are of the same cluster.
-	Marks []string
+	// Fingerprints are fingerprints of some of the things in a list. Two lists that share one are of the same cluster.
+	Fingerprints []string
 	// Oldest is when the oldest thing in a Kubernetes list was created.
 	Oldest Time
 }
@@ -36,25 +36,25 @@ func NewCoverage(of string) Coverage {
 
 // CoverageEvent is the wire form of a Coverage. Times are RFC 3339.
 type CoverageEvent struct {
-	Of        string   `json:"of" enum:"jobs,pods,nodes" doc:"A dump has the jobs of a span. A list has the pods or the nodes of one moment, so those that it lacks have ended."`
-	From      string   `json:"from,omitempty" doc:"Of a dump."`
-	To        string   `json:"to" doc:"The latest time that the file mentions."`
-	Namespace string   `json:"namespace,omitempty" doc:"Of a list of one namespace's pods."`
-	Pools     []string `json:"pools,omitempty" doc:"Of a list that may have only these partitions' nodes."`
-	Marks     []string `json:"marks,omitempty" maxItems:"200" doc:"Digests of some things in the list. Two lists that share one are of the same cluster."`
-	Oldest    string   `json:"oldest,omitempty" doc:"When the oldest thing in a Kubernetes list was made."`
+	Of           string   `json:"of" enum:"jobs,pods,nodes" doc:"A dump has the jobs of a span. A list has the pods or the nodes of one moment, so those that it lacks have ended."`
+	From         string   `json:"from,omitempty" doc:"Of a dump."`
+	To           string   `json:"to" doc:"The latest time that the file mentions."`
+	Namespace    string   `json:"namespace,omitempty" doc:"Of a list of one namespace's pods."`
+	Pools        []string `json:"pools,omitempty" doc:"Of a list that may have only these partitions' nodes."`
+	Fingerprints []string `json:"marks,omitempty" maxItems:"200" doc:"Digests of some things in the list. Two lists that share one are of the same cluster."`
+	Oldest       string   `json:"oldest,omitempty" doc:"When the oldest thing in a Kubernetes list was made."`
 }
 
 // Event returns c in its wire form.
 func (c *Coverage) Event() Event {
 	body := &CoverageEvent{
-		Of:        c.Of,
-		From:      wireTime(c.From),
-		To:        wireTime(c.To),
-		Namespace: c.Namespace,
-		Pools:     c.Pools,
-		Marks:     c.Marks,
-		Oldest:    wireTime(c.Oldest),
+		Of:           c.Of,
+		From:         wireTime(c.From),
+		To:           wireTime(c.To),
+		Namespace:    c.Namespace,
+		Pools:        c.Pools,
+		Fingerprints: c.Fingerprints,
+		Oldest:       wireTime(c.Oldest),
 	}
 	return Event{
 		Kind:     KindCoverage,
@@ -67,23 +67,23 @@ func (c *Coverage) Event() Event {
 func (p *eventParser) coverage(e Event) Coverage {
 	body := e.Coverage
 	c := Coverage{
-		Span:      Span{p.time("from", body.From), p.time("to", body.To)},
-		Of:        body.Of,
-		Cluster:   e.Cluster,
-		Namespace: body.Namespace,
-		Pools:     body.Pools,
-		Marks:     body.Marks,
-		Oldest:    p.time("oldest", body.Oldest),
+		Span:         Span{p.time("from", body.From), p.time("to", body.To)},
+		Of:           body.Of,
+		Cluster:      e.Cluster,
+		Namespace:    body.Namespace,
+		Pools:        body.Pools,
+		Fingerprints: body.Fingerprints,
+		Oldest:       p.time("oldest", body.Oldest),
 	}
-	p.require(c.Of == OfJobs || c.Of == OfPods || c.Of == OfNodes, "of must be jobs, pods or nodes")
+	p.require(c.Of == CoversJobs || c.Of == CoversPods || c.Of == CoversNodes, "of must be jobs, pods or nodes")
 	p.require(c.To.Known() && c.To >= c.From, "coverage needs a to, which is not before its from")
-	p.require(c.Of != OfJobs || c.From.Known(), "coverage of jobs needs a from")
+	p.require(c.Of != CoversJobs || c.From.Known(), "coverage of jobs needs a from")
 	return c
 }
 
-// QuietSpell is how long a cluster may plausibly go without any job starting or ending. A dump has no record of
+// MaxQuietGap is how long a cluster may plausibly go without any job starting or ending. A dump has no record of
 // such a time, so only a longer gap between dumps is taken to be missing data.
-const QuietSpell = Day
+const MaxQuietGap = Day
 
 // Covered returns the time for which the records have all the jobs. That is the time that dumps cover. For attempts
 // that came another way, it is also the time from the first of them until their source was last heard from.
@@ -96,7 +96,7 @@ func (f *Fleet) Covered() Spans {
 		}
 		spans = append(spans, reported)
 	}
-	return Union(spans, QuietSpell)
+	return Union(spans, MaxQuietGap)
 }
 
 // setCoverage works out what Covered needs. It must be called after the attempts are settled.
@@ -105,13 +105,13 @@ func (f *Fleet) setCoverage(coverage []Coverage) {
 	lastPodList := NoTime
 	for _, c := range coverage {
 		switch c.Of {
-		case OfJobs:
+		case CoversJobs:
 			dumps = append(dumps, c.Span)
-		case OfPods:
+		case CoversPods:
 			lastPodList = max(lastPodList, c.To)
 		}
 	}
-	f.dumped = Union(dumps, QuietSpell)
+	f.dumped = Union(dumps, MaxQuietGap)
 
 	f.undumped = NoExtent()
 	for _, a := range f.attempts {
@@ -131,7 +131,7 @@ func (f *Fleet) setCoverage(coverage []Coverage) {
 
 // isFromDump reports whether no follower knew a, and it ended within the time that some dump covers.
 func (f *Fleet) isFromDump(a *Attempt) bool {
-	if a.Course != nil {
+	if a.History != nil {
 		return false
 	}
 	end := a.Held().To

@@ -12,7 +12,7 @@ const (
 	secondPlaces  = 3 // Millis, in seconds
 	sharePlaces   = 6 // a Share, in GPUs
 	percentPlaces = 4 // a Share, as a percentage of one GPU
-	tflopsPlaces  = 6 // the compute of a Claim, in TFLOPS
+	tflopsPlaces  = 6 // the compute of a VGPUClaim, in TFLOPS
 )
 
 const decimalDigits = "0123456789"

@@ -11,7 +11,7 @@ import (
 type Device struct {
 	// Model is "" if the record does not say.
 	Model string
-	// Slice is "" for whole GPUs. Otherwise it is a MIG profile, the name of a Part, a replica (see ReplicaOf),
+	// Slice is "" for whole GPUs. Otherwise it is a MIG profile, the name of a CardPart, a replica (see ReplicaOf),
 	// or one of the Slice constants.
 	Slice string
 	// Count is in millionths of a GPU, or of a slice if there is one.
@@ -25,9 +25,9 @@ const (
 	SliceShared = "shared" // one replica of a time-sliced GPU
 )
 
-// Claim is the compute and memory that a worker in a pool of virtual GPUs, such as TensorFusion's, reserves on
+// VGPUClaim is the compute and memory that a worker in a pool of virtual GPUs, such as TensorFusion's, reserves on
 // each of its GPUs. It is not a Kubernetes resource claim. TFLOPS are in millionths, and VRAM is in bytes.
-type Claim struct {
+type VGPUClaim struct {
 	TFLOPSRequest, TFLOPSLimit int64
 	VRAMRequest, VRAMLimit     int64
 }
@@ -37,7 +37,7 @@ type Claim struct {
 type Grant struct {
 	Devices []Device
 	// Claim is zero unless the job is sized in TFLOPS and VRAM.
-	Claim Claim
+	Claim VGPUClaim
 	// Unpriced, if it is set, says why no price may be applied.
 	Unpriced string
 	// SharedClaim names the Kubernetes resource claim that the devices belong to, if other pods may use it too.

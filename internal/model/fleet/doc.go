@@ -31,14 +31,14 @@
 //   - A list is a file with the pods or nodes of one moment, such as the output of kubectl get. The
 //     [Coverage] of a dump or a list says what it is complete for.
 //   - A follower is a process that watches a scheduler and reports changes as they happen. It adds a
-//     scheduling history ([Course]) to each attempt, and sends a heartbeat ([Feed]) for its cluster.
-//   - A scheduler can report each [Point] that a job reaches. Settle assembles those reports ([Mark])
+//     scheduling history ([SchedulingHistory]) to each attempt, and sends a heartbeat ([Feed]) for its cluster.
+//   - A scheduler can report each [Point] that a job reaches. Settle assembles those reports ([PointReport])
 //     into attempts.
 //
 // # Nodes
 //
 // A [Node] is one version of a machine's GPU capacity. Settle arranges the versions of each machine
-// into a history ([Machine]), and applies each [Outage] to it.
+// into a history ([NodeHistory]), and applies each [Outage] to it.
 //
 // # Quantities
 //

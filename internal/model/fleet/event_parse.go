@@ -26,7 +26,7 @@ func (r *Records) Add(e Event, interner *Interner) error {
 	case KindFault:
 		appendIfValid(&r.Faults, p.fault(e), &p)
 	case KindPoint:
-		appendIfValid(&r.Marks, p.pointReport(e), &p)
+		appendIfValid(&r.PointReports, p.pointReport(e), &p)
 	case KindQueue:
 		appendIfValid(&r.Queues, p.queue(e), &p)
 	case KindPool:

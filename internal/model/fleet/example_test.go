@@ -30,7 +30,7 @@ func ExampleSettle() {
 	for attempts := range fleet.Settle(records).Jobs() {
 		for _, a := range attempts {
 			held := a.Devices[0].Count.For(a.Held().Length())
-			fmt.Println("job", a.Job(), a.State, held.Seconds(), "GPU-seconds")
+			fmt.Println("job", a.JobDisplayID(), a.State, held.Seconds(), "GPU-seconds")
 		}
 	}
 	// Output: job 42 COMPLETED 86400 GPU-seconds

@@ -53,8 +53,8 @@ func (f *FaultFacts) Lost() bool {
 	return f.Kind == FaultLost || (f.Xid != nil && *f.Xid == XidLost)
 }
 
-// On reports whether the fault is on the GPU with the given UUID or PCI address.
-func (f *FaultFacts) On(uuid, pci string) bool {
+// IsOnGPU reports whether the fault is on the GPU with the given UUID or PCI address.
+func (f *FaultFacts) IsOnGPU(uuid, pci string) bool {
 	return (f.UUID != "" && f.UUID == uuid) || (f.PCI != "" && f.PCI == pci)
 }
 
@@ -63,7 +63,7 @@ func (f *FaultFacts) Repeats(other *FaultFacts) bool {
 	sameCodes := f.Kind == other.Kind && equalCodes(f.Xid, other.Xid) && equalCodes(f.SXid, other.SXid)
 	sameError := sameCodes || (f.Lost() && other.Lost())
 	sameAddress := f.UUID == other.UUID && f.PCI == other.PCI && f.Port == other.Port
-	sameDevice := sameAddress || f.On(other.UUID, other.PCI)
+	sameDevice := sameAddress || f.IsOnGPU(other.UUID, other.PCI)
 	return sameError && sameDevice
 }
 

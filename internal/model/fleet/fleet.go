@@ -16,12 +16,12 @@ import "iter"
 //		}
 //	}
 type Fleet struct {
-	Machines    []Machine
-	Faults      []Fault // in order of start
-	Queues      []Queue
-	PoolChanges []PoolChange
-	Losses      []Losses
-	Feeds       []Feed
+	NodeHistories []NodeHistory
+	Faults        []Fault // in order of start
+	Queues        []Queue
+	PoolChanges   []PoolChange
+	Losses        []Losses
+	Feeds         []Feed
 	// Clusters has the names of the clusters that the records mention, sorted.
 	Clusters []string
 	// Disputed has the attempts for which two equally recent final versions disagree on what was held, or
@@ -57,8 +57,8 @@ func (f *Fleet) Jobs() iter.Seq[[]*Attempt] {
 	}
 }
 
-// Only returns a copy of f that has one of its jobs and no other.
-func (f *Fleet) Only(job []*Attempt) *Fleet {
+// OnlyJob returns a copy of f that has one of its jobs and no other.
+func (f *Fleet) OnlyJob(job []*Attempt) *Fleet {
 	only := *f
 	only.attempts = job
 	only.jobEnds = []int32{int32(len(job))}
@@ -71,8 +71,8 @@ func (f *Fleet) Only(job []*Attempt) *Fleet {
 	return &only
 }
 
-// Attempts returns the number of attempts of all jobs.
-func (f *Fleet) Attempts() int { return len(f.attempts) }
+// AttemptCount returns the number of attempts of all jobs.
+func (f *Fleet) AttemptCount() int { return len(f.attempts) }
 
 // ClusterOf returns the cluster that a record belongs to, given the one that it names. If it names none and
 // only one cluster is known, it belongs to that one.

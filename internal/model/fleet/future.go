@@ -41,9 +41,9 @@ func checkNotAfter(horizon Time, fields ...timeField) error {
 	return nil
 }
 
-// CheckPast returns a FutureError if a states a time after the horizon.
-func (a *Attempt) CheckPast(horizon Time) error {
-	if a.Latest() <= horizon {
+// CheckNotFuture returns a FutureError if a states a time after the horizon.
+func (a *Attempt) CheckNotFuture(horizon Time) error {
+	if a.LatestTime() <= horizon {
 		return nil
 	}
 	return checkNotAfter(horizon,
@@ -51,12 +51,12 @@ func (a *Attempt) CheckPast(horizon Time) error {
 		timeField{"start", a.Start},
 		timeField{"running", a.Running},
 		timeField{"end", a.End},
-		timeField{"the start plus the elapsed time", a.Latest()},
+		timeField{"the start plus the elapsed time", a.LatestTime()},
 	)
 }
 
-// AddArrived is like Add, for an event that arrives at now. It also refuses an event that is dated in the future.
-func (r *Records) AddArrived(e Event, interner *Interner, now Time) error {
+// AddIfNotFuture is like Add, for an event that arrives at now. It also refuses an event that is dated in the future.
+func (r *Records) AddIfNotFuture(e Event, interner *Interner, now Time) error {
 	var parsed Records
 	if err := parsed.Add(e, interner); err != nil {
 		return err
@@ -82,7 +82,7 @@ func (r *Records) AddArrived(e Event, interner *Interner, now Time) error {
 // checkPast returns a FutureError if any record says that something happened after the horizon.
 func (r *Records) checkPast(horizon Time) error {
 	for _, a := range r.Attempts {
-		if err := a.CheckPast(horizon); err != nil {
+		if err := a.CheckNotFuture(horizon); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (r *Records) checkPast(horizon Time) error {
 	for _, fault := range r.Faults {
 		fields = append(fields, timeField{"start", fault.Start}, timeField{"end", fault.End})
 	}
-	for _, report := range r.Marks {
+	for _, report := range r.PointReports {
 		fields = append(fields, timeField{"time", report.at})
 	}
 	for _, change := range r.PoolChanges {
@@ -108,9 +108,9 @@ func (r *Records) checkPast(horizon Time) error {
 	return checkNotAfter(horizon, fields...)
 }
 
-// Redate repairs, in place, records that were accepted although they were observed after the horizon. It returns
+// RepairFutureDates repairs, in place, records that were accepted although they were observed after the horizon. It returns
 // the attempts that cannot be repaired, because their own times are in the future.
-func (r *Records) Redate(horizon Time) (impossible map[*Attempt]bool) {
+func (r *Records) RepairFutureDates(horizon Time) (impossible map[*Attempt]bool) {
 	// Nothing says when these were really observed, so they become older than any other version.
 	makeOldestIfFuture := func(observed *Time) {
 		if *observed > horizon {
@@ -136,10 +136,10 @@ func (r *Records) redateAttempts(horizon Time) (impossible map[*Attempt]bool) {
 	trueDates := map[Time]Time{} // by the false date
 	for _, a := range r.Attempts {
 		switch {
-		case a.Latest() > horizon:
+		case a.LatestTime() > horizon:
 			impossible[a] = true
 		case a.Observed > horizon:
-			trueDates[a.Observed] = max(trueDates[a.Observed], a.Latest())
+			trueDates[a.Observed] = max(trueDates[a.Observed], a.LatestTime())
 		}
 	}
 	for i, a := range r.Attempts {

@@ -5,22 +5,22 @@ import (
 	"strings"
 )
 
-// Course is the scheduling history of an attempt: what a follower learns by watching the scheduler, and a
+// SchedulingHistory is the scheduling history of an attempt: what a follower learns by watching the scheduler, and a
 // dump does not have. For example, it can say that a pod belongs to the Job "ns/train", was queued at 09:00,
 // was unschedulable from 09:05, and then got GPUs 0 and 1 of its node.
 //
 // It must not be modified once it is part of an attempt.
-type Course struct {
+type SchedulingHistory struct {
 	// Group is the job that the attempt belongs to, if that has an id of its own.
 	Group JobGroup
-	// Early has the times of the points before the GPUs were handed over, T1 to T5.
-	Early [Scheduled]Time
-	// Reasons say why the attempt waited, oldest first.
-	Reasons []Reason
+	// EarlyPoints has the times of the points before the GPUs were handed over, T1 to T5.
+	EarlyPoints [Scheduled]Time
+	// WaitReasons say why the attempt waited, oldest first.
+	WaitReasons []WaitReason
 	// Indexes say which GPUs it got.
 	Indexes []Indexes
-	// Crashes are the times in which a pod's containers kept failing and were restarted.
-	Crashes []Crashes
+	// CrashLoops are the times in which a pod's containers kept failing and were restarted.
+	CrashLoops []CrashLoop
 	// Paused is how long an attempt that is still running has been suspended.
 	Paused Millis
 	// Tasks is how many jobs a queued job array stands for. Zero means one.
@@ -28,34 +28,36 @@ type Course struct {
 	// Live is set while a follower tracks the attempt. The follower sends a new version only when something
 	// changes, so the attempt is taken to last for as long as its cluster's Feed was seen.
 	Live bool
-	// Ticket is set if the attempt is only a placeholder for a job in a queue, such as a Kueue workload.
+	// IsQueuePlaceholder is set if the attempt is only a placeholder for a job in a queue, such as a Kueue workload.
 	// Once the job is admitted, its pods take over.
-	Ticket bool
-	// Unscheduled is set if T6 is not known, so that the attempt's Start is T7.
-	Unscheduled bool
+	IsQueuePlaceholder bool
+	// StartIsInferred is set if T6 is not known, so that the attempt's Start is T7.
+	StartIsInferred bool
 }
 
-// NewCourse returns a scheduling history with no known times.
-func NewCourse() *Course { return &Course{Early: NoPoints.early()} }
+// NewSchedulingHistory returns a scheduling history with no known times.
+func NewSchedulingHistory() *SchedulingHistory {
+	return &SchedulingHistory{EarlyPoints: NoPoints.early()}
+}
 
 // Admitted is the state of a queue placeholder whose job was let out of the queue.
 const Admitted = "Admitted"
 
 // Live reports whether a follower is tracking a.
-func (a *Attempt) Live() bool { return a.Course != nil && a.Course.Live }
+func (a *Attempt) Live() bool { return a.History != nil && a.History.Live }
 
-// Ticket reports whether a is only a placeholder for a job in a queue.
-func (a *Attempt) Ticket() bool { return a.Course != nil && a.Course.Ticket }
+// IsQueuePlaceholder reports whether a is only a placeholder for a job in a queue.
+func (a *Attempt) IsQueuePlaceholder() bool { return a.History != nil && a.History.IsQueuePlaceholder }
 
-// Grouped reports whether a belongs to a JobGroup.
-func (a *Attempt) Grouped() bool { return a.Course != nil && a.Course.Group.ID != "" }
+// InJobGroup reports whether a belongs to a JobGroup.
+func (a *Attempt) InJobGroup() bool { return a.History != nil && a.History.Group.ID != "" }
 
 // Paused returns how long an open-ended attempt has been suspended. That time is not billed.
 func (a *Attempt) Paused() Millis {
-	if a.Course == nil {
+	if a.History == nil {
 		return 0
 	}
-	return a.Course.Paused
+	return a.History.Paused
 }
 
 // JobGroup is a job whose id differs from those of its attempts, such as a Kubernetes Job with its pods.
@@ -84,8 +86,8 @@ type Indexes struct {
 // maxHistoryEntries is the most wait reasons, and the most crash loops, that one attempt keeps.
 const maxHistoryEntries = 20
 
-// Reason is the scheduler's explanation of why an attempt waited, such as "Priority". It holds until the next.
-type Reason struct {
+// WaitReason is the scheduler's explanation of why an attempt waited, such as "Priority". It holds until the next.
+type WaitReason struct {
 	Since         Time
 	Code, Message string
 }
@@ -95,10 +97,10 @@ const Unschedulable = "Unschedulable"
 
 const maxReasonMessageBytes = 500
 
-// WithReason returns reasons with latest added, unless it has the same code as the last one or the list is
+// WithWaitReason returns reasons with latest added, unless it has the same code as the last one or the list is
 // full. A new message alone does not count, because messages count nodes and so change at every try.
 // The argument is not modified.
-func WithReason(reasons []Reason, latest Reason) []Reason {
+func WithWaitReason(reasons []WaitReason, latest WaitReason) []WaitReason {
 	if latest.Code == "" || len(reasons) == maxHistoryEntries {
 		return reasons
 	}
@@ -114,20 +116,20 @@ func WithReason(reasons []Reason, latest Reason) []Reason {
 	return append(slices.Clip(reasons), latest)
 }
 
-// Crashes is a crash loop: Count short runs of a container that failed, one soon after another.
-type Crashes struct {
+// CrashLoop is a crash loop: Count short runs of a container that failed, one soon after another.
+type CrashLoop struct {
 	Span
 	Count int
 }
 
-// ShortRun is the longest run that counts as a crash, and also the longest pause within a crash loop.
-const ShortRun = 15 * Minute
+// MaxCrashLength is the longest run that counts as a crash, and also the longest pause within a crash loop.
+const MaxCrashLength = 15 * Minute
 
 // WithCrash returns loops with one failed run added, either to the last loop or as a new one. It ignores a run
 // that is too long to be a crash, or that was counted already. If the list is full, the oldest loop is dropped.
 // The argument is not modified.
-func WithCrash(loops []Crashes, run Crashes) []Crashes {
-	if run.Length() > ShortRun {
+func WithCrash(loops []CrashLoop, run CrashLoop) []CrashLoop {
+	if run.Length() > MaxCrashLength {
 		return loops
 	}
 	if len(loops) > 0 {
@@ -135,9 +137,9 @@ func WithCrash(loops []Crashes, run Crashes) []Crashes {
 		if run.To <= last.To {
 			return loops
 		}
-		if run.From.Sub(last.To) <= ShortRun {
+		if run.From.Sub(last.To) <= MaxCrashLength {
 			extended := slices.Clone(loops)
-			extended[len(extended)-1] = Crashes{Span{last.From, run.To}, last.Count + 1}
+			extended[len(extended)-1] = CrashLoop{Span{last.From, run.To}, last.Count + 1}
 			return extended
 		}
 	}

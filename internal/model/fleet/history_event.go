@@ -36,20 +36,20 @@ type CrashesEvent struct {
 	Count int    `json:"count" minimum:"1"`
 }
 
-func historyEvent(history *Course) *CourseEvent {
+func historyEvent(history *SchedulingHistory) *CourseEvent {
 	if history == nil {
 		return nil
 	}
 	e := &CourseEvent{
-		Received:  wireTime(history.Early[Received]),
-		Stored:    wireTime(history.Early[Stored]),
-		Enqueued:  wireTime(history.Early[Enqueued]),
-		Dequeued:  wireTime(history.Early[Dequeued]),
-		Submitted: wireTime(history.Early[Submitted]),
+		Received:  wireTime(history.EarlyPoints[Received]),
+		Stored:    wireTime(history.EarlyPoints[Stored]),
+		Enqueued:  wireTime(history.EarlyPoints[Enqueued]),
+		Dequeued:  wireTime(history.EarlyPoints[Dequeued]),
+		Submitted: wireTime(history.EarlyPoints[Submitted]),
 		Indexes:   history.Indexes,
 		Tasks:     history.Tasks,
 		Live:      history.Live,
-		Ticket:    history.Ticket,
+		Ticket:    history.IsQueuePlaceholder,
 	}
 	if history.Group.ID != "" {
 		e.Group = &history.Group
@@ -57,14 +57,14 @@ func historyEvent(history *Course) *CourseEvent {
 	if history.Paused > 0 {
 		e.Paused = history.Paused.Seconds()
 	}
-	for _, reason := range history.Reasons {
+	for _, reason := range history.WaitReasons {
 		e.Reasons = append(e.Reasons, ReasonEvent{
 			Since:   wireTime(reason.Since),
 			Code:    reason.Code,
 			Message: reason.Message,
 		})
 	}
-	for _, loop := range history.Crashes {
+	for _, loop := range history.CrashLoops {
 		e.Crashes = append(e.Crashes, CrashesEvent{
 			From:  wireTime(loop.From),
 			To:    wireTime(loop.To),
@@ -74,17 +74,17 @@ func historyEvent(history *Course) *CourseEvent {
 	return e
 }
 
-func (p *eventParser) history(e *CourseEvent) *Course {
+func (p *eventParser) history(e *CourseEvent) *SchedulingHistory {
 	if e == nil {
 		return nil
 	}
-	history := &Course{
-		Indexes: e.Indexes,
-		Tasks:   e.Tasks,
-		Live:    e.Live,
-		Ticket:  e.Ticket,
-		Paused:  p.duration("paused_seconds", e.Paused, 0),
-		Early: [...]Time{
+	history := &SchedulingHistory{
+		Indexes:            e.Indexes,
+		Tasks:              e.Tasks,
+		Live:               e.Live,
+		IsQueuePlaceholder: e.Ticket,
+		Paused:             p.duration("paused_seconds", e.Paused, 0),
+		EarlyPoints: [...]Time{
 			Received:  p.time("received", e.Received),
 			Stored:    p.time("stored", e.Stored),
 			Enqueued:  p.time("enqueued", e.Enqueued),
@@ -97,17 +97,17 @@ func (p *eventParser) history(e *CourseEvent) *Course {
 	}
 	for _, reason := range e.Reasons {
 		p.require(reason.Since != "" && reason.Code != "", "reasons: each needs a since and a code")
-		history.Reasons = append(history.Reasons, Reason{
+		history.WaitReasons = append(history.WaitReasons, WaitReason{
 			Since:   p.time("reasons: since", reason.Since),
 			Code:    reason.Code,
 			Message: reason.Message,
 		})
 	}
-	slices.SortStableFunc(history.Reasons, func(a, b Reason) int { return cmp.Compare(a.Since, b.Since) })
+	slices.SortStableFunc(history.WaitReasons, func(a, b WaitReason) int { return cmp.Compare(a.Since, b.Since) })
 	for _, loop := range e.Crashes {
 		p.require(loop.From != "" && loop.To != "", "crashes: each needs a from and a to")
 		span := Span{p.time("crashes: from", loop.From), p.time("crashes: to", loop.To)}
-		history.Crashes = append(history.Crashes, Crashes{span, loop.Count})
+		history.CrashLoops = append(history.CrashLoops, CrashLoop{span, loop.Count})
 	}
 	return history
 }

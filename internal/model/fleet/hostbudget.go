@@ -55,8 +55,8 @@ func (b *HostBudget) init() {
 	}
 }
 
-// KnowNode records the name of a real node, which host lists may then use without spending the budget.
-func (b *HostBudget) KnowNode(name string) {
+// AddKnownNode records the name of a real node, which host lists may then use without spending the budget.
+func (b *HostBudget) AddKnownNode(name string) {
 	b.init()
 	b.knownNames[maphash.String(hostSeed, name)] = struct{}{}
 }
@@ -95,9 +95,9 @@ func (b *HostBudget) Admit(list string) (hosts int, fits bool) {
 	return len(names), true
 }
 
-// Bound charges the host list of a to the budget. If it does not fit, Bound rewrites it as a single name, so that
+// LimitAttempt charges the host list of a to the budget. If it does not fit, the list is rewritten as a single name, so that
 // "n[1-99999]" becomes "n(1-99999)". The attempt is still billed.
-func (b *HostBudget) Bound(a *Attempt) {
+func (b *HostBudget) LimitAttempt(a *Attempt) {
 	if !a.Start.Known() {
 		if _, fits := b.Admit(a.Nodes); !fits {
 			a.Nodes = asOneName.Replace(a.Nodes)
@@ -106,14 +106,14 @@ func (b *HostBudget) Bound(a *Attempt) {
 	}
 	day := Forever
 	if a.Status != Open {
-		day = a.Latest() / Time(Day)
+		day = a.LatestTime() / Time(Day)
 	}
 	job := wideJobKey{cluster: a.Cluster, id: a.ID, attempt: int64(a.Submit)}
 	a.Nodes = b.boundedList(a.Nodes, job, day)
 }
 
-// BoundMark is like Bound, for the report of a point.
-func (b *HostBudget) BoundMark(m *Mark) {
+// LimitPointReport is like LimitAttempt, for the report of a point.
+func (b *HostBudget) LimitPointReport(m *PointReport) {
 	job := wideJobKey{cluster: m.Cluster, id: m.Job, attempt: int64(m.Attempt)}
 	m.Nodes = b.boundedList(m.Nodes, job, m.at/Time(Day))
 }

@@ -17,7 +17,7 @@ type ImportEvent struct {
 	// Unreadable is the number of records that could not be read.
 	Unreadable int `json:"unreadable,omitempty"`
 
-	// Withdraws is the number of the source whose events no longer count, and Reason says why.
+	// Withdraws is the number of the source whose events no longer count, and WaitReason says why.
 	Withdraws int64  `json:"withdraws,omitempty"`
 	Reason    string `json:"reason,omitempty"`
 }

@@ -33,7 +33,7 @@ type JobEvent struct {
 	Limit       string            `json:"limit_seconds,omitempty"`
 	Unpriced    string            `json:"unpriced,omitempty" doc:"Why no price may be applied."`
 	SharedClaim string            `json:"shared_claim,omitempty" doc:"Attempts that name the same claim hold the same GPUs, and the first to start pays until it ends."`
-	Course      *CourseEvent      `json:"course,omitempty"`
+	History     *CourseEvent      `json:"course,omitempty"`
 }
 
 // DeviceEvent is the wire form of a Device.
@@ -79,7 +79,7 @@ func (a *Attempt) Event() Event {
 		Limit:       wireSeconds(a.Limit),
 		Unpriced:    a.Unpriced,
 		SharedClaim: a.SharedClaim,
-		Course:      historyEvent(a.Course),
+		History:     historyEvent(a.History),
 	}
 	return Event{
 		Kind:     KindJob,
@@ -99,8 +99,8 @@ func DeviceEvents(devices []Device) []DeviceEvent {
 	return events
 }
 
-func claimEvent(claim Claim) *ClaimEvent {
-	if claim == (Claim{}) {
+func claimEvent(claim VGPUClaim) *ClaimEvent {
+	if claim == (VGPUClaim{}) {
 		return nil
 	}
 	return &ClaimEvent{
@@ -137,7 +137,7 @@ func (p *eventParser) attempt(e Event, interner *Interner) *Attempt {
 		Owner:    interner.Owner(owner),
 		Class:    interner.Class(class),
 		Grant:    interner.Grant(grant),
-		Course:   p.history(job.Course),
+		History:  p.history(job.History),
 		ID:       e.ID,
 		Alias:    job.Alias,
 		Name:     job.Name,
@@ -155,7 +155,7 @@ func (p *eventParser) attempt(e Event, interner *Interner) *Attempt {
 		a.Running = Forever
 	}
 	if !a.Observed.Known() {
-		a.Observed = a.Latest()
+		a.Observed = a.LatestTime()
 	}
 	a.Status = p.status(job.Status, a.End)
 	p.keepError(a.Check())
@@ -190,11 +190,11 @@ func (p *eventParser) devices(events []DeviceEvent) []Device {
 	return devices
 }
 
-func (p *eventParser) claim(e *ClaimEvent) Claim {
+func (p *eventParser) claim(e *ClaimEvent) VGPUClaim {
 	if e == nil {
-		return Claim{}
+		return VGPUClaim{}
 	}
-	return Claim{
+	return VGPUClaim{
 		TFLOPSRequest: p.decimal("tflops_request", e.TFLOPSRequest, tflopsPlaces, math.MaxInt64),
 		TFLOPSLimit:   p.decimal("tflops_limit", e.TFLOPSLimit, tflopsPlaces, math.MaxInt64),
 		VRAMRequest:   p.decimal("vram_bytes_request", e.VRAMRequest, 0, math.MaxInt64),

@@ -23,9 +23,9 @@ func newListIndex(coverage []Coverage) *listIndex {
 			continue // sinfo prints no time
 		}
 		switch list.Of {
-		case OfPods:
+		case CoversPods:
 			lists.pods = append(lists.pods, list)
-		case OfNodes:
+		case CoversNodes:
 			lists.nodes = append(lists.nodes, list)
 		}
 	}
@@ -48,8 +48,8 @@ func areOfSameCluster(earlier, later *Coverage) bool {
 	if earlier.Cluster != "" && later.Cluster != "" {
 		return earlier.Cluster == later.Cluster
 	}
-	for _, fingerprint := range earlier.Marks {
-		if slices.Contains(later.Marks, fingerprint) {
+	for _, fingerprint := range earlier.Fingerprints {
+		if slices.Contains(later.Fingerprints, fingerprint) {
 			return true
 		}
 	}
@@ -107,7 +107,7 @@ func (a *Attempt) isInScopeOf(list *Coverage) bool {
 
 // inferNodeLifetime gives a node's history a start and an end where the lists imply them. The node starts with
 // the first list that has it if an earlier list lacks it, and ends with the last if a later list lacks it.
-func (l *listIndex) inferNodeLifetime(history Machine, versions []Node) {
+func (l *listIndex) inferNodeLifetime(history NodeHistory, versions []Node) {
 	if len(l.nodes) < 2 {
 		return
 	}
@@ -161,7 +161,7 @@ func (f *Fleet) inferredNodeEnds(lists *listIndex) map[clusterName]Time {
 		return nil
 	}
 	ends := map[clusterName]Time{}
-	for _, history := range f.Machines {
+	for _, history := range f.NodeHistories {
 		last := history.last()
 		if last.To.Known() && last.Estimated {
 			ends[clusterName{f.ClusterOf(last.Cluster), last.Name}] = last.To

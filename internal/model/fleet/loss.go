@@ -146,8 +146,8 @@ func (p *eventParser) loss(e LossEvent) Loss {
 	return loss
 }
 
-// Spelt returns a fingerprint of l: a text that differs if anything in l does.
-func (l Losses) Spelt() string {
+// Fingerprint returns a fingerprint of l: a text that differs if anything in l does.
+func (l Losses) Fingerprint() string {
 	text, _ := json.Marshal(l) // these plain values cannot fail to marshal
 	return string(text)
 }
@@ -162,7 +162,7 @@ func settleLosses(versions []Losses) []Losses {
 		if order != 0 {
 			return order
 		}
-		return cmp.Compare(a.Spelt(), b.Spelt())
+		return cmp.Compare(a.Fingerprint(), b.Fingerprint())
 	})
 	return slices.CompactFunc(versions, func(a, b Losses) bool { return compareIdentities(a, b) == 0 })
 }

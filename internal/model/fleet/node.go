@@ -85,8 +85,8 @@ func (n *Node) Span() Span {
 	return Span{n.From, Forever}
 }
 
-// Machine is the history of one node: at least one version, in order of time, with no two overlapping. A node that
+// NodeHistory is the history of one node: at least one version, in order of time, with no two overlapping. A node that
 // was drained for an afternoon has three, for the times before, during and after.
-type Machine []Node
+type NodeHistory []Node
 
-func (m Machine) last() *Node { return &m[len(m)-1] }
+func (m NodeHistory) last() *Node { return &m[len(m)-1] }

@@ -48,7 +48,7 @@ func (p *eventParser) outage(e Event) Outage {
 // applyOutages writes the outages into the histories of their nodes.
 func (f *Fleet) applyOutages(versions []Outage) {
 	outagesByNode := settleOutages(versions)
-	for i, history := range f.Machines {
+	for i, history := range f.NodeHistories {
 		node := &history[0]
 		var unavailable, poweredDown []Span
 		for _, outage := range outagesByNode[Fold(node.Name)] {
@@ -63,7 +63,7 @@ func (f *Fleet) applyOutages(versions []Outage) {
 			}
 		}
 		if len(unavailable) > 0 || len(poweredDown) > 0 {
-			f.Machines[i] = history.withOutages(Union(unavailable, 0), Union(poweredDown, 0))
+			f.NodeHistories[i] = history.withOutages(Union(unavailable, 0), Union(poweredDown, 0))
 		}
 	}
 }
@@ -92,7 +92,7 @@ func isSameOutage(a, b Outage) bool {
 
 // endOfOutage returns when an outage of the node ended. If the outage does not say, it ended with the next list
 // that shows the node in service. If there is no such list, the result is Forever.
-func (m Machine) endOfOutage(outage Outage) Time {
+func (m NodeHistory) endOfOutage(outage Outage) Time {
 	if outage.To.Known() {
 		return outage.To
 	}
@@ -111,7 +111,7 @@ func (m Machine) endOfOutage(outage Outage) Time {
 }
 
 // withOutages returns the history with the node unavailable and powered down at the given times.
-func (m Machine) withOutages(unavailable, poweredDown Spans) Machine {
+func (m NodeHistory) withOutages(unavailable, poweredDown Spans) NodeHistory {
 	// If the first list shows the node as down and gives no date, it is assumed to have always been down.
 	// Outages say when it really was, so they replace that assumption.
 	first := &m[0]
@@ -131,8 +131,8 @@ func (m Machine) withOutages(unavailable, poweredDown Spans) Machine {
 
 // changedDuring returns a new history, in which the versions are cut where the spans begin and end, and change is
 // applied to the pieces within the spans.
-func (m Machine) changedDuring(spans Spans, change func(*Node)) Machine {
-	var history Machine
+func (m NodeHistory) changedDuring(spans Spans, change func(*Node)) NodeHistory {
+	var history NodeHistory
 	for _, version := range m {
 		rest := version.Span()
 		affected := spans.Within(rest)

@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// Part is the piece of a card that a GPU-sharing scheduler, such as HAMi or KAI, gives to a pod. In a Device it is
+// CardPart is the piece of a card that a GPU-sharing scheduler, such as HAMi or KAI, gives to a pod. In a Device it is
 // written as the Slice: "25%", "6144mib" or "6144mib+25%".
-type Part struct {
+type CardPart struct {
 	// Share is what the pod asked for as a fraction of the card: of its cores or of its memory, whichever is larger.
 	Share Share
 	// MemoryMiB is memory that the pod asked for as an amount. What fraction that is depends on the card.
@@ -24,7 +24,7 @@ const (
 )
 
 // Slice returns the name of p, which is "" for a whole card.
-func (p Part) Slice() string {
+func (p CardPart) Slice() string {
 	if p.Share >= OneGPU {
 		return ""
 	}
@@ -42,36 +42,36 @@ func (p Part) Slice() string {
 	return name
 }
 
-// ParsePart is the reverse of Part.Slice. It reports false for any other kind of slice.
-func ParsePart(slice string) (Part, bool) {
+// ParseCardPart is the reverse of CardPart.Slice. It reports false for any other kind of slice.
+func ParseCardPart(slice string) (CardPart, bool) {
 	terms, byDefault := strings.CutPrefix(slice, byDefaultPrefix)
-	part := Part{ByDefault: byDefault}
+	part := CardPart{ByDefault: byDefault}
 	for term := range strings.SplitSeq(terms, "+") {
 		if percent, ok := strings.CutSuffix(term, "%"); ok {
 			share, err := ParseFixed(percent, percentPlaces)
 			if err != nil || Share(share) > OneGPU {
-				return Part{}, false
+				return CardPart{}, false
 			}
 			part.Share = Share(share)
 			continue
 		}
 		amount, isMemory := strings.CutSuffix(term, "mib")
 		if !isMemory {
-			return Part{}, false
+			return CardPart{}, false
 		}
 		memory, err := ParseFixed(amount, 0)
 		if err != nil || memory > maxMemoryMiB {
-			return Part{}, false
+			return CardPart{}, false
 		}
 		part.MemoryMiB = memory
 	}
 	return part, true
 }
 
-// Of returns the fraction that p takes of a card with cardBytes of memory, where 0 means that the size is not
+// FractionOf returns the fraction that p takes of a card with cardBytes of memory, where 0 means that the size is not
 // known. That is its fraction of the cores or of the memory, whichever is larger, since another pod needs both to
 // use the rest. For example, "6144mib+25%" is half of a card with 12 GiB.
-func (p Part) Of(cardBytes int64) (fraction Fraction, known bool) {
+func (p CardPart) FractionOf(cardBytes int64) (fraction Fraction, known bool) {
 	share := p.Share
 	memory := p.MemoryMiB * bytesPerMiB
 	if memory != 0 {

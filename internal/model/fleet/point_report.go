@@ -25,11 +25,11 @@ type PointEvent struct {
 	Indexes []int             `json:"gpu_indexes,omitempty"`
 }
 
-// Mark is a point report: a scheduler's statement that one attempt of a job has reached one Point, such as
+// PointReport is a point report: a scheduler's statement that one attempt of a job has reached one Point, such as
 // "job 42 reached T6 at 09:00, with 8 GPUs". It is a PointEvent that has been parsed and checked.
 //
 // A scheduler that sends these need not remember anything about a job. Settle assembles them into attempts.
-type Mark struct {
+type PointReport struct {
 	PointEvent
 	Cluster, Job string
 
@@ -40,7 +40,7 @@ type Mark struct {
 }
 
 // Event returns m in its wire form.
-func (m *Mark) Event() Event {
+func (m *PointReport) Event() Event {
 	return Event{
 		Kind:    KindPoint,
 		Cluster: m.Cluster,
@@ -49,8 +49,8 @@ func (m *Mark) Event() Event {
 	}
 }
 
-func (p *eventParser) pointReport(e Event) Mark {
-	report := Mark{
+func (p *eventParser) pointReport(e Event) PointReport {
+	report := PointReport{
 		PointEvent: *e.Point,
 		Cluster:    e.Cluster,
 		Job:        e.ID,
@@ -76,8 +76,8 @@ func (p *eventParser) point(name string) Point {
 }
 
 // attemptsFromReports assembles point reports into one Attempt for each attempt of each job.
-func attemptsFromReports(all []Mark) []*Attempt {
-	reports := make([]*Mark, len(all)) // pointers, since reports are too large to sort quickly
+func attemptsFromReports(all []PointReport) []*Attempt {
+	reports := make([]*PointReport, len(all)) // pointers, since reports are too large to sort quickly
 	for i := range all {
 		reports[i] = &all[i]
 	}
@@ -85,7 +85,7 @@ func attemptsFromReports(all []Mark) []*Attempt {
 
 	var attempts []*Attempt
 	var interner Interner
-	sameJob := func(a, b **Mark) bool { return (*a).Job == (*b).Job && (*a).Cluster == (*b).Cluster }
+	sameJob := func(a, b **PointReport) bool { return (*a).Job == (*b).Job && (*a).Cluster == (*b).Cluster }
 	for ofJob := range consecutiveGroups(reports, sameJob) {
 		attempts = appendReportedAttempts(attempts, ofJob, &interner)
 	}
@@ -93,7 +93,7 @@ func attemptsFromReports(all []Mark) []*Attempt {
 }
 
 // compareReports sorts by job, then by attempt, and then by point.
-func compareReports(a, b *Mark) int {
+func compareReports(a, b *PointReport) int {
 	order := cmp.Or(
 		cmp.Compare(a.Job, b.Job),
 		cmp.Compare(a.Cluster, b.Cluster),
@@ -108,10 +108,10 @@ func compareReports(a, b *Mark) int {
 }
 
 // appendReportedAttempts appends the attempts of one job, given its sorted reports.
-func appendReportedAttempts(attempts []*Attempt, reports []*Mark, interner *Interner) []*Attempt {
+func appendReportedAttempts(attempts []*Attempt, reports []*PointReport, interner *Interner) []*Attempt {
 	job := reportedJob{cluster: reports[0].Cluster, id: reports[0].Job}
 	var previous *Attempt
-	sameAttempt := func(a, b **Mark) bool { return (*a).Attempt == (*b).Attempt }
+	sameAttempt := func(a, b **PointReport) bool { return (*a).Attempt == (*b).Attempt }
 	for ofAttempt := range consecutiveGroups(reports, sameAttempt) {
 		job.startAttempt()
 		for _, report := range ofAttempt {
@@ -146,7 +146,7 @@ func (j *reportedJob) startAttempt() {
 }
 
 // add takes the next report. The details that it gives replace those given earlier.
-func (j *reportedJob) add(report *Mark) {
+func (j *reportedJob) add(report *PointReport) {
 	j.points[report.point] = Earliest(j.points[report.point], report.at)
 	if len(report.devices) > 0 {
 		j.devices = report.devices
@@ -194,7 +194,7 @@ func (j *reportedJob) attempt(interner *Interner) *Attempt {
 		State:  details.State,
 	})
 	if len(details.Indexes) > 0 {
-		a.Course.Indexes = []Indexes{{Nodes: details.Nodes, IDs: details.Indexes}}
+		a.History.Indexes = []Indexes{{Nodes: details.Nodes, IDs: details.Indexes}}
 	}
 	return a
 }
@@ -210,7 +210,7 @@ func attemptWithTimes(points Points) *Attempt {
 	a.Observed = slices.Max(points[:])
 
 	startIsInferred := a.Start != points[Scheduled]
-	a.Course = &Course{Early: points.early(), Unscheduled: startIsInferred}
+	a.History = &SchedulingHistory{EarlyPoints: points.early(), StartIsInferred: startIsInferred}
 	switch {
 	case !a.End.Known():
 		a.Status = Open

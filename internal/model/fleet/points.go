@@ -21,8 +21,8 @@ const (
 // String returns "T1" to "T8".
 func (p Point) String() string { return "T" + string('1'+rune(p)) }
 
-// StatusNames has PaddleFlow's name for the time from each point to the next.
-var StatusNames = [Finished]string{
+// PaddleFlowStatusNames has PaddleFlow's name for the time from each point to the next.
+var PaddleFlowStatusNames = [Finished]string{
 	Received:  "1-DBInserting",
 	Stored:    "2-Enqueue",
 	Enqueued:  "3-Dequeue",
@@ -88,8 +88,8 @@ func (p *Points) Duration(from Point, now Time, source Source) (duration Millis,
 func (a *Attempt) Points() Points {
 	points := NoPoints
 	switch {
-	case a.Course != nil:
-		copy(points[:], a.Course.Early[:])
+	case a.History != nil:
+		copy(points[:], a.History.EarlyPoints[:])
 	case a.Source == SourcePodList:
 		points[Received] = a.Submit
 		points[Submitted] = a.Submit
@@ -98,7 +98,7 @@ func (a *Attempt) Points() Points {
 		points[Submitted] = a.Eligible
 	}
 
-	if a.Course == nil || !a.Course.Unscheduled {
+	if a.History == nil || !a.History.StartIsInferred {
 		points[Scheduled] = a.Start
 	}
 
@@ -111,7 +111,7 @@ func (a *Attempt) Points() Points {
 	}
 
 	// When a queue placeholder ends by being admitted, its job goes on.
-	wasAdmitted := a.Ticket() && a.State == Admitted
+	wasAdmitted := a.IsQueuePlaceholder() && a.State == Admitted
 	if a.Status != Open && !wasAdmitted {
 		points[Finished] = a.End
 		if a.Start.Known() {
@@ -121,11 +121,11 @@ func (a *Attempt) Points() Points {
 	return points.InOrder()
 }
 
-// Current returns the attempt that represents a job, given the job's attempts in order. That is the last one,
+// CurrentAttempt returns the attempt that represents a job, given the job's attempts in order. That is the last one,
 // except that in a JobGroup the last one that is still open comes first.
-func Current(attempts []*Attempt) *Attempt {
+func CurrentAttempt(attempts []*Attempt) *Attempt {
 	last := attempts[len(attempts)-1]
-	if !last.Grouped() {
+	if !last.InJobGroup() {
 		return last
 	}
 	for _, a := range slices.Backward(attempts) {
@@ -139,8 +139,8 @@ func Current(attempts []*Attempt) *Attempt {
 // JobPoints returns the points of a job, given its attempts in order. A requeued job starts over, so it has
 // the points of its last attempt. A JobGroup reaches each point with its first pod, and finishes with its last.
 func JobPoints(attempts []*Attempt) Points {
-	current := Current(attempts)
-	if !current.Grouped() {
+	current := CurrentAttempt(attempts)
+	if !current.InJobGroup() {
 		return current.Points()
 	}
 	job := NoPoints

@@ -13,8 +13,8 @@ type PoolEvent struct {
 	Time   string `json:"time" doc:"RFC 3339."`
 }
 
-// PoolChanges lists the values of PoolEvent.Change.
-var PoolChanges = []string{"allocation_failure", "allocation_success", "scale_up", "scale_down"}
+// PoolChangeKinds lists the values of PoolEvent.Change.
+var PoolChangeKinds = []string{"allocation_failure", "allocation_success", "scale_up", "scale_down"}
 
 // PoolChange is a PoolEvent that has been parsed and checked.
 type PoolChange struct {
@@ -40,7 +40,7 @@ func (p *eventParser) poolChange(e Event) PoolChange {
 		ID:        e.ID,
 		At:        p.time("time", e.Pool.Time),
 	}
-	isComplete := c.At.Known() && slices.Contains(PoolChanges, c.Change)
+	isComplete := c.At.Known() && slices.Contains(PoolChangeKinds, c.Change)
 	p.require(isComplete, "a pool's event needs a time, and a change such as scale_up")
 	c.Time = wireTime(c.At) // the canonical form, so that equal changes have equal JSON
 	return c

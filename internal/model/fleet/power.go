@@ -9,7 +9,7 @@ func (f *Fleet) removePoweredDownGPUs() {
 	if len(jobTimes) == 0 {
 		return
 	}
-	for i, history := range f.Machines {
+	for i, history := range f.NodeHistories {
 		if !history.isEverPoweredDown() {
 			continue
 		}
@@ -20,7 +20,7 @@ func (f *Fleet) removePoweredDownGPUs() {
 				history[k].removeGPUs()
 			}
 		}
-		f.Machines[i] = history
+		f.NodeHistories[i] = history
 	}
 }
 
@@ -28,7 +28,7 @@ func (f *Fleet) removePoweredDownGPUs() {
 // times at which jobs held its GPUs.
 func (f *Fleet) jobTimesOnPoweredDownNodes() map[string][]Span {
 	jobTimes := map[string][]Span{}
-	for _, history := range f.Machines {
+	for _, history := range f.NodeHistories {
 		if history.isEverPoweredDown() {
 			jobTimes[Fold(history[0].Name)] = nil
 		}
@@ -51,7 +51,7 @@ func (f *Fleet) jobTimesOnPoweredDownNodes() map[string][]Span {
 	return jobTimes
 }
 
-func (m Machine) isEverPoweredDown() bool {
+func (m NodeHistory) isEverPoweredDown() bool {
 	return slices.ContainsFunc(m, func(n Node) bool { return n.PoweredDown })
 }
 

@@ -4,16 +4,16 @@ package fleet
 // each job or node, in any order and with any repeats, so adding them up would count GPUs twice. Pass it to
 // Settle first. The zero value is empty and ready to use.
 type Records struct {
-	Attempts    []*Attempt
-	Nodes       []Node
-	Faults      []Fault
-	Marks       []Mark
-	Queues      []Queue
-	PoolChanges []PoolChange
-	Verdicts    []Verdict
-	Losses      []Losses
-	Outages     []Outage
-	Coverage    []Coverage
+	Attempts     []*Attempt
+	Nodes        []Node
+	Faults       []Fault
+	PointReports []PointReport
+	Queues       []Queue
+	PoolChanges  []PoolChange
+	Verdicts     []Verdict
+	Losses       []Losses
+	Outages      []Outage
+	Coverage     []Coverage
 	// Feeds are not versions, and Settle ignores them. Pass them to Fleet.WithFeeds.
 	Feeds []Feed
 }
@@ -23,7 +23,7 @@ func (r *Records) Append(more Records) {
 	r.Attempts = append(r.Attempts, more.Attempts...)
 	r.Nodes = append(r.Nodes, more.Nodes...)
 	r.Faults = append(r.Faults, more.Faults...)
-	r.Marks = append(r.Marks, more.Marks...)
+	r.PointReports = append(r.PointReports, more.PointReports...)
 	r.Queues = append(r.Queues, more.Queues...)
 	r.PoolChanges = append(r.PoolChanges, more.PoolChanges...)
 	r.Verdicts = append(r.Verdicts, more.Verdicts...)
@@ -43,7 +43,7 @@ func (r Records) Events(yield func(Event) bool) {
 	// The chain stops as soon as the caller has had enough.
 	_ = yieldEvents(r.Nodes, (*Node).Event, yield) &&
 		yieldEvents(r.Faults, (*Fault).Event, yield) &&
-		yieldEvents(r.Marks, (*Mark).Event, yield) &&
+		yieldEvents(r.PointReports, (*PointReport).Event, yield) &&
 		yieldEvents(r.Queues, (*Queue).Event, yield) &&
 		yieldEvents(r.PoolChanges, (*PoolChange).Event, yield) &&
 		yieldEvents(r.Verdicts, (*Verdict).Event, yield) &&

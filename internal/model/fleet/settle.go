@@ -12,20 +12,20 @@ import "slices"
 // The records are not modified, and the result shares attempts with them.
 func Settle(records Records) *Fleet {
 	versions := records.Attempts
-	if len(records.Marks) > 0 {
-		versions = slices.Concat(versions, attemptsFromReports(records.Marks))
+	if len(records.PointReports) > 0 {
+		versions = slices.Concat(versions, attemptsFromReports(records.PointReports))
 	}
 	lists := newListIndex(records.Coverage)
 	f := &Fleet{
-		Queues:      settleQueues(records.Queues),
-		PoolChanges: settlePoolChanges(records.PoolChanges),
-		Machines:    settleNodes(records.Nodes, lists),
-		Faults:      settleFaults(records.Faults),
-		Losses:      settleLosses(slices.Clone(records.Losses)),
-		Disputed:    map[*Attempt]bool{},
-		Extent:      NoExtent(),
-		attempts:    make([]*Attempt, 0, len(versions)),
-		jobEnds:     make([]int32, 0, len(versions)),
+		Queues:        settleQueues(records.Queues),
+		PoolChanges:   settlePoolChanges(records.PoolChanges),
+		NodeHistories: settleNodes(records.Nodes, lists),
+		Faults:        settleFaults(records.Faults),
+		Losses:        settleLosses(slices.Clone(records.Losses)),
+		Disputed:      map[*Attempt]bool{},
+		Extent:        NoExtent(),
+		attempts:      make([]*Attempt, 0, len(versions)),
+		jobEnds:       make([]int32, 0, len(versions)),
 	}
 	for i := range records.Nodes {
 		f.addCluster(records.Nodes[i].Cluster)
@@ -79,7 +79,7 @@ func (f *Fleet) scanVersions(versions []*Attempt) versionScan {
 	someLackRawID := false
 	for i, a := range versions {
 		scan.idHashes[i] = hashID(a.ID)
-		scan.hasJobGroups = scan.hasJobGroups || a.Grouped()
+		scan.hasJobGroups = scan.hasJobGroups || a.InJobGroup()
 		scan.hasSharedClaims = scan.hasSharedClaims || a.SharedClaim != ""
 		someLackRawID = someLackRawID || lacksRawID(a)
 		f.extendExtent(a)

@@ -21,7 +21,7 @@ func (f *Fleet) settleJobs(versions []*Attempt, scan versionScan) {
 		}
 
 		// Most ids have one version, which is a whole job. Asking the scan first saves a cache miss for each.
-		if len(sameID) == 1 && (!scan.hasJobGroups || !sameID[0].Grouped()) {
+		if len(sameID) == 1 && (!scan.hasJobGroups || !sameID[0].InJobGroup()) {
 			f.attempts = append(f.attempts, sameID[0])
 			f.endJob()
 			continue
@@ -29,11 +29,11 @@ func (f *Fleet) settleJobs(versions []*Attempt, scan versionScan) {
 
 		attempts := f.bestVersions(sameID)
 		for _, a := range attempts {
-			if a.Grouped() {
+			if a.InJobGroup() {
 				inJobGroups = append(inJobGroups, a)
 			}
 		}
-		f.addJobsWithOneID(slices.DeleteFunc(attempts, (*Attempt).Grouped))
+		f.addJobsWithOneID(slices.DeleteFunc(attempts, (*Attempt).InJobGroup))
 	}
 	f.addJobGroups(inJobGroups)
 }
@@ -76,7 +76,7 @@ func (f *Fleet) isSameJob(previous, next *Attempt) bool {
 	if !nextBegan.Known() {
 		nextBegan = next.Start
 	}
-	previousEnded := max(previous.Latest(), MinTime)
+	previousEnded := max(previous.LatestTime(), MinTime)
 	return nextBegan < previousEnded.Add(Day)
 }
 
@@ -84,7 +84,7 @@ func (f *Fleet) isSameJob(previous, next *Attempt) bool {
 func (f *Fleet) addJobGroups(attempts []*Attempt) {
 	compareGroups := func(a, b *Attempt) int {
 		return cmp.Or(
-			cmp.Compare(a.Course.Group.ID, b.Course.Group.ID),
+			cmp.Compare(a.History.Group.ID, b.History.Group.ID),
 			cmp.Compare(f.ClusterOf(a.Cluster), f.ClusterOf(b.Cluster)),
 		)
 	}

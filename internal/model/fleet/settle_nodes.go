@@ -7,12 +7,12 @@ import (
 )
 
 // settleNodes returns the history of each node, in order of cluster and name.
-func settleNodes(versions []Node, lists *listIndex) []Machine {
+func settleNodes(versions []Node, lists *listIndex) []NodeHistory {
 	nodes := slices.Clone(versions)
 	fillInClusters(nodes)
 	slices.SortFunc(nodes, compareNodeVersions)
 
-	var histories []Machine
+	var histories []NodeHistory
 	sameNode := func(a, b *Node) bool { return a.Cluster == b.Cluster && a.Name == b.Name }
 	for ofNode := range consecutiveGroups(nodes, sameNode) {
 		history := nodeHistory(ofNode)
@@ -56,8 +56,8 @@ func compareNodeVersions(a, b Node) int {
 }
 
 // nodeHistory takes the sorted versions of one node, and ends each where the next begins.
-func nodeHistory(versions []Node) Machine {
-	var history Machine
+func nodeHistory(versions []Node) NodeHistory {
+	var history NodeHistory
 	sameFrom := func(a, b *Node) bool { return a.From == b.From }
 	for group := range consecutiveGroups(versions, sameFrom) {
 		from := group[0].From

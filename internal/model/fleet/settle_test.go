@@ -105,7 +105,7 @@ func describeAttempt(f *fleet.Fleet, a *fleet.Attempt) string {
 // describeNodes returns text such as "n -05:00 8, 05:00- 4; m - 8 down", with the span and the GPUs of each version.
 func describeNodes(f *fleet.Fleet) string {
 	var nodes []string
-	for _, history := range f.Machines {
+	for _, history := range f.NodeHistories {
 		var versions []string
 		for _, version := range history {
 			text := describeSpan(version.Span()) + " " + version.GPUs().String()
@@ -240,7 +240,7 @@ func TestDumpKeepsWhatAFollowerKnew(t *testing.T) {
 		var described []string
 		for attempts := range f.Jobs() {
 			a := attempts[0]
-			described = append(described, fmt.Sprint(a.Status, " ", a.Queue, " ", a.Course.Reasons[0].Code, " ", a.Live()))
+			described = append(described, fmt.Sprint(a.Status, " ", a.Queue, " ", a.History.WaitReasons[0].Code, " ", a.Live()))
 		}
 		return strings.Join(described, "; ")
 	}

@@ -2,10 +2,10 @@ package fleet
 
 import "iter"
 
-// OtherReadings finds the attempts of f that a fresh import has too, but at shifted times, as when one dump is
+// ShiftedDuplicates finds the attempts of f that a fresh import has too, but at shifted times, as when one dump is
 // read in two time zones. Times are part of an attempt's identity, so such an attempt would count twice. It
 // yields the known attempt with its fresh counterpart.
-func (f *Fleet) OtherReadings(fresh []*Attempt) iter.Seq2[*Attempt, *Attempt] {
+func (f *Fleet) ShiftedDuplicates(fresh []*Attempt) iter.Seq2[*Attempt, *Attempt] {
 	freshByID := make(map[string][]*Attempt, len(fresh))
 	for _, a := range fresh {
 		if a.Start.Known() && len(freshByID[a.ID]) < maxComparedVersions {

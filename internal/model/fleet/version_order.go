@@ -83,10 +83,10 @@ func breakTie(a, b *Attempt) int {
 		return order
 	}
 	order = cmp.Or(compareOwnersAndClasses(a, b), compareGrants(a.Grant, b.Grant))
-	if order != 0 || a.Course == b.Course {
+	if order != 0 || a.History == b.History {
 		return order
 	}
-	return compareAsText(a.Course, b.Course)
+	return compareAsText(a.History, b.History)
 }
 
 func compareOwnersAndClasses(a, b *Attempt) int {

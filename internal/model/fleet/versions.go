@@ -23,7 +23,7 @@ func (f *Fleet) bestVersions(versions []*Attempt) []*Attempt {
 	// A version that loses may still know something that the winner does not. The slice is about to be
 	// overwritten, so it is copied in the rare cases where that can be so.
 	var historySources, claimSources []*Attempt
-	if slices.ContainsFunc(versions, func(a *Attempt) bool { return a.Course != nil }) {
+	if slices.ContainsFunc(versions, func(a *Attempt) bool { return a.History != nil }) {
 		historySources = slices.Clone(versions)
 	}
 	if slices.ContainsFunc(versions, func(a *Attempt) bool { return a.Unpriced == ClaimUnseen }) {
@@ -200,7 +200,7 @@ func isTracked(a *Attempt) bool { return a.Status == Open && a.Live() }
 
 // isIdentifiedByUID reports whether the id of a is known to be a pod's UID. A pod has one attempt, whatever its
 // versions say of the times.
-func isIdentifiedByUID(a *Attempt) bool { return a.Source.usesPodUIDs() && !a.Ticket() }
+func isIdentifiedByUID(a *Attempt) bool { return a.Source.usesPodUIDs() && !a.IsQueuePlaceholder() }
 
 func (s Source) usesPodUIDs() bool { return s == SourceKubernetes || s == SourceStateMetrics }
 
@@ -237,7 +237,7 @@ func (f *Fleet) withHistory(best *Attempt, versions []*Attempt) *Attempt {
 		return best
 	}
 
-	history := *followed.Course
+	history := *followed.History
 	history.Live = false
 	class := *best.Class
 	class.Queue = cmp.Or(followed.Queue, best.Queue)
@@ -245,7 +245,7 @@ func (f *Fleet) withHistory(best *Attempt, versions []*Attempt) *Attempt {
 	owner.Cluster = cmp.Or(best.Cluster, followed.Cluster)
 
 	merged := *best
-	merged.Course = &history
+	merged.History = &history
 	merged.Class = &class
 	merged.Owner = &owner
 	if f.Disputed[best] {
@@ -254,4 +254,4 @@ func (f *Fleet) withHistory(best *Attempt, versions []*Attempt) *Attempt {
 	return &merged
 }
 
-func hasFollowedHistory(a *Attempt) bool { return a.Course != nil && a.Source != SourceStateMetrics }
+func hasFollowedHistory(a *Attempt) bool { return a.History != nil && a.Source != SourceStateMetrics }

@@ -6,8 +6,8 @@ import "slices"
 // Reset, so that adding a row seldom allocates. The zero value is ready to use.
 type Batch struct {
 	Rows []Row
-	// Weight is the sum of the rows' weights.
-	Weight int
+	// MemorySize is the sum of the rows' weights.
+	MemorySize int
 
 	tags   []Tag
 	fields []Field
@@ -27,7 +27,7 @@ func (b *Batch) Add(r *Row) {
 		Time:   r.Time,
 		Line:   r.Line,
 	})
-	b.Weight += r.Weight()
+	b.MemorySize += r.MemorySize()
 }
 
 // Reset empties the batch. It also clears its strings, so that the input which they point into can be freed.

@@ -11,7 +11,7 @@
 // A row usually travels like this:
 //
 //  1. A reader of some format passes it to a [Sink].
-//  2. [Row.Tidy] puts it in canonical form, and a [Batch] collects it with others.
+//  2. [Row.Normalize] puts it in canonical form, and a [Batch] collects it with others.
 //  3. [Schema.Admit] accepts or rejects it. Nobody declares tables: the schema creates them and adds columns as rows
 //     need them, within [Limits].
 //  4. A [Packer] encodes it for a journal or a queue on disk, and an [Unpacker] reads it back.

@@ -8,7 +8,7 @@ import (
 // indexedTable is a table with what a Schema needs to check rows against it quickly.
 type indexedTable struct {
 	Table
-	index      *Index
+	index      *ColumnIndex
 	isStandard bool
 	family     tableFamily
 }
@@ -18,7 +18,7 @@ func newIndexedTable(table Table) *indexedTable {
 	table.Columns = slices.Clone(table.Columns)
 	return &indexedTable{
 		Table:      table,
-		index:      NewIndex(table.Columns),
+		index:      NewColumnIndex(table.Columns),
 		isStandard: IsStandard(table.Name),
 		family:     familyOf(table.Name),
 	}
@@ -114,12 +114,12 @@ func (t *indexedTable) growToFit(row *Row, maxColumns int) *Rejection {
 			return rejection
 		}
 	}
-	t.index = NewIndex(t.Columns)
+	t.index = NewColumnIndex(t.Columns)
 	return nil
 }
 
 // ensureColumn adds a column that the row needs, unless the table has one of that name.
-func (t *indexedTable) ensureColumn(column Column, row *Row, sqlNames Names, maxColumns int) *Rejection {
+func (t *indexedTable) ensureColumn(column Column, row *Row, sqlNames SQLNames, maxColumns int) *Rejection {
 	byName := t.index.finderFor(column).byName
 	if _, exists := byName[column.Name]; exists {
 		return nil

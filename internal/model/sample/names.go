@@ -31,13 +31,13 @@ func FoldSQL(name string) string {
 	}, name)
 }
 
-// Names is a set of the SQL names that are in use, as FoldSQL returns them. Writers can tell "Power" from "power",
+// SQLNames is a set of the SQL names that are in use, as FoldSQL returns them. Writers can tell "Power" from "power",
 // but SQL cannot, so the second to arrive needs another name.
-type Names map[string]bool
+type SQLNames map[string]bool
 
 // reservedNames returns a set with names that are folded already.
-func reservedNames(folded ...string) Names {
-	names := Names{}
+func reservedNames(folded ...string) SQLNames {
+	names := SQLNames{}
 	for _, name := range folded {
 		names[name] = true
 	}
@@ -46,7 +46,7 @@ func reservedNames(folded ...string) Names {
 
 // Claim adds a name to the set and returns it. If it is in use, Claim tries name_1, name_2 and so on. The result
 // must also be free with each of the suffixes, and is claimed with those too.
-func (n Names) Claim(name string, suffixes ...string) string {
+func (n SQLNames) Claim(name string, suffixes ...string) string {
 	suffixes = append([]string{""}, suffixes...)
 	candidate := name
 	for i := 1; n.hasAny(candidate, suffixes); i++ {
@@ -58,6 +58,6 @@ func (n Names) Claim(name string, suffixes ...string) string {
 	return candidate
 }
 
-func (n Names) hasAny(name string, suffixes []string) bool {
+func (n SQLNames) hasAny(name string, suffixes []string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return n[FoldSQL(name+suffix)] })
 }

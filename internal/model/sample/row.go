@@ -59,9 +59,9 @@ const (
 	MaxTagBytes = 64 << 10
 )
 
-// Tidy puts the row in canonical form: it sorts the tags, and drops empty tags and fields that are null or NaN.
+// Normalize puts the row in canonical form: it sorts the tags, and drops empty tags and fields that are null or NaN.
 // That may leave no fields. It returns the reason why no table could accept the row, or nil if one could.
-func (r *Row) Tidy() *Rejection {
+func (r *Row) Normalize() *Rejection {
 	r.Tags = slices.DeleteFunc(r.Tags, func(t Tag) bool { return t.Value == "" })
 	r.Fields = slices.DeleteFunc(r.Fields, func(f Field) bool {
 		return f.Kind == Null || (f.Kind == Float && math.IsNaN(f.Float()))
@@ -98,8 +98,8 @@ func (r *Row) textBytes() (ofTags, ofRow int) {
 	return ofTags, ofRow
 }
 
-// Weight estimates how much memory the row takes, in bytes.
-func (r *Row) Weight() int {
+// MemorySize estimates how much memory the row takes, in bytes.
+func (r *Row) MemorySize() int {
 	// About the sizes of the structs on a 64-bit machine.
 	const (
 		rowSize   = 88

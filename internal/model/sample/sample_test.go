@@ -105,7 +105,7 @@ func FuzzUnpack(f *testing.F) {
 	seed := string(packer.Bytes)
 
 	const wantLast = `m,k=v i=-2i,u=18446744073709551615u,b=true,s="x" 3`
-	if got := unpack(seed); len(got.Rows) != 3 || sampletest.Spell(got.Rows[2]) != wantLast {
+	if got := unpack(seed); len(got.Rows) != 3 || sampletest.Format(got.Rows[2]) != wantLast {
 		f.Fatal(got)
 	}
 

@@ -18,7 +18,7 @@ type Schema struct {
 	tables map[string]*indexedTable // by the name that writers use
 	// nameBySQL has the name that writers use for each folded SQL name.
 	nameBySQL map[string]string
-	sqlNames  Names
+	sqlNames  SQLNames
 
 	// These count what the limits apply to.
 	totalColumns int
@@ -32,7 +32,7 @@ func NewSchema(stored []Table, limits Limits) *Schema {
 		limits:    limits,
 		tables:    map[string]*indexedTable{},
 		nameBySQL: map[string]string{},
-		sqlNames:  Names{},
+		sqlNames:  SQLNames{},
 		series:    seriesCounter{seed: maphash.MakeSeed()},
 	}
 	for _, name := range RecordTables {
@@ -41,7 +41,7 @@ func NewSchema(stored []Table, limits Limits) *Schema {
 	for alias := range aliases {
 		s.sqlNames.Claim(alias)
 	}
-	for _, table := range slices.Concat(stored, Standard) {
+	for _, table := range slices.Concat(stored, StandardTables) {
 		if s.tables[table.Name] == nil {
 			s.sqlNames.Claim(table.SQL, HourlySuffix)
 			s.put(newIndexedTable(table))
@@ -62,15 +62,15 @@ func (s *Schema) put(table *indexedTable) {
 
 // Table returns the table that writers call name.
 func (s *Schema) Table(name string) (Table, bool) {
-	table := s.tables[Canonical(name)]
+	table := s.tables[CanonicalTableName(name)]
 	if table == nil {
 		return Table{}, false
 	}
 	return table.Table, true
 }
 
-// Lookup returns the table that a query means by name. hourly is set if the name is that of the table's roll-up.
-func (s *Schema) Lookup(name string) (table Table, hourly, ok bool) {
+// LookupSQL returns the table that a query means by name. hourly is set if the name is that of the table's roll-up.
+func (s *Schema) LookupSQL(name string) (table Table, hourly, ok bool) {
 	folded := FoldSQL(name)
 	if s.nameBySQL[folded] == "" {
 		folded, hourly = strings.CutSuffix(folded, HourlySuffix)
@@ -81,7 +81,7 @@ func (s *Schema) Lookup(name string) (table Table, hourly, ok bool) {
 
 // Find returns the table whose SQL name is exactly name, or else the table that writers call name.
 func (s *Schema) Find(name string) (Table, bool) {
-	table, _, ok := s.Lookup(name)
+	table, _, ok := s.LookupSQL(name)
 	if ok && table.SQL == name {
 		return table, true
 	}
@@ -121,7 +121,7 @@ func (s *Schema) Drop(name string) {
 // Series returns the number of series that were written to in this hour.
 func (s *Schema) Series() int { return s.series.count() }
 
-// Admit decides which of the rows of one write are accepted. The rows must be tidy (see Row.Tidy). It creates and
+// Admit decides which of the rows of one write are accepted. The rows must be tidy (see Row.Normalize). It creates and
 // widens tables to fit them, and converts their numbers to the types of their columns.
 //
 // It returns the accepted rows, in the memory of its argument, and the names of the tables whose definitions
@@ -153,7 +153,7 @@ func (s *Schema) Admit(rows []Row, now time.Time) (accepted []Row, rejected []Re
 
 // admitRow runs for every row that a server receives. It does not allocate for a row that fits its table.
 func (s *Schema) admitRow(row *Row, changed map[string]bool) *Rejection {
-	row.Table = Canonical(row.Table)
+	row.Table = CanonicalTableName(row.Table)
 	table := s.tables[row.Table] // nil for a new one
 	var family tableFamily
 	if table == nil {

@@ -16,9 +16,9 @@ const (
 // standardPrefix starts the name of every standard table.
 const standardPrefix = "tf_"
 
-// Standard lists the tables that exist from the start. Their names and types are TensorFusion's, so that its
+// StandardTables lists the tables that exist from the start. Their names and types are TensorFusion's, so that its
 // writers, dashboards and queries work unchanged.
-var Standard = []Table{
+var StandardTables = []Table{
 	newStandardTable("tf_worker_resources", usualTimeColumn,
 		tagColumns("worker", "workload", "pool", "namespace"),
 		fieldColumns(Text, "qos"),
@@ -86,8 +86,8 @@ func fieldColumns(kind Kind, names ...string) []Column {
 // aliases has other names under which writers send standard tables.
 var aliases = map[string]string{"tf_node_metrics": NodeTable}
 
-// Canonical returns the name of the table that an alias stands for. It returns any other name unchanged.
-func Canonical(name string) string {
+// CanonicalTableName returns the name of the table that an alias stands for. It returns any other name unchanged.
+func CanonicalTableName(name string) string {
 	if table, ok := aliases[name]; ok {
 		return table
 	}
@@ -101,9 +101,9 @@ func IsStandard(name string) bool {
 }
 
 func standardTable(name string) (Table, bool) {
-	for i := range Standard {
-		if Standard[i].Name == name {
-			return Standard[i], true
+	for i := range StandardTables {
+		if StandardTables[i].Name == name {
+			return StandardTables[i], true
 		}
 	}
 	return Table{}, false
@@ -124,7 +124,7 @@ func splitMetricName(name string) (table, field string) {
 			if name[i] != '_' {
 				continue
 			}
-			prefix := Canonical(name[:i])
+			prefix := CanonicalTableName(name[:i])
 			if prefix != LogTable && IsStandard(prefix) {
 				return prefix, name[i+1:]
 			}

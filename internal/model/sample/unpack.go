@@ -49,11 +49,11 @@ func (u *Unpacker) Next(r *Row) error {
 	return u.endRow(in)
 }
 
-// Bare is a decoded row whose values are kept apart from their names. It is for code that handles very many rows,
+// RawRow is a decoded row whose values are kept apart from their names. It is for code that handles very many rows,
 // where copying the names into each Row would cost too much.
-type Bare struct {
-	// Names is the row's shape: its table, keys and kinds. Neighbouring rows with one shape share the pointer.
-	Names *Row
+type RawRow struct {
+	// Shape is the row's shape: its table, keys and kinds. Neighbouring rows with one shape share the pointer.
+	Shape *Row
 	Time  int64
 	// Tags has the values of the tags. PackedTags has them still encoded, which makes a cheap key for a series.
 	PackedTags string
@@ -63,13 +63,13 @@ type Bare struct {
 	Texts []string
 }
 
-// NextBare decodes the next row into b, reusing its slices.
-func (u *Unpacker) NextBare(b *Bare) error {
+// NextRaw decodes the next row into b, reusing its slices.
+func (u *Unpacker) NextRaw(b *RawRow) error {
 	in, err := u.beginRow()
 	if err != nil {
 		return err
 	}
-	b.Names = u.shape
+	b.Shape = u.shape
 	b.Time = u.time
 
 	fromTags := in.rest

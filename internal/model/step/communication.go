@@ -46,7 +46,7 @@ func (f *Flow) Add(v *Values) {
 	}
 	f.StepMS += v.Get(StepMS)
 	f.WaitMS += v.Get(WaitMS)
-	f.Failed += v.Get(Failed)
+	f.Failed += v.Get(FailedCollectives)
 }
 
 // AddStep adds a step that all ranks have reported. The rank that arrives last waits for nobody, so the shortest wait
@@ -75,9 +75,9 @@ func (f *Flow) BusGBps() float64 {
 	return Ratio(megabytes, f.Moving) // MB/ms is GB/s
 }
 
-// Record returns the Communication that the totals amount to, with a timestamp in Unix milliseconds. linkGBps is the
+// Communication returns the Communication that the totals amount to, with a timestamp in Unix milliseconds. linkGBps is the
 // bandwidth that the link should reach, or 0 if that is not known.
-func (f *Flow) Record(linkGBps float64, timestampMS int64) Communication {
+func (f *Flow) Communication(linkGBps float64, timestampMS int64) Communication {
 	perSecond := func(c Collective) float64 { return Ratio(1000*f.Counts[c], f.StepMS) }
 	waitMicroseconds := 1000 * f.WaitMS
 	kilobytes := f.Bytes / 1000

@@ -198,7 +198,7 @@ func (d *Decoder) setMember(l *Line, key string, value []byte) error {
 	case "stage":
 		return parseWhole(value, &l.Stage)
 	case "last_collective", "collective_seq":
-		return d.setField(l, Entered, value)
+		return d.setField(l, CollectivesEntered, value)
 	case "ts_ms":
 		return parseTime(value, &l.Time)
 	case "kind":
@@ -217,9 +217,9 @@ func (d *Decoder) setField(l *Line, field Field, value []byte) error {
 	switch {
 	case err == nil:
 		l.Set(field, number)
-	case field == Entered:
+	case field == CollectivesEntered:
 		// Some scripts give the name of the last collective in place of its number.
-		l.Waiting = d.intern(value)
+		l.LastCollective = d.intern(value)
 	default:
 		return err
 	}

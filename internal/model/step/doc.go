@@ -9,7 +9,7 @@
 // collectives of many lines into a [Communication].
 //
 // The package also has plain types for the other files that a run leaves behind: pipeline traces ([Op]), NCCL's flight
-// recorder ([Dump]), the output of nccl-tests ([Link]) and PyTorch's profiler ([Profile]).
+// recorder ([FlightRecorderDump]), the output of nccl-tests ([Link]) and PyTorch's profiler ([Profile]).
 //
 // The public package train imports this one, so it must have few dependencies.
 package step

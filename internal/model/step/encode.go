@@ -15,7 +15,7 @@ func (l *Line) Append(out []byte) []byte {
 	if l.Step >= 0 {
 		out = appendIntMember(out, "step", l.Step)
 	}
-	if l.Kind != Done {
+	if l.Kind != StepDone {
 		out = appendStringMember(out, "kind", l.Kind.String())
 	}
 	for _, member := range l.Numbers() {
@@ -64,14 +64,14 @@ func (l *Line) Texts() [10]Member[*string] {
 		{"cluster", &l.Cluster},
 		{"job", &l.Job},
 		{"phase", &l.Phase},
-		{"collective_name", &l.Waiting},
+		{"collective_name", &l.LastCollective},
 		{"channels", &l.Channels},
 		{"error", &l.Error},
 		{"stack", &l.Stack},
 	}
 }
 
-func appendCustom(out []byte, metrics []Named) []byte {
+func appendCustom(out []byte, metrics []CustomMetric) []byte {
 	out = append(out, '{')
 	for i, metric := range metrics {
 		if i > 0 {

@@ -31,13 +31,13 @@ const (
 	DiskWriteMBps
 	Tokens
 
-	Entered      // at a heartbeat, how many collectives the rank has entered
-	Progress     // at a heartbeat, any counter that rises while the rank works
-	ExitCode     // at an exit
-	Failed       // how many collectives failed in the step
-	Upstream     // the rank before this one in a pipeline, for a run that gives no stage
-	HiddenWaits  // 1 if some of the rank's waits cannot be timed
-	BetweenSteps // 1 after a loader's last batch, or in a collective that the step before did not have
+	CollectivesEntered // at a heartbeat, how many collectives the rank has entered
+	Progress           // at a heartbeat, any counter that rises while the rank works
+	ExitCode           // at an exit
+	FailedCollectives  // how many collectives failed in the step
+	Upstream           // the rank before this one in a pipeline, for a run that gives no stage
+	HiddenWaits        // 1 if some of the rank's waits cannot be timed
+	BetweenSteps       // 1 after a loader's last batch, or in a collective that the step before did not have
 
 	// The fields of each kind of Collective follow.
 	firstCollectiveField
@@ -182,18 +182,18 @@ var plainFieldNames = [firstCollectiveField]Names{
 		Gauge: "tokens",
 		Help:  "The run's count of tokens.",
 	},
-	Failed: {
+	FailedCollectives: {
 		Key:   "failed_collectives",
 		Gauge: "communication_failed_operations",
 		Help:  "Collectives that failed in the step.",
 	},
 
-	Entered:      {Key: "collective"},
-	Progress:     {Key: "progress"},
-	ExitCode:     {Key: "exit_code"},
-	Upstream:     {Key: "upstream"},
-	HiddenWaits:  {Key: "hidden_waits"},
-	BetweenSteps: {Key: "between_steps"},
+	CollectivesEntered: {Key: "collective"},
+	Progress:           {Key: "progress"},
+	ExitCode:           {Key: "exit_code"},
+	Upstream:           {Key: "upstream"},
+	HiddenWaits:        {Key: "hidden_waits"},
+	BetweenSteps:       {Key: "between_steps"},
 }
 
 func allFieldNames() [FieldCount]Names {

@@ -11,12 +11,12 @@ type Kind uint8
 
 // The kinds.
 const (
-	Done Kind = iota // the rank has finished a step
-	Beat             // a heartbeat: the rank is alive, in some phase of a step
-	Exit             // the rank has ended
+	StepDone  Kind = iota // the rank has finished a step
+	Heartbeat             // a heartbeat: the rank is alive, in some phase of a step
+	Exit                  // the rank has ended
 )
 
-var kindNames = [...]string{Done: "step", Beat: "beat", Exit: "exit"}
+var kindNames = [...]string{StepDone: "step", Heartbeat: "beat", Exit: "exit"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -35,12 +35,12 @@ type Line struct {
 	// Time is when the line was true, by the rank's own clock, in Unix milliseconds. It is 0 if it is not known.
 	Time int64
 	Values
-	Custom []Named
+	Custom []CustomMetric
 
 	// Phase is the phase of the step that the rank is in, at a heartbeat.
 	Phase string
-	// Waiting is the name of the collective that the rank entered last.
-	Waiting string
+	// LastCollective is the name of the collective that the rank entered last.
+	LastCollective string
 	// Channels counts the operations that the rank has entered, in each process group as GROUP=COUNT, and between
 	// each pair of ranks as SENDER>RECEIVER=COUNT. An example is "tp0=51 1>2=7".
 	Channels string
@@ -62,8 +62,8 @@ type Identity struct {
 	Job     string
 }
 
-// Named is a custom metric: a value that a run reports under a name of its own, such as its loss.
-type Named struct {
+// CustomMetric is a custom metric: a value that a run reports under a name of its own, such as its loss.
+type CustomMetric struct {
 	Name  string
 	Value float64
 }
@@ -80,7 +80,7 @@ func (l *Line) SetCustom(name string, value float64) {
 		}
 	}
 	if len(l.Custom) < MaxCustom {
-		l.Custom = append(l.Custom, Named{name, value})
+		l.Custom = append(l.Custom, CustomMetric{name, value})
 	}
 }
 
@@ -104,7 +104,7 @@ const (
 
 // Check returns an error if the line is incomplete, or cannot be true.
 func (l *Line) Check() error {
-	isStep := l.Kind == Done
+	isStep := l.Kind == StepDone
 	isIncompleteStep := isStep && (l.Step < 0 || !l.Has(StepMS))
 	switch {
 	case l.Run == "" || l.Rank < 0 || isIncompleteStep:
@@ -133,7 +133,7 @@ func (l *Line) Check() error {
 func (l *Line) longestName() int {
 	return max(
 		len(l.Run), len(l.Host), len(l.GPU), len(l.Model),
-		len(l.Job), len(l.Cluster), len(l.Phase), len(l.Waiting),
+		len(l.Job), len(l.Cluster), len(l.Phase), len(l.LastCollective),
 	)
 }
 

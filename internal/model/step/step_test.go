@@ -62,7 +62,7 @@ func TestDecodeSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestEveryFieldSurvivesItsJSON(t *testing.T) {
-	sent := step.Line{Kind: step.Beat, Identity: step.Identity{Run: "r"}}
+	sent := step.Line{Kind: step.Heartbeat, Identity: step.Identity{Run: "r"}}
 	for field := range step.FieldCount {
 		sent.Set(field, float64(field)+0.5)
 	}
@@ -101,14 +101,14 @@ func TestFlowRecord(t *testing.T) {
 	flow.Add(&values)
 
 	want := step.Communication{AllReduceOpsPerSec: 20, AvgLatencyUS: 10_000, BandwidthMBps: 500, TimestampMS: 7}
-	if diff := cmp.Diff(want, flow.Record(0, 7)); diff != "" {
+	if diff := cmp.Diff(want, flow.Communication(0, 7)); diff != "" {
 		t.Error(diff)
 	}
 
 	// Data moved for half of the wait, at 100 MB in 50 ms, which is 2 GB/s.
 	flow.AddStep(100, 50, 100e6)
 	for linkGBps, wantScore := range map[float64]float64{0: 0.5, 1: 0.5, 4: 0.25} {
-		got := flow.Record(linkGBps, 7)
+		got := flow.Communication(linkGBps, 7)
 		if *got.EfficiencyScore != wantScore || !got.Degraded() {
 			t.Errorf("on a link of %v GB/s the score is %v, want %v", linkGBps, *got.EfficiencyScore, wantScore)
 		}

@@ -13,11 +13,11 @@ type Op struct {
 	Start, Duration float64
 }
 
-// Dump is what one rank's NCCL flight recorder held: the last operations that the rank had entered.
-type Dump struct {
+// FlightRecorderDump is what one rank's NCCL flight recorder held: the last operations that the rank had entered.
+type FlightRecorderDump struct {
 	Rank    int
 	Groups  map[string]Group // by name
-	Entries []Entry
+	Entries []FlightRecorderEntry
 }
 
 // Group is a process group: some ranks that run collectives together.
@@ -26,8 +26,8 @@ type Group struct {
 	Ranks       []int
 }
 
-// Entry is one operation in a flight recorder's dump.
-type Entry struct {
+// FlightRecorderEntry is one operation in a flight recorder's dump.
+type FlightRecorderEntry struct {
 	Group, Name string
 	// Seq counts the operations of its group.
 	Seq           int64

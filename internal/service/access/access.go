@@ -112,13 +112,13 @@ const (
 	ReadingAll
 	// ReadingOwn is reading what the route narrows to the caller's accounts.
 	ReadingOwn
-	// Nothing is for routes that hold no data.
-	Nothing
+	// Public is for routes that hold no data.
+	Public
 )
 
 // Refusal returns why r does not meet a need, or "" if it does.
 func (r Rights) Refusal(need Need) string {
-	if need == Nothing || r.Role == Admin {
+	if need == Public || r.Role == Admin {
 		return ""
 	}
 	met, refusal := r.abilities()

@@ -21,10 +21,10 @@ const (
 	maxRemembered = 64
 )
 
-// Guesses limits how fast each source, such as an IP address, can try tokens. Repeating a wrong
+// GuessLimiter limits how fast each source, such as an IP address, can try tokens. Repeating a wrong
 // token is not a new guess, so an agent whose token was revoked does not lock out others at its
 // address. The zero value is ready, and it is safe for concurrent use.
-type Guesses struct {
+type GuessLimiter struct {
 	mutex   sync.Mutex
 	sources map[string]*guessHistory
 }
@@ -47,7 +47,7 @@ func (s digestSet) add(digest string) {
 
 // Wrong notes a wrong secret. It reports whether the source is within its limit, and so may be told
 // that the secret is wrong.
-func (g *Guesses) Wrong(source, secret string, now time.Time) bool {
+func (g *GuessLimiter) Wrong(source, secret string, now time.Time) bool {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	history := g.historyOf(source, now)
@@ -64,7 +64,7 @@ func (g *Guesses) Wrong(source, secret string, now time.Time) bool {
 
 // Right reports whether a source may use a right secret. A source that has used up its guesses may
 // use only the secrets that it has used before, because any other could be a lucky guess.
-func (g *Guesses) Right(source, secret string, now time.Time) bool {
+func (g *GuessLimiter) Right(source, secret string, now time.Time) bool {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	history := g.historyOf(source, now)
@@ -76,7 +76,7 @@ func (g *Guesses) Right(source, secret string, now time.Time) bool {
 	return true
 }
 
-func (g *Guesses) historyOf(source string, now time.Time) *guessHistory {
+func (g *GuessLimiter) historyOf(source string, now time.Time) *guessHistory {
 	if history, ok := g.sources[source]; ok {
 		return history
 	}
@@ -100,7 +100,7 @@ func (g *Guesses) historyOf(source string, now time.Time) *guessHistory {
 }
 
 // forgetRecovered drops the sources that have all their guesses again.
-func (g *Guesses) forgetRecovered(now time.Time) {
+func (g *GuessLimiter) forgetRecovered(now time.Time) {
 	for source, history := range g.sources {
 		if history.limiter.TokensAt(now) >= freeGuesses {
 			delete(g.sources, source)

@@ -40,13 +40,13 @@ type Person struct {
 	Groups []string
 }
 
-// Attempt holds the random values that tie the two halves of a sign-in together. The browser keeps
+// SignInAttempt holds the random values that tie the two halves of a sign-in together. The browser keeps
 // it while the person is at the provider.
-type Attempt struct{ State, Nonce, Verifier string }
+type SignInAttempt struct{ State, Nonce, Verifier string }
 
-// NewAttempt returns an attempt with fresh random values.
-func NewAttempt() Attempt {
-	return Attempt{
+// NewSignInAttempt returns an attempt with fresh random values.
+func NewSignInAttempt() SignInAttempt {
+	return SignInAttempt{
 		State:    rand.Text(),
 		Nonce:    rand.Text(),
 		Verifier: oauth2.GenerateVerifier(),
@@ -80,8 +80,8 @@ func (p *Provider) oauthConfig(provider *oidc.Provider) *oauth2.Config {
 	}
 }
 
-// Address returns the URL at the provider where a browser begins to sign in.
-func (p *Provider) Address(ctx context.Context, attempt Attempt) (string, error) {
+// SignInURL returns the URL at the provider where a browser begins to sign in.
+func (p *Provider) SignInURL(ctx context.Context, attempt SignInAttempt) (string, error) {
 	provider, err := p.discover(ctx)
 	if err != nil {
 		return "", err
@@ -91,7 +91,7 @@ func (p *Provider) Address(ctx context.Context, attempt Attempt) (string, error)
 }
 
 // Redeem exchanges the code that a browser brought back for the person who signed in.
-func (p *Provider) Redeem(ctx context.Context, attempt Attempt, code string) (Person, error) {
+func (p *Provider) Redeem(ctx context.Context, attempt SignInAttempt, code string) (Person, error) {
 	provider, err := p.discover(ctx)
 	if err != nil {
 		return Person{}, err

@@ -9,10 +9,10 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 )
 
-// Forbidden is the error for a record or a row that its sender's token may not send.
-type Forbidden struct{ error }
+// ForbiddenError is the error for a record or a row that its sender's token may not send.
+type ForbiddenError struct{ error }
 
-func forbiddenf(format string, args ...any) error { return Forbidden{fmt.Errorf(format, args...)} }
+func forbiddenf(format string, args ...any) error { return ForbiddenError{fmt.Errorf(format, args...)} }
 
 // clusterKinds are the events that a scheduler's follower sends.
 var clusterKinds = []string{

@@ -59,8 +59,8 @@ func (t Token) isValid(now time.Time) bool {
 	return t.Revoked == nil && (t.Expires == nil || now.Before(*t.Expires))
 }
 
-// Mistake is the error for a request for a token that cannot be granted as it is.
-type Mistake struct{ error }
+// InvalidRequestError is the error for a request for a token that cannot be granted as it is.
+type InvalidRequestError struct{ error }
 
 // ErrNoToken is the error for a name that no issued token has.
 var ErrNoToken = errors.New("no token of that name was issued; one from a file is removed from the configuration")
@@ -109,15 +109,15 @@ func (k *Keyring) Issue(ctx context.Context, request NewToken, by Identity) (*Is
 
 	token, err := request.describe(by.Name, k.timestamp())
 	if err != nil {
-		return nil, Mistake{err}
+		return nil, InvalidRequestError{err}
 	}
 	earlier, found := k.tokenNamed(request.Name)
 	if found && earlier.isValid(k.now()) {
-		return nil, Mistake{fmt.Errorf("there is a token called %s; revoke it, or choose another name", earlier.Name)}
+		return nil, InvalidRequestError{fmt.Errorf("there is a token called %s; revoke it, or choose another name", earlier.Name)}
 	}
 	if by.Proof == ByLoopback && token.Role != Admin {
 		const message = "once there is a token every request needs one, so the first must have the role admin"
-		return nil, Mistake{errors.New(message)}
+		return nil, InvalidRequestError{errors.New(message)}
 	}
 
 	secret := secretPrefix + rand.Text()

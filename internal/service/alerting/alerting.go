@@ -15,7 +15,7 @@ import (
 	"github.com/gputally/gputally/internal/model/device"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/budgets"
 	"github.com/gputally/gputally/internal/service/clock"
 	"github.com/gputally/gputally/internal/service/ingest"
@@ -114,7 +114,7 @@ func (s *Service) Check(ctx context.Context) error {
 	}
 	world := worldAt(now)
 	if samples := s.options.Query.Samples; samples != nil {
-		world.Sensors = s.options.Current.Telemetry.Live()
+		world.LiveReadings = s.options.Current.Telemetry.Live()
 		world.Damaged = samples.Usage().Damaged
 	}
 	for _, refusal := range s.options.Intake.Refusals() {
@@ -146,14 +146,14 @@ func (s *Service) worlds(ctx context.Context, span fleet.Span) (func(fleet.Time)
 	}
 	return func(moment fleet.Time) *alert.World {
 		return &alert.World{
-			Now:          moment,
-			Listening:    fleet.MinTime,
-			Fleet:        basis.Fleet,
-			Query:        basis.Query,
-			FindingRules: basis.Rules,
-			Reviews:      reviews,
-			SQL:          s.options.Query.AsOf(ctx, moment),
-			Budgets:      func() (*billing.BudgetList, error) { return s.options.Budgets.AsOf(ctx, basis, moment) },
+			Now:            moment,
+			ListeningSince: fleet.MinTime,
+			Fleet:          basis.Fleet,
+			Query:          basis.Query,
+			FindingRules:   basis.Rules,
+			Reviews:        reviews,
+			SQL:            s.options.Query.AsOf(ctx, moment),
+			Budgets:        func() (*billing.BudgetList, error) { return s.options.Budgets.AsOf(ctx, basis, moment) },
 		}
 	}, nil
 }

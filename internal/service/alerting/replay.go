@@ -9,7 +9,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/service/gpus"
 	"github.com/gputally/gputally/internal/service/telemetry"
@@ -64,7 +64,7 @@ func (s *Service) Replay(ctx context.Context, request ReplayRequest) (*Replay, e
 	}
 
 	alerts, err := s.replayAt(ctx, rule, replay.Checks)
-	if errors.Is(err, alert.ErrTooMany) || errors.As(err, new(store.QueryError)) {
+	if errors.Is(err, alert.ErrTooManyAlerts) || errors.As(err, new(store.QueryError)) {
 		return nil, errs.Wrap(errs.Invalid, err)
 	}
 	if err != nil {
@@ -147,7 +147,7 @@ func (s *Service) replayAt(ctx context.Context, rule *alert.Rule, times []fleet.
 	stored := s.options.Current.Telemetry
 	fields := readingsNeededBy(rule)
 	readings := &activity.Live{Rules: stored.IdleRules()}
-	readFrom := times[0].Add(-activity.Reach)
+	readFrom := times[0].Add(-activity.MaxSampleValidity)
 
 	return alert.Replay(rule, times, func(moment fleet.Time) (*alert.World, error) {
 		world := worldAt(moment)
@@ -156,7 +156,7 @@ func (s *Service) replayAt(ctx context.Context, rule *alert.Rule, times []fleet.
 				return nil, err
 			}
 			readFrom = moment + 1
-			world.Sensors = readings
+			world.LiveReadings = readings
 		}
 		return world, ctx.Err()
 	})
@@ -166,7 +166,7 @@ func (s *Service) replayAt(ctx context.Context, rule *alert.Rule, times []fleet.
 func readingsNeededBy(rule *alert.Rule) telemetry.Fields {
 	switch rule.Name {
 	case "overheating":
-		return activity.HeatSources()
+		return activity.TemperatureFields()
 	case "silent_agent":
 		return telemetry.AgentHealthFields
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/text/literal"
 )
@@ -26,7 +26,7 @@ func (f Filter) matches(a alert.Alert) bool {
 	if a.Account == nil && !f.Scope.All() {
 		return false
 	}
-	return billing.Kept(a.Account, f.Scope, f.Accounts) &&
+	return billing.IsVisible(a.Account, f.Scope, f.Accounts) &&
 		(len(f.States) == 0 || slices.Contains(f.States, a.State)) &&
 		(f.Rule == "" || f.Rule == a.Rule)
 }

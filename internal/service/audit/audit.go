@@ -38,8 +38,8 @@ type Outcome struct {
 type Log struct {
 	Books store.Archive
 	Now   func() time.Time
-	// Copy also gets each entry, even when the books fail to store it.
-	Copy *slog.Logger
+	// Logger also gets each entry, even when the books fail to store it.
+	Logger *slog.Logger
 
 	mutex   sync.Mutex
 	lastKey int64
@@ -72,7 +72,7 @@ func (l *Log) Begin(ctx context.Context, who access.Identity, address, action, r
 	key := l.addEntry(ctx, entry)
 
 	return func(outcome Outcome) {
-		l.Copy.Info("audit", "who", entry.Who, "proof", entry.Proof, "address", address,
+		l.Logger.Info("audit", "who", entry.Who, "proof", entry.Proof, "address", address,
 			"action", action, "request", request, "ok", outcome.OK, "note", outcome.Note)
 		if _, err := storedOutcomes.Add(ctx, l.Books, key+outcomeSuffix, outcome); err != nil {
 			l.reportLost(outcome, err)
@@ -116,7 +116,7 @@ func (l *Log) nextKey(now time.Time) string {
 
 func (l *Log) reportLost(record any, err error) {
 	body, _ := json.Marshal(record) // Plain values cannot fail.
-	l.Copy.Error("the audit log lacks an entry", "entry", string(body), "error", err)
+	l.Logger.Error("the audit log lacks an entry", "entry", string(body), "error", err)
 }
 
 // Entries returns the entries made at or after since, oldest first.

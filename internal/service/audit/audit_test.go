@@ -45,7 +45,7 @@ var (
 func newArchive() *memoryArchive { return &memoryArchive{files: map[string][]byte{}} }
 
 func logAt(archive *memoryArchive, now time.Time) *audit.Log {
-	return &audit.Log{Books: archive, Now: func() time.Time { return now }, Copy: slog.New(slog.DiscardHandler)}
+	return &audit.Log{Books: archive, Now: func() time.Time { return now }, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func wantEntries(t *testing.T, log *audit.Log, since time.Time, want ...string) {
@@ -105,7 +105,7 @@ func TestAFullDiskStopsNoAction(t *testing.T) {
 	archive := newArchive()
 	var copied strings.Builder
 	log := logAt(archive, noon)
-	log.Copy = slog.New(slog.NewTextHandler(&copied, nil))
+	log.Logger = slog.New(slog.NewTextHandler(&copied, nil))
 	log.Begin(t.Context(), ann, "", "earlier", "")
 
 	archive.failure = errors.New("full")

@@ -67,7 +67,7 @@ func Take(ctx context.Context, dir, version string, withSamples bool) (*Snapshot
 		dir:  filepath.Join(dir, scratchDir),
 		lock: backupLock(dir),
 	}
-	if err := sqlite.Exists(dir); err != nil {
+	if err := sqlite.CheckExists(dir); err != nil {
 		return nil, err
 	}
 	locked, err := s.lock.TryLock()
@@ -97,7 +97,7 @@ func (s *Snapshot) copyFrom(ctx context.Context, dir string, withSamples bool) e
 	// or a dirty mark in the copied books.
 	s.Samples = withSamples && hasSamples(dir)
 	if s.Samples {
-		if err := columnar.Snapshot(ctx, columnar.In(dir), columnar.In(s.dir)); err != nil {
+		if err := columnar.Snapshot(ctx, columnar.DirIn(dir), columnar.DirIn(s.dir)); err != nil {
 			return err
 		}
 	}
@@ -108,7 +108,7 @@ func (s *Snapshot) copyFrom(ctx context.Context, dir string, withSamples bool) e
 }
 
 func hasSamples(dir string) bool {
-	_, err := os.Stat(columnar.In(dir))
+	_, err := os.Stat(columnar.DirIn(dir))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // restoredNames are the files and folders that a restore puts in a data directory.
-var restoredNames = []string{sqlite.FormatFile, columnar.In(""), sqlite.BooksFile}
+var restoredNames = []string{sqlite.FormatFile, columnar.DirIn(""), sqlite.BooksFile}
 
 // Restore unpacks a backup into a directory that is empty, missing, or left by an unfinished restore.
 //
@@ -92,7 +92,7 @@ func unpack(in io.Reader, dir string, check func(staged string) error) (_ *Manif
 	}
 
 	for _, name := range restoredNames {
-		if name == columnar.In("") && !manifest.Samples {
+		if name == columnar.DirIn("") && !manifest.Samples {
 			continue
 		}
 		if err := os.Rename(filepath.Join(staged, name), filepath.Join(dir, name)); err != nil {

@@ -145,7 +145,7 @@ func (s *Service) Set(ctx context.Context, request Request) (*billing.BudgetChan
 	if err != nil {
 		return nil, err
 	}
-	if change.Amount == "" && !changes.Mention(change.Account) {
+	if change.Amount == "" && !changes.HasAccount(change.Account) {
 		return nil, errs.New(errs.NotFound, "%.100q has no budget to end", change.Account)
 	}
 	if _, err := s.add(ctx, changes, change); err != nil {
@@ -167,7 +167,7 @@ func parseAmount(text string) (string, error) {
 	if amount.Sign() <= 0 {
 		return "", errors.New("a budget is an amount above 0")
 	}
-	return billing.SpellBudget(amount), nil
+	return billing.FormatBudget(amount), nil
 }
 
 // add stores a change unless it was made already, and returns all the changes. The caller holds s.changing.

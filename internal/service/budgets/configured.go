@@ -28,7 +28,7 @@ func (s *Service) Configure(ctx context.Context, budgets []billing.Budget) error
 	defer s.changing.Unlock()
 	after := amounts{}
 	for _, budget := range budgets {
-		after[budget.Account] = billing.SpellBudget(budget.Monthly)
+		after[budget.Account] = billing.FormatBudget(budget.Monthly)
 	}
 	before, _, err := lastConfigured.Get(ctx, s.options.Store)
 	if err != nil || maps.Equal(before, after) {
@@ -65,7 +65,7 @@ func (s *Service) addDifferences(ctx context.Context, before, after amounts) err
 			By:      prices.ByConfiguration,
 			At:      now.Format(time.UTC),
 		}
-		if changes.Mention(account) {
+		if changes.HasAccount(account) {
 			change.From = thisMonth
 		}
 		changes, err = s.add(ctx, changes, change)

@@ -50,7 +50,7 @@ func (s *Service) Board(ctx context.Context, node string, whatIf prices.WhatIf) 
 		if err != nil {
 			return nil, nil, err
 		}
-		return new(activity.Live).Board(node, s.Clock.Now(), activity.Context{Records: settled}), settled, nil
+		return new(activity.Live).Board(node, s.Clock.Now(), activity.BoardContext{Records: settled}), settled, nil
 	}
 
 	book, err := s.Prices.Book(ctx, whatIf, s.Clock.Zone)
@@ -66,7 +66,7 @@ func (s *Service) Board(ctx context.Context, node string, whatIf prices.WhatIf) 
 		return nil, nil, err
 	}
 	now := s.Clock.Now()
-	board := live.Board(node, now, activity.Context{
+	board := live.Board(node, now, activity.BoardContext{
 		Records:     settled,
 		Prices:      book,
 		Allocations: jobs.Allocations(settled, book, now),
@@ -91,7 +91,7 @@ func (s *Service) Activity(ctx context.Context, request ActivityRequest) (*activ
 	if err != nil {
 		return nil, err
 	}
-	tally := activity.Tally{Rules: s.Telemetry.IdleRules(), Window: window, Now: s.Clock.Now()}
+	tally := activity.SummaryBuilder{Rules: s.Telemetry.IdleRules(), Window: window, Now: s.Clock.Now()}
 	tally.By, err = activity.ParseKeys(request.By)
 	if err != nil {
 		return nil, errs.Wrap(errs.Malformed, err)

@@ -94,7 +94,7 @@ func (r *Result) Describe() string {
 		return "not put in force: " + prices.Describe(r.PriceBook)
 	}
 	return fmt.Sprintf("%s: %d added, %d known, %d samples, %d unreadable",
-		r.Kind, r.Added, r.Known, r.SamplesStored, r.Unreadables)
+		r.Kind, r.Added, r.Known, r.SamplesStored, r.ProblemCount)
 }
 
 // Import reads a file and keeps what is in it. Importing a file again counts nothing twice.

@@ -13,8 +13,8 @@ import (
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/service/ingest"
 	"github.com/gputally/gputally/internal/service/records"
-	"github.com/gputally/gputally/internal/service/runs"
 	"github.com/gputally/gputally/internal/service/verdicts"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/source"
 	"github.com/gputally/gputally/internal/source/detect"
 	"github.com/gputally/gputally/internal/source/steps"
@@ -77,7 +77,7 @@ func (s *Service) read(
 	}
 	file.Warnings = append(file.Warnings, parts.steps.Warnings()...)
 	for cause, count := range file.Rejected {
-		write.Count(cause, count)
+		write.CountRejected(cause, count)
 	}
 
 	switch {

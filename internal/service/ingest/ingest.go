@@ -13,7 +13,7 @@ import (
 
 	"github.com/gputally/gputally/internal/delivery/forward"
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/bus"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 	"github.com/gputally/gputally/internal/store"
 )
 

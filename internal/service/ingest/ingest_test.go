@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/bus"
 	"github.com/gputally/gputally/internal/service/ingest"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 	"github.com/gputally/gputally/internal/store"
 )
 

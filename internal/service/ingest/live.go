@@ -12,7 +12,7 @@ import (
 
 	"github.com/gputally/gputally/encode"
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/bus"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 	"github.com/gputally/gputally/probe"
 )
 
@@ -194,7 +194,7 @@ func (l *Live) publish(table string, rows []*sample.Row) {
 func rowsInOneMessage(rows []*sample.Row) int {
 	weight := 0
 	for i, row := range rows {
-		weight += row.Weight()
+		weight += row.MemorySize()
 		if weight >= messageWeight {
 			return i + 1
 		}

@@ -91,7 +91,7 @@ func (w *Write) ReserveRows(bodyBytes int) error {
 
 // Add implements sample.Sink.
 func (w *Write) Add(row *sample.Row) error {
-	if rejection := row.Tidy(); rejection != nil {
+	if rejection := row.Normalize(); rejection != nil {
 		w.Reject(*rejection)
 		return nil
 	}
@@ -103,7 +103,7 @@ func (w *Write) Add(row *sample.Row) error {
 	if len(row.Fields) > 0 {
 		w.batch.Add(row)
 	}
-	if w.batch.Weight < batchWeight {
+	if w.batch.MemorySize < batchWeight {
 		return nil
 	}
 	return w.Flush()
@@ -116,7 +116,7 @@ func (w *Write) Reject(rejection sample.Rejection) {
 		w.OnReject(rejection)
 		return
 	}
-	w.Count(rejection.Cause, 1)
+	w.CountRejected(rejection.Cause, 1)
 
 	// The store rejects a row only at the next flush, after the reader has rejected later lines.
 	// So a rejection is inserted by its line, and may push out the last one.
@@ -127,8 +127,8 @@ func (w *Write) Reject(rejection sample.Rejection) {
 	}
 }
 
-// Count adds rejected rows to the metrics.
-func (w *Write) Count(cause sample.Cause, rows int) {
+// CountRejected adds rejected rows to the metrics.
+func (w *Write) CountRejected(cause sample.Cause, rows int) {
 	w.intake.rejectedRows.WithLabelValues(w.protocol, string(cause)).Add(float64(rows))
 }
 

@@ -63,11 +63,11 @@ func namesInLogs(attempts []*fleet.Attempt) *store.LogJob {
 
 	job := new(store.LogJob)
 	for _, attempt := range append(failed, others...) {
-		if attempt.Ticket() {
+		if attempt.IsQueuePlaceholder() {
 			continue
 		}
 		if attempt.Namespace == "" {
-			job.IDs = append(job.IDs, attempt.Label(), attempt.ID)
+			job.IDs = append(job.IDs, attempt.DisplayID(), attempt.ID)
 			continue
 		}
 		if pod := podOf(attempt); len(job.Pods) < maxPodsInQuery && !slices.Contains(job.Pods, pod) {
@@ -82,7 +82,7 @@ func namesInLogs(attempts []*fleet.Attempt) *store.LogJob {
 
 // podOf returns the names that an attempt's lines have. A job that is no pod has its id for a name.
 func podOf(attempt *fleet.Attempt) store.LogPod {
-	return store.LogPod{Namespace: attempt.Namespace, Name: strings.TrimPrefix(attempt.Label(), attempt.Namespace+"/")}
+	return store.LogPod{Namespace: attempt.Namespace, Name: strings.TrimPrefix(attempt.DisplayID(), attempt.Namespace+"/")}
 }
 
 // spanInLogs returns the time in which a job may have lines. A line has no UID, so the span stops short
@@ -95,14 +95,14 @@ func spanInLogs(all *fleet.Fleet, attempts []*fleet.Attempt) fleet.Span {
 		if began := fleet.Earliest(attempt.Submit, attempt.Start); began.Known() {
 			life.From = min(life.From, began)
 		}
-		life.To = max(life.To, attempt.Latest(), attempt.Held().To)
+		life.To = max(life.To, attempt.LatestTime(), attempt.Held().To)
 	}
 	if life.From == fleet.Forever {
 		return fleet.Span{From: fleet.NoTime, To: fleet.Forever}
 	}
 
 	span := fleet.Span{From: life.From.Add(-timeBeforeJob), To: life.To.Add(timeAfterJob)}
-	if fleet.Current(attempts).Status == fleet.Open {
+	if fleet.CurrentAttempt(attempts).Status == fleet.Open {
 		span.To = fleet.Forever
 	}
 	for others := range all.Jobs() {

@@ -90,7 +90,7 @@ func isRelated(adjustment ledger.Adjustment, entry billing.Entry) bool {
 	if entry.Kind == ledger.Repricing {
 		return adjustment.Kind == ledger.Repricing && adjustment.Corrects.Period == entry.Corrects
 	}
-	return billing.Kept(adjustment.Account, fleet.AllAccounts(), []string{entry.Account})
+	return billing.IsVisible(adjustment.Account, fleet.AllAccounts(), []string{entry.Account})
 }
 
 // matchEarlierEntry accepts a repeated key only if everything but the time is the same too.
@@ -241,7 +241,7 @@ func (s *Service) checkAccountExists(ctx context.Context, books billing.Books, n
 	}
 	slices.Sort(known)
 	known = slices.Compact(known)
-	if len(known) == 0 || !billing.Kept(&name, fleet.AllAccounts(), known) {
+	if len(known) == 0 || !billing.IsVisible(&name, fleet.AllAccounts(), known) {
 		return errs.New(errs.Invalid, "account: no job has the account %.100q; %s", name, words.Suggest(name, known))
 	}
 	return nil

@@ -56,7 +56,7 @@ func (s *Service) Close(ctx context.Context, request CloseRequest) (_ *billing.C
 		return nil, false, errs.New(errs.Conflict, "%s is not closed. %s Put that right, or close it with --force",
 			period.Month, strings.Join(closing.Doubts, " "))
 	}
-	if request.Draft != "" && request.Draft != closing.Draft() {
+	if request.Draft != "" && request.Draft != closing.DraftID() {
 		return nil, false, errs.New(errs.Conflict,
 			"%s is not closed, because its invoices are no longer those of that draft; look at them again", period.Month)
 	}
@@ -116,7 +116,7 @@ func (s *Service) buildClosing(ctx context.Context, books billing.Books, closing
 	}
 
 	// The bill is drawn from what was pinned, as it will be ever after, and not from memory.
-	closing.Bill, err = books.Work(closing, s.history.Facts(ctx), pinnedUsage(ctx, s.options.Store, closing))
+	closing.Bill, err = books.ComputeBill(closing, s.history.Facts(ctx), pinnedUsage(ctx, s.options.Store, closing))
 	if err != nil {
 		return err
 	}

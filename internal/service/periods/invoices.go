@@ -53,7 +53,7 @@ func (s *Service) Invoices(ctx context.Context, request InvoiceRequest) (*billin
 		list.Draft = nil
 		list.Obstacle = nil
 	}
-	list.Keep(request.Scope, request.Accounts)
+	list.Filter(request.Scope, request.Accounts)
 	return list, nil
 }
 
@@ -107,7 +107,7 @@ func (s *Service) draftInvoices(
 		return nil, err
 	}
 	list.Doubts = append(findDoubts(period, bill, books, latest, notes), warnings...)
-	list.Draft = new(bill.Draft())
+	list.Draft = new(bill.DraftID())
 	return list, nil
 }
 

@@ -89,7 +89,7 @@ func (d *statementDrawing) closedSegment(ctx context.Context, closing *billing.C
 	}
 
 	// Reading the log again takes far longer than finding out that nothing of the month has changed.
-	isUnchanged, err := closing.IsBorneOutBy(d.basis.Fleet)
+	isUnchanged, err := closing.MatchesRecords(d.basis.Fleet)
 	if err != nil {
 		return ledger.Segment{}, err
 	}
@@ -150,7 +150,7 @@ func (d *statementDrawing) addBilling(ctx context.Context, statement *ledger.Sta
 		d.basis.Warnings = append(d.basis.Warnings, warnings...)
 	}
 	adjustments = slices.DeleteFunc(adjustments, func(adjustment ledger.Adjustment) bool {
-		return !billing.Kept(adjustment.Account, query.Scope, accounts)
+		return !billing.IsVisible(adjustment.Account, query.Scope, accounts)
 	})
 	statement.Billing = &ledger.Billing{
 		Period:      period.Month,
@@ -165,7 +165,7 @@ func (d *statementDrawing) addBilling(ctx context.Context, statement *ledger.Sta
 	statement.Billing.Closed = true
 	statement.Billing.Digest = &d.closing.Digest
 	for _, invoice := range d.closing.Invoices {
-		if billing.Kept(invoice.Account, query.Scope, accounts) {
+		if billing.IsVisible(invoice.Account, query.Scope, accounts) {
 			sum := ledger.InvoiceSum{ID: invoice.ID, Account: invoice.Account, Usage: invoice.Usage, Due: invoice.Due}
 			statement.Billing.Invoices = append(statement.Billing.Invoices, sum)
 		}

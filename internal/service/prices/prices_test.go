@@ -31,7 +31,7 @@ func open(t *testing.T) *prices.Service {
 	service, err := prices.Open(t.Context(), prices.Options{
 		Store: books,
 		Clock: clock.Clock{Zone: time.UTC, Wall: time.Now},
-		Audit: &audit.Log{Books: books, Now: time.Now, Copy: log},
+		Audit: &audit.Log{Books: books, Now: time.Now, Logger: log},
 		Log:   log,
 	})
 	must(t, err)

@@ -59,7 +59,7 @@ func (s *Service) Resume(ctx context.Context, cluster string) (fleet.Records, er
 			}
 		}
 	}
-	for _, versions := range all.Machines {
+	for _, versions := range all.NodeHistories {
 		if latest := versions[len(versions)-1]; latest.Cluster == cluster {
 			records.Nodes = append(records.Nodes, latest)
 		}

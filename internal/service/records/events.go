@@ -93,7 +93,7 @@ func (s *Service) check(events []fleet.Event, rights access.Rights) (fleet.Recor
 	maySend := rights.EventCheck()
 	for i, event := range events {
 		listBadEvent(forbidden, i, event.ID, maySend(event))
-		listBadEvent(invalid, i, event.ID, records.AddArrived(event, &interner, now))
+		listBadEvent(invalid, i, event.ID, records.AddIfNotFuture(event, &interner, now))
 	}
 	if len(forbidden.Events) > 0 {
 		return records, forbidden
@@ -121,11 +121,11 @@ func checkHostLists(records fleet.Records) error {
 			job, hosts, words.Count(fleet.MaxRangedHosts, "host"))
 	}
 	for _, attempt := range records.Attempts {
-		if err := admit(attempt.Label(), attempt.Nodes); err != nil {
+		if err := admit(attempt.DisplayID(), attempt.Nodes); err != nil {
 			return err
 		}
 	}
-	for _, mark := range records.Marks {
+	for _, mark := range records.PointReports {
 		if err := admit(mark.Job, mark.Nodes); err != nil {
 			return err
 		}

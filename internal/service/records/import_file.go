@@ -106,7 +106,7 @@ func checkNodeCount(known *fleet.Fleet, listed []fleet.Node) error {
 			present[nodeKey{known.ClusterOf(node.Cluster), node.Name}] = true
 		}
 	}
-	for _, versions := range known.Machines {
+	for _, versions := range known.NodeHistories {
 		add(versions[len(versions)-1])
 	}
 	allowed := max(len(present), maxNodes)
@@ -149,7 +149,7 @@ func findOtherReadings(latest *Snapshot, file File) []otherReading {
 		imports[int32(earlier.Number)] = earlier
 	}
 	var readings []otherReading
-	for known, fresh := range latest.Fleet.OtherReadings(file.Records.Attempts) {
+	for known, fresh := range latest.Fleet.ShiftedDuplicates(file.Records.Attempts) {
 		earlier := imports[known.Import]
 		isSameFile := earlier.Digest == file.Reading.Digest
 		isShifted := earlier.Zone != file.Reading.Zone && fleet.IsZoneShift(fresh.Start.Sub(known.Start))
@@ -164,7 +164,7 @@ func (s *Service) refuseOtherReadings(file File, readings []otherReading) error 
 	first := readings[0]
 	zone := s.options.Clock.Zone
 	example := fmt.Sprintf("job %.80s starts at %s as read now, in the zone %s, but the books have it at %s",
-		first.fresh.Label(), first.fresh.Start.Format(zone), file.Reading.Zone, first.known.Start.Format(zone))
+		first.fresh.DisplayID(), first.fresh.Start.Format(zone), file.Reading.Zone, first.known.Start.Format(zone))
 	if earlier := first.source; earlier.Number != 0 {
 		example += fmt.Sprintf(", from import %d (%s, in the zone %s)", earlier.Number, earlier.File, earlier.Zone)
 	}
@@ -177,7 +177,7 @@ func (s *Service) refuseOtherReadings(file File, readings []otherReading) error 
 func (s *Service) appendFile(ctx context.Context, sender Sender, file File) (store.Appended, error) {
 	description := file.Reading
 	description.Kind = file.Kind
-	description.Unreadable = file.Unreadables
+	description.Unreadable = file.ProblemCount
 	if file.Span.To.Known() {
 		description.Mentions = &file.Span
 	}

@@ -21,10 +21,10 @@ func NoteOn(file *source.Result) *store.Note {
 			note.Covers.From = file.Span.From
 		}
 	}
-	if file.Unreadables > 0 {
+	if file.ProblemCount > 0 {
 		note.Warnings = append(note.Warnings, fmt.Sprintf(
 			"%s: the bill may be low: %s could not be read when it was imported, the first at line %d.",
-			file.File, words.Count(file.Unreadables, "record"), file.Problems[0].Line))
+			file.File, words.Count(file.ProblemCount, "record"), file.Problems[0].Line))
 	}
 	return note
 }

@@ -74,8 +74,8 @@ func TestATakeoverReadsOnlyWhatTheStandbyLacks(t *testing.T) {
 			t.Fatal(err)
 		}
 		all, err := service.Fleet(t.Context())
-		if err != nil || all.Attempts() != c.jobs || books.read != c.read {
-			t.Errorf("%s: %d attempts from %d entries: %v", name, all.Attempts(), books.read, err)
+		if err != nil || all.AttemptCount() != c.jobs || books.read != c.read {
+			t.Errorf("%s: %d attempts from %d entries: %v", name, all.AttemptCount(), books.read, err)
 		}
 	}
 }

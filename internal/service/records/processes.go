@@ -34,7 +34,7 @@ type watchedNode struct {
 	gaps fleet.Spans
 	// loaded is the time that tenancy has the activity of.
 	loaded  fleet.Spans
-	tenancy *activity.Tenancy
+	tenancy *activity.HolderHistory
 }
 
 // ActivitySaved tells the service that the stored activity of some hours was replaced.
@@ -49,7 +49,7 @@ func (s *Service) ActivitySaved(hours []activity.Hour) {
 		hour := &hours[i]
 		node := p.nodes[hour.Node]
 		switch {
-		case node == nil && hour.Watched():
+		case node == nil && hour.HasAgentSamples():
 			p.nodes[hour.Node] = &watchedNode{gaps: fleet.Spans{allTime}}
 			p.changed = true
 		case node != nil && len(node.loaded.Within(hour.Span())) > 0:
@@ -137,7 +137,7 @@ func (p *processRecords) loadGaps(ctx context.Context, name string, node *watche
 	if node.tenancy != nil && !slices.ContainsFunc(node.gaps, isMissing) {
 		return nil
 	}
-	tenancy := &activity.Tenancy{Node: name}
+	tenancy := &activity.HolderHistory{Node: name}
 	spans := fleet.Union(slices.Clone(node.gaps), fleet.Day)
 	for _, span := range spans {
 		query := store.ActivityQuery{Node: &name, Span: span}

@@ -90,7 +90,7 @@ func (r *replica) add(entry store.Entry) error {
 	// Entries with no source were never checked against the clock. The first entry with a source
 	// tells the time, so the months that were closed before it are still read as they were then.
 	if r.inTheFuture == nil && entry.Source.Number > 0 {
-		r.inTheFuture = r.records.Redate(fleet.Horizon(entry.Source.Received))
+		r.inTheFuture = r.records.RepairFutureDates(fleet.Horizon(entry.Source.Received))
 		r.changed = true
 	}
 	r.trackImports(entry)
@@ -136,9 +136,9 @@ func (r *replica) mergeLastRecord(entry store.Entry) {
 		r.finishLastAttempt(*slot, importNumber)
 		r.records.Attempts = moveLastToSlot(r.records.Attempts, slot)
 	case fleet.KindPoint:
-		r.hosts.BoundMark(&r.records.Marks[len(r.records.Marks)-1])
+		r.hosts.LimitPointReport(&r.records.PointReports[len(r.records.PointReports)-1])
 	case fleet.KindNode:
-		r.hosts.KnowNode(entry.Event.ID)
+		r.hosts.AddKnownNode(entry.Event.ID)
 		r.finishLastNode(*slot, importNumber)
 		r.records.Nodes = moveLastToSlot(r.records.Nodes, slot)
 	case fleet.KindOutage:
@@ -154,7 +154,7 @@ func (r *replica) mergeLastRecord(entry store.Entry) {
 func (r *replica) finishLastAttempt(slot, importNumber int32) {
 	last := len(r.records.Attempts) - 1
 	added := r.records.Attempts[last]
-	r.hosts.Bound(added)
+	r.hosts.LimitAttempt(added)
 	added.Import = importNumber
 	if slot == 0 {
 		return

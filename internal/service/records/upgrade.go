@@ -113,10 +113,10 @@ func (lists oldLists) coverage() []fleet.Coverage {
 	var all []fleet.Coverage
 	for _, key := range keys {
 		list := lists[key]
-		pods := list.contents.Coverage(fleet.OfPods, key.observed)
+		pods := list.contents.Coverage(fleet.CoversPods, key.observed)
 		pods.Cluster = key.cluster
 		nodes := pods
-		nodes.Of = fleet.OfNodes
+		nodes.Of = fleet.CoversNodes
 		if len(list.namespaces) == 1 {
 			pods.Namespace = slices.Collect(maps.Keys(list.namespaces))[0]
 		}

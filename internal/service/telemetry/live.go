@@ -41,7 +41,7 @@ func (s *Service) RestoreLive(ctx context.Context) error {
 	}
 	live := s.Live()
 	now := s.options.Clock.Now()
-	fields := activity.LiveSources()
+	fields := activity.LiveFields()
 	maps.Copy(fields, AgentHealthFields)
 	errRecent := s.Replay(ctx, live, fields, fleet.Span{From: now.Add(-recentReadings), To: now})
 
@@ -86,9 +86,9 @@ func (s *Service) LiveWithHistory(ctx context.Context) (*activity.Live, error) {
 	}
 	live := s.Live()
 	now := s.options.Clock.Now()
-	for _, node := range live.Unsure() {
+	for _, node := range live.NodesNeedingHistory() {
 		query := store.ActivityQuery{Node: &node, Span: fleet.Span{From: now.Add(-maxIdleLookBack), To: now}}
-		if err := s.EachNode(ctx, query, live.Recall); err != nil {
+		if err := s.EachNode(ctx, query, live.BackdateQuiet); err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +103,7 @@ func (s *Service) addSilentGPUs(ctx context.Context) error {
 	lastDay := fleet.Span{From: now.Add(-fleet.Day), To: now}
 	s.CatchUpForReport(ctx, lastDay)
 	err := s.EachNode(ctx, store.ActivityQuery{Span: lastDay}, func(node string, devices activity.Devices) {
-		s.Live().Remember(node, devices, now)
+		s.Live().RestoreSilentGPUs(node, devices, now)
 	})
 	s.hasSilentGPUs.Store(err == nil)
 	return err

@@ -15,8 +15,8 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/clock"
 	"github.com/gputally/gputally/internal/service/errs"
-	"github.com/gputally/gputally/internal/service/reducer"
-	"github.com/gputally/gputally/internal/service/usagecache"
+	"github.com/gputally/gputally/internal/service/telemetry/reducer"
+	"github.com/gputally/gputally/internal/service/telemetry/usagecache"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/text/words"
 )

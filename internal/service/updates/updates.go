@@ -11,8 +11,8 @@ import (
 
 	"github.com/gputally/gputally/internal/accounting/accounts"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/bus"
 	"github.com/gputally/gputally/internal/service/errs"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 	"github.com/gputally/gputally/internal/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/records"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 )
 
 // job is the attempts of one job.
@@ -23,7 +23,7 @@ func (s *Service) accountsOf(parts []runs.Part) []string {
 	}
 	for i, attempts := range s.jobs.jobsOf(snapshot, parts) {
 		if attempts != nil {
-			accounts[i] = fleet.Current(attempts).Account
+			accounts[i] = fleet.CurrentAttempt(attempts).Account
 		}
 	}
 	return accounts
@@ -87,7 +87,7 @@ func (x *jobIndex) load(snapshot *records.Snapshot, parts []runs.Part) {
 func collectJobs(all *fleet.Fleet, byName map[string][]job) {
 	for attempts := range all.Jobs() {
 		for _, attempt := range attempts {
-			for _, name := range [...]string{attempt.ID, attempt.Alias, attempt.JobID(), attempt.Job()} {
+			for _, name := range [...]string{attempt.ID, attempt.Alias, attempt.JobID(), attempt.JobDisplayID()} {
 				name = fleet.Fold(name)
 				found, isWanted := byName[name]
 				if !isWanted {
@@ -144,7 +144,7 @@ func ranOnHost(attempt *fleet.Attempt, part runs.Part) bool {
 
 func wasRunningWhenBegun(attempt *fleet.Attempt, part runs.Part) bool {
 	hadStarted := attempt.Start.Known() && attempt.Start <= part.Began.Add(fleet.ClockSkew)
-	wasOver := attempt.Status != fleet.Open && attempt.Latest().Add(fleet.ClockSkew) < part.Began
+	wasOver := attempt.Status != fleet.Open && attempt.LatestTime().Add(fleet.ClockSkew) < part.Began
 	return hadStarted && !wasOver
 }
 
@@ -155,11 +155,11 @@ func latestOfOneAccount(candidates []job) job {
 		if latest != nil && accountOf(attempts) != accountOf(latest) {
 			return nil
 		}
-		if latest == nil || attempts[0].Latest() > latest[0].Latest() {
+		if latest == nil || attempts[0].LatestTime() > latest[0].LatestTime() {
 			latest = attempts
 		}
 	}
 	return latest
 }
 
-func accountOf(attempts job) string { return fleet.Fold(fleet.Current(attempts).Account) }
+func accountOf(attempts job) string { return fleet.Fold(fleet.CurrentAttempt(attempts).Account) }

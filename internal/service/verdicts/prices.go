@@ -8,7 +8,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/ledger"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/prices"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
@@ -29,7 +29,7 @@ func (s *Service) pricesOf(ctx context.Context, part runs.Part, model string) di
 	if attempts == nil {
 		return options
 	}
-	charges := slices.Collect(ledger.Charges(snapshot.Fleet.Only(attempts), book, fleet.MinTime))
+	charges := slices.Collect(ledger.Charges(snapshot.Fleet.OnlyJob(attempts), book, fleet.MinTime))
 	rateOfModel := options.Rate
 	options.Rate = func(at fleet.Time) *big.Rat {
 		if rate := meanRate(charges, at); rate != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/service/prices"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/text/words"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
@@ -31,7 +31,7 @@ func (s Search) matches(run *runs.Run) bool {
 	return isVisible(run, s.Scope) &&
 		matchesName(s.Account, run.AccountName()) &&
 		matchesName(s.Cluster, run.ClusterName()) &&
-		(s.Job == "" || run.RanIn(s.Job))
+		(s.Job == "" || run.RanInJob(s.Job))
 }
 
 func matchesName(wanted, actual string) bool {
@@ -69,7 +69,7 @@ func (s *Service) Find(ctx context.Context, search Search) (*Matches, error) {
 	}
 	var found []*runs.Run
 	if matches.isNamed {
-		found, err = s.registry.Named(ctx, search.Name, matches.adjust)
+		found, err = s.registry.FindByName(ctx, search.Name, matches.adjust)
 	} else {
 		found, err = s.registry.List(ctx)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/model/step"
 	"github.com/gputally/gputally/internal/service/ingest"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/source"
 )
 
@@ -61,7 +61,7 @@ func (w *StepWriter) Add(number int, line *step.Line) error {
 }
 
 func (w *StepWriter) addRow(number int, line *step.Line, origin string) error {
-	if w.service.options.Runs.Samples == nil || line.Kind == step.Beat {
+	if w.service.options.Runs.Samples == nil || line.Kind == step.Heartbeat {
 		return nil
 	}
 	runs.FillRow(&w.row, line, origin)

@@ -16,8 +16,8 @@ import (
 	"github.com/gputally/gputally/internal/service/errs"
 	"github.com/gputally/gputally/internal/service/prices"
 	"github.com/gputally/gputally/internal/service/records"
-	"github.com/gputally/gputally/internal/service/runs"
 	"github.com/gputally/gputally/internal/service/updates"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/source/follow"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
@@ -75,7 +75,7 @@ func (s *Service) Run(ctx context.Context) {
 func (s *Service) Flush(ctx context.Context) { s.registry.Tick(ctx, true) }
 
 // Losses returns those of the live runs that are not in the books yet.
-func (s *Service) Losses(ctx context.Context) []fleet.Losses { return s.registry.Losses(ctx) }
+func (s *Service) Losses(ctx context.Context) []fleet.Losses { return s.registry.UnrecordedLosses(ctx) }
 
 // Live returns the runs in memory that scope may see.
 func (s *Service) Live(ctx context.Context, scope fleet.Scope) []*runs.Run {

@@ -103,7 +103,7 @@ func rocmCards(members map[string]json.RawMessage) []card {
 	var cards []card
 	for key, member := range members {
 		index, isCard := strings.CutPrefix(strings.ToLower(key), "card")
-		if isCard && device.Count(index) != nil {
+		if isCard && device.ParseCount(index) != nil {
 			c := flatten(member)
 			c[indexKey] = index
 			cards = append(cards, c)

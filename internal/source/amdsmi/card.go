@@ -10,7 +10,7 @@ import (
 )
 
 // origins says where each reading is found. In each list, rocm-smi's keys come before amd-smi's.
-var origins = []device.Origin{
+var origins = []device.ReadingSource{
 	{Reading: "utilization_percent", Keys: []string{"gpu use (%)", "usage/gfx_activity"}},
 	{Reading: "memory_utilization_percent", Keys: []string{"gpu memory read/write activity (%)", "usage/umc_activity"}},
 	{Reading: "memory_used_bytes", Keys: []string{"vram total used memory (b)"}},
@@ -63,7 +63,7 @@ func (c card) add(path string, value any, depth int) {
 	case members["value"] != nil:
 		// amd-smi writes a measurement as {"value": 64, "unit": "%"}. The value may be "N/A".
 		amount, unit := members["value"], members["unit"]
-		if unit != nil && device.Text(fmt.Sprint(amount)) != nil {
+		if unit != nil && device.ParseText(fmt.Sprint(amount)) != nil {
 			c[path] = fmt.Sprint(amount, " ", unit)
 		} else {
 			c.add(path, amount, depth)
@@ -79,7 +79,7 @@ func (c card) add(path string, value any, depth int) {
 // firstText returns the value of the first of keys that is known, or nil.
 func (c card) firstText(keys ...string) *string {
 	for _, key := range keys {
-		if text := device.Text(c[key]); text != nil {
+		if text := device.ParseText(c[key]); text != nil {
 			return text
 		}
 	}
@@ -89,11 +89,11 @@ func (c card) firstText(keys ...string) *string {
 // gpu returns the card's record, the number of its readings that were impossible, and why any could not be read.
 func (c card) gpu() (gpu device.GPU, impossible int, readErr error) {
 	gpu = device.NewGPU()
-	gpu.Index = device.Count(c[indexKey])
+	gpu.Index = device.ParseCount(c[indexKey])
 	gpu.UUID = c.firstText("unique id", "uuid")
 	gpu.Model = c.firstText("card series", "device name", "asic/market_name")
 	if address := c.firstText("pci bus", "bdf", "bus/bdf"); address != nil {
-		gpu.PCI = device.PCI(*address)
+		gpu.PCI = device.ParsePCI(*address)
 	}
 	impossible, readErr = gpu.Fill(origins, c)
 	return gpu, impossible, readErr

@@ -59,7 +59,7 @@ func (h Host) Identify(pid int) (name *string, holder device.Holder) {
 	} else {
 		holder.User = h.userName(pid)
 	}
-	return device.Text(h.readProcFile(pid, "comm")), holder
+	return device.ParseText(h.readProcFile(pid, "comm")), holder
 }
 
 // readProcFile returns "" if the process has ended, or we may not read the file.
@@ -105,7 +105,7 @@ func (h Host) slurmJob(pid int) *string {
 		if title != nil && h.userID(pid) == "0" {
 			return &title[1]
 		}
-		if id := device.Count(h.Environment(pid)["SLURM_JOB_ID"]); id != nil {
+		if id := device.ParseCount(h.Environment(pid)["SLURM_JOB_ID"]); id != nil {
 			fromEnvironment = new(strconv.Itoa(*id))
 		}
 		program, parent := h.Stat(pid)

@@ -40,7 +40,7 @@ func Read(name string, in io.Reader, maxBytes int64, options source.Options) (*s
 	if err != nil && !errors.As(err, new(fleet.Problem)) {
 		err = out.Errorf(0, "%v", err)
 	}
-	if err == nil && out.Report.Records+out.Unreadables == 0 && out.PriceBook == nil {
+	if err == nil && out.Report.Records+out.ProblemCount == 0 && out.PriceBook == nil {
 		out.Warn("there are no records in it.")
 	}
 	out.Finish(&options)

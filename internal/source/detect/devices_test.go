@@ -16,7 +16,7 @@ import (
 func eachCapture[T any](t *testing.T, folder string, check func(name string, file *source.Result, want T, same func(what string, got, want any))) {
 	for name, want := range publicdata.JSON[struct{ Files map[string]T }](t, folder, "expected.json").Files {
 		file, _, err := readSamples(t, publicdata.Text(t, folder, name), source.Flags{})
-		if err != nil || file.Unreadables+file.RejectedReadings > 0 {
+		if err != nil || file.ProblemCount+file.RejectedReadings > 0 {
 			t.Errorf("%s, as %s: %v %v %v", name, file.Kind, err, file.Problems, file.Warnings)
 			continue
 		}
@@ -64,7 +64,7 @@ func TestNvidiaSMICaptures(t *testing.T) {
 			for i, gpu := range file.Devices {
 				w := want["gpus"].([]any)[i].(map[string]any)
 				same("readings", []any{gpu.UUID, gpu.Model, gpu.Utilization, inMiB(gpu.MemoryUsed), inMiB(gpu.MemoryTotal), gpu.Temperature, gpu.Power, gpu.MIG},
-					[]any{w["uuid"], w["model"], w["util_pct"], w["mem_used_mib"], w["mem_total_mib"], w["temp_c"], w["power_w"], device.Switch(fmt.Sprint(w["mig_mode"]))})
+					[]any{w["uuid"], w["model"], w["util_pct"], w["mem_used_mib"], w["mem_total_mib"], w["temp_c"], w["power_w"], device.ParseEnabled(fmt.Sprint(w["mig_mode"]))})
 				instances := []map[string]any{}
 				for _, m := range gpu.Instances {
 					instances = append(instances, map[string]any{
@@ -83,7 +83,7 @@ func TestROCmCaptures(t *testing.T) {
 		for _, gpu := range file.Devices {
 			w := want[fmt.Sprint("card", *gpu.Index)]
 			same("readings", []any{gpu.UUID, gpu.Model, gpu.Utilization, gpu.MemoryUsed, gpu.MemoryTotal, gpu.Temperature, gpu.Power},
-				[]any{device.Text(w["unique_id"].(string)), w["model"], w["util_pct"], w["mem_used_bytes"], w["mem_total_bytes"], w["temp_edge_c"], w["power_w"]})
+				[]any{device.ParseText(w["unique_id"].(string)), w["model"], w["util_pct"], w["mem_used_bytes"], w["mem_total_bytes"], w["temp_edge_c"], w["power_w"]})
 		}
 	})
 }
@@ -167,7 +167,7 @@ func TestOneGPUInEveryCapture(t *testing.T) {
 	for kind, texts := range captures {
 		for _, text := range texts {
 			file, _, err := readSamples(t, text, source.Flags{})
-			if got := known(file.Devices...); err != nil || file.Kind != kind || file.Unreadables+file.RejectedReadings > 0 || got != "GPU-a power_watts=312.5" {
+			if got := known(file.Devices...); err != nil || file.Kind != kind || file.ProblemCount+file.RejectedReadings > 0 || got != "GPU-a power_watts=312.5" {
 				t.Errorf("%q, as %s: %v %v\n%s", text, file.Kind, err, file.Problems, got)
 			}
 		}

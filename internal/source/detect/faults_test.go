@@ -36,7 +36,7 @@ func TestCutOffFilesAreNoticed(t *testing.T) {
 		for cut := from; cut < len(text); cut++ {
 			file, err := read(t, text[:cut], source.Flags{})
 			// A cut just before a last cell leaves a well-formed row with that cell empty.
-			if err == nil && file.Unreadables == 0 && !slices.Equal(billed(file), whole) && text[cut-1] != '|' {
+			if err == nil && file.ProblemCount == 0 && !slices.Equal(billed(file), whole) && text[cut-1] != '|' {
 				t.Errorf("%s cut after %q went unnoticed", kind, text[max(0, cut-30):cut])
 			}
 		}
@@ -118,8 +118,8 @@ func TestLongFiles(t *testing.T) {
 			text = fmt.Appendf(text, layout.row, id, gpus)
 		}
 		file, err := read(t, string(text), source.Flags{})
-		if err != nil || file.Report.Attempts != 58_500 || file.Unreadables != 1500 || len(file.Problems) != source.MaxProblems {
-			t.Fatalf("%s: %v, %d attempts, %d problems", name, err, file.Report.Attempts, file.Unreadables)
+		if err != nil || file.Report.Attempts != 58_500 || file.ProblemCount != 1500 || len(file.Problems) != source.MaxProblems {
+			t.Fatalf("%s: %v, %d attempts, %d problems", name, err, file.Report.Attempts, file.ProblemCount)
 		}
 		for i, problem := range file.Problems {
 			if want := 2 + 2*(40*i+7); problem.Line != want {

@@ -43,7 +43,7 @@ func billed(file *source.Result) []string {
 func clean(t *testing.T, text string, flags source.Flags) []string {
 	t.Helper()
 	file, err := read(t, text, flags)
-	if err != nil || file.Unreadables > 0 || len(billed(file)) == 0 {
+	if err != nil || file.ProblemCount > 0 || len(billed(file)) == 0 {
 		t.Fatalf("error %v, problems %v, %d records, in:\n%.1500s", err, file.Problems, len(billed(file)), text)
 	}
 	return billed(file)

@@ -13,7 +13,7 @@ import (
 func readClean(t *testing.T, text, kind string) *source.Result {
 	t.Helper()
 	file, _, err := readSamples(t, text, source.Flags{})
-	if err != nil || file.Kind != kind || file.Unreadables > 0 {
+	if err != nil || file.Kind != kind || file.ProblemCount > 0 {
 		t.Fatalf("read as %s: %v %v", file.Kind, err, file.Problems)
 	}
 	return file

@@ -31,8 +31,8 @@ func priceBook(f *file) reader {
 			return err
 		}
 		out.PriceBook = slices.Clone(f.text.Head)
-		out.Report.Records = book.Entries()
-		out.Layout = append(out.Layout, words.Count(book.Entries(), "price")+" in "+book.Currency.Code)
+		out.Report.Records = book.EntryCount()
+		out.Layout = append(out.Layout, words.Count(book.EntryCount(), "price")+" in "+book.Currency.Code)
 		return nil
 	}
 }

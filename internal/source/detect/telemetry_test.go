@@ -37,7 +37,7 @@ func TestOpenMetricsCases(t *testing.T) {
 	}](t, "openmetrics", "cases.json")
 	for _, c := range cases {
 		file, _, err := readSamples(t, c.Input, source.Flags{})
-		if parsed := err == nil && file.Unreadables == 0; parsed != c.ShouldParse || c.Input != "" && file.Kind != "openmetrics" {
+		if parsed := err == nil && file.ProblemCount == 0; parsed != c.ShouldParse || c.Input != "" && file.Kind != "openmetrics" {
 			t.Errorf("%s, as %s: %v %v", c.Name, file.Kind, err, file.Problems)
 		}
 	}
@@ -58,7 +58,7 @@ func TestExporterScrapes(t *testing.T) {
 	}](t, "dcgm", "expected.json").Files
 	for name, want := range files {
 		file, rows, err := readSamples(t, publicdata.Text(t, "dcgm", name), source.Flags{})
-		if err != nil || file.Kind != "prometheus-text" || file.Unreadables > 0 || len(rows.Rows) != want.Samples {
+		if err != nil || file.Kind != "prometheus-text" || file.ProblemCount > 0 || len(rows.Rows) != want.Samples {
 			t.Errorf("%s, as %s: %d samples, %v %v", name, file.Kind, len(rows.Rows), err, file.Problems)
 		}
 		read := map[string]bool{}
@@ -94,7 +94,7 @@ func TestOTLPExamples(t *testing.T) {
 		"trace.json": nil,
 	} {
 		file, rows, err := readSamples(t, publicdata.Text(t, "otlp", name), source.Flags{})
-		if err != nil || rows.String() != strings.Join(want, "\n") || (file.Unreadables > 0) != (want == nil) {
+		if err != nil || rows.String() != strings.Join(want, "\n") || (file.ProblemCount > 0) != (want == nil) {
 			t.Errorf("%s: %v %v\n%s", name, err, file.Problems, rows)
 		}
 	}
@@ -124,7 +124,7 @@ func TestOneReadingInEverySpelling(t *testing.T) {
 	for kind, texts := range spellings {
 		for _, text := range texts {
 			file, rows, err := readSamples(t, text, source.Flags{})
-			if err != nil || file.Kind != kind || file.Unreadables > 0 || rows.String() != "m,k=a b value=1.5 1767225600000000000" {
+			if err != nil || file.Kind != kind || file.ProblemCount > 0 || rows.String() != "m,k=a b value=1.5 1767225600000000000" {
 				t.Errorf("%q, as %s: %v %v\n%s", text, file.Kind, err, file.Problems, rows)
 			}
 		}

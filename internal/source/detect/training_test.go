@@ -37,7 +37,7 @@ var stepSpellings = []string{
 
 func TestOneStepInEverySpelling(t *testing.T) {
 	for _, text := range stepSpellings {
-		if file, lines, err := readSteps(text); err != nil || file.Unreadables > 0 || lines != oneStep {
+		if file, lines, err := readSteps(text); err != nil || file.ProblemCount > 0 || lines != oneStep {
 			t.Errorf("%q, as %s: %v %v\n%s", text, file.Kind, err, file.Problems, lines)
 		}
 	}
@@ -60,7 +60,7 @@ var pickles = []string{"\x80\x02cposix\nsystem\nX\x05\x00\x00\x00false\x85R.", "
 
 func TestAPickleIsOnlyData(t *testing.T) {
 	for _, text := range pickles {
-		if file, _, err := readSteps(text); err == nil && file.Unreadables == 0 {
+		if file, _, err := readSteps(text); err == nil && file.ProblemCount == 0 {
 			t.Errorf("%q was taken for a dump", text)
 		}
 	}
@@ -92,9 +92,9 @@ func FuzzTraining(f *testing.F) {
 		file, _, err := readSteps(text)
 		answers := []any{file.Report}
 		if err == nil && file.Training != nil {
-			answers = append(answers, diagnose.Pipeline("", file.Training.Ops, diagnose.Options{Zone: time.UTC}))
+			answers = append(answers, diagnose.JudgePipeline("", file.Training.Ops, diagnose.Options{Zone: time.UTC}))
 			if file.Training.Dump != nil {
-				answers = append(answers, diagnose.Dumps("", []step.Dump{*file.Training.Dump}, diagnose.Options{}))
+				answers = append(answers, diagnose.JudgeDumps("", []step.FlightRecorderDump{*file.Training.Dump}, diagnose.Options{}))
 			}
 		}
 		if _, err := json.Marshal(answers); err != nil || strings.Contains(asJSON(file.Problems), "met a bug") {

@@ -85,7 +85,7 @@ func read(in io.Reader, out *source.Result, decode func(*bufio.Reader) (any, err
 	}
 
 	// Only the file's name says whose dump it is. A name without a rank matters only when dumps are compared.
-	dump := &step.Dump{Rank: -1, Groups: map[string]step.Group{}}
+	dump := &step.FlightRecorderDump{Rank: -1, Groups: map[string]step.Group{}}
 	if rank, found := source.RankInName(out.File); found {
 		dump.Rank = rank
 	}
@@ -93,7 +93,7 @@ func read(in io.Reader, out *source.Result, decode func(*bufio.Reader) (any, err
 		dump.Groups[name] = step.Group{Description: textOf(config, "desc"), Ranks: parseRanks(member(config, "ranks"))}
 	}
 	for _, entry := range items(member(root, "entries")) {
-		if err := out.Done(0, addEntry(dump, entry)); err != nil {
+		if err := out.CountRecord(0, addEntry(dump, entry)); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func read(in io.Reader, out *source.Result, decode func(*bufio.Reader) (any, err
 	return nil
 }
 
-func addEntry(dump *step.Dump, entry any) error {
+func addEntry(dump *step.FlightRecorderDump, entry any) error {
 	// The group is a pair of its name and its description.
 	group := items(member(entry, "process_group"))
 	seqID := member(entry, "collective_seq_id")
@@ -122,7 +122,7 @@ func addEntry(dump *step.Dump, entry any) error {
 	}
 
 	createdNS, _ := strconv.ParseInt(textOf(entry, "time_created_ns"), 10, 64) // It is optional.
-	dump.Entries = append(dump.Entries, step.Entry{
+	dump.Entries = append(dump.Entries, step.FlightRecorderEntry{
 		Group:    groupName,
 		Name:     textOf(entry, "profiling_name"),
 		Seq:      seq,

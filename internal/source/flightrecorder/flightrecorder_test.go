@@ -28,10 +28,10 @@ func TestReadJSON(t *testing.T) {
 	if err := flightrecorder.ReadJSON(strings.NewReader(dumpInJSON), out); err != nil {
 		t.Fatal(err)
 	}
-	want := &step.Dump{
+	want := &step.FlightRecorderDump{
 		Rank:   3,
 		Groups: map[string]step.Group{"0": {Description: "default_pg", Ranks: []int{1, 3}}},
-		Entries: []step.Entry{
+		Entries: []step.FlightRecorderEntry{
 			{Group: "0", Name: "nccl:send", Seq: 6, P2P: true, Finished: true},
 			{
 				Group: "0",
@@ -66,10 +66,10 @@ func TestReadPickle(t *testing.T) {
 	if err := flightrecorder.ReadPickle(&file, out); err != nil {
 		t.Fatal(err)
 	}
-	want := &step.Dump{
+	want := &step.FlightRecorderDump{
 		Rank:    -1,
 		Groups:  map[string]step.Group{"1": {Description: "tp", Ranks: []int{0, 1}}},
-		Entries: []step.Entry{{Group: "1", Seq: 4, Finished: true}},
+		Entries: []step.FlightRecorderEntry{{Group: "1", Seq: 4, Finished: true}},
 	}
 	if !reflect.DeepEqual(out.Training.Dump, want) {
 		t.Errorf("got %+v, want %+v", out.Training.Dump, want)

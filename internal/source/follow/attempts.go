@@ -32,7 +32,7 @@ func (l *Log) Put(a *fleet.Attempt) {
 	key := KeyOf(a)
 	previous := l.Previous(key)
 	isOpen := a.Status == fleet.Open
-	a.Course.Live = isOpen
+	a.History.Live = isOpen
 	if previous != nil {
 		a.Observed = previous.Observed // This field must not make the two differ.
 		if a.Status < previous.Status || reflect.DeepEqual(a, previous) {
@@ -46,13 +46,13 @@ func (l *Log) Put(a *fleet.Attempt) {
 	// Of the versions in the books, the one that was observed last counts.
 	switch {
 	case previous != nil:
-		a.Observed = max(l.Time(), previous.Observed+1, a.Latest()+1)
+		a.Observed = max(l.Time(), previous.Observed+1, a.LatestTime()+1)
 	case isOpen:
-		a.Observed = max(l.Time(), a.Latest())
+		a.Observed = max(l.Time(), a.LatestTime())
 	default:
 		// The attempt was over when this follower first saw it. The books may have a version that knew more,
 		// which must win.
-		a.Observed = a.Latest()
+		a.Observed = a.LatestTime()
 	}
 	if isOpen {
 		l.open[key] = a
@@ -65,22 +65,22 @@ func (l *Log) Put(a *fleet.Attempt) {
 
 // Forget drops the attempts that ended before a time. The caller must not put them again.
 func (l *Log) Forget(before fleet.Time) {
-	isOld := func(_ Key, a *fleet.Attempt) bool { return a.Latest() < before }
+	isOld := func(_ Key, a *fleet.Attempt) bool { return a.LatestTime() < before }
 	maps.DeleteFunc(l.closed, isOld)
 	maps.DeleteFunc(l.olderClosed, isOld)
 }
 
-// Lose closes an attempt that has vanished from its scheduler. It ends at the last time when it was seen.
-func (l *Log) Lose(open *fleet.Attempt, seen fleet.Time) {
+// CloseVanished closes an attempt that has vanished from its scheduler. It ends at the last time when it was seen.
+func (l *Log) CloseVanished(open *fleet.Attempt, seen fleet.Time) {
 	lost := *open
-	lost.Course = new(*open.Course)
+	lost.History = new(*open.History)
 	lost.Class = new(*open.Class)
 	lost.State = fleet.Vanished
 	lost.Status = fleet.Estimated
-	lost.End = max(seen, open.Observed, open.Latest())
-	if paused := lost.Course.Paused; paused > 0 {
+	lost.End = max(seen, open.Observed, open.LatestTime())
+	if paused := lost.History.Paused; paused > 0 {
 		lost.Elapsed = max(0, lost.End.Sub(lost.Start)-paused)
-		lost.Course.Paused = 0
+		lost.History.Paused = 0
 	}
 	l.Put(&lost)
 }

@@ -129,7 +129,7 @@ func (l *Log) Seen() fleet.Time { return l.feed.Seen }
 // Retire ends all the cluster's attempts, nodes and queues at the time when they were last seen.
 func (l *Log) Retire(ctx context.Context) error {
 	for attempt := range l.Live() {
-		l.Lose(attempt, l.Seen())
+		l.CloseVanished(attempt, l.Seen())
 	}
 	for name := range l.Nodes() {
 		l.RemoveNode(name, l.Seen(), true)

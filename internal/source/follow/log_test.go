@@ -76,7 +76,7 @@ func running(id string, start fleet.Time) *fleet.Attempt {
 	a.Owner = &fleet.Owner{Cluster: "c"}
 	a.Class = &fleet.Class{Source: fleet.SourceSlurm}
 	a.Grant = &fleet.Grant{Devices: []fleet.Device{{Count: fleet.OneGPU}}}
-	a.Course = fleet.NewCourse()
+	a.History = fleet.NewSchedulingHistory()
 	return &a
 }
 
@@ -131,9 +131,9 @@ func TestOnlyNewsIsSent(t *testing.T) {
 func TestALostAttemptIsNotBilledWhileItWasSuspended(t *testing.T) {
 	withLog(t, func(t *testing.T, log *follow.Log, _ *link) {
 		open := running("1", log.Time().Add(-fleet.Hour))
-		open.Course.Paused = 20 * fleet.Minute
+		open.History.Paused = 20 * fleet.Minute
 		log.Put(open)
-		log.Lose(open, log.Time())
+		log.CloseVanished(open, log.Time())
 		lost := log.Previous(follow.KeyOf(open))
 		if lost.Status != fleet.Estimated || lost.State != fleet.Vanished || lost.Elapsed != 40*fleet.Minute {
 			t.Errorf("%+v", lost)

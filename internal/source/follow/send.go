@@ -66,7 +66,7 @@ func (l *Log) pendingEvents() iter.Seq[fleet.Event] {
 
 // checkEvent returns the error with which a server would refuse an event that arrived at a given time.
 func checkEvent(event fleet.Event, interner *fleet.Interner, arrival fleet.Time) error {
-	return new(fleet.Records).AddArrived(event, interner, arrival)
+	return new(fleet.Records).AddIfNotFuture(event, interner, arrival)
 }
 
 func logImpossible(log *slog.Logger, event fleet.Event, err error) {

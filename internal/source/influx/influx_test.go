@@ -79,7 +79,7 @@ func (p point) spell() string {
 
 func spell(row sample.Row) string {
 	slices.SortStableFunc(row.Fields, func(a, b sample.Field) int { return strings.Compare(a.Key, b.Key) })
-	return sampletest.Spell(row)
+	return sampletest.Format(row)
 }
 
 func TestPublicCases(t *testing.T) {

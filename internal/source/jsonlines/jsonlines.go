@@ -90,7 +90,7 @@ func (r *reader) readItem(item document.Item) error {
 // reject reports a bad sample. It returns an error only for an ambiguous value, which refuses the whole file.
 func (r *reader) reject(line int, cause sample.Cause, err error) error {
 	if literal.IsAmbiguous(err) {
-		return r.samples.Done(line, err)
+		return r.samples.CountRecord(line, err)
 	}
 	r.samples.Reject(sample.Rejectf(line, cause, "%v", err))
 	return nil

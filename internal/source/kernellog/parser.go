@@ -80,7 +80,7 @@ func (p *parser) parseLine(number int, line string) *device.Fault {
 // noteGPU remembers which GPU a line is about, if it names one.
 func (p *parser) noteGPU(number int, line string) {
 	if match := uuidLine.FindStringSubmatch(line); match != nil && len(p.uuids) < source.MaxListed {
-		pci := *device.PCI(match[1])
+		pci := *device.ParsePCI(match[1])
 		p.uuids[pci] = match[2]
 		delete(p.lost, pci) // The driver gives the UUID once each time that it starts, so the GPU is back.
 		return
@@ -119,9 +119,9 @@ func (p *parser) markLost(pci string) {
 func (p *parser) parseXid(number int, line string, match []string) *device.Fault {
 	isSwitch := match[1] == "S"
 	address := match[2]
-	code := device.Count(match[3])
+	code := device.ParseCount(match[3])
 	fault := p.newFault(fleet.FaultXid, number, line, address)
-	fault.PID = device.Count(match[4])
+	fault.PID = device.ParseCount(match[4])
 	if isSwitch {
 		fault.Kind = fleet.FaultSXid
 		fault.SXid = code
@@ -166,13 +166,13 @@ func (p *parser) classifySXid(fault *device.Fault, line string) *device.Fault {
 
 // newFault returns a fault with what every kind of message has: its device, its text and its time.
 func (p *parser) newFault(kind string, number int, line, address string) *device.Fault {
-	pci := device.PCI(address)
+	pci := device.ParsePCI(address)
 	prefix := line[:messageStart.FindStringIndex(line)[0]]
 	return &device.Fault{
 		Kind:    kind,
 		Line:    number,
 		PCI:     pci,
-		UUID:    device.Text(p.uuids[*pci]),
+		UUID:    device.ParseText(p.uuids[*pci]),
 		Message: messageOf(line),
 		Uptime:  parseUptime(prefix),
 		Time:    parseDate(prefix, cmp.Or(p.zone, time.UTC)),

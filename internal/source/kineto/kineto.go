@@ -39,7 +39,7 @@ func Read(in io.Reader, firstLine int, options *source.Options, out *source.Resu
 	err := document.ReadJSON(in, firstLine, out, func(item document.Item) error {
 		isEnvelope := item.Envelope || (item.List == "" && envelopeKey.Match(item.JSON))
 		if !isEnvelope {
-			return out.Done(item.Line, t.addEvent(item))
+			return out.CountRecord(item.Line, t.addEvent(item))
 		}
 		if err := item.Decode(&t.envelope); err != nil {
 			out.Problem(item.Line, err.Error())

@@ -165,7 +165,7 @@ func (c *catalog) deviceOf(a allocation) (device fleet.Device, isSized bool) {
 		share = max(share, fleet.Fraction{Num: min(amount, total), Den: total}.Of(fleet.OneGPU))
 	}
 	if device.Slice == wholeCard && share > 0 {
-		device.Slice = fleet.Part{Share: share}.Slice()
+		device.Slice = fleet.CardPart{Share: share}.Slice()
 	} else {
 		device.Count = share
 	}

@@ -85,7 +85,7 @@ func newFollower(log *follow.Log, client *kubeapi.Client) *follower {
 	}
 	f.makeCaches()
 	for attempt := range log.Live() {
-		if attempt.Ticket() {
+		if attempt.IsQueuePlaceholder() {
 			f.latestWaits[attempt.ID] = attempt
 		}
 	}

@@ -157,7 +157,7 @@ func TestAWatchedPodFromPendingToFinished(t *testing.T) {
 	c.put(30, c.pods, gpuPod("p", ranBetween(5, 29)))
 	c.remove(40, c.pods, gpuPod("p", ranBetween(5, 29)))
 	c.expectAttempts("p [1] 5-29 final Succeeded")
-	expect(t, []string{c.attempt("p").Course.Reasons[0].Code}, "Full")
+	expect(t, []string{c.attempt("p").History.WaitReasons[0].Code}, "Full")
 	if sent := len(c.books.Attempts); sent != 3 {
 		t.Errorf("%d versions were sent, want one for each change", sent)
 	}
@@ -195,14 +195,14 @@ func TestTheEndOfADeletedPod(t *testing.T) {
 func TestAPodJoinsItsTopmostOwner(t *testing.T) {
 	c := newCluster(t)
 	c.put(1, c.pods, testPod{name: "p", metadata: ownedBy("Job", "job"), limits: oneGPU}.json())
-	expect(t, []string{c.attempt("p").Course.Group.Name}, "ml/job")
+	expect(t, []string{c.attempt("p").History.Group.Name}, "ml/job")
 
 	// The owners may arrive after the pod.
 	jobs, jobSets := c.owners[0], c.owners[2]
 	c.put(2, jobs, `{"metadata": {"uid": "job", `+ownedBy("JobSet", "set")+`}}`)
 	c.put(3, jobSets, `{"metadata": {"uid": "set", `+ownedBy("CronJob", "nightly")+`}}`)
 	want := fleet.JobGroup{ID: "set", Kind: "JobSet", Name: "ml/set"}
-	if got := c.attempt("p").Course.Group; got != want {
+	if got := c.attempt("p").History.Group; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -211,7 +211,7 @@ func TestPlainPodsAreGroupedByTheirPodGroup(t *testing.T) {
 	c := newCluster(t)
 	c.put(1, c.pods, testPod{name: "a", metadata: `"labels": {"pod-group-name": "g"}`, limits: oneGPU}.json())
 	c.put(1, c.pods, gpuPod("b", ""))
-	expect(t, []string{c.attempt("a").Course.Group.ID, c.attempt("b").Course.Group.ID}, "PodGroup/ml/g", "b")
+	expect(t, []string{c.attempt("a").History.Group.ID, c.attempt("b").History.Group.ID}, "PodGroup/ml/g", "b")
 }
 
 // workloadJSON returns a Workload of four pods with one GPU each, which the Job "job" owns.
@@ -234,7 +234,7 @@ func TestEachWaitOfAWorkloadIsAnAttempt(t *testing.T) {
 	worker := testPod{name: "p", metadata: ownedBy("Job", "job"), limits: oneGPU, status: runningSince(12)}
 	c.put(12, c.pods, worker.json())
 	pod := c.attempt("p")
-	early := pod.Course.Early
+	early := pod.History.EarlyPoints
 	expect(t, []string{pod.Queue, showTime(early[fleet.Enqueued]), showTime(early[fleet.Dequeued])}, "big", "0", "10")
 
 	requeued := workloadJSON(`{"type": "Requeued", "status": "True", "lastTransitionTime": @20}`)

@@ -129,7 +129,7 @@ func (c *container) requestedGPUs(onUnknown func(name string)) (gpuCounts, error
 
 // tensorFusionClaim reads the annotations of a TensorFusion worker, and returns no GPUs for any other pod.
 // If one annotation is malformed, the values of the others are returned with the error.
-func tensorFusionClaim(annotations map[string]scalar) (fleet.Claim, fleet.Share, error) {
+func tensorFusionClaim(annotations map[string]scalar) (fleet.VGPUClaim, fleet.Share, error) {
 	const (
 		millionths = 1_000_000
 		maxGPUs    = 1024 * fleet.OneGPU
@@ -138,13 +138,13 @@ func tensorFusionClaim(annotations map[string]scalar) (fleet.Claim, fleet.Share,
 	read := func(name string, scale int64) int64 {
 		return quantities.read(name, annotations[name], scale)
 	}
-	claim := fleet.Claim{
+	claim := fleet.VGPUClaim{
 		TFLOPSRequest: read(tensorFusion+"tflops-request", millionths),
 		TFLOPSLimit:   read(tensorFusion+"tflops-limit", millionths),
 		VRAMRequest:   read(tensorFusion+"vram-request", 1),
 		VRAMLimit:     read(tensorFusion+"vram-limit", 1),
 	}
-	if claim == (fleet.Claim{}) && quantities.err == nil {
+	if claim == (fleet.VGPUClaim{}) && quantities.err == nil {
 		return claim, 0, nil
 	}
 	gpus := fleet.Share(read(tensorFusion+"gpu-count", int64(fleet.OneGPU)))

@@ -115,13 +115,13 @@ func TestOnlyATensorFusionWorkerHoldsGPUs(t *testing.T) {
 	const annotations = `"annotations": {"tensor-fusion.ai/tflops-request": "1.5",
 		"tensor-fusion.ai/vram-limit": "1Ki", "tensor-fusion.ai/gpu-count": "2"}`
 	grant, _, err := podGrant(decodeObject(t, testPod{metadata: annotations}.json()))
-	want := fleet.Claim{TFLOPSRequest: 1_500_000, VRAMLimit: 1024}
+	want := fleet.VGPUClaim{TFLOPSRequest: 1_500_000, VRAMLimit: 1024}
 	if err != nil || grant.Claim != want || showDevices(grant.Devices) != "2" {
 		t.Errorf("a worker has %+v, %v", grant, err)
 	}
 	client := testPod{metadata: annotations + `, "labels": {"tensor-fusion.ai/component": "client"}`}
 	grant, _, err = podGrant(decodeObject(t, client.json()))
-	if err != nil || grant.Claim != (fleet.Claim{}) || len(grant.Devices) > 0 {
+	if err != nil || grant.Claim != (fleet.VGPUClaim{}) || len(grant.Devices) > 0 {
 		t.Errorf("a client has %+v, %v", grant, err)
 	}
 }

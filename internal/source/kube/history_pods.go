@@ -222,12 +222,12 @@ func (h *History) attemptOf(uid string, p *pastPod) *fleet.Attempt {
 	if a.Status == fleet.Open && !a.Start.Known() {
 		return nil // Only a watch can say whether the pod is still waiting.
 	}
-	a.Course = fleet.NewCourse()
-	a.Course.Early[fleet.Received] = p.created
-	a.Course.Early[fleet.Submitted] = p.created
-	a.Course.Group = h.jobOf(&a, p)
+	a.History = fleet.NewSchedulingHistory()
+	a.History.EarlyPoints[fleet.Received] = p.created
+	a.History.EarlyPoints[fleet.Submitted] = p.created
+	a.History.Group = h.jobOf(&a, p)
 	if len(indexes) > 0 {
-		a.Course.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: indexes}}
+		a.History.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: indexes}}
 	}
 	return &a
 }

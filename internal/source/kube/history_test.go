@@ -83,7 +83,7 @@ func TestPodsFromStateMetrics(t *testing.T) {
 
 	var got []string
 	for _, a := range records.Attempts {
-		got = append(got, strings.TrimSpace(showAttempt(a)+" "+a.Course.Group.ID+" "+a.Queue))
+		got = append(got, strings.TrimSpace(showAttempt(a)+" "+a.History.Group.ID+" "+a.Queue))
 	}
 	slices.Sort(got)
 	expect(t, got,

@@ -66,7 +66,7 @@ func (r *Reader) readPod(o *object) error {
 		r.out.Skip(source.NoGPUs)
 		return nil
 	}
-	if err := cmp.Or(attempt.Check(), attempt.CheckPast(r.out.Horizon)); err != nil {
+	if err := cmp.Or(attempt.Check(), attempt.CheckNotFuture(r.out.Horizon)); err != nil {
 		return err
 	}
 	owner, class := r.podTags(o)
@@ -157,7 +157,7 @@ func (r *Reader) keepSnapshot(lists []*list) {
 			continue
 		}
 		if l.hasNodes() {
-			r.out.Coverage = append(r.out.Coverage, l.contents.Coverage(fleet.OfNodes, observed))
+			r.out.Coverage = append(r.out.Coverage, l.contents.Coverage(fleet.CoversNodes, observed))
 		}
 		if l.hasPods() {
 			r.out.Coverage = append(r.out.Coverage, l.podCoverage(observed))
@@ -168,7 +168,7 @@ func (r *Reader) keepSnapshot(lists []*list) {
 // podCoverage assumes that a list whose pods are all in one namespace covers only that namespace, and that any
 // other list covers the whole cluster.
 func (l *list) podCoverage(observed fleet.Time) fleet.Coverage {
-	coverage := l.contents.Coverage(fleet.OfPods, observed)
+	coverage := l.contents.Coverage(fleet.CoversPods, observed)
 	if len(l.namespaces) == 1 {
 		coverage.Namespace = slices.Collect(maps.Keys(l.namespaces))[0]
 	}
@@ -208,7 +208,7 @@ func (r *Reader) keepSharedClaim(pod *listedPod, path string, c *claim) {
 	r.addListedClaim(&grant, pod, c)
 	use := pod.Attempt
 	use.ID = sharedClaimID(path, pod.ID)
-	use.Alias = pod.Label()
+	use.Alias = pod.DisplayID()
 	use.Grant = r.interner.Grant(grant)
 	r.out.Keep(&use)
 }

@@ -51,7 +51,7 @@ func isReservationPod(o *object) bool {
 }
 
 // requestedPart returns the part of each card that a container's resources ask HAMi or Volcano for.
-func requestedPart(resources map[string]scalar) (part fleet.Part, isPart bool, err error) {
+func requestedPart(resources map[string]scalar) (part fleet.CardPart, isPart bool, err error) {
 	var quantities quantityReader
 	read := func(names []string, scale int64) int64 {
 		return quantities.read(names[0], scalar(firstOf(resources, names...)), scale)
@@ -61,16 +61,16 @@ func requestedPart(resources map[string]scalar) (part fleet.Part, isPart bool, e
 	coreShare := fleet.Share(read(coreResources, onePercent))
 	switch {
 	case quantities.err != nil:
-		return fleet.Part{}, false, quantities.err
+		return fleet.CardPart{}, false, quantities.err
 	case memoryMiB > 0:
-		return fleet.Part{MemoryMiB: memoryMiB, Share: coreShare}, true, nil
+		return fleet.CardPart{MemoryMiB: memoryMiB, Share: coreShare}, true, nil
 	case memoryShare > 0:
-		return fleet.Part{Share: max(memoryShare, coreShare)}, true, nil
+		return fleet.CardPart{Share: max(memoryShare, coreShare)}, true, nil
 	case coreShare > 0:
 		// A container that asks only for cores gets all the card's memory.
-		return fleet.Part{Share: fleet.OneGPU}, true, nil
+		return fleet.CardPart{Share: fleet.OneGPU}, true, nil
 	default:
-		return fleet.Part{}, false, nil
+		return fleet.CardPart{}, false, nil
 	}
 }
 
@@ -97,7 +97,7 @@ func allocatedParts(o *object) gpuCounts {
 		if memoryErr != nil || coreErr != nil || memoryMiB == 0 {
 			return nil
 		}
-		part := fleet.Part{
+		part := fleet.CardPart{
 			MemoryMiB: int64(memoryMiB),
 			Share:     fleet.Share(int64(corePercent) * onePercent),
 			ByDefault: !o.Spec.asksFor(memoryResources),
@@ -126,23 +126,23 @@ func kaiParts(annotations map[string]scalar) (gpuCounts, error) {
 }
 
 // kaiPart reads the fraction of each card that a pod asks for, or else the amount of its memory.
-func kaiPart(annotations map[string]scalar) (fleet.Part, error) {
+func kaiPart(annotations map[string]scalar) (fleet.CardPart, error) {
 	if fraction := annotations[kaiFraction]; fraction != "" {
 		share, err := quantity(kaiFraction, fraction, int64(fleet.OneGPU))
 		if err != nil {
-			return fleet.Part{}, err
+			return fleet.CardPart{}, err
 		}
 		if share == 0 || fleet.Share(share) > fleet.OneGPU {
-			return fleet.Part{}, fmt.Errorf("%s: %.40q is not a part of one GPU", kaiFraction, fraction)
+			return fleet.CardPart{}, fmt.Errorf("%s: %.40q is not a part of one GPU", kaiFraction, fraction)
 		}
-		return fleet.Part{Share: fleet.Share(share)}, nil
+		return fleet.CardPart{Share: fleet.Share(share)}, nil
 	}
 	memory := annotations[kaiMemory]
 	memoryMiB, err := strconv.ParseUint(string(memory), 10, memoryBits)
 	if err != nil || memoryMiB == 0 {
-		return fleet.Part{}, fmt.Errorf("%s: %.40q is not a number of MiB", kaiMemory, memory)
+		return fleet.CardPart{}, fmt.Errorf("%s: %.40q is not a number of MiB", kaiMemory, memory)
 	}
-	return fleet.Part{MemoryMiB: int64(memoryMiB)}, nil
+	return fleet.CardPart{MemoryMiB: int64(memoryMiB)}, nil
 }
 
 // registeredCard is a card that HAMi's or Volcano's device plugin has found on a node.

@@ -63,7 +63,7 @@ func (r *Reader) Read(item document.Item) error {
 			err = fmt.Errorf("%.100s: %w", o.name(), err)
 		}
 	}
-	return r.out.Done(item.Line, err)
+	return r.out.CountRecord(item.Line, err)
 }
 
 // readObject reads an item according to its kind. The item has already been decoded into o, which suits only

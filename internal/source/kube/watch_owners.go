@@ -87,12 +87,12 @@ func (c ownerChain) job(namespace string) fleet.JobGroup {
 func (f *follower) joinJob(a *fleet.Attempt, p *pod, previous *fleet.Attempt) bool {
 	chain := f.ownerChainFrom(p.owner)
 	t := f.ticketOfPod(p, chain)
-	course := a.Course
+	course := a.History
 	course.Group = f.jobOfPod(p, chain, t)
-	course.Early[fleet.Received] = a.Submit
-	course.Early[fleet.Submitted] = a.Submit
+	course.EarlyPoints[fleet.Received] = a.Submit
+	course.EarlyPoints[fleet.Submitted] = a.Submit
 	if !course.Group.IsService() { // A service may be far older than any of its pods.
-		course.Early[fleet.Received] = fleet.Earliest(chain.created, a.Submit)
+		course.EarlyPoints[fleet.Received] = fleet.Earliest(chain.created, a.Submit)
 	}
 
 	queue := a.Queue
@@ -107,15 +107,15 @@ func (f *follower) joinJob(a *fleet.Attempt, p *pod, previous *fleet.Attempt) bo
 	isKnown := chain.isComplete && !awaitsPodGroup
 	if previous != nil {
 		// What was once known stays, even if the owner or the ticket that said it is deleted.
-		isOrphaned := chain.isEmpty() && t == nil && previous.Course.Group.Kind != "Pod"
+		isOrphaned := chain.isEmpty() && t == nil && previous.History.Group.Kind != "Pod"
 		if !isKnown || isOrphaned {
-			course.Group = previous.Course.Group
-			course.Early[fleet.Received] = previous.Course.Early[fleet.Received]
+			course.Group = previous.History.Group
+			course.EarlyPoints[fleet.Received] = previous.History.EarlyPoints[fleet.Received]
 		}
-		earlier := previous.Course.Early
+		earlier := previous.History.EarlyPoints
 		hadLeftQueue := earlier[fleet.Dequeued].Known() || previous.Start.Known()
 		if earlier[fleet.Enqueued].Known() && (t == nil || hadLeftQueue) {
-			copy(course.Early[fleet.Enqueued:], earlier[fleet.Enqueued:])
+			copy(course.EarlyPoints[fleet.Enqueued:], earlier[fleet.Enqueued:])
 			queue = previous.Queue
 		}
 	}

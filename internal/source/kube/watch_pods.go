@@ -17,11 +17,11 @@ type pod struct {
 	podGroup   string // NAMESPACE/NAME, or ""
 	indexes    []int
 	claims     []claimRef
-	waitReason fleet.Reason
+	waitReason fleet.WaitReason
 	// deleted is the pod's deletion timestamp, which is the end of its grace period.
 	deleted fleet.Time
 	// lastCrash is the previous run of a container, if it failed and the container was restarted.
-	lastCrash *fleet.Crashes
+	lastCrash *fleet.CrashLoop
 }
 
 // podGroupKeys are the annotations and labels in which Volcano, Kueue, the coscheduling plugin and KAI name a
@@ -66,7 +66,7 @@ func (r *Reader) watchedPod(o *object) *pod {
 }
 
 // waitReason says why a pod is not bound to a node, or why its containers do not start.
-func (r *Reader) waitReason(o *object, boundAt fleet.Time) fleet.Reason {
+func (r *Reader) waitReason(o *object, boundAt fleet.Time) fleet.WaitReason {
 	if !boundAt.Known() {
 		scheduled := o.Status.Conditions.find("PodScheduled")
 		since := cmp.Or(scheduled.LastTransitionTime, o.Metadata.CreationTimestamp)
@@ -79,19 +79,19 @@ func (r *Reader) waitReason(o *object, boundAt fleet.Time) fleet.Reason {
 		}
 		// A failing image pull alternates between these two reasons, which are recorded as one.
 		code := strings.Replace(string(waiting.Reason), "ErrImagePull", "ImagePullBackOff", 1)
-		return fleet.Reason{Since: boundAt, Code: code, Message: string(waiting.Message)}
+		return fleet.WaitReason{Since: boundAt, Code: code, Message: string(waiting.Message)}
 	}
-	return fleet.Reason{}
+	return fleet.WaitReason{}
 }
 
 // reasonSince returns a condition's reason and message as the reason for a wait.
-func (c condition) reasonSince(since fleet.Time) fleet.Reason {
-	return fleet.Reason{Since: since, Code: string(c.Reason), Message: string(c.Message)}
+func (c condition) reasonSince(since fleet.Time) fleet.WaitReason {
+	return fleet.WaitReason{Since: since, Code: string(c.Reason), Message: string(c.Message)}
 }
 
 // lastCrash returns the previous run of a container if it failed, or nil. In a pod with several containers it
 // skips those that ask for no device, because a sidecar's crashes cost no GPU time.
-func (r *Reader) lastCrash(o *object) *fleet.Crashes {
+func (r *Reader) lastCrash(o *object) *fleet.CrashLoop {
 	for _, status := range o.Status.ContainerStatuses {
 		last := status.LastState.Terminated
 		if last.ExitCode == "" || last.ExitCode == "0" {
@@ -102,7 +102,7 @@ func (r *Reader) lastCrash(o *object) *fleet.Crashes {
 		}
 		run := fleet.Span{From: r.readTime("startedAt", last.StartedAt), To: r.readTime("finishedAt", last.FinishedAt)}
 		if run.From > 0 && run.To >= run.From {
-			return &fleet.Crashes{Span: run, Count: 1}
+			return &fleet.CrashLoop{Span: run, Count: 1}
 		}
 	}
 	return nil
@@ -154,8 +154,8 @@ func (f *follower) updatePods(othersChanged bool) {
 func (f *follower) closeVanishedPods() {
 	for attempt := range f.log.Live() {
 		_, uid := splitSharedClaimID(attempt.ID)
-		if !attempt.Ticket() && f.pods.get(uid) == nil {
-			f.log.Lose(attempt, f.log.Seen())
+		if !attempt.IsQueuePlaceholder() && f.pods.get(uid) == nil {
+			f.log.CloseVanished(attempt, f.log.Seen())
 		}
 	}
 }
@@ -185,27 +185,27 @@ func (f *follower) attemptOf(e *entry[pod]) (attempt *fleet.Attempt, isSettled b
 	p := e.value
 	previous := f.log.Previous(follow.KeyOf(&p.Attempt))
 	a := p.Attempt
-	a.Course = fleet.NewCourse()
+	a.History = fleet.NewSchedulingHistory()
 	if previous != nil {
-		a.Course.Reasons = previous.Course.Reasons
-		a.Course.Crashes = previous.Course.Crashes
+		a.History.WaitReasons = previous.History.WaitReasons
+		a.History.CrashLoops = previous.History.CrashLoops
 		// Kubernetes forgets all but the last two runs of a container.
 		if previous.Running.Known() && previous.Running != fleet.Forever {
 			a.Running = fleet.Earliest(a.Running, previous.Running)
 		}
 	}
 	if p.lastCrash != nil {
-		a.Course.Crashes = fleet.WithCrash(a.Course.Crashes, *p.lastCrash)
+		a.History.CrashLoops = fleet.WithCrash(a.History.CrashLoops, *p.lastCrash)
 	}
 	isJobKnown := f.joinJob(&a, p, previous)
 	areClaimsResolved := f.addClaims(&a, p, previous)
 	if len(p.indexes) > 0 {
-		a.Course.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: p.indexes}}
+		a.History.Indexes = []fleet.Indexes{{Nodes: a.Nodes, IDs: p.indexes}}
 	}
-	awaitsScheduler := !a.Start.Known() && a.Course.Early[fleet.Submitted].Known()
+	awaitsScheduler := !a.Start.Known() && a.History.EarlyPoints[fleet.Submitted].Known()
 	awaitsContainers := a.Running == fleet.Forever
 	if awaitsScheduler || awaitsContainers {
-		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, p.waitReason)
+		a.History.WaitReasons = fleet.WithWaitReason(a.History.WaitReasons, p.waitReason)
 	}
 
 	switch {

@@ -126,7 +126,7 @@ func (f *follower) putTurn(
 ) *fleet.Attempt {
 	turn := *pod
 	turn.ID = sharedClaimID(shared.path, pod.ID)
-	turn.Course = new(*pod.Course)
+	turn.History = new(*pod.History)
 	turn.Start = start
 	turn.Grant = grant
 	if turn.Status != fleet.Open {

@@ -23,7 +23,7 @@ type ticket struct {
 	// admitted is NoTime while the ticket waits. It always is for Volcano, which does not record the time.
 	admitted   fleet.Time
 	isWaiting  bool
-	waitReason fleet.Reason
+	waitReason fleet.WaitReason
 }
 
 // newTicket returns nil if the number of GPUs is impossible.
@@ -106,7 +106,7 @@ func (r *Reader) setAdmission(t *ticket, status conditions) {
 	case admitted.isTrue():
 		t.admitted = r.changedAt(admitted)
 	case quotaReserved.isTrue():
-		t.waitReason = fleet.Reason{
+		t.waitReason = fleet.WaitReason{
 			Since:   r.changedAt(quotaReserved),
 			Code:    "AdmissionChecks",
 			Message: string(admitted.Message),
@@ -171,18 +171,18 @@ func (f *follower) applyTicket(a *fleet.Attempt, t *ticket) {
 	if a.Start.Known() && (t.isWaiting || wait.Submit > max(a.Submit, a.Start)) {
 		return // The job was requeued after this pod started, so the wait is not this pod's.
 	}
-	dequeued := wait.Course.Early[fleet.Dequeued]
-	if a.Course.Group.IsService() && t.owner.uid != a.ID && !t.isWaiting && dequeued < a.Submit {
+	dequeued := wait.History.EarlyPoints[fleet.Dequeued]
+	if a.History.Group.IsService() && t.owner.uid != a.ID && !t.isWaiting && dequeued < a.Submit {
 		return // The service was admitted before this pod was created.
 	}
-	early := &a.Course.Early
+	early := &a.History.EarlyPoints
 	early[fleet.Received] = min(early[fleet.Received], t.created)
 	early[fleet.Enqueued] = wait.Submit
 	early[fleet.Dequeued] = dequeued
 	early[fleet.Submitted] = max(a.Submit, dequeued)
 	if t.isWaiting {
 		early[fleet.Submitted] = fleet.NoTime
-		a.Course.Reasons = fleet.WithReason(a.Course.Reasons, t.waitReason)
+		a.History.WaitReasons = fleet.WithWaitReason(a.History.WaitReasons, t.waitReason)
 	}
 }
 
@@ -232,7 +232,7 @@ func (f *follower) closeVanishedWaits() {
 		}
 		delete(f.latestWaits, uid)
 		if f.log.Previous(follow.KeyOf(wait)) != nil {
-			f.log.Lose(wait, f.log.Seen())
+			f.log.CloseVanished(wait, f.log.Seen())
 		}
 	}
 }
@@ -248,14 +248,14 @@ func (f *follower) putTicket(e *entry[ticket]) {
 	switch {
 	case wasWaiting:
 		wait.Submit = previous.Submit
-		wait.Course.Reasons = previous.Course.Reasons
+		wait.History.WaitReasons = previous.History.WaitReasons
 	case previous != nil && isWaiting && (wait.Submit < previous.End || wait.Submit == previous.Submit):
 		// The ticket is back in the queue and does not say since when. The new wait needs a time of its own.
 		wait.Submit = max(e.changed, previous.Submit+1)
 	}
-	wait.Course.Early[fleet.Enqueued] = wait.Submit
+	wait.History.EarlyPoints[fleet.Enqueued] = wait.Submit
 	if isWaiting {
-		wait.Course.Reasons = fleet.WithReason(wait.Course.Reasons, t.waitReason)
+		wait.History.WaitReasons = fleet.WithWaitReason(wait.History.WaitReasons, t.waitReason)
 	} else {
 		f.closeWait(wait, e, wasWaiting)
 	}
@@ -285,13 +285,13 @@ func (f *follower) putTicket(e *entry[ticket]) {
 func (f *follower) newWait(t *ticket, previous *fleet.Attempt) *fleet.Attempt {
 	chain := f.ownerChainFrom(t.owner)
 	wait := t.Attempt
-	wait.Course = fleet.NewCourse()
-	wait.Course.Ticket = true
-	wait.Course.Group = t.job(chain)
+	wait.History = fleet.NewSchedulingHistory()
+	wait.History.IsQueuePlaceholder = true
+	wait.History.Group = t.job(chain)
 	if !chain.isComplete && previous != nil {
-		wait.Course.Group = previous.Course.Group
+		wait.History.Group = previous.History.Group
 	}
-	wait.Course.Early[fleet.Received] = fleet.Earliest(chain.created, t.created)
+	wait.History.EarlyPoints[fleet.Received] = fleet.Earliest(chain.created, t.created)
 	wait.Class = new(*t.Class) // Other attempts share the original.
 	wait.Queue = f.queueOf(t)
 	wait.State = "Queued"
@@ -320,7 +320,7 @@ func (f *follower) closeWait(wait *fleet.Attempt, e *entry[ticket], wasWaiting b
 	} else {
 		wait.State = fleet.Admitted
 		if wait.Status == fleet.Final {
-			wait.Course.Early[fleet.Dequeued] = wait.End
+			wait.History.EarlyPoints[fleet.Dequeued] = wait.End
 		}
 	}
 	wait.End = max(wait.End, wait.Submit)

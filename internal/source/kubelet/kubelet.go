@@ -65,7 +65,7 @@ func listPods(ctx context.Context, socket string) ([]*podresources.PodResources,
 func deviceKey(id string) string {
 	id, _, _ = strings.Cut(id, "::")
 	id, _, _ = strings.Cut(id, "/vgpu")
-	if pci := device.PCI(id); pci != nil {
+	if pci := device.ParsePCI(id); pci != nil {
 		return *pci
 	}
 	return id

@@ -60,7 +60,7 @@ func Read(in io.Reader, out *source.Result) error {
 		case headers == 0:
 			first.readPreamble(line)
 		case headers == 1 && rowLine.MatchString(line):
-			return out.Done(number, first.readRow(strings.Fields(line)))
+			return out.CountRecord(number, first.readRow(strings.Fields(line)))
 		}
 		return nil
 	})

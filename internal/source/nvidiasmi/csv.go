@@ -15,7 +15,7 @@ import (
 	"github.com/gputally/gputally/internal/text/literal"
 )
 
-var csvOrigins = []device.Origin{
+var csvOrigins = []device.ReadingSource{
 	{Reading: "utilization_percent", Keys: []string{"utilization.gpu"}},
 	{Reading: "memory_utilization_percent", Keys: []string{"utilization.memory"}},
 	{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{"memory.used"}},
@@ -97,7 +97,7 @@ func isDecoration(cells []string) bool {
 func (r *tableReader) readRow(line int, values map[string]string) error {
 	taken, err := r.parseTimestamp(values["timestamp"])
 	if literal.IsAmbiguous(err) {
-		return r.samples.Done(line, err)
+		return r.samples.CountRecord(line, err)
 	}
 	if err != nil {
 		r.samples.Reject(sample.Rejectf(line, sample.BadTime, "%v", err))
@@ -118,7 +118,7 @@ func (r *tableReader) readRow(line int, values map[string]string) error {
 
 // parseTimestamp returns nil for a cell that has no time.
 func (r *tableReader) parseTimestamp(cell string) (*time.Time, error) {
-	text := device.Text(cell)
+	text := device.ParseText(cell)
 	if text == nil {
 		return nil, nil
 	}
@@ -135,12 +135,12 @@ func (r *tableReader) parseTimestamp(cell string) (*time.Time, error) {
 // gpuOfRow returns what a row says about a GPU, apart from its time and its numeric readings.
 func gpuOfRow(values map[string]string) device.GPU {
 	gpu := device.NewGPU()
-	gpu.UUID = device.Text(values["uuid"])
-	gpu.Model = device.Text(values["name"])
-	gpu.Node = device.Text(values["hostname"])
-	gpu.PCI = device.PCI(values["pci.bus_id"])
-	gpu.Index = device.Count(values["index"])
-	gpu.MIG = device.Switch(values["mig.mode.current"])
+	gpu.UUID = device.ParseText(values["uuid"])
+	gpu.Model = device.ParseText(values["name"])
+	gpu.Node = device.ParseText(values["hostname"])
+	gpu.PCI = device.ParsePCI(values["pci.bus_id"])
+	gpu.Index = device.ParseCount(values["index"])
+	gpu.MIG = device.ParseEnabled(values["mig.mode.current"])
 	gpu.Throttled = throttleReasons(values, "clocks_event_reasons.", "clocks_throttle_reasons.")
 	return gpu
 }

@@ -18,7 +18,7 @@ var dmonHeader = regexp.MustCompile(
 	`(?im)^# ?(date[ ,]+)?(time[ ,]+)?gpu[ ,]+(pwr|gtemp|temp|sm|mclk|pviol|fb|sbecc|rxpci)\b`)
 
 // In dmon, the column "sm" is the utilisation of the whole GPU, and "MB" means MiB.
-var dmonOrigins = []device.Origin{
+var dmonOrigins = []device.ReadingSource{
 	{Reading: "utilization_percent", Keys: []string{"sm"}},
 	{Reading: "memory_utilization_percent", Keys: []string{"mem"}},
 	{Reading: "engine_active_percent", Keys: []string{"gract"}},
@@ -71,7 +71,7 @@ func ReadDmon(text *stream.Text, zone *time.Location, samples *source.Samples) e
 
 func readDmonRow(line int, values map[string]string, zone *time.Location, samples *source.Samples) error {
 	row := record{gpu: device.NewGPU(), line: line}
-	row.gpu.Index = device.Count(values["gpu"])
+	row.gpu.Index = device.ParseCount(values["gpu"])
 	if row.gpu.Index == nil {
 		samples.Reject(sample.Rejectf(line, sample.BadSyntax, "gpu: %.40q is not a GPU's index", values["gpu"]))
 		return nil

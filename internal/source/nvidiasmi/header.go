@@ -104,7 +104,7 @@ func keysOf(names []string) []string {
 // kindOf returns the kind of table that has some columns, or "" if it is not nvidia-smi's.
 func kindOf(keys []string) string {
 	has := func(key string) bool { return slices.Contains(keys, key) }
-	hasReading := func(origin device.Origin) bool { return slices.ContainsFunc(origin.Keys, has) }
+	hasReading := func(origin device.ReadingSource) bool { return slices.ContainsFunc(origin.Keys, has) }
 	switch {
 	case has("pid") && has("used_gpu_memory"),
 		has("pid") && has("process_name") && has("uuid"):

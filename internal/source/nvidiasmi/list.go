@@ -25,9 +25,9 @@ func ReadList(text *stream.Text, samples *source.Samples) error {
 		line := string(literal.UTF8(raw))
 		if match := gpuLine.FindStringSubmatch(line); match != nil {
 			gpu := device.NewGPU()
-			gpu.Index = device.Count(match[1])
-			gpu.Model = device.Text(match[2])
-			gpu.UUID = device.Text(match[3])
+			gpu.Index = device.ParseCount(match[1])
+			gpu.Model = device.ParseText(match[2])
+			gpu.UUID = device.ParseText(match[3])
 			return samples.AddGPU(number, gpu, 0, nil)
 		}
 

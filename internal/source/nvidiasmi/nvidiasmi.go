@@ -41,7 +41,7 @@ type record struct {
 }
 
 // fill sets the GPU's readings from values.
-func (r *record) fill(origins []device.Origin, values map[string]string) {
+func (r *record) fill(origins []device.ReadingSource, values map[string]string) {
 	r.impossible, r.readErr = r.gpu.Fill(origins, values)
 }
 
@@ -64,17 +64,17 @@ func parseDate(text string, zone *time.Location) *time.Time {
 	return &at
 }
 
-var processMemoryOrigins = []device.Origin{{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{"memory"}}}
+var processMemoryOrigins = []device.ReadingSource{{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{"memory"}}}
 
 // processOf makes a process from its values as text. Any that cannot be read are left unknown.
 func processOf(pid, name, memory, instanceID string) device.Process {
 	var readings device.Readings
 	_, _ = readings.Fill(processMemoryOrigins, map[string]string{"memory": memory})
 	return device.Process{
-		PID:        device.Count(pid),
-		Name:       device.Text(name),
+		PID:        device.ParseCount(pid),
+		Name:       device.ParseText(name),
 		MemoryUsed: readings.MemoryUsed,
-		Instance:   device.Count(instanceID),
+		Instance:   device.ParseCount(instanceID),
 	}
 }
 

@@ -120,12 +120,12 @@ func (r *summaryReader) readGPURow(number int, cells []string) {
 		index, model := match[1], match[2]
 		address, _, _ := strings.Cut(cells[1], " ")
 		gpu := device.NewGPU()
-		gpu.Index = device.Count(index)
-		gpu.PCI = device.PCI(address)
+		gpu.Index = device.ParseCount(index)
+		gpu.PCI = device.ParsePCI(address)
 		gpu.Time = r.tableDate
 		// A long name is cut short, and "NVIDIA A100-SXM..." names no model.
 		if !strings.HasSuffix(model, "...") {
-			gpu.Model = device.Text(model)
+			gpu.Model = device.ParseText(model)
 		}
 		r.cards = append(r.cards, summaryCard{record: record{gpu: gpu, line: number}})
 		return
@@ -136,7 +136,7 @@ func (r *summaryReader) readGPURow(number int, cells []string) {
 	card := &r.cards[len(r.cards)-1]
 	switch {
 	case cells[0] == "":
-		card.gpu.MIG = device.Switch(cells[2])
+		card.gpu.MIG = device.ParseEnabled(cells[2])
 	case card.values == nil:
 		card.values = readingsInRow(cells)
 	}
@@ -185,7 +185,7 @@ func (r *summaryReader) readInstanceRow(cells []string) {
 	if gpu == nil || len(gpu.Instances) >= source.MaxListed {
 		return
 	}
-	instance := device.Instance{ID: device.Count(ids[1]), ComputeID: device.Count(ids[2]), Holders: []device.Holder{}}
+	instance := device.Instance{ID: device.ParseCount(ids[1]), ComputeID: device.ParseCount(ids[2]), Holders: []device.Holder{}}
 	// A value that cannot be read is left unknown.
 	_, _ = instance.Fill(csvOrigins, map[string]string{"memory.used": memory[1], "memory.total": memory[2]})
 	gpu.Instances = append(gpu.Instances, instance)

@@ -19,7 +19,7 @@ const xmlRoot = "<nvidia_smi_log>"
 // IsXML reports whether a file that starts with top is the output of `nvidia-smi -q -x`.
 func IsXML(top []byte) bool { return bytes.Contains(top, []byte(xmlRoot)) }
 
-var xmlOrigins = []device.Origin{
+var xmlOrigins = []device.ReadingSource{
 	{Reading: "utilization_percent", Keys: []string{"utilization/gpu_util"}},
 	{Reading: "memory_utilization_percent", Keys: []string{"utilization/memory_util"}},
 	{Reading: "memory_used_bytes", Unit: "MiB", Keys: []string{"fb_memory_usage/used"}},
@@ -165,11 +165,11 @@ func recordOfElement(e *element, line int) record {
 	values := e.values()
 	r := record{gpu: device.NewGPU(), line: line}
 	gpu := &r.gpu
-	gpu.UUID = device.Text(values["uuid"])
-	gpu.Model = device.Text(values["product_name"])
-	gpu.PCI = device.PCI(e.ID)
-	gpu.Minor = device.Count(values["minor_number"])
-	gpu.MIG = device.Switch(values["mig_mode/current_mig"])
+	gpu.UUID = device.ParseText(values["uuid"])
+	gpu.Model = device.ParseText(values["product_name"])
+	gpu.PCI = device.ParsePCI(e.ID)
+	gpu.Minor = device.ParseCount(values["minor_number"])
+	gpu.MIG = device.ParseEnabled(values["mig_mode/current_mig"])
 	gpu.Throttled = throttleReasons(values,
 		"clocks_event_reasons/clocks_event_reason_", "clocks_throttle_reasons/clocks_throttle_reason_")
 	r.fill(xmlOrigins, values)
@@ -188,9 +188,9 @@ func recordOfElement(e *element, line int) record {
 // addInstance adds the MIG instance that has the values of a <mig_device>.
 func (r *record) addInstance(values map[string]string) {
 	instance := device.Instance{
-		ID:        device.Count(values["gpu_instance_id"]),
-		ComputeID: device.Count(values["compute_instance_id"]),
-		SMs:       device.Count(values["device_attributes/shared/multiprocessor_count"]),
+		ID:        device.ParseCount(values["gpu_instance_id"]),
+		ComputeID: device.ParseCount(values["compute_instance_id"]),
+		SMs:       device.ParseCount(values["device_attributes/shared/multiprocessor_count"]),
 		Holders:   []device.Holder{},
 	}
 	impossible, readErr := instance.Fill(xmlOrigins, values)
@@ -211,7 +211,7 @@ func sumECCErrors(values map[string]string, counters ...string) *float64 {
 	sum := 0.0
 	isKnown := false
 	for _, counter := range counters {
-		if count := device.Count(values["ecc_errors/volatile/"+counter]); count != nil {
+		if count := device.ParseCount(values["ecc_errors/volatile/"+counter]); count != nil {
 			sum += float64(*count)
 			isKnown = true
 		}

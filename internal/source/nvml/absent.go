@@ -13,6 +13,6 @@ import (
 type Library struct{ Root string }
 
 // Read always fails.
-func (*Library) Read(context.Context) (device.Census, error) {
-	return device.Census{}, errors.New("this gputally was built without cgo, or not for Linux, so it has no NVML")
+func (*Library) Read(context.Context) (device.PollResult, error) {
+	return device.PollResult{}, errors.New("this gputally was built without cgo, or not for Linux, so it has no NVML")
 }

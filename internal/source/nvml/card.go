@@ -37,7 +37,7 @@ func (c *card) set(reading device.Reading, unit string, value float64, result nv
 	if result != nvml.SUCCESS {
 		return
 	}
-	scaled, _ := device.Scale(value, unit) // The units in this package are all known.
+	scaled, _ := device.ConvertUnit(value, unit) // The units in this package are all known.
 	if err := c.readings.Set(reading, scaled); err != nil {
 		c.impossible++
 	}

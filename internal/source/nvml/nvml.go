@@ -71,19 +71,19 @@ func (l *Library) open(ctx context.Context) error {
 
 // Read reads all the GPUs, and the faults since the last call. An error may come with some GPUs. If the driver hangs,
 // so does Read, whatever ctx does.
-func (l *Library) Read(ctx context.Context) (device.Census, error) {
+func (l *Library) Read(ctx context.Context) (device.PollResult, error) {
 	if l.api == nil {
 		if err := l.open(ctx); err != nil {
-			return device.Census{}, err
+			return device.PollResult{}, err
 		}
 	}
 	count, result := l.api.DeviceGetCount()
 	if result != nvml.SUCCESS {
 		err := fmt.Errorf("the driver does not count its GPUs: %w", result)
 		l.close() // The driver may have been reloaded, so the next read starts again.
-		return device.Census{}, err
+		return device.PollResult{}, err
 	}
-	census := device.Census{Complete: true}
+	census := device.PollResult{Complete: true}
 	var errs []error
 	for index := range count {
 		result := l.readCard(index, &census)
@@ -101,7 +101,7 @@ func (l *Library) Read(ctx context.Context) (device.Census, error) {
 }
 
 // readCard adds the GPU with an index to a census.
-func (l *Library) readCard(index int, census *device.Census) nvml.Return {
+func (l *Library) readCard(index int, census *device.PollResult) nvml.Return {
 	handle, result := l.api.DeviceGetHandleByIndex(index)
 	if result != nvml.SUCCESS {
 		return result

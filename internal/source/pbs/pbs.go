@@ -69,13 +69,13 @@ func (r *reader) readLine(number int, line []byte) error {
 		if isTitleOrBlank {
 			return nil
 		}
-		return r.out.Done(number, errors.New("this is not a record of an accounting log; it may be cut off"))
+		return r.out.CountRecord(number, errors.New("this is not a record of an accounting log; it may be cut off"))
 	}
 	r.records++
 	if err := r.out.CheckCount(r.records, r.options.MaxRecords); err != nil {
 		return err
 	}
-	return r.out.Done(number, r.readRecord(rec))
+	return r.out.CountRecord(number, r.readRecord(rec))
 }
 
 func (r *reader) readRecord(rec record) error {
@@ -175,7 +175,7 @@ func (r *reader) accountOf(attrs attributes) string {
 }
 
 func (r *reader) keep(a *fleet.Attempt) error {
-	if err := cmp.Or(a.Check(), a.CheckPast(r.out.Horizon)); err != nil {
+	if err := cmp.Or(a.Check(), a.CheckNotFuture(r.out.Horizon)); err != nil {
 		return err
 	}
 	r.out.Keep(a)

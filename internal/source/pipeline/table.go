@@ -71,7 +71,7 @@ func ReadTable(layout *table.Layout, options *source.Options, out *source.Result
 	if reader.nameAt < 0 {
 		return out.Errorf(layout.Line, "this trace of operations lacks the column %s", nameColumn)
 	}
-	habits := layout.NewHabits(options, nil, reader.numbersAt[startField:])
+	habits := layout.NewConventions(options, nil, reader.numbersAt[startField:])
 
 	// Parts of the table are parsed side by side.
 	var mutex sync.Mutex
@@ -106,11 +106,11 @@ func (r *rowReader) parse(row *table.Row, style literal.Numbers, part *source.Re
 		isWhole := field < startField
 		number, err := table.Number(row, column, style, isWhole, "")
 		if err != nil {
-			return step.Op{}, r.columns.Blame(column, err)
+			return step.Op{}, r.columns.ErrorIn(column, err)
 		}
 		isBoundedByRanks := field <= stageField
 		if number < 0 || (isBoundedByRanks && number >= step.MaxRanks) {
-			return step.Op{}, r.columns.Blame(column, errors.New("it is missing, or too large"))
+			return step.Op{}, r.columns.ErrorIn(column, errors.New("it is missing, or too large"))
 		}
 		numbers[field] = number
 	}

@@ -40,7 +40,7 @@ func ReadTimeline(text *stream.Text, out *source.Result) error {
 	out.Kind = KindTimeline
 	out.Training = &source.Training{}
 	err := document.ReadJSON(text, 1, out, func(item document.Item) error {
-		return out.Done(item.Line, addEvent(item, out))
+		return out.CountRecord(item.Line, addEvent(item, out))
 	})
 	assignStages(out.Training.Ops)
 	return err

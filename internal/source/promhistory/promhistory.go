@@ -25,8 +25,8 @@ var GPUMetrics = []string{
 	"DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_FB_FREE", "DCGM_FI_DEV_GPU_TEMP",
 }
 
-// Stretch is the longest window of time to ask for in one call of Read.
-const Stretch = 6 * time.Hour
+// MaxWindow is the longest window of time to ask for in one call of Read.
+const MaxWindow = 6 * time.Hour
 
 const (
 	firstPageLength = 10 * time.Minute
@@ -100,7 +100,7 @@ func (h *History) Read(
 	ctx context.Context, metric, match string, from, to time.Time, add func(*sample.Row) error,
 ) error {
 	if h.pagers[metric] == nil {
-		h.pagers[metric] = &pager{length: firstPageLength, maxLength: Stretch}
+		h.pagers[metric] = &pager{length: firstPageLength, maxLength: MaxWindow}
 	}
 	pages := h.pagers[metric]
 	for from.Before(to) {

@@ -20,7 +20,7 @@ func (p *jobParser) grant(row *table.Row) (*fleet.Grant, error) {
 	}
 	devices, err := readDevices(row.Cell(p.gpus), modelIn(row, p.model), p.numbers)
 	if err != nil {
-		return nil, p.Blame(p.gpus, err)
+		return nil, p.ErrorIn(p.gpus, err)
 	}
 	devices, err = p.applyFactors(row, devices)
 	if err != nil {
@@ -35,9 +35,9 @@ func (p *jobParser) grant(row *table.Row) (*fleet.Grant, error) {
 	return grant, nil
 }
 
-func (p *jobParser) readClaim(row *table.Row) (fleet.Claim, error) {
+func (p *jobParser) readClaim(row *table.Row) (fleet.VGPUClaim, error) {
 	const millionths = 1_000_000 // a claim counts TFLOPS in these
-	var claim fleet.Claim
+	var claim fleet.VGPUClaim
 	amounts := [...]struct {
 		column int
 		scale  int64
@@ -55,7 +55,7 @@ func (p *jobParser) readClaim(row *table.Row) (fleet.Claim, error) {
 		}
 		value, err := p.numbers.Scaled(cell, amount.scale)
 		if err != nil {
-			return fleet.Claim{}, p.Blame(amount.column, err)
+			return fleet.VGPUClaim{}, p.ErrorIn(amount.column, err)
 		}
 		*amount.into = value
 	}
@@ -89,10 +89,10 @@ func (p *jobParser) applyFactors(row *table.Row, devices []fleet.Device) ([]flee
 		}
 		share, err := factor.numbers.Scaled(cell, int64(fleet.OneGPU)/factor.denominator)
 		if err != nil {
-			return nil, p.Blame(factor.column, err)
+			return nil, p.ErrorIn(factor.column, err)
 		}
 		if err := multiply(devices, fleet.Share(share)); err != nil {
-			return nil, p.Blame(factor.column, err)
+			return nil, p.ErrorIn(factor.column, err)
 		}
 	}
 	devices = slices.DeleteFunc(devices, func(d fleet.Device) bool { return d.Count == 0 })

@@ -108,7 +108,7 @@ func (c *jobColumns) findDuration() {
 	c.billDuration = !c.Mapped("end") && (c.Mapped("duration") || strings.HasPrefix(key, "elapsed"))
 }
 
-// claimColumns returns the columns that make up a fleet.Claim.
+// claimColumns returns the columns that make up a fleet.VGPUClaim.
 func (c *jobColumns) claimColumns() []int {
 	return []int{c.tflopsRequest, c.tflopsLimit, c.vramRequest, c.vramLimit}
 }

@@ -85,7 +85,7 @@ func (p *jobParser) parse(row *table.Row) error {
 		p.skipWithoutGPUs(row, &a)
 		return nil
 	}
-	if err := cmp.Or(a.Check(), a.CheckPast(p.out.Horizon)); err != nil {
+	if err := cmp.Or(a.Check(), a.CheckNotFuture(p.out.Horizon)); err != nil {
 		return err
 	}
 	p.out.MentionAll(&a)
@@ -125,7 +125,7 @@ func (p *jobParser) readID(row *table.Row, namespace string) (string, error) {
 	}
 	id := p.out.Text(row.Cell(p.id))
 	if id == "" {
-		return "", p.Blame(p.id, errors.New("the job has no id"))
+		return "", p.ErrorIn(p.id, errors.New("the job has no id"))
 	}
 	if p.idIsName && namespace != "" {
 		return namespace + "/" + id, nil
@@ -175,7 +175,7 @@ func (p *jobParser) readDuration(row *table.Row) (fleet.Millis, error) {
 		return fleet.NoMillis, nil
 	}
 	duration, err := p.numbers.Duration(cell, p.durationUnit)
-	return duration, p.Blame(p.duration, err)
+	return duration, p.ErrorIn(p.duration, err)
 }
 
 // applyDuration uses a row's duration in place of a start or an end that the row lacks, or checks it against them.
@@ -183,7 +183,7 @@ func (p *jobParser) applyDuration(row *table.Row, a *fleet.Attempt, duration fle
 	if p.start < 0 && a.End.Known() {
 		a.Start = a.End.Add(-duration)
 		if !a.Start.InRange() {
-			return p.Blame(p.duration, errors.New("the job would have started before 1970"))
+			return p.ErrorIn(p.duration, errors.New("the job would have started before 1970"))
 		}
 	}
 	if !a.Start.Known() {

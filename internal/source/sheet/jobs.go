@@ -26,7 +26,7 @@ func ReadJobs(layout *table.Layout, options *source.Options, out *source.Result)
 
 	timeColumns := []int{c.submit, c.start, c.end}
 	numberColumns := append(c.claimColumns(), c.duration, c.gpus, c.percent)
-	conventions := layout.NewHabits(options, timeColumns, numberColumns)
+	conventions := layout.NewConventions(options, timeColumns, numberColumns)
 	err = layout.Read(out, options.MaxRecords, func(part *source.Result) table.Parser {
 		return newJobParser(c, conventions, part).parse
 	})

@@ -24,7 +24,7 @@ func ReadNodes(layout *table.Layout, options *source.Options, out *source.Result
 	}
 	c.Report(out)
 
-	conventions := layout.NewHabits(options, []int{c.from, c.to}, []int{c.gpus})
+	conventions := layout.NewConventions(options, []int{c.from, c.to}, []int{c.gpus})
 	err = layout.Read(out, options.MaxRecords, func(part *source.Result) table.Parser {
 		clock := conventions.Clock()
 		return func(row *table.Row) error {
@@ -38,7 +38,7 @@ func ReadNodes(layout *table.Layout, options *source.Options, out *source.Result
 	})
 	mergePools(out.Records.Nodes)
 	if c.from < 0 && c.to < 0 {
-		out.ListNodes()
+		out.MarkAsNodeList()
 	}
 	conventions.Report(out)
 	return err
@@ -83,15 +83,15 @@ func (c *nodeColumns) readNode(row *table.Row, clock *literal.Clock) (fleet.Node
 	node := fleet.NewNode(literal.Text(row.Cell(c.name)))
 	devices, err := readDevices(row.Cell(c.gpus), modelIn(row, c.model), clock.Numbers)
 	if err != nil {
-		return node, c.Blame(c.gpus, err)
+		return node, c.ErrorIn(c.gpus, err)
 	}
 	from, err := clock.Parse(row.Cell(c.from))
 	if err != nil {
-		return node, c.Blame(c.from, err)
+		return node, c.ErrorIn(c.from, err)
 	}
 	to, err := clock.Parse(row.Cell(c.to))
 	if err != nil {
-		return node, c.Blame(c.to, err)
+		return node, c.ErrorIn(c.to, err)
 	}
 	if node.Name == "" {
 		return node, errors.New("the node has no name")

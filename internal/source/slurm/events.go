@@ -47,7 +47,7 @@ func ReadEvents(layout *table.Layout, options *source.Options, out *source.Resul
 	}
 	c.Report(out)
 
-	conventions := layout.NewHabits(options, []int{c.start, c.end}, nil)
+	conventions := layout.NewConventions(options, []int{c.start, c.end}, nil)
 	err = layout.Read(out, options.MaxRecords, func(part *source.Result) table.Parser {
 		parser := &eventParser{eventColumns: c, out: part, clock: conventions.Clock(), defaultCluster: options.Cluster}
 		return parser.parse
@@ -74,11 +74,11 @@ func (p *eventParser) parse(row *table.Row) error {
 	}
 	from, err := p.clock.Parse(row.Cell(p.start))
 	if err != nil {
-		return p.Blame(p.start, err)
+		return p.ErrorIn(p.start, err)
 	}
 	to, err := p.clock.Parse(row.Cell(p.end))
 	if err != nil {
-		return p.Blame(p.end, err)
+		return p.ErrorIn(p.end, err)
 	}
 	// sacctmgr cuts the state short, so the reason that Slurm gives itself counts too.
 	poweredDown := PoweredDown(literal.Text(row.Cell(p.state))) ||

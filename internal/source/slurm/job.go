@@ -68,7 +68,7 @@ func (a *allocation) keep(out *source.Result) error {
 		a.Grant = a.requested // the job never started, and is kept for its wait in the queue
 	}
 
-	if err := cmp.Or(a.Check(), a.CheckPast(out.Horizon)); err != nil {
+	if err := cmp.Or(a.Check(), a.CheckNotFuture(out.Horizon)); err != nil {
 		return err
 	}
 	a.checkElapsed(out)

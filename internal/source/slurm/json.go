@@ -80,11 +80,11 @@ func (r *JSONReader) Read(item document.Item) error {
 		r.reportErrors(item)
 		return nil
 	case item.List == "nodes":
-		return r.out.Done(item.Line, r.readNode(item))
+		return r.out.CountRecord(item.Line, r.readNode(item))
 	case item.List == "sinfo":
-		return r.out.Done(item.Line, r.readNodeGroup(item))
+		return r.out.CountRecord(item.Line, r.readNodeGroup(item))
 	}
-	return r.out.Done(item.Line, r.readJob(item))
+	return r.out.CountRecord(item.Line, r.readJob(item))
 }
 
 // Finish must be called after the last item.
@@ -92,7 +92,7 @@ func (r *JSONReader) Finish() {
 	if r.out.Kind == KindSacctJSON {
 		r.out.CoverDump()
 	} else {
-		r.out.ListNodes()
+		r.out.MarkAsNodeList()
 	}
 	warnIfNothingIsBilled(r.out)
 }

@@ -27,7 +27,7 @@ func (j *jobPoll) newAttempt(key follow.Key, row fields, names jobNames) fleet.A
 	if names.alias != key.ID {
 		a.Alias = names.alias[:min(len(names.alias), maxAliasBytes)]
 	}
-	a.Course = fleet.NewCourse()
+	a.History = fleet.NewSchedulingHistory()
 	a.Owner = j.interner.Owner(fleet.Owner{Cluster: j.log.Cluster, Account: row["Account"], User: names.user})
 	partition, _, _ := strings.Cut(row["Partition"], ",") // a job may wait in several
 	a.Class = j.interner.Class(fleet.Class{
@@ -69,7 +69,7 @@ func (j *jobPoll) putRecord(row fields) {
 	wasOpen := previous != nil && previous.Status == fleet.Open
 	if !j.complete(&record) {
 		if wasOpen && !previous.Start.Known() {
-			j.log.Lose(previous, j.now) // the job waited for GPUs, and then ran without any
+			j.log.CloseVanished(previous, j.now) // the job waited for GPUs, and then ran without any
 		}
 		return
 	}
@@ -83,16 +83,16 @@ func (j *jobPoll) putRecord(row fields) {
 	if a.Status == fleet.Open && state != "SUSPENDED" {
 		// The elapsed time of a running job grows, and would make a new version at each poll.
 		a.Elapsed = fleet.NoMillis
-		a.Course.Paused = max(record.suspended, 0)
+		a.History.Paused = max(record.suspended, 0)
 	}
-	a.Course.Early[fleet.Received] = a.Submit
-	a.Course.Early[fleet.Submitted] = row.time("Eligible")
+	a.History.EarlyPoints[fleet.Received] = a.Submit
+	a.History.EarlyPoints[fleet.Submitted] = row.time("Eligible")
 	if previous != nil {
-		a.Course.Reasons = previous.Course.Reasons
-		a.Course.Indexes = previous.Course.Indexes
+		a.History.WaitReasons = previous.History.WaitReasons
+		a.History.Indexes = previous.History.Indexes
 	}
-	if len(a.Course.Reasons) == 0 {
-		a.Course.Reasons = fleet.WithReason(nil, reasonOf(row["Reason"], a.Submit))
+	if len(a.History.WaitReasons) == 0 {
+		a.History.WaitReasons = fleet.WithWaitReason(nil, reasonOf(row["Reason"], a.Submit))
 	}
 	j.log.Put(&a)
 }
@@ -140,36 +140,36 @@ func (j *jobPoll) putPending(key follow.Key, row fields) {
 		a.Limit = limit
 	}
 
-	course := a.Course
+	course := a.History
 	if tasks := countTasks(row["ArrayTaskID"]); tasks > 1 {
 		course.Tasks = tasks
 	}
-	course.Early[fleet.Received] = a.Submit
+	course.EarlyPoints[fleet.Received] = a.Submit
 	if eligible := row.time("EligibleTime"); eligible <= j.now {
-		course.Early[fleet.Submitted] = eligible
+		course.EarlyPoints[fleet.Submitted] = eligible
 	}
 
 	// The first reason for waiting counts from the submit time, and a later one from this poll. But if the job has just
 	// become eligible, the reason changed at that time.
 	reasonSince := a.Submit
-	if previous != nil && len(previous.Course.Reasons) > 0 {
-		course.Reasons = previous.Course.Reasons
+	if previous != nil && len(previous.History.WaitReasons) > 0 {
+		course.WaitReasons = previous.History.WaitReasons
 		reasonSince = j.now
-		if !previous.Course.Early[fleet.Submitted].Known() {
-			reasonSince = fleet.Earliest(j.now, course.Early[fleet.Submitted])
+		if !previous.History.EarlyPoints[fleet.Submitted].Known() {
+			reasonSince = fleet.Earliest(j.now, course.EarlyPoints[fleet.Submitted])
 		}
 	}
-	course.Reasons = fleet.WithReason(course.Reasons, reasonOf(row["Reason"], reasonSince))
+	course.WaitReasons = fleet.WithWaitReason(course.WaitReasons, reasonOf(row["Reason"], reasonSince))
 	j.log.Put(&a)
 }
 
 // reasonOf reads why a job waits. That is a code, sometimes with details: "ReqNodeNotAvail, UnavailableNodes:a1".
-func reasonOf(text string, since fleet.Time) fleet.Reason {
+func reasonOf(text string, since fleet.Time) fleet.WaitReason {
 	if literal.Absent([]byte(text)) || !since.Known() {
-		return fleet.Reason{}
+		return fleet.WaitReason{}
 	}
 	code, _, hasDetails := strings.Cut(text, ",")
-	reason := fleet.Reason{Since: since, Code: code}
+	reason := fleet.WaitReason{Since: since, Code: code}
 	if hasDetails {
 		reason.Message = text
 	}

@@ -17,7 +17,7 @@ func (p *poller) readIndexes(ctx context.Context) {
 	newJobs := map[string]*fleet.Attempt{}
 	for a := range p.log.Live() {
 		key := follow.KeyOf(a)
-		if a.Start.Known() && len(a.Course.Indexes) == 0 && !p.askedForIndexes[key] {
+		if a.Start.Known() && len(a.History.Indexes) == 0 && !p.askedForIndexes[key] {
 			newJobs[a.ID] = a
 			p.askedForIndexes[key] = true
 		}
@@ -53,10 +53,10 @@ func detailQueries(jobs map[string]*fleet.Attempt) [][]string {
 
 // withIndexes returns a new version of an attempt. The log still holds the old one, which must not change.
 func withIndexes(old *fleet.Attempt, indexes []fleet.Indexes) *fleet.Attempt {
-	course := *old.Course
+	course := *old.History
 	course.Indexes = indexes
 	a := *old
-	a.Course = &course
+	a.History = &course
 	return &a
 }
 

@@ -162,7 +162,7 @@ func (j *jobPoll) resolveDeparted(ctx context.Context) error {
 	for key, left := range leftQueue {
 		a := j.log.Previous(key)
 		if a.Status == fleet.Open && j.now.Sub(left.To) > databaseLag {
-			j.log.Lose(a, left.From)
+			j.log.CloseVanished(a, left.From)
 		}
 	}
 	j.leftQueue = leftQueue

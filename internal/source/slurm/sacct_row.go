@@ -49,7 +49,7 @@ func (p *textParser) parse(row *table.Row) error {
 	}
 	id = p.idStyle.unformat(id)
 	if len(id) == 0 {
-		return p.Blame(p.id, errors.New("the job has no id"))
+		return p.ErrorIn(p.id, errors.New("the job has no id"))
 	}
 	if p.FixedWidth() {
 		if err := p.checkTruncation(row); err != nil {
@@ -115,11 +115,11 @@ func (p *textParser) readTimes(row *table.Row, a *allocation) error {
 		return table.ErrCutOff
 	}
 	if err != nil {
-		return p.Blame(p.elapsed, err)
+		return p.ErrorIn(p.elapsed, err)
 	}
 	a.suspended, err = parseDuration(row.Cell(p.suspended), fleet.Second)
 	if err != nil {
-		return p.Blame(p.suspended, err)
+		return p.ErrorIn(p.suspended, err)
 	}
 	if err := p.times.Read(row, &a.Attempt, a.wallTime(), p.out); err != nil {
 		return err
@@ -189,7 +189,7 @@ func (p *textParser) grant(row *table.Row, columns []int) (*fleet.Grant, error) 
 		}
 		grant, err := p.grantIn(list)
 		if err != nil {
-			return nil, p.Blame(column, err)
+			return nil, p.ErrorIn(column, err)
 		}
 		if len(grant.Devices) > 0 {
 			return grant, nil
@@ -277,5 +277,5 @@ func (p *textParser) checkTruncation(row *table.Row) error {
 func (p *textParser) columnTooNarrow(column int, cell []byte) error {
 	err := fmt.Errorf("%q is cut to fit its column; dump with sacct -P, or widen it with -o %s%%100",
 		cell, p.Names[column])
-	return p.Blame(column, err)
+	return p.ErrorIn(column, err)
 }

@@ -43,7 +43,7 @@ func ReadText(layout *table.Layout, options *source.Options, out *source.Result)
 	c.setShapes()
 	c.idStyle = findIDStyle(layout, c.id) // this reads rows, so it needs the shapes
 
-	conventions := layout.NewHabits(options, []int{c.submit, c.start, c.end}, nil)
+	conventions := layout.NewConventions(options, []int{c.submit, c.start, c.end}, nil)
 	var parsers []*textParser
 	err = layout.Read(out, options.MaxRecords, func(part *source.Result) table.Parser {
 		parser := newTextParser(c, conventions, part)

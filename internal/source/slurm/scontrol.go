@@ -43,7 +43,7 @@ func ReadScontrol(in io.Reader, options *source.Options, out *source.Result) err
 		return err
 	}
 	err := r.endNode()
-	out.ListNodes()
+	out.MarkAsNodeList()
 	return err
 }
 
@@ -76,7 +76,7 @@ func (r *scontrolReader) endNode() error {
 	if r.node == nil {
 		return nil
 	}
-	return r.out.Done(r.firstLine, r.addNode())
+	return r.out.CountRecord(r.firstLine, r.addNode())
 }
 
 func (r *scontrolReader) addNode() error {

@@ -51,7 +51,7 @@ func ReadSinfo(in io.Reader, out *source.Result) error {
 	out.Kind = KindSinfo
 	r := &sinfoReader{out: out, list: newNodeList(out), unnamedByGRES: map[string]int{}}
 	err := stream.Lines(in, out, r.readLine)
-	out.ListNodes()
+	out.MarkAsNodeList()
 	return err
 }
 
@@ -80,7 +80,7 @@ func (r *sinfoReader) readLine(number int, line []byte) error {
 		return nil
 	}
 	r.sawRow = true
-	return r.out.Done(number, r.addRow(row, len(cells), number))
+	return r.out.CountRecord(number, r.addRow(row, len(cells), number))
 }
 
 func (r *sinfoReader) addRow(row sinfoRow, cells, line int) error {

@@ -105,7 +105,7 @@ func (s *Scanner) updateProcesses(names []string) {
 // readGrant returns the grant in a task's environment, or nil if it has none.
 func (s *Scanner) readGrant(pid int) *Grant {
 	environment := s.Host.Environment(pid)
-	jobID := device.Count(environment["SLURM_JOB_ID"])
+	jobID := device.ParseCount(environment["SLURM_JOB_ID"])
 	// A step inherits SLURM_JOB_GPUS from the batch script, which may have run on another node.
 	gpus, isStep := environment["SLURM_STEP_GPUS"]
 	if !isStep {
@@ -128,7 +128,7 @@ func (s *Scanner) readGrant(pid int) *Grant {
 func parseNumbers(list string) []int {
 	var numbers []int
 	for item := range strings.SplitSeq(list, ",") {
-		if number := device.Count(item); number != nil {
+		if number := device.ParseCount(item); number != nil {
 			numbers = append(numbers, *number)
 		}
 	}

@@ -83,7 +83,7 @@ func newJSONReader(options *source.Options, out *source.Result) *jsonReader {
 // isTitle reports whether a line is text above the first record, such as a title or a shell's prompt.
 func (r *jsonReader) isTitle(number int, line []byte) bool {
 	const maxTitleLines = 5
-	if number > maxTitleLines || r.out.Report.Records+r.out.Unreadables > 0 {
+	if number > maxTitleLines || r.out.Report.Records+r.out.ProblemCount > 0 {
 		return false
 	}
 	return line[0] != '{' && !bytes.Contains(line, []byte(`":`))
@@ -91,7 +91,7 @@ func (r *jsonReader) isTitle(number int, line []byte) bool {
 
 func (r *jsonReader) readObject(number int, text []byte) error {
 	if err := r.decoder.Decode(text, &r.line); err != nil {
-		return r.out.Done(number, err)
+		return r.out.CountRecord(number, err)
 	}
-	return r.out.Done(number, r.out.AddStep(r.options, number, &r.line))
+	return r.out.CountRecord(number, r.out.AddStep(r.options, number, &r.line))
 }

@@ -68,7 +68,7 @@ func ReadTable(layout *table.Layout, options *source.Options, out *source.Result
 		return err
 	}
 	reader := newTableReader(columns)
-	habits := layout.NewHabits(options, nil, reader.fieldColumns())
+	habits := layout.NewConventions(options, nil, reader.fieldColumns())
 
 	// Parts of the table are parsed side by side, so the rows are put back in order afterwards.
 	var mutex sync.Mutex
@@ -158,7 +158,7 @@ func (r *tableReader) parse(cells *table.Row, style literal.Numbers, part *sourc
 		isWhole := i < firstFieldIndex
 		number, err := table.Number(cells, column, style, isWhole, r.units[i])
 		if err != nil {
-			return row{}, r.columns.Blame(column, err)
+			return row{}, r.columns.ErrorIn(column, err)
 		}
 		numbers[i] = number
 	}
@@ -197,7 +197,7 @@ func (r *tableReader) addSteps(rows []row, options *source.Options, out *source.
 		if problem == nil {
 			problem = out.AddStep(options, parsed.line, &line)
 		}
-		if err := out.Done(parsed.line, problem); err != nil {
+		if err := out.CountRecord(parsed.line, problem); err != nil {
 			return err
 		}
 	}

@@ -117,8 +117,8 @@ func (c *Columns) Report(out *source.Result) {
 	}
 }
 
-// Blame puts the name of a column in front of an error about its cell. It returns nil if err is nil.
-func (c *Columns) Blame(column int, err error) error {
+// ErrorIn puts the name of a column in front of an error about its cell. It returns nil if err is nil.
+func (c *Columns) ErrorIn(column int, err error) error {
 	if err == nil {
 		return nil
 	}

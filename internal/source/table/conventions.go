@@ -30,8 +30,8 @@ type Conventions struct {
 	clocks       []*literal.Clock
 }
 
-// NewHabits returns the conventions of the given columns of times and of other numbers.
-func (l *Layout) NewHabits(options *source.Options, times, numbers []int) *Conventions {
+// NewConventions returns the conventions of the given columns of times and of other numbers.
+func (l *Layout) NewConventions(options *source.Options, times, numbers []int) *Conventions {
 	c := &Conventions{options: options, zone: options.Zone, commasAreLikely: l.Separator() == ";"}
 	if slices.ContainsFunc(times, func(at int) bool { return at >= 0 && strings.HasSuffix(l.Keys[at], "utc") }) {
 		c.zone = time.UTC

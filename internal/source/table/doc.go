@@ -3,7 +3,7 @@
 // A reader uses it in three steps:
 //
 //  1. [Find] or [Headerless] works out the [Layout]: the names of the columns, and how a row is split into cells.
-//  2. [Layout.NewColumns] assigns the columns to fields, and [Layout.NewHabits] works out how dates and numbers are
+//  2. [Layout.NewColumns] assigns the columns to fields, and [Layout.NewConventions] works out how dates and numbers are
 //     spelled.
 //  3. [Layout.Read] passes each [Row] to the reader's [Parser]. [Tagger] and [Times] read the cells that all tables of
 //     jobs have.

@@ -61,7 +61,7 @@ func (t *Times) parse(row *Row, column int) (literal.Moment, error) {
 		return literal.NoMoment, ErrCutOff
 	}
 	if err != nil {
-		return literal.NoMoment, t.Blame(column, err)
+		return literal.NoMoment, t.ErrorIn(column, err)
 	}
 	return moment, nil
 }

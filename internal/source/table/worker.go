@@ -68,7 +68,7 @@ func (w *worker) readRecord(rec record, text []byte) error {
 	if err := w.parse(&w.row); err != nil {
 		return w.reportBadRow(rec, text, err)
 	}
-	return w.out.Done(rec.line, nil)
+	return w.out.CountRecord(rec.line, nil)
 }
 
 // reportBadRow looks for clutter only after a row has failed, so that good rows do not pay for the search.
@@ -79,7 +79,7 @@ func (w *worker) reportBadRow(rec record, text []byte, err error) error {
 	case w.isOtherHeader(&w.row):
 		return w.out.Errorf(rec.line, "a table with other columns starts here; give it as a file of its own")
 	}
-	return w.out.Done(rec.line, err)
+	return w.out.CountRecord(rec.line, err)
 }
 
 // warnOfGuesses says where the last cell of a record was read in the likelier of two ways.

@@ -69,7 +69,7 @@ func journalValue(t sample.Table, index int) string {
 type rowEncoder struct {
 	table      *table
 	definition sample.Table
-	index      *sample.Index
+	index      *sample.ColumnIndex
 	// tagPositions has, for each column that is a tag, its position among the table's tags.
 	tagPositions []int
 	tagCount     int
@@ -80,7 +80,7 @@ func newRowEncoder(t *table) *rowEncoder {
 	e := &rowEncoder{
 		table:        t,
 		definition:   t.Table,
-		index:        sample.NewIndex(t.Columns),
+		index:        sample.NewColumnIndex(t.Columns),
 		tagPositions: make([]int, len(t.Columns)),
 	}
 	for i, column := range t.Columns {

@@ -41,7 +41,7 @@ func newParquetResult(names, types []string) *parquetResult {
 	const rowsPerGroup = 8192
 	r := &parquetResult{}
 	group := orderedGroup{Group: parquet.Group{}}
-	taken := sample.Names{}
+	taken := sample.SQLNames{}
 	for i, name := range names {
 		unique := taken.Claim(name)
 		node := parquetNode(types[i])

@@ -139,7 +139,7 @@ func (r *queryRun) defineSampleTable(name string) (string, error) {
 func (s *Store) holdBySQLName(name string) (_ *snapshot, hourly bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	definition, hourly, ok := s.schema.Lookup(name)
+	definition, hourly, ok := s.schema.LookupSQL(name)
 	if !ok {
 		return nil, false
 	}

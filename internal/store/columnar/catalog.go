@@ -31,8 +31,8 @@ const (
 	scratchDir   = "scratch"
 )
 
-// In returns the folder of the sample store within a data directory.
-func In(data string) string { return filepath.Join(data, "samples") }
+// DirIn returns the folder of the sample store within a data directory.
+func DirIn(data string) string { return filepath.Join(data, "samples") }
 
 // Identity returns a random text that tells this store from any other. It is made on first use.
 func (s *Store) Identity() (string, error) {

@@ -124,7 +124,7 @@ func (r *queryRun) tableNames() []string {
 func (r *queryRun) lookUp(name string) (definition sample.Table, hourly, ok bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.schema.Lookup(name)
+	return r.schema.LookupSQL(name)
 }
 
 // defineView returns nil if there is no such table.

@@ -46,7 +46,7 @@ func (w *pendingWrite) isLarge() bool {
 	if len(w.rows) > maxSmallWriteRows {
 		return true
 	}
-	return slices.ContainsFunc(w.rows, func(row sample.Row) bool { return row.Weight() > maxSmallRowWeight })
+	return slices.ContainsFunc(w.rows, func(row sample.Row) bool { return row.MemorySize() > maxSmallRowWeight })
 }
 
 // Write implements store.Samples.

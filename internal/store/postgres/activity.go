@@ -49,7 +49,7 @@ func (b *Books) SaveActivity(ctx context.Context, hours []activity.Hour, clean [
 	saved, emptied := stored.SplitHours(hours)
 	var batch pgx.Batch
 	for _, hour := range saved {
-		batch.Queue(saveHour, bytea(hour.Node), int64(hour.Hour), boolToInt(hour.Watched()), stored.PackHour(hour))
+		batch.Queue(saveHour, bytea(hour.Node), int64(hour.Hour), boolToInt(hour.HasAgentSamples()), stored.PackHour(hour))
 	}
 	for _, key := range emptied {
 		batch.Queue(deleteHour, bytea(key.Node), int64(key.Hour))

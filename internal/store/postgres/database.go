@@ -42,8 +42,8 @@ type Database struct {
 	migrations []string
 }
 
-// At parses a postgres:// URL. What the URL leaves out comes from the PG* variables and ~/.pgpass.
-func At(url string) (*Database, error) {
+// ParseURL parses a postgres:// URL. What the URL leaves out comes from the PG* variables and ~/.pgpass.
+func ParseURL(url string) (*Database, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("the books' address must start with postgres://")
 	}

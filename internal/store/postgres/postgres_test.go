@@ -28,7 +28,7 @@ func check(t *testing.T, err error) {
 }
 
 func at(t *testing.T, url string) *Database {
-	d, err := At(url)
+	d, err := ParseURL(url)
 	check(t, err)
 	return d
 }
@@ -148,7 +148,7 @@ func testRefusals(t *testing.T, server *pgtest.Server, database string) {
 		strings.Replace(url, "@", "%zz@", 1),
 		"host=x password=" + pgtest.Password,
 	} {
-		if _, err := At(bad); err == nil || strings.Contains(err.Error(), pgtest.Password) {
+		if _, err := ParseURL(bad); err == nil || strings.Contains(err.Error(), pgtest.Password) {
 			t.Errorf("%s: %v", bad, err)
 		}
 	}

@@ -31,7 +31,7 @@ func execForEach[T any](ctx context.Context, tx *sql.Tx, query string, items []T
 func nodeHourArgs(key activity.NodeHour) []any { return []any{key.Node, int64(key.Hour)} }
 
 func hourArgs(hour activity.Hour) []any {
-	return append(nodeHourArgs(hour.NodeHour), hour.Watched(), stored.PackHour(hour))
+	return append(nodeHourArgs(hour.NodeHour), hour.HasAgentSamples(), stored.PackHour(hour))
 }
 
 // MarkDirty implements store.Books.

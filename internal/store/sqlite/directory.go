@@ -27,8 +27,8 @@ const (
 	StagingDir = "restore.tmp"
 )
 
-// Exists returns an error if a directory has no books.
-func Exists(dir string) error {
+// CheckExists returns an error if a directory has no books.
+func CheckExists(dir string) error {
 	if IsHalfRestored(dir) {
 		return fmt.Errorf("data directory %s has no books: a restore into it did not finish", dir)
 	}

@@ -39,7 +39,7 @@ func Open(ctx context.Context, dir string) (*Books, error) {
 
 // OpenExisting is like Open, but fails if the directory has no books.
 func OpenExisting(ctx context.Context, dir string) (*Books, error) {
-	if err := Exists(dir); err != nil {
+	if err := CheckExists(dir); err != nil {
 		return nil, err
 	}
 	return Open(ctx, dir)
@@ -104,7 +104,7 @@ func isMissingOrEmpty(path string) bool {
 // Peek reads the books in dir without changing or locking them. It does not call read if there are no
 // books, or if their format is too old to have states.
 func Peek(ctx context.Context, dir string, read func(store.ReadOnlyBooks) error) error {
-	if Exists(dir) != nil {
+	if CheckExists(dir) != nil {
 		return nil //nolint:nilerr // There is nothing to read.
 	}
 	return sqlitefile.Read(filepath.Join(dir, BooksFile), func(db *sqlitefile.DB) error {

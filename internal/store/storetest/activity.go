@@ -11,7 +11,7 @@ import (
 // hourOf returns the activity of a node with one GPU, some hours after 1970. An agent saw it if it has holders.
 func hourOf(node string, number int, holders string) activity.Hour {
 	key := activity.NodeHour{Node: node, Hour: fleet.Time(0).Add(fleet.Millis(number) * fleet.Hour)}
-	run := activity.Run{Span: key.Span(), Holders: holders, Watched: holders != ""}
+	run := activity.Run{Span: key.Span(), Holders: holders, FromAgent: holders != ""}
 	devices := activity.Devices{{Key: activity.Key{UUID: "a"}, Runs: []activity.Run{run}}}
 	return activity.Hour{NodeHour: key, Devices: devices}
 }

@@ -28,7 +28,7 @@ import (
 	"github.com/gputally/gputally/internal/cli"
 	"github.com/gputally/gputally/internal/delivery/forward"
 	"github.com/gputally/gputally/internal/service/access"
-	"github.com/gputally/gputally/internal/service/alert"
+	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
 var update = flag.Bool("update", false, "write docs/reference")
@@ -117,7 +117,7 @@ func TestAPI(t *testing.T) {
 	}
 	must(t, json.Unmarshal([]byte(ask(t, apptest.Start(t)+"/api/openapi.json", "")), &description))
 	who := map[access.Need]string{
-		access.Nothing:        "Anyone",
+		access.Public:         "Anyone",
 		access.ReadingOwn:     "Any viewer",
 		access.ReadingAll:     "A viewer of all accounts",
 		access.Following:      "Ingest, or a viewer of all accounts",

@@ -64,10 +64,10 @@ func (r *Run) addTotals(report *Report, judgements []*judgement) {
 func addFindings(report *Report, judgements []*judgement) {
 	latest := judgements[len(judgements)-1]
 	if len(latest.findings) == 0 {
-		latest.findings = []*Finding{latest.nothingFound()}
+		latest.findings = []*RunFinding{latest.nothingFound()}
 	}
 
-	var findings []Finding
+	var findings []RunFinding
 	for _, j := range slices.Backward(judgements) {
 		for _, f := range j.findings {
 			f.Ongoing = f.Ongoing && j == latest
@@ -75,7 +75,7 @@ func addFindings(report *Report, judgements []*judgement) {
 			findings = append(findings, *f)
 		}
 	}
-	report.Finding = findings[0]
+	report.RunFinding = findings[0]
 	report.Others = firstFew(findings, maxFindings)[1:]
 }
 
@@ -113,7 +113,7 @@ func (r *Run) describeLatest(report *Report, j *judgement) {
 		report.Slowdown = slowdown(t.Measured, j.lostInSteps())
 	}
 	if t.Flow.WaitMS > 0 {
-		report.Communication = new(t.Flow.Record(j.linkGBps(), t.ended()))
+		report.Communication = new(t.Flow.Communication(j.linkGBps(), t.ended()))
 	}
 	if j.hangLost > 0 {
 		// The rates from before the hang would be mistaken for current ones.

@@ -84,7 +84,7 @@ func (a *attempt) add(line *step.Line, rules Rules) {
 		a.noteTokens(reading{Time: line.Time, Value: line.Get(step.Tokens)})
 	}
 
-	if line.Kind != step.Done {
+	if line.Kind != step.StepDone {
 		a.addBeatOrExit(r, line, rules)
 		return
 	}

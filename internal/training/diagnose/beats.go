@@ -55,10 +55,10 @@ func (r *rank) noteBeat(line *step.Line) {
 	now := beat{
 		Step:         line.Step,
 		Time:         line.Time,
-		Entered:      valueOrNotKnown(line, step.Entered),
+		Entered:      valueOrNotKnown(line, step.CollectivesEntered),
 		Progress:     valueOrNotKnown(line, step.Progress),
 		Phase:        line.Phase,
-		Waiting:      line.Waiting,
+		Waiting:      line.LastCollective,
 		Stack:        line.Stack,
 		Channels:     line.Channels,
 		BetweenSteps: line.Get(step.BetweenSteps) > 0,
@@ -67,7 +67,7 @@ func (r *rank) noteBeat(line *step.Line) {
 		now.Step = r.Step + 1
 	}
 
-	if r.showsProgress(&now) && line.Kind == step.Beat && line.Error == "" {
+	if r.showsProgress(&now) && line.Kind == step.Heartbeat && line.Error == "" {
 		r.Moved = max(r.Moved, line.Time)
 	} else if now.Step == r.Beat.Step && now.Stack == "" {
 		// The rank is where it was, so the stack that it sent earlier still holds.

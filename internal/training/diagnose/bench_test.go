@@ -16,7 +16,7 @@ import (
 func BenchmarkVerdict(b *testing.B) {
 	for _, ranks := range []int{1024, 4096, 16_384} {
 		b.Run(fmt.Sprint(ranks), func(b *testing.B) {
-			simulated := sim.New(1, ranks)
+			simulated := sim.NewRun(1, ranks)
 			simulated.Bias[77] = 1.2
 			lines := linesOf(simulated, 100)
 			var text []byte

@@ -67,7 +67,7 @@ func (j *judgement) findSlowNetwork() {
 	worst := t.Network.Worst
 	lostAgainstLink := j.lostAgainstLink()
 
-	var f *Finding
+	var f *RunFinding
 	switch {
 	case lostAgainstLink > 0:
 		f = j.addFinding(Network, nil, lostAgainstLink)

@@ -74,7 +74,7 @@ func newCell(line *step.Line, index int32, ranks int) cell {
 
 func trafficOf(line *step.Line, ranks int) *traffic {
 	count, bytes, busBytes := line.Traffic(ranks)
-	failed := line.Get(step.Failed)
+	failed := line.Get(step.FailedCollectives)
 	if count+bytes+failed <= 0 {
 		return nil
 	}

@@ -45,7 +45,7 @@ func (o *Options) currencyCode() *string {
 const soFar = " so far"
 
 // finish dates and prices the finding, and ends its summary with what it cost.
-func (f *Finding) finish(options *Options) {
+func (f *RunFinding) finish(options *Options) {
 	if f.from > 0 {
 		f.Since = new(fleet.Time(f.from).Format(options.Zone))
 	}
@@ -81,7 +81,7 @@ func (o *Options) costOf(lostGPUMS int64, at fleet.Time) *string {
 }
 
 // costClause returns the end of a summary, such as ": 480 GPU-seconds, 0.33 USD so far."
-func (f *Finding) costClause(options *Options, lostGPUMS int64, isGrowing bool) string {
+func (f *RunFinding) costClause(options *Options, lostGPUMS int64, isGrowing bool) string {
 	clause := ": " + gpuTime(lostGPUMS)
 	if f.Cost != nil {
 		clause += ", " + words.Group(*f.Cost) + " " + options.Currency.Code
@@ -113,7 +113,7 @@ func (r *Report) Reprice(options *Options, pricedAt func(finding int) fleet.Time
 }
 
 // reprice uses only the public fields, since the finding may have been decoded from JSON.
-func (f *Finding) reprice(options *Options, at fleet.Time) {
+func (f *RunFinding) reprice(options *Options, at fleet.Time) {
 	if f.GPUSeconds == nil {
 		return
 	}

@@ -2,8 +2,8 @@
 // [Report] comes out. There are three ways in:
 //
 //   - [Run] takes the lines that ranks send (steps, heartbeats and exits), and [Run.Judge] judges them.
-//   - [Pipeline] judges a trace of the operations of a pipeline-parallel run.
-//   - [Dumps] judges the dumps of NCCL's flight recorder.
+//   - [JudgePipeline] judges a trace of the operations of a pipeline-parallel run.
+//   - [JudgeDumps] judges the dumps of NCCL's flight recorder.
 //
 // # How a Run works
 //

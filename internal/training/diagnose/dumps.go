@@ -12,10 +12,10 @@ import (
 	"github.com/gputally/gputally/internal/text/words"
 )
 
-// Dumps judges the flight recorder's dumps of a run, one for each rank. The culprits are the
+// JudgeDumps judges the flight recorder's dumps of a run, one for each rank. The culprits are the
 // ranks that others wait for, and that wait for nobody themselves.
-func Dumps(name string, dumps []step.Dump, options Options) *Report {
-	dumps = slices.SortedFunc(slices.Values(dumps), func(a, b step.Dump) int { return a.Rank - b.Rank })
+func JudgeDumps(name string, dumps []step.FlightRecorderDump, options Options) *Report {
+	dumps = slices.SortedFunc(slices.Values(dumps), func(a, b step.FlightRecorderDump) int { return a.Rank - b.Rank })
 	analysis := analyseDumps(dumps)
 
 	report := newReport(name)
@@ -25,7 +25,7 @@ func Dumps(name string, dumps []step.Dump, options Options) *Report {
 		warning := fmt.Sprintf("The dumps of %d of the %d ranks are missing.", missing, analysis.ranks)
 		report.Warnings = append(report.Warnings, warning)
 	}
-	report.Finding = *analysis.finding()
+	report.RunFinding = *analysis.finding()
 	report.finish(&Options{Zone: cmp.Or(options.Zone, time.UTC)})
 	return report
 }
@@ -40,10 +40,10 @@ type processGroup struct {
 }
 
 // unfinishedEntries are the first and the last collective that a rank has entered and not finished.
-type unfinishedEntries struct{ first, last *step.Entry }
+type unfinishedEntries struct{ first, last *step.FlightRecorderEntry }
 
 // processGroupsOf returns the groups by name. It takes the dumps in the order of their ranks.
-func processGroupsOf(dumps []step.Dump) map[string]*processGroup {
+func processGroupsOf(dumps []step.FlightRecorderDump) map[string]*processGroup {
 	groups := map[string]*processGroup{}
 	groupNamed := func(name string) *processGroup {
 		if groups[name] == nil {
@@ -74,7 +74,7 @@ func processGroupsOf(dumps []step.Dump) map[string]*processGroup {
 	return groups
 }
 
-func (g *processGroup) add(rank int, entry *step.Entry) {
+func (g *processGroup) add(rank int, entry *step.FlightRecorderEntry) {
 	g.reached[rank] = max(g.reached[rank], entry.Seq)
 	if !entry.Finished {
 		g.unfinished[rank] = unfinishedEntries{first: cmp.Or(g.unfinished[rank].first, entry), last: entry}
@@ -82,7 +82,7 @@ func (g *processGroup) add(rank int, entry *step.Entry) {
 }
 
 // inferRanks is for gloo, whose dumps do not list the ranks of a group. The default group has all of them.
-func (g *processGroup) inferRanks(dumps []step.Dump) {
+func (g *processGroup) inferRanks(dumps []step.FlightRecorderDump) {
 	for _, dump := range dumps {
 		_, hasEntered := g.reached[dump.Rank]
 		if hasEntered || g.Description == "default_pg" {
@@ -93,7 +93,7 @@ func (g *processGroup) inferRanks(dumps []step.Dump) {
 
 // dumpAnalysis says who waits for whom, over all process groups. Its maps are by rank.
 type dumpAnalysis struct {
-	dumps map[int]*step.Dump
+	dumps map[int]*step.FlightRecorderDump
 	// ranks is the size of the run, including the ranks that left no dump.
 	ranks int
 	// awaited has a sentence for each rank that others wait for, which says where they do.
@@ -107,9 +107,9 @@ type dumpAnalysis struct {
 	since int64
 }
 
-func analyseDumps(dumps []step.Dump) *dumpAnalysis {
+func analyseDumps(dumps []step.FlightRecorderDump) *dumpAnalysis {
 	a := &dumpAnalysis{
-		dumps:         map[int]*step.Dump{},
+		dumps:         map[int]*step.FlightRecorderDump{},
 		awaited:       map[int]string{},
 		inCollective:  map[int]bool{},
 		waitsForOther: map[int]bool{},
@@ -136,7 +136,7 @@ func (a *dumpAnalysis) hasMostDumps() bool { return 2*len(a.dumps) > a.ranks }
 
 // findWaiting notes the ranks that are stuck in a group. It returns the furthest collective that any of them is in,
 // or nil.
-func (a *dumpAnalysis) findWaiting(name string, group *processGroup) (furthest *step.Entry) {
+func (a *dumpAnalysis) findWaiting(name string, group *processGroup) (furthest *step.FlightRecorderEntry) {
 	reachedByAll := int64(math.MaxInt64)
 	for _, rank := range group.Ranks {
 		if a.hasDump(rank) {
@@ -166,7 +166,7 @@ func (a *dumpAnalysis) findWaiting(name string, group *processGroup) (furthest *
 }
 
 // findAwaited notes the ranks of a group that have not reached its furthest collective.
-func (a *dumpAnalysis) findAwaited(name string, group *processGroup, furthest *step.Entry) {
+func (a *dumpAnalysis) findAwaited(name string, group *processGroup, furthest *step.FlightRecorderEntry) {
 	for _, rank := range group.Ranks {
 		reached, hasEntered := group.reached[rank]
 		if reached >= furthest.Seq || a.awaited[rank] != "" {
@@ -207,7 +207,7 @@ func (a *dumpAnalysis) culprits() []int {
 	return withDump
 }
 
-func (a *dumpAnalysis) finding() *Finding {
+func (a *dumpAnalysis) finding() *RunFinding {
 	f := newFinding(Hang)
 	f.from = a.since
 	f.Culprits = append(f.Culprits, a.culprits()...)
@@ -230,14 +230,14 @@ func (a *dumpAnalysis) finding() *Finding {
 	return f
 }
 
-func lastStack(dump *step.Dump) string {
+func lastStack(dump *step.FlightRecorderDump) string {
 	if len(dump.Entries) == 0 {
 		return ""
 	}
 	return dump.Entries[len(dump.Entries)-1].Stack
 }
 
-func (a *dumpAnalysis) describe(f *Finding) {
+func (a *dumpAnalysis) describe(f *RunFinding) {
 	const checkOrder = "Check that all ranks call the same collectives in the same order, and then the network."
 	switch {
 	case len(f.Culprits) > 0:

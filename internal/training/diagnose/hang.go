@@ -61,7 +61,7 @@ func (j *judgement) ranksByStack() map[string][]int {
 	return ranks
 }
 
-func describeHangWithCulprits(f *Finding, absent []*rank, fate, where string) {
+func describeHangWithCulprits(f *RunFinding, absent []*rank, fate, where string) {
 	outcome := "which stopped the run"
 	if f.Ongoing {
 		outcome = "and the run is stuck"
@@ -76,7 +76,7 @@ func describeHangWithCulprits(f *Finding, absent []*rank, fate, where string) {
 	}
 }
 
-func (j *judgement) describeHangWithoutCulprits(f *Finding, where string) {
+func (j *judgement) describeHangWithoutCulprits(f *RunFinding, where string) {
 	switch {
 	case j.HiddenWaits:
 		f.Summary = "No rank makes progress, and the run is stuck" + where
@@ -98,7 +98,7 @@ func (j *judgement) describeHangWithoutCulprits(f *Finding, where string) {
 }
 
 // addEvidenceOfRanks says where the waiting ranks are, and what is last known of each culprit.
-func addEvidenceOfRanks(f *Finding, absent, waiting []*rank) {
+func addEvidenceOfRanks(f *RunFinding, absent, waiting []*rank) {
 	if len(waiting) > 0 {
 		inCollective := ""
 		if i := slices.IndexFunc(waiting, func(r *rank) bool { return r.Beat.Waiting != "" }); i >= 0 {
@@ -125,7 +125,7 @@ func addEvidenceOfRanks(f *Finding, absent, waiting []*rank) {
 }
 
 // addEvidenceOfRun says how the stall affected the other ranks, and what it was measured against.
-func (j *judgement) addEvidenceOfRun(f *Finding) {
+func (j *judgement) addEvidenceOfRun(f *RunFinding) {
 	if gaveUp := j.ranksWhere((*rank).gaveUpWaiting); len(gaveUp) > 0 {
 		f.addEvidence("%s gave up waiting, such as with: %.200s", words.Count(len(gaveUp), "rank"), gaveUp[0].Error)
 	}
@@ -151,7 +151,7 @@ const (
 
 // groupStacks returns the culprits' stacks first, and then the rarest. A culprit may be at the same line as the
 // ranks that wait for it, so ranks share an entry only if they also have the same role in the finding.
-func groupStacks(ranksByStack map[string][]int, f *Finding) []Stack {
+func groupStacks(ranksByStack map[string][]int, f *RunFinding) []Stack {
 	const maxStacks = 32
 	roleOf := map[int]string{}
 	for _, number := range f.Waiting {

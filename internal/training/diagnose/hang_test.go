@@ -14,7 +14,7 @@ func stall(ranks, seconds int, say func(l *step.Line, second int) bool) []step.L
 	lines := steady(ranks, 0, 500, 2000, nil)
 	for second := 1; second <= seconds; second++ {
 		for rank := range ranks {
-			if l := line(step.Beat, rank, 501, 1000*float64(1002+second)); say(&l, second) {
+			if l := line(step.Heartbeat, rank, 501, 1000*float64(1002+second)); say(&l, second) {
 				lines = append(lines, l)
 			}
 		}
@@ -43,7 +43,7 @@ func TestAHangIsCalledWithinThirtySecondsOrThreeSteps(t *testing.T) {
 	want(t, judge(t, stall(4, 28, in("forward", "wait"))), "hang [0]", `"waiting":[1,2,3]`, `"phase":"forward"`,
 		`"stacks":[{"ranks":[0],"frames":["train.py:1 in main","train.py:9 in forward"],"role":"culprit"},{"ranks":[1,2,3]`)
 	for seconds, verdict := range map[float64]string{150: "none []", 180: "hang []"} {
-		want(t, judge(t, append(steady(1, 0, 19, 60_000, nil), line(step.Beat, 0, 20, 1000*(1200+seconds)))), verdict)
+		want(t, judge(t, append(steady(1, 0, 19, 60_000, nil), line(step.Heartbeat, 0, 20, 1000*(1200+seconds)))), verdict)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestWhoNeverArrived(t *testing.T) {
 	entered := func(counts ...float64) func(*step.Line, int) bool {
 		return func(l *step.Line, _ int) bool {
 			l.Phase = "backward" // as on a GPU, where the host has run ahead
-			l.Set(step.Entered, counts[l.Rank])
+			l.Set(step.CollectivesEntered, counts[l.Rank])
 			return true
 		}
 	}
@@ -66,7 +66,7 @@ func TestWhoNeverArrived(t *testing.T) {
 
 // Scenario T5.
 func TestTimeoutsNameTheRankThatIsSilent(t *testing.T) {
-	for _, kind := range []step.Kind{step.Beat, step.Exit} {
+	for _, kind := range []step.Kind{step.Heartbeat, step.Exit} {
 		for _, at := range []int{1, 600} {
 			want(t, judge(t, stall(4, at, func(l *step.Line, second int) bool {
 				l.Kind, l.Error = kind, "Watchdog caught collective operation timeout"
@@ -110,7 +110,7 @@ func TestWhatIsNoHang(t *testing.T) {
 		l.Set(step.Progress, float64(second*min(l.Rank, 1)))
 		return true
 	})), "none []")
-	want(t, judge(t, []step.Line{line(step.Beat, 0, 0, 0), line(step.Beat, 0, 0, 600_000)}), "unknown []", `"starting":"600"`)
+	want(t, judge(t, []step.Line{line(step.Heartbeat, 0, 0, 0), line(step.Heartbeat, 0, 0, 600_000)}), "unknown []", `"starting":"600"`)
 	// Nothing was heard for an hour, and the steps of that time are lost.
 	want(t, judge(t, append(steady(4, 0, 99, 2000, nil), steady(4, 1900, 1999, 2000, nil)...)), "none []", `"hung":"0"`, `"unknown":"14400"`)
 }
@@ -174,7 +174,7 @@ func TestGoodputAcrossRestarts(t *testing.T) {
 			}
 		})
 		for rank := range 4 {
-			lines = append(lines, line(step.Beat, rank, 0, float64(lines[0].Time-line(step.Beat, 0, 0, 0).Time)-31_000))
+			lines = append(lines, line(step.Heartbeat, rank, 0, float64(lines[0].Time-line(step.Heartbeat, 0, 0, 0).Time)-31_000))
 		}
 		for i := range lines {
 			lines[i].Attempt, lines[i].Time = number, lines[i].Time+1_000_000*number

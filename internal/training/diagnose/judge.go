@@ -23,7 +23,7 @@ type judgement struct {
 	// overrun is how much longer than usual that step took, including any pause before it.
 	overrun float64
 	// findings end up in the order of their importance.
-	findings []*Finding
+	findings []*RunFinding
 
 	// The time that was lost to each cause.
 	stragglerLost, networkLost, inputLost, hangLost float64
@@ -56,7 +56,7 @@ func judgeAttempt(a *attempt, options *Options, final bool) *judgement {
 	// A hang has no share, since its time is not part of any step.
 	j.findHang()
 
-	slices.SortStableFunc(j.findings, func(a, b *Finding) int {
+	slices.SortStableFunc(j.findings, func(a, b *RunFinding) int {
 		return cmp.Or(cmp.Compare(b.priority(), a.priority()), cmp.Compare(b.lost, a.lost))
 	})
 	return j
@@ -89,7 +89,7 @@ func newJudgement(a *attempt, options *Options, final bool) *judgement {
 func (j *judgement) lostInSteps() float64 { return j.stragglerLost + j.networkLost + j.inputLost }
 
 // addFinding adds a finding for the caller to fill in. The culprits must be in the order of their numbers.
-func (j *judgement) addFinding(verdict string, culprits []*rank, lost float64) *Finding {
+func (j *judgement) addFinding(verdict string, culprits []*rank, lost float64) *RunFinding {
 	f := newFinding(verdict)
 	f.Attempt = j.Number
 	f.lost = lost
@@ -118,7 +118,7 @@ func (j *judgement) lacksManySteps() bool {
 
 // nothingFound returns the verdict on an attempt without findings. That is None only if the data could have shown
 // a problem, and otherwise Unknown, with the reason.
-func (j *judgement) nothingFound() *Finding {
+func (j *judgement) nothingFound() *RunFinding {
 	t := j.tally
 	f := newFinding(Unknown)
 	f.Attempt = j.Number

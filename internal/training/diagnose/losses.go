@@ -11,7 +11,7 @@ import (
 func (r *Report) Losses() []fleet.Losses { return r.losses }
 
 // cause returns the ledger's name for the finding's cause, or "" if the finding is not booked as a loss.
-func (f *Finding) cause() string {
+func (f *RunFinding) cause() string {
 	switch {
 	case f.Verdict == Hang:
 		return fleet.CauseHang
@@ -28,7 +28,7 @@ func (f *Finding) cause() string {
 }
 
 // losses turns the findings into the ledger's records. next is the attempt that followed, or nil.
-// It must be called before Finding.finish, since the ledger works out the cost itself.
+// It must be called before RunFinding.finish, since the ledger works out the cost itself.
 func (j *judgement) losses(run *Run, next *judgement) fleet.Losses {
 	all := fleet.Losses{
 		Cluster:  run.Cluster,
@@ -62,7 +62,7 @@ func (j *judgement) losses(run *Run, next *judgement) fleet.Losses {
 	return all
 }
 
-func (j *judgement) spanOfLoss(f *Finding) fleet.Span {
+func (j *judgement) spanOfLoss(f *RunFinding) fleet.Span {
 	// A run that hung before it finished any step has no last step to count from, so it counts from its start.
 	var offset int64
 	if f.Verdict == Hang && f.from == 0 {
@@ -83,7 +83,7 @@ func (a *attempt) began() int64 {
 	return earliest
 }
 
-func (f *Finding) lossFacts(mayGoOn bool) fleet.LossFacts {
+func (f *RunFinding) lossFacts(mayGoOn bool) fleet.LossFacts {
 	const maxNamed = 64
 	facts := fleet.LossFacts{
 		Ongoing:  f.Ongoing && mayGoOn,

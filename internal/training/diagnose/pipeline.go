@@ -8,9 +8,9 @@ import (
 	"github.com/gputally/gputally/internal/model/step"
 )
 
-// Pipeline judges a trace of operations. Who is to blame is found as for any steps, from each
+// JudgePipeline judges a trace of operations. Who is to blame is found as for any steps, from each
 // rank's compute time. What that costs is found by replaying the operations with their dependencies.
-func Pipeline(name string, ops []step.Op, options Options) *Report {
+func JudgePipeline(name string, ops []step.Op, options Options) *Report {
 	graphs := graphsOf(ops)
 	run := &Run{}
 	for _, g := range graphs {
@@ -27,7 +27,7 @@ func Pipeline(name string, ops []step.Op, options Options) *Report {
 	report.Ranks = worldSizeOf(ops)
 	report.Goodput = nil
 	report.Communication = nil
-	report.Others = []Finding{}
+	report.Others = []RunFinding{}
 
 	replay := newTraceReplay(graphs)
 	if replay.ideal <= 0 || report.Verdict == Unknown {
@@ -49,7 +49,7 @@ func Pipeline(name string, ops []step.Op, options Options) *Report {
 		replay.setLoss(f)
 		f.finish(&options)
 		if i == 0 {
-			report.Finding = *f
+			report.RunFinding = *f
 		} else {
 			report.Others = append(report.Others, *f)
 		}
@@ -119,7 +119,7 @@ func (r *traceReplay) lengthWith(isTypical func(*operation) bool) float64 {
 }
 
 // setLoss gives a finding the time that would be saved if its culprits were typical, or all ranks if it names none.
-func (r *traceReplay) setLoss(f *Finding) {
+func (r *traceReplay) setLoss(f *RunFinding) {
 	repaired := r.lengthWith(func(op *operation) bool {
 		return len(f.Culprits) == 0 || slices.Contains(f.Culprits, op.Rank)
 	})

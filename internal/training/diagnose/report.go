@@ -46,18 +46,18 @@ type Options struct {
 // Report is the verdict on a run: its most important finding, and the rest. Its JSON is public.
 type Report struct {
 	Run string `json:"run"`
-	Finding
-	Slowdown *float64  `json:"slowdown" doc:"The latest attempt's time, divided by its time with nothing wrong."`
-	Currency *string   `json:"currency"`
-	Others   []Finding `json:"other_findings"`
-	Advice   []Advice  `json:"advice"`
-	Cluster  *string   `json:"cluster"`
-	Job      *string   `json:"job"`
-	Ranks    int       `json:"ranks"`
-	Attempts int       `json:"attempts"`
-	Steps    int       `json:"steps"`
-	StepMS   *float64  `json:"step_ms" doc:"The median length of the latest steps."`
-	Goodput  *Goodput  `json:"goodput"`
+	RunFinding
+	Slowdown *float64     `json:"slowdown" doc:"The latest attempt's time, divided by its time with nothing wrong."`
+	Currency *string      `json:"currency"`
+	Others   []RunFinding `json:"other_findings"`
+	Advice   []Advice     `json:"advice"`
+	Cluster  *string      `json:"cluster"`
+	Job      *string      `json:"job"`
+	Ranks    int          `json:"ranks"`
+	Attempts int          `json:"attempts"`
+	Steps    int          `json:"steps"`
+	StepMS   *float64     `json:"step_ms" doc:"The median length of the latest steps."`
+	Goodput  *Goodput     `json:"goodput"`
 
 	Tokens *float64 `json:"tokens" doc:"How far the counter rose while it was seen. What was redone counts once."`
 
@@ -80,8 +80,8 @@ type Standing struct {
 	Account *string `json:"account" doc:"The account of the run's job."`
 }
 
-// Finding is one cause of lost time. Its JSON is public.
-type Finding struct {
+// RunFinding is one cause of lost time. Its JSON is public.
+type RunFinding struct {
 	Verdict    string   `json:"verdict" enum:"rank,node,stage,data,network,hang,none,unknown"`
 	Summary    string   `json:"summary"`
 	Culprits   []int    `json:"culprits" doc:"The ranks that are to blame."`
@@ -129,17 +129,17 @@ type Advice struct {
 // newReport returns a report whose lists are empty and not nil, so that their JSON is [] and not null.
 func newReport(run string) *Report {
 	return &Report{
-		Run:      run,
-		Finding:  *newFinding(Unknown),
-		Others:   []Finding{},
-		Advice:   []Advice{},
-		Warnings: []string{},
-		Problems: []fleet.Problem{},
+		Run:        run,
+		RunFinding: *newFinding(Unknown),
+		Others:     []RunFinding{},
+		Advice:     []Advice{},
+		Warnings:   []string{},
+		Problems:   []fleet.Problem{},
 	}
 }
 
-func newFinding(verdict string) *Finding {
-	return &Finding{
+func newFinding(verdict string) *RunFinding {
+	return &RunFinding{
 		Verdict:  verdict,
 		Culprits: []int{},
 		Nodes:    []string{},
@@ -151,7 +151,7 @@ func newFinding(verdict string) *Finding {
 }
 
 // Span returns when the finding lasted. It is empty if the steps have no times.
-func (f *Finding) Span() fleet.Span {
+func (f *RunFinding) Span() fleet.Span {
 	if f.from == 0 {
 		return fleet.Span{}
 	}
@@ -159,7 +159,7 @@ func (f *Finding) Span() fleet.Span {
 }
 
 // priority orders findings before their costs do: a hang comes first, and a minor finding last.
-func (f *Finding) priority() int {
+func (f *RunFinding) priority() int {
 	switch {
 	case f.Verdict == Hang:
 		return 1
@@ -170,7 +170,7 @@ func (f *Finding) priority() int {
 }
 
 // setStretch says in which steps the finding's time was lost.
-func (f *Finding) setStretch(s stretch, ongoing bool) {
+func (f *RunFinding) setStretch(s stretch, ongoing bool) {
 	f.FirstStep = &s.First
 	f.LastStep = &s.Last
 	f.from = s.From
@@ -180,7 +180,7 @@ func (f *Finding) setStretch(s stretch, ongoing bool) {
 	f.ExcessMS = new(rounded(f.lost / float64(max(s.Late, 1))))
 }
 
-func (f *Finding) addEvidence(format string, args ...any) {
+func (f *RunFinding) addEvidence(format string, args ...any) {
 	f.Evidence = append(f.Evidence, fmt.Sprintf(format, args...))
 }
 

@@ -143,7 +143,7 @@ func TestEachCause(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulated := sim.New(7, 32)
+			simulated := sim.NewRun(7, 32)
 			simulated.Slow = c.run.Slow
 			simulated.Transfer = c.run.Transfer
 			simulated.Input = max(c.run.Input, simulated.Input)
@@ -156,7 +156,7 @@ func TestEachCause(t *testing.T) {
 func TestStragglersAreNamedAndNobodyElse(t *testing.T) {
 	for seed := range uint64(140) {
 		ranks, culprit := 8<<(seed%7), -1
-		simulated, run := sim.New(seed, ranks), &diagnose.Run{}
+		simulated, run := sim.NewRun(seed, ranks), &diagnose.Run{}
 		if seed%2 == 0 {
 			culprit = int(seed) % ranks
 			simulated.Bias[culprit] = 1.08
@@ -178,7 +178,7 @@ func TestStragglersAreNamedAndNobodyElse(t *testing.T) {
 func TestWanderingSpikesAccuseNobodyAmongFewRanks(t *testing.T) {
 	for ranks := 2; ranks <= 8; ranks++ {
 		random := rand.New(rand.NewPCG(uint64(ranks), 2))
-		simulated := sim.New(1, ranks)
+		simulated := sim.NewRun(1, ranks)
 		turn := 0
 		simulated.Slow = slow(1.6, func(rank int, _ int64) bool {
 			if rank == 0 {
@@ -192,7 +192,7 @@ func TestWanderingSpikesAccuseNobodyAmongFewRanks(t *testing.T) {
 
 func TestOrderRepeatsAndRestartsOfTheServerChangeNothing(t *testing.T) {
 	for seed := range uint64(10) {
-		simulated := sim.New(seed, 16)
+		simulated := sim.NewRun(seed, 16)
 		simulated.Slow = slow(1.2, func(r int, s int64) bool { return r == 9 && s > 30 })
 		lines, live := linesOf(simulated, 120), &diagnose.Run{}
 		for some := range slices.Chunk(lines, 37) {
@@ -226,7 +226,7 @@ func TestOrderRepeatsAndRestartsOfTheServerChangeNothing(t *testing.T) {
 func steady(ranks int, first, last int64, length float64, change func(*step.Line)) (lines []step.Line) {
 	for number := first; number <= last; number++ {
 		for rank := range ranks {
-			l := line(step.Done, rank, number, float64(number+1)*length)
+			l := line(step.StepDone, rank, number, float64(number+1)*length)
 			l.World = ranks
 			l.Set(step.StepMS, length)
 			l.Set(step.WaitMS, 5)

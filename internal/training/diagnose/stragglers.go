@@ -130,7 +130,7 @@ func inPhase(phase int) string {
 	return " in " + phaseNames[phase]
 }
 
-func describePeriodicWork(f *Finding, e *episode, phase int) {
+func describePeriodicWork(f *RunFinding, e *episode, phase int) {
 	verb := "spends"
 	if len(f.Culprits) > 1 {
 		verb = "spend"
@@ -143,7 +143,7 @@ func describePeriodicWork(f *Finding, e *episode, phase int) {
 		e.Period)
 }
 
-func (j *judgement) describeStraggler(f *Finding, e *episode, phase int) {
+func (j *judgement) describeStraggler(f *RunFinding, e *episode, phase int) {
 	subject := f.subject()
 	isPlural := len(f.Culprits) > 1
 	f.NextStep = "Move it to another GPU. If the slowness stays behind, drain that GPU; " +
@@ -210,7 +210,7 @@ func (j *judgement) describeWhen(e *episode) string {
 
 // culpritsFillTheirNodes reports whether the nodes are to blame rather than the ranks. The culprits must be at
 // least two to a node and three quarters of the ranks there, and there must be other nodes.
-func (j *judgement) culpritsFillTheirNodes(f *Finding) bool {
+func (j *judgement) culpritsFillTheirNodes(f *RunFinding) bool {
 	if len(f.Nodes) == 0 || len(f.Culprits) < 2*len(f.Nodes) {
 		return false
 	}

@@ -13,7 +13,7 @@ import (
 func onGPUs(entered ...float64) func(*step.Line, int) bool {
 	return func(l *step.Line, _ int) bool {
 		l.Phase = "other"
-		l.Set(step.Entered, entered[l.Rank])
+		l.Set(step.CollectivesEntered, entered[l.Rank])
 		return true
 	}
 }
@@ -86,7 +86,7 @@ func TestAnEvaluationIsHeldAgainstThoseBeforeIt(t *testing.T) {
 			return in(phases...)(l, second)
 		})
 		for i := range lines {
-			if lines[i].Kind == step.Done && lines[i].Step == 100 && earlierMS > 0 {
+			if lines[i].Kind == step.StepDone && lines[i].Step == 100 && earlierMS > 0 {
 				lines[i].Set(step.EvalMS, earlierMS)
 			}
 		}
@@ -102,7 +102,7 @@ func TestAnEvaluationIsHeldAgainstThoseBeforeIt(t *testing.T) {
 func TestPeriodicWork(t *testing.T) {
 	for _, ranks := range []int{2, 3, 64} {
 		for _, steps := range []int{35, 200} {
-			simulated := sim.New(7, ranks)
+			simulated := sim.NewRun(7, ranks)
 			simulated.Slow = slow(3, func(rank int, number int64) bool { return rank == 0 && number%10 == 9 })
 			want(t, judge(t, linesOf(simulated, steps)), "rank [0]", "periodic work", "every 10 steps", `"other_findings":[]`)
 		}

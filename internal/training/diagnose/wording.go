@@ -10,7 +10,7 @@ import (
 )
 
 // subject names the culprits at the start of a sentence, as in "Ranks 2 and 3 on gpu-17".
-func (f *Finding) subject() string {
+func (f *RunFinding) subject() string {
 	text := "R" + strings.TrimPrefix(rankList(f.Culprits), "r")
 	if len(f.Nodes) > 0 {
 		text += " on " + nodeList(f.Nodes)

@@ -69,7 +69,7 @@ func New(bounds []float64) *Monitor {
 func (m *Monitor) Record(line *step.Line) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if line.Kind != step.Done || line.Attempt < m.attempt {
+	if line.Kind != step.StepDone || line.Attempt < m.attempt {
 		return
 	}
 	if line.Attempt > m.attempt {

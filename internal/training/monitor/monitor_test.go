@@ -27,7 +27,7 @@ func TestLatestIgnoresRepeatsAndKeepsOccasionalReadings(t *testing.T) {
 	m.Record(stepOf(0, 1, values{step.StepMS: 100, step.DataMS: 5, step.GPUMemoryMB: 900}))
 	m.Record(stepOf(0, 2, values{step.StepMS: 200}))
 	m.Record(stepOf(0, 2, values{step.StepMS: 300}))
-	m.Record(&step.Line{Kind: step.Beat, Step: 3})
+	m.Record(&step.Line{Kind: step.Heartbeat, Step: 3})
 
 	var got step.Line
 	if !m.Latest(0, &got) || m.Latest(1, new(step.Line)) {

@@ -17,7 +17,7 @@ type Sink struct {
 
 // Add keeps a row, unless tidying rejects it or leaves it with no fields.
 func (s *Sink) Add(row *sample.Row) error {
-	if rejection := row.Tidy(); rejection != nil {
+	if rejection := row.Normalize(); rejection != nil {
 		s.Reject(*rejection)
 		return nil
 	}
@@ -34,7 +34,7 @@ func (s *Sink) Reject(r sample.Rejection) { s.Rejected = append(s.Rejected, r) }
 func (s *Sink) String() string {
 	var lines []string
 	for _, row := range s.Rows {
-		lines = append(lines, Spell(row))
+		lines = append(lines, Format(row))
 	}
 	for _, rejection := range s.Rejected {
 		lines = append(lines, "! "+rejection.String())
@@ -50,8 +50,8 @@ var valueFormats = map[sample.Kind]string{
 	sample.Text:  "%q",
 }
 
-// Spell formats a row much as InfluxDB's line protocol does, but with no names escaped.
-func Spell(row sample.Row) string {
+// Format formats a row much as InfluxDB's line protocol does, but with no names escaped.
+func Format(row sample.Row) string {
 	series := []string{row.Table}
 	for _, tag := range row.Tags {
 		series = append(series, tag.Key+"="+tag.Value)

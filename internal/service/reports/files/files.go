@@ -64,7 +64,7 @@ func (r *Remarks) Add(file *source.Report) {
 		}
 	}
 	r.Problems = append(r.Problems, file.Problems...)
-	r.Unreadable += file.Unreadables
+	r.Unreadable += file.ProblemCount
 }
 
 // Prepare implements reports.Source. Files have no closed months, so every need gets the same basis.
@@ -127,7 +127,7 @@ type reader struct {
 }
 
 func (r *reader) hasRecords() bool {
-	return len(r.records.Attempts)+len(r.records.Marks)+len(r.records.Nodes)+len(r.records.Faults) > 0
+	return len(r.records.Attempts)+len(r.records.PointReports)+len(r.records.Nodes)+len(r.records.Faults) > 0
 }
 
 func (r *reader) readFile(path string, isNodeList bool) error {
@@ -141,7 +141,7 @@ func (r *reader) readFile(path string, isNodeList bool) error {
 	}
 
 	switch {
-	case isNodeList && len(file.Records.Nodes)+len(file.Outages) == 0 && file.Unreadables == 0:
+	case isNodeList && len(file.Records.Nodes)+len(file.Outages) == 0 && file.ProblemCount == 0:
 		return fmt.Errorf("%s: --nodes takes a node list, but this file (%s) has no nodes", path, file.Kind)
 	case file.IsTelemetry:
 		r.telemetryPaths = append(r.telemetryPaths, path)
@@ -194,16 +194,16 @@ func (r *reader) addLossesOfRuns() {
 func (r *reader) reduceSamples() {
 	options := r.source.options
 	hours, faults := r.samples.ReduceAll(options.Idle.Below)
-	r.source.usage = usage.OfHours(options.Idle, hours, options.Read.Now)
+	r.source.usage = usage.SourceOfHours(options.Idle, hours, options.Read.Now)
 	r.records.Faults = append(r.records.Faults, faults...)
 
 	switch {
-	case r.samples.Points == 0:
+	case r.samples.PointCount == 0:
 		r.warnOfUnknownActivity("no sample is of a GPU's utilisation, memory or power")
 	case len(hours) == 0:
 		r.warnOfUnknownActivity("each GPU was read only once, which says nothing of any length of time")
-	case len(r.records.Attempts)+len(r.records.Marks) == 0:
-		r.records.Append(activity.Unscheduled(hours, options.Read.Now))
+	case len(r.records.Attempts)+len(r.records.PointReports) == 0:
+		r.records.Append(activity.DeriveRecords(hours, options.Read.Now))
 	}
 }
 
@@ -217,7 +217,7 @@ type sampleWriter struct{ collector *activity.Collector }
 
 func (w sampleWriter) Add(row *sample.Row) error {
 	w.collector.AddAny(row)
-	if w.collector.Points > maxReadings {
+	if w.collector.PointCount > maxReadings {
 		return fmt.Errorf("the files have more than %s of GPUs; import them into a server",
 			words.Count(maxReadings, "reading"))
 	}

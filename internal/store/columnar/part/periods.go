@@ -130,12 +130,12 @@ func (s *Sorter) layout(order []int32) *Layout {
 // rows unpacks entries into a block, and visits a run each time that a series ends or the block is full.
 func (s *Sorter) rows(order []int32) Rows {
 	return func(visit func(Run) error) error {
-		var row sample.Bare
+		var row sample.RawRow
 		capacity := min(len(order), blockRows)
 		run := Run{block: s.shape.newBlock()}
 		for i, index := range order {
 			e := s.entries[index] // Unpacking moves e.at, so this must be a copy.
-			if err := e.at.NextBare(&row); err != nil {
+			if err := e.at.NextRaw(&row); err != nil {
 				return err
 			}
 			s.fillNextRow(run.block, capacity, &e, &row)
@@ -169,7 +169,7 @@ func (s *Sorter) rows(order []int32) Rows {
 
 // fillNextRow sets the values that an entry has in the row after the block's last. It keeps the other
 // values of that row, which come from earlier entries with the same key.
-func (s *Sorter) fillNextRow(out *block, capacity int, e *entry, row *sample.Bare) {
+func (s *Sorter) fillNextRow(out *block, capacity int, e *entry, row *sample.RawRow) {
 	index := len(out.times)
 	for _, tag := range s.series[e.series] {
 		v := out.ensureVector(tag.column, capacity)

@@ -19,7 +19,7 @@ import (
 type Sorter struct {
 	table sample.Table
 	shape *Shape
-	index *sample.Index
+	index *sample.ColumnIndex
 
 	entries  []entry
 	mappings []*columnMapping
@@ -71,7 +71,7 @@ func NewSorter(t sample.Table, rows int) *Sorter {
 	return &Sorter{
 		table:     t,
 		shape:     shape,
-		index:     sample.NewIndex(t.Columns),
+		index:     sample.NewColumnIndex(t.Columns),
 		entries:   make([]entry, 0, rows),
 		seriesIDs: map[string]map[string]int32{},
 		surveys:   make([]columnSurvey, len(shape.Columns)),
@@ -84,16 +84,16 @@ func (s *Sorter) Extents() iter.Seq[Extent] { return slices.Values(s.extents) }
 // Add takes rows that were written after all those added before. The first gets the given order, and
 // the others count on from it.
 func (s *Sorter) Add(packed string, order int64) error {
-	var row sample.Bare
+	var row sample.RawRow
 	var logLine sample.Row
 	for rows := sample.Unpack(packed); rows.More(); order++ {
 		e := entry{at: rows, order: order}
-		previousNames := row.Names
-		if err := rows.NextBare(&row); err != nil {
+		previousNames := row.Shape
+		if err := rows.NextRaw(&row); err != nil {
 			return err
 		}
-		if row.Names != previousNames {
-			if err := s.addMapping(row.Names); err != nil {
+		if row.Shape != previousNames {
+			if err := s.addMapping(row.Shape); err != nil {
 				return err
 			}
 		}
@@ -148,7 +148,7 @@ func (s *Sorter) addMapping(names *sample.Row) error {
 }
 
 // seriesID returns the id of a row's series, and adds the series if it is new.
-func (s *Sorter) seriesID(mapping *columnMapping, row *sample.Bare) int32 {
+func (s *Sorter) seriesID(mapping *columnMapping, row *sample.RawRow) int32 {
 	if id, ok := mapping.seriesIDs[row.PackedTags]; ok {
 		return id
 	}
@@ -171,15 +171,15 @@ func (s *Sorter) seriesID(mapping *columnMapping, row *sample.Bare) int32 {
 
 // fieldBits returns a field's value in the kind of its column, which may have been widened since the
 // row was written.
-func (s *Sorter) fieldBits(row *sample.Bare, field, column int) uint64 {
-	kind := row.Names.Fields[field].Kind
+func (s *Sorter) fieldBits(row *sample.RawRow, field, column int) uint64 {
+	kind := row.Shape.Fields[field].Kind
 	if kind != s.shape.Columns[column].Kind {
 		return widenToFloat(kind, row.Bits[field])
 	}
 	return row.Bits[field]
 }
 
-func (s *Sorter) survey(mapping *columnMapping, row *sample.Bare) {
+func (s *Sorter) survey(mapping *columnMapping, row *sample.RawRow) {
 	for _, column := range mapping.tags {
 		s.surveys[column].count++
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/usage"
 	"github.com/gputally/gputally/internal/model/fleet"
-	"github.com/gputally/gputally/internal/service/usagecache"
+	"github.com/gputally/gputally/internal/service/telemetry/usagecache"
 	"github.com/gputally/gputally/internal/store"
 )
 
@@ -73,7 +73,7 @@ func (s *site) ActivityExtents(context.Context, fleet.Scope) (map[string]fleet.S
 // saveBusyHour saves an hour in which a node's one GPU was busy.
 func (s *site) saveBusyHour(node string, day, hourOfDay fleet.Millis) {
 	at := activity.NodeHour{Node: node, Hour: firstDay.Add(day*fleet.Day + hourOfDay*fleet.Hour)}
-	run := activity.Run{Span: at.Span(), State: activity.Busy, Watched: true, Holders: "job 1"}
+	run := activity.Run{Span: at.Span(), State: activity.Busy, FromAgent: true, Holders: "job 1"}
 	hour := activity.Hour{NodeHour: at, Devices: activity.Devices{{Runs: []activity.Run{run}}}}
 	s.hours = append(s.hours, hour)
 	s.cache.Saved([]activity.Hour{hour})
@@ -98,7 +98,7 @@ func (s *site) wantRight(wantReads int64) {
 	s.t.Helper()
 	s.reads.Store(0)
 	got := s.daysOf(s.cache.Source(s.t.Context()))
-	want := s.daysOf(usage.OfHours(activity.DefaultRules, s.hours, s.now))
+	want := s.daysOf(usage.SourceOfHours(activity.DefaultRules, s.hours, s.now))
 	if len(want) == 0 || !maps.Equal(got, want) {
 		s.t.Errorf("the days are %v, want %v", got, want)
 	}

@@ -33,7 +33,7 @@ func checkWaits(r *Rule, w *World) ([]match, error) {
 			key:         key,
 			since:       wait.Since,
 			labels:      map[string]string{"cluster": cluster, "queue": wait.Queue, "account": wait.Account},
-			summary:     fmt.Sprintf("Job %s of %s has waited %s for GPUs", wait.Job(), owner, formatDuration(waited)),
+			summary:     fmt.Sprintf("Job %s of %s has waited %s for GPUs", wait.JobDisplayID(), owner, formatDuration(waited)),
 			description: fmt.Sprintf("The scheduler's reason is %s. See `gputally queues`.", reason),
 		}
 	}
@@ -79,12 +79,12 @@ func countSchedulingFailures(records *fleet.Fleet, window fleet.Span) map[poolID
 		}
 	}
 
-	isFailure := func(reason fleet.Reason) bool {
+	isFailure := func(reason fleet.WaitReason) bool {
 		return reason.Code == fleet.Unschedulable && window.Contains(reason.Since)
 	}
 	for attempts := range records.Jobs() {
 		for _, attempt := range attempts {
-			if attempt.Course != nil && slices.ContainsFunc(attempt.Course.Reasons, isFailure) {
+			if attempt.History != nil && slices.ContainsFunc(attempt.History.WaitReasons, isFailure) {
 				counts[poolID{records.ClusterOf(attempt.Cluster), attempt.Pool}]++
 			}
 		}

@@ -79,7 +79,7 @@ func (c *Cache) snapshot(key string, window fleet.Span) nodeSnapshot {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	n := c.nodes[key]
-	span := usage.Around(window, n.extent)
+	span := usage.WholeDays(window, n.extent)
 	snapshot := nodeSnapshot{node: n, names: n.names, version: n.version, firstDay: span.From}
 	for day := span.From; day < span.To; day = day.Add(fleet.Day) {
 		snapshot.cached = append(snapshot.cached, n.days[day])
@@ -142,7 +142,7 @@ func (c *Cache) readActivity(ctx context.Context, names []string, span fleet.Spa
 		if all == nil {
 			all = devices
 		} else {
-			all.Underlay(devices)
+			all.FillGapsFrom(devices)
 		}
 	}
 	return all, nil

@@ -148,5 +148,5 @@ func (r *Reducer) noteSaved(hours []activity.Hour, passBegan int64) {
 // isBeingFilled reports whether a sample that is taken now would touch the hour.
 func (r *Reducer) isBeingFilled(at activity.NodeHour) bool {
 	now := fleet.At(r.options.Now())
-	return at.Hour >= activity.HourOf(now) && at.Hour <= now.Add(activity.Reach)
+	return at.Hour >= activity.HourOf(now) && at.Hour <= now.Add(activity.MaxSampleValidity)
 }

@@ -40,12 +40,12 @@ func Pair(ctx context.Context, books PairingBooks, identity string, log *slog.Lo
 			return err
 		}
 	}
-	return Moved(ctx, books, identity)
+	return PairWithoutSealing(ctx, books, identity)
 }
 
-// Moved pairs the books with a sample store that has all the samples of the previous one, so
+// PairWithoutSealing pairs the books with a sample store that has all the samples of the previous one, so
 // nothing is sealed.
-func Moved(ctx context.Context, books store.States, identity string) error {
+func PairWithoutSealing(ctx context.Context, books store.States, identity string) error {
 	if identity == "" {
 		return pairedSamples.Delete(ctx, books)
 	}

@@ -22,5 +22,5 @@
 //
 // # Reading
 //
-// [Registry.Named], [Registry.List] and [Registry.Live] return runs (read.go).
+// [Registry.FindByName], [Registry.List] and [Registry.Live] return runs (read.go).
 package runs

@@ -90,7 +90,7 @@ func (p *part) add(line *step.Line) error {
 		return err
 	}
 	p.sumsChanged = true
-	p.HasBeats = p.HasBeats || line.Kind == step.Beat
+	p.HasBeats = p.HasBeats || line.Kind == step.Heartbeat
 	p.Latest = max(p.Latest, fleet.Time(line.Time))
 	if line.Job != "" && p.JobOfRank[line.Rank] != line.Job {
 		p.setJobOfRank(line.Rank, line.Job)
@@ -140,7 +140,7 @@ func (p *part) hasJobOf(line *step.Line) bool {
 func (r *Registry) mayJoin(p *part, line *step.Line) bool {
 	// A heartbeat or an exit need not say again where its rank is.
 	namesNoPlace := line.Cluster == "" && line.Job == "" && line.Host == ""
-	if line.Kind != step.Done && namesNoPlace {
+	if line.Kind != step.StepDone && namesNoPlace {
 		return true
 	}
 	if line.Job == "" || len(p.Jobs) == 0 || p.Cluster != line.Cluster {

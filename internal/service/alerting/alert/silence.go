@@ -27,10 +27,10 @@ type Silence struct {
 
 // These are the errors of AddSilence and EndSilence.
 var (
-	ErrNoSuchAlert   = errors.New("no unresolved alert has that id")
-	ErrNoSuchRule    = errors.New("no rule has that name")
-	ErrNoSuchSilence = errors.New("no silence or silenced alert has that id; for a muted finding, open the finding")
-	ErrManySilences  = errors.New("there are 1,000 silences already; silence a rule in place of its alerts")
+	ErrNoSuchAlert     = errors.New("no unresolved alert has that id")
+	ErrNoSuchRule      = errors.New("no rule has that name")
+	ErrNoSuchSilence   = errors.New("no silence or silenced alert has that id; for a muted finding, open the finding")
+	ErrTooManySilences = errors.New("there are 1,000 silences already; silence a rule in place of its alerts")
 )
 
 const (
@@ -109,7 +109,7 @@ func (e *Engine) AddSilence(ctx context.Context, s *Silence) error {
 	case s.Rule != "" && !slices.Contains(Names(e.config.Rules), s.Rule):
 		return ErrNoSuchRule
 	case len(e.silences) >= maxSilences:
-		return ErrManySilences
+		return ErrTooManySilences
 	}
 	s.ID = strings.ToLower(rand.Text()[:silenceIDLength])
 

@@ -23,8 +23,8 @@ const (
 
 // Errors of Subscribe and Next.
 var (
-	ErrCrowded = errors.New("there are too many live readers")
-	ErrClosed  = errors.New("the bus is closed")
+	ErrTooManyReaders = errors.New("there are too many live readers")
+	ErrClosed         = errors.New("the bus is closed")
 )
 
 // Bus passes messages to its readers. It is safe for concurrent use, and the zero Bus is ready.
@@ -60,7 +60,7 @@ func (b *Bus) Subscribe(topics ...string) (*Reader, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	if len(b.readers) >= maxReaders {
-		return nil, ErrCrowded
+		return nil, ErrTooManyReaders
 	}
 	r := &Reader{bus: b, topics: topics, next: b.next, wake: make(chan struct{}, 1)}
 	b.readers = append(b.readers, r)

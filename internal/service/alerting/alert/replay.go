@@ -6,8 +6,8 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// ErrTooMany is the error of a replay that makes more alerts than a server would keep.
-var ErrTooMany = errors.New("it would have fired over 5,000 times; narrow the rule or the window")
+// ErrTooManyAlerts is the error of a replay that makes more alerts than a server would keep.
+var ErrTooManyAlerts = errors.New("it would have fired over 5,000 times; narrow the rule or the window")
 
 // Replay returns the alerts that a rule would have fired, had it been checked at some times. It
 // leaves out those of muted findings.
@@ -24,7 +24,7 @@ func Replay(r *Rule, times []fleet.Time, worldAt func(fleet.Time) (*World, error
 		}
 		alerts.apply(r, matches, now, true)
 		if len(alerts) > maxResolved {
-			return nil, ErrTooMany
+			return nil, ErrTooManyAlerts
 		}
 	}
 

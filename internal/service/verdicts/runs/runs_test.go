@@ -15,7 +15,7 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
 	"github.com/gputally/gputally/internal/model/step"
-	"github.com/gputally/gputally/internal/service/runs"
+	"github.com/gputally/gputally/internal/service/verdicts/runs"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
@@ -240,7 +240,7 @@ func TestVerdictsAndLossesAreToldOnce(t *testing.T) {
 
 	// A loss that only grows stays in memory for a while.
 	f.send(stepsOf("1", 20, 10)...)
-	unrecorded := f.registry.Losses(t.Context())
+	unrecorded := f.registry.UnrecordedLosses(t.Context())
 	if len(f.recorded) != 1 || len(unrecorded) != 1 || unrecorded[0].List[0].Lost != 30*500 {
 		t.Errorf("got %+v in the books and %+v in memory", f.recorded, unrecorded)
 	}

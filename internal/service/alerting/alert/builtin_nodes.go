@@ -52,11 +52,11 @@ func isCurrent(fault *fleet.Fault, now fleet.Time) bool {
 
 // checkHeat matches each GPU whose latest temperature is above the threshold, in °C.
 func checkHeat(r *Rule, w *World) ([]match, error) {
-	if w.Sensors == nil {
+	if w.LiveReadings == nil {
 		return nil, nil
 	}
 	var matches []match
-	for _, gpu := range w.Sensors.Hot(r.Above, w.Now) {
+	for _, gpu := range w.LiveReadings.HotGPUs(r.Above, w.Now) {
 		matches = append(matches, match{
 			key:         keyOf(gpu.Node, gpu.UUID),
 			labels:      map[string]string{"node": gpu.Node, "gpu": gpu.UUID},
@@ -72,7 +72,7 @@ const missedFeedPeriods = 3
 
 // checkSilentAgents matches each agent, and each followed scheduler, that has stopped reporting.
 func checkSilentAgents(r *Rule, w *World) ([]match, error) {
-	if w.Now.Sub(w.Listening) < r.For {
+	if w.Now.Sub(w.ListeningSince) < r.For {
 		return nil, errTooEarly
 	}
 
@@ -90,8 +90,8 @@ func checkSilentAgents(r *Rule, w *World) ([]match, error) {
 			description: "What it would have told is unknown until it is back.",
 		})
 	}
-	if w.Sensors != nil {
-		for _, agent := range w.Sensors.Agents(w.Now) {
+	if w.LiveReadings != nil {
+		for _, agent := range w.LiveReadings.Agents(w.Now) {
 			addIfSilent("node", agent.Node, "The agent on", fleet.At(agent.Seen))
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gputally/gputally/internal/service/bus"
+	"github.com/gputally/gputally/internal/service/updates/bus"
 )
 
 func TestSlowReaderIsToldExactlyWhatItMissed(t *testing.T) {

@@ -33,8 +33,8 @@ func (run *Run) AccountName() string { return valueOrEmpty(run.Account) }
 // ClusterName returns the run's cluster, or "" if it names none.
 func (run *Run) ClusterName() string { return run.latestPart().Cluster }
 
-// RanIn reports whether any of the run's attempts names a job.
-func (run *Run) RanIn(job string) bool {
+// RanInJob reports whether any of the run's attempts names a job.
+func (run *Run) RanInJob(job string) bool {
 	if run.Job != nil && *run.Job == job {
 		return true
 	}

@@ -12,17 +12,17 @@ import (
 // World is all that rules can look at, as of one moment, which may be in the past.
 type World struct {
 	Now fleet.Time
-	// Listening is when the server began to listen. No agent could report before that.
-	Listening fleet.Time
-	Fleet     *fleet.Fleet
+	// ListeningSince is when the server began to listen. No agent could report before that.
+	ListeningSince fleet.Time
+	Fleet          *fleet.Fleet
 	// Query has the prices, the zone and the activity.
 	Query        ledger.Query
 	FindingRules findings.Rules
 	Reviews      map[string]findings.Review
 	Budgets      func() (*billing.BudgetList, error)
-	// Sensors has the latest readings. It and SQL are nil if there is no sample store.
-	Sensors *activity.Live
-	SQL     func(query string) (*store.Result, error)
+	// LiveReadings has the latest readings. It and SQL are nil if there is no sample store.
+	LiveReadings *activity.Live
+	SQL          func(query string) (*store.Result, error)
 	// Damaged and Refusals are the sample store's problems. They are empty for a moment in the past.
 	Damaged  []store.Damage
 	Refusals []Refusal

@@ -9,7 +9,7 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// recordEvery is how often a loss that only grows is recorded again. Readers get the rest from Registry.Losses.
+// recordEvery is how often a loss that only grows is recorded again. Readers get the rest from Registry.UnrecordedLosses.
 const recordEvery = 5 * fleet.Minute
 
 // lossDigest identifies one version of an attempt's losses. Its JSON is stored.
@@ -30,7 +30,7 @@ func digestOf(losses fleet.Losses) lossDigest {
 	undated := losses
 	undated.Observed = 0
 	whole := fnv.New64a()
-	fmt.Fprint(whole, undated.Spelt())
+	fmt.Fprint(whole, undated.Fingerprint())
 
 	return lossDigest{Causes: causes.Sum64(), Whole: whole.Sum64(), At: losses.Observed}
 }
@@ -119,8 +119,8 @@ func (r *Registry) recordLosses(ctx context.Context, run *Run, all bool) error {
 	return nil
 }
 
-// Losses returns the losses of live runs that are newer than those in the books.
-func (r *Registry) Losses(ctx context.Context) []fleet.Losses {
+// UnrecordedLosses returns the losses of live runs that are newer than those in the books.
+func (r *Registry) UnrecordedLosses(ctx context.Context) []fleet.Losses {
 	_ = r.ensureRecovered(ctx) // Tick reports the error.
 	var losses []fleet.Losses
 	for _, e := range r.entries() {

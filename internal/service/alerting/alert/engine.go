@@ -127,7 +127,7 @@ func (e *Engine) Config() Config {
 
 // Check runs all the rules of a Config once. A rule that fails keeps its alerts as they are.
 func (e *Engine) Check(ctx context.Context, rules []*Rule, w *World) {
-	w.Listening = e.started
+	w.ListeningSince = e.started
 	for _, r := range rules {
 		// Rules can be slow, so they run without the mutex.
 		matches, dropped, err := r.evaluate(w)

@@ -9,9 +9,9 @@ import (
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
-// Named judges the runs of a name now, and returns them with the most recently heard first.
+// FindByName judges the runs of a name now, and returns them with the most recently heard first.
 // adjust may change the options, and may be nil.
-func (r *Registry) Named(ctx context.Context, name string, adjust func(*diagnose.Options)) ([]*Run, error) {
+func (r *Registry) FindByName(ctx context.Context, name string, adjust func(*diagnose.Options)) ([]*Run, error) {
 	if err := r.ensureRecovered(ctx); err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (r *Registry) List(ctx context.Context) ([]*Run, error) {
 		}
 		runs, groupsHold := r.withCurrentAccounts(reports)
 		if !groupsHold {
-			runs, err = r.Named(ctx, name, nil)
+			runs, err = r.FindByName(ctx, name, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -87,7 +87,7 @@ func New(ctx context.Context, options Options) (*Reducer, error) {
 
 // Write implements store.Samples. It marks the rows' hours dirty before it stores the rows.
 func (r *Reducer) Write(ctx context.Context, rows []sample.Row) ([]sample.Row, []sample.Rejection, error) {
-	if touched := activity.Touched(rows); len(touched) > 0 {
+	if touched := activity.HoursAffectedByRows(rows); len(touched) > 0 {
 		hours, unmarked, err := r.beginWrite(touched)
 		if err != nil {
 			return nil, nil, err

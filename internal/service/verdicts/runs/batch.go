@@ -85,7 +85,7 @@ func (b *Batch) Add(ctx context.Context, line *step.Line) (origin string, _ erro
 	e.linesAdded++
 
 	// A heartbeat is in no table, but it need not be saved either, since the next one takes its place.
-	if line.Kind != step.Beat {
+	if line.Kind != step.Heartbeat {
 		e.lastLine = e.linesAdded
 		e.isAtRisk = e.isAtRisk || at < p.replayFrom
 	}

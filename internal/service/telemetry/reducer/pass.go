@@ -69,12 +69,12 @@ func (r *Reducer) CatchUp(
 // beforeDeleting is called by the sample store before it deletes the samples of a table between
 // two times, in nanoseconds. An error keeps the samples.
 func (r *Reducer) beforeDeleting(ctx context.Context, table string, from, to int64) error {
-	if _, isSource := activity.Sources()[table]; !isSource {
+	if _, isSource := activity.ReducedFields()[table]; !isSource {
 		return nil
 	}
 	span := fleet.Span{
 		From: fleet.Time(from / sample.Millisecond),
-		To:   fleet.Time(to / sample.Millisecond).Add(activity.Reach),
+		To:   fleet.Time(to / sample.Millisecond).Add(activity.MaxSampleValidity),
 	}
 	if err := r.reduceAndSeal(ctx, span); err != nil {
 		return fmt.Errorf("the samples stay until they are reduced to activity: %w", err)
@@ -204,7 +204,7 @@ func (r *Reducer) runPass(ctx context.Context, batch []activity.NodeHour, chosen
 	reduced := make([]activity.Hour, len(hours))
 	for i, at := range hours {
 		hour, faults := collector.Reduce(at, r.options.Rules.Below)
-		hour.Devices.Underlay(sealed[at])
+		hour.Devices.FillGapsFrom(sealed[at])
 		reduced[i] = hour
 		if at.Node != "" {
 			found.Faults = append(found.Faults, faults...)
@@ -250,17 +250,17 @@ func (r *Reducer) collectSamples(
 	ctx context.Context, hours []activity.NodeHour, span fleet.Span,
 ) (*activity.Collector, error) {
 	collector := activity.NewCollector(hours)
-	for table, fields := range activity.Sources() {
+	for table, fields := range activity.ReducedFields() {
 		scan := store.Scan{
 			Table:  table,
 			Fields: fields,
-			From:   int64(span.From.Add(-activity.Reach)) * sample.Millisecond,
+			From:   int64(span.From.Add(-activity.MaxSampleValidity)) * sample.Millisecond,
 			To:     int64(span.To) * sample.Millisecond,
-			Series: collector.Series(table),
+			Series: collector.SeriesFilter(table),
 		}
 		err := r.Scan(ctx, fleet.AllAccounts(), scan, func(row *sample.Row) error {
 			collector.Add(row)
-			if collector.Points > maxPoints && len(hours) > 1 {
+			if collector.PointCount > maxPoints && len(hours) > 1 {
 				return errTooManyPoints
 			}
 			return nil
@@ -269,7 +269,7 @@ func (r *Reducer) collectSamples(
 			return nil, err
 		}
 	}
-	if len(hours) == r.batchSize && collector.Points < maxPoints/4 {
+	if len(hours) == r.batchSize && collector.PointCount < maxPoints/4 {
 		r.batchSize = min(2*r.batchSize, maxBatchSize)
 	}
 	return collector, nil

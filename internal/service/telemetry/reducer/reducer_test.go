@@ -14,7 +14,7 @@ import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/model/fleet"
 	"github.com/gputally/gputally/internal/model/sample"
-	"github.com/gputally/gputally/internal/service/reducer"
+	"github.com/gputally/gputally/internal/service/telemetry/reducer"
 	"github.com/gputally/gputally/internal/store"
 	"github.com/gputally/gputally/internal/store/columnar"
 	"github.com/gputally/gputally/internal/store/sqlite"
@@ -100,7 +100,7 @@ func (s stores) want(active, idle string, dirty int) {
 		nodes[hour.Node].Append(hour.Devices)
 		return nil
 	}))
-	tally := activity.Tally{Rules: activity.DefaultRules, Window: all, Now: fleet.MaxTime}
+	tally := activity.SummaryBuilder{Rules: activity.DefaultRules, Window: all, Now: fleet.MaxTime}
 	for node, devices := range nodes {
 		tally.Add(node, *devices)
 	}
