@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,186 +21,269 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// serveAt is serve for a test that needs to know the address beforehand, or all of the log.
+// serveAt is like serve, for a test that must know the port beforehand or that reads the server's log.
 func serveAt(t *testing.T, port string, args ...string) (*exec.Cmd, *transcript) {
 	log := new(transcript)
-	server := start(t, log, binary, append([]string{"serve", "--no-agent", "--tz", "UTC", "--listen", "127.0.0.1:" + port}, args...)...)
-	eventually(t, "the server", func() bool { return hasAny(log.String(), " is serving ", "gputally: ") })
-	if !strings.Contains(log.String(), " is serving ") {
+	args = append([]string{"serve", "--no-agent", "--tz", "UTC", "--listen", "127.0.0.1:" + port}, args...)
+	server := start(t, log, binary, args...)
+	eventually(t, "the server", func() bool { return hasAny(log.String(), servingMessage, "gputally: ") })
+	if !strings.Contains(log.String(), servingMessage) {
 		t.Fatal(log)
 	}
 	return server, log
 }
 
-// lands waits for a page that has some text, through any redirects.
+func waitForLog(t *testing.T, log *transcript, text string) {
+	t.Helper()
+	eventually(t, "the log to say "+text, func() bool { return strings.Contains(log.String(), text) })
+}
+
+// lands waits, through any redirects, for a page that contains the text.
 func (b *browser) lands(text string) {
 	b.t.Helper()
+	hasText := fmt.Sprintf("document.body.innerText.includes(%q)", text)
 	eventually(b.t, text, func() bool {
-		found, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf("document.body.innerText.includes(%q)", text))) // it fails while there is no page
+		found, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](hasText)) // This fails between two pages.
 		return found
 	})
 }
 
+// signInAs signs in afresh through the test provider, which reads a name such as "speech+robots" as a list of groups.
+func (b *browser) signInAs(url, name string) {
+	_, err := chromedp.Call(b.ctx, network.ClearBrowserCookies, struct{}{})
+	check(b.t, err)
+	b.do(chromedp.Navigate(url + "/?month=2026-11&page=costs"))
+	b.lands("Or give a token")
+	b.excuse("status of 40")
+	b.inspectAsItIs()
+	b.do(chromedp.Click("a.button"))
+	b.lands("Who are you?")
+	b.do(chromedp.SendKeys("[name=name]", name+kb.Enter))
+}
+
+// signInConfig takes the provider's port and the server's URL.
+const signInConfig = `{data: books, log: {format: json, level: debug}, tokens: [{file: admin.token}],
+oidc: {issuer: "http://localhost:%s", client_id: gputally, client_secret_file: secret, url: %q, scopes: [groups],
+  groups: {ops: {role: admin}, speech: {accounts: [speech]}, robots: {accounts: [robotics]}}}}`
+
 func TestSignInThroughARealProvider(t *testing.T) {
 	t.Parallel()
-	dir, port, providerPort := t.TempDir(), freePort(t), freePort(t)
-	url, admin := "http://127.0.0.1:"+port, writeFile(t, dir, "admin.token", "admin-hunter2")
+	dir := t.TempDir()
+	port := freePort(t)
+	providerPort := freePort(t)
+	url := "http://127.0.0.1:" + port
+	adminToken := writeFile(t, dir, "admin.token", "admin-hunter2")
+	asAdmin := func(args ...string) string {
+		return cliOutput(t, append(args, "--server", url, "--token-file", adminToken)...)
+	}
 	writeFile(t, dir, "secret", "client-hunter2")
-	config := writeFile(t, dir, "gputally.yaml", fmt.Sprintf(`{data: books, log: {format: json, level: debug}, tokens: [{file: admin.token}],
-oidc: {issuer: "http://localhost:%s", client_id: gputally, client_secret_file: secret, url: %q, scopes: [groups],
-  groups: {ops: {role: admin}, speech: {accounts: [speech]}, robots: {accounts: [robotics]}}}}`, providerPort, url))
+	config := writeFile(t, dir, "gputally.yaml", fmt.Sprintf(signInConfig, providerPort, url))
 	server, log := serveAt(t, port, "--config", config, "--rate", "2")
-	output(t, "", binary, "import", "../examples/jobs.txt", "--server", url, "--token-file", admin)
-	_, whileDown := request(t, url+"/auth/login", "")
-	wantText(t, whileDown, "log says why")
+	asAdmin("import", "../examples/jobs.txt")
+
+	_, whileProviderIsDown := request(t, url+"/auth/login", "")
+	wantText(t, whileProviderIsDown, "log says why")
 	start(t, nil, "node", "testdata/provider.js", providerPort, url+"/auth/callback")
 	waitForAnswer(t, "http://localhost:"+providerPort+"/.well-known/openid-configuration", "issuer")
 
 	b := openBrowser(t, url)
-	signIn := func(name string) {
-		_, err := chromedp.Call(b.ctx, network.ClearBrowserCookies, struct{}{})
-		check(t, err)
-		b.do(chromedp.Navigate(url + "/?month=2026-11&page=costs"))
-		b.lands("Or give a token")
-		b.excuse("status of 40")
-		b.inspectAsItIs()
-		b.do(chromedp.Click("a.button"))
-		b.lands("Who are you?")
-		b.do(chromedp.SendKeys("[name=name]", name+kb.Enter))
-	}
-	signIn("guests")
+	b.signInAs(url, "guests")
 	b.lands("guests@example.org, you are in none of the groups")
 	b.do(chromedp.Click("a.button"))
 	b.lands("Or give a token")
-	signIn("speech+robots")
-	if b.lands("robotics"); !strings.Contains(b.text(), "speech") || hasAny(b.text(), "vision") || b.param("page") != "costs" || b.eval("document.cookie") != "" {
+
+	// A member of two groups returns to the page that was asked for, and sees the accounts of both.
+	b.signInAs(url, "speech+robots")
+	b.lands("robotics")
+	seesOwnAccountsOnly := strings.Contains(b.text(), "speech") && !strings.Contains(b.text(), "vision")
+	if !seesOwnAccountsOnly || b.param("page") != "costs" || b.eval("document.cookie") != "" {
 		t.Error(b.text())
 	}
 	b.shows("Live")
+
+	// Signing out fails while the server is down, and the session survives a restart.
 	stop(t, server)
 	b.click("button", "Sign out")
 	b.shows("You are still signed in")
-	_, later := serveAt(t, port, "--config", config)
+	_, logAfterRestart := serveAt(t, port, "--config", config)
 	b.do(chromedp.Reload())
 	b.lands("robotics")
 	b.eval(`named("button", "Sign out").click()`)
 	b.lands("Or give a token")
 	b.excuse("status of 401", "WebSocket", "ERR_CONNECTION")
 
-	signIn("ops")
+	// A closing is recorded under the name of whoever signed in, whatever name the request gives.
+	b.signInAs(url, "ops")
 	b.lands("vision")
-	b.eval(`import("/static/lib/api.js").then(({call, posting}) => call("periods", {}, posting({month: "2026-11", force: true, by: "someone else"})))`)
-	told := output(t, "", binary, "audit", "--server", url, "--token-file", admin) + output(t, "", binary, "periods", "--server", url, "--token-file", admin)
-	if wantText(t, told, "ops@example.org (sign-in)", "sign in"); strings.Count(told, "ops@example.org") != 3 {
-		t.Error(told)
+	b.eval(`import("/static/lib/api.js").then(({call, posting}) =>
+		call("periods", {}, posting({month: "2026-11", force: true, by: "someone else"})))`)
+	records := asAdmin("audit") + asAdmin("periods")
+	wantText(t, records, "ops@example.org (sign-in)", "sign in")
+	if strings.Count(records, "ops@example.org") != 3 {
+		t.Error(records)
 	}
 
-	// A callback counts only in the browser that began the sign-in.
-	jar, _ := cookiejar.New(nil)
-	for _, step := range [][2]string{{"/auth/login", "200 OK"}, {"/auth/callback?state=other&code=any", "400 Bad Request"}} {
-		response, err := (&http.Client{Jar: jar}).Get(url + step[0]) //nolint:noctx // both ends are the test's own
-		check(t, err)
-		if check(t, response.Body.Close()); response.Status != step[1] {
-			t.Error(step, response.Status)
-		}
-	}
-	for line := range strings.Lines(log.String() + later.String()) {
+	checkForeignCallbackIsRefused(t, url)
+	for line := range strings.Lines(log.String() + logAfterRestart.String()) {
 		if !json.Valid([]byte(line)) || strings.Contains(line, "hunter2") {
 			t.Error("the log has", line)
 		}
 	}
 }
 
+// checkForeignCallbackIsRefused checks that a callback is valid only in the browser that began that sign-in.
+func checkForeignCallbackIsRefused(t *testing.T, url string) {
+	jar, err := cookiejar.New(nil)
+	check(t, err)
+	client := &http.Client{Jar: jar}
+	for _, step := range []struct{ route, wantStatus string }{
+		{route: "/auth/login", wantStatus: "200 OK"},
+		{route: "/auth/callback?state=other&code=any", wantStatus: "400 Bad Request"},
+	} {
+		response, err := client.Get(url + step.route) //nolint:noctx // both ends are the test's own
+		check(t, err)
+		check(t, response.Body.Close())
+		if response.Status != step.wantStatus {
+			t.Error(step, response.Status)
+		}
+	}
+}
+
 func TestCertificateIsReloadedAndABadOneIsNot(t *testing.T) {
 	t.Parallel()
-	dir, port, roots := t.TempDir(), freePort(t), x509.NewCertPool()
-	cert, key := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	renew := func(name string) {
-		output(t, "", "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN="+name, "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key)
+	dir := t.TempDir()
+	port := freePort(t)
+	address := "127.0.0.1:" + port
+	cert := filepath.Join(dir, "cert.pem")
+	key := filepath.Join(dir, "key.pem")
+	roots := x509.NewCertPool()
+	issueCertificate := func(name string) {
+		output(t, "", "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN="+name,
+			"-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key)
 		text, err := os.ReadFile(cert)
 		check(t, err)
 		roots.AppendCertsFromPEM(text)
 	}
-	served := func() string {
-		conn, err := (&tls.Dialer{Config: &tls.Config{RootCAs: roots}}).DialContext(t.Context(), "tcp", "127.0.0.1:"+port)
+	servedName := func() string {
+		dialer := &tls.Dialer{Config: &tls.Config{RootCAs: roots}}
+		conn, err := dialer.DialContext(t.Context(), "tcp", address)
 		check(t, err)
 		defer conn.Close()
 		return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Subject.CommonName
 	}
-	renew("first")
+
+	issueCertificate("first")
 	_, log := serveAt(t, port, "--data", dir, "--tls-cert", cert, "--tls-key", key)
-	output(t, "", "env", "SSL_CERT_FILE="+cert, binary, "import", "../examples/jobs.txt", "--server", "https://127.0.0.1:"+port)
-	wantFailure(t, "certificate", "jobs", "--server", "https://127.0.0.1:"+port)
+	output(t, "", "env", "SSL_CERT_FILE="+cert,
+		binary, "import", "../examples/jobs.txt", "--server", "https://"+address)
+	wantFailure(t, "certificate", "jobs", "--server", "https://"+address)
+
 	writeFile(t, dir, "key.pem", "half written")
-	eventually(t, "a warning", func() bool { return served() == "first" && strings.Contains(log.String(), "the old one stays in use") })
-	renew("second")
-	eventually(t, "the new certificate", func() bool { return served() == "second" })
+	eventually(t, "a warning", func() bool {
+		return servedName() == "first" && strings.Contains(log.String(), "the old one stays in use")
+	})
+	issueCertificate("second")
+	eventually(t, "the new certificate", func() bool { return servedName() == "second" })
 }
+
+// reloadedConfig takes the query of an alert rule, and further lines.
+const reloadedConfig = `data: books
+prices: prices.yaml
+tokens: [{file: token}]
+alerts: {every: 1s, rules: [{name: mine, sql: "%s"}]}
+%s`
 
 func TestReloadTakesAllOrNothing(t *testing.T) {
 	t.Parallel()
-	dir, port := t.TempDir(), freePort(t)
-	token, url := writeFile(t, dir, "token", "first"), "http://127.0.0.1:"+port
-	configure := func(rate, sql, more string) string {
+	dir := t.TempDir()
+	port := freePort(t)
+	url := "http://127.0.0.1:" + port
+	serverFlags := []string{"--server", url, "--token-file", writeFile(t, dir, "token", "first")}
+	configure := func(rate, sql, moreLines string) string {
 		writeFile(t, dir, "prices.yaml", "prices: [{rate: "+rate+"}]")
-		return writeFile(t, dir, "gputally.yaml", "data: books\nprices: prices.yaml\ntokens: [{file: token}]\nalerts: {every: 1s, rules: [{name: mine, sql: \""+sql+"\"}]}\n"+more)
+		return writeFile(t, dir, "gputally.yaml", fmt.Sprintf(reloadedConfig, sql, moreLines))
 	}
-	to := []string{"--server", url, "--token-file", token}
-	ask := func(stdin string, args ...string) string { return output(t, stdin, binary, append(args, to...)...) }
-	costs := func(want string) {
-		if t.Helper(); *statement(t, to...).Total.Cost != want {
-			t.Error("the cost is not", want)
+	run := func(stdin string, args ...string) string {
+		return output(t, stdin, binary, append(args, serverFlags...)...)
+	}
+	wantCost := func(want string) {
+		t.Helper()
+		got := *statement(t, serverFlags...).Total.Cost
+		if got != want {
+			t.Errorf("the cost is %s, want %s", got, want)
 		}
 	}
 	server, log := serveAt(t, port, "--config", configure("1", "SELECT 'old' AS which", ""))
-	ask("id,start,duration,gpus\n1,2026-11-01,3600,1\n", "import", "-")
-	for _, bad := range [][3]string{{"free", "SELECT 1", "prices.yaml:1"}, {"2", "SELECT nothing", "gputally.yaml:4: the alert rule mine cannot run"}} {
-		configure(bad[0], bad[1], "")
-		wantFailure(t, bad[2], append([]string{"config", "reload"}, to...)...)
-		costs("1.00")
+	run("id,start,duration,gpus\n1,2026-11-01,3600,1\n", "import", "-")
+
+	// If one part of the configuration is bad, no part of it is applied.
+	for _, bad := range []struct{ rate, sql, wantError string }{
+		{rate: "free", sql: "SELECT 1", wantError: "prices.yaml:1"},
+		{rate: "2", sql: "SELECT nothing", wantError: "gputally.yaml:4: the alert rule mine cannot run"},
+	} {
+		configure(bad.rate, bad.sql, "")
+		wantFailure(t, bad.wantError, append([]string{"config", "reload"}, serverFlags...)...)
+		wantCost("1.00")
 	}
 	check(t, server.Process.Signal(syscall.SIGHUP))
-	eventually(t, "a refusal", func() bool { return strings.Contains(log.String(), "the old configuration stays in force") })
+	waitForLog(t, log, "the old configuration stays in force")
 
 	configure("3", "SELECT 'new' AS which", "idle: {below_percent: 9}\nbudgets: {lab: 5}")
 	writeFile(t, dir, "token", "second")
 	check(t, server.Process.Signal(syscall.SIGHUP))
-	eventually(t, "a reload", func() bool { return strings.Contains(log.String(), `only after a restart" keys=[idle]`) })
-	costs("3.00")
-	wantText(t, ask("", "budgets"), "lab")
+	waitForLog(t, log, `only after a restart" keys=[idle]`)
+	wantCost("3.00")
+	wantText(t, run("", "budgets"), "lab")
 	wantFailure(t, "valid token", "jobs", "--server", url, "--token-file", writeFile(t, dir, "old", "first"))
-	eventually(t, "the new rule", func() bool { return strings.Contains(ask("", "alerts", "--format", "json"), `"which": "new"`) })
+	eventually(t, "the new rule", func() bool {
+		return strings.Contains(run("", "alerts", "--format", "json"), `"which": "new"`)
+	})
 
-	// A book that is imported outlasts a reload whose own has not changed.
-	ask("prices: [{rate: 4}]", "import", "-")
-	wantText(t, ask("", "config", "reload"), "the same prices")
-	costs("4.00")
+	// An imported price book stays in force after a reload, if the configured one has not changed.
+	run("prices: [{rate: 4}]", "import", "-")
+	wantText(t, run("", "config", "reload"), "the same prices")
+	wantCost("4.00")
 }
+
+// configWithSecrets has the secret "hunter2" wherever one can go. DEAD stands for an address where nothing listens.
+const configWithSecrets = `{data: books, log: {level: debug}, tokens: [{file: secret}],
+forward: [
+  {type: influx, url: "http://u:hunter2@DEAD/write?p=hunter2", token_file: secret},
+  {type: greptime, url: "http://DEAD", user: u, password_file: secret}],
+alerts: {every: 1s, rules: [{name: r, sql: SELECT 1}], receivers: [
+  {type: slack, url_file: slack},
+  {type: webhook, url: "http://u:hunter2@DEAD", token_file: secret}]}}`
 
 func TestSecretsStayOutOfArgumentsLogsAndAnswers(t *testing.T) {
 	t.Parallel()
-	dir, port, dead := t.TempDir(), freePort(t), "127.0.0.1:"+freePort(t)
-	secret, url := writeFile(t, dir, "secret", "hunter2"), "http://127.0.0.1:"+port
+	dir := t.TempDir()
+	port := freePort(t)
+	url := "http://127.0.0.1:" + port
+	dead := freeAddress(t)
+	secret := writeFile(t, dir, "secret", "hunter2")
 	writeFile(t, dir, "slack", "http://"+dead+"/hooks/hunter2")
-	config := writeFile(t, dir, "gputally.yaml", strings.ReplaceAll(`{data: books, log: {level: debug}, tokens: [{file: secret}],
-forward: [{type: influx, url: "http://u:hunter2@DEAD/write?p=hunter2", token_file: secret}, {type: greptime, url: "http://DEAD", user: u, password_file: secret}],
-alerts: {every: 1s, rules: [{name: r, sql: SELECT 1}], receivers: [{type: slack, url_file: slack}, {type: webhook, url: "http://u:hunter2@DEAD", token_file: secret}]}}`, "DEAD", dead))
+	config := writeFile(t, dir, "gputally.yaml", strings.ReplaceAll(configWithSecrets, "DEAD", dead))
 	_, log := serveAt(t, port, "--config", config)
-	_, told := request(t, url+"/write?p=hunter2", "m v=1\nbad")
-	_, refused := request(t, url+"/write?p=hunter2-wrong", "m v=1")
-	eventually(t, "each to fail", func() bool {
-		return !slices.ContainsFunc([]string{"target=influx", "target=greptime", "receiver=slack", "receiver=webhook"}, func(name string) bool { return !strings.Contains(log.String(), name) })
-	})
-	for _, command := range []string{"alerts --format json", "audit", "token list", "config reload"} {
-		told += output(t, "", binary, append(strings.Fields(command), "--server", url, "--token-file", secret)...)
-	}
-	told += refused + output(t, "", binary, "config", "check", config)
 
-	standby, itsLog := serveAt(t, freePort(t), "--data", t.TempDir(), "--books", "postgres://u:hunter2@"+dead+"/db", "--samples=clickhouse://u:hunter2@"+dead+"/db?sql_user=r&sql_password=hunter2")
-	eventually(t, "a failure", func() bool { return strings.Contains(itsLog.String(), "standing by") })
-	arguments, err := os.ReadFile(fmt.Sprint("/proc/", standby.Process.Pid, "/cmdline"))
+	_, badLineAnswer := request(t, url+"/write?p=hunter2", "m v=1\nbad")
+	_, badTokenAnswer := request(t, url+"/write?p=hunter2-wrong", "m v=1")
+	answers := badLineAnswer + badTokenAnswer
+	for _, failing := range []string{"target=influx", "target=greptime", "receiver=slack", "receiver=webhook"} {
+		waitForLog(t, log, failing)
+	}
+	for _, command := range []string{"alerts --format json", "audit", "token list", "config reload"} {
+		answers += cliOutput(t, append(strings.Fields(command), "--server", url, "--token-file", secret)...)
+	}
+	answers += cliOutput(t, "config", "check", config)
+
+	standby, standbyLog := serveAt(t, freePort(t), "--data", t.TempDir(),
+		"--books", "postgres://u:hunter2@"+dead+"/db",
+		"--samples=clickhouse://u:hunter2@"+dead+"/db?sql_user=r&sql_password=hunter2")
+	waitForLog(t, standbyLog, "standing by")
+	arguments, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", standby.Process.Pid))
 	check(t, err)
-	for line := range strings.Lines(told + log.String() + itsLog.String() + string(arguments)) {
+
+	for line := range strings.Lines(answers + log.String() + standbyLog.String() + string(arguments)) {
 		if strings.Contains(line, "hunter2") {
 			t.Errorf("%q", line)
 		}

@@ -4,12 +4,14 @@ package integration
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"net/http"
+	"math"
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,186 +22,238 @@ import (
 	"github.com/gputally/gputally/internal/store/postgres/pgtest"
 )
 
-func serveAndLead(t *testing.T, binary string, args ...string) (*exec.Cmd, string) {
+// serveAndLead starts a server without an agent, and waits until it is the leader.
+func serveAndLead(t *testing.T, program string, args ...string) (*exec.Cmd, string) {
 	t.Helper()
-	server, url := serveWith(t, binary, append(args, "--no-agent")...)
+	server, url := serveWith(t, program, append(args, "--no-agent")...)
 	waitForAnswer(t, url+"/readyz", `"ok"`)
 	return server, url
 }
 
-func mustAnswer(t *testing.T, url, body string) string {
-	t.Helper()
-	status, answer := request(t, url, body)
-	for status == http.StatusTooManyRequests {
-		time.Sleep(time.Second)
-		status, answer = request(t, url, body)
-	}
-	if status/100 != 2 {
-		t.Fatalf("%s: %d %.1000s", url, status, answer)
-	}
-	return answer
-}
-
-// lastMonth sends a simulated one to some servers. It returns the routes that must answer alike.
-func lastMonth(t *testing.T, urls ...string) (bills, views []string) {
+// sendLastMonth simulates last month, sends it to each server and closes it there. It returns the month's start
+// and the name of one training run.
+func sendLastMonth(t *testing.T, urls ...string) (first time.Time, run string) {
 	now := time.Now().UTC()
-	first := time.Date(now.Year(), now.Month()-1, 1, 0, 0, 0, 0, time.UTC)
+	first = time.Date(now.Year(), now.Month()-1, 1, 0, 0, 0, 0, time.UTC)
 	month := fleet.Span{From: fleet.At(first), To: fleet.At(first.AddDate(0, 1, 0))}
-	simulated := sim.NewFleet(sim.Config{Seed: 9, Nodes: [3]int{2, 1, 1}, Open: fleet.Span{From: month.From, To: month.To.Add(-2 * fleet.Day)}, Trouble: 0.25, Pace: 0.5})
-	post := func(route string, body []byte) {
-		for i := 0; i < len(urls) && len(body) > 0; i++ {
-			mustAnswer(t, urls[i]+route, string(body))
+	simulated := sim.NewFleet(sim.Config{
+		Seed:    9,
+		Nodes:   [3]int{2, 1, 1},
+		Open:    fleet.Span{From: month.From, To: month.To.Add(-2 * fleet.Day)},
+		Trouble: 0.25,
+		Pace:    0.5,
+	})
+	postToAll := func(route string, body []byte) {
+		if len(body) == 0 {
+			return
+		}
+		for _, url := range urls {
+			mustAnswer(t, url+route, string(body))
 		}
 	}
-	post("/api/v1/import?name=prices.yaml", []byte(simulated.Prices()))
+
+	postToAll("/api/v1/import?name=prices.yaml", []byte(simulated.Prices()))
 	traffic := simulated.Traffic(month, 15*fleet.Minute)
-	post(sim.EventsRoute, sim.EventsBody(traffic.Events))
+	postToAll(sim.EventsRoute, sim.EventsBody(traffic.Events))
+	// A question makes each server load the jobs, so that the runs that follow are priced as their jobs are.
 	for _, url := range urls {
-		mustAnswer(t, url+"/api/v1/queues", "") // so that runs are priced as their jobs are
+		mustAnswer(t, url+"/api/v1/queues", "")
 	}
 	for _, lines := range traffic.Steps {
-		post(sim.StepsRoute, lines)
+		postToAll(sim.StepsRoute, lines)
 	}
-	for _, lines := range append(traffic.Samples, traffic.Logs, traffic.Samples[0]) {
-		post(sim.SamplesRoute, lines)
+	for _, lines := range traffic.Samples {
+		postToAll(sim.SamplesRoute, lines)
 	}
+	postToAll(sim.SamplesRoute, traffic.Logs)
+	postToAll(sim.SamplesRoute, traffic.Samples[0]) // Samples that arrive twice must count once.
 	for _, url := range urls {
 		eventually(t, "the month's activity", func() bool {
 			return !strings.Contains(mustAnswer(t, url+"/api/v1/activity", ""), "still being reduced")
 		})
 	}
-	post("/api/v1/periods", []byte(`{"month": "last", "force": true}`))
+	postToAll("/api/v1/periods", []byte(`{"month": "last", "force": true}`))
 
-	for _, route := range []string{"statement?by=account,job", "statement?by=node,day&format=csv", "statement?format=focus", "findings?limit=0", "nodes?limit=0"} {
-		bills = append(bills, "/api/v1/"+route+"&month=last", "/api/v1/"+route+"&month=last&live=true")
+	var firstStep struct{ Run string }
+	check(t, json.NewDecoder(bytes.NewReader(traffic.Steps[0])).Decode(&firstStep))
+	return first, firstStep.Run
+}
+
+// billRoutes are the questions about last month that every store must answer exactly alike.
+func billRoutes() []string {
+	var routes []string
+	for _, route := range []string{
+		"statement?by=account,job",
+		"statement?by=node,day&format=csv",
+		"statement?format=focus",
+		"findings?limit=0",
+		"nodes?limit=0",
+	} {
+		closed := "/api/v1/" + route + "&month=last"
+		routes = append(routes, closed, closed+"&live=true")
 	}
-	var line struct{ Run string }
-	check(t, json.NewDecoder(strings.NewReader(string(traffic.Steps[0]))).Decode(&line))
-	return append(bills, "/api/v1/activity?month=last&by=gpu,user"), []string{
+	return append(routes, "/api/v1/activity?month=last&by=gpu,user")
+}
+
+// viewRoutes are the questions that the sample store answers itself, so that rounding may differ between engines.
+func viewRoutes(monthStart time.Time, run string) []string {
+	day := func(offset int) string { return monthStart.AddDate(0, 0, offset).Format(time.DateOnly) }
+	return []string{
 		"/api/v1/gpus/history?node=sim-h100-01&month=last",
-		"/api/v1/gpus/history?node=sim-a100-01&from=" + first.AddDate(0, 0, 3).Format(time.DateOnly) + "&to=" + first.AddDate(0, 0, 5).Format(time.DateOnly),
-		"/api/v1/steps/heatmap?run=" + line.Run,
+		"/api/v1/gpus/history?node=sim-a100-01&from=" + day(3) + "&to=" + day(5),
+		"/api/v1/steps/heatmap?run=" + run,
 		"/api/v1/logs?q=cuda&limit=1000",
 	}
 }
 
 var (
-	aDigest   = regexp.MustCompile(`sha256:\w{64}`)
-	logCursor = regexp.MustCompile(`"next":"\d+"`)
-	numeral   = regexp.MustCompile(`-?\d+(\.\d+)?`)
+	digestPattern    = regexp.MustCompile(`sha256:\w{64}`)
+	logCursorPattern = regexp.MustCompile(`"next":"\d+"`)
+	numberPattern    = regexp.MustCompile(`-?\d+(\.\d+)?`)
 )
 
-// nearly allows for engines that round the last digit of a mean differently.
-func nearly(a, b string) bool {
-	return numeral.ReplaceAllString(a, "") == numeral.ReplaceAllString(b, "") && slices.EqualFunc(numeral.FindAllString(a, -1), numeral.FindAllString(b, -1), func(a, b string) bool {
-		var x, y float64
-		_, err := fmt.Sscan(a+" "+b, &x, &y)
-		return err == nil && max(x-y, y-x) < 0.11
-	})
+func identical(a, b string) bool { return a == b }
+
+// sameButForDigests ignores digests. A digest covers the moment of closing, which differs from server to server.
+func sameButForDigests(a, b string) bool {
+	return digestPattern.ReplaceAllString(a, "") == digestPattern.ReplaceAllString(b, "")
+}
+
+// sameButForRounding allows for engines that round the last digit of a mean differently.
+func sameButForRounding(a, b string) bool {
+	if numberPattern.ReplaceAllString(a, "") != numberPattern.ReplaceAllString(b, "") {
+		return false
+	}
+	return slices.EqualFunc(numberPattern.FindAllString(a, -1), numberPattern.FindAllString(b, -1), withinATenth)
+}
+
+func withinATenth(a, b string) bool {
+	x, errA := strconv.ParseFloat(a, 64)
+	y, errB := strconv.ParseFloat(b, 64)
+	return errA == nil && errB == nil && math.Abs(x-y) < 0.11
+}
+
+// comparableAnswer returns an answer without its log cursor, which each store numbers in its own way.
+func comparableAnswer(t *testing.T, url, route string) string {
+	answer := logCursorPattern.ReplaceAllString(mustAnswer(t, url+route, ""), "")
+	if len(answer) < 400 {
+		t.Errorf("%s says too little to compare: %s", route, answer)
+	}
+	return answer
 }
 
 func answersOf(t *testing.T, url string, routes []string) map[string]string {
 	answers := map[string]string{}
 	for _, route := range routes {
-		if answers[route] = logCursor.ReplaceAllString(mustAnswer(t, url+route, ""), ""); len(answers[route]) < 400 {
-			t.Errorf("%s says too little to compare: %s", route, answers[route])
-		}
+		answers[route] = comparableAnswer(t, url, route)
 	}
 	return answers
 }
 
-func wantAnswers(t *testing.T, who, url string, want map[string]string, alike func(a, b string) bool) {
-	for route, wanted := range want {
-		if got := answersOf(t, url, []string{route})[route]; !alike(got, wanted) {
-			same := 0
-			for same < min(len(got), len(wanted)) && got[same] == wanted[same] {
-				same++
-			}
-			t.Errorf("%s, %s:\n got %.400s\nwant %.400s", who, route, got[max(0, same-200):], wanted[max(0, same-200):])
+// wantAnswers compares a server's answers with the wanted ones, and shows the text around the first difference.
+func wantAnswers(t *testing.T, who, url string, wantByRoute map[string]string, alike func(a, b string) bool) {
+	for route, want := range wantByRoute {
+		got := comparableAnswer(t, url, route)
+		if alike(got, want) {
+			continue
 		}
+		common := 0
+		for common < min(len(got), len(want)) && got[common] == want[common] {
+			common++
+		}
+		from := max(0, common-200)
+		t.Errorf("%s, %s:\n got %.400s\nwant %.400s", who, route, got[from:], want[from:])
 	}
 }
-
-func identical(a, b string) bool { return a == b }
 
 func TestAMonthIsTheSameOnEveryPairOfStoresAndAfterAMove(t *testing.T) {
 	t.Parallel()
-	books, shards, data := pgtest.Start(t), chtest.Start(t), t.TempDir()
-	pair := func(samples string) []string {
-		return []string{"--books", books.URL(books.NewDatabase()), "--samples", samples}
+	postgres := pgtest.Start(t)
+	shards := chtest.Start(t)
+	data := t.TempDir()
+	newBooks := func() string { return postgres.URL(postgres.NewDatabase()) }
+	serveOn := func(program, books, samples string) (*exec.Cmd, string) {
+		return serveAndLead(t, program, "--books", books, "--samples", samples, "--data", t.TempDir())
 	}
 	embedded, embeddedURL := serveAndLead(t, binary, "--data", data)
-	// With ClickHouse, the static binary lacks nothing of a server.
-	_, shardedURL := serveAndLead(t, binary+"-static", append(pair(shards.URL()), "--data", t.TempDir())...)
-	_, currentURL := serveAndLead(t, binary, append(pair(chtest.StartCurrent(t).URL()), "--data", t.TempDir())...)
-	billRoutes, viewRoutes := lastMonth(t, embeddedURL, shardedURL, currentURL)
-	bills, views := answersOf(t, embeddedURL, billRoutes), answersOf(t, embeddedURL, viewRoutes)
+	// With ClickHouse for its samples, the static build can do everything that a server does.
+	_, shardedURL := serveOn(binary+"-static", newBooks(), shards.URL())
+	currentSamples := chtest.StartCurrent(t).URL()
+	_, currentURL := serveOn(binary, newBooks(), currentSamples)
+
+	monthStart, run := sendLastMonth(t, embeddedURL, shardedURL, currentURL)
+	bills := answersOf(t, embeddedURL, billRoutes())
+	views := answersOf(t, embeddedURL, viewRoutes(monthStart, run))
 	for who, url := range map[string]string{"two shards": shardedURL, "the current engine": currentURL} {
-		// A digest covers the moment of closing, which each server had its own of.
-		wantAnswers(t, who, url, bills, func(a, b string) bool { return aDigest.ReplaceAllString(a, "") == aDigest.ReplaceAllString(b, "") })
-		wantAnswers(t, who, url, views, nearly)
-		t.Run("pages", func(t *testing.T) { walkSQLPages(t, url) }) // so that the browser is gone before the server
+		wantAnswers(t, who, url, bills, sameButForDigests)
+		wantAnswers(t, who, url, views, sameButForRounding)
+		// In a subtest, the browser closes before the server does.
+		t.Run("pages", func(t *testing.T) { walkSQLPages(t, url) })
 	}
 
-	bills["/api/v1/periods"] = mustAnswer(t, embeddedURL+"/api/v1/periods", "")
-	target := pair(shards.URL())
-	migrate := append([]string{"migrate", "--data", data}, target...)
+	// The embedded stores move to PostgreSQL and ClickHouse. The move is killed twice before it finishes.
+	periods := mustAnswer(t, embeddedURL+"/api/v1/periods", "")
+	bills["/api/v1/periods"] = periods
+	books := newBooks()
+	samples := shards.URL()
+	migrate := []string{"migrate", "--data", data, "--books", books, "--samples", samples}
 	wantFailure(t, "another gputally server is using it", migrate...)
 	stop(t, embedded)
 	killAtFirst(t, "samples ", migrate...)
-	wantFailure(t, "has not finished", append([]string{"serve", "--listen", "127.0.0.1:0", "--data", t.TempDir()}, target...)...)
+	wantFailure(t, "has not finished",
+		"serve", "--listen", "127.0.0.1:0", "--data", t.TempDir(), "--books", books, "--samples", samples)
 	killAtFirst(t, "books: events", migrate...)
-	digest := aDigest.FindString(bills["/api/v1/periods"])
-	if said := output(t, "", binary, migrate...); !strings.Contains(said, "is as it was closed: "+digest) {
-		t.Error(said)
-	}
-	moved, movedURL := serveAndLead(t, binary, append(target, "--data", t.TempDir())...)
+	wantText(t, cliOutput(t, migrate...), "is as it was closed: "+digestPattern.FindString(periods))
+
+	moved, movedURL := serveOn(binary, books, samples)
 	wantAnswers(t, "moved", movedURL, bills, identical)
-	wantAnswers(t, "moved", movedURL, views, nearly)
+	wantAnswers(t, "moved", movedURL, views, sameButForRounding)
 	stop(t, moved)
 	wantFailure(t, "would be overwritten", migrate...)
 
-	// The books outlive their samples: a late sample adds to its hour, and takes nothing away.
-	_, bereftURL := serveAndLead(t, binary, target[0], target[1], "--data", t.TempDir())
-	from := time.Now().UTC().AddDate(0, 0, -time.Now().UTC().Day()-10).Truncate(time.Hour)
-	write(t, bereftURL, fmt.Sprint("gpu_readings,node=sim-h100-01 utilization_percent=1 ", from.UnixMilli()))
-	wantAnswers(t, "with other samples", bereftURL, bills, identical)
+	// The books outlive their samples. With an empty sample store, a late sample adds to its hour and takes
+	// nothing away.
+	_, booksOnlyURL := serveAndLead(t, binary, "--books", books, "--data", t.TempDir())
+	now := time.Now().UTC()
+	inLastMonth := now.AddDate(0, 0, -now.Day()-10).Truncate(time.Hour)
+	write(t, booksOnlyURL, fmt.Sprint("gpu_readings,node=sim-h100-01 utilization_percent=1 ", inLastMonth.UnixMilli()))
+	wantAnswers(t, "with other samples", booksOnlyURL, bills, identical)
 }
 
+// walkSQLPages checks the parts of the dashboard whose queries depend on the dialect, on a server with ClickHouse.
 func walkSQLPages(t *testing.T, url string) {
-	write(t, url, "gpu_readings,node=n1,uuid=GPU-1 temperature_celsius=71\ntf_worker_usage,node=n1,uuid=GPU-1,worker=trainer memory_bytes=7u")
-	if answer := mustAnswer(t, url+"/api/v1/gpus/processes?node=n1", ""); !strings.Contains(answer, `"worker":"trainer","busy_percent":null,"memory_bytes":7,`) {
-		t.Error(answer)
-	}
+	write(t, url, "gpu_readings,node=n1,uuid=GPU-1 temperature_celsius=71\n"+
+		"tf_worker_usage,node=n1,uuid=GPU-1,worker=trainer memory_bytes=7u")
+	processes := mustAnswer(t, url+"/api/v1/gpus/processes?node=n1", "")
+	wantText(t, processes, `"worker":"trainer","busy_percent":null,"memory_bytes":7,`)
+
 	b := openBrowser(t, url+"/?page=explore")
 	b.shows("ClickHouse's dialect", "gpu_readings_hourly")
-	for example, want := range map[string]string{"GPU-hours by account": "language", "Jobs started each day": "jobs", "Hottest nodes": "71"} {
+	for example, want := range map[string]string{
+		"GPU-hours by account":  "language",
+		"Jobs started each day": "jobs",
+		"Hottest nodes":         "71",
+	} {
 		b.click("a.chip", example)
 		b.shows(want)
 	}
 }
 
-func wantFailure(t *testing.T, why string, args ...string) {
-	t.Helper()
-	said, err := exec.CommandContext(t.Context(), binary, args...).CombinedOutput()
-	if text := string(said); err == nil || !strings.Contains(text, why) || hasAny(text, pgtest.Password, chtest.Password) {
-		t.Errorf("%s: %v, %s; want %s", args[0], err, said, why)
-	}
-}
-
-// killAtFirst ends a command as a crash would, at a line of its progress.
+// killAtFirst runs gputally and kills it at the first line of progress that starts with the prefix.
 func killAtFirst(t *testing.T, prefix string, args ...string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), binary, args...)
 	progress, err := command.StderrPipe()
 	check(t, err)
 	check(t, command.Start())
-	lines, said := bufio.NewScanner(progress), ""
+	var said string
+	lines := bufio.NewScanner(progress)
 	for lines.Scan() && !strings.HasPrefix(lines.Text(), prefix) {
 		said += lines.Text() + "\n"
 	}
-	_ = command.Process.Kill() // it may have ended
-	if _ = command.Wait(); !strings.HasPrefix(lines.Text(), prefix) {
+	_ = command.Process.Kill() // It may have ended already.
+	_ = command.Wait()
+	if !strings.HasPrefix(lines.Text(), prefix) {
 		t.Fatalf("it never said %q:\n%s", prefix, said)
 	}
 }

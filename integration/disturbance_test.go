@@ -3,7 +3,7 @@
 package integration
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -19,211 +19,308 @@ import (
 	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
-// relay is a network that can be cut.
+// relay forwards TCP connections to a target. It stands for a network that can be cut.
 type relay struct {
 	address string
-	mutex   sync.Mutex
-	broken  bool
-	open    []net.Conn
+	target  string
+
+	mutex       sync.Mutex
+	isCut       bool
+	connections []net.Conn
 }
 
 func startRelay(t *testing.T, target string) *relay {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
-	r := &relay{address: listener.Addr().String()}
-	t.Cleanup(func() { _ = listener.Close(); r.cut(true) })
-	pass := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
+	r := &relay{address: listener.Addr().String(), target: target}
+	t.Cleanup(func() {
+		_ = listener.Close()
+		r.cut(true)
+	})
 	go func() {
-		for in, err := listener.Accept(); err == nil; in, err = listener.Accept() {
-			r.mutex.Lock()
-			if r.broken {
-				_ = in.Close()
-			} else if out, err := new(net.Dialer).DialContext(t.Context(), "tcp", target); err == nil {
-				r.open = append(r.open, in, out)
-				go pass(in, out)
-				go pass(out, in)
-			} else {
-				_ = in.Close()
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
 			}
-			r.mutex.Unlock()
+			r.forward(t.Context(), client)
 		}
 	}()
 	return r
 }
 
-func (r *relay) cut(broken bool) {
+// forward joins a client to the target, or closes the connection if it cannot.
+func (r *relay) forward(ctx context.Context, client net.Conn) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.broken = broken
-	for _, connection := range r.open {
+	if r.isCut {
+		_ = client.Close()
+		return
+	}
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", r.target)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	r.connections = append(r.connections, client, server)
+	copyAndClose := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go copyAndClose(client, server)
+	go copyAndClose(server, client)
+}
+
+// cut closes the open connections, and sets whether new ones are refused.
+func (r *relay) cut(isCut bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.isCut = isCut
+	for _, connection := range r.connections {
 		_ = connection.Close()
 	}
-	r.open = nil
+	r.connections = nil
 }
 
-// twins are two clusters in which the same happens. Only the second is disturbed.
-type twins struct {
-	calm, shaken *kubernetes
-	noon         time.Time
-	began        map[string]time.Time
+// twinClusters are two Kubernetes clusters that run the same pods. Only one of them is disturbed.
+type twinClusters struct {
+	calm      *kubernetes
+	disturbed *kubernetes
+	// origin is the start time of most pods. It is a few minutes ahead, and so after their real creation.
+	origin time.Time
+	// deletedUnseen has the pods that are deleted while the disturbed cluster is not being watched.
+	deletedUnseen map[string]bool
 }
 
-func (w *twins) each(do func(*kubernetes)) {
-	do(w.calm)
-	do(w.shaken)
+func (c *twinClusters) inBoth(do func(*kubernetes)) {
+	do(c.calm)
+	do(c.disturbed)
 }
 
-func (w *twins) begin(name string, count int) {
-	w.each(func(k *kubernetes) {
-		k.pod(name, gpus(count), "", onN1)
-		k.run(name, w.noon)
+func (c *twinClusters) begin(name string, gpuCount int) {
+	c.beginAt(name, gpuCount, c.origin)
+}
+
+// beginNow starts a pod with two GPUs on the real clock, so that its deletion can end it.
+func (c *twinClusters) beginNow(name string) {
+	c.beginAt(name, 2, time.Now().Truncate(time.Second))
+}
+
+func (c *twinClusters) beginAt(name string, gpuCount int, at time.Time) {
+	c.inBoth(func(k *kubernetes) {
+		k.pod(name, gpus(gpuCount), "", onN1)
+		k.run(name, at)
 	})
 }
 
-func (w *twins) finish(name string, length time.Duration) {
-	w.each(func(k *kubernetes) { k.finish(name, w.noon, w.noon, w.noon.Add(length)) })
+func (c *twinClusters) finish(name string, length time.Duration) {
+	c.inBoth(func(k *kubernetes) { k.finish(name, c.origin, c.origin, c.origin.Add(length)) })
 }
 
-// beginNow starts a pod on the true clock, to be deleted while it runs.
-func (w *twins) beginNow(name string) {
-	w.began[name] = time.Now().Truncate(time.Second)
-	w.each(func(k *kubernetes) {
-		k.pod(name, gpus(2), "", onN1)
-		k.run(name, w.began[name])
-	})
+// deleteUnseen deletes a running pod. It first lets the pod run on, so that its real end is measurably later than
+// the moment when the disturbed follower last saw it.
+func (c *twinClusters) deleteUnseen(name string) {
+	time.Sleep(measurableRunTime)
+	c.deletedUnseen[name] = true
+	c.inBoth(func(k *kubernetes) { k.remove(name) })
 }
 
-func (w *twins) remove(name string) { w.each(func(k *kubernetes) { k.remove(name) }) }
+// measurableRunTime is long enough to show in the times of Kubernetes, which are whole seconds.
+const measurableRunTime = 2 * time.Second
 
-// expireWatches makes etcd forget its history.
+// expireWatches makes etcd forget its history, so that no watch can resume.
 func (k *kubernetes) expireWatches() {
+	// One more write takes the revision past the last one that a watcher has seen.
 	k.call("POST", "/api/v1/namespaces/default/configmaps", `{"metadata": {"generateName": "later-"}}`)
-	var status []struct {
+	etcdctl := func(args ...string) string {
+		return output(k.t, "", "etcdctl", append([]string{"--endpoints", k.etcd}, args...)...)
+	}
+	type endpoint struct {
 		Status struct{ Header struct{ Revision int } }
 	}
-	check(k.t, json.Unmarshal([]byte(output(k.t, "", "etcdctl", "--endpoints", k.etcd, "endpoint", "status", "-w", "json")), &status))
-	output(k.t, "", "etcdctl", "--endpoints", k.etcd, "compaction", "--physical", strconv.Itoa(status[0].Status.Header.Revision))
+	endpoints := fromJSON[[]endpoint](k.t, etcdctl("endpoint", "status", "-w", "json"))
+	etcdctl("compaction", "--physical", strconv.Itoa(endpoints[0].Status.Header.Revision))
 }
 
-func kill(t *testing.T, program *exec.Cmd) {
-	check(t, program.Process.Kill())
-	_ = program.Wait()
+// disturbanceRig has a server for each of the twin clusters. The disturbed server reaches its cluster through a
+// relay, and forwards its rows to a third server. It also hears of the calm cluster, under the name "remote", from
+// a separate follower.
+type disturbanceRig struct {
+	t            *testing.T
+	clusters     *twinClusters
+	network      *relay
+	server       *exec.Cmd // This is the disturbed server.
+	serverArgs   []string
+	disturbedURL string
+	calmURL      string
+	forwardedURL string
 }
 
+func newDisturbanceRig(t *testing.T) *disturbanceRig {
+	dir := t.TempDir()
+	calm := startKubernetes(t)
+	// Without a watch cache, compacting etcd is enough to expire a watch.
+	disturbed := startKubernetes(t, "--watch-cache=false")
+	r := &disturbanceRig{t: t}
+	r.clusters = &twinClusters{
+		calm:          calm,
+		disturbed:     disturbed,
+		origin:        time.Now().Add(4 * time.Minute).Truncate(time.Second),
+		deletedUnseen: map[string]bool{},
+	}
+	r.clusters.inBoth(func(k *kubernetes) { k.node("n1", `"nvidia.com/gpu.product": "H100"`, gpus(64)) })
+	r.network = startRelay(t, strings.TrimPrefix(disturbed.url, "https://"))
+
+	const follows = "clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]"
+	calmConfig := writeFile(t, dir, "calm.yaml", fmt.Sprintf("{data: calm, "+follows+"}", calm.reader))
+	_, r.calmURL = serve(t, "--no-agent", "--rate", "3.60", "--config", calmConfig)
+
+	targetConfig := writeFile(t, dir, "target.yaml", "{data: target, recorder: {enabled: false}}")
+	_, r.forwardedURL = serve(t, "--no-agent", "--config", targetConfig)
+
+	throughRelay := disturbed.kubeconfig("reader", "https://"+r.network.address)
+	disturbedConfig := writeFile(t, dir, "disturbed.yaml", fmt.Sprintf(
+		"{data: disturbed, "+follows+", forward: [{type: influx, url: %q}]}", throughRelay, r.forwardedURL+"/write"))
+	r.serverArgs = []string{"--no-agent", "--rate", "3.60", "--listen", freeAddress(t), "--config", disturbedConfig}
+	r.startServer()
+
+	start(t, nil, binary, "follow", "kubernetes", "--cluster", "remote", "--kubeconfig", calm.reader,
+		"--period", "300ms", "--server", r.disturbedURL, "--data", t.TempDir())
+	return r
+}
+
+func (r *disturbanceRig) startServer() {
+	r.server, r.disturbedURL = serve(r.t, r.serverArgs...)
+}
+
+// wantStaleButNotEmpty waits until the disturbed cluster is stale, and checks that its last known jobs still count.
+func (r *disturbanceRig) wantStaleButNotEmpty() {
+	t := r.t
+	t.Helper()
+	eventually(t, "the cluster to be stale", func() bool { return clusterOf(t, r.disturbedURL, "prod").Stale })
+	bill := statement(t, "--server", r.disturbedURL, "--where", "cluster=prod")
+	wantText(t, strings.Join(bill.Warnings, "\n"), "Cluster prod is stale since 20")
+	if bill.Total.Jobs == 0 || bill.Total.Split.Capacity == nil {
+		t.Errorf("a cluster that does not answer looks empty: %+v", bill.Total)
+	}
+	wantText(t, metricsOf(t, r.disturbedURL),
+		`gputally_cluster_stale{cluster="prod"} 1`,
+		`gputally_job_gpus{account="default",cluster="prod",job_id="default/throughout"`)
+}
+
+func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
+	t.Parallel()
+	rig := newDisturbanceRig(t)
+	clusters := rig.clusters
+	url := rig.disturbedURL
+
+	clusters.begin("throughout", 8)
+	clusters.begin("ends-in-the-crash", 4)
+	clusters.begin("ends-in-the-cut", 3)
+	clusters.beginNow("lost-in-the-crash")
+	clusters.beginNow("lost-in-the-cut")
+	time.Sleep(measurableRunTime) // The pods that will be lost are seen running for this long.
+	caughtUp(t, url, "prod")
+	caughtUp(t, url, "remote")
+
+	// Our server crashes.
+	kill(t, rig.server)
+	clusters.finish("ends-in-the-crash", 2*time.Minute)
+	clusters.begin("all-in-the-crash", 1)
+	clusters.finish("all-in-the-crash", 7*time.Second)
+	clusters.deleteUnseen("lost-in-the-crash")
+	rig.startServer()
+	caughtUp(t, url, "prod")
+
+	// The network is cut until the watches have expired. This is scenario K5.
+	rig.network.cut(true)
+	rig.wantStaleButNotEmpty()
+	clusters.finish("ends-in-the-cut", 3*time.Minute)
+	clusters.begin("begins-in-the-cut", 2)
+	clusters.deleteUnseen("lost-in-the-cut")
+	clusters.disturbed.expireWatches()
+	rig.network.cut(false)
+	caughtUp(t, url, "prod")
+	page := metricsOf(t, url)
+	if strings.Contains(page, `job_id="default/lost-in-the-cut"`) {
+		t.Errorf("a pod that vanished still holds GPUs:\n%s", page)
+	}
+
+	// The API server freezes, and then crashes.
+	check(t, clusters.disturbed.server.Process.Signal(syscall.SIGSTOP))
+	rig.wantStaleButNotEmpty()
+	kill(t, clusters.disturbed.server)
+	clusters.disturbed.startServer()
+	clusters.finish("begins-in-the-cut", 4*time.Minute)
+	clusters.finish("throughout", 10*time.Minute)
+	caughtUp(t, url, "prod")
+
+	// Our server crashes once more.
+	kill(t, rig.server)
+	rig.startServer()
+	caughtUp(t, url, "prod")
+	caughtUp(t, url, "remote")
+	caughtUp(t, rig.calmURL, "prod")
+
+	rig.checkBills()
+	rig.checkRecorder()
+}
+
+// checkBills compares each job's line on the disturbed server with its line on the calm one.
+func (r *disturbanceRig) checkBills() {
+	t := r.t
+	calm := linesByJob(t, r.calmURL, "prod")
+	disturbed := linesByJob(t, r.disturbedURL, "prod")
+	remote := linesByJob(t, r.disturbedURL, "remote")
+	hasAllJobs := len(calm) == 7 && len(disturbed) == 7
+	if !hasAllJobs || calm["throughout"].GPUSeconds != "4800" || calm["all-in-the-crash"].GPUSeconds != "7" {
+		t.Fatalf("undisturbed: %+v\ndisturbed: %+v", calm, disturbed)
+	}
+
+	bill := func(f ledger.Figures) string {
+		return fmt.Sprintf("%d %s %s estimated %s",
+			f.Attempts, f.GPUSeconds, shown(f.CostPrecise), f.EstimatedGPUSeconds)
+	}
+	for job, want := range calm {
+		if want.EstimatedGPUSeconds != "0" || bill(remote[job]) != bill(want) {
+			t.Errorf("%s: undisturbed %s, remote %s", job, bill(want), bill(remote[job]))
+		}
+		got := disturbed[job]
+		if !r.clusters.deletedUnseen[job] {
+			if bill(got) != bill(want) {
+				t.Errorf("%s: undisturbed %s, disturbed %s", job, bill(want), bill(got))
+			}
+			continue
+		}
+		// The pod was seen with its two GPUs for at least two seconds, and then ran on unseen.
+		seconds := number(t, got.GPUSeconds)
+		if got.EstimatedGPUSeconds != got.GPUSeconds || seconds < 4 || seconds >= number(t, want.GPUSeconds) {
+			t.Errorf("%s is to end where it was last seen: undisturbed %s, disturbed %s", job, bill(want), bill(got))
+		}
+	}
+}
+
+// linesByJob returns the statement's lines for one cluster, by the pod's name.
 func linesByJob(t *testing.T, url, cluster string) map[string]ledger.Figures {
 	lines := map[string]ledger.Figures{}
 	for _, line := range statement(t, "--server", url, "--by", "job", "--where", "cluster="+cluster).Lines {
 		if line.Job != nil {
-			lines[strings.TrimPrefix(*line.Key[ledger.Job], "default/")] = line.Figures
+			name := strings.TrimPrefix(*line.Key[ledger.Job], "default/")
+			lines[name] = line.Figures
 		}
 	}
 	return lines
 }
 
-func TestDisturbancesChangeOnlyEstimatedLines(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	// With no cache, compacting etcd is enough to expire a watch.
-	w := &twins{startKubernetes(t), startKubernetes(t, "--watch-cache=false"), time.Now().Add(4 * time.Minute).Truncate(time.Second), map[string]time.Time{}}
-	w.each(func(k *kubernetes) { k.node("n1", `"nvidia.com/gpu.product": "H100"`, gpus(64)) })
-	network := startRelay(t, strings.TrimPrefix(w.shaken.url, "https://"))
-	const cluster = "clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]"
-	_, calm := serve(t, "--no-agent", "--rate", "3.60", "--config", writeFile(t, dir, "calm.yaml", fmt.Sprintf("{data: calm, "+cluster+"}", w.calm.reader)))
-	_, target := serve(t, "--no-agent", "--config", writeFile(t, dir, "target.yaml", "{data: target, recorder: {enabled: false}}"))
-	args := []string{"--no-agent", "--rate", "3.60", "--listen", "127.0.0.1:" + freePort(t), "--config", writeFile(t, dir, "shaken.yaml",
-		fmt.Sprintf("{data: shaken, "+cluster+", forward: [{type: influx, url: %q}]}", w.shaken.kubeconfig("reader", "https://"+network.address), target+"/write"))}
-	server, url := serve(t, args...)
-	// The calm cluster also reports to the disturbed server, from elsewhere.
-	start(t, nil, binary, "follow", "kubernetes", "--cluster", "remote", "--kubeconfig", w.calm.reader, "--period", "300ms", "--server", url, "--data", t.TempDir())
-	goesStale := func() {
-		t.Helper()
-		eventually(t, "the cluster to be stale", func() bool { return clusterOf(t, url, "prod").Stale })
-		s := statement(t, "--server", url, "--where", "cluster=prod")
-		if wantText(t, strings.Join(s.Warnings, "\n"), "Cluster prod is stale since 20"); s.Total.Jobs == 0 || s.Total.Split.Capacity == nil {
-			t.Errorf("a cluster that does not answer looks empty: %+v", s.Total)
-		}
-		wantText(t, metricsOf(t, url), `gputally_cluster_stale{cluster="prod"} 1`, `gputally_job_gpus{account="default",cluster="prod",job_id="default/throughout"`)
-	}
-
-	w.begin("throughout", 8)
-	w.begin("ends-in-the-crash", 4)
-	w.begin("ends-in-the-cut", 3)
-	w.beginNow("lost-in-the-crash")
-	w.beginNow("lost-in-the-cut")
-	time.Sleep(2 * time.Second)
-	caughtUp(t, url, "prod")
-	caughtUp(t, url, "remote")
-
-	kill(t, server)
-	w.finish("ends-in-the-crash", 2*time.Minute)
-	w.begin("all-in-the-crash", 1)
-	w.finish("all-in-the-crash", 7*time.Second)
-	time.Sleep(2 * time.Second)
-	w.remove("lost-in-the-crash")
-	server, _ = serve(t, args...)
-	caughtUp(t, url, "prod")
-
-	// Scenario K5.
-	network.cut(true)
-	goesStale()
-	w.finish("ends-in-the-cut", 3*time.Minute)
-	w.begin("begins-in-the-cut", 2)
-	time.Sleep(2 * time.Second)
-	w.remove("lost-in-the-cut")
-	w.shaken.expireWatches()
-	network.cut(false)
-	caughtUp(t, url, "prod")
-	if page := metricsOf(t, url); strings.Contains(page, `job_id="default/lost-in-the-cut"`) {
-		t.Errorf("a pod that vanished still holds GPUs:\n%s", page)
-	}
-
-	check(t, w.shaken.server.Process.Signal(syscall.SIGSTOP))
-	goesStale()
-	kill(t, w.shaken.server)
-	w.shaken.startServer()
-	w.finish("begins-in-the-cut", 4*time.Minute)
-	w.finish("throughout", 10*time.Minute)
-	caughtUp(t, url, "prod")
-	kill(t, server)
-	serve(t, args...)
-	for _, feed := range [][2]string{{url, "prod"}, {url, "remote"}, {calm, "prod"}} {
-		caughtUp(t, feed[0], feed[1])
-	}
-
-	want, got, remote := linesByJob(t, calm, "prod"), linesByJob(t, url, "prod"), linesByJob(t, url, "remote")
-	if len(want) != 7 || len(got) != 7 || want["throughout"].GPUSeconds != "4800" || want["all-in-the-crash"].GPUSeconds != "7" {
-		t.Fatalf("undisturbed: %+v\ndisturbed: %+v", want, got)
-	}
-	bill := func(f ledger.Figures) string {
-		return fmt.Sprint(f.Attempts, " ", f.GPUSeconds, " ", shown(f.CostPrecise), " estimated ", f.EstimatedGPUSeconds)
-	}
-	for job, line := range want {
-		if _, lost := w.began[job]; !lost && bill(got[job]) != bill(line) || bill(remote[job]) != bill(line) || line.EstimatedGPUSeconds != "0" {
-			t.Errorf("%s: undisturbed %s, disturbed %s, remote %s", job, bill(line), bill(got[job]), bill(remote[job]))
-		} else if seconds := number(t, got[job].GPUSeconds); lost && (got[job].EstimatedGPUSeconds != got[job].GPUSeconds || seconds < 4 || seconds >= number(t, line.GPUSeconds)) {
-			t.Errorf("%s is to end where it was last seen: undisturbed %s, disturbed %s", job, bill(line), bill(got[job]))
-		}
-	}
-	checkRecorder(t, url, target)
-}
-
-func number(t *testing.T, text string) float64 {
-	t.Helper()
-	value, err := strconv.ParseFloat(text, 64)
-	check(t, err)
-	return value
-}
-
-// checkRecorder waits for the end of this minute.
-func checkRecorder(t *testing.T, url, target string) {
-	t.Helper()
-	cost := number(t, *statement(t, "--server", url, "--to", stamp(time.Now().Truncate(time.Minute).Add(time.Minute))).Total.CostPrecise)
-	for _, server := range []string{url, target} {
-		settles(t, fmt.Sprintf("[[%.0f,2]]", math.Round(cost*1e6)), func() string {
-			return rowsOf(t, server, "SELECT round(sum(raw_cost) * 1e6)::BIGINT, count(DISTINCT worker) FROM tf_worker_resources")
-		})
+// checkRecorder checks that the recorder's rows add up to the statement, on the disturbed server and on the one that
+// it forwards to. The last rows are written at the end of the current minute, so this waits until then.
+func (r *disturbanceRig) checkRecorder() {
+	t := r.t
+	endOfMinute := time.Now().Truncate(time.Minute).Add(time.Minute)
+	cost := number(t, *statement(t, "--server", r.disturbedURL, "--to", stamp(endOfMinute)).Total.CostPrecise)
+	const costAndWorkers = "SELECT round(sum(raw_cost) * 1e6)::BIGINT, count(DISTINCT worker) FROM tf_worker_resources"
+	want := fmt.Sprintf("[[%.0f,2]]", math.Round(cost*1e6))
+	for _, url := range []string{r.disturbedURL, r.forwardedURL} {
+		settles(t, want, func() string { return rowsOf(t, url, costAndWorkers) })
 	}
 }

@@ -9,73 +9,142 @@ import (
 	"time"
 
 	"github.com/gputally/gputally/internal/accounting/jobs"
+	"github.com/gputally/gputally/internal/accounting/ledger"
 )
 
 const (
-	kueue   = "kueue.x-k8s.io/v1beta2"
-	volcano = "scheduling.volcano.sh/v1beta1"
-	dra     = "resource.k8s.io/v1"
+	kueueAPI   = "kueue.x-k8s.io/v1beta2"
+	volcanoAPI = "scheduling.volcano.sh/v1beta1"
+	draAPI     = "resource.k8s.io/v1"
 )
 
-// followedCluster is one that a server watches, with a real scheduler.
+// followedCluster is a Kubernetes cluster with a real scheduler, which a server follows under the name "prod".
 type followedCluster struct {
 	*kubernetes
-	url string
-	// noon is tomorrow's, so that a pod's times can be set after its true creation.
-	noon time.Time
+	serverURL string
+	// origin is a few minutes ahead. The API server dates an object's creation by its own clock, and a pod's other
+	// times must be later. They all stay within the clock skew that a record is allowed.
+	origin time.Time
 }
 
-// at is a time that is still to come, since the API server dates what is made by its own clock. All
-// stay within the skew that a record is allowed.
-func (c *followedCluster) at(seconds float64) time.Time {
-	return c.noon.Add(time.Duration(seconds * float64(time.Second)))
+// at returns the time some seconds after the origin.
+func (c *followedCluster) at(seconds int) time.Time {
+	return c.origin.Add(time.Duration(seconds) * time.Second)
 }
 
-func (c *followedCluster) billed(id string) func() string {
-	return func() string {
-		job := timelineOf(c.t, c.url, "default/"+id)
-		return fmt.Sprint(shown(job.Kind), " ", job.GPUSeconds, " ", shown(job.Cost))
+// ran marks a pod as having run between two times, which are in seconds after the origin.
+func (c *followedCluster) ran(name string, from, to int) {
+	c.t.Helper()
+	c.finish(name, c.at(from), c.at(from), c.at(to))
+}
+
+func (c *followedCluster) catchUp() {
+	c.t.Helper()
+	caughtUp(c.t, c.serverURL, "prod")
+}
+
+func (c *followedCluster) timeline(job string) jobs.Timeline {
+	return timelineOf(c.t, c.serverURL, "default/"+job)
+}
+
+// firstAttempt returns an empty attempt if the server does not know the job yet.
+func (c *followedCluster) firstAttempt(job string) jobs.AttemptCourse {
+	attempts := c.timeline(job).Attempts
+	if len(attempts) == 0 {
+		return jobs.AttemptCourse{}
 	}
+	return attempts[0]
 }
+
+func (c *followedCluster) phases(job string) string {
+	return phasesOf(c.t, c.serverURL, "default/"+job)
+}
+
+// total returns the total of the statement for a filter such as "node=n1".
+func (c *followedCluster) total(where string) ledger.Total {
+	return statement(c.t, "--server", c.serverURL, "--where", where).Total
+}
+
+// totalOfFirst is like total, for the first seconds after the origin.
+func (c *followedCluster) totalOfFirst(seconds int, where string) ledger.Total {
+	from := stamp(c.origin)
+	to := stamp(c.at(seconds))
+	return statement(c.t, "--server", c.serverURL, "--where", where, "--from", from, "--to", to).Total
+}
+
+// awaitBill waits until a job has the wanted kind, GPU-seconds and cost, for example "Pod 480 0.48".
+func (c *followedCluster) awaitBill(job, want string) {
+	c.t.Helper()
+	settles(c.t, job+": "+want, func() string {
+		timeline := c.timeline(job)
+		return fmt.Sprint(job, ": ", shown(timeline.Kind), " ", timeline.GPUSeconds, " ", shown(timeline.Cost))
+	})
+}
+
+// awaitQueue waits until queueOf gives the wanted description.
+func (c *followedCluster) awaitQueue(name, want string) {
+	c.t.Helper()
+	settles(c.t, want, func() string { return queueOf(c.t, c.serverURL, name) })
+}
+
+// followedClusterConfig takes the path of a kubeconfig.
+const followedClusterConfig = `{data: data, prices: prices.yaml, accounts: [{from_label: example.org/team}],
+  clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]}`
+
+// At 3.60 an hour, a thousand GPU-seconds cost a dollar.
+const followedClusterPrices = `prices:
+  - rate: 3.60
+  - {pool: shared, tflops: 0.0069228, vram_gib: 0.01548}
+`
 
 func TestFollowKubernetes(t *testing.T) {
 	t.Parallel()
-	k, dir := startKubernetes(t), t.TempDir()
-	for _, kind := range []string{"Workload", "LocalQueue"} {
-		k.define("kueue.x-k8s.io", "v1beta2", kind, "Namespaced")
-	}
+	k := startKubernetes(t)
+	k.define("kueue.x-k8s.io", "v1beta2", "Workload", "Namespaced")
+	k.define("kueue.x-k8s.io", "v1beta2", "LocalQueue", "Namespaced")
 	k.define("kueue.x-k8s.io", "v1beta2", "ClusterQueue", "Cluster")
 	k.define("scheduling.volcano.sh", "v1beta1", "PodGroup", "Namespaced")
 	k.define("scheduling.volcano.sh", "v1beta1", "Queue", "Cluster")
 	k.define("jobset.x-k8s.io", "v1alpha2", "JobSet", "Namespaced")
 	k.define("ray.io", "v1", "RayCluster", "Namespaced")
-	start(t, nil, "kube-scheduler", "--kubeconfig", k.admin, "--secure-port", "0", "--leader-elect=false")
-	writeFile(t, dir, "prices.yaml", "prices:\n  - rate: 3.60\n  - {pool: shared, tflops: 0.0069228, vram_gib: 0.01548}\n")
-	_, url := serve(t, "--no-agent", "--config", writeFile(t, dir, "gputally.yaml", fmt.Sprintf(`{data: data, prices: prices.yaml,
-accounts: [{from_label: example.org/team}], clusters: [{name: prod, scheduler: kubernetes, kubeconfig: %q, period: 300ms}]}`, k.reader)))
+	dir := t.TempDir()
+	k.startScheduler()
+
+	writeFile(t, dir, "prices.yaml", followedClusterPrices)
+	config := writeFile(t, dir, "gputally.yaml", fmt.Sprintf(followedClusterConfig, k.reader))
+	_, url := serve(t, "--no-agent", "--config", config)
 	k.node("n1", `"nvidia.com/gpu.product": "H100", "pool": "big"`, gpus(8))
 	caughtUp(t, url, "prod")
-	// The shipped role is enough. A kind that was just defined may fail for a moment.
+	// The shipped role is enough, so no warning lasts. A kind that was just defined may fail for a moment.
 	settles(t, "[]", func() string { return fmt.Sprint(clusterOf(t, url, "prod").Warnings) })
-	for _, part := range []struct {
-		name string
-		test func(*followedCluster)
-	}{
-		{"scheduler", testScheduler}, {"scenarios", testPodScenarios}, {"resources", testResources}, {"owners", testOwners},
-		{"Kueue", testKueue}, {"Volcano", testVolcano}, {"DRA", testDRA}, {"shared cards", testSharedCards}, {"nodes", testNodes},
-	} {
-		t.Run(part.name, func(t *testing.T) {
-			own := *k
-			own.t = t
-			part.test(&followedCluster{&own, url, time.Now().UTC().Add(4 * time.Minute).Truncate(time.Second)})
+
+	// The parts share the cluster, and run one after another.
+	runPart := func(name string, test func(*followedCluster)) {
+		t.Run(name, func(t *testing.T) {
+			cluster := *k
+			cluster.t = t
+			test(&followedCluster{
+				kubernetes: &cluster,
+				serverURL:  url,
+				origin:     time.Now().UTC().Add(4 * time.Minute).Truncate(time.Second),
+			})
 		})
 	}
+	runPart("scheduler", testScheduler)
+	runPart("scenarios", testPodScenarios)
+	runPart("resources", testResources)
+	runPart("owners", testOwners)
+	runPart("Kueue", testKueue)
+	runPart("Volcano", testVolcano)
+	runPart("DRA", testDRA)
+	runPart("shared cards", testSharedCards)
+	runPart("nodes", testNodes)
 
-	// The pods' times are some minutes ahead, and each of a job's has its own lines.
-	ended, err := time.Parse(time.RFC3339, *timelineOf(t, url, "default/torch").Attempts[0].End)
-	check(t, err)
-	for i := range 2 {
-		write(t, url, fmt.Sprintf(`tf_system_log,namespace=default,pod=torch-pod%d message="last words of %[1]d" %d`, i, ended.Add(time.Second).UnixMilli()))
+	// A job's page shows the log of each of its pods, although their times are some minutes ahead.
+	ended := parseStamp(t, *timelineOf(t, url, "default/torch").Attempts[0].End)
+	for pod := range 2 {
+		const line = `tf_system_log,namespace=default,pod=torch-pod%d message="last words of %d" %d`
+		write(t, url, fmt.Sprintf(line, pod, pod, ended.Add(time.Second).UnixMilli()))
 	}
 	b := openBrowser(t, url)
 	b.open("page=jobs&job=default%2Ftorch")
@@ -83,263 +152,390 @@ accounts: [{from_label: example.org/team}], clusters: [{name: prod, scheduler: k
 	b.walk("--from", stamp(time.Now().Add(-time.Hour)), "--to", stamp(time.Now()))
 }
 
-const onN1 = `"nodeName": "n1"`
+// waitForNextSecond returns in a later second than the one in which it was called. Kubernetes keeps times in whole
+// seconds, so this puts two events in a definite order.
+func waitForNextSecond(t testing.TB) {
+	now := time.Now().Unix()
+	eventually(t, "the next second", func() bool { return time.Now().Unix() > now })
+}
 
-// The real scheduler binds one pod, and the next only when that is gone.
+// The real scheduler binds one pod, and binds the next only when the first is gone.
 func testScheduler(c *followedCluster) {
-	state := func(name string) func() string {
-		return func() string {
-			a := append(timelineOf(c.t, c.url, "default/"+name).Attempts, jobs.AttemptCourse{})[0]
-			return fmt.Sprint(shown(a.Nodes), " T6=", a.Points["T6"] != nil, " T2=", a.Points["T2"] != nil, " reasons=", len(a.Reasons))
-		}
+	awaitAttempt := func(pod, want string) {
+		c.t.Helper()
+		settles(c.t, want, func() string {
+			attempt := c.firstAttempt(pod)
+			return fmt.Sprintf("%s T6=%t T2=%t reasons=%d",
+				shown(attempt.Nodes), attempt.Points["T6"] != nil, attempt.Points["T2"] != nil, len(attempt.Reasons))
+		})
 	}
 	c.pod("first", gpus(8), `"labels": {"example.org/team": "vision"}, "annotations": {"BAIDU_COM_GPU_IDX": "1,0"}`, "")
-	settles(c.t, "n1 T6=true T2=false reasons=0", state("first"))
+	awaitAttempt("first", "n1 T6=true T2=false reasons=0")
 	c.pod("second", gpus(2), "", "")
-	settles(c.t, "null T6=false T2=false reasons=1", state("second"))
-	wantText(c.t, metricsOf(c.t, c.url), `pf_metric_job_gpu_info{cluster="prod",jobID="default/first",node="n1",id="1"} 1`,
-		`pf_metric_job_time{cluster="prod",jobID="default/second",status="5-Pending"`, `gputally_job_gpus{account="vision",cluster="prod",job_id="default/first"`)
-	time.Sleep(time.Second)
+	awaitAttempt("second", "null T6=false T2=false reasons=1")
+	wantText(c.t, metricsOf(c.t, c.serverURL),
+		`pf_metric_job_gpu_info{cluster="prod",jobID="default/first",node="n1",id="1"} 1`,
+		`pf_metric_job_time{cluster="prod",jobID="default/second",status="5-Pending"`,
+		`gputally_job_gpus{account="vision",cluster="prod",job_id="default/first"`)
+
+	waitForNextSecond(c.t) // The second pod must be bound in a later second than it was found unschedulable.
 	deleted := c.remove("first").DeletionTimestamp
-	settles(c.t, "n1 T6=true T2=false reasons=1", state("second"))
-	if a := timelineOf(c.t, c.url, "default/first").Attempts[0]; a.Status != "final" || *a.End != stamp(deleted) || *a.State != "Deleted" {
-		c.t.Errorf("it was deleted at %s: %+v", deleted, a)
+	awaitAttempt("second", "n1 T6=true T2=false reasons=1")
+	first := c.timeline("first").Attempts[0]
+	if first.Status != "final" || *first.End != stamp(deleted) || *first.State != "Deleted" {
+		c.t.Errorf("it was deleted at %s: %+v", deleted, first)
 	}
-	wantText(c.t, output(c.t, "", binary, "jobs", "default/second", "--server", c.url), "Unschedulable: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu")
+	wantText(c.t, cliOutput(c.t, "jobs", "default/second", "--server", c.serverURL),
+		"Unschedulable: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu")
 	c.remove("second")
 }
 
 func testPodScenarios(c *followedCluster) {
+	// K1: a pod holds its GPUs while its image is pulled.
 	c.pod("k1", gpus(8), "", onN1)
 	c.setPod("k1", "Pending", c.at(0), `"waiting": {"reason": "ImagePullBackOff"}`)
-	caughtUp(c.t, c.url, "prod")
+	c.catchUp()
 	c.finish("k1", c.at(0), c.at(30), c.at(60))
-	settles(c.t, "Pod 480 0.48", c.billed("k1"))
-	settles(c.t, "pending starting:ImagePullBackOff running", func() string { return phasesOf(c.t, c.url, "default/k1") })
-	if s := statement(c.t, "--server", c.url, "--where", "job=default/k1"); s.Total.Split.Starting != "240" {
-		c.t.Errorf("K1: %+v", s.Total)
+	c.awaitBill("k1", "Pod 480 0.48")
+	settles(c.t, "pending starting:ImagePullBackOff running", func() string { return c.phases("k1") })
+	k1 := c.total("job=default/k1")
+	if k1.Split.Starting != "240" {
+		c.t.Errorf("K1: %+v", k1)
 	}
 
-	for _, from := range []float64{60, 420} {
+	// K2: two pods with the same name are two jobs, and the time between them is not billed.
+	for _, from := range []int{60, 420} {
 		c.pod("train-0", gpus(1), "", onN1)
-		c.finish("train-0", c.at(from), c.at(from), c.at(from+10))
+		c.ran("train-0", from, from+10)
 		c.remove("train-0")
 	}
 	settles(c.t, "2 20", func() string {
-		total := statement(c.t, "--server", c.url, "--where", "job=default/train-0").Total
-		return fmt.Sprint(total.Jobs, " ", total.GPUSeconds)
+		k2 := c.total("job=default/train-0")
+		return fmt.Sprint(k2.Jobs, " ", k2.GPUSeconds)
 	})
 
+	// K3: three pods each have one of the four time slices of a card.
 	c.node("sliced", `"nvidia.com/gpu.product": "T4-SHARED", "nvidia.com/gpu.replicas": "4"`, gpus(4))
-	for i := range 3 {
-		c.pod(fmt.Sprint("k3-", i), gpus(1), "", `"nodeName": "sliced"`)
-		c.finish(fmt.Sprint("k3-", i), c.at(0), c.at(0), c.at(240))
+	for _, name := range []string{"k3-0", "k3-1", "k3-2"} {
+		c.pod(name, gpus(1), "", `"nodeName": "sliced"`)
+		c.ran(name, 0, 240)
 	}
-	settles(c.t, "Pod 60 0.06", c.billed("k3-2"))
-	if total := statement(c.t, "--server", c.url, "--where", "node=sliced", "--from", stamp(c.at(0)), "--to", stamp(c.at(240))).Total; total.GPUSeconds != "180" || *total.Split.Unallocated != "60" {
-		c.t.Errorf("K3: %+v", total)
+	c.awaitBill("k3-2", "Pod 60 0.06")
+	k3 := c.totalOfFirst(240, "node=sliced")
+	if k3.GPUSeconds != "180" || *k3.Split.Unallocated != "60" {
+		c.t.Errorf("K3: %+v", k3)
 	}
 
+	// K4: a short pod is billed although it is deleted at once.
 	c.pod("k4", gpus(4), "", onN1)
-	c.finish("k4", c.at(120), c.at(120), c.at(120).Add(10*time.Second))
+	c.ran("k4", 120, 130)
 	c.remove("k4")
-	settles(c.t, "Pod 40 0.04", c.billed("k4"))
+	c.awaitBill("k4", "Pod 40 0.04")
+}
+
+// billedPod has the JSON members that kubernetes.pod takes, and the bill that awaitBill is to see.
+type billedPod struct {
+	name     string
+	limits   string
+	metadata string
+	spec     string
+	wantBill string
+}
+
+// tensorFusionAnnotations returns the metadata of a pod that asks TensorFusion for parts of two GPUs.
+func tensorFusionAnnotations(tflopsRequest string) string {
+	return fmt.Sprintf(`"annotations": {
+		"tensor-fusion.ai/tflops-request": %q, "tensor-fusion.ai/tflops-limit": "20",
+		"tensor-fusion.ai/vram-request": "8Gi", "tensor-fusion.ai/vram-limit": "16Gi",
+		"tensor-fusion.ai/gpu-count": "2", "tensor-fusion.ai/qos": "medium", "tensor-fusion.ai/gpupool": "shared"}`,
+		tflopsRequest)
 }
 
 func testResources(c *followedCluster) {
-	const fusion = `"annotations": {"tensor-fusion.ai/tflops-request": %q, "tensor-fusion.ai/tflops-limit": "20", "tensor-fusion.ai/vram-request": "8Gi",
-		"tensor-fusion.ai/vram-limit": "16Gi", "tensor-fusion.ai/gpu-count": "2", "tensor-fusion.ai/qos": "medium", "tensor-fusion.ai/gpupool": "shared"}`
-	inits := `"initContainers": [{"name": "side", "image": "a", "restartPolicy": "Always", "resources": {"limits": {"nvidia.com/gpu": 1}}},
-		{"name": "warm", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 4}}}], ` + onN1
-	for name, pod := range map[string][4]string{
-		"mig":       {`"nvidia.com/mig-1g.10gb": "7"`, "", onN1, "Pod 60 0.06"},
-		"amd":       {`"amd.com/gpu": "3"`, "", onN1, "Pod 180 0.18"},
-		"sidecar":   {gpus(2), "", inits, "Pod 300 0.30"},
-		"worker":    {"", fmt.Sprintf(fusion, "10"), onN1, "Pod 120 0.01"},
-		"malformed": {"", fmt.Sprintf(fusion, "ten"), onN1, "Pod 120 null"},
-	} {
-		c.pod(name, pod[0], pod[1], pod[2])
-		c.finish(name, c.at(200), c.at(200), c.at(260))
-		defer settles(c.t, pod[3], c.billed(name))
+	// The pod holds five GPUs: the sidecar's one, and the four of the init container that runs beside it.
+	const initContainers = `"initContainers": [
+		{"name": "side", "image": "a", "restartPolicy": "Always", "resources": {"limits": {"nvidia.com/gpu": 1}}},
+		{"name": "warm", "image": "a", "resources": {"limits": {"nvidia.com/gpu": 4}}}]`
+	cases := []billedPod{
+		{name: "mig", limits: `"nvidia.com/mig-1g.10gb": "7"`, spec: onN1, wantBill: "Pod 60 0.06"},
+		{name: "amd", limits: `"amd.com/gpu": "3"`, spec: onN1, wantBill: "Pod 180 0.18"},
+		{name: "sidecar", limits: gpus(2), spec: initContainers + ", " + onN1, wantBill: "Pod 300 0.30"},
+		{name: "worker", metadata: tensorFusionAnnotations("10"), spec: onN1, wantBill: "Pod 120 0.01"},
+		{name: "malformed", metadata: tensorFusionAnnotations("ten"), spec: onN1, wantBill: "Pod 120 null"},
 	}
-	c.pod("client", "", `"labels": {"tensor-fusion.ai/component": "client"}, `+fmt.Sprintf(fusion, "10"), onN1)
-	c.finish("client", c.at(200), c.at(200), c.at(260))
-	caughtUp(c.t, c.url, "prod")
-	s := statement(c.t, "--server", c.url, "--where", "pool=shared")
-	if *s.Total.CostPrecise != "0.00836628" || s.Total.Jobs != 2 || s.Total.UnpricedGPUSeconds != "120" {
-		c.t.Errorf("%+v", s.Total)
+	for _, pod := range cases {
+		c.pod(pod.name, pod.limits, pod.metadata, pod.spec)
+		c.ran(pod.name, 200, 260)
 	}
-	wantText(c.t, strings.Join(s.Warnings, "\n"), `Unpriced: default/malformed, because the annotation tensor-fusion.ai/tflops-request: "ten"`)
+	// A TensorFusion client has its worker's annotations, and is not billed.
+	c.pod("client", "", `"labels": {"tensor-fusion.ai/component": "client"}, `+tensorFusionAnnotations("10"), onN1)
+	c.ran("client", 200, 260)
+	c.catchUp()
+
+	shared := statement(c.t, "--server", c.serverURL, "--where", "pool=shared")
+	total := shared.Total
+	if *total.CostPrecise != "0.00836628" || total.Jobs != 2 || total.UnpricedGPUSeconds != "120" {
+		c.t.Errorf("%+v", total)
+	}
+	wantText(c.t, strings.Join(shared.Warnings, "\n"),
+		`Unpriced: default/malformed, because the annotation tensor-fusion.ai/tflops-request: "ten"`)
+	for _, pod := range cases {
+		c.awaitBill(pod.name, pod.wantBill)
+	}
 }
 
 func testSharedCards(c *followedCluster) {
+	// HAMi offers each of the node's two cards ten times.
 	c.node("hami", `"nvidia.com/gpu.product": "A10"`, gpus(20))
-	const register = "GPU-a,10,24576,100,NVIDIA-NVIDIA A10,0,true:GPU-b,10,24576,100,NVIDIA-NVIDIA A10,0,true:"
-	c.call("PATCH", "/api/v1/nodes/hami", `{"metadata": {"annotations": {"hami.io/node-nvidia-register": %q}}}`, register)
-	for name, pod := range map[string][3]string{
-		"by-memory":  {`"nvidia.com/gpu": "1", "nvidia.com/gpumem": "6144"`, "", "Pod 60 0.06"},
-		"by-percent": {`"volcano.sh/vgpu-number": "2", "volcano.sh/vgpu-memory-percentage": "25"`, "", "Pod 120 0.12"},
-		"by-kai":     {"", `"annotations": {"gpu-fraction": "0.5"}`, "Pod 120 0.12"},
-		"unknown":    {`"aliyun.com/gpu-mem": "4"`, "", "Pod 240 null"},
-	} {
-		c.pod(name, pod[0], pod[1], `"nodeName": "hami"`)
-		c.finish(name, c.at(0), c.at(0), c.at(240))
-		defer settles(c.t, pod[2], c.billed(name))
+	const cards = "GPU-a,10,24576,100,NVIDIA-NVIDIA A10,0,true:GPU-b,10,24576,100,NVIDIA-NVIDIA A10,0,true:"
+	c.call("PATCH", "/api/v1/nodes/hami", `{"metadata": {"annotations": {"hami.io/node-nvidia-register": %q}}}`, cards)
+
+	cases := []billedPod{
+		{name: "by-memory", limits: `"nvidia.com/gpu": "1", "nvidia.com/gpumem": "6144"`, wantBill: "Pod 60 0.06"},
+		{
+			name:     "by-percent",
+			limits:   `"volcano.sh/vgpu-number": "2", "volcano.sh/vgpu-memory-percentage": "25"`,
+			wantBill: "Pod 120 0.12",
+		},
+		{name: "by-kai", metadata: `"annotations": {"gpu-fraction": "0.5"}`, wantBill: "Pod 120 0.12"},
+		{name: "unknown", limits: `"aliyun.com/gpu-mem": "4"`, wantBill: "Pod 240 null"},
 	}
-	settles(c.t, "120", func() string {
-		return shown(statement(c.t, "--server", c.url, "--where", "node=hami", "--from", stamp(c.at(0)), "--to", stamp(c.at(60))).Total.Split.Capacity)
-	})
+	for _, pod := range cases {
+		c.pod(pod.name, pod.limits, pod.metadata, `"nodeName": "hami"`)
+		c.ran(pod.name, 0, 240)
+	}
+	settles(c.t, "120", func() string { return shown(c.totalOfFirst(60, "node=hami").Split.Capacity) })
+	for _, pod := range cases {
+		c.awaitBill(pod.name, pod.wantBill)
+	}
 }
 
-const template = `{"metadata": {"labels": {"a": "b"}}, "spec": {"restartPolicy": %q, "containers": [{"name": "main", "image": "train", "resources": {"limits": {"nvidia.com/gpu": 2}}}]}}`
-
-func (c *followedCluster) job(name, metadata string) made {
-	return c.custom("batch/v1", "Job", name, metadata, `"spec": {"template": `+fmt.Sprintf(template, "Never")+`}`)
+// podTemplate returns the "template" member of a controller's spec, for pods with two GPUs.
+func podTemplate(restartPolicy string) string {
+	return fmt.Sprintf(`"template": {"metadata": {"labels": {"a": "b"}}, "spec": {"restartPolicy": %q,
+		"containers": [{"name": "main", "image": "train", "resources": {"limits": {"nvidia.com/gpu": 2}}}]}}`,
+		restartPolicy)
 }
 
+// createJob makes a Job, and returns the metadata member with which it owns other objects.
+func (c *followedCluster) createJob(name, metadata string) string {
+	job := c.create("batch/v1", "Job", name, metadata, `"spec": {`+podTemplate("Never")+`}`)
+	return job.asOwner("batch/v1", "Job")
+}
+
+// The two pods of each kind of workload are billed as one job, which is named after the workload.
 func testOwners(c *followedCluster) {
-	elsewhere := func(kind, name string) string { return made{Name: name, UID: "uid-" + name}.as("example.org/v1", kind) }
-	set := c.custom("jobset.x-k8s.io/v1alpha2", "JobSet", "set", "", "").as("jobset.x-k8s.io/v1alpha2", "JobSet")
-	replicas := c.custom("apps/v1", "ReplicaSet", "web-1", elsewhere("Deployment", "web"), `"spec": {"selector": {"matchLabels": {"a": "b"}}, "template": `+fmt.Sprintf(template, "Always")+`}`)
-	same := func(metadata string) [2]string { return [2]string{metadata, metadata} }
-	for want, owners := range map[string][2]string{
-		"Job nightly-1":    same(c.job("nightly-1", elsewhere("CronJob", "nightly")).as("batch/v1", "Job")),
-		"JobSet set":       {c.job("set-a", set).as("batch/v1", "Job"), c.job("set-b", set).as("batch/v1", "Job")},
-		"PyTorchJob torch": same(elsewhere("PyTorchJob", "torch")),
-		"RayJob ray":       same(c.custom("ray.io/v1", "RayCluster", "ray-x", elsewhere("RayJob", "ray"), "").as("ray.io/v1", "RayCluster")),
-		"Deployment web":   same(replicas.as("apps/v1", "ReplicaSet")),
-		"PodGroup gang":    same(`"labels": {"scheduling.x-k8s.io/pod-group": "gang"}`),
-	} {
-		kind, name, _ := strings.Cut(want, " ")
-		for i, metadata := range owners {
-			c.pod(fmt.Sprint(name, "-pod", i), gpus(1), metadata, onN1)
-			c.finish(fmt.Sprint(name, "-pod", i), c.at(300), c.at(300), c.at(310))
+	// This owner is only named. The cluster has no such object.
+	absentOwner := func(kind, name string) string {
+		return objectMeta{Name: name, UID: "uid-" + name}.asOwner("example.org/v1", kind)
+	}
+	createOwner := func(apiVersion, kind, name, metadata, members string) string {
+		return c.create(apiVersion, kind, name, metadata, members).asOwner(apiVersion, kind)
+	}
+	jobSet := createOwner("jobset.x-k8s.io/v1alpha2", "JobSet", "set", "", "")
+	replicaSet := createOwner("apps/v1", "ReplicaSet", "web-1", absentOwner("Deployment", "web"),
+		`"spec": {"selector": {"matchLabels": {"a": "b"}}, `+podTemplate("Always")+`}`)
+	nightlyJob := c.createJob("nightly-1", absentOwner("CronJob", "nightly"))
+	jobsOfSet := []string{c.createJob("set-a", jobSet), c.createJob("set-b", jobSet)}
+	rayCluster := createOwner("ray.io/v1", "RayCluster", "ray-x", absentOwner("RayJob", "ray"), "")
+
+	forBoth := func(metadata string) []string { return []string{metadata, metadata} }
+	workloads := []struct {
+		kind, name  string
+		podMetadata []string
+	}{
+		{kind: "Job", name: "nightly-1", podMetadata: forBoth(nightlyJob)},
+		{kind: "JobSet", name: "set", podMetadata: jobsOfSet},
+		{kind: "PyTorchJob", name: "torch", podMetadata: forBoth(absentOwner("PyTorchJob", "torch"))},
+		{kind: "RayJob", name: "ray", podMetadata: forBoth(rayCluster)},
+		{kind: "Deployment", name: "web", podMetadata: forBoth(replicaSet)},
+		{kind: "PodGroup", name: "gang", podMetadata: forBoth(`"labels": {"scheduling.x-k8s.io/pod-group": "gang"}`)},
+	}
+	for _, workload := range workloads {
+		for i, metadata := range workload.podMetadata {
+			pod := fmt.Sprint(workload.name, "-pod", i)
+			c.pod(pod, gpus(1), metadata, onN1)
+			c.ran(pod, 300, 310)
 		}
-		defer settles(c.t, kind+" 20 0.02", c.billed(name))
+	}
+	for _, workload := range workloads {
+		c.awaitBill(workload.name, workload.kind+" 20 0.02")
 	}
 }
 
 func testKueue(c *followedCluster) {
-	queue := func() string { return queueOf(c.t, c.url, "research") }
-	c.custom(kueue, "ClusterQueue", "research", "", `"spec": {"cohortName": "all", "resourceGroups": [{"flavors": [
-		{"resources": [{"name": "nvidia.com/gpu", "nominalQuota": 4, "borrowingLimit": "2"}, {"name": "memory", "nominalQuota": "900Ti"}]},
+	c.create(kueueAPI, "ClusterQueue", "research", "", `"spec": {"cohortName": "all", "resourceGroups": [{"flavors": [
+		{"resources": [
+			{"name": "nvidia.com/gpu", "nominalQuota": 4, "borrowingLimit": "2"},
+			{"name": "memory", "nominalQuota": "900Ti"}]},
 		{"resources": [{"name": "nvidia.com/gpu", "nominalQuota": "2", "borrowingLimit": 0}]}]}]}`)
-	c.custom(kueue, "LocalQueue", "local", "", `"spec": {"clusterQueue": "research"}`)
-	job := c.job("queued", "").as("batch/v1", "Job")
-	c.custom(kueue, "Workload", "job-queued", job, `"spec": {"queueName": "local", "podSets": [{"count": 2, "template": `+fmt.Sprintf(template, "Never")+`}]},
-		"status": {"conditions": [{"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": "insufficient unused quota"}]}`)
-	settles(c.t, "0 of 6-8, 1 waiting for 4, 0 started", queue)
-	wantText(c.t, metricsOf(c.t, c.url), `jobID="default/queued",status="3-Dequeue",queueID="research"`,
-		`queueName="research",resource="memory",type="minResource"} 989560464998400`, `queueName="research",resource="nvidia.com/gpu",type="scalarResource"} 8`)
+	c.create(kueueAPI, "LocalQueue", "local", "", `"spec": {"clusterQueue": "research"}`)
+	ownedByJob := c.createJob("queued", "")
+	c.create(kueueAPI, "Workload", "job-queued", ownedByJob,
+		`"spec": {"queueName": "local", "podSets": [{"count": 2, `+podTemplate("Never")+`}]},
+		"status": {"conditions": [{"type": "QuotaReserved", "status": "False", "reason": "Pending",
+			"message": "insufficient unused quota"}]}`)
+	c.awaitQueue("research", "0 of 6-8, 1 waiting for 4, 0 started")
+	wantText(c.t, metricsOf(c.t, c.serverURL),
+		`jobID="default/queued",status="3-Dequeue",queueID="research"`,
+		`queueName="research",resource="memory",type="minResource"} 989560464998400`,
+		`queueName="research",resource="nvidia.com/gpu",type="scalarResource"} 8`)
 
-	set := func(conditions string, args ...any) {
-		c.call("PATCH", customPath(kueue, "Workload")+"/job-queued", `{"status": {"admission": {"clusterQueue": "research"}, "conditions": [`+conditions+`]}}`, args...)
+	trueSince := func(condition string, seconds int) string {
+		return fmt.Sprintf(`{"type": %q, "status": "True", "lastTransitionTime": %q}`, condition, stamp(c.at(seconds)))
 	}
-	const admitted, requeued = `{"type": "Admitted", "status": "True", "lastTransitionTime": %q}`, `{"type": "Requeued", "status": "True", "lastTransitionTime": %q}`
-	set(admitted, stamp(c.at(400)))
-	for _, name := range []string{"queued-0", "queued-1"} {
-		c.pod(name, gpus(2), job, onN1)
+	setConditions := func(conditions ...string) {
+		c.call("PATCH", collectionPath(kueueAPI, "Workload")+"/job-queued",
+			`{"status": {"admission": {"clusterQueue": "research"}, "conditions": [%s]}}`,
+			strings.Join(conditions, ","))
+	}
+	setConditions(trueSince("Admitted", 400))
+	firstPods := []string{"queued-0", "queued-1"}
+	for _, name := range firstPods {
+		c.pod(name, gpus(2), ownedByJob, onN1)
 		c.run(name, c.at(401))
 	}
-	settles(c.t, "4 of 6-8, 0 waiting for 0, 1 started", queue)
+	c.awaitQueue("research", "4 of 6-8, 0 waiting for 0, 1 started")
 
-	// It is preempted, and admitted again.
-	for _, name := range []string{"queued-0", "queued-1"} {
-		c.finish(name, c.at(401), c.at(401), c.at(410))
+	// The job is preempted, and admitted again.
+	for _, name := range firstPods {
+		c.ran(name, 401, 410)
 	}
-	set(requeued+`, {"type": "QuotaReserved", "status": "False", "reason": "Preempted"}`, stamp(c.at(410)))
-	settles(c.t, "0 of 6-8, 1 waiting for 4, 1 started", queue)
-	set(requeued+","+admitted, stamp(c.at(410)), stamp(c.at(420)))
-	c.pod("queued-2", gpus(2), job, onN1)
+	setConditions(trueSince("Requeued", 410), `{"type": "QuotaReserved", "status": "False", "reason": "Preempted"}`)
+	c.awaitQueue("research", "0 of 6-8, 1 waiting for 4, 1 started")
+	setConditions(trueSince("Requeued", 410), trueSince("Admitted", 420))
+	c.pod("queued-2", gpus(2), ownedByJob, onN1)
 	c.finish("queued-2", c.at(420), c.at(421), c.at(430))
-	settles(c.t, "Job 56 0.06", c.billed("queued"))
-	line := timelineOf(c.t, c.url, "default/queued")
-	if phases := strings.TrimPrefix(phasesOf(c.t, c.url, "default/queued"), "waiting "); phases != "queued:Pending pending running queued:Preempted starting running" || line.Seconds["running"] != "18" {
-		c.t.Errorf("%s: %v", phases, line.Seconds)
+	c.awaitBill("queued", "Job 56 0.06")
+
+	seconds := c.timeline("queued").Seconds
+	// Depending on the timing, the job may have a short phase of waiting before it is queued.
+	phases := strings.TrimPrefix(c.phases("queued"), "waiting ")
+	if phases != "queued:Pending pending running queued:Preempted starting running" || seconds["running"] != "18" {
+		c.t.Errorf("%s: %v", phases, seconds)
 	}
 }
 
 func testVolcano(c *followedCluster) {
-	queue := func() string { return queueOf(c.t, c.url, "batch") }
-	c.custom(volcano, "Queue", "batch", "", `"spec": {"capability": {"nvidia.com/gpu": 16}, "guarantee": {"resource": {"nvidia.com/gpu": "2"}}}, "status": {"state": "Open"}`)
-	c.custom(volcano, "PodGroup", "mpi", "", `"spec": {"queue": "batch", "minResources": {"nvidia.com/gpu": "6"}},
-		"status": {"phase": "Pending", "conditions": [{"type": "Unschedulable", "status": "True", "reason": "NotEnoughResources"}]}`)
+	c.create(volcanoAPI, "Queue", "batch", "", `
+		"spec": {"capability": {"nvidia.com/gpu": 16}, "guarantee": {"resource": {"nvidia.com/gpu": "2"}}},
+		"status": {"state": "Open"}`)
+	c.create(volcanoAPI, "PodGroup", "mpi", "", `
+		"spec": {"queue": "batch", "minResources": {"nvidia.com/gpu": "6"}},
+		"status": {"phase": "Pending",
+			"conditions": [{"type": "Unschedulable", "status": "True", "reason": "NotEnoughResources"}]}`)
 	c.pod("mpi-0", gpus(3), `"annotations": {"scheduling.k8s.io/group-name": "mpi"}`, `"schedulerName": "volcano"`)
-	settles(c.t, "0 of 2-16, 1 waiting for 6, 0 started", queue)
-	c.call("PATCH", customPath(volcano, "PodGroup")+"/mpi", `{"status": {"phase": "Inqueue"}}`)
-	settles(c.t, "0 of 2-16, 1 waiting for 3, 0 started", queue)
+	c.awaitQueue("batch", "0 of 2-16, 1 waiting for 6, 0 started")
+
+	// Once the group is admitted, the backlog is what its pods ask for.
+	c.call("PATCH", collectionPath(volcanoAPI, "PodGroup")+"/mpi", `{"status": {"phase": "Inqueue"}}`)
+	c.awaitQueue("batch", "0 of 2-16, 1 waiting for 3, 0 started")
+
 	c.call("POST", pods+"/mpi-0/binding", `{"metadata": {"name": "mpi-0"}, "target": {"name": "n1"}}`)
-	c.finish("mpi-0", c.at(500), c.at(500), c.at(510))
-	settles(c.t, "PodGroup 30 0.03", c.billed("mpi"))
-	settles(c.t, "queued:NotEnoughResources pending:NotEnoughResources running", func() string { return phasesOf(c.t, c.url, "default/mpi") })
-	c.call("DELETE", customPath(volcano, "Queue")+"/batch", "")
-	settles(c.t, "0 of null-null, 0 waiting for 0, 1 started", queue)
+	c.ran("mpi-0", 500, 510)
+	c.awaitBill("mpi", "PodGroup 30 0.03")
+	const wantPhases = "queued:NotEnoughResources pending:NotEnoughResources running"
+	settles(c.t, wantPhases, func() string { return c.phases("mpi") })
+
+	// A deleted queue loses its limits and keeps its history.
+	c.call("DELETE", collectionPath(volcanoAPI, "Queue")+"/batch", "")
+	c.awaitQueue("batch", "0 of null-null, 0 waiting for 0, 1 started")
+}
+
+// addDRANode creates the node "dra", whose four GPUs are offered only through dynamic resource allocation.
+func (c *followedCluster) addDRANode() {
+	c.node("dra", "", "")
+	const device = `{"name": "gpu-%[1]d", "attributes": {
+		"type": {"string": "gpu"}, "uuid": {"string": "GPU-%[1]d"}, "productName": {"string": "NVIDIA L4"}}}`
+	var devices []string
+	for i := range 4 {
+		devices = append(devices, fmt.Sprintf(device, i))
+	}
+	c.create(draAPI, "ResourceSlice", "dra", "", `"spec": {"driver": "gpu.nvidia.com", "nodeName": "dra",
+		"pool": {"name": "dra", "generation": 1, "resourceSliceCount": 1},
+		"devices": [`+strings.Join(devices, ",")+`]}`)
+	c.call("POST", "/apis/"+draAPI+"/deviceclasses", `{"metadata": {"name": "gpu.nvidia.com"}, "spec": {}}`)
+}
+
+func (c *followedCluster) createClaim(name, metadata string, gpuCount int) {
+	const spec = `"spec": {"devices": {"requests": [
+		{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": %d}}]}}`
+	c.create(draAPI, "ResourceClaim", name, metadata, fmt.Sprintf(spec, gpuCount))
 }
 
 // The real scheduler allocates the claims.
 func testDRA(c *followedCluster) {
-	c.node("dra", "", "")
-	var devices []string
-	for i := range 4 {
-		devices = append(devices, fmt.Sprintf(`{"name": "gpu-%d", "attributes": {"type": {"string": "gpu"}, "uuid": {"string": "GPU-%[1]d"}, "productName": {"string": "NVIDIA L4"}}}`, i))
-	}
-	c.custom(dra, "ResourceSlice", "dra", "", `"spec": {"driver": "gpu.nvidia.com", "nodeName": "dra", "pool": {"name": "dra", "generation": 1, "resourceSliceCount": 1}, "devices": [`+strings.Join(devices, ",")+`]}`)
-	c.call("POST", "/apis/"+dra+"/deviceclasses", `{"metadata": {"name": "gpu.nvidia.com"}, "spec": {}}`)
-	const asks = `"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": %d}}]}}`
-	used := func() string {
-		return rowsOf(c.t, c.url, "SELECT job, model, gpus::INT FROM holds WHERE node = 'dra' ORDER BY job")
+	c.addDRANode()
+	holds := func() string {
+		return rowsOf(c.t, c.serverURL, "SELECT job, model, gpus::INT FROM holds WHERE node = 'dra' ORDER BY job")
 	}
 
+	// No controller runs, so the test makes the claim that the pod's template would give.
 	own := c.pod("own", "", "", `"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]`)
-	c.custom(dra, "ResourceClaim", "own-gpu", own.as("v1", "Pod"), fmt.Sprintf(asks, 2))
-	c.call("PATCH", pods+"/own/status", `{"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "own-gpu"}]}}`)
-	c.custom(dra, "ResourceClaim", "common", "", fmt.Sprintf(asks, 1))
-	const common = `"resourceClaims": [{"name": "gpu", "resourceClaimName": "common"}]`
-	c.pod("sharer-a", "", "", common)
-	both := `[["default/own","NVIDIA-L4",2],["default/sharer-a","NVIDIA-L4",1]]`
-	settles(c.t, both, used)
-	time.Sleep(time.Second)
-	c.pod("sharer-b", "", "", common)
+	c.createClaim("own-gpu", own.asOwner("v1", "Pod"), 2)
+	c.call("PATCH", pods+"/own/status",
+		`{"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "own-gpu"}]}}`)
+
+	// Two pods share a claim. The one that was bound first pays for it.
+	c.createClaim("common", "", 1)
+	const usesCommonClaim = `"resourceClaims": [{"name": "gpu", "resourceClaimName": "common"}]`
+	c.pod("sharer-a", "", "", usesCommonClaim)
+	const wantHolds = `[["default/own","NVIDIA-L4",2],["default/sharer-a","NVIDIA-L4",1]]`
+	settles(c.t, wantHolds, holds)
+	waitForNextSecond(c.t)
+	c.pod("sharer-b", "", "", usesCommonClaim)
 	eventually(c.t, "the second pod to be bound", func() bool {
 		return c.kubectl("", "get", "pod", "sharer-b", "-o", "jsonpath={.spec.nodeName}") == "dra"
 	})
-	caughtUp(c.t, c.url, "prod")
-	settles(c.t, both, used)
+	c.catchUp()
+	settles(c.t, wantHolds, holds)
 
-	ended := c.remove("sharer-a").DeletionTimestamp
-	settles(c.t, stamp(ended), func() string {
-		return shown(append(timelineOf(c.t, c.url, "default/sharer-b").Attempts, jobs.AttemptCourse{})[0].Start)
-	})
+	// The second pod pays from the moment when the first is deleted.
+	deleted := c.remove("sharer-a").DeletionTimestamp
+	settles(c.t, stamp(deleted), func() string { return shown(c.firstAttempt("sharer-b").Start) })
+
 	c.remove("own")
 	c.remove("sharer-b")
-	caughtUp(c.t, c.url, "prod")
-	total := statement(c.t, "--server", c.url, "--where", "node=dra", "--from", stamp(c.at(0)), "--to", stamp(c.at(60))).Total
+	c.catchUp()
+	total := c.totalOfFirst(60, "node=dra")
 	if *total.Split.Capacity != "240" || total.GPUSeconds != "0" {
 		c.t.Errorf("%+v", total.Split)
 	}
 }
 
 func testNodes(c *followedCluster) {
-	state := func() string {
-		total := statement(c.t, "--server", c.url, "--where", "pool=spot", "--from", stamp(c.at(0)), "--to", stamp(c.at(0).Add(time.Second))).Total
-		return shown(total.Split.Unavailable) + " of " + shown(total.Split.Capacity)
+	// For example, "1 of 8" is one unavailable GPU of a capacity of eight.
+	awaitUnavailable := func(want string) {
+		c.t.Helper()
+		settles(c.t, want, func() string {
+			split := c.totalOfFirst(1, "pool=spot").Split
+			return shown(split.Unavailable) + " of " + shown(split.Capacity)
+		})
 	}
+	const node = "/api/v1/nodes/spot"
+	setSpec := func(members string) { c.call("PATCH", node, `{"spec": {%s}}`, members) }
+	setStatus := func(members string) { c.call("PATCH", node+"/status", `{"status": {%s}}`, members) }
+
 	c.node("spot", `"karpenter.sh/nodepool": "spot"`, gpus(8))
-	settles(c.t, "0 of 8", state)
-	for _, step := range [][3]string{
-		{"", `{"spec": {"unschedulable": true}}`, "8 of 8"},
-		{"", `{"spec": {"unschedulable": false}}`, "0 of 8"},
-		{"/status", `{"status": {"allocatable": {"nvidia.com/gpu": "7"}}}`, "1 of 8"},
-		{"/status", `{"status": {"capacity": {"nvidia.com/gpu": "6"}, "allocatable": {"nvidia.com/gpu": "6"}}}`, "2 of 8"},
-		{"/status", `{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`, "8 of 8"},
-		{"/status", `{"status": {"conditions": [{"type": "Ready", "status": "True"}], "capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}}}`, "0 of 8"},
-	} {
-		c.call("PATCH", "/api/v1/nodes/spot"+step[0], "%s", step[1])
-		settles(c.t, step[2], state)
-	}
-	c.call("DELETE", "/api/v1/nodes/spot", "")
-	settles(c.t, "0 of 0", state)
-	if split := statement(c.t, "--server", c.url, "--where", "pool=spot").Total.Split; *split.Unavailable == "0" || *split.Unallocated == "0" {
-		c.t.Errorf("its past is gone: %+v", split)
+	awaitUnavailable("0 of 8")
+	setSpec(`"unschedulable": true`)
+	awaitUnavailable("8 of 8")
+	setSpec(`"unschedulable": false`)
+	awaitUnavailable("0 of 8")
+	setStatus(`"allocatable": {"nvidia.com/gpu": "7"}`)
+	awaitUnavailable("1 of 8")
+	setStatus(`"capacity": {"nvidia.com/gpu": "6"}, "allocatable": {"nvidia.com/gpu": "6"}`)
+	awaitUnavailable("2 of 8")
+	setStatus(`"conditions": [{"type": "Ready", "status": "Unknown"}]`)
+	awaitUnavailable("8 of 8")
+	setStatus(`"conditions": [{"type": "Ready", "status": "True"}],
+		"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}`)
+	awaitUnavailable("0 of 8")
+
+	c.call("DELETE", node, "")
+	awaitUnavailable("0 of 0")
+	split := c.total("pool=spot").Split
+	if *split.Unavailable == "0" || *split.Unallocated == "0" {
+		c.t.Errorf("the deleted node's history is gone: %+v", split)
 	}
 }

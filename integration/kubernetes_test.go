@@ -4,57 +4,76 @@ package integration
 
 import (
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
 )
 
-func freePort(t testing.TB) string {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	check(t, err)
-	return port
-}
-
+// Every way in which a real kubectl lists pods and nodes gives the same statement.
 func TestRealKubectl(t *testing.T) {
 	t.Parallel()
-	kubectl, dir := startKubernetes(t).kubectl, t.TempDir()
-	// The pods run after the API server has made them, within the skew that a record is allowed.
-	noon := time.Now().UTC().Add(5 * time.Minute).Truncate(time.Second)
-	at := func(seconds int) string { return noon.Add(time.Duration(seconds) * time.Second).Format(time.RFC3339) }
-	kubectl(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": {"nvidia.com/gpu.product": "H100"}},
-		"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "7"}}}`, "create", "-f", "-")
-	runPod := func(name string, gpus, bound, ran, ended int) {
-		kubectl(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {"nodeName": "n1", "restartPolicy": "Never",
-			"containers": [{"name": "main", "image": "train", "args": ["a\n- b\n"], "resources": {"limits": {"nvidia.com/gpu": %d}}}]}}`, name, gpus), "apply", "-f", "-")
-		kubectl("", "patch", "pod", name, "--subresource", "status", "--type", "merge", "-p", fmt.Sprintf(`{"status": {"phase": "Succeeded",
-			"conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": %q}],
-			"containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 0, "startedAt": %q, "finishedAt": %q}}}]}}`, at(bound), at(ran), at(ended)))
+	kubectl := startKubernetes(t).kubectl
+	dir := t.TempDir()
+	// The pods' times must be after their real creation, and within the clock skew that a record is allowed.
+	origin := time.Now().UTC().Add(5 * time.Minute).Truncate(time.Second)
+	at := func(seconds int) string { return stamp(origin.Add(time.Duration(seconds) * time.Second)) }
+
+	const node = `{"apiVersion": "v1", "kind": "Node",
+		"metadata": {"name": "n1", "labels": {"nvidia.com/gpu.product": "H100"}},
+		"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "7"}}}`
+	kubectl(node, "create", "-f", "-")
+
+	// In YAML, the container's argument has a line that looks like the start of a list item.
+	const podFormat = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q},
+		"spec": {"nodeName": "n1", "restartPolicy": "Never", "containers": [{"name": "main", "image": "train",
+			"args": ["a\n- b\n"], "resources": {"limits": {"nvidia.com/gpu": %d}}}]}}`
+	const statusFormat = `{"status": {"phase": "Succeeded",
+		"conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": %q}],
+		"containerStatuses": [
+			{"name": "main", "state": {"terminated": {"exitCode": 0, "startedAt": %q, "finishedAt": %q}}}]}}`
+	type finishedPod struct {
+		name                        string
+		gpus, bound, started, ended int
 	}
-	lists := map[string][]string{}
-	takeLists := func() {
-		for format, args := range map[string][]string{"json": {"pods", "-A", "-o", "json"}, "yaml": {"pods", "-A", "-o", "yaml"}, "api": {"--raw", "/api/v1/pods"}} {
-			lists[format] = append(lists[format], writeFile(t, dir, fmt.Sprint(format, len(lists[format])), kubectl("", append([]string{"get"}, args...)...)))
+	add := func(pod finishedPod) {
+		kubectl(fmt.Sprintf(podFormat, pod.name, pod.gpus), "apply", "-f", "-")
+		status := fmt.Sprintf(statusFormat, at(pod.bound), at(pod.started), at(pod.ended))
+		kubectl("", "patch", "pod", pod.name, "--subresource", "status", "--type", "merge", "-p", status)
+	}
+
+	ways := []*struct {
+		name       string
+		listPods   string
+		nodeFormat string
+		files      []string
+	}{
+		{name: "json", listPods: "get pods -A -o json", nodeFormat: "json"},
+		{name: "yaml", listPods: "get pods -A -o yaml", nodeFormat: "yaml"},
+		{name: "api", listPods: "get --raw /api/v1/pods", nodeFormat: "json"},
+	}
+	saveLists := func() {
+		for _, way := range ways {
+			list := kubectl("", strings.Fields(way.listPods)...)
+			way.files = append(way.files, writeFile(t, dir, fmt.Sprint(way.name, len(way.files)), list))
 		}
 	}
-	runPod("train-0", 4, 0, 30, 60)
-	runPod("short", 1, 10, 10, 20)
-	takeLists()
+	add(finishedPod{name: "train-0", gpus: 4, bound: 0, started: 30, ended: 60})
+	add(finishedPod{name: "short", gpus: 1, bound: 10, started: 10, ended: 20})
+	saveLists()
 	kubectl("", "delete", "pod", "train-0", "--force")
-	runPod("train-0", 2, 60, 60, 70)
-	takeLists()
+	add(finishedPod{name: "train-0", gpus: 2, bound: 60, started: 60, ended: 70})
+	saveLists()
 
-	for format, files := range lists {
-		nodes := writeFile(t, dir, "nodes", kubectl("", "get", "nodes", "-o", strings.Replace(format, "api", "json", 1)))
-		s := statement(t, append(files, "--nodes", nodes, "--by", "model", "--from", at(0), "--to", at(120))...)
-		split := s.Total.Split
-		got := fmt.Sprintln(s.Total.Jobs, *s.Lines[0].Key["model"], s.Total.GPUSeconds, split.Starting, *split.Capacity, *split.Unavailable)
-		if want := fmt.Sprintln(3, "H100", 4*60+10+2*10, 4*30, 8*120, 120); got != want {
-			t.Errorf("%s: jobs, model, held, starting, capacity, unavailable are %s, want %s", format, got, want)
+	const figures = "%v jobs on %v: %v held, %v starting, %v capacity, %v unavailable"
+	want := fmt.Sprintf(figures, 3, "H100", 4*60+10+2*10, 4*30, 8*120, 120)
+	for _, way := range ways {
+		nodes := writeFile(t, dir, "nodes", kubectl("", "get", "nodes", "-o", way.nodeFormat))
+		bill := statement(t, append(way.files, "--nodes", nodes, "--by", "model", "--from", at(0), "--to", at(120))...)
+		total := bill.Total
+		got := fmt.Sprintf(figures, total.Jobs, *bill.Lines[0].Key["model"],
+			total.GPUSeconds, total.Split.Starting, *total.Split.Capacity, *total.Split.Unavailable)
+		if got != want {
+			t.Errorf("%s:\n got %s\nwant %s", way.name, got, want)
 		}
 	}
 }

@@ -3,8 +3,6 @@
 package integration
 
 import (
-	"encoding/json"
-	"errors"
 	"math/big"
 	"os"
 	"path/filepath"
@@ -16,58 +14,100 @@ import (
 	"github.com/gputally/gputally/internal/accounting/activity"
 )
 
-// Scenario S5: the fake driver's /dev/nvidia0 is its GPU 6.
-func checkIdleJob(t *testing.T, dir string) {
-	id, errID := os.ReadFile(filepath.Join(dir, "idle.id"))
-	text, err := os.ReadFile(filepath.Join(dir, "idle.json"))
-	var board activity.Board
-	check(t, errors.Join(errID, err, json.Unmarshal(text, &board)))
-	isJob := func(h activity.Tenant) bool { return h.Name == "job "+strings.TrimSpace(string(id)) }
-	held := slices.DeleteFunc(board.GPUs, func(gpu activity.LiveGPU) bool { return !slices.ContainsFunc(gpu.Holders, isJob) })
-	if len(held) != 1 || held[0].UUID != "GPU-g" || *held[0].Utilization != 91 {
-		t.Errorf("job %s: %s", id, text)
-	}
-}
-
-// Every way that a real Slurm prints its jobs and nodes gives the same bill as
-// multiplying its own elapsed times out.
+// Every way in which a real Slurm prints its jobs and nodes gives the same bill, and that bill equals Slurm's own
+// elapsed times multiplied by the GPUs.
 func TestRealSlurm(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	output(t, "", "unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "testdata/slurm.sh", dir,
-		"env", "LD_LIBRARY_PATH="+fakeDriver(t), "FAKE_NVML_STATE="+writeFile(t, dir, "state", "w"), binary, "top", "--local", "--format", "json")
-	checkIdleJob(t, dir)
-	reference, err := os.ReadFile(filepath.Join(dir, "reference.txt"))
-	check(t, err)
-	want := map[string]*big.Rat{"nlp": {}, "vision": {}, "shards": {}}
-	for _, row := range regexp.MustCompile(`(?m)^(\w+)\|(\d+)\|.*gres/(gpu|shard)=(\d+)`).FindAllStringSubmatch(string(reference), -1) {
-		seconds, _ := new(big.Rat).SetString(row[2])
-		gpus, _ := new(big.Rat).SetString(row[4] + map[string]string{"shard": "/4"}[row[3]])
-		want[row[1]].Add(want[row[1]], gpus.Mul(gpus, seconds))
+	// The script runs the jobs and writes its lists into dir. While one job idles, it also runs this command.
+	top := []string{
+		"env", "LD_LIBRARY_PATH=" + fakeDriver(t), "FAKE_NVML_STATE=" + writeFile(t, dir, "state", driverWithoutMIG),
+		binary, "top", "--local", "--format", "json",
 	}
+	script := []string{
+		"--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc",
+		"bash", "testdata/slurm.sh", dir,
+	}
+	output(t, "", "unshare", append(script, top...)...)
+	checkIdleJob(t, dir)
 
-	dumps, _ := filepath.Glob(filepath.Join(dir, "*.jobs"))
+	want := referenceGPUSeconds(t, dir)
+	jobLists, _ := filepath.Glob(filepath.Join(dir, "*.jobs"))
 	nodeLists, _ := filepath.Glob(filepath.Join(dir, "*.nodes"))
-	if len(dumps) != 6 || len(nodeLists) != 6 {
-		t.Fatal(dumps, nodeLists)
+	if len(jobLists) != 6 || len(nodeLists) != 6 {
+		t.Fatal(jobLists, nodeLists)
 	}
 	for i, nodes := range nodeLists {
-		for _, files := range [][]string{dumps[i : i+1], dumps} {
-			s := statement(t, append([]string{"--tz", "Europe/Paris", "--nodes", nodes}, files...)...)
-			for _, line := range s.Lines {
-				if got, _ := new(big.Rat).SetString(line.GPUSeconds); got.Cmp(want[*line.Key["account"]]) != 0 || got.Sign() == 0 {
-					t.Errorf("%v with %s: %s has %s GPU-seconds, want %v", files, nodes, *line.Key["account"], line.GPUSeconds, want)
-				}
-			}
-			// Array tasks and the parts of a heterogeneous job count one each; one job was requeued.
-			if len(s.Lines) != 3 || s.Total.Jobs != 10 || s.Total.Attempts != 11 {
-				t.Errorf("%v with %s: %d lines, %d jobs, %d attempts", files, nodes, len(s.Lines), s.Total.Jobs, s.Total.Attempts)
-			}
+		checkSlurmBill(t, want, nodes, jobLists[i])
+		checkSlurmBill(t, want, nodes, jobLists...) // A job that is in several lists counts once.
+		checkSlurmModels(t, nodes, jobLists[0])
+	}
+}
+
+// checkIdleJob covers scenario S5: a job that runs nothing on its GPU is still shown as the holder. The job has
+// /dev/nvidia0, which is the fake driver's GPU 6, GPU-g.
+func checkIdleJob(t *testing.T, dir string) {
+	id, err := os.ReadFile(filepath.Join(dir, "idle.id"))
+	check(t, err)
+	board, err := os.ReadFile(filepath.Join(dir, "idle.json"))
+	check(t, err)
+
+	job := "job " + strings.TrimSpace(string(id))
+	var held []activity.LiveGPU
+	for _, gpu := range fromJSON[activity.Board](t, string(board)).GPUs {
+		if slices.ContainsFunc(gpu.Holders, func(holder activity.Tenant) bool { return holder.Name == job }) {
+			held = append(held, gpu)
 		}
-		// Slurm tracks only the a100 by type, so the h100 comes from the node list.
-		s := statement(t, dumps[0], "--tz", "Europe/Paris", "--nodes", nodes, "--by", "model")
-		if len(s.Lines) != 2 || s.Lines[0].Key["model"] == nil || s.Lines[1].Key["model"] == nil || *s.Lines[0].Split.Capacity != *s.Lines[1].Split.Capacity {
-			t.Errorf("%s by model: %+v", nodes, s.Lines)
+	}
+	if len(held) != 1 || held[0].UUID != "GPU-g" || *held[0].Utilization != 91 {
+		t.Errorf("%s: %s", job, board)
+	}
+}
+
+// referenceGPUSeconds works out each account's GPU-seconds from what sacct printed, without our own parser.
+func referenceGPUSeconds(t *testing.T, dir string) map[string]*big.Rat {
+	reference, err := os.ReadFile(filepath.Join(dir, "reference.txt"))
+	check(t, err)
+	const shardsPerGPU = 4
+	row := regexp.MustCompile(`(?m)^(\w+)\|(\d+)\|.*gres/(gpu|shard)=(\d+)`)
+	totals := map[string]*big.Rat{"nlp": {}, "vision": {}, "shards": {}}
+	for _, match := range row.FindAllStringSubmatch(string(reference), -1) {
+		account := match[1]
+		seconds := int64(number(t, match[2]))
+		resource := match[3]
+		count := int64(number(t, match[4]))
+		gpuSeconds := big.NewRat(count*seconds, 1)
+		if resource == "shard" {
+			gpuSeconds = big.NewRat(count*seconds, shardsPerGPU)
 		}
+		totals[account].Add(totals[account], gpuSeconds)
+	}
+	return totals
+}
+
+func checkSlurmBill(t *testing.T, want map[string]*big.Rat, nodes string, jobLists ...string) {
+	bill := statement(t, append([]string{"--tz", "Europe/Paris", "--nodes", nodes}, jobLists...)...)
+	for _, line := range bill.Lines {
+		account := *line.Key["account"]
+		got, ok := new(big.Rat).SetString(line.GPUSeconds)
+		if !ok || got.Cmp(want[account]) != 0 || got.Sign() == 0 {
+			t.Errorf("%v with %s: %s has %s GPU-seconds, want %v", jobLists, nodes, account, line.GPUSeconds, want)
+		}
+	}
+	// Array tasks and the parts of a heterogeneous job count as one job each. One job was requeued.
+	total := bill.Total
+	if len(bill.Lines) != 3 || total.Jobs != 10 || total.Attempts != 11 {
+		t.Errorf("%v with %s: %d lines, %d jobs, %d attempts",
+			jobLists, nodes, len(bill.Lines), total.Jobs, total.Attempts)
+	}
+}
+
+// checkSlurmModels checks that both models are known. Slurm tracks only the a100 by type, so the h100 must come
+// from the list of nodes.
+func checkSlurmModels(t *testing.T, nodes, jobList string) {
+	lines := statement(t, jobList, "--tz", "Europe/Paris", "--nodes", nodes, "--by", "model").Lines
+	hasTwoModels := len(lines) == 2 && lines[0].Key["model"] != nil && lines[1].Key["model"] != nil
+	if !hasTwoModels || *lines[0].Split.Capacity != *lines[1].Split.Capacity {
+		t.Errorf("%s by model: %+v", nodes, lines)
 	}
 }
