@@ -10,26 +10,29 @@ import (
 	"github.com/gputally/gputally/internal/app/apptest"
 )
 
-var kept = flag.String("kept", "", "the folder that -keep left")
+var kept = flag.String("kept", "", "the folder that the command's -keep flag left")
 
-// BenchmarkMonth is for profiles.
+// BenchmarkMonth runs the server in this process, for profiling.
 func BenchmarkMonth(b *testing.B) {
 	if *kept == "" {
 		b.Skip("it needs -kept")
 	}
 	routes := apptest.Open(b, *kept, app.Options{NoRecorder: true}).API.Unguarded()
-	ask := func(b *testing.B, route string) {
+	get := func(b *testing.B, route string) {
+		path := "/api/v1/" + route + "?month=" + monthName
+		request := httptest.NewRequestWithContext(b.Context(), http.MethodGet, path, nil)
 		answer := httptest.NewRecorder()
-		if routes.ServeHTTP(answer, httptest.NewRequestWithContext(b.Context(), http.MethodGet, "/api/v1/"+route+"?month=2026-09", nil)); answer.Code != http.StatusOK {
+		routes.ServeHTTP(answer, request)
+		if answer.Code != http.StatusOK {
 			b.Fatal(answer.Body)
 		}
 	}
-	ask(b, "statement")
+	get(b, "statement") // The first request fills the caches.
 	for _, route := range []string{"statement", "findings"} {
 		b.Run(route, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				ask(b, route)
+				get(b, route)
 			}
 		})
 	}

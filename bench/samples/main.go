@@ -1,6 +1,8 @@
-// Command samples sends one simulated stream of line protocol to gputally and to
-// VictoriaMetrics, and compares their CPU time, disk, memory and queries. It
-// needs Linux.
+// Command samples sends one simulated stream of line protocol to gputally and to VictoriaMetrics, and compares their
+// CPU time, disk, memory and queries. It needs Linux.
+//
+// fleet.go simulates the streams, and questions.go has the queries. server.go runs and measures either process, and
+// databases.go has what differs between the two.
 package main
 
 import (
@@ -24,36 +26,56 @@ import (
 var (
 	gputally = flag.String("gputally", "bin/gputally", "the binary to measure")
 	peer     = flag.String("victoria-metrics", "victoria-metrics", "the peer's binary")
-	gpus     = flag.Int("gpus", 1024, "in the fleet")
-	hours    = flag.Int("hours", 0, "of samples, in place of a stream's own length")
-	streams  = flag.String("streams", "coarse,fine,month", "coarse has readings as nvidia-smi rounds them, fine as dcgm-exporter does, and month has few")
-	runs     = flag.Int("runs", 15, "counted runs of each query, after one that warms the cache")
-	keep     = flag.String("keep", "", "a folder to put the data in and leave it")
+	gpus     = flag.Int("gpus", 1024, "the number of GPUs in the fleet")
+	hours    = flag.Int("hours", 0, "the hours of samples to send, in place of a stream's own length")
+	streams  = flag.String("streams", "coarse,fine,month",
+		"coarse has readings as nvidia-smi rounds them, fine as dcgm-exporter does, and month has few fields")
+	runs = flag.Int("runs", 15, "counted runs of each query, after one that warms the cache")
+	keep = flag.String("keep", "", "a folder to put the data in and leave it")
 )
 
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	version, err := exec.CommandContext(context.Background(), *peer, "-version").CombinedOutput()
-	if err == nil && len(bytes.TrimSpace(version)) == 0 { // Debian's does not know its own
-		version, err = exec.CommandContext(context.Background(), "dpkg-query", "--show", "--showformat=${Version}", "victoria-metrics").Output()
-	}
-	if err != nil {
+	if err := run(context.Background()); err != nil {
 		log.Fatal(err)
-	}
-	fmt.Printf("%d simulated GPUs; %d cores; peer: %s %s\n", *gpus, runtime.NumCPU(), *peer, bytes.TrimSpace(version))
-	for name := range strings.SplitSeq(*streams, ",") {
-		if s, known := allStreams[name]; !known {
-			log.Fatalf("there is no stream %q", name)
-		} else if err := run(name, s); err != nil {
-			log.Fatal(err)
-		}
 	}
 }
 
-func run(name string, s stream) (err error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+func run(ctx context.Context) error {
+	version, err := peerVersion(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%d simulated GPUs; %d cores; peer: %s %s\n", *gpus, runtime.NumCPU(), *peer, bytes.TrimSpace(version))
+	for name := range strings.SplitSeq(*streams, ",") {
+		s, known := allStreams[name]
+		if !known {
+			return fmt.Errorf("there is no stream %q", name)
+		}
+		if err := runStream(ctx, name, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func peerVersion(ctx context.Context) ([]byte, error) {
+	version, err := exec.CommandContext(ctx, *peer, "-version").CombinedOutput()
+	if err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimSpace(version)) > 0 {
+		return version, nil
+	}
+	// Debian's build does not know its own version.
+	return exec.CommandContext(ctx, "dpkg-query", "--show", "--showformat=${Version}", "victoria-metrics").Output()
+}
+
+// runStream starts both databases empty, sends them a stream, and prints how they compare.
+func runStream(ctx context.Context, name string, s stream) error {
+	ctx, killServers := context.WithCancel(ctx)
+	defer killServers()
 	dir, err := os.MkdirTemp(*keep, "gputally-bench")
 	if err != nil {
 		return err
@@ -61,54 +83,89 @@ func run(name string, s stream) (err error) {
 	if *keep == "" {
 		defer os.RemoveAll(dir)
 	}
-	ours, errOurs := startGputally(ctx, filepath.Join(dir, "gputally"))
-	theirs, errTheirs := startPeer(ctx, filepath.Join(dir, "peer"))
-	if err := errors.Join(errOurs, errTheirs); err != nil {
+	ours, err := startGputally(ctx, filepath.Join(dir, "gputally"))
+	if err != nil {
 		return err
 	}
-	both := [2]*database{ours, theirs}
-	length := cmp.Or(time.Duration(*hours)*time.Hour, s.length)
-	start, steps := time.Now().Truncate(day).Add(-s.length), int(length/s.period)
-	simulated := newFleet(*gpus, s)
-	for step := 0; step < steps; step += s.scrapesEach {
-		body := simulated.scrape(start, step)
+	theirs, err := startVictoriaMetrics(ctx, filepath.Join(dir, "peer"))
+	if err != nil {
+		return err
+	}
+
+	c := comparison{
+		ours:   ours,
+		theirs: theirs,
+		stream: s,
+		start:  time.Now().Truncate(day).Add(-s.length),
+		length: cmp.Or(time.Duration(*hours)*time.Hour, s.length),
+	}
+	if err := c.send(); err != nil {
+		return err
+	}
+	title := fmt.Sprintf("%s: %d fields every %v for %.0f hours", name, s.fields, s.period, c.length.Hours())
+	fmt.Printf("\n%-52s %10s %10s %7s\n", title, ours.name, "peer", "ratio")
+	return c.report()
+}
+
+// comparison is both databases, and the part of a stream that they are sent.
+type comparison struct {
+	ours   gputallyServer
+	theirs victoriaMetrics
+	stream stream
+	start  time.Time
+	length time.Duration
+}
+
+func (c comparison) steps() int {
+	return int(c.length / c.stream.period)
+}
+
+func (c comparison) send() error {
+	// The databases take turns, because their CPU time is being measured. Only the long stream, whose requests have
+	// several scrapes each, goes to both at once.
+	takeTurns := c.stream.scrapesPerRequest == 1
+	simulated := newFleet(*gpus, c.stream)
+	for step := 0; step < c.steps(); step += c.stream.scrapesPerRequest {
+		body := simulated.requestBody(c.start, step)
 		var sending errgroup.Group
-		for _, d := range both {
-			sending.Go(func() error {
-				_, err := d.call("/write?precision=ms", body)
-				return err
-			})
-			if s.scrapesEach == 1 { // in turn, since CPU time is measured
-				_ = sending.Wait() // the next call returns the error again
-			}
+		if takeTurns {
+			sending.SetLimit(1)
 		}
+		sending.Go(func() error { return c.ours.write(body) })
+		sending.Go(func() error { return c.theirs.write(body) })
 		if err := sending.Wait(); err != nil {
 			return err
 		}
 	}
-	values := float64(steps * *gpus * s.fields)
-	fmt.Printf("\n%-52s %10s %10s %7s\n", fmt.Sprintf("%s: %d fields every %v for %.0f hours", name, s.fields, s.period, length.Hours()), ours.name, "peer", "ratio")
-	report := func(what string, figure func(*database) float64) {
-		a, b := figure(ours), figure(theirs)
-		fmt.Printf("%-52s %10.3f %10.3f %7.2f\n", what, a, b, a/b)
+	return nil
+}
+
+// report compacts, queries and stops the databases, and prints the figures of each stage.
+func (c comparison) report() error {
+	values := float64(c.steps() * *gpus * c.stream.fields)
+	printSpeed := func(what string) {
+		printRow(what, values/1e6/c.ours.cpuSeconds(), values/1e6/c.theirs.cpuSeconds())
 	}
-	perCPU := func(d *database) float64 { return values / 1e6 / d.cpuSeconds() }
-	report("million values per CPU-second, to the last write", perCPU)
-	if err := errors.Join(ours.compact(), theirs.compact()); err != nil {
+	printSpeed("million values per CPU-second, to the last write")
+	if err := errors.Join(c.ours.compact(), c.theirs.compact()); err != nil {
 		return err
 	}
-	report("million values per CPU-second, with compaction", perCPU)
-	for _, q := range s.questions {
-		if err := compareAnswers(q, start, length, both); err != nil {
+	printSpeed("million values per CPU-second, with compaction")
+
+	for _, q := range c.stream.questions {
+		if err := c.compareAnswers(q); err != nil {
 			return err
 		}
 	}
-	report("peak MiB, with query processes", (*database).peakMiB)
-	err = errors.Join(ours.stop(), theirs.stop())
-	report("bytes per value, of the whole folder", func(d *database) float64 {
-		size, errSize := d.bytesOnDisk()
-		err = errors.Join(err, errSize)
-		return float64(size) / values
-	})
-	return err
+	printRow("peak MiB, with query processes", c.ours.peakMiB(), c.theirs.peakMiB())
+
+	errStop := errors.Join(c.ours.stop(), c.theirs.stop())
+	ourBytes, errOurs := c.ours.bytesOnDisk()
+	theirBytes, errTheirs := c.theirs.bytesOnDisk()
+	printRow("bytes per value, of the whole folder", float64(ourBytes)/values, float64(theirBytes)/values)
+	return errors.Join(errStop, errOurs, errTheirs)
+}
+
+func printRow(what string, ours, theirs float64) {
+	fmt.Printf("%-52s %10.3f %10.3f %7.2f\n", what, ours, theirs, ours/theirs)
 }

@@ -17,14 +17,15 @@ func BenchmarkIngest(b *testing.B) {
 }
 
 func ingest(b *testing.B, s stream) {
-	d, simulated := database{url: apptest.Start(b)}, newFleet(1024, s)
-	start := time.Now().Truncate(24 * time.Hour).Add(-s.length)
-	for step := 0; b.Loop(); step += s.scrapesEach {
-		if _, err := d.call("/write?precision=ms", simulated.scrape(start, step)); err != nil {
+	ours := gputallyServer{&server{url: apptest.Start(b)}}
+	simulated := newFleet(1024, s)
+	start := time.Now().Truncate(day).Add(-s.length)
+	for step := 0; b.Loop(); step += s.scrapesPerRequest {
+		if err := ours.write(simulated.requestBody(start, step)); err != nil {
 			b.Fatal(err)
 		}
 	}
-	if _, err := d.call("/api/v1/tables/compact", []byte{}); err != nil {
+	if err := ours.compact(); err != nil {
 		b.Fatal(err)
 	}
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"flag"
@@ -12,13 +11,9 @@ import (
 	"log"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
-	"syscall"
-	"time"
 )
 
 var (
@@ -29,14 +24,15 @@ var (
 	keep     = flag.String("keep", "", "a folder to write the dumps to and leave them in")
 )
 
-// The peer does the least that gives the same GPU-seconds: it does not drop
+// gpuSecondsQuery does the least that gives the same GPU-seconds as a statement: it does not drop
 // repeats, cut at the window, price, count jobs or rank waits.
-const peerQuery = `SELECT Account,
+const gpuSecondsQuery = `SELECT Account,
 	sum(ElapsedRaw * regexp_extract(AllocTRES, 'gres/gpu=(\d+)', 1)::BIGINT) AS gpu_seconds
 	FROM read_csv('%s', delim = '|', header = true, quote = '') GROUP BY Account`
 
-// plainQuery does not even count GPUs, so it is a floor rather than an answer.
-const plainQuery = `SELECT Account, sum(ElapsedRaw) FROM read_csv('%s', delim = '|', header = true, quote = '') GROUP BY Account`
+// elapsedQuery does not even count GPUs, so its time is a lower bound and its result is not compared.
+const elapsedQuery = `SELECT Account, sum(ElapsedRaw)
+	FROM read_csv('%s', delim = '|', header = true, quote = '') GROUP BY Account`
 
 func main() {
 	flag.Parse()
@@ -49,119 +45,107 @@ func main() {
 func run() error {
 	dir := *keep
 	if dir == "" {
-		var err error
-		if dir, err = os.MkdirTemp("", "gputally-bench"); err != nil {
+		temporary, err := os.MkdirTemp("", "gputally-bench")
+		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
+		defer os.RemoveAll(temporary)
+		dir = temporary
 	}
 	version, err := measure(*duckdb, "--version")
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%d simulated rows, %d cores, medians of %d runs, DuckDB %s\n", *rows, runtime.NumCPU(), *runs, bytes.TrimSpace(version.output))
+	fmt.Printf("%d simulated rows, %d cores, medians of %d runs, DuckDB %s\n",
+		*rows, runtime.NumCPU(), *runs, bytes.TrimSpace(version.output))
+
 	for _, shape := range []string{"all", "narrow"} {
-		whole, tenth := filepath.Join(dir, shape+".txt"), filepath.Join(dir, shape+"-tenth.txt")
-		if err := errors.Join(writeDump(whole, shapes[shape], *rows), writeDump(tenth, shapes[shape], *rows/10)); err != nil {
+		wholeDump := filepath.Join(dir, shape+".txt")
+		if err := writeDump(wholeDump, shapes[shape], *rows); err != nil {
 			return err
 		}
-		if err := compare(shape, whole, tenth); err != nil {
+		tenthDump := filepath.Join(dir, shape+"-tenth.txt")
+		if err := writeDump(tenthDump, shapes[shape], *rows/10); err != nil {
+			return err
+		}
+		if err := compare(shape, wholeDump, tenthDump); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func compare(shape, whole, tenth string) error {
-	statement := func(path string) []string {
-		return []string{*gputally, "statement", path, "--by", "account", "--rate", "2.50", "--tz", "UTC", "--format", "csv"}
+// compare times gputally and DuckDB on a dump, and gputally on a tenth as many rows to show how it scales.
+func compare(shape, wholeDump, tenthDump string) error {
+	ours := statementOf("gputally", wholeDump)
+	peer := queryOf("DuckDB, GPU-seconds", gpuSecondsQuery, wholeDump)
+	lowerBound := queryOf("DuckDB, elapsed only", elapsedQuery, wholeDump)
+	oursOnTenth := statementOf("gputally, a tenth of the rows", tenthDump)
+	all := []*contender{ours, peer, lowerBound, oursOnTenth}
+	if err := takeTurns(all, *runs); err != nil {
+		return err
 	}
-	query := func(sql string) []string { return []string{*duckdb, "-csv", "-c", fmt.Sprintf(sql, whole)} }
-	names := []string{"gputally", "DuckDB, GPU-seconds", "DuckDB, elapsed only", "gputally, a tenth of the rows"}
-	commands := [][]string{statement(whole), query(peerQuery), query(plainQuery), statement(tenth)}
-	results := make([][]usage, len(commands))
-	for round := range *runs + 1 {
-		for i, command := range commands {
-			used, err := measure(command[0], command[1:]...)
-			if err != nil {
-				return err
-			}
-			if round > 0 {
-				results[i] = append(results[i], used)
-			}
-		}
-	}
-	if err := sameAnswer(results[0][0].output, results[1][0].output); err != nil {
+	if err := checkSameAnswer(ours.runs[0].output, peer.runs[0].output); err != nil {
 		return err
 	}
 
 	fmt.Printf("\n%s: %d columns; both give the same GPU-seconds for every account\n", shape, len(shapes[shape]))
 	fmt.Printf("  %-30s %8s %8s %9s\n", "", "wall s", "CPU s", "peak MiB")
-	for i, name := range names {
-		of := func(figure func(usage) float64) float64 {
-			return median(func(run int) float64 { return figure(results[i][run]) })
-		}
-		fmt.Printf("  %-30s %8.3f %8.3f %9.0f\n", name,
-			of(func(u usage) float64 { return u.wall }), of(func(u usage) float64 { return u.cpu }), of(func(u usage) float64 { return u.peakMiB }))
+	for _, c := range all {
+		fmt.Printf("  %-30s %8.3f %8.3f %9.0f\n",
+			c.name, c.median(wallSeconds), c.median(cpuSeconds), c.median(peakMiB))
 	}
-	for peer := 1; peer <= 2; peer++ {
-		fmt.Printf("  wall time over %s: %.2f\n", names[peer], median(func(run int) float64 { return results[0][run].wall / results[peer][run].wall }))
+	for _, other := range []*contender{peer, lowerBound} {
+		fmt.Printf("  wall time over %s: %.2f\n", other.name, ours.medianRatio(other, wallSeconds))
 	}
-	fmt.Printf("  CPU time for ten times the rows: %.1f\n", median(func(run int) float64 { return results[0][run].cpu / results[3][run].cpu }))
+	fmt.Printf("  CPU time for ten times the rows: %.1f\n", ours.medianRatio(oursOnTenth, cpuSeconds))
 	return nil
 }
 
-type usage struct {
-	wall, cpu, peakMiB float64
-	output             []byte
+func statementOf(name, dump string) *contender {
+	return &contender{
+		name:    name,
+		program: *gputally,
+		args:    []string{"statement", dump, "--by", "account", "--rate", "2.50", "--tz", "UTC", "--format", "csv"},
+	}
 }
 
-func measure(program string, args ...string) (usage, error) {
-	command := exec.Command(program, args...) //nolint:noctx // an interrupt reaches the child too
-	begun := time.Now()
-	output, err := command.Output()
-	wall := time.Since(begun)
-	if failed := new(exec.ExitError); errors.As(err, &failed) {
-		return usage{}, fmt.Errorf("%s: %w: %s", program, err, failed.Stderr)
-	} else if err != nil {
-		return usage{}, err
+func queryOf(name, query, dump string) *contender {
+	return &contender{
+		name:    name,
+		program: *duckdb,
+		args:    []string{"-csv", "-c", fmt.Sprintf(query, dump)},
 	}
-	state := command.ProcessState
-	used := usage{wall: wall.Seconds(), cpu: (state.UserTime() + state.SystemTime()).Seconds(), output: output}
-	if resources, ok := state.SysUsage().(*syscall.Rusage); ok {
-		if used.peakMiB = float64(resources.Maxrss) / 1024; runtime.GOOS == "darwin" {
-			used.peakMiB /= 1024
-		}
-	}
-	return used, nil
 }
 
-func median(figure func(run int) float64) float64 {
-	figures := make([]float64, *runs)
-	for run := range figures {
-		figures[run] = figure(run)
+func checkSameAnswer(ourCSV, theirCSV []byte) error {
+	ours, err := secondsByAccount(ourCSV)
+	if err != nil {
+		return err
 	}
-	slices.Sort(figures)
-	return figures[len(figures)/2]
-}
-
-func sameAnswer(ours, theirs []byte) error {
-	a, errOurs := secondsByAccount(ours)
-	b, errTheirs := secondsByAccount(theirs)
-	if len(a) == 0 || !maps.Equal(a, b) {
-		return cmp.Or(errOurs, errTheirs, errors.New("gputally and DuckDB give different GPU-seconds"))
+	theirs, err := secondsByAccount(theirCSV)
+	if err != nil {
+		return err
+	}
+	if len(ours) == 0 || !maps.Equal(ours, theirs) {
+		return errors.New("gputally and DuckDB give different GPU-seconds")
 	}
 	return nil
 }
 
+// secondsByAccount reads a CSV table that has the account in its first column.
 func secondsByAccount(output []byte) (map[string]string, error) {
 	table, err := csv.NewReader(bytes.NewReader(output)).ReadAll()
-	if err != nil || len(table) == 0 || !slices.Contains(table[0], "gpu_seconds") {
-		return nil, cmp.Or(err, fmt.Errorf("unexpected output: %.100s", strings.TrimSpace(string(output))))
+	if err != nil {
+		return nil, err
 	}
+	if len(table) == 0 || !slices.Contains(table[0], "gpu_seconds") {
+		return nil, fmt.Errorf("unexpected output: %.100s", bytes.TrimSpace(output))
+	}
+	column := slices.Index(table[0], "gpu_seconds")
 	seconds := map[string]string{}
 	for _, row := range table[1:] {
-		seconds[row[0]] = row[slices.Index(table[0], "gpu_seconds")]
+		seconds[row[0]] = row[column]
 	}
 	return seconds, nil
 }

@@ -18,9 +18,11 @@ func BenchmarkStatement(b *testing.B) {
 			if err := writeDump(path, columns, *rows); err != nil {
 				b.Fatal(err)
 			}
+			args := []string{"statement", path, "--rate", "2.50", "--tz", "UTC"}
 			b.ReportAllocs()
 			for b.Loop() {
-				if status := cli.Run(b.Context(), []string{"statement", path, "--rate", "2.50", "--tz", "UTC"}, nil, io.Discard, io.Discard); status != 0 {
+				status := cli.Run(b.Context(), args, nil, io.Discard, io.Discard)
+				if status != 0 {
 					b.Fatalf("exit status %d", status)
 				}
 			}

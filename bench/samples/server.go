@@ -1,0 +1,169 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// server is the process of either database. Both are called through the same code, so that their times compare.
+type server struct {
+	name    string
+	url     string
+	dir     string
+	command *exec.Cmd
+}
+
+// start runs a program, giving it a free address to listen on after its last argument, and waits until it answers.
+func (s *server) start(ctx context.Context, program string, args ...string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	address := listener.Addr().String()
+	if err := listener.Close(); err != nil {
+		return err
+	}
+	s.url = "http://" + address
+	s.command = exec.CommandContext(ctx, program, append(args, address)...)
+	if err := s.command.Start(); err != nil {
+		return err
+	}
+	return s.awaitHealth()
+}
+
+// awaitHealth gives up after about ten seconds.
+func (s *server) awaitHealth() (err error) {
+	for range 100 {
+		_, err = s.get("/health")
+		if err == nil {
+			return nil
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return err
+}
+
+func (s *server) stop() error {
+	return errors.Join(s.command.Process.Signal(syscall.SIGTERM), s.command.Wait())
+}
+
+// write sends line protocol with times in milliseconds.
+func (s *server) write(lines []byte) error {
+	_, err := s.post("/write?precision=ms", lines)
+	return err
+}
+
+func (s *server) get(path string) ([]byte, error) {
+	return s.call(http.MethodGet, path, nil)
+}
+
+func (s *server) getJSON(path string, into any) error {
+	answer, err := s.get(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(answer, into)
+}
+
+func (s *server) post(path string, body []byte) ([]byte, error) {
+	return s.call(http.MethodPost, path, body)
+}
+
+// call sends a request, and sends it again each second for as long as the server is overloaded.
+func (s *server) call(method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(context.Background(), method, s.url+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode == http.StatusTooManyRequests {
+		time.Sleep(time.Second)
+		return s.call(method, path, body)
+	}
+	if response.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("%s%s: %s: %s", s.name, path, response.Status, answer)
+	}
+	return answer, err
+}
+
+// cpuSeconds returns the user and system time that the server has used so far.
+func (s *server) cpuSeconds() float64 {
+	// Fields of /proc/PID/stat are counted from the parenthesis that ends the program's name, which may have spaces.
+	const (
+		userTicksField   = 12
+		systemTicksField = 13
+		ticksPerSecond   = 100
+	)
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.command.Process.Pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))
+	user, _ := strconv.ParseFloat(fields[userTicksField], 64)
+	system, _ := strconv.ParseFloat(fields[systemTicksField], 64)
+	return (user + system) / ticksPerSecond
+}
+
+var peakResidentKiB = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// peakMiB adds up the peak resident memory of the server and of its query processes.
+func (s *server) peakMiB() float64 {
+	serverPID := strconv.Itoa(s.command.Process.Pid)
+	pids := []string{serverPID}
+	childLists, _ := filepath.Glob("/proc/" + serverPID + "/task/*/children")
+	for _, list := range childLists {
+		children, _ := os.ReadFile(list)
+		pids = append(pids, strings.Fields(string(children))...)
+	}
+
+	var total float64
+	for _, pid := range pids {
+		status, _ := os.ReadFile("/proc/" + pid + "/status") // A process that has just ended counts as 0.
+		if match := peakResidentKiB.FindSubmatch(status); match != nil {
+			kib, _ := strconv.ParseFloat(string(match[1]), 64)
+			total += kib / 1024
+		}
+	}
+	return total
+}
+
+// bytesOnDisk returns the size of the server's folder, without the cache that VictoriaMetrics can rebuild.
+func (s *server) bytesOnDisk() (int64, error) {
+	var total int64
+	err := filepath.WalkDir(s.dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() {
+			if entry.Name() == "cache" {
+				return fs.SkipDir
+			}
+			return nil
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		total += info.Size()
+		return nil
+	})
+	return total, err
+}
