@@ -4,7 +4,6 @@ package integration
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"math"
 	"os"
@@ -37,6 +36,7 @@ type gpuFacts struct {
 	OtherContexts []int   `json:"other_contexts"`
 }
 
+// wantNear logs a reading, and fails the test if it is unknown or further than allowed from what is wanted.
 func wantNear(t *testing.T, what string, got *float64, want, allowed float64) {
 	t.Helper()
 	if got == nil {
@@ -49,19 +49,21 @@ func wantNear(t *testing.T, what string, got *float64, want, allowed float64) {
 	}
 }
 
-// startLoad returns the process that keeps a GPU busy, and that GPU.
+// startLoad keeps a GPU busy until the test ends. It returns the process that does so, and that GPU.
 func startLoad(t *testing.T) (pid int, uuid string) {
 	load := exec.CommandContext(t.Context(), python(t, "python"), "testdata/gpu.py", "load")
 	load.Stderr = os.Stderr
-	input, errInput := load.StdinPipe()
-	said, errOutput := load.StdoutPipe()
-	check(t, errors.Join(errInput, errOutput, load.Start()))
+	stdin, err := load.StdinPipe()
+	check(t, err)
+	stdout, err := load.StdoutPipe()
+	check(t, err)
+	check(t, load.Start())
 	t.Cleanup(func() {
-		_ = input.Close()
+		_ = stdin.Close()
 		_ = load.Wait()
 	})
 	var facts gpuFacts
-	check(t, json.NewDecoder(said).Decode(&facts))
+	check(t, json.NewDecoder(stdout).Decode(&facts))
 	return load.Process.Pid, facts.UUID
 }
 
@@ -71,15 +73,23 @@ func askNvidiaSMI(t *testing.T, uuid, query string) string {
 
 func TestOnAGPUTheAgentAgreesWithNvidiaSMI(t *testing.T) {
 	onlyWithAGPU(t)
+	const (
+		mib = 1 << 20
+		// warmUp is part of the scenario. The agent and nvidia-smi read at different moments, so they agree only once
+		// the power has levelled off, and the driver gives no sign of that.
+		warmUp = 5 * time.Second
+	)
 	pid, uuid := startLoad(t)
 	reading := func(name string) float64 { return number(t, askNvidiaSMI(t, uuid, "--query-gpu="+name)) }
 	eventually(t, "the load", func() bool { return reading("utilization.gpu") > 90 })
-	time.Sleep(5 * time.Second) // for the power to level off
+	time.Sleep(warmUp)
 
-	// With nothing on the PATH, the readings can only be NVML's.
+	// With an empty PATH the agent cannot run nvidia-smi, so its readings can only be NVML's.
+	top := output(t, "", "env", "PATH=", binary, "top", "--local", "--format", "json")
 	var board activity.Board
-	check(t, json.Unmarshal([]byte(output(t, "", "env", "PATH=", binary, "top", "--local", "--format", "json")), &board))
-	if listed := strings.Count(output(t, "", "nvidia-smi", "-L"), "(UUID: GPU-"); len(board.GPUs) != listed {
+	check(t, json.Unmarshal([]byte(top), &board))
+	listed := strings.Count(output(t, "", "nvidia-smi", "-L"), "(UUID: GPU-")
+	if len(board.GPUs) != listed {
 		t.Errorf("the agent has %d GPUs, and nvidia-smi %d", len(board.GPUs), listed)
 	}
 	i := slices.IndexFunc(board.GPUs, func(gpu activity.LiveGPU) bool { return gpu.UUID == uuid })
@@ -88,7 +98,6 @@ func TestOnAGPUTheAgentAgreesWithNvidiaSMI(t *testing.T) {
 	}
 	gpu := board.GPUs[i]
 
-	const mib = 1 << 20
 	wantNear(t, "utilisation", gpu.Utilization, reading("utilization.gpu"), 10)
 	wantNear(t, "memory in use", gpu.MemoryUsed, reading("memory.used")*mib, 64*mib)
 	wantNear(t, "memory", gpu.MemoryTotal, reading("memory.total")*mib, mib)
@@ -96,44 +105,62 @@ func TestOnAGPUTheAgentAgreesWithNvidiaSMI(t *testing.T) {
 	watts := reading("power.draw")
 	wantNear(t, "power", gpu.Power, watts, 0.2*watts)
 
-	// In a container the driver gives the host's PIDs, whose owners cannot be looked up.
-	holder := "unidentified"
-	if slices.Contains(strings.Fields(askNvidiaSMI(t, uuid, "--query-compute-apps=pid")), strconv.Itoa(pid)) {
-		_, owner := cgroup.Host{Root: "/"}.Identify(pid)
-		holder = owner.String()
-	}
+	holder := expectedGPUHolder(t, uuid, pid)
 	if !slices.ContainsFunc(gpu.Holders, func(h activity.Tenant) bool { return h.Name == holder }) {
 		t.Errorf("the holders are %+v, and not %s", gpu.Holders, holder)
 	}
 }
 
+// expectedGPUHolder returns the name that the agent should give to a process on a GPU.
+func expectedGPUHolder(t *testing.T, uuid string, pid int) string {
+	driverPIDs := strings.Fields(askNvidiaSMI(t, uuid, "--query-compute-apps=pid"))
+	if !slices.Contains(driverPIDs, strconv.Itoa(pid)) {
+		// In a container the driver gives the host's PIDs, whose owners cannot be looked up.
+		return "unidentified"
+	}
+	_, owner := cgroup.Host{Root: "/"}.Identify(pid)
+	return owner.String()
+}
+
 func TestOnAGPUTheHookTimesAKnownDelay(t *testing.T) {
 	onlyWithAGPU(t)
 	out := t.TempDir()
-	var facts gpuFacts
 	said := output(t, "", binary, "run", "--out", out, "--", python(t, "python"), "testdata/gpu.py", "train")
-	check(t, json.Unmarshal([]byte(regexp.MustCompile(`(?m)^\{"uuid".*`).FindString(said)), &facts))
+	factsLine := regexp.MustCompile(`(?m)^\{"uuid".*`).FindString(said)
+	var facts gpuFacts
+	check(t, json.Unmarshal([]byte(factsLine), &facts))
 	if len(facts.OtherContexts) > 0 {
 		t.Error("there are contexts on GPUs that the model is not on:", facts.OtherContexts)
 	}
 
-	files, err := filepath.Glob(filepath.Join(out, "*.jsonl"))
-	if err != nil || len(files) != 1 {
-		t.Fatal(files, err)
+	forwardMS := forwardTimesOnGPU(t, out, facts.UUID)
+	if len(forwardMS) != 39 {
+		t.Fatalf("%d steps were timed on %s, and not 39", len(forwardMS), facts.UUID)
 	}
-	var forward []float64
+	slices.Sort(forwardMS)
+	median := forwardMS[len(forwardMS)/2]
+	wantNear(t, "the forward pass", &median, facts.DelayMS, 0.1*facts.DelayMS)
+}
+
+// forwardTimesOnGPU reads the file of a run of one rank, and returns the milliseconds of each forward pass on a GPU.
+// It leaves out the first step, which the hook times on the host.
+func forwardTimesOnGPU(t *testing.T, folder, uuid string) []float64 {
+	files, err := filepath.Glob(filepath.Join(folder, "*.jsonl"))
+	check(t, err)
+	if len(files) != 1 {
+		t.Fatal("want one file of steps, but there are", files)
+	}
+	content, err := os.ReadFile(files[0])
+	check(t, err)
+
+	var forwardMS []float64
 	var decoder step.Decoder
-	for text := range strings.Lines(output(t, "", "cat", files[0])) {
-		var l step.Line
-		check(t, decoder.Decode([]byte(text), &l))
-		// The first step is timed on the host.
-		if l.Kind == step.StepDone && l.Step > 0 && l.GPU == facts.UUID {
-			forward = append(forward, l.Get(step.ForwardMS))
+	for text := range strings.Lines(string(content)) {
+		var line step.Line
+		check(t, decoder.Decode([]byte(text), &line))
+		if line.Kind == step.Done && line.Step > 0 && line.GPU == uuid {
+			forwardMS = append(forwardMS, line.Get(step.ForwardMS))
 		}
 	}
-	if len(forward) != 39 {
-		t.Fatalf("%d steps were timed on %s, and not 39", len(forward), facts.UUID)
-	}
-	slices.Sort(forward)
-	wantNear(t, "the forward pass", &forward[len(forward)/2], facts.DelayMS, 0.1*facts.DelayMS)
+	return forwardMS
 }
