@@ -205,7 +205,7 @@ func BenchmarkDashboardRun(b *testing.B) {
 		stepsPerUpdate = 10
 	)
 	_, url := serve(b, "--no-agent", "--rate", "2", "--data", b.TempDir())
-	run := sim.New(8, ranks)
+	run := sim.NewRun(8, ranks)
 	run.Slow = func(rank int, _ int64) float64 {
 		if rank == slowRank {
 			return 1.3

@@ -158,7 +158,7 @@ func forwardTimesOnGPU(t *testing.T, folder, uuid string) []float64 {
 	for text := range strings.Lines(string(content)) {
 		var line step.Line
 		check(t, decoder.Decode([]byte(text), &line))
-		if line.Kind == step.Done && line.Step > 0 && line.GPU == uuid {
+		if line.Kind == step.StepDone && line.Step > 0 && line.GPU == uuid {
 			forwardMS = append(forwardMS, line.Get(step.ForwardMS))
 		}
 	}

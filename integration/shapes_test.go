@@ -117,7 +117,7 @@ func TestShapesARankThatIsSlowAndThenStops(t *testing.T) {
 			report := c.shape.trainUntilHang(t, fmt.Sprint("--slow --stop ", c.stopAt), "hang [1] forward")
 
 			// A busy machine can also make collectives slow. That finding accuses no rank, and is ignored.
-			accusing := slices.DeleteFunc(report.Others, func(f diagnose.Finding) bool { return len(f.Culprits) == 0 })
+			accusing := slices.DeleteFunc(report.Others, func(f diagnose.RunFinding) bool { return len(f.Culprits) == 0 })
 			if len(accusing) != 1 {
 				t.Fatalf("want one finding besides the hang to accuse a rank: %+v", accusing)
 			}

@@ -119,7 +119,7 @@ func (r *training) says(text string) {
 }
 
 // spellVerdict gives a finding's verdict, culprits and phase, such as "rank [2] backward" or "none [] null".
-func spellVerdict(finding diagnose.Finding) string {
+func spellVerdict(finding diagnose.RunFinding) string {
 	return fmt.Sprintf("%s %v %s", finding.Verdict, finding.Culprits, shown(finding.Phase))
 }
 
@@ -129,7 +129,7 @@ func wantVerdict(t *testing.T, want string, args ...string) diagnose.Report {
 	text := output(t, "", binary, append([]string{"diagnose", "--format", "json"}, args...)...)
 	var report diagnose.Report
 	check(t, json.Unmarshal([]byte(text), &report))
-	if spellVerdict(report.Finding) != want {
+	if spellVerdict(report.RunFinding) != want {
 		t.Fatalf("want %s:\n%s", want, text)
 	}
 	return report
