@@ -11,16 +11,18 @@ import (
 )
 
 func get(t *testing.T, target string, headers ...string) *httptest.ResponseRecorder {
-	mux, request, answer := http.NewServeMux(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, target, nil), httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, target, nil)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
+	mux := http.NewServeMux()
 	Register(mux)
+	answer := httptest.NewRecorder()
 	mux.ServeHTTP(answer, request)
 	return answer
 }
 
-// The libraries count, and all that app.js imports before it starts.
+// The size includes the libraries and every static import of app.js, but not the pages that are fetched on demand.
 func TestTheScriptsOfTheFirstPageAreUnder150KiBAsSent(t *testing.T) {
 	scripts, err := fs.Glob(files, "static/third_party/*/*js")
 	if err != nil || len(scripts) == 0 {

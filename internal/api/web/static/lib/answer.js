@@ -1,11 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
-import { call, exactIntegers, Failure, messageOf, posting } from "./api.js";
+import { call, exactIntegers, Failure, messageOf, postJSON } from "./api.js";
 import { subscribe } from "./live.js";
 import { encode } from "./route.js";
 
 /**
- * How an answer is kept fresh: the news that outdates it, and the least and most time between two requests.
- * @typedef {{on: import("./live.js").News[], least: number, most: number}} Freshness
+ * Freshness says when a request is repeated.
+ * @typedef {object} Freshness
+ * @property {import("./live.js").News[]} on the kinds of news that make the answer out of date
+ * @property {number} least the shortest time between two requests, in milliseconds
+ * @property {number} most the longest time between two requests, in milliseconds
  */
 
 /** @satisfies {Record<string, Freshness>} */
@@ -16,71 +19,107 @@ export const fresh = {
   never: { on: [], least: 0, most: Number.POSITIVE_INFINITY },
 };
 
-/** A request that is never answered would otherwise hold up all that follow it. */
-const patience = 180_000;
+/** Without a timeout, a request that is never answered would block all later refreshes. */
+const requestTimeoutMs = 180_000;
 
-/** A page leaves the server this many times as long to rest as an answer took. */
-const rest = 5;
+/** To spare a slow server, the pause after a request is at least this many times as long as the request took. */
+const pauseFactor = 5;
+
+const checkIntervalMs = 250;
 
 /**
- * Asks the API, and asks again when the answer may have changed. The last answer stays while the next is awaited.
+ * Calls the API, and calls it again when the answer may have changed. The last answer is kept until the next arrives.
  * @template T
- * @param {string | null} path null asks nothing
+ * @param {string | null} path null makes no request
  * @param {Params} [params]
  * @param {Freshness} [freshness]
- * @param {unknown} [body] makes it a POST
+ * @param {unknown} [body] makes the request a POST
  * @returns {Answer<T>}
  */
 export function useAnswer(path, params = {}, freshness = fresh.books, body = undefined) {
   const key = path && `${path}?${encode(params)} ${JSON.stringify(body)}`;
-  const [state, setState] = useState(
-    /** @type {Omit<Answer<T>, "loading"> & {key: string | null}} */ ({ key: null, data: null, error: null, at: 0 }),
-  );
+  /** @type {Omit<Answer<T>, "loading"> & {key: string | null}} */
+  const unanswered = { key: null, data: null, error: null, at: 0 };
+  const [state, setState] = useState(unanswered);
+
   useEffect(() => {
     if (!path) return;
     return keepAsking(freshness, async (signal) => {
       try {
-        const options = { ...(body ? posting(body) : {}), signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) };
-        const response = await call(path, params, options);
-        // Only SQL answers with exact figures that are not strings.
-        const data = JSON.parse(await response.text(), path === "sql" ? exactIntegers : undefined);
-        if (!signal.aborted) setState({ key, data, error: null, at: Date.now() });
+        const data = await fetchAnswer(path, params, body, signal);
+        if (signal.aborted) return;
+        setState({ key, data, error: null, at: Date.now() });
       } catch (cause) {
+        if (signal.aborted) return;
         const error = cause instanceof Failure ? cause : new Failure(messageOf(cause), 0);
-        // What answered another question must not pass for a stale answer to this one.
-        if (!signal.aborted) setState((last) => (last.key === key ? { ...last, error } : { key, data: null, error, at: 0 }));
+        // Earlier data is kept as a stale answer only if it answered the same request.
+        setState((last) => (last.key === key ? { ...last, error } : { ...unanswered, key, error }));
       }
     });
   }, [key]);
-  return path ? { ...state, loading: state.key !== key } : { data: null, error: null, at: 0, loading: false };
+
+  if (!path) return { data: null, error: null, at: 0, loading: false };
+  return { ...state, loading: state.key !== key };
 }
 
 /**
+ * @param {string} path
+ * @param {Params} params
+ * @param {unknown} body
+ * @param {AbortSignal} cancelled
+ */
+async function fetchAnswer(path, params, body, cancelled) {
+  const options = body ? postJSON(body) : {};
+  const signal = AbortSignal.any([cancelled, AbortSignal.timeout(requestTimeoutMs)]);
+  const response = await call(path, params, { ...options, signal });
+  // Only SQL results have exact figures as JSON numbers. All other endpoints send them as strings.
+  const reviver = path === "sql" ? exactIntegers : undefined;
+  return JSON.parse(await response.text(), reviver);
+}
+
+/**
+ * Calls ask at once, and again whenever a refresh is due. Calls never overlap.
  * @param {Freshness} freshness
  * @param {(signal: AbortSignal) => Promise<void>} ask
- * @returns {() => void} stops it
+ * @returns {() => void} a function that stops the calls
  */
 function keepAsking({ on, least, most }, ask) {
-  const stop = new AbortController();
-  let [asking, outdated, urgent, answered, pause] = [false, false, true, 0, 0];
-  async function check() {
-    const age = Date.now() - answered;
-    if (asking || !(urgent || (!document.hidden && age >= pause && (outdated || age >= most)))) return;
-    const began = Date.now();
-    [asking, outdated, urgent] = [true, false, false];
-    await ask(stop.signal);
-    [asking, answered] = [false, Date.now()];
-    pause = Math.max(least, rest * (answered - began));
+  const controller = new AbortController();
+  let isAsking = false;
+  let isOutdated = false;
+  let isUrgent = true;
+  let answeredAt = 0;
+  let pauseMs = 0;
+
+  function isDue() {
+    if (isAsking) return false;
+    if (isUrgent) return true;
+    const age = Date.now() - answeredAt;
+    if (document.hidden || age < pauseMs) return false;
+    return isOutdated || age >= most;
   }
+
+  async function askIfDue() {
+    if (!isDue()) return;
+    const askedAt = Date.now();
+    isAsking = true;
+    isOutdated = false;
+    isUrgent = false;
+    await ask(controller.signal);
+    isAsking = false;
+    answeredAt = Date.now();
+    pauseMs = Math.max(least, pauseFactor * (answeredAt - askedAt));
+  }
+
   const unsubscribe = subscribe((news) => {
-    urgent ||= news === "resync";
-    outdated ||= on.includes(news);
-    void check();
+    if (news === "resync") isUrgent = true;
+    if (on.includes(news)) isOutdated = true;
+    void askIfDue();
   });
-  const timer = setInterval(check, 250);
-  void check();
+  const timer = setInterval(askIfDue, checkIntervalMs);
+  void askIfDue();
   return () => {
-    stop.abort();
+    controller.abort();
     unsubscribe();
     clearInterval(timer);
   };

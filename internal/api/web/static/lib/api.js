@@ -12,9 +12,12 @@ export function setToken(secret) {
   sessionStorage.setItem(tokenKey, secret);
 }
 
-/** An answer other than success. The status is 0 if there was none. */
+/** A failed request. The status is 0 if the server did not respond. */
 export class Failure extends Error {
-  /** @param {string} message @param {number} status */
+  /**
+   * @param {string} message
+   * @param {number} status
+   */
   constructor(message, status) {
     super(message);
     this.status = status;
@@ -22,6 +25,7 @@ export class Failure extends Error {
 }
 
 /**
+ * Sends a request with the user's token, and throws a Failure unless it succeeds.
  * @param {string} path below /api/v1/
  * @param {Params} [params]
  * @param {RequestInit} [options]
@@ -29,31 +33,56 @@ export class Failure extends Error {
 export async function call(path, params = {}, options = {}) {
   const headers = new Headers(options.headers);
   if (token()) {
-    // A header is bytes, and fetch refuses other characters.
-    headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(token()))}`);
+    // fetch refuses a header with characters beyond one byte, so the token is sent as its UTF-8 bytes.
+    const bytes = new TextEncoder().encode(token());
+    headers.set("Authorization", `Bearer ${String.fromCharCode(...bytes)}`);
   }
   const response = await fetch(`api/v1/${path}?${encode(params)}`, { ...options, headers }).catch(() => {
     throw new Failure("The server does not answer. Check that gputally serve is running.", 0);
   });
-  const access = response.headers.get("Gputally-Access");
+  updateSessionFrom(response);
+  if (!response.ok) throw new Failure(await problemOf(response), response.status);
+  return response;
+}
+
+/**
+ * Is like call, but returns the decoded body.
+ * @param {string} path
+ * @param {Params} [params]
+ * @param {RequestInit} [options]
+ */
+export async function callJSON(path, params, options) {
+  const response = await call(path, params, options);
+  return response.json();
+}
+
+/**
+ * Every response says in its headers who the user is and what the user may do.
+ * @param {Response} response
+ */
+function updateSessionFrom(response) {
+  const { headers, status } = response;
+  const access = headers.get("Gputally-Access");
   if (access) {
     update({
       access,
       zone: zoneOf(response),
-      simulated: response.headers.has("Gputally-Simulated"),
-      user: decodeURIComponent(response.headers.get("Gputally-User") ?? ""),
+      simulated: headers.has("Gputally-Simulated"),
+      user: decodeURIComponent(headers.get("Gputally-User") ?? ""),
     });
     if (access === "ingest") update({ locked: "That token may only send records." });
-  } else if (response.status === 401) {
-    update({ locked: token() ? "The server does not accept that token." : "", hasProvider: response.headers.has("Gputally-Sign-In") });
+  } else if (status === 401) {
+    update({
+      locked: token() ? "The server does not accept that token." : "",
+      hasProvider: headers.has("Gputally-Sign-In"),
+    });
   }
-  if (!response.ok) {
-    throw new Failure(await problemOf(response), response.status);
-  }
-  return response;
 }
 
-/** A server whose zone has no name is asked in UTC. @param {Response} response */
+/**
+ * Returns the server's time zone, or UTC if that zone has no name.
+ * @param {Response} response
+ */
 function zoneOf({ headers }) {
   const name = headers.get("Gputally-Zone");
   return name && name !== "Local" ? name : "UTC";
@@ -67,30 +96,40 @@ async function problemOf(response) {
   return [problem.detail ?? `The server answered ${response.status}.`, ...details].join("; ");
 }
 
-/** @param {unknown} body @returns {RequestInit} */
-export const posting = (body) => ({ method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
-
 /**
- * Saves an answer as a file, under the name that the server gives it. A plain link could not carry the token.
- * @param {Parameters<typeof call>} request
+ * Returns the options of a POST request with a JSON body.
+ * @param {unknown} body
+ * @returns {RequestInit}
  */
-export async function download(...request) {
-  const response = await call(...request);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(await response.blob());
-  link.download = fileName(response.headers.get("Content-Disposition") ?? "") || `result.${request[1]?.format}`;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+export const postJSON = (body) => ({
+  method: "POST",
+  headers: { "Content-Type": "application/json" },
+  body: JSON.stringify(body),
+});
+
+/**
+ * Saves a response as a file, under the name that the server gives it. A plain link could not carry the token.
+ * @param {string} path
+ * @param {Params} params
+ * @param {RequestInit} [options]
+ */
+export async function download(path, params, options) {
+  const response = await call(path, params, options);
+  const anchor = document.createElement("a");
+  anchor.href = URL.createObjectURL(await response.blob());
+  anchor.download = fileName(response.headers.get("Content-Disposition") ?? "") || `result.${params.format}`;
+  anchor.click();
+  setTimeout(() => URL.revokeObjectURL(anchor.href), 60_000);
 }
 
-/** @param {string} disposition */
+/** @param {string} disposition a Content-Disposition header */
 function fileName(disposition) {
-  const [, name = ""] = disposition.match(/filename\*?=(?:utf-8''|")?([^";]+)/) ?? [];
-  return decodeURIComponent(name);
+  const match = disposition.match(/filename\*?=(?:utf-8''|")?([^";]+)/);
+  return match ? decodeURIComponent(match[1]) : "";
 }
 
 /**
- * Keeps as text the integers that a float would round.
+ * A reviver for JSON.parse that keeps an integer as text if a float would round it.
  * @param {string} _key
  * @param {unknown} value
  * @param {{source?: string}} [context]

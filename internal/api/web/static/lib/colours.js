@@ -1,6 +1,7 @@
-// Colours for canvases, which cannot read a style sheet. Those that stand for kinds are
+// Colours for canvases, which cannot read a style sheet. The colours of categories are
 // Okabe and Ito's, and the scales change steadily in lightness, so neither needs full colour vision.
 
+import { clamp } from "./numbers.js";
 import { update } from "./session.js";
 
 const themeKey = "gputally-theme";
@@ -23,7 +24,10 @@ export function switchTheme() {
   applyTheme();
 }
 
-/** @param {string} name of a custom property, without its dashes */
+/**
+ * Returns the value of a CSS custom property as "rgb(...)".
+ * @param {string} name the property's name without its dashes
+ */
 export function colour(name) {
   if (!resolved.has(name)) {
     const probe = document.body.appendChild(document.createElement("i"));
@@ -34,34 +38,69 @@ export function colour(name) {
   return resolved.get(name) ?? "";
 }
 
-/** The name of the colour of the nth of some things that have no order. @param {number} n */
-export const kind = (n) => `kind-${n % 8}`;
+/**
+ * Returns the name of the colour for the nth of some categories, such as GPUs or accounts.
+ * @param {number} n
+ */
+export const categoryTone = (n) => `kind-${n % 8}`;
 
-/** @typedef {{fill: string | CanvasPattern, ink: string, framed?: boolean}} Paint a background, and text that can be read on it */
+/**
+ * @typedef {object} Paint
+ * @property {string | CanvasPattern} fill
+ * @property {string} ink a colour for text that can be read on the fill
+ * @property {boolean} [framed]
+ */
 
-/** @param {number[]} rgb @returns {Paint} */
-function paintOf([r, g, b]) {
-  return { fill: `rgb(${r} ${g} ${b})`, ink: 0.3 * r + 0.59 * g + 0.11 * b > 135 ? "#10151c" : "#fff" };
+/**
+ * @param {number[]} rgb
+ * @returns {Paint}
+ */
+function paintOf([red, green, blue]) {
+  const brightness = 0.3 * red + 0.59 * green + 0.11 * blue;
+  return { fill: `rgb(${red} ${green} ${blue})`, ink: brightness > 135 ? "#10151c" : "#fff" };
 }
 
-/** @param {string} name */
-const channels = (name) => (colour(name).match(/[\d.]+/g) ?? []).slice(0, 3).map(Number);
+/**
+ * Returns the red, green and blue of a named colour.
+ * @param {string} name
+ */
+function channels(name) {
+  const numbers = colour(name).match(/[\d.]+/g) ?? [];
+  return numbers.slice(0, 3).map(Number);
+}
 
 /** @param {string} name */
 export const solid = (name) => paintOf(channels(name));
 
-/** @param {"cool" | "warm"} name @returns {(part: number) => Paint} for parts from 0 to 1 */
+const scaleSteps = 40;
+
+/**
+ * Returns a colour scale that runs through three stops.
+ * @param {"cool" | "warm"} name
+ * @returns {(fraction: number) => Paint} for fractions from 0 to 1
+ */
 export function scale(name) {
   const stops = [0, 1, 2].map((i) => channels(`${name}-${i}`));
-  const steps = 40;
-  const paints = Array.from({ length: steps + 1 }, (_, i) => {
-    const from = Math.min(Math.floor((2 * i) / steps), 1);
-    return paintOf(stops[from].map((value, c) => Math.round(value + (stops[from + 1][c] - value) * ((2 * i) / steps - from))));
+  const paints = Array.from({ length: scaleSteps + 1 }, (_, step) => {
+    const position = (2 * step) / scaleSteps;
+    const stop = Math.min(Math.floor(position), 1);
+    return paintOf(blend(stops[stop], stops[stop + 1], position - stop));
   });
-  return (part) => paints[Math.round(steps * Math.min(Math.max(part, 0), 1))];
+  return (fraction) => paints[Math.round(scaleSteps * clamp(fraction, 0, 1))];
 }
 
-/** Stripes stand for what is not known, so that it never looks like a zero. @param {CanvasRenderingContext2D} context @returns {Paint} */
+/**
+ * @param {number[]} from
+ * @param {number[]} to
+ * @param {number} fraction
+ */
+const blend = (from, to, fraction) => from.map((value, i) => Math.round(value + (to[i] - value) * fraction));
+
+/**
+ * Returns the stripes that mark an unknown value, so that it never looks like a zero.
+ * @param {CanvasRenderingContext2D} context
+ * @returns {Paint}
+ */
 export function stripes(context) {
   const tile = new OffscreenCanvas(6, 6);
   const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (tile.getContext("2d"));

@@ -3,7 +3,7 @@
 import { isEmpty, session, update } from "./session.js";
 
 export const windowKeys = ["month", "since", "from", "to", "range"];
-/** These follow the reader from page to page. */
+/** These parameters are kept when the user goes to another page. */
 const sharedKeys = [...windowKeys, "tz", "rate", "currency"];
 
 const current = () => new URLSearchParams(location.search);
@@ -11,10 +11,13 @@ const current = () => new URLSearchParams(location.search);
 /** @param {string} name */
 export const param = (name) => current().get(name) ?? "";
 
-/** The KEY=VALUE filters in force. */
+/** Returns the URL's filters, each as KEY=VALUE. */
 export const filters = () => current().getAll("where");
 
-/** @param {Params} params a list repeats its name, and what is empty is left out */
+/**
+ * Returns a query string. A list repeats its name, and empty values are left out.
+ * @param {Params} params
+ */
 export function encode(params) {
   const query = new URLSearchParams();
   for (const [name, given] of Object.entries(params)) {
@@ -25,45 +28,81 @@ export function encode(params) {
   return query.toString();
 }
 
-/** @param {string[]} names @returns {Params} */
+/**
+ * @param {string[]} names
+ * @returns {Params}
+ */
 export const paramsNamed = (names) => Object.fromEntries(names.map((name) => [name, current().getAll(name)]));
 
-/** The address of another page. @param {string} page @param {Params} [params] */
+/**
+ * Returns the address of a page, with the current time range, zone and what-if rate.
+ * @param {string} page
+ * @param {Params} [params]
+ */
 export const to = (page, params) => `?${encode({ page, ...paramsNamed(sharedKeys), ...params })}`;
 
-/** The address of this page with some changes, from the start of its list. @param {Params} changes */
-export const here = (changes) => `?${encode({ page: "", ...paramsNamed([...current().keys()]), offset: "", before: "", ...changes })}`;
-
-/** Changes that replace the window. @param {Params} window @returns {Params} */
-export const during = (window) => ({ ...Object.fromEntries(windowKeys.map((name) => [name, ""])), ...window });
-
-export function pageName() {
-  // A URL with a statement's own parameters is a link to that statement.
-  const isStatement = ["by", "where", "account", "spread"].some((name) => current().has(name));
-  return param("page") || (isStatement ? "costs" : isEmpty() ? "setup" : "overview");
+/**
+ * Returns the address of this page with some parameters changed, and with paging reset.
+ * @param {Params} changes
+ */
+export function here(changes) {
+  const unchanged = paramsNamed([...current().keys()]);
+  // The empty page comes first only to keep that parameter at the front of the URL.
+  return `?${encode({ page: "", ...unchanged, offset: "", before: "", ...changes })}`;
 }
 
-/** The window in force. With none chosen, it is this month, or all the records if they end before it. @returns {Params} */
+/**
+ * Returns parameters that clear the current time range and set another.
+ * @param {Params} window
+ * @returns {Params}
+ */
+export function during(window) {
+  const cleared = Object.fromEntries(windowKeys.map((name) => [name, ""]));
+  return { ...cleared, ...window };
+}
+
+export function pageName() {
+  if (param("page")) return param("page");
+  // A URL that has a statement's parameters and names no page is a link to that statement.
+  const isStatement = ["by", "where", "account", "spread"].some((name) => current().has(name));
+  if (isStatement) return "costs";
+  return isEmpty() ? "setup" : "overview";
+}
+
+/**
+ * Returns the time range. The default is this month, or all the records if they end before this month.
+ * @returns {Params}
+ */
 export function chosenWindow() {
-  if (windowKeys.some(param) || (pageName() === "costs" && !param("page"))) {
-    return paramsNamed(["month", "since", "from", "to"]);
-  }
-  const { latest_hold: latest, time } = session.sources ?? {};
-  return time && latest?.slice(0, 7) !== time.slice(0, 7) ? {} : { month: "this" };
+  const isStatementLink = pageName() === "costs" && !param("page");
+  if (windowKeys.some(param) || isStatementLink) return paramsNamed(["month", "since", "from", "to"]);
+
+  const { latest_hold: latestHold, time: now } = session.sources ?? {};
+  const endsBeforeThisMonth = now && latestHold?.slice(0, 7) !== now.slice(0, 7);
+  return endsBeforeThisMonth ? {} : { month: "this" };
 }
 
 export const zone = () => param("tz") || session.zone;
 
-/** The rate that stands in for the prices, if the URL has one. @returns {Params} */
+/**
+ * Returns the what-if rate that replaces the real prices, if the URL has one.
+ * @returns {Params}
+ */
 export const whatIf = () => (param("rate") ? paramsNamed(["rate", "currency"]) : {});
 
-/** What every figure and time is asked with, so that all pages agree. @returns {Params} */
-export const terms = () => ({ tz: zone(), ...whatIf() });
+/**
+ * Returns the zone and the what-if rate. Requests carry both, so that all pages agree.
+ * @returns {Params}
+ */
+export const commonParams = () => ({ tz: zone(), ...whatIf() });
 
 /** @returns {Params} */
 export const windowParams = () => ({ ...chosenWindow(), tz: zone() });
 
-/** What statements, jobs and findings are asked with. @returns {Params} */
+/**
+ * Returns the time range, prices and filters for requests for statements, jobs and findings.
+ * @returns {Params}
+ */
 export const selection = () => ({
   ...windowParams(),
   ...whatIf(),
@@ -76,34 +115,52 @@ export function go(address) {
   update();
 }
 
+/** Handles links within the dashboard, and the Back button, without loading the page again. */
 export function followLinks() {
   addEventListener("popstate", () => update());
   document.addEventListener("click", (event) => {
-    const address = event.target instanceof Element ? event.target.closest("a")?.getAttribute("href") : null;
-    if (address?.startsWith("?") && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
-      event.preventDefault();
-      go(address);
-    }
+    const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
+    if (opensElsewhere || !(event.target instanceof Element)) return;
+    const address = event.target.closest("a")?.getAttribute("href");
+    if (!address?.startsWith("?")) return;
+    event.preventDefault();
+    go(address);
   });
 }
 
-/** @param {string} id @param {string | null} [cluster] */
+/** @param {string} node */
+export const toNode = (node) => to("fleet", { node });
+
+/**
+ * @param {string} id
+ * @param {string | null} [cluster]
+ */
 export const toJob = (id, cluster) => to("jobs", { job: id, cluster });
 
-/** A run is its name within one account and cluster. With neither, its page offers a choice if there is one to make. */
+/** These parameters identify a run. If only the name is given and several runs have it, the page offers a choice. */
 export const runKeys = ["run", "account", "cluster"];
 
-/** What tells a run from the others of its name. The API takes "-" for none. @param {Run} run */
+/**
+ * Returns the parameters that identify a run. The API takes "-" for no account or no cluster.
+ * @param {Run} run
+ */
 export const keyOfRun = ({ run, account, cluster }) => ({ run, account: account ?? "-", cluster: cluster ?? "-" });
 
 /** @param {Run} run */
 export const toRun = (run) => to("runs", keyOfRun(run));
 
-/** The jobs behind a line of a statement. @param {Record<string, string | null>} [key] */
-export const toJobs = (key = {}) => to("jobs", { where: narrowed(key) });
+/**
+ * Returns the address of the jobs behind a line of a statement.
+ * @param {Record<string, string | null>} [key]
+ */
+export const toJobs = (key = {}) => to("jobs", { where: filtersWith(key) });
 
-/** The filters in force, with those of key in place of any on the same names. @param {Record<string, string | null>} key */
-export function narrowed(key) {
+/**
+ * Returns the URL's filters with those of key added. A new filter replaces any with the same name.
+ * @param {Record<string, string | null>} key
+ */
+export function filtersWith(key) {
   const kept = filters().filter((filter) => !(filter.split("=")[0] in key));
-  return [...kept, ...Object.entries(key).map(([name, value]) => `${name}=${value ?? ""}`)];
+  const added = Object.entries(key).map(([name, value]) => `${name}=${value ?? ""}`);
+  return [...kept, ...added];
 }

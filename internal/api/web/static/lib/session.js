@@ -1,4 +1,4 @@
-// What every page needs to know of the server and the reader.
+// What every page needs to know about the server and the user.
 
 export const session = {
   /** What the token may do: "write", "read", read some "accounts", or only "ingest". */
@@ -25,19 +25,24 @@ export function watch(redraw) {
   watchers.add(redraw);
 }
 
-/** @param {Partial<typeof session>} [changes] */
+/**
+ * Applies changes to the session, and redraws if any value differs. With no argument, it always redraws.
+ * @param {Partial<typeof session>} [changes]
+ */
 export function update(changes) {
-  if (!changes || Object.entries(changes).some(([key, value]) => Reflect.get(session, key) !== value)) {
-    Object.assign(session, changes);
-    for (const redraw of watchers) redraw();
-  }
+  const isUnchanged = changes && Object.entries(changes).every(([key, value]) => Reflect.get(session, key) === value);
+  if (isUnchanged) return;
+  Object.assign(session, changes);
+  for (const redraw of watchers) redraw();
 }
 
-export const seesAll = () => session.access !== "accounts";
+export const seesAllAccounts = () => session.access !== "accounts";
 export const mayWrite = () => session.access === "write";
 export const hasSamples = () => session.sources?.has_sample_store ?? false;
 
+/** Reports whether the server has no data of any kind. */
 export function isEmpty() {
-  const given = session.sources;
-  return given !== null && given.attempts + given.nodes + given.gpus + given.runs + given.sample_tables === 0;
+  if (session.sources === null) return false;
+  const { attempts, nodes, gpus, runs, sample_tables: tables } = session.sources;
+  return attempts + nodes + gpus + runs + tables === 0;
 }

@@ -1,72 +1,96 @@
+// The Costs page, and its first tab, the statement.
+
 import { useAnswer } from "../lib/answer.js";
 import { download } from "../lib/api.js";
+import { count, duration, gpuHours, grouped, hours, money, rounded, title, windowOf } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { during, filters, go, here, narrowed, param, selection, to, toJob, toJobs } from "../lib/route.js";
-import { seesAll } from "../lib/session.js";
-import { count, grouped, hours, money, rounded, span, title, windowOf } from "../lib/spell.js";
+import { during, filters, filtersWith, go, here, param, selection, to, toJob, toJobs } from "../lib/route.js";
+import { seesAllAccounts } from "../lib/session.js";
 import { Adjustments } from "../parts/adjustments.js";
 import { Legend, Stack } from "../parts/bars.js";
 import { Filters, groupings } from "../parts/filters.js";
-import { Action, badge, Card, changed, Heading, known, link, Stats, Tabs, Warnings, when } from "../parts/layout.js";
+import { Action, withValue } from "../parts/forms.js";
+import { badge, Card, Heading, link, markMissing, Stats, showAnswer, Tabs, Warnings } from "../parts/layout.js";
+import { NoJobs } from "../parts/no-jobs.js";
+import { onDemand } from "../parts/on-demand.js";
 import { heldParts, isObserved } from "../parts/split.js";
-import { Pager, page, table } from "../parts/table.js";
+import { Pager, pageParams, table } from "../parts/table.js";
 import { Trend } from "../parts/trend.js";
-import { Budgets } from "./budgets.js";
-import { NoJobs } from "./jobs.js";
-import { Periods } from "./periods.js";
-import { Prices } from "./prices.js";
+
+const Budgets = onDemand(async () => (await import("./budgets.js")).Budgets);
+const Periods = onDemand(async () => (await import("./periods.js")).Periods);
+const Prices = onDemand(async () => (await import("./prices.js")).Prices);
 
 const limit = 100;
 const formats = ["CSV", "FOCUS", "HTML", "JSON"];
 
+/** @typedef {import("../parts/table.js").Column<Line>} LineColumn */
+
 export function CostsPage() {
-  return html`<${Tabs} views=${{ Statement, Budgets, Periods, Prices }} />`;
+  return html`<${Tabs} views=${{ Statement: StatementTab, Budgets, Periods, Prices }} />`;
 }
 
-function Statement() {
+function StatementTab() {
   const by = param("by") || "account";
-  const asked = { ...selection(), by, unallocated: param("unallocated") };
+  const query = { ...selection(), by, unallocated: param("unallocated") };
   /** @type {Answer<Statement>} */
-  const answer = useAnswer("statement", { ...asked, ...page(limit) });
+  const answer = useAnswer("statement", { ...query, ...pageParams(limit) });
   const statement = answer.data;
-  const downloads = formats.map(
-    (name) => html`<${Action} run=${() => download("statement", { ...asked, format: name.toLowerCase() })}>${name}<//>`,
-  );
-  /** @param {Statement} statement */
-  function draw(statement) {
-    const adjustments = statement.billing && html`<${Adjustments} ...${statement.billing} currency=${statement.currency} />`;
-    if (statement.line_count === 0) return html`<${NoJobs} />${adjustments}`;
-    return html`<${Stats} stats=${figures(statement)} />
-      <${Card} title="GPU statement by ${statement.by.join(" and ")}" actions=${html`<span class="quiet">Download</span>${downloads}`}>
-        <${Lines} statement=${statement} /><${Pager} count=${statement.line_count} limit=${limit} />
-      <//>
-      ${adjustments}
-      <${Trend} statement=${statement} />
-      <${Warnings} warnings=${statement.warnings} />`;
-  }
-  const note =
-    statement &&
-    html`${windowOf(statement)} ${statement.billing && badge(statement.billing.closed ? "closed" : "open", statement.billing.closed ? "good" : "plain")}`;
-  return html`<${Heading} question="Who owes what?" answer=${statement && summary(statement)} note=${note} />
-    <div class="toolbar apart"><${Filters} /><${Grouping} by=${by.split(",")} isSpread=${statement?.total.spread} /></div>
-    ${when(answer, draw)}`;
+  const note = statement && html`${windowOf(statement)} ${billingBadge(statement)}`;
+  return html`
+    <${Heading} question="Who owes what?" answer=${statement && summary(statement)} note=${note} />
+    <div class="toolbar apart">
+      <${Filters} />
+      <div class="actions">
+        <${GroupingPicker} label="Group by" by=${by.split(",")} level=${0} />
+        <${GroupingPicker} label="then" by=${by.split(",")} level=${1} />
+        ${seesAllAccounts() && html`<${UnallocatedPicker} isSpread=${statement?.total.spread} />`}
+      </div>
+    </div>
+    ${showAnswer(answer, (data) => html`<${StatementBody} statement=${data} query=${query} />`)}`;
+}
+
+/** @param {Statement} statement */
+function billingBadge({ billing }) {
+  if (!billing) return null;
+  return billing.closed ? badge("closed", "good") : badge("open");
+}
+
+/** @param {{statement: Statement, query: Params}} props */
+function StatementBody({ statement, query }) {
+  const adjustments =
+    statement.billing && html`<${Adjustments} ...${statement.billing} currency=${statement.currency} />`;
+  if (statement.line_count === 0) return html`<${NoJobs} />${adjustments}`;
+
+  const buttons = formats.map((format) => {
+    const save = () => download("statement", { ...query, format: format.toLowerCase() });
+    return html`<${Action} run=${save}>${format}<//>`;
+  });
+  const downloads = html`<span class="quiet">Download</span>${buttons}`;
+  return html`
+    <${Stats} stats=${figures(statement)} />
+    <${Card} title="GPU statement by ${statement.by.join(" and ")}" actions=${downloads}>
+      <${StatementTable} statement=${statement} />
+      <${Pager} count=${statement.line_count} limit=${limit} />
+    <//>
+    ${adjustments}
+    <${Trend} statement=${statement} />
+    <${Warnings} warnings=${statement.warnings} />`;
 }
 
 /** @param {Statement} statement */
 function summary({ total, currency }) {
   if (total.jobs === 0) return "No job held a GPU.";
-  const held = `${hours(total.gpu_seconds)} GPU-hours`;
-  return total.cost === null ? `Jobs held ${held}, which have no price.` : `${money(total.cost, currency)} is charged for ${held}.`;
+  const held = gpuHours(total.gpu_seconds);
+  if (total.cost === null) return `Jobs held ${held}, which have no price.`;
+  return `${money(total.cost, currency)} is charged for ${held}.`;
 }
 
 /** @param {Statement} statement */
 function figures({ total, currency, billing }) {
-  const unpriced = total.cost !== null && total.unpriced_gpu_seconds !== "0";
-  const unallocated = total.spread
-    ? "with unallocated GPUs"
-    : total.unallocated_cost && !param("unallocated") && `${money(total.unallocated_cost)} more is unallocated`;
+  const isPartlyPriced = total.cost !== null && total.unpriced_gpu_seconds !== "0";
   return [
-    { name: "Charged", value: money(total.cost), unit: currency, href: toJobs(), note: unallocated },
+    { name: "Charged", value: money(total.cost), unit: currency, href: toJobs(), note: unallocatedNote(total) },
     !!billing?.adjustments.length && {
       name: "Due",
       value: money(billing.due),
@@ -74,8 +98,14 @@ function figures({ total, currency, billing }) {
       href: here({ tab: "periods", ...during({ month: billing.period }) }),
       note: `after ${count(billing.adjustments.length, "adjustment")}`,
     },
-    { name: "Held", value: hours(total.gpu_seconds), unit: "GPU-hours", href: toJobs(), note: `by ${count(total.jobs, "job")}` },
-    unpriced && {
+    {
+      name: "Held",
+      value: hours(total.gpu_seconds),
+      unit: "GPU-hours",
+      href: toJobs(),
+      note: `by ${count(total.jobs, "job")}`,
+    },
+    isPartlyPriced && {
       name: "Unpriced",
       value: hours(total.unpriced_gpu_seconds),
       unit: "GPU-hours",
@@ -87,7 +117,7 @@ function figures({ total, currency, billing }) {
       value: money(total.hardware_cost),
       unit: currency,
       href: toJobs(),
-      note: recovery(total.unrecovered),
+      note: recoveryNote(total),
     },
     {
       name: "Covered by telemetry",
@@ -98,78 +128,145 @@ function figures({ total, currency, billing }) {
   ];
 }
 
-/** @param {string | null} unrecovered */
-const recovery = (unrecovered) =>
-  unrecovered && (unrecovered.startsWith("-") ? `${money(unrecovered.slice(1))} more was charged` : `${money(unrecovered)} is unrecovered`);
+/** @param {Total} total */
+function unallocatedNote({ spread, unallocated_cost: cost }) {
+  if (spread) return "with unallocated GPUs";
+  if (!cost || param("unallocated")) return null;
+  return `${money(cost)} more is unallocated`;
+}
 
-/** @param {{by: string[], isSpread?: boolean}} props */
-function Grouping({ by, isSpread }) {
-  const way = ["spread", "unallocated"].find((name) => param(name) === "true") ?? "";
-  // With no choice made, a month is shown as it is billed.
-  const unchosen = way ? "as billed" : isSpread ? "spread, as billed" : "not charged";
-  /** @param {string} label @param {number} place */
-  function select(label, place) {
-    /** @param {string} key */
-    const choose = (key) => go(here({ page: "costs", by: [...by.slice(0, place), key, ...by.slice(place + 1)].filter(Boolean).join() }));
-    return html`<label class="inline">${label}<select name="by${place}" value=${by[place] ?? ""} onChange=${changed(choose)}>
-      ${place > 0 && html`<option value="">nothing</option>`}${[...new Set([...groupings, ...by])].map((key) => html`<option>${key}</option>`)}
-    </select></label>`;
+/**
+ * Says whether the charges cover the cost of the hardware.
+ * @param {Total} total
+ */
+function recoveryNote({ unrecovered }) {
+  if (!unrecovered) return null;
+  if (unrecovered.startsWith("-")) return `${money(unrecovered.slice(1))} more was charged`;
+  return `${money(unrecovered)} is unrecovered`;
+}
+
+/**
+ * Chooses the key at one level of the grouping.
+ * @param {{label: string, by: string[], level: number}} props
+ */
+function GroupingPicker({ label, by, level }) {
+  /** @param {string} key */
+  function choose(key) {
+    const keys = by.toSpliced(level, 1, key).filter(Boolean);
+    go(here({ page: "costs", by: keys.join() }));
   }
-  /** @param {string} chosen */
-  const charge = (chosen) => go(here({ spread: "", unallocated: "", ...(chosen && { [chosen]: "true" }) }));
-  return html`<div class="actions">
-    ${select("Group by", 0)}${select("then", 1)}
-    ${
-      seesAll() &&
-      html`<label class="inline">Unallocated GPUs<select name="unallocated" value=${way} onChange=${changed(charge)}>
-        <option value="">${unchosen}</option><option value="unallocated">on a line</option><option value="spread">spread</option>
-      </select></label>`
-    }
-  </div>`;
+  // The URL may group by a key that is not among the usual ones.
+  const keys = [...new Set([...groupings, ...by])];
+  return html`<label class="inline">
+    ${label}
+    <select name="by${level}" value=${by[level] ?? ""} onChange=${withValue(choose)}>
+      ${level > 0 && html`<option value="">nothing</option>`}
+      ${keys.map((key) => html`<option>${key}</option>`)}
+    </select>
+  </label>`;
+}
+
+/**
+ * Chooses how unallocated GPUs are charged. With no choice made, a month is shown as it is billed.
+ * @param {{isSpread?: boolean}} props
+ */
+function UnallocatedPicker({ isSpread }) {
+  const chosen = ["spread", "unallocated"].find((name) => param(name) === "true") ?? "";
+  // How the month is billed can be told from the statement only while no choice overrides it.
+  const billedAs = isSpread ? "spread, as billed" : "not charged";
+  /** @param {string} name */
+  const choose = (name) => go(here({ spread: "", unallocated: "", ...(name && { [name]: "true" }) }));
+  return html`<label class="inline">
+    Unallocated GPUs
+    <select name="unallocated" value=${chosen} onChange=${withValue(choose)}>
+      <option value="">${chosen ? "as billed" : billedAs}</option>
+      <option value="unallocated">on a line</option>
+      <option value="spread">spread</option>
+    </select>
+  </label>`;
+}
+
+/** @param {Line} line */
+const jobsAddress = (line) => (line.job ? toJob(line.job.id, line.job.cluster) : toJobs(line.key));
+
+/**
+ * Returns a column of figures that link to the jobs behind them.
+ * @param {string} name
+ * @param {(line: Line) => string | null} text
+ * @returns {LineColumn}
+ */
+function figureColumn(name, text) {
+  /** @param {Line} line */
+  const cell = (line) => (line.jobs > 0 ? link(jobsAddress(line), markMissing(text(line))) : text(line));
+  return [name, cell, "figure"];
+}
+
+/**
+ * @param {"name" | "account" | "user"} field
+ * @returns {LineColumn}
+ */
+const jobColumn = (field) => [title(field), (line) => line.job?.[field] ?? ""];
+
+/**
+ * Returns the column of one grouping key. A value links to its job, or to its statement by job.
+ * @param {string} key
+ * @param {boolean} isFirst
+ * @param {Line} totalLine
+ * @returns {LineColumn}
+ */
+function keyColumn(key, isFirst, totalLine) {
+  /** @param {Line} line */
+  function cell(line) {
+    if (line === totalLine) return isFirst ? "Total" : "";
+    if (line.unallocated) return isFirst ? "Unallocated" : "";
+    const text = line.key[key] ?? markMissing(null);
+    if (line.jobs === 0) return text;
+    if (line.job) return link(jobsAddress(line), text);
+    return link(here({ page: "costs", by: "job", unallocated: "", where: filtersWith(line.key) }), text);
+  }
+  return [title(key), cell];
+}
+
+/** @param {Line} line */
+const unallocatedHours = ({ split }) => split.unallocated && hours(split.unallocated);
+
+/** @param {Line} line */
+function idleCost(line) {
+  if (line.jobs === 0) return "";
+  return isObserved(line) ? money(line.split_cost?.idle) : null;
+}
+
+/** @param {Line} line */
+function energy(line) {
+  if (line.jobs === 0) return "";
+  return line.energy_kwh && rounded(line.energy_kwh, 0);
 }
 
 /** @param {{statement: Statement}} props */
-function Lines({ statement: { by, lines, total, currency } }) {
+function StatementTable({ statement: { by, lines, total, currency } }) {
   /** @type {Line} */
-  const sum = { ...total, key: {}, percent: total.gpu_seconds === "0" ? "0.0" : "100.0" };
-  const whole = Math.max(...lines.map((line) => Number(line.gpu_seconds)));
-  /** @param {Line} line */
-  const jobsOf = (line) => (line.job ? toJob(line.job.id, line.job.cluster) : toJobs(line.key));
-  /** @type {(name: string, text: (line: Line) => string | null) => import("../parts/table.js").Column<Line>} */
-  const figure = (name, text) => [name, (line) => (line.jobs > 0 ? link(jobsOf(line), known(text(line))) : text(line)), "figure"];
-  /** @param {Line} line @param {string} key @param {number} place */
-  function name(line, key, place) {
-    if (line === sum || line.unallocated) return place > 0 ? "" : line === sum ? "Total" : "Unallocated";
-    const text = line.key[key] ?? known(null);
-    return line.jobs === 0
-      ? text
-      : link(line.job ? jobsOf(line) : here({ page: "costs", by: "job", unallocated: "", where: narrowed(line.key) }), text);
-  }
-  /** @type {import("../parts/table.js").Column<Line>[]} */
-  const keys = by.map((key, place) => [title(key), (line) => name(line, key, place)]);
-  /** @type {import("../parts/table.js").Column<Line>[]} */
-  const details = /** @type {const} */ (["name", "account", "user"]).map((key) => [title(key), (line) => line.job?.[key] ?? ""]);
-  const ofJobs = by.includes("job");
-  return html`${table(
-    "Statement",
-    lines,
-    [
-      ...keys,
-      ...(ofJobs ? details : [figure("Jobs", (line) => grouped(line.jobs))]),
-      figure("GPU-hours", (line) => hours(line.gpu_seconds)),
-      figure(`Cost ${currency ?? ""}`, (line) => money(line.cost)),
-      currency !== null && total.unpriced_gpu_seconds !== "0" && figure("Unpriced hours", (line) => hours(line.unpriced_gpu_seconds)),
-      figure("Share", (line) => `${line.percent}%`),
-      ["Held time", (line) => line !== sum && html`<${Stack} parts=${heldParts(line)} whole=${whole} />`, "bar"],
-      lines.some((line) => line.split.unallocated) &&
-        figure("Unallocated hours", (line) => line.split.unallocated && hours(line.split.unallocated)),
-      !!currency &&
-        isObserved(total) &&
-        figure(`Idle ${currency}`, (line) => (line.jobs === 0 ? "" : isObserved(line) ? money(line.split_cost?.idle) : null)),
-      total.energy_kwh !== null && figure("kWh", (line) => (line.jobs === 0 ? "" : line.energy_kwh && rounded(line.energy_kwh, 0))),
-      figure("Wait p50", (line) => span(line.wait.median_seconds)),
-      figure("p95", (line) => span(line.wait.p95_seconds)),
-    ],
-    sum,
-  )}<${Legend} parts=${heldParts(total).filter((part) => part.size > 0)} />`;
+  const totalLine = { ...total, key: {}, percent: total.gpu_seconds === "0" ? "0.0" : "100.0" };
+  const largest = Math.max(...lines.map((line) => Number(line.gpu_seconds)));
+  const isPartlyPriced = currency !== null && total.unpriced_gpu_seconds !== "0";
+  const jobColumns = by.includes("job")
+    ? [jobColumn("name"), jobColumn("account"), jobColumn("user")]
+    : [figureColumn("Jobs", (line) => grouped(line.jobs))];
+  /** @type {(LineColumn | false)[]} */
+  const columns = [
+    ...by.map((key, i) => keyColumn(key, i === 0, totalLine)),
+    ...jobColumns,
+    figureColumn("GPU-hours", (line) => hours(line.gpu_seconds)),
+    figureColumn(`Cost ${currency ?? ""}`, (line) => money(line.cost)),
+    isPartlyPriced && figureColumn("Unpriced hours", (line) => hours(line.unpriced_gpu_seconds)),
+    figureColumn("Share", (line) => `${line.percent}%`),
+    ["Held time", (line) => line !== totalLine && html`<${Stack} parts=${heldParts(line)} whole=${largest} />`, "bar"],
+    lines.some((line) => line.split.unallocated) && figureColumn("Unallocated hours", unallocatedHours),
+    !!currency && isObserved(total) && figureColumn(`Idle ${currency}`, idleCost),
+    total.energy_kwh !== null && figureColumn("kWh", energy),
+    figureColumn("Wait p50", (line) => duration(line.wait.median_seconds)),
+    figureColumn("p95", (line) => duration(line.wait.p95_seconds)),
+  ];
+  return html`
+    ${table("Statement", lines, columns, totalLine)}
+    <${Legend} parts=${heldParts(total).filter((part) => part.size > 0)} />`;
 }

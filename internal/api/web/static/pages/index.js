@@ -4,34 +4,81 @@ import { FindingsPage } from "./findings.js";
 import { FleetPage } from "./fleet.js";
 import { JobsPage } from "./jobs.js";
 import { OverviewPage } from "./overview.js";
-import { RunsPage } from "./runs.js";
 
-// Most readers never open these.
+// Many users never open these pages, so their code is fetched on demand.
+const RunsPage = onDemand(async () => (await import("./runs.js")).RunsPage);
 const ExplorePage = onDemand(async () => (await import("./explore.js")).ExplorePage);
 const SetupPage = onDemand(async () => (await import("./setup.js")).SetupPage);
 
-/** @type {{name: string, title: string, key: string, icon: string, View: () => Children, ofAllAccounts?: boolean}[]} */
+/**
+ * @typedef {object} Page
+ * @property {string} name the value of the URL's page parameter
+ * @property {string} title
+ * @property {string} key the keyboard shortcut, which follows "g"
+ * @property {string} icon an SVG path
+ * @property {() => Children} View
+ * @property {boolean} [needsAllAccounts] hides the page from tokens that are limited to some accounts
+ */
+
+/** @type {Page[]} */
 export const pages = [
-  { name: "overview", title: "Overview", key: "o", icon: "M3 4.5h14M3 10h10M3 15.5h6", View: OverviewPage },
+  {
+    name: "overview",
+    title: "Overview",
+    key: "o",
+    icon: "M3 4.5h14M3 10h10M3 15.5h6",
+    View: OverviewPage,
+  },
   {
     name: "fleet",
     title: "Fleet",
     key: "f",
     icon: "M3 3h5.5v5.5H3zM11.5 3H17v5.5h-5.5zM3 11.5h5.5V17H3zM11.5 11.5H17V17h-5.5z",
     View: FleetPage,
-    ofAllAccounts: true,
+    needsAllAccounts: true,
   },
-  { name: "jobs", title: "Jobs and queues", key: "j", icon: "M3 4.5h7M7 10h10M5 15.5h8", View: JobsPage },
-  { name: "runs", title: "Runs", key: "r", icon: "M2 10h3.5l2.5-6 4 12 2.5-6H18", View: RunsPage },
-  { name: "costs", title: "Costs", key: "c", icon: "M4.5 2.5h11v15l-2.75-1.5L10 17.5 7.25 16 4.5 17.5zM7.5 7h5M7.5 11h5", View: CostsPage },
-  { name: "findings", title: "Findings and alerts", key: "a", icon: "M4.5 18V3h11l-2.5 4 2.5 4h-11", View: FindingsPage },
-  { name: "explore", title: "Explore", key: "e", icon: "M3.5 5l5 5-5 5M10.5 15.5h6", View: ExplorePage, ofAllAccounts: true },
+  {
+    name: "jobs",
+    title: "Jobs and queues",
+    key: "j",
+    icon: "M3 4.5h7M7 10h10M5 15.5h8",
+    View: JobsPage,
+  },
+  {
+    name: "runs",
+    title: "Runs",
+    key: "r",
+    icon: "M2 10h3.5l2.5-6 4 12 2.5-6H18",
+    View: RunsPage,
+  },
+  {
+    name: "costs",
+    title: "Costs",
+    key: "c",
+    icon: "M4.5 2.5h11v15l-2.75-1.5L10 17.5 7.25 16 4.5 17.5zM7.5 7h5M7.5 11h5",
+    View: CostsPage,
+  },
+  {
+    name: "findings",
+    title: "Findings and alerts",
+    key: "a",
+    icon: "M4.5 18V3h11l-2.5 4 2.5 4h-11",
+    View: FindingsPage,
+  },
+  {
+    name: "explore",
+    title: "Explore",
+    key: "e",
+    icon: "M3.5 5l5 5-5 5M10.5 15.5h6",
+    View: ExplorePage,
+    needsAllAccounts: true,
+  },
   {
     name: "setup",
     title: "Set-up",
     key: "s",
     icon: "M7 2.5v4M13 2.5v4M4.5 6.5h11V9a5.5 5.5 0 0 1-11 0zM10 14.5V18",
     View: SetupPage,
-    ofAllAccounts: true,
+    needsAllAccounts: true,
   },
 ];

@@ -1,12 +1,17 @@
+// The Jobs page: the list of jobs, and the results of a search.
+
 import { fresh, useAnswer } from "../lib/answer.js";
+import { clock, count, duration, gpuHours, hours, money, windowOf } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { filters, here, param, selection, to, toJob, toJobs } from "../lib/route.js";
-import { clock, count, hours, money, span, windowOf } from "../lib/spell.js";
+import { filters, here, param, selection, toJob, toJobs, toNode } from "../lib/route.js";
 import { Filters } from "../parts/filters.js";
-import { Card, Choice, Empty, Heading, link, seeSetUp, Tabs, Warnings, when } from "../parts/layout.js";
-import { Pager, page, table } from "../parts/table.js";
-import { gpusOf, JobPage, stateBadge } from "./job.js";
-import { Queues } from "./queues.js";
+import { Card, Choice, chipLink, Empty, Heading, link, showAnswer, Tabs, Warnings } from "../parts/layout.js";
+import { NoJobs } from "../parts/no-jobs.js";
+import { onDemand } from "../parts/on-demand.js";
+import { Pager, pageParams, table } from "../parts/table.js";
+import { JobPage, stateBadge } from "./job.js";
+
+const Queues = onDemand(async () => (await import("./queues.js")).Queues);
 
 const limit = 50;
 
@@ -16,69 +21,93 @@ export function JobsPage() {
   return html`<${Tabs} views=${{ Jobs, Queues }} />`;
 }
 
-/** A value that filters the list by itself. @param {string} key @param {string | null} value */
-const narrowing = (key, value) => (value ? link(toJobs({ [key]: value }), value) : "–");
+/**
+ * Shows a value as a link that filters the list by it.
+ * @param {string} key
+ * @param {string | null} value
+ */
+const filterLink = (key, value) => (value ? link(toJobs({ [key]: value }), value) : "–");
+
+/**
+ * @param {{id: string, cluster: string | null}} job
+ * @param {string} text
+ */
+const jobLink = (job, text) => link(toJob(job.id, job.cluster), text);
 
 function Jobs() {
   /** @type {Answer<JobList>} */
-  const answer = useAnswer("jobs", { ...selection(), ...page(limit) });
+  const answer = useAnswer("jobs", { ...selection(), ...pageParams(limit) });
   /** @type {Answer<Statement>} */
   const { data: statement } = useAnswer("statement", { ...selection(), limit: 1 });
-  return html`<${Heading} question="Which jobs held the GPUs?" answer=${statement && summary(statement)} note=${statement && windowOf(statement)} />
-    <div class="toolbar apart"><${Filters} /><${States} /></div>
-    ${when(answer, (list) => (list.job_count === 0 ? html`<${NoJobs} />` : html`<${List} list=${list} />`))}`;
+  /** @param {JobList} list */
+  const draw = (list) => (list.job_count === 0 ? html`<${NoJobs} />` : html`<${JobTable} list=${list} />`);
+  return html`
+    <${Heading} question="Which jobs held the GPUs?" answer=${statement && summary(statement)}
+      note=${statement && windowOf(statement)} />
+    <div class="toolbar apart"><${Filters} /><${StateChoice} /></div>
+    ${showAnswer(answer, draw)}`;
 }
 
 /** @param {Statement} statement */
 function summary({ total, currency }) {
-  const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
-  const median = total.wait.median_seconds;
-  const wait = median === null ? "" : ` Half started ${Number(median) < 1 ? "at once" : `within ${span(median)}`}.`;
-  if (total.jobs === 0 && total.never_started_jobs > 0)
+  if (total.jobs === 0 && total.never_started_jobs > 0) {
     return `${count(total.never_started_jobs, "job")} asked for GPUs, and got none so far.`;
-  return total.jobs === 0
-    ? "No job held a GPU."
-    : `${count(total.jobs, "job")} held ${hours(total.gpu_seconds)} GPU-hours, ${cost}.${wait}`;
+  }
+  if (total.jobs === 0) return "No job held a GPU.";
+
+  const cost = total.cost === null ? "which have no price" : `which cost ${money(total.cost, currency)}`;
+  const sentence = `${count(total.jobs, "job")} held ${gpuHours(total.gpu_seconds)}, ${cost}.`;
+  const median = total.wait.median_seconds;
+  if (median === null) return sentence;
+  const howSoon = Number(median) < 1 ? "at once" : `within ${duration(median)}`;
+  return `${sentence} Half started ${howSoon}.`;
 }
 
 const states = { "": "All", running: "Running", pending: "Pending", failed: "Failed" };
 
-function States() {
-  const chosen = filters().find((filter) => filter.startsWith("outcome="));
-  const others = filters().filter((filter) => !filter.startsWith("outcome="));
+/** Sets the filter by outcome, and keeps the other filters. */
+function StateChoice() {
+  const outcomeFilter = filters().find((filter) => filter.startsWith("outcome="));
+  const otherFilters = filters().filter((filter) => !filter.startsWith("outcome="));
+  const chosen = outcomeFilter?.split("=")[1].toLowerCase() ?? "";
   /** @param {Params} choice */
-  const address = ({ outcome }) => here({ where: outcome ? [...others, `outcome=${outcome}`] : others });
-  return html`<${Choice} label="State" name="outcome" choices=${states} chosen=${chosen?.split("=")[1].toLowerCase() ?? ""} address=${address} />`;
+  const address = ({ outcome }) => here({ where: outcome ? [...otherFilters, `outcome=${outcome}`] : otherFilters });
+  return html`<${Choice} label="State" name="outcome" choices=${states} chosen=${chosen} address=${address} />`;
 }
 
-export function NoJobs() {
-  const remedy = filters().length > 0 ? "Remove a filter, or choose" : "Choose";
-  return html`<${Empty} title="No jobs in this time range">${remedy} another range at the top.${seeSetUp("To add records")}<//>`;
+/** @param {Job} job */
+function stateCell({ state, attempts: { length } }) {
+  const repeats = length > 1 && html` <span class="quiet" title="Attempts or pods">×${length}</span>`;
+  return html`${stateBadge(state)}${repeats}`;
 }
+
+/**
+ * Describes the GPUs of a job's latest attempt, such as "8 × H100".
+ * @param {Job} job
+ */
+function gpusCell({ attempts }) {
+  const { gpus } = attempts[attempts.length - 1];
+  const groups = gpus.map(({ count, model, slice }) => [count, model && "×", model, slice].filter(Boolean).join(" "));
+  return groups.join(" + ");
+}
+
+/** @param {Job} job */
+const costCell = (job) => (job.cost === null ? "unpriced" : jobLink(job, money(job.cost)));
 
 /** @param {{list: JobList}} props */
-function List({ list }) {
-  /** @param {Job} job */
-  const latest = (job) => job.attempts[job.attempts.length - 1];
-  return html`<${Card} title="Jobs, most expensive first" note="Hours and cost are those within the time range.">
+function JobTable({ list }) {
+  return html`
+    <${Card} title="Jobs, most expensive first" note="Hours and cost are those within the time range.">
       ${table("Jobs", list.jobs, [
-        ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
+        ["Job", (job) => jobLink(job, job.id)],
         ["Name", (job) => job.name ?? "–", "clipped"],
-        ["Account", (job) => narrowing("account", job.account), "subtle minor"],
-        ["User", (job) => narrowing("user", job.user), "subtle minor"],
-        [
-          "State",
-          (job) =>
-            html`${stateBadge(job.state)}${job.attempts.length > 1 && html` <span class="quiet" title="Attempts or pods">×${job.attempts.length}</span>`}`,
-        ],
-        ["GPUs", (job) => gpusOf(latest(job)), "faint minor"],
+        ["Account", (job) => filterLink("account", job.account), "subtle minor"],
+        ["User", (job) => filterLink("user", job.user), "subtle minor"],
+        ["State", stateCell],
+        ["GPUs", gpusCell, "faint minor"],
         ["Started", (job) => clock(job.attempts[0].start).slice(0, 16), "faint minor"],
-        ["GPU-hours", (job) => link(toJob(job.id, job.cluster), hours(job.gpu_seconds)), list.currency ? "figure minor" : "figure"],
-        [
-          `Cost ${list.currency ?? ""}`,
-          (job) => (job.cost === null ? "unpriced" : link(toJob(job.id, job.cluster), money(job.cost))),
-          "figure",
-        ],
+        ["GPU-hours", (job) => jobLink(job, hours(job.gpu_seconds)), list.currency ? "figure minor" : "figure"],
+        [`Cost ${list.currency ?? ""}`, costCell, "figure"],
       ])}
       <${Pager} count=${list.job_count} limit=${limit} />
     <//>
@@ -89,30 +118,37 @@ function List({ list }) {
 function Search({ text }) {
   /** @type {Answer<Matches>} */
   const answer = useAnswer("search", { q: text }, fresh.never);
-  /** @param {Matches} found */
-  function draw({ jobs, job_count: all, accounts, users, nodes }) {
-    const others = [
-      ...accounts.map((account) => [`account ${account}`, toJobs({ account })]),
-      ...users.map((user) => [`user ${user}`, toJobs({ user })]),
-      ...nodes.map((node) => [`node ${node}`, to("fleet", { node })]),
-    ];
-    if (all + others.length === 0)
-      return html`<${Empty} title="Nothing has that in its name">Try a shorter part of a job's id or name, an account, a user or a node.<//>`;
-    return html`<div class="toolbar">${others.map(([name, href]) => html`<a class="chip" href=${href}>${name}</a>`)}</div>
-      ${
-        all > 0 &&
-        html`<${Card} title="Jobs" note=${all > jobs.length && `The latest ${jobs.length}. Type more of the name, or choose an account or a user, to narrow them.`}>${table(
-          "Jobs",
-          jobs,
-          [
-            ["Job", (job) => link(toJob(job.id, job.cluster), job.id)],
-            ["Name", (job) => job.name || "–"],
-            ["Account", (job) => narrowing("account", job.account), "subtle minor"],
-            ["User", (job) => narrowing("user", job.user), "subtle minor"],
-            ["State", (job) => stateBadge(job.state)],
-          ],
-        )}<//>`
-      }`;
+  const jobCount = answer.data && `${count(answer.data.job_count, "job")}, in all the records.`;
+  return html`
+    <${Heading} question="What is called “${text}”?" answer=${jobCount} />
+    ${showAnswer(answer, (matches) => html`<${SearchResults} matches=${matches} />`)}`;
+}
+
+/** @param {{matches: Matches}} props */
+function SearchResults({ matches: { jobs, job_count: total, accounts, users, nodes } }) {
+  const chips = [
+    ...accounts.map((account) => chipLink(toJobs({ account }), `account ${account}`)),
+    ...users.map((user) => chipLink(toJobs({ user }), `user ${user}`)),
+    ...nodes.map((node) => chipLink(toNode(node), `node ${node}`)),
+  ];
+  if (total === 0 && chips.length === 0) {
+    return html`<${Empty} title="Nothing has that in its name">
+      Try a shorter part of a job's id or name, an account, a user or a node.
+    <//>`;
   }
-  return html`<${Heading} question="What is called “${text}”?" answer=${answer.data && `${count(answer.data.job_count, "job")}, in all the records.`} />${when(answer, draw)}`;
+  const note =
+    total > jobs.length &&
+    `The latest ${jobs.length}. Type more of the name, or choose an account or a user, to narrow them.`;
+  const jobCard = html`<${Card} title="Jobs" note=${note}>
+    ${table("Jobs", jobs, [
+      ["Job", (job) => jobLink(job, job.id)],
+      ["Name", (job) => job.name || "–"],
+      ["Account", (job) => filterLink("account", job.account), "subtle minor"],
+      ["User", (job) => filterLink("user", job.user), "subtle minor"],
+      ["State", (job) => stateBadge(job.state)],
+    ])}
+  <//>`;
+  return html`
+    <div class="toolbar">${chips}</div>
+    ${total > 0 && jobCard}`;
 }

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { theme } from "../lib/colours.js";
 import { html } from "../lib/html.js";
+import { clamp } from "../lib/numbers.js";
 import { go } from "../lib/route.js";
 import { Tip, useWidth } from "./surface.js";
 
@@ -15,65 +16,126 @@ import { Tip, useWidth } from "./surface.js";
  * @property {(cell: number) => string | null} address where a click leads
  */
 
+const noCell = -1;
+
 /**
- * A heat map on one canvas, which stays quick with tens of thousands of cells. Pointing
- * and the arrow keys move only an outline above it.
- * @param {{label: string, arrange: (width: number) => Picture, inputs: unknown[]}} props
+ * Draws a heat map on one canvas, which stays quick with tens of thousands of cells.
+ * The pointer and the arrow keys only move an outline above the canvas, so they cause no repainting.
+ * @param {object} props
+ * @param {string} props.label
+ * @param {(width: number) => Picture} props.arrange lays the cells out
+ * @param {unknown[]} props.inputs the cells are laid out again when one of these changes
  */
 export function Cells({ label, arrange, inputs }) {
   const [box, width] = useWidth();
   const canvas = useRef(/** @type {HTMLCanvasElement | null} */ (null));
-  const [chosen, choose] = useState(-1);
+  const [chosen, choose] = useState(noCell);
   const picture = useMemo(() => (width > 0 ? arrange(width) : null), [width, theme(), ...inputs]);
   useLayoutEffect(() => {
     const context = canvas.current?.getContext("2d");
     if (!picture || !context) return;
-    Object.assign(context.canvas, { width: width * devicePixelRatio, height: picture.height * devicePixelRatio });
+    context.canvas.width = width * devicePixelRatio;
+    context.canvas.height = picture.height * devicePixelRatio;
     context.scale(devicePixelRatio, devicePixelRatio);
     picture.paint(context);
   }, [picture]);
 
   const cells = picture?.cells ?? [];
-  /** @param {MouseEvent} event */
-  const under = ({ offsetX: x, offsetY: y }) =>
-    cells.findIndex((c) => x >= c.x && x <= c.x + c.width + 1 && y >= c.y && y <= c.y + c.height + 1);
-  /** @param {number} cell */
-  const open = (cell) => {
-    const address = cells[cell] && picture?.address(cell);
+  /** @param {number} index */
+  const addressOf = (index) => cells[index] && picture?.address(index);
+  /** @param {number} index */
+  function open(index) {
+    const address = addressOf(index);
     if (address) go(address);
-  };
-  /** @param {KeyboardEvent} event */
-  function press(event) {
-    const next = moved(cells, chosen, event.key);
-    if (event.key === "Enter") open(chosen);
-    if (next !== null) {
-      event.preventDefault();
-      choose(next);
-    }
   }
+  /** @param {MouseEvent} event */
+  const onPointerMove = (event) => choose(cellUnder(cells, event));
+  /** @param {MouseEvent} event */
+  const onClick = (event) => open(cellUnder(cells, event));
+  /** @param {KeyboardEvent} event */
+  function onKeyDown(event) {
+    if (event.key === "Enter") open(chosen);
+    const next = cellAfterKey(cells, chosen, event.key);
+    if (next === null) return;
+    event.preventDefault();
+    choose(next);
+  }
+  const deselect = () => choose(noCell);
+
   const cell = cells[chosen];
+  const style = { height: `${picture?.height ?? 0}px`, cursor: addressOf(chosen) ? "pointer" : "" };
+  const tipX = cell ? cell.x + cell.width / 2 : 0;
+  const tipY = cell ? cell.y + cell.height + 6 : 0;
   return html`<div class="surface" ref=${box}>
     <canvas ref=${canvas} tabindex="0" role="application" aria-label="${label}. The arrow keys move, and Enter opens."
-      style=${{ height: `${picture?.height ?? 0}px`, cursor: cell && picture?.address(chosen) ? "pointer" : "" }}
-      onPointerMove=${(/** @type {PointerEvent} */ event) => choose(under(event))} onClick=${(/** @type {MouseEvent} */ event) => open(under(event))}
-      onPointerLeave=${() => choose(-1)} onBlur=${() => choose(-1)} onKeyDown=${press}></canvas>
-    ${cell && html`<div class="outline" style=${{ left: `${cell.x}px`, top: `${cell.y}px`, width: `${cell.width}px`, height: `${cell.height}px` }}></div>`}
-    <${Tip} x=${cell ? cell.x + cell.width / 2 : 0} y=${cell ? cell.y + cell.height + 6 : 0} width=${width}>${cell && picture?.describe(chosen)}<//>
+      style=${style} onPointerMove=${onPointerMove} onClick=${onClick} onKeyDown=${onKeyDown}
+      onPointerLeave=${deselect} onBlur=${deselect}></canvas>
+    ${cell && outline(cell)}
+    <${Tip} x=${tipX} y=${tipY} width=${width}>${cell && picture?.describe(chosen)}<//>
   </div>`;
 }
 
-/** @param {Box[]} cells @param {number} from @param {string} key @returns {number | null} null for a key that moves nothing */
-function moved(cells, from, key) {
-  const along = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: cells.length - 1 }[key];
-  const down = { ArrowUp: -1, ArrowDown: 1 }[key];
-  if (along !== undefined) return Math.min(Math.max(along, 0), cells.length - 1);
-  if (down === undefined) return null;
-  if (!cells[from]) return 0;
-  let [nearest, least] = [from, Number.POSITIVE_INFINITY];
+/** @param {Box} cell */
+function outline({ x, y, width, height }) {
+  const style = { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` };
+  return html`<div class="outline" style=${style}></div>`;
+}
+
+/**
+ * Returns the index of the cell under the pointer, or noCell. A gap of one pixel counts as part of the cell.
+ * @param {Box[]} cells
+ * @param {MouseEvent} event
+ */
+function cellUnder(cells, { offsetX, offsetY }) {
+  return cells.findIndex(
+    ({ x, y, width, height }) => offsetX >= x && offsetX <= x + width + 1 && offsetY >= y && offsetY <= y + height + 1,
+  );
+}
+
+/**
+ * @param {Box[]} cells
+ * @param {number} from
+ * @param {string} key
+ * @returns {number | null} the cell that the key moves to, or null if it is not a movement key
+ */
+function cellAfterKey(cells, from, key) {
+  const last = cells.length - 1;
+  switch (key) {
+    case "ArrowLeft":
+      return clamp(from - 1, 0, last);
+    case "ArrowRight":
+      return clamp(from + 1, 0, last);
+    case "Home":
+      return 0;
+    case "End":
+      return last;
+    case "ArrowUp":
+      return nearestInNextRow(cells, from, -1);
+    case "ArrowDown":
+      return nearestInNextRow(cells, from, 1);
+    default:
+      return null;
+  }
+}
+
+/**
+ * @param {Box[]} cells
+ * @param {number} from
+ * @param {1 | -1} direction 1 is down
+ */
+function nearestInNextRow(cells, from, direction) {
+  const start = cells[from];
+  if (!start) return 0;
+  let nearest = from;
+  let leastDistance = Number.POSITIVE_INFINITY;
   for (const [i, cell] of cells.entries()) {
-    const rise = down * (cell.y - cells[from].y);
-    const distance = 10_000 * rise + Math.abs(cell.x - cells[from].x);
-    if (rise > 0 && distance < least) [nearest, least] = [i, distance];
+    const vertical = direction * (cell.y - start.y);
+    // The weight makes any cell of a nearer row win over all cells of a farther one.
+    const distance = 10_000 * vertical + Math.abs(cell.x - start.x);
+    if (vertical > 0 && distance < leastDistance) {
+      nearest = i;
+      leastDistance = distance;
+    }
   }
   return nearest;
 }

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { fresh, useAnswer } from "../lib/answer.js";
 import { html } from "../lib/html.js";
 import { filters, go, here, selection } from "../lib/route.js";
-import { changed, submitted } from "./layout.js";
+import { withFields, withValue } from "./forms.js";
 
 export const groupings = [
   "account",
@@ -21,28 +21,39 @@ export const groupings = [
   "month",
 ];
 
-/** The filters in force, and a form to add one. */
+/** Shows the current filters, and a form to add one. */
 export function Filters() {
   const [key, setKey] = useState(groupings[0]);
-  const [wanted, setWanted] = useState(false);
+  // Suggestions cost a statement, so they are fetched only once the field has had the focus.
+  const [wasFocused, setWasFocused] = useState(false);
+  const query = { ...selection(), where: [], by: key, limit: 100 };
   /** @type {Answer<Statement>} */
-  const values = useAnswer(wanted ? "statement" : null, { ...selection(), where: [], by: key, limit: 100 }, fresh.never);
+  const { data: statement } = useAnswer(wasFocused ? "statement" : null, query, fresh.never);
+  const suggestions = statement?.lines.map((line) => line.key[key] && html`<option value=${line.key[key]} />`);
+
   /** @param {Record<string, string>} fields */
-  const add = ({ value }) => go(here({ where: [...new Set([...filters(), `${key}=${value}`])] }));
-  return html`<form class="toolbar" key=${filters().join()} onSubmit=${submitted(add)}>
+  function addFilter({ value }) {
+    const where = new Set(filters()).add(`${key}=${value}`);
+    go(here({ where: [...where] }));
+  }
+  return html`<form class="toolbar" key=${filters().join()} onSubmit=${withFields(addFilter)}>
     <div class="joined">
-      <select aria-label="Filter by" value=${key} onChange=${changed(setKey)}>${groupings.map((name) => html`<option>${name}</option>`)}</select>
-      <input name="value" aria-label="Value to filter by" list="filter-values" placeholder="is…" size="14" required autocomplete="off" onFocus=${() => setWanted(true)} />
+      <select aria-label="Filter by" value=${key} onChange=${withValue(setKey)}>
+        ${groupings.map((name) => html`<option>${name}</option>`)}
+      </select>
+      <input name="value" aria-label="Value to filter by" list="filter-values" placeholder="is…" size="14"
+        required autocomplete="off" onFocus=${() => setWasFocused(true)} />
       <button>Filter</button>
     </div>
-    <datalist id="filter-values">${values.data?.lines.map((line) => line.key[key] && html`<option value=${line.key[key]} />`)}</datalist>
-    <${Chips} />
+    <datalist id="filter-values">${suggestions}</datalist>
+    <${FilterChips} />
   </form>`;
 }
 
-export function Chips() {
-  return filters().map(
-    (filter) =>
-      html`<a class="chip" title="Remove this filter" href=${here({ where: filters().filter((other) => other !== filter) })}>${filter} ×</a>`,
-  );
+/** Shows each filter as a link that removes it. */
+export function FilterChips() {
+  return filters().map((filter) => {
+    const others = filters().filter((other) => other !== filter);
+    return html`<a class="chip" title="Remove this filter" href=${here({ where: others })}>${filter} ×</a>`;
+  });
 }

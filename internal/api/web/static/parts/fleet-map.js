@@ -1,22 +1,24 @@
-// The heat map of every GPU. Cells shrink until the fleet fits on a screen.
+// The heat map of every GPU.
 
 import { useMemo } from "preact/hooks";
-import { colour, kind, scale, solid, stripes, theme } from "../lib/colours.js";
+import { categoryTone, colour, scale, solid, stripes, theme } from "../lib/colours.js";
+import { count, reading } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { to } from "../lib/route.js";
-import { count, reading } from "../lib/spell.js";
 import { Legend, Ramp } from "./bars.js";
 import { Cells } from "./cells.js";
+import { layOutFleet, minSizeForNames } from "./fleet-layout.js";
 import { font } from "./surface.js";
 
 /** @typedef {import("../lib/colours.js").Paint} Paint */
-/** @typedef {import("./cells.js").Box & {node: FleetNode, gpu: number}} Cell */
+/** @typedef {import("./fleet-layout.js").Cell} Cell */
+/** @typedef {import("./fleet-layout.js").Layout} Layout */
 
 /**
  * @typedef {object} Colouring
- * @property {(node: FleetNode, gpu: number) => Paint | null} paint null is unknown
+ * @property {(node: FleetNode, gpu: number) => Paint | null} paint returns null if the value is unknown
  * @property {(node: FleetNode, gpu: number) => string | number | null} [text]
- * @property {Children} key
+ * @property {Children} legend
  */
 
 export const colourings = {
@@ -32,208 +34,249 @@ const unknown = { name: "Unknown", tone: "unknown" };
 const heldIdle = { name: "Held but idle", tone: "idle" };
 const hung = { name: "Busy but hung", tone: "hung" };
 const free = { name: "Free", tone: "unallocated" };
-const faultKey = html`<li><span class="mark">✕</span>Fault</li>`;
+const faultLegend = html`<li><span class="mark">✕</span>Fault</li>`;
 
-/** What is wrong with a GPU, if anything is. @param {Fleet} fleet @param {FleetNode} node @param {number} gpu */
+/** With smaller cells than this, in pixels, there is no room for a figure. */
+const minSizeForFigures = 22;
+const maxColouredOwners = 8;
+
+/**
+ * Returns what is wrong with a GPU, or null.
+ * @param {Fleet} fleet
+ * @param {FleetNode} node
+ * @param {number} gpu
+ */
 export function troubleOf(fleet, node, gpu) {
-  const [state, holder] = [node.state[gpu], node.holder[gpu]];
+  const state = node.state[gpu];
+  const holder = node.holder[gpu];
   if (isFaulty({ node, gpu })) return "fault";
   if (state === "unknown") return "silent";
   if (holder === null) return null;
-  return state === "idle" ? "idle" : fleet.hung_holders.includes(holder) ? "hung" : null;
+  if (state === "idle") return "idle";
+  return fleet.hung_holders.includes(holder) ? "hung" : null;
 }
+
+/**
+ * @param {Fleet} fleet
+ * @param {FleetNode} node
+ * @param {number} gpu
+ * @returns {Tenant | undefined}
+ */
+export const holderOf = (fleet, node, gpu) => fleet.holders[node.holder[gpu] ?? -1];
+
+/** @param {Tenant} holder */
+export const ownerName = (holder) => holder.account ?? holder.name;
 
 /** @param {{node: FleetNode, gpu: number}} cell */
 const isFaulty = ({ node, gpu }) => node.faults[gpu] > 0 || node.state[gpu] === "lost";
 
-/** Lets wasted GPUs stand out of another colouring. @param {Fleet} fleet @param {Colouring["paint"]} otherwise @returns {Colouring["paint"]} */
-function wasteFirst(fleet, otherwise) {
-  const paints = new Map(Object.entries({ idle: { ...solid(heldIdle.tone), framed: true }, hung: { ...solid(hung.tone), framed: true } }));
-  return (node, gpu) => paints.get(troubleOf(fleet, node, gpu) ?? "") ?? otherwise(node, gpu);
+/**
+ * Paints idle and hung GPUs so that they stand out, and leaves the rest to another function.
+ * @param {Fleet} fleet
+ * @param {Colouring["paint"]} paintOthers
+ * @returns {Colouring["paint"]}
+ */
+function highlightWaste(fleet, paintOthers) {
+  const idlePaint = { ...solid(heldIdle.tone), framed: true };
+  const hungPaint = { ...solid(hung.tone), framed: true };
+  return (node, gpu) => {
+    const trouble = troubleOf(fleet, node, gpu);
+    if (trouble === "idle") return idlePaint;
+    if (trouble === "hung") return hungPaint;
+    return paintOthers(node, gpu);
+  };
 }
 
 /**
  * @param {"utilization_percent" | "memory_percent" | "temperature_celsius" | "power_watts"} field
- * @param {"cool" | "warm"} name
- * @param {[number, number, string]} range with its unit
- * @param {Omit<import("./bars.js").Part, "size">[]} [more] for the key
+ * @param {{ramp: "cool" | "warm", min: number, max: number, unit: string}} range
+ * @param {Omit<import("./bars.js").Part, "size">[]} [extraLegend]
  * @returns {Colouring}
  */
-function byReading(field, name, [least, most, unit], more = []) {
-  const paint = scale(name);
+function byReading(field, { ramp, min, max, unit }, extraLegend = []) {
+  const paintFor = scale(ramp);
   return {
-    paint: ({ [field]: values }, gpu) => (values[gpu] === null ? null : paint((values[gpu] - least) / (most - least))),
+    paint(node, gpu) {
+      const value = node[field][gpu];
+      return value === null ? null : paintFor((value - min) / (max - min));
+    },
     text: (node, gpu) => node[field][gpu],
-    key: html`<${Legend} parts=${[...more, unknown]}><${Ramp} name=${name} from=${least + unit} to=${most + unit} />${faultKey}<//>`,
+    legend: html`<${Legend} parts=${[...extraLegend, unknown]}>
+      <${Ramp} name=${ramp} from=${min + unit} to=${max + unit} />
+      ${faultLegend}
+    <//>`,
   };
 }
 
 /** @type {Record<string, (fleet: Fleet) => Colouring>} */
-const colourers = {
+const colouringMakers = {
   activity(fleet) {
-    const busy = byReading("utilization_percent", "cool", [0, 100, "% busy"], [heldIdle, hung]);
-    return { ...busy, paint: wasteFirst(fleet, busy.paint) };
+    const busy = byReading("utilization_percent", { ramp: "cool", min: 0, max: 100, unit: "% busy" }, [heldIdle, hung]);
+    return { ...busy, paint: highlightWaste(fleet, busy.paint) };
   },
   state(fleet) {
     /** @type {Record<string, Paint>} */
     const paints = { active: solid("active"), idle: solid(free.tone) };
     const parts = [{ name: "Working", tone: "active" }, heldIdle, hung, free, unknown];
     return {
-      paint: wasteFirst(fleet, (node, gpu) => paints[node.state[gpu]] ?? null),
-      key: html`<${Legend} parts=${parts}>${faultKey}<//>`,
+      paint: highlightWaste(fleet, (node, gpu) => paints[node.state[gpu]] ?? null),
+      legend: html`<${Legend} parts=${parts}>${faultLegend}<//>`,
     };
   },
-  memory: () => byReading("memory_percent", "cool", [0, 100, "%"]),
-  temperature: () => byReading("temperature_celsius", "warm", [30, 90, " °C"]),
+  memory: () => byReading("memory_percent", { ramp: "cool", min: 0, max: 100, unit: "%" }),
+  temperature: () => byReading("temperature_celsius", { ramp: "warm", min: 30, max: 90, unit: " °C" }),
   power({ nodes }) {
-    const most = nodes.reduce((watts, node) => Math.max(watts, ...node.power_watts.map(Number)), 100);
-    return byReading("power_watts", "warm", [0, 100 * Math.ceil(most / 100), " W"]);
+    const peak = nodes.reduce((watts, node) => Math.max(watts, ...node.power_watts.map(Number)), 100);
+    return byReading("power_watts", { ramp: "warm", min: 0, max: 100 * Math.ceil(peak / 100), unit: " W" });
   },
   holder({ holders }) {
-    const owners = holders.map((holder) => holder.account ?? holder.name);
+    const others = { name: "Others", tone: "unavailable" };
+    const owners = holders.map(ownerName);
     const names = [...new Set(owners)].sort();
-    const named = names.slice(0, 8).map((name, i) => ({ name, tone: kind(i) }));
-    const paints = owners.map((owner) => solid(named.find(({ name }) => name === owner)?.tone ?? "unavailable"));
-    const none = solid(free.tone);
+    const parts = names.slice(0, maxColouredOwners).map((name, i) => ({ name, tone: categoryTone(i) }));
+    const paints = owners.map((owner) => solid((parts.find(({ name }) => name === owner) ?? others).tone));
+    const freePaint = solid(free.tone);
+    if (names.length > maxColouredOwners) parts.push(others);
     return {
-      paint: (node, gpu) => paints[node.holder[gpu] ?? -1] ?? (node.state[gpu] === "unknown" ? null : none),
-      key: html`<${Legend} parts=${[...named, ...(names.length > 8 ? [{ name: "Others", tone: "unavailable" }] : []), free, unknown]}>${faultKey}<//>`,
+      paint(node, gpu) {
+        const holder = node.holder[gpu];
+        if (holder !== null) return paints[holder];
+        return node.state[gpu] === "unknown" ? null : freePaint;
+      },
+      legend: html`<${Legend} parts=${[...parts, free, unknown]}>${faultLegend}<//>`,
     };
   },
 };
 
 /** @param {{fleet: Fleet, colouring: string}} props */
 export function FleetMap({ fleet, colouring }) {
-  const colours = useMemo(() => colourers[colouring](fleet), [fleet, colouring, theme()]);
-  /** @param {number} width @returns {import("./cells.js").Picture} */
+  const colours = useMemo(() => colouringMakers[colouring](fleet), [fleet, colouring, theme()]);
+  /**
+   * @param {number} width
+   * @returns {import("./cells.js").Picture}
+   */
   function arrange(width) {
-    const plan = fit(fleet.nodes, width);
+    const layout = layOutFleet(fleet.nodes, width);
+    const { cells, height } = layout;
     return {
-      ...plan,
-      paint: (context) => paint(context, plan, colours),
-      describe: (i) => describe(plan.cells[i], fleet),
-      address: (i) => to("fleet", { node: plan.cells[i].node.name, gpu: plan.cells[i].gpu }),
+      cells,
+      height,
+      paint(context) {
+        paintLabels(context, layout);
+        paintCells(context, layout, colours);
+        ringSmallFaults(context, layout);
+      },
+      describe: (i) => describe(cells[i], fleet),
+      address: (i) => to("fleet", { node: cells[i].node.name, gpu: cells[i].gpu }),
     };
   }
-  return html`<${Cells} label="Heat map of ${count(fleet.total.gpus, "GPU")}" arrange=${arrange} inputs=${[colours]} />${colours.key}`;
+  return html`
+    <${Cells} label="Heat map of ${count(fleet.total.gpus, "GPU")}" arrange=${arrange} inputs=${[colours]} />
+    ${colours.legend}`;
 }
 
-const sizes = Array.from({ length: 33 }, (_, i) => 36 - i);
-const wantedHeight = 640;
-const cellsAcross = 8;
-/** Cells of this size have room for a figure, and of the next for their node's name. */
-const [figuresFrom, namesFrom] = [22, 11];
-
-/** @param {FleetNode[]} nodes @param {number} width */
-function fit(nodes, width) {
-  const pools = [...Map.groupBy(nodes, (node) => node.pool)].map(([name, members]) => ({
-    name,
-    nodes: members,
-    largest: members.reduce((most, node) => Math.max(most, node.state.length), 1),
-  }));
-  /** @param {number} size @param {(typeof pools)[0]} pool */
-  function grid(size, { nodes, largest }) {
-    const [pitch, named] = [size + (size >= 14 ? 2 : 1), size >= namesFrom];
-    const [gap, top] = [named ? 16 : 4, named ? 19 : 0];
-    const across = Math.max(Math.min(largest, cellsAcross) * pitch + gap, named ? 104 : 0);
-    const down = Math.ceil(largest / cellsAcross) * pitch + top + (named ? 8 : 1);
-    const columns = Math.max(1, Math.floor((width + gap) / across));
-    return {
-      pitch,
-      top,
-      across,
-      down,
-      columns,
-      fits: across - gap <= width,
-      height: (named ? 34 : 30) + Math.ceil(nodes.length / columns) * down,
-    };
-  }
-  /** @param {number} size */
-  const fits = (size) =>
-    pools.every((pool) => grid(size, pool).fits) && pools.reduce((sum, pool) => sum + grid(size, pool).height, 0) <= wantedHeight;
-  const largest = sizes.find(fits) ?? sizes[sizes.length - 1];
-  // Cells that are a little smaller may make room for one more node in each row.
-  const size =
-    sizes.find((other) => other >= 0.82 * largest && pools[0] && grid(other, pools[0]).columns > grid(largest, pools[0]).columns) ??
-    largest;
-
-  /** @type {Cell[]} */
-  const cells = [];
-  /** @type {{text: string, x: number, y: number, width: number, isPool?: boolean}[]} */
-  const labels = [];
-  let height = 0;
-  for (const pool of pools) {
-    const { pitch, top, across, down, columns, height: needed } = grid(size, pool);
-    const gpus = pool.nodes.reduce((sum, node) => sum + node.state.length, 0);
-    labels.push({ text: `${pool.name || "No pool"} · ${count(gpus, "GPU")}`, x: 0, y: height + 14, width, isPool: true });
-    for (const [n, node] of pool.nodes.entries()) {
-      const [x, y] = [(n % columns) * across, height + 24 + Math.floor(n / columns) * down];
-      if (top > 0) labels.push({ text: node.name, x, y: y + 12, width: across - 12 });
-      for (const gpu of node.state.keys()) {
-        cells.push({
-          node,
-          gpu,
-          x: x + (gpu % cellsAcross) * pitch,
-          y: y + top + Math.floor(gpu / cellsAcross) * pitch,
-          width: size,
-          height: size,
-        });
-      }
-    }
-    height += needed;
-  }
-  return { size, cells, labels, height };
-}
-
-/** @param {CanvasRenderingContext2D} context @param {ReturnType<typeof fit>} plan @param {Colouring} colours */
-function paint(context, { size, cells, labels }, colours) {
-  const [poolFont, nodeFont] = [font(13, 600), font(11.5)];
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Layout} layout
+ */
+function paintLabels(context, { labels }) {
+  const characterWidth = 6.5;
+  const poolFont = font(13, 600);
+  const nodeFont = font(11.5);
   for (const { text, x, y, width, isPool } of labels) {
-    Object.assign(context, { font: isPool ? poolFont : nodeFont, fillStyle: colour(isPool ? "text" : "quiet") });
-    const room = Math.floor(width / 6.5);
-    context.fillText(text.length > room ? `…${text.slice(1 - room)}` : text, x, y); // nodes' names differ at the end
+    context.font = isPool ? poolFont : nodeFont;
+    context.fillStyle = colour(isPool ? "text" : "quiet");
+    // A long name loses its start, because the names of nodes differ at the end.
+    const room = Math.floor(width / characterWidth);
+    context.fillText(text.length > room ? `…${text.slice(1 - room)}` : text, x, y);
   }
-  Object.assign(context, { font: font(size >= 30 ? 12 : 10, 500), textAlign: "center", textBaseline: "middle" });
-  const [missing, faulty] = [stripes(context), solid("lost")];
-  // Changing the colour is what takes time, so the cells of each are drawn together.
-  for (const [{ fill, ink, framed }, alike] of Map.groupBy(cells, (cell) =>
-    isFaulty(cell) ? faulty : (colours.paint(cell.node, cell.gpu) ?? missing),
-  )) {
-    Object.assign(context, { fillStyle: fill, strokeStyle: colour("text"), lineWidth: 1.5 });
-    for (const { x, y } of alike) {
-      if (size < namesFrom) {
-        context.fillRect(x, y, size, size);
-      } else {
-        context.beginPath();
-        const inset = framed ? 0.75 : 0; // so that the frame stays within the cell
-        context.roundRect(x + inset, y + inset, size - 2 * inset, size - 2 * inset, size / 7);
-        context.fill();
-        if (framed) context.stroke();
-      }
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Layout} layout
+ * @param {Colouring} colours
+ */
+function paintCells(context, { size, cells }, colours) {
+  context.font = font(size >= 30 ? 12 : 10, 500);
+  context.textAlign = "center";
+  context.textBaseline = "middle";
+  context.strokeStyle = colour("text");
+  context.lineWidth = 1.5;
+  const unknownPaint = stripes(context);
+  const faultPaint = solid("lost");
+  /** @param {Cell} cell */
+  function paintOf(cell) {
+    if (isFaulty(cell)) return faultPaint;
+    return colours.paint(cell.node, cell.gpu) ?? unknownPaint;
+  }
+  /** @param {Cell} cell */
+  function textOf(cell) {
+    if (isFaulty(cell)) return "✕";
+    if (size < minSizeForFigures) return "";
+    return String(colours.text?.(cell.node, cell.gpu) ?? "");
+  }
+  // Changing the colour is the slow part, so all cells of one colour are drawn together.
+  for (const [{ fill, ink, framed }, group] of Map.groupBy(cells, paintOf)) {
+    context.fillStyle = fill;
+    if (size < minSizeForNames) {
+      for (const { x, y } of group) context.fillRect(x, y, size, size);
+      continue;
+    }
+    // The inset keeps the frame within the cell.
+    const inset = framed ? 0.75 : 0;
+    for (const { x, y } of group) {
+      context.beginPath();
+      context.roundRect(x + inset, y + inset, size - 2 * inset, size - 2 * inset, size / 7);
+      context.fill();
+      if (framed) context.stroke();
     }
     context.fillStyle = ink;
-    for (const cell of size >= namesFrom ? alike : []) {
-      const text = isFaulty(cell) ? "✕" : size >= figuresFrom ? colours.text?.(cell.node, cell.gpu) : null;
-      context.fillText(String(text ?? ""), cell.x + size / 2, cell.y + size / 2 + 0.5);
-    }
+    for (const cell of group) context.fillText(textOf(cell), cell.x + size / 2, cell.y + size / 2 + 0.5);
   }
-  // A small cell's colour alone would be lost in a large fleet.
-  Object.assign(context, { strokeStyle: colour("lost"), lineWidth: 1.5 });
-  for (const { x, y } of size < namesFrom ? cells.filter(isFaulty) : []) context.strokeRect(x - 2.5, y - 2.5, size + 5, size + 5);
 }
 
-/** @param {Cell} cell @param {Fleet} fleet */
-function describe({ node, gpu }, fleet) {
+/**
+ * Draws a ring around faulty cells that are too small to be noticed by their colour alone.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Layout} layout
+ */
+function ringSmallFaults(context, { size, cells }) {
+  if (size >= minSizeForNames) return;
+  context.strokeStyle = colour("lost");
+  context.lineWidth = 1.5;
+  for (const { x, y } of cells.filter(isFaulty)) context.strokeRect(x - 2.5, y - 2.5, size + 5, size + 5);
+}
+
+/**
+ * @param {Cell} cell
+ * @param {Fleet} fleet
+ */
+function describeHolder({ node, gpu }, fleet) {
+  const holder = holderOf(fleet, node, gpu);
+  if (!holder) return node.state[gpu] === "unknown" ? "unknown" : "none";
+  return holder.account ? `${holder.name} (${holder.account})` : holder.name;
+}
+
+/**
+ * Returns the content of a cell's tooltip.
+ * @param {Cell} cell
+ * @param {Fleet} fleet
+ */
+function describe(cell, fleet) {
+  const { node, gpu } = cell;
   const state = troubleOf(fleet, node, gpu) === "hung" ? "hung" : node.state[gpu];
-  const holder = fleet.holders[node.holder[gpu] ?? -1];
+  const faults = node.faults[gpu];
   const facts = {
-    State: state + (node.faults[gpu] > 0 ? `, ${count(node.faults[gpu], "fault")}` : ""),
-    Holder: holder ? holder.name + (holder.account ? ` (${holder.account})` : "") : node.state[gpu] === "unknown" ? "unknown" : "none",
+    State: faults > 0 ? `${state}, ${count(faults, "fault")}` : state,
+    Holder: describeHolder(cell, fleet),
     Busy: reading(node.utilization_percent[gpu], "%"),
     Memory: reading(node.memory_percent[gpu], "%"),
     Temperature: reading(node.temperature_celsius[gpu], " °C"),
     Power: reading(node.power_watts[gpu], " W"),
   };
-  return html`<b>${node.name}, GPU ${gpu}</b><div class="quiet">${node.model}</div>
+  return html`
+    <b>${node.name}, GPU ${gpu}</b>
+    <div class="quiet">${node.model}</div>
     ${Object.entries(facts).map(([name, value]) => html`<p>${name}<span>${value}</span></p>`)}`;
 }

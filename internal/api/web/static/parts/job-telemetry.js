@@ -1,65 +1,99 @@
-// What the sample store has of a job: its GPUs' readings, and its logs.
+// What the sample store has about a job: its GPUs' readings, and its logs.
 
 import { fresh, useAnswer } from "../lib/answer.js";
+import { count } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { during, go, here, param, to } from "../lib/route.js";
-import { hasSamples, seesAll } from "../lib/session.js";
-import { count } from "../lib/spell.js";
+import { hasSamples, seesAllAccounts } from "../lib/session.js";
 import { Legend, Stack } from "./bars.js";
+import { withValue } from "./forms.js";
 import { allReadings, HistoryCharts } from "./history.js";
-import { Card, changed, when } from "./layout.js";
+import { buttonLink, Card, remark, showAnswer } from "./layout.js";
 import { LogLines } from "./logs.js";
 
-const [maxPlaces, maxLines] = [256, 60];
+const maxPlacements = 256;
+const maxLogLines = 60;
 
-/** Where and when it held GPUs, with their indexes if the scheduler gave them. @param {Attempt[]} attempts */
-function placesOf(attempts) {
+/**
+ * Returns the nodes on which a job held GPUs and when, with the GPUs' indexes if the scheduler gave them.
+ * @param {Attempt[]} attempts
+ */
+function placementsOf(attempts) {
   return attempts.flatMap(({ id, hosts = [], start, end }, i) => {
     if (!start || start === end) return [];
-    const isPod = attempts.some((other) => other.id !== id);
-    const which = isPod ? `, ${id}` : attempts.length > 1 ? `, attempt ${i + 1}` : "";
-    return hosts.map(({ node, gpu_indexes: ids }) => ({ name: node + which, node, ids, start, end }));
+    const suffix = attemptSuffix(attempts, id, i);
+    return hosts.map(({ node, gpu_indexes: indexes }) => ({ name: node + suffix, node, indexes, start, end }));
   });
+}
+
+/**
+ * Tells an attempt from the job's others. Pods have ids of their own, and retries share one.
+ * @param {Attempt[]} attempts
+ * @param {string} id
+ * @param {number} index
+ */
+function attemptSuffix(attempts, id, index) {
+  if (attempts.some((other) => other.id !== id)) return `, ${id}`;
+  return attempts.length > 1 ? `, attempt ${index + 1}` : "";
 }
 
 /** @param {{attempts: Attempt[], parts: import("./bars.js").Part[]}} props */
 export function JobGPUs({ attempts, parts }) {
-  const places = hasSamples() ? placesOf(attempts).slice(0, maxPlaces) : [];
-  const place = places.find(({ name }) => name === param("on")) ?? places.at(0);
+  const placements = hasSamples() ? placementsOf(attempts).slice(0, maxPlacements) : [];
+  const shown = placements.find(({ name }) => name === param("on")) ?? placements.at(0);
+  const range = { node: shown?.node, from: shown?.start, to: shown?.end };
   /** @type {Answer<NodeHistory>} */
-  const { data: history } = useAnswer(
-    place ? "gpus/history" : null,
-    { node: place?.node, from: place?.start, to: place?.end },
-    place?.end ? fresh.never : fresh.history,
-  );
+  const { data: history } = useAnswer(shown ? "gpus/history" : null, range, shown?.end ? fresh.never : fresh.history);
   /** @type {Answer<Board>} */
-  const { data: board } = useAnswer(place ? "gpus" : null, { node: place?.node }, fresh.never);
-  const own = board?.gpus.filter(({ index }) => index !== null && place?.ids.includes(index)) ?? [];
-  const gpus = history?.gpus.filter(({ uuid }) => own.length === 0 || own.some((gpu) => gpu.uuid === uuid)) ?? [];
-  const picker = html`<select aria-label="Node" value=${place?.name} onChange=${changed((on) => go(here({ on, offset: param("offset") })))}>
-    ${places.map(({ name }) => html`<option>${name}</option>`)}
+  const { data: board } = useAnswer(shown ? "gpus" : null, { node: shown?.node }, fresh.never);
+
+  /** @param {string} name */
+  const choose = (name) => go(here({ on: name, offset: param("offset") }));
+  const picker = html`<select aria-label="Node" value=${shown?.name} onChange=${withValue(choose)}>
+    ${placements.map(({ name }) => html`<option>${name}</option>`)}
   </select>`;
-  return html`<${Card} title="What its GPUs did" note="GPU-hours" actions=${places.length > 1 && picker}>
-    <${Stack} look="tall" parts=${parts} /><${Legend} parts=${parts} />
-    ${
-      board &&
-      gpus.length > 0 &&
-      html`<${HistoryCharts} history=${{ ...history, gpus }} gpus=${board.gpus} charts=${allReadings.slice(0, 2)} />
-        ${own.length === 0 && html`<p class="quiet">Which GPUs of ${place?.node} it had is not known, so these are all of them.</p>`}`
-    }
+  return html`<${Card} title="What its GPUs did" note="GPU-hours" actions=${placements.length > 1 && picker}>
+    <${Stack} look="tall" parts=${parts} />
+    <${Legend} parts=${parts} />
+    ${shown && board && history && html`<${JobReadings} ...${shown} board=${board} history=${history} />`}
   <//>`;
+}
+
+/**
+ * Charts the job's GPUs on one node, or all of the node's if it is not known which the job had.
+ * @param {{node: string, indexes: number[], board: Board, history: NodeHistory}} props
+ */
+function JobReadings({ node, indexes, board, history }) {
+  const own = board.gpus.filter(({ index }) => index !== null && indexes.includes(index));
+  const showsAll = own.length === 0;
+  const gpus = history.gpus.filter(({ uuid }) => showsAll || own.some((gpu) => gpu.uuid === uuid));
+  if (gpus.length === 0) return null;
+  const busyAndMemory = allReadings.slice(0, 2);
+  return html`
+    <${HistoryCharts} history=${{ ...history, gpus }} gpus=${board.gpus} charts=${busyAndMemory} />
+    ${showsAll && remark(`Which GPUs of ${node} it had is not known, so these are all of them.`)}`;
 }
 
 /** @param {{job: Timeline}} props */
 export function JobLogs({ job }) {
-  const own = { job: job.raw_id, cluster: job.cluster, job_offset: job.raw_id === param("job") ? param("offset") : "" };
+  const jobKey = {
+    job: job.raw_id,
+    cluster: job.cluster,
+    job_offset: job.raw_id === param("job") ? param("offset") : "",
+  };
   /** @type {Answer<store_LogPage>} */
-  const answer = useAnswer("logs", { ...own, tails: "true", limit: maxLines }, fresh.history);
-  const search = to("explore", { tab: "logs", ...own, ...during({ range: "all" }) });
-  const none = html`<p class="quiet">None is stored. Send logs by OTLP or line protocol to see them here.</p>`;
-  const leftOut = answer.data?.pods_left_out;
-  const note = `Its last lines, up to 15 minutes after its end.${leftOut ? ` ${count(leftOut, "more pod")} can be searched.` : ""}`;
-  return html`<${Card} title="Logs" note=${note} actions=${seesAll() && html`<a class="button" href=${search}>Search them</a>`}>
-    ${when(answer, ({ lines }) => (lines.length > 0 ? html`<${LogLines} lines=${lines} />` : none))}
+  const answer = useAnswer("logs", { ...jobKey, tails: "true", limit: maxLogLines }, fresh.history);
+
+  const search = buttonLink(to("explore", { tab: "logs", ...jobKey, ...during({ range: "all" }) }), "Search them");
+  const podsLeftOut = answer.data?.pods_left_out;
+  let note = "Its last lines, up to 15 minutes after its end.";
+  if (podsLeftOut) note += ` ${count(podsLeftOut, "more pod")} can be searched.`;
+  /** @param {store_LogPage} page */
+  function draw({ lines }) {
+    if (lines.length === 0) return remark("None is stored. Send logs by OTLP or line protocol to see them here.");
+    return html`<${LogLines} lines=${lines} />`;
+  }
+  return html`<${Card} title="Logs" note=${note} actions=${seesAllAccounts() && search}>
+    ${showAnswer(answer, draw)}
   <//>`;
 }

@@ -1,14 +1,16 @@
-// What pages are built of.
+// The building blocks of pages: headings, cards, figures, notices and tabs.
 
-import { useRef, useState } from "preact/hooks";
-import { messageOf } from "../lib/api.js";
+import { Failure } from "../lib/api.js";
+import { instant, title } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { announce } from "../lib/live.js";
 import { filters, here, pageName, param, to } from "../lib/route.js";
-import { seesAll, session } from "../lib/session.js";
-import { instant } from "../lib/spell.js";
+import { seesAllAccounts, session } from "../lib/session.js";
 
-/** The question that a page answers, and the answer. @param {{question: string, answer?: Children, note?: Children, children?: Children}} props */
+/**
+ * Shows the question that a page answers, and the answer.
+ * @param {{question: string, answer?: Children, note?: Children, children?: Children}} props
+ */
 export function Heading({ question, answer, note, children }) {
   return html`<div class="heading">
     <div>
@@ -33,56 +35,111 @@ export function Card({ title, note, actions, children }) {
 
 /** @typedef {{name: string, value: Children, unit?: string | null, note?: Children, href?: string}} Stat */
 
-/** @param {{stats: (Stat | false | null)[]}} props */
+/**
+ * Shows a row of headline figures. Entries that are false or null are skipped.
+ * @param {{stats: (Stat | false | null)[]}} props
+ */
 export function Stats({ stats }) {
-  return html`<dl class="stats">${stats.map((stat) => {
-    if (!stat) return null;
-    const value = isMissing(stat.value) ? known(stat.value) : html`${stat.value}${stat.unit && html` <small>${stat.unit}</small>`}`;
-    return html`<div>
-      <dt>${stat.name}</dt>
-      <dd class="value">${stat.href ? html`<a href=${stat.href}>${value}</a>` : value}</dd>
-      ${stat.note && html`<dd class="quiet">${stat.note}</dd>`}
-    </div>`;
-  })}</dl>`;
+  return html`<dl class="stats">${stats.map((stat) => stat && html`<${StatItem} ...${stat} />`)}</dl>`;
+}
+
+/** @param {Stat} props */
+function StatItem({ name, value, unit, note, href }) {
+  const suffix = unit && html` <small>${unit}</small>`;
+  const figure = isMissing(value) ? markMissing(value) : html`${value}${suffix}`;
+  return html`<div>
+    <dt>${name}</dt>
+    <dd class="value">${href ? link(href, figure) : figure}</dd>
+    ${note && html`<dd class="quiet">${note}</dd>`}
+  </div>`;
 }
 
 /** @param {unknown} value */
 const isMissing = (value) => value === null || value === undefined || value === "unknown" || value === "unpriced";
 
-/** Sets what is not known apart from any figure. @param {Children} value */
-export const known = (value) => (isMissing(value) ? html`<i class="missing">${value ?? "unknown"}</i>` : value);
+/**
+ * Styles an unknown or unpriced value so that it cannot be taken for a figure. Other values pass through.
+ * @param {Children} value
+ */
+export function markMissing(value) {
+  if (!isMissing(value)) return value;
+  return html`<i class="missing">${value ?? "unknown"}</i>`;
+}
 
-/** @param {string} href @param {Children} content */
+/**
+ * @param {string} href
+ * @param {Children} content
+ */
+export const buttonLink = (href, content) => html`<a class="button" href=${href}>${content}</a>`;
+
+/**
+ * @param {string} href
+ * @param {Children} content
+ */
+export const chipLink = (href, content) => html`<a class="chip" href=${href}>${content}</a>`;
+
+/**
+ * Returns a paragraph of secondary text.
+ * @param {Children} content
+ */
+export const remark = (content) => html`<p class="quiet">${content}</p>`;
+
+/** @param {Children[]} items */
+export const listItems = (items) => items.map((item) => html`<li>${item}</li>`);
+
+/** @param {Children[]} items */
+export const commaSeparated = (items) => items.map((item, i) => html`${i > 0 && ", "}${item}`);
+
+export const Loading = () => html`<p class="loading" aria-busy="true">Loading…</p>`;
+
+/**
+ * @param {string} href
+ * @param {Children} content
+ */
 export const link = (href, content) => html`<a href=${href}>${content}</a>`;
 
-/** @param {Children} text @param {"good" | "bad" | "warn" | "plain"} [tone] */
+/**
+ * @param {Children} text
+ * @param {"good" | "bad" | "warn" | "plain"} [tone]
+ */
 export const badge = (text, tone = "plain") => html`<span class="badge ${tone}">${text}</span>`;
 
 /**
- * Draws an answer once it is there, and says so while it is awaited, stale or refused.
+ * Draws an answer once it has arrived, and says so while it is loading, stale or refused.
  * @template T
  * @param {Answer<T>} answer
  * @param {(data: T) => Children} draw
  */
-export function when({ data, error, loading, at }, draw) {
-  const busy = loading && html`<span class="busy" aria-busy="true"></span>`;
+export function showAnswer({ data, error, loading, at }, draw) {
   if (data === null) {
-    return error && !loading ? html`<${Trouble} error=${error} />` : html`<p class="loading" aria-busy="true">Loading…</p>`;
+    return error && !loading ? html`<${RequestError} error=${error} />` : html`<${Loading} />`;
   }
-  const stale = error && html`<p class="notice warn" role="status"><b>Stale:</b> this is as of ${instant(at)}. ${error.message}</p>`;
-  return html`${busy}${stale}${draw(data)}`;
+  const spinner = loading && html`<span class="busy" aria-busy="true"></span>`;
+  const staleNotice =
+    error &&
+    html`<p class="notice warn" role="status"><b>Stale:</b> this is as of ${instant(at)}. ${error.message}</p>`;
+  return html`${spinner}${staleNotice}${draw(data)}`;
 }
 
 /** @param {{error: import("../lib/api.js").Failure}} props */
-function Trouble({ error: { status, message } }) {
-  const remedies = {
-    400: link(`?page=${encodeURIComponent(param("page"))}`, "Clear the window and filters"),
-    403: "Sign in with a token for all accounts to see this.",
-    404: link(to(param("page")), "Back to the list"),
-    501: null,
-  };
-  const retry = html`<button type="button" onClick=${() => announce("resync")}>Try again</button>`;
-  return html`<p class="notice bad" role="alert"><span>${message}</span> ${status in remedies ? Reflect.get(remedies, status) : retry}</p>`;
+function RequestError({ error: { status, message } }) {
+  return html`<p class="notice bad" role="alert"><span>${message}</span> ${remedyFor(status)}</p>`;
+}
+
+/** @param {number} status of a failed request */
+function remedyFor(status) {
+  switch (status) {
+    case 400:
+      return link(`?page=${encodeURIComponent(param("page"))}`, "Clear the window and filters");
+    case 403:
+      return "Sign in with a token for all accounts to see this.";
+    case 404:
+      return link(to(param("page")), "Back to the list");
+    case 501:
+      return null;
+    default:
+      return html`<button type="button" onClick=${() => announce("resync")}>Try again</button>`;
+  }
 }
 
 /** @param {{title: string, children?: Children}} props */
@@ -91,99 +148,60 @@ export function Empty({ title, children }) {
 }
 
 /** @param {{warnings: string[], open?: boolean}} props */
-export function Warnings({ warnings: all, open }) {
-  const warnings = all.filter((text) => !(session.simulated && text.includes("is simulated"))); // the top of every page says so
-  return (
-    warnings.length > 0 &&
-    html`<details class="notice remarks" open=${open || warnings.length < 3}>
-      <summary>Before you rely on this (${warnings.length})</summary>
-      <ul>${warnings.map((text) => html`<li>${text}</li>`)}</ul>
-    </details>`
-  );
+export function Warnings({ warnings, open }) {
+  // The top of every page already says that the data is simulated.
+  const shown = warnings.filter((text) => !(session.simulated && text.includes("is simulated")));
+  if (shown.length === 0) return null;
+  return html`<details class="notice remarks" open=${open || shown.length < 3}>
+    <summary>Before you rely on this (${shown.length})</summary>
+    <ul>${listItems(shown)}</ul>
+  </details>`;
 }
 
 /**
- * Links that each set one parameter. The first choice is the default.
- * @param {{label: string, name: string, choices: Record<string, string>, look?: string, chosen?: string, address?: (params: Params) => string}} props
+ * Shows links that each set a URL parameter to one value. The first choice is the default.
+ * @param {object} props
+ * @param {string} props.label
+ * @param {string} props.name the name of the parameter
+ * @param {Record<string, string>} props.choices the links' texts by value
+ * @param {string} [props.look] a CSS class
+ * @param {string} [props.chosen]
+ * @param {(params: Params) => string} [props.address]
  */
 export function Choice({ label, name, choices, look = "segments", chosen = choiceOf(name, choices), address = here }) {
-  return html`<div class=${look} role="group" aria-label=${label}>${Object.entries(choices).map(
-    ([value, text]) => html`<a href=${address({ [name]: value })} aria-current=${value === chosen ? "true" : undefined}>${text}</a>`,
-  )}</div>`;
-}
-
-/** Shows the view that the URL names in lower case, or else the first. @param {{views: Record<string, () => Children>}} props */
-export function Tabs({ views }) {
-  const choices = Object.fromEntries(Object.keys(views).map((name) => [name.toLowerCase(), name]));
-  /** @param {Params} tab */
-  const address = (tab) => to(pageName(), { ...tab, where: filters() });
-  return html`<${Choice} look="tabs" label="Views" name="tab" choices=${choices} address=${address} /><${views[choices[choiceOf("tab", choices)]]} />`;
-}
-
-/** @param {string} name @param {object} choices */
-export const choiceOf = (name, choices) => (Object.hasOwn(choices, param(name)) ? param(name) : Object.keys(choices)[0]);
-
-/** A button for something that takes time and may fail. @param {{run: () => Promise<unknown>, done?: string, look?: string, children: Children}} props */
-export function Action({ run, done, look, children }) {
-  const [state, setState] = useState({ busy: false, said: "", failed: false });
-  async function click() {
-    setState({ busy: true, said: "", failed: false });
-    await run().then(
-      () => setState({ busy: false, said: done ?? "", failed: false }),
-      (error) => setState({ busy: false, said: messageOf(error), failed: true }),
-    );
-  }
-  return html`<button type="button" class=${look} disabled=${state.busy} onClick=${click} onBlur=${() => state.failed || setState({ ...state, said: "" })}>
-      ${(!state.failed && state.said) || children}
-    </button>${state.failed && html`<span class="failed" role="alert">${state.said}</span>`}`;
+  const links = Object.entries(choices).map(([value, text]) => {
+    const current = value === chosen ? "true" : undefined;
+    return html`<a href=${address({ [name]: value })} aria-current=${current}>${text}</a>`;
+  });
+  return html`<div class=${look} role="group" aria-label=${label}>${links}</div>`;
 }
 
 /**
- * Fields to send, which say why if that fails. They are not sent twice at once.
- * @param {{send: (fields: Record<string, string>) => Promise<unknown>, look?: string, children: Children}} props
+ * Shows the view that the URL names in lower case, or else the first.
+ * @param {{views: Record<string, () => Children>}} props
  */
-export function Form({ send, look = "toolbar", children }) {
-  const [failure, setFailure] = useState("");
-  const isSending = useRef(false);
-  /** @param {Record<string, string>} fields */
-  async function take(fields) {
-    if (isSending.current) return;
-    isSending.current = true;
-    setFailure("");
-    await send(fields).catch((error) => setFailure(messageOf(error)));
-    isSending.current = false;
-  }
-  /** The second click of two may land on a button that the first put there. @param {MouseEvent} event */
-  function ignoreDoubleClick(event) {
-    if (event.detail > 1 && event.target instanceof HTMLButtonElement) event.preventDefault();
-  }
-  return html`<form class=${look} onSubmit=${submitted(take)} onClick=${ignoreDoubleClick}>
-    ${children}${failure && html`<span class="failed" role="alert">${failure}</span>`}
-  </form>`;
+export function Tabs({ views }) {
+  const choices = Object.fromEntries(Object.keys(views).map((name) => [name.toLowerCase(), name]));
+  const chosenName = choices[choiceOf("tab", choices)];
+  /** @param {Params} tab */
+  const address = (tab) => to(pageName(), { ...tab, where: filters() });
+  return html`
+    <${Choice} look="tabs" label="Views" name="tab" choices=${choices} address=${address} />
+    <${views[chosenName]} />`;
 }
 
-/** Asks for the name to sign with, unless the reader has signed in. */
-export const NameField = () =>
-  !session.user && html`<input name="by" aria-label="Your name" placeholder="Your name" size="12" maxlength="200" required />`;
-
-/** A sentence that ends with a link to Set-up, for readers who can open that. @param {string} start */
-export const seeSetUp = (start) => seesAll() && html` ${start}, see ${link(to("setup"), "Set-up")}.`;
-
-/** A command to copy. It is never run. @param {{text: string}} props */
-export function Command({ text }) {
-  /** @param {Event} event */
-  const selectAll = (event) => getSelection()?.selectAllChildren(/** @type {Node} */ (event.currentTarget));
-  // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
-  const copy = () => navigator.clipboard?.writeText(text) ?? Promise.reject(new Error("Click the command, and copy it with the keyboard."));
-  return html`<div class="command"><code onClick=${selectAll}>${text.split(/( )/).map((word) => (word === " " ? word : html`<span>${word}</span>`))}</code><${Action} look="small" run=${copy} done="Copied">Copy<//></div>`;
+/**
+ * Returns a URL parameter if it is one of the choices, or else the first choice.
+ * @param {string} name
+ * @param {object} choices
+ */
+export function choiceOf(name, choices) {
+  const value = param(name);
+  return Object.hasOwn(choices, value) ? value : Object.keys(choices)[0];
 }
 
-/** Makes a form hand over its fields, and not load a page. @param {(fields: Record<string, string>) => unknown} take */
-export const submitted = (take) => (/** @type {SubmitEvent} */ event) => {
-  event.preventDefault();
-  const fields = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget), event.submitter);
-  take(Object.fromEntries([...fields].map(([name, value]) => [name, String(value).trim()])));
-};
-
-/** @param {(value: string) => unknown} take */
-export const changed = (take) => (/** @type {Event} */ event) => take(/** @type {HTMLInputElement} */ (event.currentTarget).value.trim());
+/**
+ * Returns a sentence that ends with a link to Set-up, for users who can open that page.
+ * @param {string} start
+ */
+export const seeSetUp = (start) => seesAllAccounts() && html` ${start}, see ${link(to("setup"), "Set-up")}.`;

@@ -1,12 +1,22 @@
+import { instant } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { instant } from "../lib/spell.js";
 import { table } from "./table.js";
 
-/** Latest first. @param {{lines: LogLine[]}} props */
+/** @param {LogLine} line */
+function sourceOf({ namespace, pod, component, container }) {
+  return [namespace, pod ?? component, container].filter(Boolean).join("/");
+}
+
+/**
+ * Shows log lines, latest first.
+ * @param {{lines: LogLine[]}} props
+ */
 export function LogLines({ lines }) {
-  return html`<div class="logs">${table("Log lines", lines.toReversed(), [
-    ["Time", (line) => instant(line.time)],
-    ["From", (line) => [line.namespace, line.pod ?? line.component, line.container].filter(Boolean).join("/")],
-    ["Message", (line) => line.message ?? "", "prose code"],
-  ])}</div>`;
+  return html`<div class="logs">
+    ${table("Log lines", lines.toReversed(), [
+      ["Time", (line) => instant(line.time)],
+      ["From", sourceOf],
+      ["Message", (line) => line.message ?? "", "prose code"],
+    ])}
+  </div>`;
 }

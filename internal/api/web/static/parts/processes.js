@@ -1,15 +1,27 @@
 import { fresh, useAnswer } from "../lib/answer.js";
+import { gibibytes, reading, timeOfDay } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { gibibyte, instant, reading } from "../lib/spell.js";
 import { gpuName } from "./history.js";
 import { Card } from "./layout.js";
 import { Pager, pageOf, table } from "./table.js";
 
 const limit = 25;
 
-/** @typedef {{uuid: string, worker: string, namespace: string | null, instance: string | null, busy_percent: number | null, memory_bytes: number | null, seen: string}} Use */
+/**
+ * @typedef {object} Use
+ * @property {string} uuid
+ * @property {string} worker
+ * @property {string | null} namespace
+ * @property {string | null} instance
+ * @property {number | null} busy_percent
+ * @property {number | null} memory_bytes
+ * @property {string} seen
+ */
 
-/** What each holder's own processes use of a node's GPUs, if agents say. @param {{gpus: LiveGPU[], chosen?: LiveGPU}} props */
+/**
+ * Shows how much of a node's GPUs each holder's processes use, if agents report that.
+ * @param {{gpus: LiveGPU[], chosen?: LiveGPU}} props
+ */
 export function Processes({ gpus, chosen }) {
   /** @type {Answer<{uses: Use[]}>} */
   const { data } = useAnswer("gpus/processes", { node: gpus[0].node }, fresh.history);
@@ -19,9 +31,9 @@ export function Processes({ gpus, chosen }) {
     ${table("Processes", pageOf(uses, limit, "processes"), [
       ["Of", ({ namespace, worker }) => [namespace, worker].filter(Boolean).join("/")],
       ["On", ({ uuid, instance }) => gpuName(uuid, gpus) + (instance ? `, MIG ${instance}` : "")],
-      ["Busy", ({ busy_percent }) => reading(busy_percent, "%"), "figure"],
-      ["Memory GiB", ({ memory_bytes: bytes }) => reading(bytes && bytes / gibibyte, "", 1), "figure"],
-      ["Reported", ({ seen }) => instant(seen).slice(11), "figure"],
+      ["Busy", (use) => reading(use.busy_percent, "%"), "figure"],
+      ["Memory GiB", (use) => gibibytes(use.memory_bytes), "figure"],
+      ["Reported", ({ seen }) => timeOfDay(seen), "figure"],
     ])}
     <${Pager} count=${uses.length} limit=${limit} name="processes" />
   <//>`;

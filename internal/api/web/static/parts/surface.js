@@ -9,7 +9,7 @@ export function useWidth() {
   const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
     const element = /** @type {HTMLDivElement} */ (box.current);
-    // Drawing changes the height, which within the observer's own call would count as a loop.
+    // Redrawing changes the height. It waits for the next frame, or the browser would report a resize loop.
     const observer = new ResizeObserver(() => requestAnimationFrame(() => setWidth(element.clientWidth)));
     observer.observe(element);
     setWidth(element.clientWidth);
@@ -18,11 +18,19 @@ export function useWidth() {
   return [box, width];
 }
 
-/** It is a live region, so it is there even with nothing to say. @param {{x: number, y: number, width: number, children: Children}} props */
+/**
+ * Shows a tooltip on the side of x that has more room. The outer element is always there, because screen readers
+ * announce only changes within an existing live region.
+ * @param {{x: number, y: number, width: number, children: Children}} props
+ */
 export function Tip({ x, y, width, children }) {
   const side = x > width / 2 ? { right: `${width - x + 14}px` } : { left: `${x + 14}px` };
-  return html`<div role="status">${children && html`<div class="tip" style=${{ ...side, top: `${y}px` }}>${children}</div>`}</div>`;
+  const style = { ...side, top: `${y}px` };
+  return html`<div role="status">${children && html`<div class="tip" style=${style}>${children}</div>`}</div>`;
 }
 
-/** @param {number} pixels @param {number} [weight] */
+/**
+ * @param {number} pixels
+ * @param {number} [weight]
+ */
 export const font = (pixels, weight = 400) => `${weight} ${pixels}px ${getComputedStyle(document.body).fontFamily}`;

@@ -1,10 +1,13 @@
+// Tables, and paging through them.
+
+import { count, grouped } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { here, param } from "../lib/route.js";
-import { grouped } from "../lib/spell.js";
-import { known } from "./layout.js";
+import { buttonLink, markMissing } from "./layout.js";
 
 /**
- * A column's looks are classes: "figure", "prose" for text that wraps, "bar", or "minor" for one that a phone leaves out.
+ * A Column's look is a list of CSS classes, such as "figure" for numbers, "prose" for text that wraps, "bar", or
+ * "minor" for a column that a phone leaves out. A cell that returns null is shown as unknown.
  * @template Row
  * @typedef {[name: string, cell: (row: Row) => Children, look?: string]} Column
  */
@@ -13,40 +16,64 @@ import { known } from "./layout.js";
  * @template Row
  * @param {string} label
  * @param {Row[]} rows
- * @param {(Column<Row> | false | null)[]} wanted
- * @param {Row} [total]
+ * @param {(Column<Row> | false | null)[]} optionalColumns those that are false or null are skipped
+ * @param {Row} [total] the row of the footer
  */
-export function table(label, rows, wanted, total) {
-  const columns = wanted.filter((column) => !!column);
-  /** @param {Children} content @param {string} name @param {string} [look] */
-  const data = (content, name, look) =>
-    html`<td class=${look} data-name=${name} data-blank=${content === "–" || undefined}>${known(content)}</td>`;
+export function table(label, rows, optionalColumns, total) {
+  const columns = optionalColumns.filter((column) => !!column);
+  const headings = columns.map(([name, , look]) => html`<th scope="col" class=${look}>${name}</th>`);
   /** @param {Row} row */
-  const line = (row) => html`<tr>${columns.map(([name, cell, look]) => data(cell(row), name, look))}</tr>`;
+  function tableRow(row) {
+    const cells = columns.map(([name, cell, look]) => {
+      const content = cell(row);
+      const isBlank = content === "–" || undefined;
+      return html`<td class=${look} data-name=${name} data-blank=${isBlank}>${markMissing(content)}</td>`;
+    });
+    return html`<tr>${cells}</tr>`;
+  }
   return html`<div class="scroll" tabindex="0" role="group" aria-label=${label}>
     <table>
-      <thead><tr>${columns.map(([name, , look]) => html`<th scope="col" class=${look}>${name}</th>`)}</tr></thead>
-      <tbody>${rows.map(line)}</tbody>
-      ${total && html`<tfoot>${line(total)}</tfoot>`}
+      <thead><tr>${headings}</tr></thead>
+      <tbody>${rows.map(tableRow)}</tbody>
+      ${total && html`<tfoot>${tableRow(total)}</tfoot>`}
     </table>
   </div>`;
 }
 
-/** @param {number} limit @param {string} [name] of the URL's parameter @returns {Params} */
-export const page = (limit, name = "offset") => ({ limit, offset: param(name) });
+/**
+ * Returns the parameters that ask the server for the current page of a list.
+ * @param {number} limit
+ * @param {string} [name] the URL parameter that holds the offset
+ * @returns {Params}
+ */
+export const pageParams = (limit, name = "offset") => ({ limit, offset: param(name) });
 
-/** The page of a list that is here whole. @template Row @param {Row[]} rows @param {number} limit @param {string} [name] */
-export const pageOf = (rows, limit, name = "offset") => rows.slice(Number(param(name)), Number(param(name)) + limit);
+/**
+ * Returns the current page of a list that the server has sent whole.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {number} limit
+ * @param {string} [name] the URL parameter that holds the offset
+ */
+export function pageOf(rows, limit, name = "offset") {
+  const offset = Number(param(name));
+  return rows.slice(offset, offset + limit);
+}
 
 /** @param {{count: number, limit: number, name?: string}} props */
 export function Pager({ count, limit, name = "offset" }) {
-  const from = Number(param(name));
-  if (count <= limit && from === 0) return null;
-  /** @param {number} offset @param {string} text */
-  const turn = (offset, text) =>
-    html`<a class="button" href=${here({ offset: param("offset"), [name]: offset > 0 ? offset : "" })}>${text}</a>`;
+  const offset = Number(param(name));
+  if (count <= limit && offset === 0) return null;
+  /**
+   * Keeps the offset of the page's main list, which here() would reset.
+   * @param {number} target
+   */
+  const addressAt = (target) => here({ offset: param("offset"), [name]: target > 0 ? target : "" });
+  const first = Math.min(offset + 1, count);
+  const last = Math.min(offset + limit, count);
   return html`<p class="pager">
-    <span class="quiet">${grouped(Math.min(from + 1, count))} to ${grouped(Math.min(from + limit, count))} of ${grouped(count)}</span>
-    ${from > 0 && turn(Math.min(from, count) - limit, "Previous")}${from + limit < count && turn(from + limit, "Next")}
+    <span class="quiet">${grouped(first)} to ${grouped(last)} of ${grouped(count)}</span>
+    ${offset > 0 && buttonLink(addressAt(Math.min(offset, count) - limit), "Previous")}
+    ${last < count && buttonLink(addressAt(last), "Next")}
   </p>`;
 }

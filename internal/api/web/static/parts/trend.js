@@ -1,52 +1,98 @@
 import { useAnswer } from "../lib/answer.js";
+import { grouped, hours, title } from "../lib/format.js";
 import { html } from "../lib/html.js";
+import { dayMs } from "../lib/numbers.js";
 import { during, selection, to } from "../lib/route.js";
-import { grouped, hours, title } from "../lib/spell.js";
 import { Chart } from "./chart.js";
-import { Card, when } from "./layout.js";
-import { ways } from "./split.js";
+import { Card, showAnswer } from "./layout.js";
+import { heldStates } from "./split.js";
 
-const day = 86_400_000;
-const [maxDays, maxColumns] = [100, 600];
+/** @typedef {"day" | "month"} Period */
 
-/** The cost of a statement's days, or of its months if they are many. @param {{statement: Statement}} props */
-export function Trend({ statement: { from, to: end, currency, total } }) {
-  const by = Date.parse(end ?? "") - Date.parse(from ?? "") > maxDays * day ? "month" : "day";
+const maxDays = 100;
+const maxColumns = 600;
+
+/**
+ * Charts a statement's cost by day, or by month if it has many days.
+ * @param {{statement: Statement}} props
+ */
+export function Trend({ statement }) {
+  const { total } = statement;
+  const lengthMs = Date.parse(statement.to ?? "") - Date.parse(statement.from ?? "");
+  const by = lengthMs > maxDays * dayMs ? "month" : "day";
   /** @type {Answer<Statement>} */
   const answer = useAnswer("statement", { ...selection(), spread: "", by, limit: maxColumns });
-  // Money alone would hide the time that has no price.
-  const priced = total.cost !== null && total.unpriced_gpu_seconds === "0";
+  // The chart is in GPU-hours unless all time has a price, because money would hide the unpriced time.
+  const inMoney = total.cost !== null && total.unpriced_gpu_seconds === "0";
+  const unit = inMoney ? statement.currency : "GPU-hours";
+
   /** @param {Statement} trend */
   function draw(trend) {
-    const lines = new Map(trend.lines.map((line) => [line.key[by] ?? "", line]));
-    const names = calendar([...lines.keys()].sort(), by);
-    /** @param {Line | undefined} line @param {(typeof ways)[number]} way */
-    const exact = (line, way) => (priced ? line?.split_cost?.[way] : line?.split[way]) ?? "0";
-    const series = ways.map((way) => ({
-      name: title(way),
-      tone: way,
-      values: names.map((name) => Number(exact(lines.get(name), way)) / (priced ? 1 : 3600)),
-      texts: names.map((name) => (priced ? grouped : hours)(exact(lines.get(name), way))),
-    }));
+    const linesByDate = new Map(trend.lines.map((line) => [line.key[by] ?? "", line]));
+    const dates = fillGaps([...linesByDate.keys()].sort(), by);
+    const lines = dates.map((date) => linesByDate.get(date));
+    const series = heldStates
+      .map((state) => seriesOf(lines, state, inMoney))
+      .filter(({ values }) => values.some(Boolean));
+    const names = by === "day" ? dates.map((date) => date.slice(5)) : dates;
     /** @param {number} i */
-    const address = (i) =>
-      to("jobs", { ...selection(), ...during(by === "month" ? { month: names[i] } : { from: names[i], to: next(names[i], by) }) });
-    return html`<${Chart} label="Trend by ${by}" names=${names.map((name) => name.slice(by === "day" ? 5 : 0))} address=${address}
-      series=${series.filter(({ values }) => values.some(Boolean))} unit=${priced ? ` ${currency}` : " GPU-hours"} />`;
+    const address = (i) => jobsAddress(dates[i], by);
+    return html`<${Chart} label="Trend by ${by}" names=${names} address=${address} series=${series} unit=" ${unit}" />`;
   }
-  return html`<${Card} title="Each ${by}" note="${priced ? currency : "GPU-hours"}, by what the held GPUs did. Choose a ${by} for its jobs.">${when(answer, draw)}<//>`;
+  const note = `${unit}, by what the held GPUs did. Choose a ${by} for its jobs.`;
+  return html`<${Card} title="Each ${by}" note=${note}>${showAnswer(answer, draw)}<//>`;
 }
 
-/** @param {string} name YYYY-MM or YYYY-MM-DD @param {"day" | "month"} unit */
-function next(name, unit) {
-  const date = new Date(name);
-  return new Date(unit === "day" ? date.getTime() + day : date.setUTCMonth(date.getUTCMonth() + 1)).toJSON().slice(0, name.length);
+/**
+ * @param {(Line | undefined)[]} lines
+ * @param {(typeof heldStates)[number]} state
+ * @param {boolean} inMoney
+ * @returns {import("./chart.js").Series}
+ */
+function seriesOf(lines, state, inMoney) {
+  const style = { name: title(state), tone: state };
+  if (inMoney) {
+    const costs = lines.map((line) => line?.split_cost?.[state] ?? "0");
+    return { ...style, values: costs.map(Number), texts: costs.map(grouped) };
+  }
+  const seconds = lines.map((line) => line?.split[state] ?? "0");
+  return { ...style, values: seconds.map((value) => Number(value) / 3600), texts: seconds.map(hours) };
 }
 
-/** Fills in the days or months in which nothing was held. @param {string[]} given in order @param {"day" | "month"} unit */
-function calendar(given, unit) {
-  const names = given.slice(0, 1);
-  while (names.length > 0 && names.length < maxColumns && names[names.length - 1] < given[given.length - 1])
-    names.push(next(names[names.length - 1], unit));
-  return names;
+/**
+ * @param {string} date
+ * @param {Period} period
+ */
+function jobsAddress(date, period) {
+  const range = period === "month" ? { month: date } : { from: date, to: following(date, period) };
+  return to("jobs", { ...selection(), ...during(range) });
+}
+
+/**
+ * Returns the next day or month, in the same format.
+ * @param {string} date YYYY-MM or YYYY-MM-DD
+ * @param {Period} period
+ */
+function following(date, period) {
+  const next = new Date(date);
+  if (period === "day") next.setUTCDate(next.getUTCDate() + 1);
+  else next.setUTCMonth(next.getUTCMonth() + 1);
+  return next.toJSON().slice(0, date.length);
+}
+
+/**
+ * Adds the days or months in which nothing was held.
+ * @param {string[]} given in ascending order
+ * @param {Period} period
+ */
+function fillGaps(given, period) {
+  if (given.length === 0) return [];
+  const last = given[given.length - 1];
+  let date = given[0];
+  const dates = [date];
+  while (date < last && dates.length < maxColumns) {
+    date = following(date, period);
+    dates.push(date);
+  }
+  return dates;
 }

@@ -1,42 +1,77 @@
-// Capacity down to active time, as one picture.
+// The waterfall chart, which goes from the fleet's capacity down to the time in which GPUs were active.
 
+import { hours, money, percent, title } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { filters, to, toJobs } from "../lib/route.js";
-import { seesAll } from "../lib/session.js";
-import { grouped, hours, percent } from "../lib/spell.js";
-import { painted, share } from "./bars.js";
-import { known } from "./layout.js";
-import { isObserved } from "./split.js";
+import { seesAllAccounts } from "../lib/session.js";
+import { backgroundOf, cssPercent } from "./bars.js";
+import { markMissing } from "./layout.js";
+import { heldStates, isObserved } from "./split.js";
 
 /**
- * A level is what is left so far. Any other step takes its time away from that, or with adds gives it.
- * @typedef {{name: string, tone: string, seconds: string | null, cost?: string | null, href: string, level?: boolean, adds?: boolean}} Step
+ * @typedef {object} Step
+ * @property {string} name
+ * @property {string} tone
+ * @property {string | null} seconds
+ * @property {string | null} [cost] null if it is unpriced, and undefined if no cost applies
+ * @property {string} href
+ * @property {"subtotal" | "gain" | "loss"} effect a subtotal is what is left so far, and the others change that
  */
 
-/** @param {Total} total @returns {Step[]} */
+/**
+ * @param {Total} total
+ * @returns {Step[]}
+ */
 function stepsOf(total) {
   const { split, split_cost: costs } = total;
   /** @param {string[]} kinds */
-  const findings = (...kinds) => to("findings", { kind: kinds.join(), where: filters() });
+  const toFindings = (...kinds) => to("findings", { kind: kinds.join(), where: filters() });
   const pools = to("costs", { by: "pool", where: filters() });
-  /** @type {(name: string, way: "starting" | "idle" | "hung" | "unknown" | "active", href: string) => Step} */
-  const held = (name, way, href) => ({ name, tone: way, seconds: split[way], cost: costs?.[way] ?? null, href });
-  // Cost that is spread is in that of the jobs.
+  const damage = seesAllAccounts() ? to("fleet", { tab: "damage" }) : pools;
+  // If the cost of unallocated GPUs is spread, it is already part of the jobs' cost.
   const unallocatedCost = total.spread ? undefined : total.unallocated_cost;
-  /** @type {(Step | false | null)[]} */
+  /**
+   * @param {(typeof import("./split.js").heldStates)[number]} state
+   * @param {string} href
+   * @returns {Step}
+   */
+  const heldStep = (state, href) => ({
+    name: title(state),
+    tone: state,
+    seconds: split[state],
+    cost: costs?.[state] ?? null,
+    href,
+    effect: state === "active" ? "subtotal" : "loss",
+  });
+
+  /** @type {Step[]} */
   const steps = [
-    { name: "Capacity", tone: "capacity", seconds: split.capacity, href: pools, level: true },
-    { name: "Oversold", tone: "allocated", seconds: split.oversold, href: pools, adds: true },
-    { name: "Unavailable", tone: "unavailable", seconds: split.unavailable, href: seesAll() ? to("fleet", { tab: "damage" }) : pools },
-    { name: "Unallocated", tone: "unallocated", seconds: split.unallocated, cost: unallocatedCost, href: pools },
-    { name: "Held by jobs", tone: "allocated", seconds: total.gpu_seconds, cost: total.cost, href: toJobs(), level: true },
-    held("Starting", "starting", findings("slow_start")),
-    held("Idle", "idle", findings("idle", "partial_use")),
-    held("Hung", "hung", findings("hang")),
-    held("Unknown", "unknown", to("costs", { by: "job", where: filters() })),
-    isObserved(total) && { ...held("Active", "active", toJobs()), level: true },
+    { name: "Capacity", tone: "capacity", seconds: split.capacity, href: pools, effect: "subtotal" },
+    { name: "Oversold", tone: "allocated", seconds: split.oversold, href: pools, effect: "gain" },
+    { name: "Unavailable", tone: "unavailable", seconds: split.unavailable, href: damage, effect: "loss" },
+    {
+      name: "Unallocated",
+      tone: "unallocated",
+      seconds: split.unallocated,
+      cost: unallocatedCost,
+      href: pools,
+      effect: "loss",
+    },
+    {
+      name: "Held by jobs",
+      tone: "allocated",
+      seconds: total.gpu_seconds,
+      cost: total.cost,
+      href: toJobs(),
+      effect: "subtotal",
+    },
+    heldStep("starting", toFindings("slow_start")),
+    heldStep("idle", toFindings("idle", "partial_use")),
+    heldStep("hung", toFindings("hang")),
+    heldStep("unknown", to("costs", { by: "job", where: filters() })),
   ];
-  return steps.flatMap((step) => (step && step.seconds !== null && (step.level || Number(step.seconds) > 0) ? step : []));
+  if (isObserved(total)) steps.push(heldStep("active", toJobs()));
+  return steps.filter(({ seconds, effect }) => seconds !== null && (effect === "subtotal" || Number(seconds) > 0));
 }
 
 /** @type {Record<string, string>} */
@@ -51,25 +86,58 @@ const meanings = {
   Active: "however lightly used",
 };
 
+const signs = { subtotal: "", gain: "+", loss: "−" };
+
+/**
+ * Returns where each step's bar starts, in GPU-seconds from the left.
+ * @param {Step[]} steps
+ */
+function barStarts(steps) {
+  const starts = [];
+  let remaining = 0;
+  for (const { seconds, effect } of steps) {
+    const size = Number(seconds);
+    if (effect === "subtotal") {
+      starts.push(0);
+      remaining = size;
+    } else if (effect === "gain") {
+      starts.push(remaining);
+      remaining += size;
+    } else {
+      remaining -= size;
+      starts.push(remaining);
+    }
+  }
+  return starts;
+}
+
 /** @param {{statement: Statement}} props */
 export function Waterfall({ statement: { total, currency } }) {
   const steps = stepsOf(total);
-  const whole = Number(steps[0].seconds) + Number(total.split.oversold);
-  let left = 0;
-  const rows = steps.map(({ name, tone, seconds, cost, href, level, adds }) => {
+  const starts = barStarts(steps);
+  const firstSeconds = Number(steps[0].seconds);
+  const whole = firstSeconds + Number(total.split.oversold);
+  const rows = steps.map(({ name, tone, seconds, cost, href, effect }, i) => {
     const size = Number(seconds);
-    const from = level ? 0 : adds ? left : left - size;
-    left = level || adds ? from + size : from;
-    return html`<a class=${level && "level"} href=${href}>
+    return html`<a class=${effect === "subtotal" ? "level" : undefined} href=${href}>
       <span>${name}<small>${meanings[name]}</small></span>
-      <span class="fall"><i style=${{ width: share(from, whole) }}></i><span style=${{ ...painted(tone), width: share(size, whole) }}></span></span>
-      <span class="figure part">${percent(size, steps[0].seconds ?? 0)}</span>
-      <span class="figure">${level ? "" : adds ? "+" : "−"}${hours(seconds ?? "0")}</span>
-      <span class="figure">${cost === undefined ? "" : cost === null ? known("unpriced") : grouped(cost)}</span>
+      <span class="fall">
+        <i style=${{ width: cssPercent(starts[i], whole) }}></i>
+        <span style=${{ ...backgroundOf(tone), width: cssPercent(size, whole) }}></span>
+      </span>
+      <span class="figure part">${percent(size, firstSeconds)}</span>
+      <span class="figure">${signs[effect]}${hours(seconds ?? "0")}</span>
+      <span class="figure">${cost !== undefined && markMissing(money(cost))}</span>
     </a>`;
   });
   return html`<div class="waterfall">
-    <div class="quiet"><span></span><span class="fall"></span><span class="figure part">Share</span><span class="figure">GPU-hours</span><span class="figure">${currency ?? "Cost"}</span></div>
+    <div class="quiet">
+      <span></span>
+      <span class="fall"></span>
+      <span class="figure part">Share</span>
+      <span class="figure">GPU-hours</span>
+      <span class="figure">${currency ?? "Cost"}</span>
+    </div>
     ${rows}
   </div>`;
 }

@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
+import { shownZone } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { chosenWindow, during, encode, go, here, param } from "../lib/route.js";
-import { shownZone } from "../lib/spell.js";
-import { changed, submitted } from "./layout.js";
+import { withFields, withValue } from "./forms.js";
 
 const presets = {
   "month=this": "This month",
@@ -15,35 +15,56 @@ const presets = {
 
 const zones = [...new Set(["UTC", ...Intl.supportedValuesOf("timeZone")])];
 
-/** Chooses the time range and the zone of every page. */
+/** Describes a time range that is not one of the presets. */
+function customRangeText() {
+  if (param("month")) return param("month");
+  if (param("since")) return `Last ${param("since")}`;
+  return `${param("from") || "…"} to ${param("to") || "now"}`;
+}
+
+/** Lets the user choose the time range and the zone of every page. */
 export function WindowPicker() {
   const [open, setOpen] = useState(false);
-  const chosen = encode(chosenWindow()) || "range=all";
-  const custom = param("month") || (param("since") && `Last ${param("since")}`) || `${param("from") || "…"} to ${param("to") || "now"}`;
   /** @param {Params} changes */
   function apply(changes) {
     setOpen(false);
     go(here(changes));
   }
-  /** @param {string} value */
-  const pick = (value) => apply(during(Object.fromEntries(new URLSearchParams(value))));
-  /** @param {Record<string, string>} fields */
-  const take = ({ month, from, to, tz }) => apply({ tz, ...(month || from || to ? during(from || to ? { from, to } : { month }) : {}) });
-  return html`<div class="window" onKeyDown=${(/** @type {KeyboardEvent} */ event) => event.key === "Escape" && setOpen(false)}>
-    <select name="window" aria-label="Time range" value=${chosen} onChange=${changed(pick)}>
-      ${Object.entries({ [chosen]: custom.replaceAll("T", " "), ...presets }).map(([value, text]) => html`<option key=${value} value=${value}>${text}</option>`)}
+  /** @param {string} query */
+  const applyPreset = (query) => apply(during(Object.fromEntries(new URLSearchParams(query))));
+  /** @param {KeyboardEvent} event */
+  function closeOnEscape(event) {
+    if (event.key === "Escape") setOpen(false);
+  }
+
+  const chosen = encode(chosenWindow()) || "range=all";
+  // If the chosen range is a preset, the preset's text replaces the custom one.
+  const choices = { [chosen]: customRangeText().replaceAll("T", " "), ...presets };
+  return html`<div class="window" onKeyDown=${closeOnEscape}>
+    <select name="window" aria-label="Time range" value=${chosen} onChange=${withValue(applyPreset)}>
+      ${Object.entries(choices).map(([value, text]) => html`<option key=${value} value=${value}>${text}</option>`)}
     </select>
-    <button type="button" aria-expanded=${open} title="Another range or zone" onClick=${() => setOpen(!open)}>${shownZone()} ▾</button>
-    ${
-      open &&
-      html`<form class="popup" onSubmit=${submitted(take)}>
-        <label>Month <input name="month" type="month" placeholder="YYYY-MM" /></label>
-        <label>Or from <input name="from" type="datetime-local" /></label>
-        <label>To <input name="to" type="datetime-local" /></label>
-        <label>Zone <input name="tz" list="zones" defaultValue=${param("tz")} placeholder="the server's" /></label>
-        <datalist id="zones">${zones.map((name) => html`<option value=${name} />`)}</datalist>
-        <button class="primary">Apply</button>
-      </form>`
-    }
+    <button type="button" aria-expanded=${open} title="Another range or zone" onClick=${() => setOpen(!open)}>
+      ${shownZone()} ▾
+    </button>
+    ${open && html`<${CustomRangeForm} apply=${apply} />`}
   </div>`;
+}
+
+/** @param {{apply: (changes: Params) => void}} props */
+function CustomRangeForm({ apply }) {
+  /** @param {Record<string, string>} fields */
+  function submit({ month, from, to, tz }) {
+    if (from || to) apply({ tz, ...during({ from, to }) });
+    else if (month) apply({ tz, ...during({ month }) });
+    else apply({ tz });
+  }
+  return html`<form class="popup" onSubmit=${withFields(submit)}>
+    <label>Month <input name="month" type="month" placeholder="YYYY-MM" /></label>
+    <label>Or from <input name="from" type="datetime-local" /></label>
+    <label>To <input name="to" type="datetime-local" /></label>
+    <label>Zone <input name="tz" list="zones" defaultValue=${param("tz")} placeholder="the server's" /></label>
+    <datalist id="zones">${zones.map((name) => html`<option value=${name} />`)}</datalist>
+    <button class="primary">Apply</button>
+  </form>`;
 }
