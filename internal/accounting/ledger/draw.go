@@ -133,6 +133,7 @@ func (w *statementWriter) line(c *cell) Line {
 	}
 	if sheet.lines.byJob {
 		line.Job = new(NameOf(w.frame.Fleet, c.attempts))
+		line.submitted = firstSubmission(c.attempts)
 	}
 	return line
 }
@@ -283,4 +284,17 @@ func distinguish(first *fleet.Attempt, frame *Frame) string {
 		return first.Cluster + ", " + firstSeen
 	}
 	return firstSeen
+}
+
+// firstSubmission takes an attempt's start in place of a submission that is not known.
+func firstSubmission(attempts []*fleet.Attempt) fleet.Time {
+	first := fleet.Forever
+	for _, a := range attempts {
+		if a.Submit.Known() {
+			first = min(first, a.Submit)
+		} else if a.Start.Known() {
+			first = min(first, a.Start)
+		}
+	}
+	return first
 }

@@ -37,7 +37,7 @@ func DrawSegments(f *fleet.Fleet, q Query, segments []Segment) (*Statement, erro
 			continue
 		}
 		if sum == nil {
-			sum = newStatementSum(part, q.Prices.Currency.Decimals)
+			sum = newStatementSum(part, namesakesIn(whole), q.Prices.Currency.Decimals)
 		} else {
 			sum.add(part)
 		}
@@ -66,11 +66,17 @@ func isBlank(s *Statement) bool {
 type statementSum struct {
 	*Statement
 	lineIndexes   map[string]int // by lineKey
+	namesakes     namesakes
 	moneyDecimals int
 }
 
-func newStatementSum(first *Statement, moneyDecimals int) *statementSum {
-	s := &statementSum{Statement: first, lineIndexes: map[string]int{}, moneyDecimals: moneyDecimals}
+func newStatementSum(first *Statement, namesakes namesakes, moneyDecimals int) *statementSum {
+	s := &statementSum{
+		Statement:     first,
+		lineIndexes:   map[string]int{},
+		namesakes:     namesakes,
+		moneyDecimals: moneyDecimals,
+	}
 	for i := range first.Lines {
 		s.lineIndexes[s.lineKey(&first.Lines[i])] = i
 	}
@@ -83,7 +89,7 @@ func (s *statementSum) lineKey(line *Line) string {
 	var key strings.Builder
 	for _, name := range s.By {
 		if name == Job && line.Job != nil {
-			fmt.Fprintf(&key, "%q%q", line.Job.RawID, orEmpty(line.Job.Cluster))
+			fmt.Fprintf(&key, "%q%q%d", line.Job.RawID, orEmpty(line.Job.Cluster), s.namesakes.indexOf(line))
 		} else {
 			fmt.Fprintf(&key, "%q", fleet.Fold(orEmpty(line.Key[name])))
 		}
@@ -209,6 +215,9 @@ func (s *statementSum) takeFromWhole(whole *Statement, q Query) {
 		line := &whole.Lines[i]
 		if at, ok := s.lineIndexes[s.lineKey(line)]; ok {
 			takeCounts(&s.Lines[at].Figures, &line.Figures)
+			if s.namesakes.has(line) {
+				s.Lines[at].Key[Job] = line.Key[Job] // Only the whole's id tells the namesakes apart.
+			}
 		}
 	}
 	takeCounts(&s.Total.Figures, &whole.Total.Figures)

@@ -123,6 +123,9 @@ type Line struct {
 	Percent     string   `json:"percent" doc:"Share of the total's GPU time, to one decimal."`
 	Job         *JobName `json:"job,omitempty" doc:"Present when grouped by job."`
 	Unallocated bool     `json:"unallocated,omitempty" doc:"Set on the line of the GPUs that nobody held."`
+
+	// submitted is when the job was first submitted. It tells apart jobs with one id.
+	submitted fleet.Time
 }
 
 // Split has the terms of these two sums, in GPU-seconds. The allocated time is Figures.GPUSeconds.
