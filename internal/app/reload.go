@@ -14,7 +14,7 @@ import (
 
 // Settings are the options that can change while a server runs.
 type Settings struct {
-	// PriceBook is nil to leave the books' own in force.
+	// PriceBook is nil to keep the price book that is already stored.
 	PriceBook []byte
 	Budgets   []billing.Budget
 	Alerts    alert.Config
@@ -50,6 +50,9 @@ func (a *App) Reload(ctx context.Context) (*wire.Reloaded, error) {
 		reloaded.PricesChanged, err = a.apply(ctx, next)
 		return err
 	})
+	if err != nil && reloaded.PricesChanged {
+		return nil, fmt.Errorf("only the prices were reloaded: %w", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("nothing was reloaded: %w", err)
 	}
@@ -77,7 +80,7 @@ func (a *App) apply(ctx context.Context, next Settings) (pricesChanged bool, _ e
 		}
 	}
 	if err := a.Budgets.Configure(ctx, next.Budgets); err != nil {
-		return false, err
+		return pricesChanged, err
 	}
 	a.settings.Store(&next)
 	a.Keys.Configure(next.Access)

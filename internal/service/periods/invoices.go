@@ -106,7 +106,9 @@ func (s *Service) draftInvoices(
 	if err != nil {
 		return nil, err
 	}
-	list.Doubts = append(findDoubts(period, bill, books, latest, notes), warnings...)
+	list.Doubts = append(list.Doubts, basis.MissingSamples...)
+	list.Doubts = append(list.Doubts, findDoubts(period, bill, books, latest, notes)...)
+	list.Doubts = append(list.Doubts, warnings...)
 	list.Draft = new(bill.DraftID())
 	return list, nil
 }

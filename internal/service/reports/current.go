@@ -2,6 +2,7 @@ package reports
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gputally/gputally/internal/accounting/activity"
 	"github.com/gputally/gputally/internal/accounting/findings"
@@ -55,11 +56,11 @@ func (c *Current) Query(ctx context.Context, request Request) (ledger.Query, err
 func (c *Current) Gather(ctx context.Context, query ledger.Query, need Need) (*Basis, error) {
 	basis := &Basis{Query: query, Rules: c.Rules}
 	if need == RecordsAndActivity {
-		basis.Warnings = c.Telemetry.CatchUpForReport(ctx, query.Window)
+		basis.MissingSamples = c.Telemetry.CatchUpForReport(ctx, query.Window)
 		basis.Query.Usage = c.Telemetry.Usage(ctx)
 	} else {
 		span := telemetry.Widen(query.Window, activity.MaxGap)
-		basis.Warnings = c.Telemetry.CatchUp(ctx, span, c.Records.DependOnSamples)
+		basis.MissingSamples = c.Telemetry.CatchUp(ctx, span, c.Records.DependOnSamples)
 	}
 
 	// The losses are read before the books, because they may be moving there.
@@ -74,6 +75,6 @@ func (c *Current) Gather(ctx context.Context, query ledger.Query, need Need) (*B
 	if err != nil {
 		return nil, errs.Reading(err)
 	}
-	basis.Warnings = append(basis.Warnings, records.WarningsIn(query.Window, notes)...)
+	basis.Warnings = slices.Concat(basis.MissingSamples, records.WarningsIn(query.Window, notes))
 	return basis, nil
 }

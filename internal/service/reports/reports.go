@@ -50,6 +50,8 @@ type Basis struct {
 	// Warnings and Problems are about the inputs. They go before those of the answer itself.
 	Warnings []string
 	Problems []fleet.Problem
+	// MissingSamples are those of the Warnings which say that samples were left out.
+	MissingSamples []string
 	// DrawStatement, if it is set, takes the place of ledger.Draw. It may add to Warnings.
 	DrawStatement func() (*ledger.Statement, error)
 }
