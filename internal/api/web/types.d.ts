@@ -19,22 +19,22 @@ type BudgetList = billing_BudgetList;
 type ClosedPeriod = billing_ClosedPeriod;
 type InvoiceList = billing_InvoiceList;
 
-type JobList = ledger_JobList;
-type Job = ledger_JobDetail;
-type Timeline = ledger_Timeline;
-type Attempt = ledger_AttemptDetail & Partial<ledger_AttemptCourse>;
-type Phase = ledger_Phase;
-type Queue = ledger_QueueStatus;
+type JobList = jobs_JobList;
+type Job = jobs_JobDetail;
+type Timeline = jobs_Timeline;
+type Attempt = jobs_AttemptDetail & Partial<jobs_AttemptCourse>;
+type Phase = jobs_Phase;
+type Queue = jobs_QueueStatus;
 type Cluster = ledger_ClusterStatus;
 type Matches = views_Matches;
 
-type FindingPage = ledger_FindingList;
-type Finding = ledger_Finding;
-type AlertList = server_AlertList;
+type FindingPage = findings_FindingList;
+type Finding = findings_Finding;
+type AlertList = wire_AlertList;
 type Alert = alert_Alert;
-type Loss = ledger_Loss;
-type DamageList = ledger_NodeList;
-type Damage = Omit<ledger_GPUDamage, "gpu">;
+type Loss = findings_Loss;
+type DamageList = findings_NodeList;
+type Damage = Omit<findings_GPUDamage, "gpu">;
 
 type Fleet = views_FleetMap;
 type FleetNode = views_FleetNode;
@@ -47,11 +47,11 @@ type NodeHistory = views_NodeHistory;
 type Probe = { tag: Record<string, string | undefined>; field: Record<string, number | undefined>; ts: number };
 
 type Run = diagnose_Standing;
-type Verdict = diagnose_Finding;
+type Verdict = diagnose_RunFinding;
 type StepMap = views_StepMap;
 type StepPhases = views_Phases;
 
 type Sources = views_Sources;
-type Imported = server_Imported;
+type Imported = wire_Imported;
 type LogLine = store_LogLine;
 type Result = Omit<store_Result, "rows"> & { rows: unknown[][] };

@@ -92,7 +92,7 @@ function DamageTable({ list: { nodes, damaged, currency, warnings } }) {
   /** @param {Damage} damage */
   const sizeOf = (damage) => Number(currency ? damage.cost : damage.gpu_seconds);
   /**
-   * @param {ledger_NodeDamage} damage
+   * @param {findings_NodeDamage} damage
    * @param {string} figure
    */
   const figureCell = ({ node }, figure) => link(toNode(node), markMissing(figure));
@@ -133,7 +133,7 @@ export function useNodeDamage(node) {
   return { list, damage, sentence };
 }
 
-/** @param {{list: DamageList, damage: ledger_NodeDamage, gpus: LiveGPU[]}} props */
+/** @param {{list: DamageList, damage: findings_NodeDamage, gpus: LiveGPU[]}} props */
 export function NodeDamage({ list, damage, gpus }) {
   const { jobs_killed: killed, jobs_slowed: slowed } = damage;
   const stats = [

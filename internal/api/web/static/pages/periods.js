@@ -17,7 +17,7 @@ const periodsPerPage = 12;
 const invoicesPerPage = 50;
 
 export function Periods() {
-  /** @type {Answer<server_PeriodList>} */
+  /** @type {Answer<wire_PeriodList>} */
   const closed = useAnswer(seesAllAccounts() ? "periods" : null);
   /** @type {Answer<InvoiceList>} */
   const invoices = useAnswer("invoices", {
@@ -26,7 +26,7 @@ export function Periods() {
     ...pageParams(invoicesPerPage),
   });
   const answer = seesAllAccounts() ? summary(closed.data) : monthSummary(invoices.data);
-  /** @param {server_PeriodList} list */
+  /** @param {wire_PeriodList} list */
   const drawClosed = (list) => html`<${ClosedMonths} list=${list} chosen=${invoices.data?.period} />`;
   return html`
     <${Heading} question="What has been billed for good?" answer=${answer} />
@@ -34,7 +34,7 @@ export function Periods() {
     ${showAnswer(invoices, (list) => html`<${Month} list=${list} periodList=${closed.data} />`)}`;
 }
 
-/** @param {server_PeriodList | null} list */
+/** @param {wire_PeriodList | null} list */
 function summary(list) {
   if (!list) return null;
   const last = list.periods.at(-1);
@@ -56,7 +56,7 @@ const jobsAddress = (month, params) => to("jobs", { ...during({ month }), rate: 
 /** @param {string} month */
 const monthAddress = (month) => here(during({ month }));
 
-/** @param {{list: server_PeriodList, chosen?: string}} props */
+/** @param {{list: wire_PeriodList, chosen?: string}} props */
 function ClosedMonths({ list: { periods, next }, chosen }) {
   const [checks, setChecks] = useState(/** @type {billing_Verification[]} */ ([]));
   if (!next) {
@@ -118,7 +118,7 @@ function differenceNotice({ period, differences }) {
   return html`<div class="notice bad" role="alert">${period}:<ul>${listItems(differences)}</ul></div>`;
 }
 
-/** @param {{list: InvoiceList, periodList: server_PeriodList | null}} props */
+/** @param {{list: InvoiceList, periodList: wire_PeriodList | null}} props */
 function Month({ list, periodList }) {
   const { period, currency, closed } = list;
   const next = periodList?.next ?? null;

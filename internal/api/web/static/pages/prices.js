@@ -13,7 +13,7 @@ const versionsPerPage = 10;
 export function Prices() {
   /** @type {Answer<Statement>} */
   const answer = useAnswer("statement", { ...selection(), limit: 1 });
-  /** @type {Answer<server_PriceBookText>} */
+  /** @type {Answer<wire_PriceBookText>} */
   const { data: book } = useAnswer(mayWrite() ? "prices" : null);
   const statement = answer.data;
   return html`
@@ -47,9 +47,9 @@ function priceRange(rates, currency) {
 }
 
 function Versions() {
-  /** @type {Answer<server_PriceVersions>} */
+  /** @type {Answer<wire_PriceVersions>} */
   const answer = useAnswer("prices/versions", pageParams(versionsPerPage, "versions"));
-  /** @param {server_PriceVersions} list */
+  /** @param {wire_PriceVersions} list */
   function draw({ versions, version_count: total }) {
     if (total === 0) {
       return html`<${Empty} title="There is none">An admin can write one here, or drop one on any page.<//>`;
@@ -67,7 +67,7 @@ function Versions() {
   <//>`;
 }
 
-/** @param {{version: server_PriceVersion, isInForce: boolean}} props */
+/** @param {{version: wire_PriceVersion, isInForce: boolean}} props */
 function Version({ version: { version, by, at, from, text }, isInForce }) {
   const origin = [at && instant(at), by && `by ${by}`, from && `from ${from}`].filter(Boolean).join(", ");
   function restore() {

@@ -12,9 +12,9 @@ const limit = 10;
 
 /** Lists the files that records came from, and lets an admin withdraw one. */
 export function Imports() {
-  /** @type {Answer<server_ImportList>} */
+  /** @type {Answer<wire_ImportList>} */
   const answer = useAnswer("imports", pageParams(limit, "imports"));
-  const [chosen, choose] = useState(/** @type {server_Import | null} */ (null));
+  const [chosen, choose] = useState(/** @type {wire_Import | null} */ (null));
   if (answer.data?.import_count === 0) return null;
   return html`<${Card} title="Imported files" note="Latest first. Samples and steps are not listed.">
     ${showAnswer(answer, (list) => html`<${ImportTable} list=${list} withdraw=${choose} />`)}
@@ -22,9 +22,9 @@ export function Imports() {
   <//>`;
 }
 
-/** @param {{list: server_ImportList, withdraw: (file: server_Import) => void}} props */
+/** @param {{list: wire_ImportList, withdraw: (file: wire_Import) => void}} props */
 function ImportTable({ list, withdraw }) {
-  /** @param {server_Import} file */
+  /** @param {wire_Import} file */
   function stateCell(file) {
     if (file.withdrawn) {
       const { by, reason } = file.withdrawn;
@@ -46,19 +46,19 @@ function ImportTable({ list, withdraw }) {
     <${Pager} count=${list.import_count} limit=${limit} name="imports" />`;
 }
 
-/** @param {server_Import} file */
+/** @param {wire_Import} file */
 function coversCell({ from, to }) {
   if (!from || !to) return "–";
   return `${instant(from).slice(0, 10)} to ${instant(to).slice(0, 10)}`;
 }
 
-/** @param {server_Import} file */
+/** @param {wire_Import} file */
 function recordsCell({ records, unreadable }) {
   const warning = unreadable > 0 && html`<div class="failed">${grouped(unreadable)} unreadable</div>`;
   return html`${grouped(records)}${warning}`;
 }
 
-/** @param {{file: server_Import, done: () => void}} props */
+/** @param {{file: wire_Import, done: () => void}} props */
 function WithdrawalForm({ file, done }) {
   /** @param {Record<string, string>} fields */
   async function withdraw({ reason }) {

@@ -13,10 +13,10 @@ import { Pager, pageOf, table } from "./table.js";
 
 const accountsPerPage = 15;
 
-/** @param {{book: server_PriceBookText}} props */
+/** @param {{book: wire_PriceBookText}} props */
 export function PriceEditor({ book }) {
   // The form keeps the version that it started from, even if another comes into force meanwhile.
-  const [edited, setEdited] = useState(/** @type {server_PriceBookText | null} */ (null));
+  const [edited, setEdited] = useState(/** @type {wire_PriceBookText | null} */ (null));
   const proposal = currentProposal();
   function finish() {
     setEdited(null);
@@ -44,7 +44,7 @@ const entryFields = /** @type {const} */ ([
 /** @type {pricing_FormEntry} */
 const blankEntry = { place: 0, model: "", slice: "", pool: "", qos: "", from: "", rate: "", cost: "", other: "" };
 
-/** @param {{book: server_PriceBookText, cancel: () => void}} props */
+/** @param {{book: wire_PriceBookText, cancel: () => void}} props */
 function PriceForm({ book, cancel }) {
   const [entries, setEntries] = useState(book.form.entries.length > 0 ? book.form.entries : [blankEntry]);
   const [currency, setCurrency] = useState(book.form.currency);
@@ -128,7 +128,7 @@ function firstOfNextMonth() {
 
 /** @param {{proposal: import("./price-proposal.js").Proposal, finish: () => void}} props */
 function Preview({ proposal: { name, file, yaml, replaces }, finish }) {
-  /** @type {Answer<server_PricePreview>} */
+  /** @type {Answer<wire_PricePreview>} */
   const answer = useAnswer("prices/preview", {}, fresh.never, { yaml });
   const preview = answer.error ? null : answer.data;
   async function apply() {
@@ -136,7 +136,7 @@ function Preview({ proposal: { name, file, yaml, replaces }, finish }) {
     finish();
     announce("resync");
   }
-  /** @param {server_PricePreview} data */
+  /** @param {wire_PricePreview} data */
   const draw = (data) => html`
     <${Changes} preview=${data} />
     <details><summary>The whole book</summary><pre>${data.yaml}</pre></details>`;
@@ -158,7 +158,7 @@ function owedCell(amount, unpricedSeconds) {
   return html`${money(amount)}${warning}`;
 }
 
-/** @param {{preview: server_PricePreview}} props */
+/** @param {{preview: wire_PricePreview}} props */
 function Changes({ preview: { accounts, total, currency_before: currencyBefore, currency_after: currencyAfter } }) {
   if (accounts.length === 0) return remark("No job has held a GPU in that time, so no bill changes so far.");
   /** @type {import("./table.js").Column<typeof total>[]} */
