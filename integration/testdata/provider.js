@@ -9,7 +9,10 @@ const provider = new Provider(`http://localhost:${port}`, {
   claims: { email: ["email"], groups: ["groups"] },
   cookies: { keys: ["test"] },
   features: { devInteractions: { enabled: false } },
-  findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, email: `${sub}@example.org`, groups: sub.split("+") }) }),
+  findAccount: (_, sub) => ({
+    accountId: sub,
+    claims: () => ({ sub, email: `${sub}@example.org`, groups: sub.split("+") }),
+  }),
   renderError(context, problem) {
     context.body = problem;
   },
@@ -26,5 +29,8 @@ createServer(async (request, response) => {
   }
   const grant = new provider.Grant({ accountId, clientId: "gputally" });
   grant.addOIDCScope("openid email groups");
-  await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+  await provider.interactionFinished(request, response, {
+    login: { accountId },
+    consent: { grantId: await grant.save() },
+  });
 }).listen(port, "127.0.0.1");

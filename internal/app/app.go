@@ -1,7 +1,7 @@
 // Package app builds a server from its parts. It is the only place that knows all the services: it wires
 // them to the stores and to each other, runs their background work, and applies a reloaded configuration.
 //
-// The packages below it are the programs that the command line starts. serve is the server's process,
+// Its subpackages are the programs that the command line starts. serve is the server's process,
 // with its stores and its leadership; the others are the agent, the followers and the offline commands.
 package app
 
@@ -43,7 +43,7 @@ type Options struct {
 	// Samples is nil in a build that has no sample store.
 	Samples   store.Samples
 	Forwarder *forward.Forwarder
-	// Preloaded, if it is set, was read under the same Accounts.
+	// Preloaded is the log of events as a standby has read it, with the same Accounts. It may be nil.
 	Preloaded *records.Preloaded
 
 	// Zone is for requests that name none.
@@ -61,7 +61,8 @@ type Options struct {
 	// NoAlertTimer leaves the alert rules to calls of Alerting.Check, for a clock that is moved by hand.
 	NoAlertTimer bool
 
-	// Settings are those of the start. New does not put their prices and budgets in force: see ApplyMoneySettings.
+	// Settings has the first values of the options that can be reloaded. Their prices and budgets are put in force
+	// by ApplyMoneySettings, and not by New.
 	Settings
 	// Source is nil if there is no configuration to read again.
 	Source Source

@@ -17,9 +17,10 @@ type capacity struct {
 	demand *Demand
 	sheet  *sheet
 
-	// inTotal is set if the total gets the terms, which needs a filter with no key of a holder.
+	// inTotal is set if the total shows capacity. Capacity belongs to no account or job, so the query must filter
+	// only by keys of hardware and time, such as model, node or day.
 	inTotal bool
-	// onLines is set if the lines get them too, which needs the same of the lines' keys.
+	// onLines is set if the lines show it too. For that, the query must also group only by such keys.
 	onLines bool
 
 	// unallocated is the value of all unallocated time, and keptUnallocated of what the filter keeps.

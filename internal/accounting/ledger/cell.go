@@ -16,7 +16,7 @@ type cell struct {
 	// count each once.
 	lastJob               int32
 	lastAttempt, lastWait *fleet.Attempt
-	// waits are for the cluster, and blocked for dependencies, holds and begin times.
+	// waits run from a job's eligibility to its start, and blocked from its submission to its eligibility.
 	waits, blocked []fleet.Millis
 
 	held, estimated fleet.GPUTime

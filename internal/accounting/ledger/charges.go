@@ -9,7 +9,8 @@ import (
 )
 
 // Charge is some GPUs of one model on one node, over a span in which they have one price. Unlike a
-// Piece, it belongs to no window and may be kept, which suits callers that follow costs as they accrue.
+// Piece, it belongs to no window and stays valid after the iteration. That suits callers that follow costs as they
+// accrue.
 type Charge struct {
 	fleet.Span
 	// Attempt holds the GPUs. It is nil for capacity.

@@ -45,7 +45,7 @@ func NewDemand(stream *Stream) *Demand {
 		covered:            fleet.Spans{stream.Window},
 		onMachine:          make([][]heldSpan, len(stream.Machines())),
 	}
-	// Whoever names a window says that the records cover it. Otherwise the records have to say so.
+	// If the query has a start, no jobs are assumed to be missing. Otherwise only covered time is trusted.
 	if !stream.Asked.From.Known() {
 		d.uncovered = stream.Fleet.Covered().GapsIn(stream.Window.Clip(stream.Fleet.Extent))
 		d.covered = d.uncovered.GapsIn(stream.Window)

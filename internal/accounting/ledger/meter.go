@@ -38,11 +38,11 @@ type UseWatcher interface {
 
 // hostPieces has the pieces on one node. The two slices run in parallel.
 type hostPieces struct {
-	claims []usage.Hold
+	holds  []usage.Hold
 	pieces []filedPiece
 }
 
-// filedPiece is what Join needs of a piece, beside its claim. Millions are kept, so it is small.
+// filedPiece is what Join needs of a piece, beside its hold. Millions are kept, so it is small.
 type filedPiece struct {
 	PricedShare
 	running fleet.Time     // when the attempt's containers ran
@@ -89,7 +89,7 @@ func (m *Meter) Add(piece *Piece, into *Spending) {
 		return
 	}
 	host := m.hosts.at(piece.Hold.hostNumber)
-	host.claims = append(host.claims, claimOf(m.attempt, piece))
+	host.holds = append(host.holds, usageHoldOf(m.attempt, piece))
 	host.pieces = append(host.pieces, filedPiece{
 		PricedShare: piece.PricedShare,
 		running:     m.attempt.Running,
@@ -114,8 +114,8 @@ func (m *Meter) addFromRecords(piece *Piece, into *Spending) {
 	}
 }
 
-func claimOf(a *fleet.Attempt, piece *Piece) usage.Hold {
-	claim := usage.Hold{
+func usageHoldOf(a *fleet.Attempt, piece *Piece) usage.Hold {
+	hold := usage.Hold{
 		Span:       piece.Span,
 		Share:      piece.Share,
 		Devices:    piece.Hold.devices,
@@ -123,14 +123,14 @@ func claimOf(a *fleet.Attempt, piece *Piece) usage.Hold {
 		NodeGPUs:   piece.Hold.NodeGPUs,
 	}
 	if a.Source == fleet.SourceProcesses {
-		claim.Names[0] = usage.HashName(a.Name)
-		return claim
+		hold.Names[0] = usage.HashName(a.Name)
+		return hold
 	}
-	claim.Names[0] = usage.HashName(a.ID)
+	hold.Names[0] = usage.HashName(a.ID)
 	if a.Alias != "" {
-		claim.Names[1] = usage.HashName(a.Alias)
+		hold.Names[1] = usage.HashName(a.Alias)
 	}
-	return claim
+	return hold
 }
 
 // Join sets the pieces against the activity of their nodes. Its errors are those of the query's Usage.
@@ -147,7 +147,7 @@ func (m *Meter) Join() error {
 	// A job whose record names no node gets what was seen under its name on any node.
 	hosts := &m.stream.pricer.hosts
 	noHost := hosts.numberOf("")
-	onAnyNode := usage.NewGathering(m.hosts.at(noHost).claims)
+	onAnyNode := usage.NewGathering(m.hosts.at(noHost).holds)
 
 	err := source(window, func(node string, days []*usage.Day) {
 		for _, day := range days {
@@ -175,10 +175,10 @@ func hasReadings(day *usage.Day) bool { return len(day.Named) > 0 || len(day.Nam
 // joinHost joins the pieces on one node, and then frees them.
 func (m *Meter) joinHost(host *hostPieces, days []*usage.Day) {
 	sums := m.sums[:0]
-	for range host.claims {
+	for range host.holds {
 		sums = append(sums, useSums{energy: activity.NoEnergy})
 	}
-	m.joiner.Join(days, host.claims, func(i int, use *usage.Use) {
+	m.joiner.Join(days, host.holds, func(i int, use *usage.Use) {
 		sums[i].add(&host.pieces[i], use)
 	})
 	for i := range sums {

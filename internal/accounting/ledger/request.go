@@ -31,7 +31,8 @@ type Request struct {
 	Offset, Limit int
 }
 
-// Query checks r and converts it. The times in r are in zone, or are offsets from origin.
+// Query checks r and converts it. A time in r that names no zone is in zone. One that is a plain number
+// counts from origin, as in traces whose clock starts at 0.
 func (r Request) Query(zone *time.Location, origin, now fleet.Time) (Query, error) {
 	q := NewQuery()
 	q.Zone = zone

@@ -12,8 +12,8 @@ import (
 // rounding turns the bills of a statement's cells into exact and rounded amounts.
 //
 // It goes from the whole down: everything, then the groups of the filter, then accounts, then lines.
-// Each step shares out the rounded amount of the step above. So a line is the same when it is shown
-// alone, and its jobs add up to it.
+// Each step shares out the rounded amount of the step above. So an account costs the same alone
+// as among others, and the costs of its jobs add up to that.
 type rounding struct {
 	currency pricing.Currency
 	// denominator is what the amounts of bills are over.

@@ -19,7 +19,7 @@
 // that is reported late still finds it.
 //
 // Then, for each answer, a [Joiner] matches a node's days with what each job held there ([Hold]), and yields how each
-// claim was spent ([Use]). It has two ways of doing so:
+// hold was spent ([Use]). It has two ways of doing so:
 //
 //   - By name. If the samples name a job or a pod as the holder of a GPU, that GPU is the job's ([Named]).
 //   - By counting. If they name nobody, a job gets only what must be true whichever of those GPUs it had ([Nameless]).

@@ -15,11 +15,11 @@ type Gathering struct {
 	drafts map[fleet.Time]*dayDraft // by the start of the day
 }
 
-// NewGathering returns a Gathering for the holders of some claims.
-func NewGathering(claims []Hold) *Gathering {
+// NewGathering returns a Gathering for the holders of some holds.
+func NewGathering(holds []Hold) *Gathering {
 	g := &Gathering{wanted: map[Name]bool{}, drafts: map[fleet.Time]*dayDraft{}}
-	for i := range claims {
-		for _, name := range claims[i].Names {
+	for i := range holds {
+		for _, name := range holds[i].Names {
 			g.wanted[name] = true
 		}
 	}

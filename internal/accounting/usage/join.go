@@ -6,7 +6,7 @@ import (
 )
 
 // Hold is what the scheduler says that one attempt held on one node, such as "job 42 had four GPUs from 10:00 to
-// 11:00". An attempt has several claims on a node if it holds several kinds of device there.
+// 11:00". An attempt has several holds on a node if it holds several kinds of device there.
 type Hold struct {
 	fleet.Span
 	// Names are the names under which the node's samples may know the holder, in order of preference, such as a pod's
@@ -15,13 +15,13 @@ type Hold struct {
 	// Share is how much of a GPU, or how many GPUs, it is billed for.
 	Share fleet.Share
 	// Devices is the number of GPUs or MIG instances that it is on. AllDevices is that number for all of its attempt's
-	// claims on the node together.
+	// holds on the node together.
 	Devices, AllDevices uint16
 	// NodeGPUs is how many GPUs the node has; 0 is not known.
 	NodeGPUs uint16
 }
 
-// Use says how a claim was spent during a span of time. Whatever of the claim's share is neither active nor idle is
+// Use says how a hold was spent during a span of time. Whatever of the hold's share is neither active nor idle is
 // unknown.
 type Use struct {
 	fleet.Span
@@ -30,15 +30,15 @@ type Use struct {
 	Peak
 }
 
-// Joiner matches the claims on a node with what the node's GPUs did. The zero value is ready to use. Use one for many
+// Joiner matches the holds on a node with what the node's GPUs did. The zero value is ready to use. Use one for many
 // nodes, since it reuses its memory. It is not safe for concurrent use.
 type Joiner struct {
 	// Ambiguous is set once some time was left unknown because the samples did not say which job had which GPU.
 	Ambiguous bool
 
 	// These are the arguments of the current call of Join.
-	claims []Hold
-	yield  func(claim int, use *Use)
+	holds []Hold
+	yield func(hold int, use *Use)
 
 	// use is what is passed to yield. It is a field so that a new one is not allocated for each call.
 	use Use
@@ -48,30 +48,30 @@ type Joiner struct {
 	current []*remainder
 }
 
-// remainder is a time in which some or all of a claim was on devices that did not name its holder. It lies within one
+// remainder is a time in which some or all of a hold was on devices that did not name its holder. It lies within one
 // day.
 type remainder struct {
 	// Use has the time, and what was found by name.
 	Use
-	claim int
-	// unmatched is the part of the claim's share that was not found by name.
+	hold int
+	// unmatched is the part of the hold's share that was not found by name.
 	unmatched fleet.Share
 }
 
-// Join yields how each of the claims on one node was spent, with the index of the claim. The uses of one claim do not
+// Join yields how each of the holds on one node was spent, with the index of the hold. The uses of one hold do not
 // overlap, but come in no particular order, and time of which nothing is known may have none. Each is valid only during
 // the call of yield.
-func (j *Joiner) Join(days []*Day, claims []Hold, yield func(claim int, use *Use)) {
-	j.claims = claims
+func (j *Joiner) Join(days []*Day, holds []Hold, yield func(hold int, use *Use)) {
+	j.holds = holds
 	j.yield = yield
 	j.remainders = j.remainders[:0]
-	for i := range claims {
-		claim := &claims[i]
-		for _, day := range daysFrom(days, claim.From) {
-			if day.Start >= claim.To {
+	for i := range holds {
+		hold := &holds[i]
+		for _, day := range daysFrom(days, hold.From) {
+			if day.Start >= hold.To {
 				break
 			}
-			j.joinByName(day, i, claim.Names[:], claim.Clip(day.Span()))
+			j.joinByName(day, i, hold.Names[:], hold.Clip(day.Span()))
 		}
 	}
 	j.joinByCounting(days)
@@ -93,17 +93,17 @@ func daysFrom(days []*Day, t fleet.Time) []*Day {
 	return days
 }
 
-// joinByName covers a span of a claim with what the day has under the first of the names, and the gaps in that with
+// joinByName covers a span of a hold with what the day has under the first of the names, and the gaps in that with
 // what it has under the next. What no name covers becomes a remainder.
-func (j *Joiner) joinByName(day *Day, claim int, names []Name, span fleet.Span) {
+func (j *Joiner) joinByName(day *Day, hold int, names []Name, span fleet.Span) {
 	if span.Empty() {
 		return
 	}
 	if len(names) == 0 || names[0] == 0 {
 		j.remainders = append(j.remainders, remainder{
 			Use:       Use{Span: span, Energy: activity.NoEnergy},
-			claim:     claim,
-			unmatched: j.claims[claim].Share,
+			hold:      hold,
+			unmatched: j.holds[hold].Share,
 		})
 		return
 	}
@@ -116,11 +116,11 @@ func (j *Joiner) joinByName(day *Day, claim int, names []Name, span fleet.Span) 
 		if overlap.Empty() {
 			continue
 		}
-		j.joinByName(day, claim, otherNames, fleet.Span{From: rest.From, To: overlap.From})
-		j.useNamed(claim, named, namedSpan, overlap)
+		j.joinByName(day, hold, otherNames, fleet.Span{From: rest.From, To: overlap.From})
+		j.useNamed(hold, named, namedSpan, overlap)
 		rest.From = overlap.To
 	}
-	j.joinByName(day, claim, otherNames, rest)
+	j.joinByName(day, hold, otherNames, rest)
 }
 
 // firstNamed returns the index of the first entry for a holder, or where that would be. It runs for every hold, and
@@ -139,12 +139,12 @@ func (d *Day) firstNamed(holder Name) int {
 	return low
 }
 
-// useNamed gives a claim its part of the devices that named its holder, during the overlap of the two. If fewer devices
+// useNamed gives a hold its part of the devices that named its holder, during the overlap of the two. If fewer devices
 // named it than the attempt holds, the result is only a remainder, which the join by counting completes.
-func (j *Joiner) useNamed(claim int, named *Named, namedSpan, overlap fleet.Span) {
-	c := &j.claims[claim]
+func (j *Joiner) useNamed(hold int, named *Named, namedSpan, overlap fleet.Span) {
+	c := &j.holds[hold]
 	found := int64(named.Active) + int64(named.Idle) + int64(named.Unread)
-	// The claim's share is spread evenly over the attempt's devices. If more named it than it holds, it is spread over
+	// The hold's share is spread evenly over the attempt's devices. If more named it than it holds, it is spread over
 	// those.
 	spreadOver := max(found, int64(c.AllDevices))
 	shareOn := func(devices int64) fleet.Share {
@@ -164,8 +164,8 @@ func (j *Joiner) useNamed(claim int, named *Named, namedSpan, overlap fleet.Span
 
 	unmatched := c.Share - shareOn(found)
 	if unmatched > 0 {
-		j.remainders = append(j.remainders, remainder{Use: j.use, claim: claim, unmatched: unmatched})
+		j.remainders = append(j.remainders, remainder{Use: j.use, hold: hold, unmatched: unmatched})
 		return
 	}
-	j.yield(claim, &j.use)
+	j.yield(hold, &j.use)
 }

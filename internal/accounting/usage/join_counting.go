@@ -44,7 +44,7 @@ func (j *Joiner) joinByCounting(days []*Day) {
 				j.addCertainUse(r, allUnmatched, pool, cursor.day.spanOf(pool.Interval))
 			}
 			if j.use.Active+j.use.Idle > 0 || j.use.Energy != activity.NoEnergy {
-				j.yield(r.claim, &j.use)
+				j.yield(r.hold, &j.use)
 			}
 		}
 		now = nextChange
@@ -90,7 +90,7 @@ func (j *Joiner) addCertainUse(r *remainder, allUnmatched fleet.Share, pool *Nam
 	active := fleet.Share(pool.Active)
 	idle := fleet.Share(pool.Idle)
 	notActive := idle + fleet.Share(pool.Unread)
-	nodeGPUs := fleet.Share(j.claims[r.claim].NodeGPUs) * fleet.OneGPU
+	nodeGPUs := fleet.Share(j.holds[r.hold].NodeGPUs) * fleet.OneGPU
 	withoutSamples := max(0, nodeGPUs-fleet.Share(pool.Seen))
 
 	// Of the GPUs in each state, the remainder certainly has those that are left once everyone else has had their pick.
@@ -120,7 +120,7 @@ func (j *Joiner) addCertainUse(r *remainder, allUnmatched fleet.Share, pool *Nam
 // clamp limits a share to the range from 0 to limit.
 func clamp(share, limit fleet.Share) fleet.Share { return min(max(0, share), limit) }
 
-// addEnergy adds the part of the energy of some GPUs that belongs to those of them which are the claim's own.
+// addEnergy adds the part of the energy of some GPUs that belongs to those of them which are the hold's own.
 func (u *Use) addEnergy(energy int64, own, all fleet.Share) {
 	u.Energy = activity.AddEnergy(u.Energy, fractionOf(energy, int64(own), int64(all)))
 }

@@ -108,7 +108,7 @@ func (m Migration) copySamples(ctx context.Context) (identity string, err error)
 }
 
 // verifyCopy trusts the copy for nothing: it must have each of the source's months, with the same digest.
-func (m Migration) verifyCopy(ctx context.Context, from store.Archive, to periods.Books) error {
+func (m Migration) verifyCopy(ctx context.Context, from store.Archive, to periods.StoredHistory) error {
 	wanted, err := periods.Digests(ctx, from)
 	if err != nil {
 		return err

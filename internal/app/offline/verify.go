@@ -33,7 +33,7 @@ func Verify(ctx context.Context, dir string) (_ *wire.Verifications, err error) 
 	return months, columnar.Check(ctx, columnar.DirIn(dir))
 }
 
-func verifyMonths(ctx context.Context, books periods.Books) (*wire.Verifications, error) {
+func verifyMonths(ctx context.Context, books periods.StoredHistory) (*wire.Verifications, error) {
 	results, err := periods.VerifyAll(ctx, books)
 	if err != nil {
 		return nil, err

@@ -40,7 +40,8 @@ type Filed struct {
 	Number int
 	// IsNew is false if an earlier request with the same key filed it.
 	IsNew bool
-	// Adjustments are all that its month has for its account, or for the month that it reprices.
+	// Adjustments are those that the billing month now has for this account. For a correction of prices, they are
+	// its repricings of the corrected month.
 	Adjustments []ledger.Adjustment
 }
 

@@ -57,7 +57,8 @@ func closingFor(books billing.Books, request reports.Request, query ledger.Query
 	return nil
 }
 
-// closedBasis returns what a month was closed with, apart from what the request asks to have otherwise.
+// closedBasis returns the records and terms that a month was closed with. The request may still give other
+// prices, or change how unallocated cost and jobs with no end count.
 func (s *Service) closedBasis(
 	ctx context.Context, closing *billing.Closing, request reports.Request, query ledger.Query,
 ) (*reports.Basis, error) {
@@ -115,7 +116,7 @@ func applyBilledTerms(query *ledger.Query, books billing.Books, request reports.
 		if closing.Span().Clip(query.Window).Empty() {
 			continue
 		}
-		// These terms were read when the month was closed. If they fail now, the month is unpriced.
+		// The stored terms parsed when the month was closed. If they no longer do, it is left unpriced.
 		closed, _ := closing.Query(closing.At)
 		query.Prices = query.Prices.During(closing.Span(), closed.Prices)
 		overlapped = append(overlapped, closing)

@@ -10,8 +10,8 @@ import (
 	"github.com/gputally/gputally/internal/store"
 )
 
-// Books is what verifying reads: the closed months, and the log that they were drawn from.
-type Books interface {
+// StoredHistory is what verifying reads: the closed months, and the log that they were drawn from.
+type StoredHistory interface {
 	store.Archive
 	store.EventReader
 }
@@ -45,7 +45,7 @@ func (s *Service) Verify(ctx context.Context, month string) ([]billing.Verificat
 }
 
 // VerifyAll checks every closed month of books that no server has open.
-func VerifyAll(ctx context.Context, stored Books) ([]billing.Verification, error) {
+func VerifyAll(ctx context.Context, stored StoredHistory) ([]billing.Verification, error) {
 	books, err := readBooks(ctx, stored)
 	if err != nil {
 		return nil, err

@@ -98,7 +98,7 @@ func isFromKubectl(item document.Item) bool {
 }
 
 // isFromSlurm is asked about items that are not from kubectl. Many programs write a list called "jobs", so an item of
-// such a list must also have Slurm's key.
+// such a list must also have the key job_id. A list of any other name is taken to be Slurm's.
 func isFromSlurm(item document.Item) bool {
 	isInOtherList := item.List != "" && item.List != "jobs"
 	return isInOtherList || item.Envelope || hasKey(item, "job_id")
