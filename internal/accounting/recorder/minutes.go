@@ -20,11 +20,11 @@ type pass struct {
 // that no segment has to be allocated as an interface value.
 type segment[Self, Sum any] interface {
 	comparable
-	span() fleet.Span
-	// withSpan returns the same segment over another span.
-	withSpan(fleet.Span) Self
-	// addTo adds the segment to the sum of a minute, of which it lasts a part from 0 to 1.
-	addTo(sum *Sum, part float64)
+	Extent() fleet.Span
+	// WithExtent returns the same segment over another span.
+	WithExtent(fleet.Span) Self
+	// AddTo adds the segment to the sum of a minute, of which it lasts a part from 0 to 1.
+	AddTo(sum *Sum, part float64)
 }
 
 // writeChanges writes the minutes of each series that are new or have changed. fill makes the row of a
@@ -70,8 +70,8 @@ func minutesToCompare[Seg segment[Seg, Sum], Sum any](p pass, old, latest []Seg)
 	extent := fleet.Span{From: fleet.Forever, To: fleet.NoTime}
 	for _, segments := range [...][]Seg{old, latest} {
 		for _, s := range segments {
-			extent.From = min(extent.From, s.span().From)
-			extent.To = max(extent.To, s.span().To)
+			extent.From = min(extent.From, s.Extent().From)
+			extent.To = max(extent.To, s.Extent().To)
 		}
 	}
 	extent = extent.Clip(sinceChange)
@@ -93,7 +93,7 @@ func firstDifference[Seg segment[Seg, Sum], Sum any](old, latest []Seg, window f
 	first := window.To
 	for start := range keysOfEither(oldEnds, latestEnds) {
 		if len(oldEnds[start]) != len(latestEnds[start]) {
-			first = min(first, start.span().From)
+			first = min(first, start.Extent().From)
 			continue
 		}
 		for i, oldEnd := range oldEnds[start] {
@@ -110,8 +110,8 @@ func firstDifference[Seg segment[Seg, Sum], Sum any](old, latest []Seg, window f
 func endsByStart[Seg segment[Seg, Sum], Sum any](segments []Seg, window fleet.Span) map[Seg][]fleet.Time {
 	ends := map[Seg][]fleet.Time{}
 	for _, s := range segments {
-		if span := s.span().Clip(window); !span.Empty() {
-			start := s.withSpan(fleet.Span{From: span.From})
+		if span := s.Extent().Clip(window); !span.Empty() {
+			start := s.WithExtent(fleet.Span{From: span.From})
 			ends[start] = append(ends[start], span.To)
 		}
 	}
@@ -125,11 +125,11 @@ func endsByStart[Seg segment[Seg, Sum], Sum any](segments []Seg, window fleet.Sp
 func sumByMinute[Seg segment[Seg, Sum], Sum any](segments []Seg, window fleet.Span) []Sum {
 	sums := make([]Sum, window.Length()/fleet.Minute)
 	for _, s := range segments {
-		rest := s.span().Clip(window)
+		rest := s.Extent().Clip(window)
 		for !rest.Empty() {
 			minute := minuteIndex(window, rest.From)
 			end := min(minuteStart(window, minute+1), rest.To)
-			s.addTo(&sums[minute], float64(end.Sub(rest.From))/float64(fleet.Minute))
+			s.AddTo(&sums[minute], float64(end.Sub(rest.From))/float64(fleet.Minute))
 			rest.From = end
 		}
 	}

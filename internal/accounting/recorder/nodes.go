@@ -48,13 +48,13 @@ type nodeSegment struct {
 	perMinute unique.Handle[nodeSum]
 }
 
-func (n nodeSegment) span() fleet.Span { return n.Span }
+func (n nodeSegment) Extent() fleet.Span { return n.Span }
 
-func (n nodeSegment) withSpan(span fleet.Span) nodeSegment {
+func (n nodeSegment) WithExtent(span fleet.Span) nodeSegment {
 	return nodeSegment{Span: span, perMinute: n.perMinute}
 }
 
-func (n nodeSegment) addTo(sum *nodeSum, part float64) {
+func (n nodeSegment) AddTo(sum *nodeSum, part float64) {
 	own := n.perMinute.Value()
 	sum.gpus = max(sum.gpus, own.gpus)
 	sum.cost.add(own.cost, part)

@@ -43,13 +43,13 @@ type workerSegment struct {
 	perMinute unique.Handle[workerSum]
 }
 
-func (w workerSegment) span() fleet.Span { return w.Span }
+func (w workerSegment) Extent() fleet.Span { return w.Span }
 
-func (w workerSegment) withSpan(span fleet.Span) workerSegment {
+func (w workerSegment) WithExtent(span fleet.Span) workerSegment {
 	return workerSegment{Span: span, perMinute: w.perMinute}
 }
 
-func (w workerSegment) addTo(sum *workerSum, part float64) {
+func (w workerSegment) AddTo(sum *workerSum, part float64) {
 	own := w.perMinute.Value()
 	sum.qos = own.qos
 	sum.claim = own.claim

@@ -99,7 +99,7 @@ func TestSearchPutsTheExactIDFirstAndThenTheLatest(t *testing.T) {
 		}
 	}
 	settled := fleet.Settle(records)
-	for text, want := range map[string][]string{" 7 ": {"7", "70", "17"}, "VIS": {"8", "70", "17", "7"}, "": nil} {
+	for text, want := range map[string][]string{"  7  ": {"7", "70", "17"}, "VIS": {"8", "70", "17", "7"}, "": nil} {
 		var ids []string
 		for _, job := range Search(settled, text).Jobs {
 			ids = append(ids, job.ID)

@@ -139,7 +139,7 @@ func (e *Evidence) recordSizes(file *source.Result) (agrees bool) {
 func countOps(ops []step.Op) map[rankStep]int {
 	counts := map[rankStep]int{}
 	for _, op := range ops {
-		counts[rankStep{int(op.Rank), op.Step}]++
+		counts[rankStep{op.Rank, op.Step}]++
 	}
 	return counts
 }
@@ -148,7 +148,7 @@ func countOps(ops []step.Op) map[rankStep]int {
 // same operations.
 func (e *Evidence) addOps(ops []step.Op) {
 	for _, op := range ops {
-		if !e.traced[rankStep{int(op.Rank), op.Step}] {
+		if !e.traced[rankStep{op.Rank, op.Step}] {
 			e.ops = append(e.ops, op)
 		}
 	}

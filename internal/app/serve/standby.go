@@ -65,7 +65,7 @@ func (p *Process) takeTurns(ctx context.Context, readOnly store.ReadOnlyBooks, f
 		mayRecover := p.hasLed || books.Leading().Err() != nil || errors.Is(err, store.ErrUnavailable)
 		_ = books.Close() // The lock goes with its session, whatever happens.
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // Being told to stop is no failure.
 		}
 		if !mayRecover {
 			return err

@@ -47,7 +47,7 @@ func TestQuantityTellsNoValueFromBadText(t *testing.T) {
 }
 
 func TestCountAndPCI(t *testing.T) {
-	for text, want := range map[string]*int{" 3 ": new(3), "3.0": new(3), "-1": nil, "4294967295": nil, "N/A": nil} {
+	for text, want := range map[string]*int{"  3  ": new(3), "3.0": new(3), "-1": nil, "4294967295": nil, "N/A": nil} {
 		if diff := cmp.Diff(want, device.ParseCount(text)); diff != "" {
 			t.Errorf("Count(%q): %s", text, diff)
 		}

@@ -182,6 +182,6 @@ func (k *Keyring) Tokens() []Token {
 
 // AnyIssued reports whether the books have a token, even one that is revoked or cannot be decoded.
 func AnyIssued(ctx context.Context, books store.StateReader) (bool, error) {
-	bodies, err := store.Collection[[]byte]{Kind: storedTokens.Kind}.All(ctx, books)
+	bodies, err := store.Collection[[]byte](storedTokens).All(ctx, books)
 	return len(bodies) > 0, err
 }

@@ -120,7 +120,7 @@ func (s *Service) buildClosing(ctx context.Context, books billing.Books, closing
 	if err != nil {
 		return err
 	}
-	closing.Doubts = append(missingSamples, findDoubts(&closing.Period, closing.Bill, books, latest, notes)...)
+	closing.Doubts = slices.Concat(missingSamples, findDoubts(&closing.Period, closing.Bill, books, latest, notes))
 	return nil
 }
 

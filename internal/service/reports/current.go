@@ -43,7 +43,7 @@ func (c *Current) Query(ctx context.Context, request Request) (ledger.Query, err
 	if err != nil {
 		return ledger.Query{}, errs.Wrap(errs.Malformed, err)
 	}
-	query, err := request.Request.Query(zone, options.OriginOrEpoch(), c.Clock.Now())
+	query, err := request.Query(zone, options.OriginOrEpoch(), c.Clock.Now())
 	if err != nil {
 		return ledger.Query{}, errs.Wrap(errs.Malformed, err)
 	}

@@ -283,12 +283,12 @@ func TestPodsTakeTurnsToPayForASharedClaim(t *testing.T) {
 
 func TestVersionsOfAWatchedNode(t *testing.T) {
 	c := newCluster(t)
-	c.list(10, c.nodes, nodeJSON("n1", 8, "True", 1))
-	c.put(11, c.nodes, nodeJSON("n1", 8, "True", 1))
-	c.put(21, c.nodes, nodeJSON("n1", 8, "False", 20))
-	c.put(31, c.nodes, nodeJSON("n1", 8, "True", 30))
-	c.put(40, c.nodes, nodeJSON("n1", 7, "True", 30))
-	c.remove(50, c.nodes, nodeJSON("n1", 7, "True", 30))
+	c.list(10, c.nodes, nodeJSON(8, "True", 1))
+	c.put(11, c.nodes, nodeJSON(8, "True", 1))
+	c.put(21, c.nodes, nodeJSON(8, "False", 20))
+	c.put(31, c.nodes, nodeJSON(8, "True", 30))
+	c.put(40, c.nodes, nodeJSON(7, "True", 30))
+	c.remove(50, c.nodes, nodeJSON(7, "True", 30))
 	c.expectNodes(
 		"0-? 8, 0 down", // It is assumed to have had its GPUs since it was created.
 		"10-? 8, 0 down",
@@ -301,8 +301,8 @@ func TestVersionsOfAWatchedNode(t *testing.T) {
 
 func TestANodeThatLeftBeforeARestartEndsWhenItWasLastSeen(t *testing.T) {
 	c := newCluster(t)
-	c.put(5, c.nodes, nodeJSON("n1", 8, "True", 1))
-	c.put(15, c.nodes, nodeJSON("n1", 8, "True", 1))
+	c.put(5, c.nodes, nodeJSON(8, "True", 1))
+	c.put(15, c.nodes, nodeJSON(8, "True", 1))
 	c.restart()
 	c.list(50, c.nodes)
 	c.expectNodes("5-? 8, 0 down", "5-15 8, 0 down")

@@ -99,12 +99,13 @@ func ranBetween(start, end int) string {
 		start, end)
 }
 
-// nodeJSON returns a node that was created at minute 0, whose Ready condition has had a status since some minute.
-func nodeJSON(name string, gpus int, ready string, since int) string {
+// nodeJSON returns the node "n1". It was created at minute 0, and its Ready condition has had a status since
+// some minute.
+func nodeJSON(gpus int, ready string, since int) string {
 	return fmt.Sprintf(`{"kind": "Node",
-		"metadata": {"name": %q, "creationTimestamp": @0, "labels": {"nvidia.com/gpu.product": "A100"}},
+		"metadata": {"name": "n1", "creationTimestamp": @0, "labels": {"nvidia.com/gpu.product": "A100"}},
 		"status": {"capacity": {"nvidia.com/gpu": "%d"},
-			"conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": @%d}]}}`, name, gpus, ready, since)
+			"conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": @%d}]}}`, gpus, ready, since)
 }
 
 // sliceJSON gives the node "n1" two H100s, the second of which is cut into two MIG devices.

@@ -121,7 +121,7 @@ func TestEachUseOfASharedClaimIsAnAttempt(t *testing.T) {
 }
 
 func TestANodeGetsItsCardsFromResourceSlices(t *testing.T) {
-	file := readFile(t, listJSON(nodeJSON("n1", 0, "True", 1), sliceJSON))
+	file := readFile(t, listJSON(nodeJSON(0, "True", 1), sliceJSON))
 	expect(t, []string{file.Kind, showDevices(file.Records.Nodes[0].Devices)}, KindNodes, "2 NVIDIA-H100")
 }
 
@@ -129,7 +129,7 @@ func TestOnlyAFlawlessListHasCoverage(t *testing.T) {
 	podsAt := func(latest int) string {
 		return listJSON(testPod{name: "p", limits: oneGPU, status: runningSince(latest)}.json())
 	}
-	nodes := listJSON(nodeJSON("n1", 8, "True", 12))
+	nodes := listJSON(nodeJSON(8, "True", 12))
 	for _, test := range []struct {
 		name, file string
 		want       []string

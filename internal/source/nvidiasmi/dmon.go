@@ -83,7 +83,7 @@ func readDmonRow(line int, values map[string]string, zone *time.Location, sample
 		taken, err := time.ParseInLocation("20060102 15:04:05", timestamp, zone)
 		if err != nil {
 			samples.Reject(sample.Rejectf(line, sample.BadTime, "%.40q is not a date and a time", timestamp))
-			return nil
+			return nil //nolint:nilerr // The row is reported as rejected, and the other rows are still read.
 		}
 		row.gpu.Time = &taken
 	}

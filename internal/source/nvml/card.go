@@ -97,7 +97,7 @@ func (c *card) readMemory(handle nvml.Device) {
 func (c *card) memoryInfo(handle nvml.Device) (nvml.Memory, nvml.Return) {
 	if c.library.has("DeviceGetMemoryInfo_v2") {
 		if memory, result := handle.GetMemoryInfo_v2(); result == nvml.SUCCESS {
-			return nvml.Memory{Total: memory.Total, Free: memory.Free, Used: memory.Used}, result
+			return nvml.Memory{Total: memory.Total, Free: memory.Free, Used: memory.Used}, nvml.SUCCESS
 		}
 	}
 	return handle.GetMemoryInfo()

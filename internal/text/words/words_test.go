@@ -74,7 +74,7 @@ func TestSuggest(t *testing.T) {
 	known := []string{"model", "QoS", "query_memory", "tz"}
 	const all = "use one of model, QoS, query_memory, tz"
 	for unknown, want := range map[string]string{
-		"modle":                   `did you mean "model"?`,
+		"mdoel":                   `did you mean "model"?`,
 		"MODELS":                  `did you mean "model"?`,
 		"qs":                      `did you mean "QoS"?`,
 		"memory":                  `did you mean "query_memory"?`,

@@ -64,7 +64,7 @@ func (s *Server) must(err error) {
 
 // makeDir creates the server's folder, and chooses the account that owns it.
 func (s *Server) makeDir() {
-	dir, err := os.MkdirTemp("", "postgres") //nolint:usetesting // Another account must be able to reach it.
+	dir, err := os.MkdirTemp("", "postgres") // Another account must be able to reach it.
 	s.must(err)
 	s.dir = dir
 	s.t.Cleanup(func() { _ = os.RemoveAll(dir) })
