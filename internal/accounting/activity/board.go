@@ -69,8 +69,8 @@ type BoardContext struct {
 	Prices  *pricing.Book
 	// Allocations has what the scheduler has allocated on each node, by fleet.HostKey.
 	Allocations map[string][]Allocation
-	// HungJobs has the ids of the jobs whose training run is stuck.
-	HungJobs map[string]bool
+	// HungJobs has the ids of the jobs whose training run is stuck, each with the clusters that those runs name.
+	HungJobs map[string][]string
 }
 
 // Board returns the board of one node, or of all nodes if node is "".

@@ -185,7 +185,15 @@ func (b *boardBuilder) newGPU(node, uuid string, d *liveDevice, use LiveUse) Liv
 }
 
 func (b *boardBuilder) isHung(holder Tenant) bool {
-	return holder.Job != nil && (b.HungJobs[*holder.Job] || b.HungJobs[*holder.RawID])
+	if holder.Job == nil {
+		return false
+	}
+	// Clusters number their jobs alike. A run whose cluster the records do not know may be of any.
+	mayBeHolders := func(cluster string) bool {
+		return holder.cluster == "" || holder.cluster == cluster || !slices.Contains(b.Records.Clusters, cluster)
+	}
+	return slices.ContainsFunc(b.HungJobs[*holder.Job], mayBeHolders) ||
+		slices.ContainsFunc(b.HungJobs[*holder.RawID], mayBeHolders)
 }
 
 // addPrice sets the cost of a GPU, if it has a price, and adds that to the totals. attempt may be nil.

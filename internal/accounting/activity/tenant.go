@@ -13,6 +13,9 @@ type Tenant struct {
 	RawID   *string `json:"raw_id" doc:"The scheduler's own id: for a pod, its UID."`
 	Account *string `json:"account"`
 	User    *string `json:"user"`
+
+	// cluster is the one that the job's record names, if any.
+	cluster string
 }
 
 // TenantOf returns the tenant for an attempt that only the scheduler's records name, and no reading does.
@@ -28,6 +31,7 @@ func TenantOf(a *fleet.Attempt) Tenant {
 		RawID:   &a.ID,
 		Account: textOrNil(a.Account),
 		User:    textOrNil(a.User),
+		cluster: a.Cluster,
 	}
 }
 
@@ -39,6 +43,7 @@ func tenantOfLabel(label string, a *fleet.Attempt) Tenant {
 	case a != nil:
 		tenant.Job = new(a.JobDisplayID())
 		tenant.RawID = &a.ID
+		tenant.cluster = a.Cluster
 		tenant.Account = textOrNil(a.Account)
 		if a.User != "" {
 			tenant.User = new(a.User)

@@ -88,12 +88,12 @@ func (s *Service) All(ctx context.Context) ([]*runs.Run, error) {
 	return all, errs.Reading(err)
 }
 
-// HungJobs returns the ids of the jobs whose runs are hung now.
-func (s *Service) HungJobs(ctx context.Context) map[string]bool {
-	hung := map[string]bool{}
+// HungJobs returns the ids of the jobs whose runs are hung now, each with the clusters that those runs name.
+func (s *Service) HungJobs(ctx context.Context) map[string][]string {
+	hung := map[string][]string{}
 	for _, run := range s.registry.Live(ctx) {
 		if run.Verdict == diagnose.Hang && run.Ongoing && run.Job != nil {
-			hung[*run.Job] = true
+			hung[*run.Job] = append(hung[*run.Job], textOf(run.Cluster))
 		}
 	}
 	return hung
