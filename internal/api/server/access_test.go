@@ -3,7 +3,6 @@ package server_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -22,11 +21,11 @@ import (
 	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
-func issue(t *testing.T, url, asked string, headers ...string) string {
+// issue creates a token, and returns its secret.
+func issue(t *testing.T, url, request string, headers ...string) string {
 	t.Helper()
-	var issued access.Issued
-	must(t, json.Unmarshal([]byte(expect(t, "POST "+url+"/api/v1/tokens", asked, 200, `"secret":"gputally_`, headers...)), &issued))
-	return issued.Secret
+	answer := expect(t, "POST "+url+"/api/v1/tokens", request, 200, `"secret":"gputally_`, headers...)
+	return decode[access.Issued](t, answer).Secret
 }
 
 func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
@@ -34,16 +33,21 @@ func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 	s := newSite(t, at("2026-02-01 00:00"), app.Options{Log: slog.New(slog.NewJSONHandler(&log, nil))})
 	s.refuses("/api/v1/tokens", `{"name": "n", "role": "ingest"}`, 422, "the first must have the role admin")
 	root := issue(t, s.URL, `{"name": "root", "role": "admin"}`)
-	admin, statement := bearer(root), func() string { return "GET " + s.URL + "/api/v1/statement" }
+	admin := bearer(root)
+	statement := func() string { return "GET " + s.URL + "/api/v1/statement" } // A restart changes the URL.
 	expect(t, statement(), "", 401, "")
 	for asked, why := range map[string]string{
-		`{"name": "ROOT", "role": "viewer"}`: "there is a token called root", `{"name": "a/b", "role": "viewer"}`: "no name for a token",
-		`{"name": "a", "role": "veiwer"}`: "did you mean", `{"name": "a", "role": "admin", "accounts": ["x"]}`: "only a viewer",
-		`{"name": "a", "role": "viewer", "expires": "soon"}`: "not a length of time", `{"name": "a", "role": "viewer", "accounts": [""]}`: "is empty",
+		`{"name": "ROOT", "role": "viewer"}`:                 "there is a token called root",
+		`{"name": "a/b", "role": "viewer"}`:                  "no name for a token",
+		`{"name": "a", "role": "veiwer"}`:                    "did you mean",
+		`{"name": "a", "role": "admin", "accounts": ["x"]}`:  "only a viewer",
+		`{"name": "a", "role": "viewer", "expires": "soon"}`: "not a length of time",
+		`{"name": "a", "role": "viewer", "accounts": [""]}`:  "is empty",
 	} {
 		expect(t, "POST "+s.URL+"/api/v1/tokens", asked, 422, why, admin...)
 	}
-	brief, lasting := issue(t, s.URL, `{"name": "brief", "role": "viewer", "expires": "1h"}`, admin...), issue(t, s.URL, `{"name": "lasting", "role": "viewer"}`, admin...)
+	brief := issue(t, s.URL, `{"name": "brief", "role": "viewer", "expires": "1h"}`, admin...)
+	lasting := issue(t, s.URL, `{"name": "lasting", "role": "viewer"}`, admin...)
 	s.restart()
 	expect(t, statement(), "", 200, "", bearer(brief)...)
 	s.setClock(s.now().Add(fleet.Hour))
@@ -54,9 +58,10 @@ func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 	again := issue(t, s.URL, `{"name": "lasting", "role": "viewer"}`, admin...)
 	expect(t, statement(), "", 401, "", bearer(lasting)...)
 	expect(t, statement(), "", 200, "", bearer(again)...)
-	told := expect(t, "GET "+s.URL+"/api/v1/tokens", "", 200, `"created_by":"root"`, admin...) + expect(t, "GET "+s.URL+"/api/v1/audit", "", 200, "name=lasting", admin...)
+	tokenList := expect(t, "GET "+s.URL+"/api/v1/tokens", "", 200, `"created_by":"root"`, admin...)
+	auditLog := expect(t, "GET "+s.URL+"/api/v1/audit", "", 200, "name=lasting", admin...)
 
-	// Revoking the last ones does not open the server.
+	// Revoking the last tokens does not open the server to everyone.
 	for _, name := range []string{"lasting", "root"} {
 		expect(t, "POST "+s.URL+"/api/v1/tokens/revoke?name="+name, "", 200, "", admin...)
 	}
@@ -66,8 +71,12 @@ func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 	s.Stop()
 	books, err := os.ReadFile(filepath.Join(s.dir, "books.db"))
 	must(t, err)
+	if !strings.Contains(string(books), `"name":"brief"`) {
+		t.Error("the books do not hold the tokens as plain text, so searching them proves nothing")
+	}
+	everything := tokenList + auditLog + log.String() + string(books)
 	for _, secret := range []string{root, brief, lasting, again} {
-		if all := told + log.String() + string(books); strings.Contains(all, secret) || !strings.Contains(string(books), `"name":"brief"`) {
+		if strings.Contains(everything, secret) {
 			t.Error("a secret is in an answer, the log or the books")
 		}
 	}
@@ -76,20 +85,31 @@ func TestTokensAreIssuedKeptAsDigestsAndEnded(t *testing.T) {
 func TestAdminActionsAreAuditedAndSigned(t *testing.T) {
 	s := closedJanuary(t, app.Options{})
 	admin := bearer(issue(t, s.URL, `{"name": "root", "role": "admin"}`))
-	expect(t, "POST "+s.URL+"/api/v1/adjustments", `{"account": "blue", "amount": "-5", "reason": "goodwill", "by": "ann"}`, 200, `"by":"ann (token root)"`, admin...)
+	const credit = `{"account": "blue", "amount": "-5", "reason": "goodwill", "by": "ann"}`
+	expect(t, "POST "+s.URL+"/api/v1/adjustments", credit, 200, `"by":"ann (token root)"`, admin...)
 	expect(t, "POST "+s.URL+"/api/v1/periods", `{"month": "2027-01"}`, 409, "", admin...)
-	s.restart() // with the clock where it was, so that the names of entries are taken
+	// The clock does not move, so the next entry's key would collide with those from before the restart.
+	s.restart()
 	expect(t, "GET "+s.URL+"/api/v1/backup", "", 200, "", admin...)
-	var page wire.AuditPage
-	must(t, json.Unmarshal([]byte(expect(t, "GET "+s.URL+"/api/v1/audit", "", 200, "", admin...)), &page))
+	page := viewAt[wire.AuditPage](t, s.URL+"/api/v1/audit", admin...)
 	var got []string
 	for _, e := range page.Entries {
 		got = append(got, fmt.Sprintf("%s by %s: %t %.17s", e.Action, e.Proof, e.Outcome.OK, e.Outcome.Note))
 	}
-	want := "GET /api/v1/backup by token: true |POST /api/v1/periods by token: false Conflict|POST /api/v1/adjustments by token: true entry 1, on the b|" +
-		"POST /api/v1/tokens by loopback: true |POST /api/v1/periods by loopback: true 2026-01 sha256:"
-	if all := strings.Join(got, "|"); !strings.HasPrefix(all, want) || !strings.HasSuffix(all, "POST /api/v1/import by loopback: true price book sha256") || !strings.Contains(page.Entries[2].Request, "goodwill") {
-		t.Errorf("%s\n%+v", all, page.Entries[2])
+	wantNewest := strings.Join([]string{
+		"GET /api/v1/backup by token: true ",
+		"POST /api/v1/periods by token: false Conflict",
+		"POST /api/v1/adjustments by token: true entry 1, on the b",
+		"POST /api/v1/tokens by loopback: true ",
+		"POST /api/v1/periods by loopback: true 2026-01 sha256:",
+	}, "\n")
+	const wantOldest = "POST /api/v1/import by loopback: true price book sha256"
+	all := strings.Join(got, "\n")
+	if !strings.HasPrefix(all, wantNewest) || !strings.HasSuffix(all, wantOldest) {
+		t.Errorf("the audit log is:\n%s", all)
+	}
+	if adjustment := page.Entries[2]; !strings.Contains(adjustment.Request, "goodwill") {
+		t.Errorf("the entry lacks its request: %+v", adjustment)
 	}
 }
 
@@ -98,7 +118,9 @@ func TestLimitedViewersGetTheirOwnMetricsAndLogs(t *testing.T) {
 	for _, family := range []string{`gputally_cost_total{account="%s"`, `gputally_job_gpus{account="%s"`} {
 		expect(t, "GET "+s.URL+"/metrics", "", 200, fmt.Sprintf(family, "secret"), bearer("finance")...)
 		page := expect(t, "GET "+s.URL+"/metrics", "", 200, fmt.Sprintf(family, "vision"), bearer("lead")...)
-		if strings.Contains(page, "go_goroutines") || !strings.Contains(page, "gputally_running_jobs 1") || !strings.Contains(page, `gputally_run_verdict{run="train"`) {
+		if strings.Contains(page, "go_goroutines") ||
+			!strings.Contains(page, "gputally_running_jobs 1") ||
+			!strings.Contains(page, `gputally_run_verdict{run="train"`) {
 			t.Error(page)
 		}
 	}
@@ -106,7 +128,8 @@ func TestLimitedViewersGetTheirOwnMetricsAndLogs(t *testing.T) {
 		return
 	}
 	pod := func(namespace, name, account string) string {
-		return fmt.Sprintf(`{"kind": "job", "id": "%s-%s-%s", "job": {"alias": "%[1]s/%[2]s", "namespace": %[1]q, "account": %[3]q, "gpus": [{"count": "1"}],
+		return fmt.Sprintf(`{"kind": "job", "id": "%s-%s-%s",
+		"job": {"alias": "%[1]s/%[2]s", "namespace": %[1]q, "account": %[3]q, "gpus": [{"count": "1"}],
 			"start": "2026-01-01T00:00:00Z", "end": "2026-01-02T00:00:00Z"}}`, namespace, name, account)
 	}
 	post := func(route, body string, status int) {
@@ -114,17 +137,28 @@ func TestLimitedViewersGetTheirOwnMetricsAndLogs(t *testing.T) {
 	}
 	sees := func(want string) {
 		t.Helper()
-		var page struct{ Lines []struct{ Message string } }
-		must(t, json.Unmarshal([]byte(expect(t, "GET "+s.URL+"/api/v1/logs", "", 200, "", bearer("lead")...)), &page))
+		page := viewAt[struct{ Lines []struct{ Message string } }](t, s.URL+"/api/v1/logs", bearer("lead")...)
 		if got := fmt.Sprint(page.Lines); got != want {
 			t.Errorf("the lines are %s, want %s", got, want)
 		}
 	}
-	post("/api/v1/events", batch(pod("vision", "train", "vision"), pod("shared", "ours", "vision"), pod("shared", "theirs", "secret"), pod("shared", "both", "vision"), pod("shared", "both", "secret")), 200)
-	for _, from := range []string{"vision,pod=sidecar", "shared,pod=ours", "shared,pod=theirs", "shared,pod=both", "shared,pod=sidecar", "other,pod=ours", "other,pod=1"} {
+	post("/api/v1/events", batch(
+		pod("vision", "train", "vision"),
+		pod("shared", "ours", "vision"),
+		pod("shared", "theirs", "secret"),
+		pod("shared", "both", "vision"),
+		pod("shared", "both", "secret"),
+	), 200)
+	for _, from := range []string{
+		"vision,pod=sidecar",
+		"shared,pod=ours", "shared,pod=theirs", "shared,pod=both", "shared,pod=sidecar",
+		"other,pod=ours", "other,pod=1",
+	} {
 		post("/write", fmt.Sprintf(`tf_system_log,namespace=%s message=%[1]q`, from), 204)
 	}
 	sees("[{of vision} {vision,pod=sidecar} {shared,pod=ours}]")
+
+	// Once another account runs in the namespace, the viewer sees only its own pods there.
 	post("/api/v1/events", batch(pod("vision", "guest", "secret")), 200)
 	sees("[{of vision} {shared,pod=ours}]")
 }
@@ -135,14 +169,16 @@ func TestLimitedWebSocketHearsItsOwnUntilRevoked(t *testing.T) {
 	expect(t, "GET "+s.URL+"/ws?topics=samples", "", 403, "has the topics", bearer(secret)...)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	conn, _, err := websocket.Dial(ctx, s.URL+"/ws", &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}) //nolint:bodyclose // the library does
+	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}
+	conn, _, err := websocket.Dial(ctx, s.URL+"/ws", options) //nolint:bodyclose // the library closes it
 	must(t, err)
 	defer func() { _ = conn.CloseNow() }()
-	for _, account := range []string{"secret", "vision"} {
-		id := map[string]string{"secret": "secret", "vision": "1"}[account]
+	for _, job := range []struct{ account, id string }{{"secret", "secret"}, {"vision", "1"}} {
 		call(t, "POST "+s.URL+"/write", "secret v=1", bearer("node")...)
-		expect(t, "POST "+s.URL+"/api/v1/events", batch(liveJob("more-"+account, account)), 200, "", bearer("node")...)
-		expect(t, "POST "+s.URL+"/api/v1/steps", `{"run": "train", "job": "`+id+`", "rank": 0, "kind": "exit"}`, 200, "", bearer("node")...)
+		another := liveJob("more-"+job.account, job.account)
+		expect(t, "POST "+s.URL+"/api/v1/events", batch(another), 200, "", bearer("node")...)
+		exit := `{"run": "train", "job": "` + job.id + `", "rank": 0, "kind": "exit"}`
+		expect(t, "POST "+s.URL+"/api/v1/steps", exit, 200, "", bearer("node")...)
 	}
 	for i, want := range []string{`{"added":null,"kind":"events"}`, `"job":"1"`} {
 		if _, message, err := conn.Read(ctx); err != nil || !strings.Contains(string(message), want) {
@@ -155,16 +191,22 @@ func TestLimitedWebSocketHearsItsOwnUntilRevoked(t *testing.T) {
 	}
 }
 
-// rereading is a app.Source whose files the test changes.
-type rereading struct{ next app.Settings }
+// fakeSource is an app.Source whose settings the test changes.
+type fakeSource struct{ next app.Settings }
 
-func (r *rereading) Reread(apply func(app.Settings, []string) error) error {
-	return apply(r.next, nil)
+func (f *fakeSource) Reread(apply func(app.Settings, []string) error) error {
+	return apply(f.next, nil)
 }
 
 func TestReloadKeepsAlertsAndTellsNobodyTwice(t *testing.T) {
-	source, first, second := new(rereading), newInbox(t, "first", alert.Webhook), newInbox(t, "second", alert.Webhook)
-	source.next.Alerts = alert.Config{Every: time.Hour, Rules: compile(t, depthRule), Receivers: []alert.Receiver{first.Receiver}}
+	first := newInbox(t, "first", alert.Webhook)
+	second := newInbox(t, "second", alert.Webhook)
+	source := new(fakeSource)
+	source.next.Alerts = alert.Config{
+		Every:     time.Hour,
+		Rules:     compile(t, depthRule),
+		Receivers: []alert.Receiver{first.Receiver},
+	}
 	source.next.Alerts.Rules[0].AwaitsTables = true
 	s := newSite(t, ten, app.Options{Source: source, Settings: source.next})
 	s.needSamples()
@@ -178,14 +220,17 @@ func TestReloadKeepsAlertsAndTellsNobodyTwice(t *testing.T) {
 	s.alertsAt(16, "deep")
 	second.want(t, fired[0].ID)
 
-	source.next.PriceBook, source.next.Alerts.Rules = []byte("prices: [{rate: 9}]"), compile(t, alert.Definition{Name: "broken", SQL: "SELECT nothing"})
+	// One broken rule stops the whole reload, prices included.
+	source.next.PriceBook = []byte("prices: [{rate: 9}]")
+	source.next.Alerts.Rules = compile(t, alert.Definition{Name: "broken", SQL: "SELECT nothing"})
 	s.refuses("/api/v1/reload", "", 422, "nothing was reloaded")
-	if s.wantText("/api/v1/prices", `"yaml":null`); statesOf(s.alertsAt(17, "deep")) != statesOf(fired) {
+	s.wantText("/api/v1/prices", `"yaml":null`)
+	if statesOf(s.alertsAt(17, "deep")) != statesOf(fired) {
 		t.Error("the old rule is not in force")
 	}
 	source.next.Alerts.Rules = []*alert.Rule{}
 	s.post("/api/v1/reload", "")
 	s.wantText("/api/v1/prices", "rate: 9")
 	s.alertsAt(18, "deep")
-	first.want(t, `"state":"resolved"`) // and not that it fired, again
+	first.want(t, `"state":"resolved"`) // No second "firing" message came before it.
 }

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gputally/gputally/internal/accounting/billing"
 	"github.com/gputally/gputally/internal/accounting/findings"
 	"github.com/gputally/gputally/internal/api/wire"
 	"github.com/gputally/gputally/internal/app"
@@ -22,17 +21,17 @@ import (
 	"github.com/gputally/gputally/internal/service/alerting/alert"
 )
 
+// ten is when most tests' stories begin.
 var ten = at("2026-01-10 10:00")
 
+// minute returns the time n minutes after ten.
 func minute(n int) fleet.Time { return ten.Add(fleet.Millis(n) * fleet.Minute) }
 
-// alertsAt checks the rules at a minute after ten, and returns the alerts of one.
+// alertsAt checks all rules at minute n, and returns the alerts of one rule.
 func (s *site) alertsAt(n int, rule string) []alert.Alert {
 	s.t.Helper()
 	s.setClock(minute(n))
-	if err := s.Alerting.Check(s.t.Context()); err != nil {
-		s.t.Fatal(err)
-	}
+	must(s.t, s.Alerting.Check(s.t.Context()))
 	list := get[wire.AlertList](s, "/api/v1/alerts?rule=%s", rule)
 	for _, r := range list.Rules {
 		if r.Error != nil && r.Builtin {
@@ -42,143 +41,175 @@ func (s *site) alertsAt(n int, rule string) []alert.Alert {
 	return list.Alerts
 }
 
-func statesOf(alerts []alert.Alert) (states string) {
+func statesOf(alerts []alert.Alert) string {
+	var states []string
 	for _, a := range alerts {
-		states += " " + a.State
+		states = append(states, a.State)
 	}
-	return strings.TrimSpace(states)
+	return strings.Join(states, " ")
 }
 
+// running moves the clock to minute upTo, and reports that job 1 has been running since ten.
 func (s *site) running(gpus, upTo int) {
 	s.setClock(minute(upTo))
-	s.events(nodeN1, strings.Replace(held("1", "red", gpus, "2026-01-10 10:00", "", `, "user": "u"`), `"job": {`, `"observed": "`+rfc(minute(upTo))+`", "job": {`, 1))
+	job := held("1", "red", gpus, "2026-01-10 10:00", "", `, "user": "u"`)
+	s.events(nodeN1, observedAt(minute(upTo), job))
 }
 
+// sampled writes readings of two GPUs for each minute in [from, to], and moves the clock to the last.
 func (s *site) sampled(from, to int, fields string) {
 	s.needSamples()
 	s.setClock(minute(to))
 	s.post(write, readings(2, 0, minute(from), minute(to)+1, fields))
 }
 
-// steps are of four ranks, 2 s each, from one second after ten up to another. Rank 1 works for more.
-func steps(from, to, slowMS int) (lines string) {
-	var text strings.Builder
+// steps returns the two-second steps of four ranks, between two times that are given in seconds after ten.
+// Each rank works for one second and waits for the rest, but rank 1 works for slowMS longer.
+func steps(from, to, slowMS int) string {
+	const format = `{"run": "r", "job": "1", "host": "n1", "world": 4, "rank": %d, "step": %d, ` +
+		`"ts_ms": %d, "step_ms": 2000, "wait_ms": %d}` + "\n"
+	var lines strings.Builder
 	for end := from + 2; end <= to; end += 2 {
 		for rank := range 4 {
-			own := 1000 + map[int]int{1: slowMS}[rank]
-			fmt.Fprintf(&text, `{"run": "r", "job": "1", "host": "n1", "world": 4, "rank": %d, "step": %d, "ts_ms": %d, "step_ms": 2000, "wait_ms": %d}`+"\n", rank, end/2, ten.Add(fleet.Millis(end)*fleet.Second), 2000-own)
+			waitMS := 1000
+			if rank == 1 {
+				waitMS -= slowMS
+			}
+			fmt.Fprintf(&lines, format, rank, end/2, ten.Add(fleet.Millis(end)*fleet.Second), waitMS)
 		}
 	}
-	return text.String()
+	return lines.String()
 }
 
-// stuck has all but rank 2 wait in the step after that which ended at a minute.
-func stuck(since, now int) (lines string) {
+// stuck returns the heartbeats, one a minute, of a run that has not finished a step since minute since.
+// Rank 2 is loading data, and the others wait for it.
+func stuck(since, now int) string {
+	const format = `{"run": "r", "job": "1", "kind": "beat", "rank": %d, "step": %d, "phase": %q, "ts_ms": %d}` + "\n"
+	const stepsPerMinute = 30
+	var lines strings.Builder
 	for n := since; n <= now; n++ {
 		for rank, phase := range []string{"wait", "wait", "data", "wait"} {
-			lines += fmt.Sprintf(`{"run": "r", "job": "1", "kind": "beat", "rank": %d, "step": %d, "phase": %q, "ts_ms": %d}`+"\n", rank, since*30+1, phase, minute(n))
+			fmt.Fprintf(&lines, format, rank, since*stepsPerMinute+1, phase, minute(n))
 		}
 	}
-	return lines
+	return lines.String()
 }
 
-// Each story leads to a moment at which its rule must be quiet, then fire, and then resolve.
-var stories = map[string]struct {
+// alertStory takes a built-in rule through its three stages. Each function sets the scene, and returns the minute
+// at which to check the rule.
+type alertStory struct {
 	quiet, fires, resolves func(*site) (minute int)
-	want                   string
-}{
+	// want is the start of "ACCOUNT: SUMMARY" of the alert that fires.
+	want string
+}
+
+var stories = map[string]alertStory{
 	"hang": { // scenario T1
-		func(s *site) int { s.running(4, 2); s.post("/api/v1/steps", steps(0, 120, 0)); return 2 },
-		func(s *site) int {
+		quiet: func(s *site) int { return s.trained(0, 2, 0) },
+		fires: func(s *site) int {
 			s.running(4, 22)
 			s.post("/api/v1/steps", stuck(2, 22))
 			s.sampled(0, 22, `utilization_percent=100,holders="job 1"`)
 			s.wantText("/api/v1/statement", `"hung":"4800"`)
 			return 22
 		},
-		func(s *site) int {
+		resolves: func(s *site) int {
 			s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:23", `, "user": "u"`))
 			return 24
 		},
-		"red: Rank 2 on n1 never arrived, and the run is stuck at step 61, for 20 minutes. That has lost 2.67 USD (1.33 GPU-hours)",
+		want: "red: Rank 2 on n1 never arrived, and the run is stuck at step 61, for 20 minutes. " +
+			"That has lost 2.67 USD (1.33 GPU-hours)",
 	},
 	"straggler": {
-		func(s *site) int { s.running(4, 2); s.post("/api/v1/steps", steps(0, 120, 0)); return 2 },
-		func(s *site) int { s.running(4, 8); s.post("/api/v1/steps", steps(120, 480, 500)); return 8 },
-		func(s *site) int { s.running(4, 10); s.post("/api/v1/steps", steps(480, 600, 0)); return 10 },
-		"red: Rank 1 on n1 is 50% slower than its peers, in 100% of steps since step 61. That has lost 0.20 USD",
+		quiet:    func(s *site) int { return s.trained(0, 2, 0) },
+		fires:    func(s *site) int { return s.trained(2, 8, 500) },
+		resolves: func(s *site) int { return s.trained(8, 10, 0) },
+		want: "red: Rank 1 on n1 is 50% slower than its peers, in 100% of steps since step 61. " +
+			"That has lost 0.20 USD",
 	},
 	"hardware_fault": {
-		func(s *site) int { s.events(fault("own", 31, "application", "2026-01-10 10:00")); return 1 },
-		func(s *site) int {
+		quiet: func(s *site) int {
+			s.events(fault("own", 31, "application", "2026-01-10 10:00"))
+			return 1
+		},
+		fires: func(s *site) int {
 			s.running(8, 60)
-			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "class": "hardware", "holders": ["job 1"], "start": "2026-01-10T10:02:00Z"}}`)
+			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79,
+				"class": "hardware", "holders": ["job 1"], "start": "2026-01-10T10:02:00Z"}}`)
 			return 60
 		},
-		func(s *site) int {
-			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "class": "hardware", "start": "2026-01-10T10:02:00Z", "end": "2026-01-10T11:00:00Z"}}`)
+		resolves: func(s *site) int {
+			s.events(`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79,
+				"class": "hardware", "start": "2026-01-10T10:02:00Z", "end": "2026-01-10T11:00:00Z"}}`)
 			return 61
 		},
-		"red: Xid 79 on n1",
+		want: "red: Xid 79 on n1",
 	},
 	"overheating": {
-		func(s *site) int { s.sampled(0, 1, "temperature_celsius=118000"); return 1 }, // scenario D1
-		func(s *site) int {
+		quiet: func(s *site) int { // Scenario D1: an impossible reading is ignored.
+			s.sampled(0, 1, "temperature_celsius=118000")
+			return 1
+		},
+		fires: func(s *site) int {
 			s.post(write, readings(1, 7, minute(2), minute(3), "temperature_celsius=91"))
 			s.alertsAt(2, "")
 			s.post(write, readings(1, 7, minute(3), minute(8), "temperature_celsius=92"))
 			return 7
 		},
-		func(s *site) int {
+		resolves: func(s *site) int {
 			s.post(write, readings(1, 7, minute(8), minute(9), "temperature_celsius=70"))
 			return 8
 		},
-		": GPU-7 on n1 is at 92 °C.",
+		want: ": GPU-7 on n1 is at 92 °C.",
 	},
 	"idle_holder": {
-		func(s *site) int { // scenario D5: what is unknown is not idle
+		quiet: func(s *site) int { // Scenario D5: time with no readings is not idle.
 			s.sampled(0, 1, `utilization_percent=95,holders="job 1"`)
 			s.running(2, 60)
 			return 60
 		},
-		func(s *site) int {
+		fires: func(s *site) int {
 			s.sampled(60, 90, `utilization_percent=0,holders="job 1"`)
 			s.running(2, 90)
 			return 90
 		},
-		func(s *site) int {
+		resolves: func(s *site) int {
 			s.sampled(91, 93, `utilization_percent=80,holders="job 1"`)
 			s.running(2, 93)
 			return 93
 		},
-		"red: Job 1 held GPUs that did nothing. That has lost 2.00 USD (1.00 GPU-hours)",
+		want: "red: Job 1 held GPUs that did nothing. That has lost 2.00 USD (1.00 GPU-hours)",
 	},
 	"long_queue_wait": {
-		func(s *site) int { return s.stillQueued(230) },
-		func(s *site) int { return s.stillQueued(250) },
-		func(s *site) int {
+		quiet: func(s *site) int { return s.stillQueued(230) },
+		fires: func(s *site) int { return s.stillQueued(250) },
+		resolves: func(s *site) int {
 			s.events(held("1", "red", 1, "2026-01-10 14:11", "", `, "submit": "2026-01-10T10:00:00Z"`))
 			return 252
 		},
-		"red: Job 1 of red has waited 4.2 hours for GPUs.",
+		want: "red: Job 1 of red has waited 4.2 hours for GPUs.",
 	},
 	"scheduling_failures": {
-		func(s *site) int {
+		quiet: func(s *site) int {
 			for i := range 5 {
 				s.events(queued(fmt.Sprint(i), 1, "Unschedulable"))
 			}
 			return 1
 		},
-		func(s *site) int {
-			s.events(`{"kind": "pool", "id": "e", "pool": {"pool": "main", "change": "allocation_failure", "time": "2026-01-10T10:02:00Z"}}`)
+		fires: func(s *site) int {
+			s.events(`{"kind": "pool", "id": "e",
+				"pool": {"pool": "main", "change": "allocation_failure", "time": "2026-01-10T10:02:00Z"}}`)
 			return 2
 		},
-		func(*site) int { return 16 },
-		": In the last 15 minutes, 6 requests found no place in pool main.",
+		resolves: func(*site) int { return 16 },
+		want:     ": In the last 15 minutes, 6 requests found no place in pool main.",
 	},
 	"pool_nearly_full": {
-		func(s *site) int { s.running(7, 60); return 60 },
-		func(s *site) int {
+		quiet: func(s *site) int {
+			s.running(7, 60)
+			return 60
+		},
+		fires: func(s *site) int {
 			s.running(7, 70)
 			s.events(observedAt(minute(70), held("2", "red", 1, "2026-01-10 11:00", "", "")))
 			s.alertsAt(70, "")
@@ -186,63 +217,101 @@ var stories = map[string]struct {
 			s.events(held("2", "red", 1, "2026-01-10 11:00", "2026-01-10 11:40", ""))
 			return 100
 		},
-		func(s *site) int { s.running(7, 110); return 110 },
-		": 100% of the available GPUs of pool main are held.",
+		resolves: func(s *site) int {
+			s.running(7, 110)
+			return 110
+		},
+		want: ": 100% of the available GPUs of pool main are held.",
 	},
 	"budget": {
-		func(s *site) int { s.events(held("0", "red", 1, "2026-01-01 00:00", "2026-01-01 01:00", "")); return 0 },
-		func(s *site) int {
+		quiet: func(s *site) int {
+			s.events(held("0", "red", 1, "2026-01-01 00:00", "2026-01-01 01:00", ""))
+			return 0
+		},
+		fires: func(s *site) int {
 			s.events(held("1", "red", 8, "2026-01-02 00:00", "2026-01-02 10:00", ""))
 			s.alertsAt(1, "")
 			return 16
 		},
-		func(*site) int { return 22 * 24 * 60 }, // February
-		"red: red has spent 162.00 of its 100.00 USD for 2026-01",
+		resolves: func(*site) int { return 22 * 24 * 60 }, // February 1
+		want:     "red: red has spent 162.00 of its 100.00 USD for 2026-01",
 	},
 	"silent_agent": {
-		func(s *site) int {
+		quiet: func(s *site) int {
 			s.needSamples()
 			s.post(write, fmt.Sprint("agent_status,node=n1 dropped_rows=0 ", minute(2)))
 			return 6
 		},
-		func(*site) int { return 8 },
-		func(s *site) int {
+		fires: func(*site) int { return 8 },
+		resolves: func(s *site) int {
 			s.post(write, fmt.Sprint("agent_status,node=n1 dropped_rows=0 ", minute(9)))
 			return 9
 		},
-		": The agent on n1 has not been heard for 6 minutes.",
+		want: ": The agent on n1 has not been heard for 6 minutes.",
 	},
 	"samples_refused": {
-		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
-		func(s *site) int { s.writeTooManyColumns(); return 2 },
-		func(*site) int { return 17 },
-		": Samples are being refused, and are lost.",
+		quiet: func(s *site) int {
+			s.sampled(0, 1, "utilization_percent=1")
+			return 1
+		},
+		fires: func(s *site) int {
+			s.writeTooManyColumns()
+			return 2
+		},
+		resolves: func(*site) int { return 17 },
+		want:     ": Samples are being refused, and are lost.",
 	},
 	"damaged_file": {
-		func(s *site) int { s.sampled(0, 1, "utilization_percent=1"); return 1 },
-		func(s *site) int { s.damageSamples(); return 2 },
-		func(s *site) int { s.post("/api/v1/tables/set-aside", ""); return 3 },
-		": samples/tables/",
+		quiet: func(s *site) int {
+			s.sampled(0, 1, "utilization_percent=1")
+			return 1
+		},
+		fires: func(s *site) int {
+			s.damageSamples()
+			return 2
+		},
+		resolves: func(s *site) int {
+			s.post("/api/v1/tables/set-aside", "")
+			return 3
+		},
+		want: ": samples/tables/",
 	},
 	"unpriced_time": {
-		func(s *site) int { s.running(1, 60); return 60 },
-		func(s *site) int {
-			s.events(strings.NewReplacer("a100", "b200", "n1", "n2").Replace(held("2", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00", "")))
+		quiet: func(s *site) int {
+			s.running(1, 60)
+			return 60
+		},
+		fires: func(s *site) int {
+			job := held("2", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00", "")
+			s.events(strings.NewReplacer("a100", "b200", "n1", "n2").Replace(job))
 			return 61
 		},
-		func(s *site) int { s.prices("prices: [{rate: 2}]"); return 62 },
-		": 2.00 GPU-hours of b200 in the cluster had no price",
+		resolves: func(s *site) int {
+			s.prices("prices: [{rate: 2}]")
+			return 62
+		},
+		want: ": 2.00 GPU-hours of b200 in the cluster had no price",
 	},
 }
 
+// trained reports job 1 and its steps between two minutes, and returns the later minute.
+func (s *site) trained(from, to, slowMS int) int {
+	s.running(4, to)
+	s.post("/api/v1/steps", steps(60*from, 60*to, slowMS))
+	return to
+}
+
+// stillQueued reports that at minute upTo, job 1 waits for GPUs and job 2 for another job. It returns upTo.
 func (s *site) stillQueued(upTo int) int {
 	s.setClock(minute(upTo))
 	s.events(queued("1", upTo, "Resources"), queued("2", upTo, "Dependency"))
 	return upTo
 }
 
+// queued returns a job that was submitted at ten, and is still waiting at minute seen.
 func queued(id string, seen int, reason string) string {
-	return fmt.Sprintf(`{"kind": "job", "id": %q, "observed": %q, "job": {"account": "red", "pool": "main", "gpus": [{"count": "1"}], "submit": %[3]q,
+	return fmt.Sprintf(`{"kind": "job", "id": %q, "observed": %q,
+		"job": {"account": "red", "pool": "main", "gpus": [{"count": "1"}], "submit": %[3]q,
 		"course": {"reasons": [{"since": %[3]q, "code": %[4]q}]}}}`, id, rfc(minute(seen)), rfc(ten), reason)
 }
 
@@ -250,18 +319,27 @@ func TestEveryBuiltinRuleFiresAndResolves(t *testing.T) {
 	for _, rule := range alert.Names(alert.Builtin()) {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
-			story, s := stories[rule], newSite(t, ten, app.Options{Settings: app.Settings{Budgets: []billing.Budget{{Account: "red", Monthly: sum(new("100"))}}}})
+			story := stories[rule]
+			s := newSite(t, ten, withBudgets(budget("red", "100")))
 			s.prices(twoDollars)
-			if alerts := s.alertsAt(story.quiet(s), rule); len(alerts) > 0 {
-				t.Fatalf("too early: %+v", alerts)
+
+			early := s.alertsAt(story.quiet(s), rule)
+			if len(early) > 0 {
+				t.Fatalf("too early: %+v", early)
 			}
+
 			fired := s.alertsAt(story.fires(s), rule)
-			if statesOf(fired) != alert.Firing || !strings.HasPrefix(fired[0].Labels["account"]+": "+fired[0].Summary, story.want) {
-				t.Fatalf("%+v\nwant %s", fired, story.want)
+			if statesOf(fired) != alert.Firing {
+				t.Fatalf("want one firing alert: %+v", fired)
+			}
+			if got := fired[0].Labels["account"] + ": " + fired[0].Summary; !strings.HasPrefix(got, story.want) {
+				t.Fatalf(" got %s\nwant %s", got, story.want)
 			}
 			s.wantText("/metrics", `gputally_alerts_firing{rule="`+rule+`"} 1`)
-			if over := s.alertsAt(story.resolves(s), rule); statesOf(over) != alert.Resolved || over[0].ID != fired[0].ID {
-				t.Fatalf("%+v", over)
+
+			resolved := s.alertsAt(story.resolves(s), rule)
+			if statesOf(resolved) != alert.Resolved || resolved[0].ID != fired[0].ID {
+				t.Fatalf("want the same alert, resolved: %+v", resolved)
 			}
 		})
 	}
@@ -272,13 +350,15 @@ func TestMutedFindingDoesNotAlert(t *testing.T) {
 	s.sampled(0, 40, `utilization_percent=0,holders="job 1"`)
 	s.running(2, 40)
 	fired := s.alertsAt(40, "idle_holder")[0]
-	s.post("/api/v1/findings/reviews", fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, findings.Muted))
-	if after := s.alertsAt(41, "idle_holder"); fired.State != alert.Firing || statesOf(after) != alert.Silenced || after[0].Silence.Reason != "a demo" {
+	review := fmt.Sprintf(`{"id": %q, "status": %q, "reason": "a demo"}`, *fired.Finding, findings.Muted)
+	s.post("/api/v1/findings/reviews", review)
+	after := s.alertsAt(41, "idle_holder")
+	if fired.State != alert.Firing || statesOf(after) != alert.Silenced || after[0].Silence.Reason != "a demo" {
 		t.Error(fired, after)
 	}
 }
 
-// inbox is a receiver that fails as often as it is told to.
+// inbox is a receiver of alerts that keeps its messages. It first refuses as many requests as failures says.
 type inbox struct {
 	alert.Receiver
 	messages chan string
@@ -288,25 +368,35 @@ type inbox struct {
 func newInbox(t *testing.T, name, kind string, accounts ...string) *inbox {
 	in := &inbox{messages: make(chan string, 100)}
 	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); in.failures.Add(-1) >= 0 || r.Header.Get("Authorization") != "Bearer secret" {
+		body, _ := io.ReadAll(r.Body)
+		mustFail := in.failures.Add(-1) >= 0
+		if mustFail || r.Header.Get("Authorization") != "Bearer secret" {
 			w.WriteHeader(http.StatusServiceUnavailable)
-		} else {
-			in.messages <- r.URL.Path + " " + string(body)
+			return
 		}
+		in.messages <- r.URL.Path + " " + string(body)
 	}))
 	t.Cleanup(listener.Close)
 	address, _ := url.Parse(listener.URL + "/hook")
-	in.Receiver = alert.Receiver{Name: name, Type: kind, URL: address, Token: "secret", Accounts: accounts}
+	in.Receiver = alert.Receiver{
+		Name:     name,
+		Type:     kind,
+		URL:      address,
+		Token:    "secret",
+		Accounts: accounts,
+	}
 	return in
 }
 
-// want takes the next message, so a test that goes on to want another also shows that none came between.
+// want checks that the next message contains each text, and lacks each text that starts with "!".
+// It skips no message, so two calls in a row also show that nothing came in between.
 func (in *inbox) want(t *testing.T, texts ...string) string {
 	t.Helper()
 	select {
 	case message := <-in.messages:
 		for _, text := range texts {
-			if absent, isAbsent := strings.CutPrefix(text, "!"); strings.Contains(message, absent) == isAbsent {
+			part, unwanted := strings.CutPrefix(text, "!")
+			if strings.Contains(message, part) == unwanted {
 				t.Errorf("%s got %s\nwant %s", in.Name, message, text)
 			}
 		}
@@ -320,18 +410,21 @@ func (in *inbox) want(t *testing.T, texts ...string) string {
 func compile(t *testing.T, d alert.Definition) []*alert.Rule {
 	t.Helper()
 	rule, err := alert.Compile(d)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	rule.Origin = "gputally.yaml:7"
 	return []*alert.Rule{rule}
 }
 
 var depthRule = alert.Definition{
-	Name: "deep", For: "2m", Labels: map[string]string{"team": "of-{{.account}}", "severity": "page"}, Summary: `{{.name}} is {{printf "%.1f" .depth}} deep`,
-	SQL: "SELECT account, name, max(depth) AS depth FROM backlog WHERE ts > now() - INTERVAL 90 SECOND AND name != 'now()' GROUP BY ALL HAVING max(depth) > 10",
+	Name:    "deep",
+	For:     "2m",
+	Labels:  map[string]string{"team": "of-{{.account}}", "severity": "page"},
+	Summary: `{{.name}} is {{printf "%.1f" .depth}} deep`,
+	SQL: "SELECT account, name, max(depth) AS depth FROM backlog " +
+		"WHERE ts > now() - INTERVAL 90 SECOND AND name != 'now()' GROUP BY ALL HAVING max(depth) > 10",
 }
 
+// backlog writes a row for each minute in [from, to] to the table that depthRule watches.
 func (s *site) backlog(from, to int, tags string, depth int) {
 	for n := from; n <= to; n++ {
 		s.post(write, fmt.Sprintf("backlog,%s depth=%d %d", tags, depth, minute(n)))
@@ -339,18 +432,22 @@ func (s *site) backlog(from, to int, tags string, depth int) {
 }
 
 func TestAlertsAreRoutedRetriedAndNotRepeated(t *testing.T) {
-	all, red, manager := newInbox(t, "all", alert.Webhook), newInbox(t, "red", alert.Slack, "RED"), newInbox(t, "manager", alert.Alertmanager, "blue")
+	all := newInbox(t, "all", alert.Webhook)
+	red := newInbox(t, "red", alert.Slack, "RED")
+	manager := newInbox(t, "manager", alert.Alertmanager, "blue")
 	s := newSite(t, ten, app.Options{})
 	s.needSamples()
 	s.backlog(0, 20, "account=red,name=<!channel>@all", 12)
 	s.backlog(0, 2, "account=blue,name=b", 30)
-	s.options.Alerts = alert.Config{Every: time.Hour, Rules: compile(t, depthRule), Receivers: []alert.Receiver{all.Receiver, red.Receiver, manager.Receiver}}
-	s.restart()
-	if states := statesOf(s.alertsAt(0, "deep")); states != "pending pending" {
-		t.Fatal(states)
+	s.options.Alerts = alert.Config{
+		Every:     time.Hour,
+		Rules:     compile(t, depthRule),
+		Receivers: []alert.Receiver{all.Receiver, red.Receiver, manager.Receiver},
 	}
+	s.restart()
+	s.wantAlerts(0, "deep", "pending pending")
 	red.failures.Store(1)
-	s.restart() // what is pending keeps its time
+	s.restart() // A pending alert remembers when it began.
 	s.alertsAt(2, "deep")
 	all.want(t, `/hook {"alerts":[`, `"summary":"b is 30.0 deep"`, `"team":"of-red"`, `"severity":"page"`, "!pending")
 	red.want(t, `FIRING deep for red: \u0026lt;!channel\u0026gt;@`+"\u2060all is 12.0 deep", "!blue")
@@ -359,23 +456,22 @@ func TestAlertsAreRoutedRetriedAndNotRepeated(t *testing.T) {
 		EndsAt time.Time
 	}
 	_, body, _ := strings.Cut(manager.want(t, "/hook/api/v2/alerts "), " ")
-	if err := json.Unmarshal([]byte(body), &posted); err != nil || len(posted) != 1 || posted[0].Labels["alertname"] != "deep" || fleet.At(posted[0].EndsAt) <= minute(2) {
-		t.Error(body, err)
+	must(t, json.Unmarshal([]byte(body), &posted))
+	if len(posted) != 1 || posted[0].Labels["alertname"] != "deep" || fleet.At(posted[0].EndsAt) <= minute(2) {
+		t.Error(body)
 	}
 
-	// After a restart, blue's is over, and is given time to come back before anyone is told so.
+	// Blue's backlog is gone by the restart, but its samples get time to return before the alert resolves.
 	s.setClock(minute(5))
 	s.restart()
-	if states := statesOf(s.alertsAt(5, "deep")); states != "firing firing" {
-		t.Error(states)
-	}
+	s.wantAlerts(5, "deep", "firing firing")
 	s.alertsAt(8, "deep")
 	all.want(t, `"state":"resolved"`, "!firing", "!of-red")
 	for !strings.Contains(manager.want(t, "of-blue"), `"endsAt":"2026-01-10T10:08:00Z"`) {
 		t.Log("Alertmanager's lease was renewed")
 	}
 
-	// One that is down hears of all that it missed, in order.
+	// A receiver that was down gets every message that it missed, in order.
 	all.failures.Store(1 << 20)
 	s.backlog(9, 11, "account=blue,name=again", 11)
 	for _, n := range []int{9, 11, 14} {
@@ -400,23 +496,28 @@ func TestRuleThatFailsKeepsItsAlerts(t *testing.T) {
 	s.alertsAt(0, "deep")
 	s.alertsAt(2, "deep")
 	s.post("/api/v1/tables/drop?table=backlog", "")
-	if states := statesOf(s.alertsAt(30, "deep")); states != alert.Firing {
-		t.Error(states)
-	}
+	s.wantAlerts(30, "deep", alert.Firing)
 	s.wantText("/api/v1/alerts", `"error":"there is no table`)
 	s.wantText("/metrics", `gputally_alert_rule_failing{rule="deep"} 1`)
 
-	// One that leaves the config resolves.
+	// When the rule is removed from the config, its alerts resolve.
 	s.options.Alerts.Rules = []*alert.Rule{}
 	s.restart()
-	if states := statesOf(s.alertsAt(31, "deep")); states != alert.Resolved {
-		t.Error(states)
-	}
+	s.wantAlerts(31, "deep", alert.Resolved)
 }
 
 func TestRuleThatCannotRunIsRefused(t *testing.T) {
 	s := newSite(t, ten, app.Options{})
 	s.needSamples()
+	startWith := func(d alert.Definition) error {
+		d.Name = "mine"
+		options := s.Options
+		options.Alerts.Rules = compile(t, d)
+		options.Log = slog.New(slog.DiscardHandler)
+		_, err := app.New(t.Context(), options)
+		return err
+	}
+	const prefix = "gputally.yaml:7: the alert rule mine cannot run"
 	for want, d := range map[string]alert.Definition{
 		"syntax error":              {SQL: "SELEC 1"},
 		`"temprature" not found`:    {SQL: "SELECT temprature FROM tf_gpu_usage"},
@@ -424,16 +525,14 @@ func TestRuleThatCannotRunIsRefused(t *testing.T) {
 		"SELECT":                    {SQL: "DROP TABLE jobs"},
 		"name it with AS":           {SQL: "SELECT upper(node) FROM tf_gpu_usage"},
 		"the columns are node, hot": {SQL: "SELECT node, temperature AS hot FROM tf_gpu_usage", Summary: "{{.heat}}"},
-		"":                          {SQL: "SELECT node FROM gpu_readings"}, // no agent has reported yet
 	} {
-		d.Name = "mine"
-		options := s.Options
-		options.Alerts.Rules, options.Log = compile(t, d), slog.New(slog.DiscardHandler)
-		_, err := app.New(t.Context(), options)
-		if want == "" && err != nil || want != "" && (err == nil || !strings.HasPrefix(err.Error(), "gputally.yaml:7: the alert rule mine cannot run") || !strings.Contains(err.Error(), want)) {
+		err := startWith(d)
+		if err == nil || !strings.HasPrefix(err.Error(), prefix) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %s", d.SQL, err, want)
 		}
 	}
+	// A rule may use an agent's table before any agent has reported.
+	must(t, startWith(alert.Definition{SQL: "SELECT node FROM gpu_readings"}))
 }
 
 func TestRulesAreReplayed(t *testing.T) {
@@ -443,16 +542,17 @@ func TestRulesAreReplayed(t *testing.T) {
 	s.backlog(40, 40, "account=red,name=brief", 12)
 	s.events(nodeN1, held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 11:30", ""))
 	s.post(write, readings(2, 0, ten, minute(20), `utilization_percent=90,temperature_celsius=60,holders="job 1"`)+
-		readings(2, 0, minute(20), minute(90), `utilization_percent=0,temperature_celsius=40,holders="job 1"`)+readings(1, 5, minute(30), minute(50), "temperature_celsius=80"))
+		readings(2, 0, minute(20), minute(90), `utilization_percent=0,temperature_celsius=40,holders="job 1"`)+
+		readings(1, 5, minute(30), minute(50), "temperature_celsius=80"))
+	const route = "/api/v1/alerts/test?from=2026-01-10T10:05:00Z&to=2026-01-10T11:35:00Z"
 	for want, d := range map[string]alert.Definition{
-		"10:12-10:22": depthRule, "10:50-11:30": {Name: "idle_holder"}, "11:20-11:30": {Name: "idle_holder", For: "1h"},
-		"": {Name: "overheating"}, "10:35-10:53": {Name: "overheating", Above: new(75.0)},
+		"10:12-10:22": depthRule,
+		"10:50-11:30": {Name: "idle_holder"},
+		"11:20-11:30": {Name: "idle_holder", For: "1h"},
+		"":            {Name: "overheating"},
+		"10:35-10:53": {Name: "overheating", Above: new(75.0)},
 	} {
-		body, _ := json.Marshal(wire.AlertTest{Rule: d, Every: "1m"})
-		var replay wire.AlertReplay
-		if err := json.Unmarshal([]byte(s.post("/api/v1/alerts/test?from=2026-01-10T10:05:00Z&to=2026-01-10T11:35:00Z", string(body))), &replay); err != nil {
-			t.Fatal(err)
-		}
+		replay := decode[wire.AlertReplay](t, s.post(route, jsonOf(wire.AlertTest{Rule: d, Every: "1m"})))
 		var spans []string
 		for _, a := range replay.Alerts {
 			spans = append(spans, a.FiredAt.Format("15:04-")+a.ResolvedAt.Format("15:04"))
@@ -461,7 +561,8 @@ func TestRulesAreReplayed(t *testing.T) {
 			t.Errorf("%s: %v in %d checks, want %s", d.Name, spans, replay.Checks, want)
 		}
 	}
-	if slices.ContainsFunc(get[wire.AlertList](s, "/api/v1/alerts").Alerts, func(a alert.Alert) bool { return a.State != alert.Pending }) {
+	live := get[wire.AlertList](s, "/api/v1/alerts").Alerts
+	if slices.ContainsFunc(live, func(a alert.Alert) bool { return a.State != alert.Pending }) {
 		t.Error("a replay fired an alert")
 	}
 	s.refuses("/api/v1/alerts/test?since=30d", `{"rule": {"name": "hang"}, "every": "1m"}`, 422, "2,000 checks")

@@ -12,12 +12,13 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// exported is half an hour of dcgm-exporter's readings of n1, which name no holder.
+// exported returns half an hour of dcgm-exporter's readings of n1, which do not say who holds a GPU.
 func exported(until fleet.Time, busy ...int) string {
 	var lines strings.Builder
 	for now := until.Add(-30 * fleet.Minute); now <= until; now = now.Add(fleet.Minute) {
 		for gpu, percent := range busy {
-			fmt.Fprintf(&lines, "DCGM_FI_DEV_GPU_UTIL,Hostname=n1.example.org,gpu=%d,UUID=GPU-%[1]d value=%d %d\n", gpu, percent, now)
+			fmt.Fprintf(&lines, "DCGM_FI_DEV_GPU_UTIL,Hostname=n1.example.org,gpu=%d,UUID=GPU-%[1]d value=%d %d\n",
+				gpu, percent, now)
 		}
 	}
 	return lines.String()
@@ -29,14 +30,34 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		jobs     []string
-		holders  string
+		holders  string // of each GPU, with "?" where they are inferred from counts
 		heldIdle int
 	}{
-		"the whole node":   {[]string{running("1", 4, "")}, "job 1|job 1|job 1|job 1", 3},
-		"other numbering":  {[]string{running("1", 2, `, "course": {"gpu_indexes": [{"nodes": "n1", "ids": [2, 3]}]}`)}, "job 1?|?|job 1?|?", 1},
-		"by count":         {[]string{running("1", 2, "")}, "job 1?|?|job 1?|?", 1},
-		"two jobs":         {[]string{running("1", 1, ""), running("2", 1, "")}, "one of job 1 and job 2?|?|one of job 1 and job 2?|?", 1},
-		"a job that ended": {[]string{held("1", "red", 4, "2026-02-02 10:00", "2026-02-02 11:00", "")}, "|||", 0},
+		"the whole node": {
+			jobs:     []string{running("1", 4, "")},
+			holders:  "job 1|job 1|job 1|job 1",
+			heldIdle: 3,
+		},
+		"other numbering": {
+			jobs:     []string{running("1", 2, `, "course": {"gpu_indexes": [{"nodes": "n1", "ids": [2, 3]}]}`)},
+			holders:  "job 1?|?|job 1?|?",
+			heldIdle: 1,
+		},
+		"by count": {
+			jobs:     []string{running("1", 2, "")},
+			holders:  "job 1?|?|job 1?|?",
+			heldIdle: 1,
+		},
+		"two jobs": {
+			jobs:     []string{running("1", 1, ""), running("2", 1, "")},
+			holders:  "one of job 1 and job 2?|?|one of job 1 and job 2?|?",
+			heldIdle: 1,
+		},
+		"a job that ended": {
+			jobs:     []string{held("1", "red", 4, "2026-02-02 10:00", "2026-02-02 11:00", "")},
+			holders:  "|||",
+			heldIdle: 0,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			now := at("2026-02-02 12:00")
@@ -55,7 +76,8 @@ func TestTheSchedulerSaysWhoHoldsWhatTheReadingsDoNot(t *testing.T) {
 				}
 				got = append(got, text)
 			}
-			if total := get[views.FleetMap](s, "/api/v1/fleet").Total; strings.Join(got, "|") != c.holders || total.HeldIdle != c.heldIdle {
+			total := get[views.FleetMap](s, "/api/v1/fleet").Total
+			if strings.Join(got, "|") != c.holders || total.HeldIdle != c.heldIdle {
 				t.Errorf("%q %+v", got, total)
 			}
 		})
@@ -68,16 +90,20 @@ func TestASilentNodeKeepsItsFaultThroughARestart(t *testing.T) {
 	s.needSamples()
 	s.post(write, exported(now, 90, 90))
 	s.events(held("1", "red", 2, "2026-02-02 10:00", "2026-02-02 12:00", `, "state": "FAILED"`),
-		`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "uuid": "GPU-1", "class": "hardware", "action": "Drain the node.", "start": "2026-02-02T11:59:50Z"}}`)
+		`{"kind": "fault", "id": "f", "fault": {"node": "n1", "kind": "xid", "xid": 79, "uuid": "GPU-1",
+		"class": "hardware", "action": "Drain the node.", "start": "2026-02-02T11:59:50Z"}}`)
 	s.setClock(now.Add(3 * fleet.Hour))
 	s.restart()
-	if m := get[views.FleetMap](s, "/api/v1/fleet?node=N1"); m.Total.Faulty != 1 || fmt.Sprint(m.Nodes[0].States, m.Nodes[0].Faults) != "[unknown unknown] [0 1]" {
+	m := get[views.FleetMap](s, "/api/v1/fleet?node=N1")
+	if m.Total.Faulty != 1 || fmt.Sprint(m.Nodes[0].States, m.Nodes[0].Faults) != "[unknown unknown] [0 1]" {
 		t.Errorf("%+v", m)
 	}
 	s.wantText("/api/v1/faults", `"hit":[{"name":"job 1"`)
 	s.wantText("/api/v1/nodes", "Drain the node.")
-	s.events(`{"kind": "node", "id": "n1", "node": {"gpus": [{"count": "2"}], "unavailable_gpus": "2", "from": "2026-02-02T10:00:00Z"}}`)
-	if node := get[findings.NodeList](s, "/api/v1/nodes").Nodes[0]; !node.Drained || strings.Contains(*node.Advice, "Drain") || node.Command != nil {
+	s.events(`{"kind": "node", "id": "n1",
+		"node": {"gpus": [{"count": "2"}], "unavailable_gpus": "2", "from": "2026-02-02T10:00:00Z"}}`)
+	node := get[findings.NodeList](s, "/api/v1/nodes").Nodes[0]
+	if !node.Drained || strings.Contains(*node.Advice, "Drain") || node.Command != nil {
 		t.Error(jsonOf(node))
 	}
 

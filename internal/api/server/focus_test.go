@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"io"
 	"math/big"
@@ -19,51 +18,92 @@ import (
 	"github.com/gputally/gputally/internal/app"
 )
 
-// The columns of FOCUS 1.2, from the table of content constraints of each.
+// The columns of FOCUS 1.2, grouped by what the specification's tables of content constraints say about them.
 var (
-	focusNeverNull = strings.Fields(`BilledCost BillingAccountId BillingCurrency BillingPeriodEnd BillingPeriodStart ChargeCategory ChargePeriodEnd
-		ChargePeriodStart ContractedCost EffectiveCost InvoiceIssuerName ListCost ProviderName PublisherName ServiceCategory ServiceName`)
-	focusMandatory = append(strings.Fields("BillingAccountName ChargeClass ChargeDescription PricingQuantity PricingUnit"), focusNeverNull...)
-	focusOthers    = strings.Fields("AvailabilityZone ChargeFrequency ConsumedQuantity ConsumedUnit InvoiceId ServiceSubcategory")
-	focusNumber    = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
-	focusTime      = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$`)
+	focusNeverNull = []string{
+		"BilledCost", "BillingAccountId", "BillingCurrency", "BillingPeriodEnd", "BillingPeriodStart",
+		"ChargeCategory", "ChargePeriodEnd", "ChargePeriodStart", "ContractedCost", "EffectiveCost",
+		"InvoiceIssuerName", "ListCost", "ProviderName", "PublisherName", "ServiceCategory", "ServiceName",
+	}
+	focusNullable = []string{"BillingAccountName", "ChargeClass", "ChargeDescription", "PricingQuantity", "PricingUnit"}
+	focusOptional = []string{
+		"AvailabilityZone", "ChargeFrequency", "ConsumedQuantity", "ConsumedUnit", "InvoiceId", "ServiceSubcategory",
+	}
+	focusColumns = slices.Concat(focusNeverNull, focusNullable, focusOptional)
 )
 
+var (
+	focusCustomColumn = regexp.MustCompile(`^x_[A-Z][A-Za-z0-9]*$`)
+	focusNumber       = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+	focusTime         = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$`)
+)
+
+// checkFocusRow checks a row against the rules of the specification. An empty value stands for null.
 func checkFocusRow(t *testing.T, r map[string]string) {
 	t.Helper()
 	rule := func(holds bool, text string) {
-		if t.Helper(); !holds {
+		t.Helper()
+		if !holds {
 			t.Errorf("%s: %v", text, r)
 		}
 	}
-	for _, name := range focusMandatory {
+	has := func(name string) bool { return r[name] != "" }
+
+	for _, name := range focusNeverNull {
+		rule(has(name), name+" must not be null")
+	}
+	for _, name := range focusNullable {
 		_, present := r[name]
-		rule(present && (r[name] != "" || !slices.Contains(focusNeverNull, name)), name+" is missing")
+		rule(present, name+" is missing")
 	}
 	for name, value := range r {
-		rule(slices.Contains(focusMandatory, name) || slices.Contains(focusOthers, name) || regexp.MustCompile(`^x_[A-Z][A-Za-z0-9]*$`).MatchString(name), name+" is no column")
-		rule(!strings.HasSuffix(name, "Cost") && !strings.HasSuffix(name, "Quantity") || value == "" || focusNumber.MatchString(value), name+" is no number")
-		rule(!strings.Contains(name, "Period") || focusTime.MatchString(value), name+" is no time in UTC")
+		rule(slices.Contains(focusColumns, name) || focusCustomColumn.MatchString(name), name+" is not a column")
+		if strings.HasSuffix(name, "Cost") || strings.HasSuffix(name, "Quantity") {
+			rule(value == "" || focusNumber.MatchString(value), name+" is not a number")
+		}
+		if strings.Contains(name, "Period") {
+			rule(focusTime.MatchString(value), name+" is not a time in UTC")
+		}
 	}
-	usage, correction := r["ChargeCategory"] == "Usage", r["ChargeClass"] == "Correction"
-	rule(slices.Contains([]string{"Usage", "Purchase", "Tax", "Credit", "Adjustment"}, r["ChargeCategory"]), "the category")
-	rule(slices.Contains([]string{"One-Time", "Recurring", "Usage-Based"}, r["ChargeFrequency"]), "the frequency")
-	rule(r["ServiceCategory"] == "Compute" && r["ServiceSubcategory"] == "Other (Compute)" && r["BillingCurrency"] == "USD", "the service or the currency")
-	rule(correction || r["ChargeClass"] == "", "the class")
-	rule(correction == (r["ChargePeriodEnd"] <= r["BillingPeriodStart"]), "only what is of an earlier period is a correction")
-	rule(r["ChargePeriodStart"] < r["ChargePeriodEnd"] && r["BillingPeriodStart"] < r["BillingPeriodEnd"], "a period is empty")
-	rule(usage || r["ConsumedQuantity"] == "", "only usage is consumed")
-	rule(!usage || correction || r["ConsumedQuantity"] != "" && r["PricingQuantity"] != "", "usage needs quantities")
-	rule((r["ConsumedQuantity"] == "") == (r["ConsumedUnit"] == "") && (r["PricingQuantity"] == "") == (r["PricingUnit"] == ""), "a quantity goes with a unit")
-	rule(usage || r["ListCost"] == r["BilledCost"] && r["EffectiveCost"] == r["BilledCost"] && r["ContractedCost"] == r["BilledCost"], "the costs of a credit are equal")
+
+	categories := []string{"Usage", "Purchase", "Tax", "Credit", "Adjustment"}
+	rule(slices.Contains(categories, r["ChargeCategory"]), "unknown category")
+	rule(slices.Contains([]string{"One-Time", "Recurring", "Usage-Based"}, r["ChargeFrequency"]), "unknown frequency")
+	rule(r["ServiceCategory"] == "Compute" && r["ServiceSubcategory"] == "Other (Compute)", "wrong service")
+	rule(r["BillingCurrency"] == "USD", "wrong currency")
+	rule(r["ChargePeriodStart"] < r["ChargePeriodEnd"], "the charge period is empty")
+	rule(r["BillingPeriodStart"] < r["BillingPeriodEnd"], "the billing period is empty")
+	rule(has("ConsumedQuantity") == has("ConsumedUnit"), "a consumed quantity goes with a unit")
+	rule(has("PricingQuantity") == has("PricingUnit"), "a pricing quantity goes with a unit")
+
+	isCorrection := r["ChargeClass"] == "Correction"
+	isForEarlierPeriod := r["ChargePeriodEnd"] <= r["BillingPeriodStart"]
+	rule(isCorrection || !has("ChargeClass"), "unknown class")
+	rule(isCorrection == isForEarlierPeriod, "the corrections are exactly the charges for earlier periods")
+
+	switch {
+	case r["ChargeCategory"] != "Usage":
+		rule(!has("ConsumedQuantity"), "only usage is consumed")
+		for _, name := range []string{"ListCost", "EffectiveCost", "ContractedCost"} {
+			rule(r[name] == r["BilledCost"], name+" of a credit must equal its BilledCost")
+		}
+	case !isCorrection:
+		rule(has("ConsumedQuantity") && has("PricingQuantity"), "usage needs quantities")
+	}
+}
+
+// sameCell reports whether two cells have the same text, or are the same number.
+func sameCell(a, b string) bool {
+	if a == b {
+		return true
+	}
+	return focusNumber.MatchString(a) && focusNumber.MatchString(b) && sum(&a).Cmp(sum(&b)) == 0
 }
 
 func (s *site) download(route string) []byte {
 	request, _ := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+route, nil)
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must(s.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
@@ -74,9 +114,7 @@ func (s *site) download(route string) []byte {
 
 func csvRows(t *testing.T, text []byte) (rows []map[string]string) {
 	table, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	for _, cells := range table[1:] {
 		row := map[string]string{}
 		for i, name := range table[0] {
@@ -87,22 +125,25 @@ func csvRows(t *testing.T, text []byte) (rows []map[string]string) {
 	return rows
 }
 
-// parquetRows goes by the types that the file declares.
+// parquetRows reads each value as the type that the file declares for it, and returns it as text.
 func parquetRows(t *testing.T, file []byte) (rows []map[string]string) {
 	reader := parquet.NewReader(bytes.NewReader(file))
-	fields, records := reader.Schema().Fields(), make([]parquet.Row, reader.NumRows())
+	fields := reader.Schema().Fields()
+	records := make([]parquet.Row, reader.NumRows())
 	if n, err := reader.ReadRows(records); n != len(records) {
 		t.Fatal(err)
 	}
 	for _, record := range records {
 		row := map[string]string{}
 		for i, value := range record {
-			switch name, kind := fields[i].Name(), fields[i].Type().String(); {
+			name := fields[i].Name()
+			kind := fields[i].Type().String()
+			switch {
 			case value.IsNull():
 				row[name] = ""
 			case kind == "DECIMAL(38,9)":
 				scaled := new(big.Int).SetBytes(value.ByteArray())
-				if scaled.Bit(127) == 1 {
+				if scaled.Bit(127) == 1 { // It is negative, in two's complement.
 					scaled.Sub(scaled, new(big.Int).Lsh(big.NewInt(1), 128))
 				}
 				row[name] = new(big.Rat).SetFrac(scaled, big.NewInt(1e9)).FloatString(9)
@@ -121,8 +162,10 @@ func parquetRows(t *testing.T, file []byte) (rows []map[string]string) {
 
 func TestFocusKeepsTheRulesOfItsSpecification(t *testing.T) {
 	s := closedJanuary(t, app.Options{CreditFaults: true})
-	s.events(held("3", "green", 2, "2026-01-20 10:00", "2026-01-20 13:00", ""), held("4", "", 1, "2026-02-02 10:00", "2026-02-02 10:01", ""),
-		held("5", "blue", 8, "2026-02-02 11:00", "2026-02-02 12:00", `, "state": "FAILED"`), fault("a", 79, "hardware", "2026-02-02 11:59"))
+	s.events(held("3", "green", 2, "2026-01-20 10:00", "2026-01-20 13:00", ""),
+		held("4", "", 1, "2026-02-02 10:00", "2026-02-02 10:01", ""),
+		held("5", "blue", 8, "2026-02-02 11:00", "2026-02-02 12:00", `, "state": "FAILED"`),
+		fault("a", 79, "hardware", "2026-02-02 11:59"))
 	s.setClock(at("2026-02-15 00:00"))
 	for _, day := range []string{"10", "11", "12", "13", "14"} { // each is 3.33 cents
 		s.events(held(day, "green", 1, "2026-02-"+day+" 10:00", "2026-02-"+day+" 10:01", ""))
@@ -136,17 +179,20 @@ func TestFocusKeepsTheRulesOfItsSpecification(t *testing.T) {
 
 	for _, by := range []string{"account", "day,job"} {
 		route := "/api/v1/statement?month=last&by=" + by + "&format="
-		asText, asParquet := csvRows(t, s.download(route+"focus")), parquetRows(t, s.download(route+"parquet"))
-		billed, kinds := map[string][]*string{}, map[string]bool{}
+		asText := csvRows(t, s.download(route+"focus"))
+		asParquet := parquetRows(t, s.download(route+"parquet"))
+		billed := map[string][]*string{} // by invoice
+		kinds := map[string]bool{}
 		for i, r := range asText {
 			checkFocusRow(t, r)
 			checkFocusRow(t, asParquet[i])
 			for name, value := range r {
-				if other := asParquet[i][name]; other != value && (!focusNumber.MatchString(other) || sum(&other).Cmp(sum(new(cmp.Or(value, "-1")))) != 0) {
+				if other := asParquet[i][name]; !sameCell(value, other) {
 					t.Errorf("%s is %q in CSV and %q in Parquet", name, value, other)
 				}
 			}
-			billed[r["InvoiceId"]], kinds[r["ChargeCategory"]+r["ChargeClass"]] = append(billed[r["InvoiceId"]], new(r["BilledCost"])), true
+			billed[r["InvoiceId"]] = append(billed[r["InvoiceId"]], new(r["BilledCost"]))
+			kinds[r["ChargeCategory"]+r["ChargeClass"]] = true
 		}
 		for _, invoice := range invoices {
 			if got := sum(billed[invoice.ID]...).FloatString(2); got != *invoice.Due {
@@ -157,7 +203,8 @@ func TestFocusKeepsTheRulesOfItsSpecification(t *testing.T) {
 			t.Errorf("%d ids for %d invoices; %v", len(billed), len(invoices), kinds)
 		}
 	}
-	for _, r := range csvRows(t, s.download("/api/v1/statement?from=2026-02-01&to=2026-02-05&unallocated=true&format=focus")) {
+	const withUnallocated = "/api/v1/statement?from=2026-02-01&to=2026-02-05&unallocated=true&format=focus"
+	for _, r := range csvRows(t, s.download(withUnallocated)) {
 		checkFocusRow(t, r)
 	}
 }

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,13 +14,27 @@ import (
 	"github.com/gputally/gputally/internal/model/fleet"
 )
 
-// dump is sacct output with a job of one GPU-hour at noon on each of some days of January.
+// dump returns sacct output with one job for each of some days of January. Each holds a GPU for an hour from noon.
 func dump(firstDay, lastDay int) string {
+	const row = "%d|red|COMPLETED|2026-01-%02[1]dT11:50:00|2026-01-%02[1]dT12:00:00|2026-01-%02[1]dT13:00:00|" +
+		"3600|n1|gres/gpu:a100=1,gres/gpu=1\n"
 	text := "JobID|Account|State|Submit|Start|End|ElapsedRaw|NodeList|AllocTRES\n"
 	for day := firstDay; day <= lastDay; day++ {
-		text += fmt.Sprintf("%d|red|COMPLETED|2026-01-%02[1]dT11:50:00|2026-01-%02[1]dT12:00:00|2026-01-%02[1]dT13:00:00|3600|n1|gres/gpu:a100=1,gres/gpu=1\n", day)
+		text += fmt.Sprintf(row, day)
 	}
 	return text
+}
+
+// load imports a file, and returns the id of the import.
+func (s *site) load(text string, query ...string) int64 {
+	s.t.Helper()
+	answer := s.post("/api/v1/import?"+strings.Join(query, "&"), text)
+	return *decode[wire.Imported](s.t, answer).ID
+}
+
+func (s *site) withdraw(id int64) {
+	s.t.Helper()
+	s.post(fmt.Sprintf("/api/v1/imports/%d/withdraw", id), `{"reason": "a mistake"}`)
 }
 
 func (s *site) total(query string) ledger.Total {
@@ -38,7 +53,8 @@ func TestAJobReadInAnotherZoneCountsOnce(t *testing.T) {
 	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	first := s.load(dump(1, 10), "name=a.txt", "tz=UTC")
 	for _, zone := range []string{"Europe/Paris", "Asia/Kathmandu", "America/Los_Angeles"} {
-		s.refuses("/api/v1/import?name=b.txt&tz="+zone, dump(5, 12), 409, "from import 1 (a.txt, in the zone UTC). Nothing was recorded, since 6 jobs would be billed twice")
+		s.refuses("/api/v1/import?name=b.txt&tz="+zone, dump(5, 12), 409,
+			"from import 1 (a.txt, in the zone UTC). Nothing was recorded, since 6 jobs would be billed twice")
 	}
 	s.wantHours("", 10)
 
@@ -90,7 +106,7 @@ func TestANewerNodeListNeverRewritesThePast(t *testing.T) {
 		s.load(list)
 	}
 	s.restart()
-	// c is not known to have been there after the one list that has it.
+	// Only the second list has node c, so nothing says that it existed after that list was taken.
 	for day, want := range []string{"28 0", "26 8", "26 8", "28 0"} {
 		split := s.total(fmt.Sprintf("from=2026-01-0%dT12:00:00Z&to=2026-01-0%[1]dT12:00:01Z", day+1)).Split
 		if got := *split.Capacity + " " + *split.Unavailable; got != want {
@@ -100,9 +116,12 @@ func TestANewerNodeListNeverRewritesThePast(t *testing.T) {
 }
 
 func TestCloseRefusesOnDoubtsThatCouldChangeTheMoney(t *testing.T) {
-	const running = "99|red|RUNNING|2026-01-30T00:00:00|2026-01-30T00:00:00|Unknown|3600|n1|gres/gpu:a100=1\n"
-	const december = "98|red|COMPLETED|2025-12-30T00:00:00|2025-12-30T00:00:00|2025-12-30T01:00:00|3600|n1|gres/gpu:a100=1\n"
-	const shard = "97|red|COMPLETED|2026-01-30T00:00:00|2026-01-30T00:00:00|2026-01-30T01:00:00|3600|n1|gres/shard=1\n"
+	const (
+		running  = "99|red|RUNNING|2026-01-30T00:00:00|2026-01-30T00:00:00|Unknown|3600|n1|gres/gpu:a100=1\n"
+		december = "98|red|COMPLETED|2025-12-30T00:00:00|2025-12-30T00:00:00|2025-12-30T01:00:00|" +
+			"3600|n1|gres/gpu:a100=1\n"
+		shard = "97|red|COMPLETED|2026-01-30T00:00:00|2026-01-30T00:00:00|2026-01-30T01:00:00|3600|n1|gres/shard=1\n"
+	)
 	whole := dump(1, 31)
 	for doubt, text := range map[string]string{
 		"could not be read":                      whole[:len(whole)-40],
@@ -120,6 +139,7 @@ func TestCloseRefusesOnDoubtsThatCouldChangeTheMoney(t *testing.T) {
 		s.wantText(periods, doubt)
 	}
 
+	// Importing the whole file removes the doubt that a truncated copy raised.
 	s := newSite(t, at("2026-02-03 00:00"), app.Options{})
 	s.prices(twoDollars)
 	s.load(whole[:len(whole)-40], "name=cut.txt")
@@ -144,10 +164,12 @@ func TestAClosingEqualsItsDraft(t *testing.T) {
 func TestALateJobWithNoPriceIsUnpriced(t *testing.T) {
 	s := closedJanuary(t, app.Options{})
 	s.events(strings.Replace(held("7", "green", 1, "2026-01-20 10:00", "2026-01-20 11:00", ""), "a100", "h100", 1))
-	s.wantText("/api/v1/invoices?month=2026-02&account=green", `"amount":null`, `"unpriced_gpu_seconds":"3600"`, `"due":null`)
+	s.wantText("/api/v1/invoices?month=2026-02&account=green",
+		`"amount":null`, `"unpriced_gpu_seconds":"3600"`, `"due":null`)
 	s.setClock(at("2026-03-02 00:00"))
 	s.refuses(periods, `{"month": "2026-02"}`, 409, "3,600 GPU-seconds that came late for 2026-01 are unpriced")
-	s.post(adjust, `{"corrects": "2026-01", "prices": "prices: [{model: a100, rate: 2}, {model: h100, rate: 3}]", "reason": "r"}`)
+	s.post(adjust, `{"corrects": "2026-01",
+		"prices": "prices: [{model: a100, rate: 2}, {model: h100, rate: 3}]", "reason": "r"}`)
 	s.post(periods, `{"month": "2026-02"}`)
 	s.wantBills("2026-02", "red 48.00 =48.00; green 0.00 late_facts:unpriced price_correction:3.00 =3.00")
 }
@@ -160,8 +182,11 @@ func TestAClosedMonthIsTheSameInEveryWindow(t *testing.T) {
 	s.prices("prices: [{rate: 3, cost: 1}]")
 	s.events(held("2", "blue", 1, "2026-01-10 10:00", "2026-01-10 11:00", ""))
 
-	// January has 5,952 GPU-hours, of which 16 were held, and February 5,376 and 24.
-	const inJanuary, inFebruary = "5968.00", "5424.00"
+	// January has 5,952 GPU-hours, of which 16 were held, and February has 5,376, of which 24 were held.
+	const (
+		inJanuary  = "5968.00"
+		inFebruary = "5424.00"
+	)
 	s.wantBills("2026-02", "red "+inFebruary+" late_facts:-350.12 =5073.88; blue 0.00 late_facts:351.12 =351.12")
 	if february := s.total("month=2026-02"); *february.Cost != inFebruary {
 		t.Errorf("the statement of February is %s, and its invoice %s", *february.Cost, inFebruary)
@@ -169,11 +194,19 @@ func TestAClosedMonthIsTheSameInEveryWindow(t *testing.T) {
 	both := get[ledger.Statement](s, "/api/v1/statement?from=2026-01-01&to=2026-03-01&by=month,account")
 	var got []string
 	for _, line := range both.Lines {
-		got = append(got, fmt.Sprint(*line.Key[ledger.Month], " ", *line.Key[ledger.Account], " ", *line.Cost, " ", *line.HardwareCost))
+		got = append(got, fmt.Sprintf("%s %s %s %s",
+			*line.Key[ledger.Month], *line.Key[ledger.Account], *line.Cost, *line.HardwareCost))
 	}
-	got = append(got, *both.Total.Cost, *both.Total.HardwareCost, *both.Total.Split.Capacity)
-	if want := "2026-01 red " + inJanuary + " 5952.00; 2026-02 red " + inFebruary + " 5376.00; 11392.00; 11328.00; 40780800"; strings.Join(got, "; ") != want {
-		t.Errorf("\n got %s\nwant %s", strings.Join(got, "; "), want)
+	got = append(got, fmt.Sprintf("total %s %s", *both.Total.Cost, *both.Total.HardwareCost))
+	got = append(got, "capacity "+*both.Total.Split.Capacity)
+	want := []string{
+		"2026-01 red " + inJanuary + " 5952.00",
+		"2026-02 red " + inFebruary + " 5376.00",
+		"total 11392.00 11328.00",
+		"capacity 40780800",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("\n got %q\nwant %q", got, want)
 	}
 }
 
@@ -190,9 +223,15 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 	startWith(2)
 	var got []string
 	for _, v := range get[wire.PriceVersions](s, "/api/v1/prices/versions").Versions {
-		got = append(got, fmt.Sprint(v.Version, " ", v.Text, " ", *v.By == "the configuration", " ", v.From))
+		fromConfig := *v.By == "the configuration"
+		got = append(got, fmt.Sprintf("%d %s config=%t file=%s", v.Version, v.Text, fromConfig, v.From))
 	}
-	if want := "3 prices: [{rate: 2}] true ; 2 prices: [{rate: 7}] false prices.yaml; 1 prices: [{rate: 1}] true "; strings.Join(got, "; ") != want {
+	want := []string{
+		"3 prices: [{rate: 2}] config=true file=",
+		"2 prices: [{rate: 7}] config=false file=prices.yaml",
+		"1 prices: [{rate: 1}] config=true file=",
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("%q", got)
 	}
 	const overlapping = "prices: [{model: h100, rate: 2}, {pool: condo, rate: 0}]"
@@ -203,11 +242,11 @@ func TestAStartUpSettingAppliesOnlyWhenItChanges(t *testing.T) {
 }
 
 func TestBudgetsDoNotCountUncoveredDaysAsFree(t *testing.T) {
-	budgets := []billing.Budget{{Account: "red", Monthly: sum(new("50"))}}
-	s := newSite(t, at("2026-01-25 00:00"), app.Options{Settings: app.Settings{Budgets: budgets}})
+	s := newSite(t, at("2026-01-25 00:00"), withBudgets(budget("red", "50")))
 	s.prices(twoDollars)
 	s.load(dump(1, 10))
-	s.wantText("/api/v1/budgets", `"state":"at_risk","spent":"20.00"`, `"burn_per_day":"2.00","forecast":"62.92"`, "go only up to 2026-01-10")
+	s.wantText("/api/v1/budgets",
+		`"state":"at_risk","spent":"20.00"`, `"burn_per_day":"2.00","forecast":"62.92"`, "go only up to 2026-01-10")
 	s.setClock(at("2026-02-10 00:00"))
 	s.wantText("/api/v1/budgets", `"state":"no_records","spent":null`)
 }
@@ -217,17 +256,17 @@ func TestHistoryDoesNotRaiseTheCounters(t *testing.T) {
 	s.prices(twoDollars)
 	wantCost := func(cost string) {
 		t.Helper()
-		s.restart() // which also has the totals drawn at once
+		s.restart() // A start computes the totals at once.
 		s.wantText("/metrics", `gputally_cost_total{account="red",currency="USD"} `+cost+"#")
 	}
 	s.load(dump(31, 31))
 	wantCost("2")
 	s.load(dump(1, 30))
 	s.events(held("new", "red", 1, "2026-02-02 10:00", "2026-02-02 12:00", ""))
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if !strings.Contains(s.send("GET", "/metrics", ""), `currency="USD"} 2#`) {
-			break
-		}
+	// The totals are refreshed in the background, so poll until the counter moves.
+	deadline := time.Now().Add(time.Minute)
+	for strings.Contains(s.send("GET", "/metrics", ""), `currency="USD"} 2#`) && time.Now().Before(deadline) {
+		time.Sleep(10 * time.Millisecond)
 	}
 	wantCost("6")
 }

@@ -3,7 +3,6 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,7 +13,7 @@ import (
 )
 
 func jsonOf(value any) string {
-	text, _ := json.Marshal(value) // plain values
+	text, _ := json.Marshal(value) // The tests pass only values that can be encoded.
 	return string(text)
 }
 
@@ -22,10 +21,11 @@ func TestPricesArePreviewedAndReplaceOnlyWhatWasSeen(t *testing.T) {
 	s := closedJanuary(t, app.Options{})
 	book := get[wire.PriceBookText](s, "/api/v1/prices")
 	book.Form.Entries[0].Rate = "3"
-	var preview wire.PricePreview
-	must(t, json.Unmarshal([]byte(s.post("/api/v1/prices/preview", jsonOf(wire.ProposedPrices{Form: &book.Form, Replaces: 1}))), &preview))
+	proposal := jsonOf(wire.ProposedPrices{Form: &book.Form, Replaces: 1})
+	preview := decode[wire.PricePreview](t, s.post("/api/v1/prices/preview", proposal))
 	// January is closed, so only red's three hours in February change.
-	if got := jsonOf(preview.Accounts); !strings.HasPrefix(got, `[{"account":"red","before":"48.00","after":"72.00","change":"24.00"`) || len(preview.Accounts) != 1 {
+	const wantChange = `[{"account":"red","before":"48.00","after":"72.00","change":"24.00"`
+	if got := jsonOf(preview.Accounts); !strings.HasPrefix(got, wantChange) || len(preview.Accounts) != 1 {
 		t.Error(got)
 	}
 	s.wantBills("2026-02", "red 48.00 =48.00")
@@ -39,19 +39,19 @@ func TestPricesArePreviewedAndReplaceOnlyWhatWasSeen(t *testing.T) {
 	s.wantText("/api/v1/audit", "POST /api/v1/prices", "price book sha256:")
 
 	s.refuses("/api/v1/prices", `{"yaml": "prices: [{rate: 9}]", "replaces": 1}`, http.StatusConflict, "to version 2")
-	s.refuses("/api/v1/prices/preview", jsonOf(wire.ProposedPrices{Form: &book.Form, Replaces: 1}), http.StatusConflict, "to version 2")
-	s.refuses("/api/v1/prices", `{"yaml": "prices: [{rate: much}]", "replaces": 2}`, http.StatusUnprocessableEntity, "much")
-	if answer := s.post("/api/v1/import?propose_prices=true", "prices: [{rate: 9}]"); !strings.Contains(answer, "proposed_prices") {
+	s.refuses("/api/v1/prices/preview", proposal, http.StatusConflict, "to version 2")
+	const unreadable = `{"yaml": "prices: [{rate: much}]", "replaces": 2}`
+	s.refuses("/api/v1/prices", unreadable, http.StatusUnprocessableEntity, "much")
+	answer := s.post("/api/v1/import?propose_prices=true", "prices: [{rate: 9}]")
+	if !strings.Contains(answer, "proposed_prices") {
 		t.Error(answer)
 	}
 	s.wantBills("2026-02", "red 72.00 =72.00")
 }
 
 func TestBudgetsAreDatedAndOutlastTheConfiguration(t *testing.T) {
-	configured := func(amount int64) []billing.Budget {
-		return []billing.Budget{{Account: "red", Monthly: big.NewRat(amount, 1)}}
-	}
-	s := closedJanuary(t, app.Options{Settings: app.Settings{Budgets: configured(100)}})
+	s := closedJanuary(t, withBudgets(budget("red", "100")))
+	// want checks red's budgets for January, February and March.
 	want := func(want string) {
 		t.Helper()
 		var got []string
@@ -75,7 +75,7 @@ func TestBudgetsAreDatedAndOutlastTheConfiguration(t *testing.T) {
 	s.wantText("/api/v1/audit", "POST /api/v1/budgets", "set budgets")
 	s.restart()
 	want("100.00 40.00 -")
-	s.options.Budgets = configured(200)
+	s.options.Budgets = []billing.Budget{budget("red", "200")}
 	s.restart()
 	want("100.00 200.00 -")
 
@@ -96,28 +96,38 @@ func TestAnAdjustmentNamesItsJobsOnEveryPage(t *testing.T) {
 			got = append(got, fmt.Sprint(job.ID, ":", job.Removed))
 		}
 	}
-	if strings.Join(got, " ") != "blue 2:true green 2:false 3:false" || *list.Due != "50.00" || *list.Obstacle != "2026-02 is not over" {
+	if strings.Join(got, " ") != "blue 2:true green 2:false 3:false" ||
+		*list.Due != "50.00" || *list.Obstacle != "2026-02 is not over" {
 		t.Error(got, *list.Due, *list.Obstacle)
 	}
 }
 
 func TestDownloadsAreNamedForWhatTheyHold(t *testing.T) {
 	s := closedJanuary(t, app.Options{})
-	for query, want := range map[string]string{
-		"statement?format=csv&month=last&account=red":        "attachment; filename=statement-2026-01-red.csv",
-		"statement?format=csv&from=2026-01-05&to=2026-01-09": "attachment; filename=statement-2026-01-05-to-2026-01-09.csv",
-		"statement?month=this&rate=1":                        "inline; filename=statement-2026-02-what-if.json",
-		"invoices?format=html&account=red":                   "attachment; filename=invoice-2026-01-red.html",
-		"invoices?format=csv&month=this":                     "attachment; filename=invoices-2026-02-draft.csv",
-		"invoices?format=csv&account=a%22%0D%0A/é":           "attachment; filename*=utf-8''invoice-2026-01-a_%C3%A9.csv",
+	for _, c := range []struct{ query, want string }{
+		{
+			query: "statement?format=csv&month=last&account=red",
+			want:  "attachment; filename=statement-2026-01-red.csv",
+		},
+		{
+			query: "statement?format=csv&from=2026-01-05&to=2026-01-09",
+			want:  "attachment; filename=statement-2026-01-05-to-2026-01-09.csv",
+		},
+		{query: "statement?month=this&rate=1", want: "inline; filename=statement-2026-02-what-if.json"},
+		{query: "invoices?format=html&account=red", want: "attachment; filename=invoice-2026-01-red.html"},
+		{query: "invoices?format=csv&month=this", want: "attachment; filename=invoices-2026-02-draft.csv"},
+		{
+			query: "invoices?format=csv&account=a%22%0D%0A/é",
+			want:  "attachment; filename*=utf-8''invoice-2026-01-a_%C3%A9.csv",
+		},
 	} {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/api/v1/"+query, nil)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/api/v1/"+c.query, nil)
 		must(t, err)
 		response, err := http.DefaultClient.Do(request)
 		must(t, err)
 		must(t, response.Body.Close())
-		if got := response.Header.Get("Content-Disposition"); got != want {
-			t.Errorf("%s: %s, want %s", query, got, want)
+		if got := response.Header.Get("Content-Disposition"); got != c.want {
+			t.Errorf("%s: %s, want %s", c.query, got, c.want)
 		}
 	}
 }
@@ -136,7 +146,8 @@ func TestAClosedMonthHasNoSpendingStillToCome(t *testing.T) {
 	s.prices("prices: [{rate: 2}]")
 	s.events(held("1", "red", 1, "2026-01-01 00:00", "2026-01-03 00:00", ""))
 	s.post("/api/v1/budgets", `{"account": "red", "amount": "100", "from": "2026-01"}`)
-	s.post("/api/v1/import", "JobID|Account|AllocTRES|Start|End|State\n2|red|gres/gpu:h100=1|2026-01-03T00:00:00|2026-01-03T01:00:00|COMPLETED\n")
+	s.post("/api/v1/import", "JobID|Account|AllocTRES|Start|End|State\n"+
+		"2|red|gres/gpu:h100=1|2026-01-03T00:00:00|2026-01-03T01:00:00|COMPLETED\n")
 	s.post(periods, `{"month": "last", "by": "finance", "reason": "month end", "force": true}`)
 	s.wantText("/api/v1/budgets?month=2026-01", `"state":"within"`, `"spent":"98.00"`, `"forecast":"98.00"`)
 }

@@ -23,7 +23,7 @@ func (s *site) writeTooManyColumns() {
 	s.refuses(write, "wide "+strings.Join(fields, ","), 400, "column")
 }
 
-// damageSamples flips a bit in the file of the only table, and has a query meet it.
+// damageSamples flips a bit in the file of the only table, and checks that a backup and a query both notice.
 func (s *site) damageSamples() {
 	s.post("/api/v1/tables/compact", "")
 	files, _ := filepath.Glob(filepath.Join(s.dir, "samples/tables/*/*[0-9].parquet"))
@@ -42,11 +42,12 @@ func TestHostListsAreBoundedByWhatTheyExpandTo(t *testing.T) {
 	s := newSite(t, minute(60), app.Options{})
 	var jobs []string
 	for i := range 100 {
-		jobs = append(jobs, strings.Replace(held(fmt.Sprint(i), "red", 1, "2026-01-10 10:00", "", ""), `"n1"`, fmt.Sprintf(`"h%dx[1-100000]"`, i), 1))
+		job := held(fmt.Sprint(i), "red", 1, "2026-01-10 10:00", "", "")
+		jobs = append(jobs, on(fmt.Sprintf("h%dx[1-100000]", i), job))
 	}
 	s.refuses("/api/v1/events", batch(jobs...), 422, "more than 250,000 hosts")
 
-	// One at a time they are billed, but only the first lists are spelt out.
+	// Sent one at a time, all the jobs are billed, but only the first host lists are expanded.
 	for _, job := range jobs {
 		s.events(observedAt(minute(60), job))
 	}
@@ -68,7 +69,10 @@ func TestAWriteOverManyDaysMakesFewFiles(t *testing.T) {
 	s.refuses(write, overDays(0, 20_000), 400, "days")
 	s.post("/api/v1/tables/compact", "")
 	files := 0
-	must(t, filepath.WalkDir(s.dir, func(string, fs.DirEntry, error) error { files++; return nil }))
+	must(t, filepath.WalkDir(s.dir, func(string, fs.DirEntry, error) error {
+		files++
+		return nil
+	}))
 	if files > 50 {
 		t.Error(files, "files were made")
 	}

@@ -5,12 +5,12 @@ package server_test
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
 	neturl "net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,11 +58,13 @@ func TestTimestampInTheWrongPrecision(t *testing.T) {
 func TestGoodLinesBesideABadOneAreKeptOnce(t *testing.T) {
 	url := apptest.Start(t)
 	for range 2 {
-		expect(t, "POST "+url+"/write?precision=s", "gpu,uuid=GPU-a util=1 1767225600\ngpu,uuid=GPU-b util=\ngpu,uuid=GPU-c util=2 1767225600", 400,
+		const lines = "gpu,uuid=GPU-a util=1 1767225600\ngpu,uuid=GPU-b util=\ngpu,uuid=GPU-c util=2 1767225600"
+		expect(t, "POST "+url+"/write?precision=s", lines, 400,
 			`"error":"partial write: 2 rows stored, dropped=1: line 2: field \"util\":it has no value","line":2`)
 		wantRows(t, url, "SELECT count(*), sum(util) FROM gpu", "[[2,3]]")
 	}
-	expect(t, "POST "+url+"/write", "gpu util=\"high\"\n"+strings.Repeat("bad\n", 30), 400, `dropped=31: line 1: \"gpu\":field type conflict: \"util\"`)
+	expect(t, "POST "+url+"/write", "gpu util=\"high\"\n"+strings.Repeat("bad\n", 30), 400,
+		`dropped=31: line 1: \"gpu\":field type conflict: \"util\"`)
 	expect(t, "GET "+url+"/metrics", "", 200, `gputally_ingest_rejected_rows_total{cause="syntax",protocol="influx"} 32`)
 	expect(t, "GET "+url+"/metrics", "", 200, `gputally_ingest_rows_total{protocol="influx"} 4`)
 }
@@ -72,16 +74,26 @@ func TestInfluxPathsPrecisionsAndTokens(t *testing.T) {
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:admin"))
 	count := 0
 	for path, authorization := range map[string]string{
-		"/write?db=gpus&u=me&p=admin&": "", "/write?": basic, "/api/v2/write?org=o&bucket=b&": "Token admin",
-		"/v1/influxdb/write?db=public&": "Bearer admin", "/v1/influxdb/api/v2/write?db=public&": "token greptime_user:admin",
+		"/write?db=gpus&u=me&p=admin&":         "",
+		"/write?":                              basic,
+		"/api/v2/write?org=o&bucket=b&":        "Token admin",
+		"/v1/influxdb/write?db=public&":        "Bearer admin",
+		"/v1/influxdb/api/v2/write?db=public&": "token greptime_user:admin",
 	} {
 		for precision, ticks := range map[string]string{
-			"": "1767225600000000000", "n": "1767225600000000000", "u": "1767225600000000", "us": "1767225600000000", "ms": "1767225600000",
-			"s": "1767225600", "m": "29453760", "h": "490896",
+			"":   "1767225600000000000",
+			"n":  "1767225600000000000",
+			"u":  "1767225600000000",
+			"us": "1767225600000000",
+			"ms": "1767225600000",
+			"s":  "1767225600",
+			"m":  "29453760",
+			"h":  "490896",
 		} {
 			count++
 			line := gzipped(t, fmt.Sprintf("m,n=%d v=1 %s", count, ticks))
-			expect(t, "POST "+url+path+"precision="+precision, line, 204, "", "Authorization", authorization, "Content-Encoding", "gzip")
+			expect(t, "POST "+url+path+"precision="+precision, line, 204, "",
+				"Authorization", authorization, "Content-Encoding", "gzip")
 		}
 	}
 	wantRows(t, url, "SELECT ts, count(*) FROM m GROUP BY 1", `[["2026-01-01T00:00:00Z",40]]`, bearer("finance")...)
@@ -91,23 +103,26 @@ func TestInfluxPathsPrecisionsAndTokens(t *testing.T) {
 	expect(t, "GET "+url+"/ping", "", 204, "")
 }
 
+// lineProtocolCase is a case of the public test suite for the line protocol.
+type lineProtocolCase struct {
+	Input struct {
+		Text      any
+		Precision string
+	}
+	Output struct {
+		Error  string
+		Result []struct {
+			Name         string
+			Tags, Fields []any
+		}
+	}
+}
+
 func TestPublicLinesThroughTheServer(t *testing.T) {
 	url := apptest.Start(t)
-	for _, c := range publicdata.JSON[[]struct {
-		Input struct {
-			Text      any
-			Precision string
-		}
-		Output struct {
-			Error  string
-			Result []struct {
-				Name         string
-				Tags, Fields []any
-			}
-		}
-	}](t, "line-protocol", "cases.json") {
+	for _, c := range publicdata.JSON[[]lineProtocolCase](t, "line-protocol", "cases.json") {
 		text, _ := c.Input.Text.(string)
-		if text == "" { // it is not UTF-8, which the parser's own test covers
+		if text == "" { // The input is not UTF-8. The parser's own test covers such cases.
 			continue
 		}
 		status, answer := call(t, "POST "+url+"/write?precision="+c.Input.Precision[1:], text)
@@ -117,8 +132,10 @@ func TestPublicLinesThroughTheServer(t *testing.T) {
 		table := "cpu"
 		for _, point := range c.Output.Result {
 			table = point.Name
-			body, _ := json.Marshal(map[string]string{"sql": `SELECT len(json_keys(to_json(r))) FROM "` + strings.ReplaceAll(table, `"`, `""`) + `" r`})
-			expect(t, "POST "+url+"/api/v1/sql", string(body), 200, fmt.Sprintf(`"rows":[[%d]]`, len(point.Tags)+len(point.Fields)+1),
+			quoted := `"` + strings.ReplaceAll(table, `"`, `""`) + `"`
+			body := jsonOf(map[string]string{"sql": "SELECT len(json_keys(to_json(r))) FROM " + quoted + " r"})
+			columns := len(point.Tags) + len(point.Fields) + 1 // The last is the time.
+			expect(t, "POST "+url+"/api/v1/sql", body, 200, fmt.Sprintf(`"rows":[[%d]]`, columns),
 				"Content-Type", "application/x-www-form-urlencoded")
 		}
 		call(t, "POST "+url+"/api/v1/tables/drop?table="+neturl.QueryEscape(table), "")
@@ -127,7 +144,8 @@ func TestPublicLinesThroughTheServer(t *testing.T) {
 
 func TestRefusedBodiesStoreNothing(t *testing.T) {
 	url := apptest.Start(t)
-	write, lines := "POST "+url+"/api/v2/write", strings.Repeat("m v=1\n", 100_000)
+	write := "POST " + url + "/api/v2/write"
+	lines := strings.Repeat("m v=1\n", 100_000)
 	whole := gzipped(t, lines)
 	expect(t, write, whole[:len(whole)-20], 400, "cut off", "Content-Encoding", "gzip")
 	expect(t, write, lines, 400, "not gzip", "Content-Encoding", "gzip")
@@ -136,19 +154,22 @@ func TestRefusedBodiesStoreNothing(t *testing.T) {
 	expect(t, write, gzipped(t, lines+strings.Repeat(" ", 64<<20)), 413, "larger than 64 MiB once it is unpacked")
 	expect(t, write, lines+strings.Repeat(" ", 32<<20), 413, "larger than 32 MiB", "Expect", "100-continue")
 	expect(t, "POST "+url+"/api/v1/write", string(protowire.AppendVarint(nil, 1<<30)), 413, "larger than 64 MiB")
-	expect(t, "POST "+url+"/v1/metrics", strings.Repeat("\x0a\x00", 2_000_000), 413, "smaller batches", "Content-Type", "application/x-protobuf")
+	expect(t, "POST "+url+"/v1/metrics", strings.Repeat("\x0a\x00", 2_000_000), 413, "smaller batches",
+		"Content-Type", "application/x-protobuf")
 	expect(t, write, "", 204, "")
 	wantRows(t, url, "SELECT count(*) FROM (SHOW TABLES) WHERE name = 'm'", "[[0]]")
 }
 
 func TestOverloadIsRefusedAndPasses(t *testing.T) {
 	url := apptest.Start(t)
-	// Each stalls with 64 MiB reserved, until one finds that there is no more.
-	start, answers := strings.Repeat(strings.Repeat(" ", 1023)+"\n", 17<<10), make(chan *http.Response)
+	// Each of five writes stalls with 64 MiB reserved, so one of them finds that no memory is left.
+	start := strings.Repeat(strings.Repeat(" ", 1023)+"\n", 17<<10)
+	answers := make(chan *http.Response)
 	var bodies []*io.PipeWriter
 	for range 5 {
 		body, writer := io.Pipe()
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/write", io.MultiReader(strings.NewReader(start), body))
+		stalling := io.MultiReader(strings.NewReader(start), body)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/write", stalling)
 		must(t, err)
 		bodies = append(bodies, writer)
 		go func() {
@@ -160,12 +181,14 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 		_, page := call(t, "GET "+url+"/metrics", "")
 		refused = !strings.Contains(page, `{cause="overload",protocol="influx"} 0`)
 	}
-	// Prometheus would drop what gets 429.
-	expect(t, "POST "+url+"/api/v1/write", string(s2.EncodeSnappy(nil, make([]byte, 60<<20))), 503, "", "Content-Encoding", "snappy", "Content-Type", "application/x-protobuf")
+	// Remote write gets 503, because Prometheus drops the data when it gets 429.
+	large := string(s2.EncodeSnappy(nil, make([]byte, 60<<20)))
+	expect(t, "POST "+url+"/api/v1/write", large, 503, "",
+		"Content-Encoding", "snappy", "Content-Type", "application/x-protobuf")
 	for _, body := range bodies {
 		must(t, body.Close())
 	}
-	statuses := map[string]int{}
+	statuses := map[string]int{} // by "STATUS RETRY-AFTER"
 	for range bodies {
 		response := <-answers
 		statuses[fmt.Sprint(response.StatusCode, " ", response.Header.Get("Retry-After"))]++
@@ -179,21 +202,27 @@ func TestOverloadIsRefusedAndPasses(t *testing.T) {
 }
 
 func otlpSum(points ...string) string {
-	return `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"c","sum":{"aggregationTemporality":2,"isMonotonic":true,"dataPoints":[` +
+	return `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"c",` +
+		`"sum":{"aggregationTemporality":2,"isMonotonic":true,"dataPoints":[` +
 		strings.Join(points, ",") + `]}}]}]}]}`
 }
 
 // Scenario I3.
 func TestPointWithNoRecordedValueIsAGap(t *testing.T) {
 	url := apptest.Start(t)
-	expect(t, "POST "+url+"/v1/metrics", otlpSum(`{"timeUnixNano":"1767225600000000000","asInt":"1000"}`,
-		`{"timeUnixNano":"1767225610000000000","asInt":"0","flags":3}`, `{"timeUnixNano":"1767225620000000000","asInt":"1060"}`), 200, "{}")
+	body := otlpSum(
+		`{"timeUnixNano":"1767225600000000000","asInt":"1000"}`,
+		`{"timeUnixNano":"1767225610000000000","asInt":"0","flags":3}`,
+		`{"timeUnixNano":"1767225620000000000","asInt":"1060"}`,
+	)
+	expect(t, "POST "+url+"/v1/metrics", body, 200, "{}")
 	wantRows(t, url, "SELECT increase(value, ts), count(*) FROM c", "[[60,2]]")
 }
 
 func TestOTLPAnswersAsSpecified(t *testing.T) {
 	url := apptest.Start(t)
-	post, partial := "POST "+url+"/v1/metrics", otlpSum(`{"timeUnixNano":"1767225600000000000","asDouble":1}`, `{"asDouble":2}`)
+	post := "POST " + url + "/v1/metrics"
+	partial := otlpSum(`{"timeUnixNano":"1767225600000000000","asDouble":1}`, `{"asDouble":2}`)
 	expect(t, post, partial, 200, `a data point has no time","rejectedDataPoints":"1"}}`)
 	expect(t, post, "{", 400, `"message":"the body is not an OTLP request`)
 	expect(t, post, "{}", 415, "Content-Type", "Content-Type", "text/plain")
@@ -203,14 +232,16 @@ func TestOTLPAnswersAsSpecified(t *testing.T) {
 	body, err := proto.Marshal(&request)
 	must(t, err)
 	send := func(body []byte, wantStatus int, into proto.Message) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v1/metrics", bytes.NewReader(body))
+		address := url + "/v1/metrics"
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, address, bytes.NewReader(body))
 		must(t, err)
 		request.Header.Set("Content-Type", "application/x-protobuf")
 		response, err := http.DefaultClient.Do(request)
 		must(t, err)
 		defer response.Body.Close()
 		answer, err := io.ReadAll(response.Body)
-		if must(t, err); response.StatusCode != wantStatus || response.Header.Get("Content-Type") != "application/x-protobuf" {
+		must(t, err)
+		if response.StatusCode != wantStatus || response.Header.Get("Content-Type") != "application/x-protobuf" {
 			t.Error(response.Status, response.Header)
 		}
 		must(t, proto.Unmarshal(answer, into))
@@ -219,7 +250,8 @@ func TestOTLPAnswersAsSpecified(t *testing.T) {
 	var failure status.Status
 	send(body, 200, &success)
 	send(body[:len(body)-3], 400, &failure)
-	if success.GetPartialSuccess().GetRejectedDataPoints() != 1 || !strings.Contains(failure.GetMessage(), "not an OTLP request") {
+	if success.GetPartialSuccess().GetRejectedDataPoints() != 1 ||
+		!strings.Contains(failure.GetMessage(), "not an OTLP request") {
 		t.Error(&success, &failure)
 	}
 	wantRows(t, url, "SELECT count(*) FROM c", "[[1]]")
@@ -229,20 +261,28 @@ func TestOTLPExamplesAreStored(t *testing.T) {
 	url := apptest.Start(t)
 	expect(t, "POST "+url+"/v1/metrics", publicdata.Text(t, "otlp", "metrics.json"), 200, "{}")
 	expect(t, "POST "+url+"/v1/logs", publicdata.Text(t, "otlp", "logs.json"), 200, "{}")
-	for _, point := range publicdata.JSON[struct {
+	type expected struct {
 		Files map[string]struct{ Points []map[string]any }
-	}](t, "otlp", "expected.json").Files["metrics.json"].Points {
-		columns, want := "value", fmt.Sprint(point["asDouble"])
+	}
+	for _, point := range publicdata.JSON[expected](t, "otlp", "expected.json").Files["metrics.json"].Points {
+		columns := "value"
+		want := fmt.Sprint(point["asDouble"])
 		if point["count"] != nil {
-			columns, want = "count, sum", fmt.Sprint(point["count"], ",", point["sum"])
+			columns = "count, sum"
+			want = fmt.Sprint(point["count"], ",", point["sum"])
 		}
-		wantRows(t, url, fmt.Sprintf("SELECT epoch_ns(ts), %s FROM %q", columns, point["name"]), fmt.Sprintf("[[%s,%s]]", point["timeUnixNano"], want))
+		query := fmt.Sprintf("SELECT epoch_ns(ts), %s FROM %q", columns, point["name"])
+		wantRows(t, url, query, fmt.Sprintf("[[%s,%s]]", point["timeUnixNano"], want))
 	}
 	expect(t, "GET "+url+"/api/v1/logs?q=EXAMPLE", "", 200, `"component":"my.service"`)
 }
 
 func TestEveryEncodersOutputIsTaken(t *testing.T) {
-	for format, path := range map[string]string{encode.Influx: "/write?precision=ms", encode.JSON: "/api/v1/import", encode.OTel: "/v1/metrics"} {
+	for format, path := range map[string]string{
+		encode.Influx: "/write?precision=ms",
+		encode.JSON:   "/api/v1/import",
+		encode.OTel:   "/v1/metrics",
+	} {
 		url := apptest.Start(t)
 		e, err := encode.New(format)
 		must(t, err)
@@ -255,28 +295,40 @@ func TestEveryEncodersOutputIsTaken(t *testing.T) {
 		if status, answer := call(t, "POST "+url+path, string(e.Bytes())); status/100 != 2 {
 			t.Error(format, status, answer)
 		}
-		wantRows(t, url, "SELECT worker, qos, gpu_count, raw_cost, ts FROM tf_worker_resources", `[["a \"b\", c=d","low",2,0.00836628,"2026-01-01T00:00:00.123Z"]]`)
+		wantRows(t, url, "SELECT worker, qos, gpu_count, raw_cost, ts FROM tf_worker_resources",
+			`[["a \"b\", c=d","low",2,0.00836628,"2026-01-01T00:00:00.123Z"]]`)
 	}
 }
 
 func TestRemoteWrite(t *testing.T) {
 	url := apptest.Start(t)
+	// The requests are encoded by hand, with the field numbers of Prometheus's WriteRequest.
 	field := func(number protowire.Number, content ...string) string {
-		return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), strings.Join(content, "")))
+		tag := protowire.AppendTag(nil, number, protowire.BytesType)
+		return string(protowire.AppendString(tag, strings.Join(content, "")))
 	}
 	label := func(name, value string) string { return field(1, field(1, name), field(2, value)) }
 	point := func(bits, millis uint64) string {
-		return field(2, string(protowire.AppendVarint(append(protowire.AppendFixed64([]byte{9}, bits), 16), millis)))
+		sample := protowire.AppendTag(nil, 1, protowire.Fixed64Type)
+		sample = protowire.AppendFixed64(sample, bits)
+		sample = protowire.AppendTag(sample, 2, protowire.VarintType)
+		sample = protowire.AppendVarint(sample, millis)
+		return field(2, string(sample))
 	}
 	const staleMarker = 0x7ff0000000000002
-	good := field(1, label("__name__", "up"), label("job", "a\xff"), point(math.Float64bits(1), 1767225600000), point(staleMarker, 1767225601000))
+	good := field(1,
+		label("__name__", "up"), label("job", "a\xff"),
+		point(math.Float64bits(1), 1767225600000),
+		point(staleMarker, 1767225601000))
 	send := func(body string, status int, want string, headers ...string) {
 		t.Helper()
-		expect(t, "POST "+url+"/api/v1/write", string(s2.EncodeSnappy(nil, []byte(body))), status, want, append(headers, "Content-Encoding", "snappy")...)
+		packed := string(s2.EncodeSnappy(nil, []byte(body)))
+		expect(t, "POST "+url+"/api/v1/write", packed, status, want, append(headers, "Content-Encoding", "snappy")...)
 	}
 	send(good+"\x0a\x7f", 400, "not a remote write request")
 	wantRows(t, url, "SELECT count(*) FROM (SHOW TABLES) WHERE name = 'up'", "[[0]]")
-	send(good, 415, "only remote write 1.0", "Content-Type", "application/x-protobuf;proto=io.prometheus.write.v2.Request")
+	send(good, 415, "only remote write 1.0",
+		"Content-Type", "application/x-protobuf;proto=io.prometheus.write.v2.Request")
 	send(good+field(1, label("__name__", "h"), field(4)), 400, `1 row stored, dropped=1: "h" is a native histogram`)
 	send(good+field(3, "metadata"), 204, "")
 	wantRows(t, url, "FROM up", "[[\"a\uFFFD\",1,\"2026-01-01T00:00:00Z\"]]")
@@ -298,13 +350,15 @@ func TestMetricsPageSurvivesAnyJobName(t *testing.T) {
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(response.Body)
 	must(t, err)
-	if jobs := families["gputally_job_gpus"].GetMetric(); len(jobs) != 101 || !strings.HasPrefix(jobs[0].GetLabel()[3].GetValue(), "say \"hi\"\nand ") {
+	jobs := families["gputally_job_gpus"].GetMetric()
+	if len(jobs) != 101 || !strings.HasPrefix(jobs[0].GetLabel()[3].GetValue(), "say \"hi\"\nand ") {
 		t.Errorf("%d jobs, the first %v", len(jobs), jobs[:min(1, len(jobs))])
 	}
 }
 
 func TestLiveBus(t *testing.T) {
 	url := apptest.Start(t)
+	// listen subscribes to some topics, and returns a function that reads the next message.
 	listen := func(topics string) func() string {
 		conn, _, err := websocket.Dial(t.Context(), url+"/ws?topics="+topics, nil) //nolint:bodyclose // the library does
 		must(t, err)
@@ -316,34 +370,53 @@ func TestLiveBus(t *testing.T) {
 			return string(message)
 		}
 	}
-	gpus, others, slow := listen("tf_gpu_usage"), listen("logs,events"), listen("big")
-	expect(t, "POST "+url+"/write?precision=ms", "other v=1\ntf_gpu_usage,uuid=a rx=2 2000\ntf_gpu_usage,uuid=a rx=1 1000\ntf_system_log message=\"hi\" 5", 204, "")
+	gpus := listen("tf_gpu_usage")
+	others := listen("logs,events")
+	slow := listen("big")
+	const lines = "other v=1\n" +
+		"tf_gpu_usage,uuid=a rx=2 2000\n" +
+		"tf_gpu_usage,uuid=a rx=1 1000\n" +
+		`tf_system_log message="hi" 5`
+	expect(t, "POST "+url+"/write?precision=ms", lines, 204, "")
 	expect(t, "POST "+url+"/api/v1/events", batch(job("1", "11:00", "01:00")), 200, "")
-	const newest = `{"measure":"tf_gpu_usage","tag":{"uuid":"a"},"field":{"rx":2.0},"ts":2000}`
-	if got := gpus() + others() + others(); got != `{"kind":"samples","table":"tf_gpu_usage","rows":[`+newest+`,`+strings.ReplaceAll(newest, "2", "1")+`]}`+
-		`{"kind":"logs","table":"tf_system_log","rows":[{"measure":"tf_system_log","tag":{},"field":{"message":"hi"},"ts":5}]}{"added":1,"kind":"events"}` {
-		t.Error(got)
+	const (
+		newest  = `{"measure":"tf_gpu_usage","tag":{"uuid":"a"},"field":{"rx":2.0},"ts":2000}`
+		older   = `{"measure":"tf_gpu_usage","tag":{"uuid":"a"},"field":{"rx":1.0},"ts":1000}`
+		logLine = `{"measure":"tf_system_log","tag":{},"field":{"message":"hi"},"ts":5}`
+	)
+	got := []string{gpus(), others(), others()}
+	want := []string{
+		`{"kind":"samples","table":"tf_gpu_usage","rows":[` + newest + `,` + older + `]}`,
+		`{"kind":"logs","table":"tf_system_log","rows":[` + logLine + `]}`,
+		`{"added":1,"kind":"events"}`,
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 	expect(t, "GET "+url+"/api/snapshot", "", 200, `"latest":[`+newest+`]`)
 
 	// Each of these rows is a message, and together they are more than the bus and the socket hold.
-	const writes, rows = 6, 100
+	const (
+		writes = 6
+		rows   = 100
+	)
 	for range writes {
 		expect(t, "POST "+url+"/write", strings.Repeat(`big s="`+strings.Repeat("x", 200_000)+"\"\n", rows), 204, "")
 	}
-	var message struct{ Skipped int }
-	received, skipped := 0, 0
+	var received, skipped int
 	for received+skipped < writes*rows {
-		message.Skipped = 0
-		must(t, json.Unmarshal([]byte(slow()), &message))
-		if skipped += message.Skipped; message.Skipped == 0 {
+		message := decode[struct{ Skipped int }](t, slow())
+		skipped += message.Skipped
+		if message.Skipped == 0 {
 			received++
 		}
 	}
 	if skipped == 0 || received+skipped != writes*rows {
 		t.Errorf("%d received, %d skipped", received, skipped)
 	}
-	_, _, err := websocket.Dial(t.Context(), url+"/ws", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://other.example"}}}) //nolint:bodyclose // the library does
+
+	foreign := &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://other.example"}}}
+	_, _, err := websocket.Dial(t.Context(), url+"/ws", foreign) //nolint:bodyclose // the library does
 	if !strings.Contains(fmt.Sprint(err), "403") {
 		t.Error("a foreign page could listen:", err)
 	}

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +15,8 @@ import (
 	"github.com/gputally/gputally/internal/service/access"
 )
 
-// call sends "METHOD URL" with headers as name, value pairs, and returns the
-// status and the body without its layout.
+// call sends a request, and returns the status and the body, with line breaks and indentation removed.
+// The target is "METHOD URL", and the headers alternate between names and values.
 func call(t testing.TB, target, body string, headers ...string) (int, string) {
 	t.Helper()
 	method, url, _ := strings.Cut(target, " ")
@@ -27,8 +26,11 @@ func call(t testing.TB, target, body string, headers ...string) (int, string) {
 	}
 	request.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
-		if request.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
-			request.Host = headers[i+1]
+		name := headers[i]
+		value := headers[i+1]
+		request.Header.Set(name, value)
+		if name == "Host" {
+			request.Host = value
 		}
 	}
 	response, err := http.DefaultClient.Do(request)
@@ -43,8 +45,10 @@ func call(t testing.TB, target, body string, headers ...string) (int, string) {
 	return response.StatusCode, layout.ReplaceAllString(string(answer), "$1")
 }
 
+// layout matches the white space that indenting adds to JSON.
 var layout = regexp.MustCompile(`\n *|(":) `)
 
+// expect is like call, but checks the status and that the answer contains wantText.
 func expect(t testing.TB, target, body string, wantStatus int, wantText string, headers ...string) string {
 	t.Helper()
 	status, answer := call(t, target, body, headers...)
@@ -54,16 +58,19 @@ func expect(t testing.TB, target, body string, wantStatus int, wantText string, 
 	return answer
 }
 
+// job returns a job of two GPUs that ran from 10:00 until end on November 1, as observed on November 2.
 func job(id, end, observed string) string {
 	return fmt.Sprintf(`{"kind": "job", "id": %q, "observed": "2026-11-02T%s:00Z",
-		"job": {"gpus": [{"count": "2"}], "start": "2026-11-01T10:00:00Z", "end": "2026-11-01T%s:00Z"}}`, id, observed, end)
+		"job": {"gpus": [{"count": "2"}], "start": "2026-11-01T10:00:00Z", "end": "2026-11-01T%s:00Z"}}`,
+		id, observed, end)
 }
 
 func batch(events ...string) string { return `{"events": [` + strings.Join(events, ",") + `]}` }
 
 func TestEvents(t *testing.T) {
 	url := apptest.Start(t)
-	post, statement := "POST "+url+"/api/v1/events", "GET "+url+"/api/v1/statement?rate=1"
+	post := "POST " + url + "/api/v1/events"
+	statement := "GET " + url + "/api/v1/statement?rate=1"
 	first := batch(job("1", "11:00", "01:00"), `{"kind": "node", "id": "n", "node": {"gpus": [{"count": "8"}]}}`)
 	expect(t, post, first, 200, `"added":2`)
 	expect(t, post, first, 200, `"added":0,"already_known":2`)
@@ -77,7 +84,8 @@ func TestEvents(t *testing.T) {
 	expect(t, post, batch(job("1", "11:00", "03:00")), 200, `"added":0`)
 	expect(t, statement, "", 200, `"attempts":1,"gpu_seconds":"7200"`)
 
-	expect(t, post, batch(job("2", "11:00", "01:00"), job("3", "09:00", "01:00")), 422, `before it starts (2026-11-01T10:00:00Z)","location":"body.events[1]"`)
+	expect(t, post, batch(job("2", "11:00", "01:00"), job("3", "09:00", "01:00")), 422,
+		`before it starts (2026-11-01T10:00:00Z)","location":"body.events[1]"`)
 	expect(t, post, batch(`{"kind": "job", "id": "4", "job": {"acount": "a"}}`), 422, "acount")
 	expect(t, post, `{"events": [`, 400, "")
 	expect(t, post, strings.Repeat(" ", 16<<20+1), 413, "")
@@ -85,25 +93,37 @@ func TestEvents(t *testing.T) {
 
 	// The log, replayed into another server, gives the same statement.
 	other := apptest.Start(t)
-	for after, pages := int64(0), 0; ; pages++ {
-		var page wire.EventPage
-		if err := json.Unmarshal([]byte(expect(t, fmt.Sprintf("GET %s/api/v1/events?limit=3&after=%d", url, after), "", 200, "")), &page); err != nil || pages > 2 {
-			t.Fatal(err, pages)
+	copyEvents(t, url, other)
+	want := expect(t, statement, "", 200, "")
+	expect(t, "GET "+other+"/api/v1/statement?rate=1", "", 200, want)
+}
+
+// copyEvents posts one server's short log to another, three events at a time.
+func copyEvents(t *testing.T, from, to string) {
+	t.Helper()
+	const maxPages = 3
+	var after int64
+	for range maxPages {
+		page := viewAt[wire.EventPage](t, fmt.Sprintf("%s/api/v1/events?limit=3&after=%d", from, after))
+		if len(page.Events) == 0 {
+			return
 		}
-		if after = page.Next; len(page.Events) == 0 {
-			break
-		}
-		events, _ := json.Marshal(wire.EventBatch{Events: page.Events})
-		expect(t, "POST "+other+"/api/v1/events", string(events), 200, "")
+		expect(t, "POST "+to+"/api/v1/events", jsonOf(wire.EventBatch{Events: page.Events}), 200, "")
+		after = page.Next
 	}
-	expect(t, "GET "+other+"/api/v1/statement?rate=1", "", 200, expect(t, statement, "", 200, ""))
+	t.Fatalf("the log does not end within %d pages", maxPages)
 }
 
 func TestBadQueries(t *testing.T) {
 	url := "GET " + apptest.Start(t) + "/api/v1/statement?"
 	for query, want := range map[string]string{
-		"by=acount": "did you mean", "month=soon": "YYYY-MM", "tz=../../etc/passwd": "unknown time zone", "rate=free": "not a number",
-		"prices=prizes:+1": "unknown key", "from=2026-02-01&to=2026-01-01": "after from", "where=vision": "KEY=VALUE",
+		"by=acount":                     "did you mean",
+		"month=soon":                    "YYYY-MM",
+		"tz=../../etc/passwd":           "unknown time zone",
+		"rate=free":                     "not a number",
+		"prices=prizes:+1":              "unknown key",
+		"from=2026-02-01&to=2026-01-01": "after from",
+		"where=vision":                  "KEY=VALUE",
 	} {
 		expect(t, url+query, "", 400, want)
 	}
@@ -114,8 +134,13 @@ func TestForeignPagesCannotReachLoopback(t *testing.T) {
 	url := apptest.Start(t)
 	statement := "GET " + url + "/api/v1/statement"
 	for _, headers := range [][]string{
-		{"Origin", "https://evil.example"}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:1"}, {"Sec-Fetch-Site", "cross-site"},
-		{"Host", "evil.example"}, {"Host", "127.0.0.1.evil.example"}, {"Host", "evil.example", "Origin", "http://evil.example"},
+		{"Origin", "https://evil.example"},
+		{"Origin", "null"},
+		{"Origin", "http://127.0.0.1:1"},
+		{"Sec-Fetch-Site", "cross-site"},
+		{"Host", "evil.example"},
+		{"Host", "127.0.0.1.evil.example"},
+		{"Host", "evil.example", "Origin", "http://evil.example"},
 	} {
 		expect(t, statement, "", 403, "", headers...)
 		expect(t, "POST "+url+"/api/v1/events", batch(job("1", "11:00", "01:00")), 403, "", headers...)
@@ -131,8 +156,10 @@ func TestForeignPagesCannotReachLoopback(t *testing.T) {
 }
 
 var tokens = []access.FixedToken{
-	apptest.Token("admin", access.Admin), apptest.Token("finance", access.Viewer),
-	apptest.Token("lead", access.Viewer, "vision"), apptest.Token("node", access.Ingest),
+	apptest.Token("admin", access.Admin),
+	apptest.Token("finance", access.Viewer),
+	apptest.Token("lead", access.Viewer, "vision"),
+	apptest.Token("node", access.Ingest),
 	apptest.Token("trainer", access.Steps),
 	limitedToken("agent", access.Agent, access.Limits{Nodes: "n[1-2]"}),
 	limitedToken("follower", access.Ingest, access.Limits{Cluster: "a"}),
@@ -150,18 +177,29 @@ func bearer(secret string) []string { return []string{"Authorization", "Bearer "
 
 func TestScopeHidesOtherAccounts(t *testing.T) {
 	url := apptest.Start(t, tokens...)
-	expect(t, "POST "+url+"/api/v1/import?name=secret.csv", "id,account,user,start,end,gpus,model,node\n"+
-		"1,Vision,ann,2026-11-01,2026-11-02,1,a100,n1\nsecret,secret,secret,2020-01-01,,9,secret,secret\nsecret,bad\n", 200, `"added":2`, bearer("admin")...)
-	expect(t, "POST "+url+"/api/v1/import?nodes=true", "node,gpus\nn1,8\nsecret,8\n", 200, `"added":2`, bearer("admin")...)
+	const jobs = "id,account,user,start,end,gpus,model,node\n" +
+		"1,Vision,ann,2026-11-01,2026-11-02,1,a100,n1\n" +
+		"secret,secret,secret,2020-01-01,,9,secret,secret\n" +
+		"secret,bad\n"
+	const nodes = "node,gpus\nn1,8\nsecret,8\n"
+	expect(t, "POST "+url+"/api/v1/import?name=secret.csv", jobs, 200, `"added":2`, bearer("admin")...)
+	expect(t, "POST "+url+"/api/v1/import?nodes=true", nodes, 200, `"added":2`, bearer("admin")...)
 	for _, route := range []string{
-		"statement", "statement?by=job,user,model,node", "statement?by=node&format=html", "statement?where=account=secret&where=account=vision", "jobs", "events",
+		"statement",
+		"statement?by=job,user,model,node",
+		"statement?by=node&format=html",
+		"statement?where=account=secret&where=account=vision",
+		"jobs",
+		"events",
 	} {
 		expect(t, "GET "+url+"/api/v1/"+route, "", 200, "secret", bearer("finance")...)
-		if answer := expect(t, "GET "+url+"/api/v1/"+route, "", 200, "", bearer("lead")...); strings.Contains(answer, "secret") || strings.Contains(answer, "2020-") {
+		answer := expect(t, "GET "+url+"/api/v1/"+route, "", 200, "", bearer("lead")...)
+		if strings.Contains(answer, "secret") || strings.Contains(answer, "2020-") {
 			t.Errorf("%s shows another account: %s", route, answer)
 		}
 	}
-	expect(t, "GET "+url+"/api/v1/statement", "", 200, `"total":{"jobs":1,"attempts":1,"gpu_seconds":"86400"`, bearer("lead")...)
+	expect(t, "GET "+url+"/api/v1/statement", "", 200,
+		`"total":{"jobs":1,"attempts":1,"gpu_seconds":"86400"`, bearer("lead")...)
 	expect(t, "GET "+url+"/api/v1/statement?where=account=secret", "", 200, `"lines":[]`, bearer("lead")...)
 }
 
@@ -181,7 +219,8 @@ func TestBrokenUploadRecordsNothing(t *testing.T) {
 }
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gputally/gputally/internal/training/diagnose"
 )
 
+// wantAlerts checks the rules at minute n, checks the states of one rule's alerts, and returns those alerts.
 func (s *site) wantAlerts(n int, rule, states string) []alert.Alert {
 	s.t.Helper()
 	alerts := s.alertsAt(n, rule)
@@ -37,10 +38,11 @@ func TestAnyAlertCanBeSilenced(t *testing.T) {
 	s := newSite(t, minute(5), app.Options{})
 	s.options.Alerts = alert.Config{Every: time.Hour, Receivers: []alert.Receiver{hook.Receiver}}
 	s.restart()
-	lose := func(node, end string) {
-		s.events(fmt.Sprintf(`{"kind": "fault", "id": %q, "fault": {"node": %[1]q, "kind": "xid", "xid": 79, "class": "hardware", "start": "2026-01-10T10:02:00Z"%s}}`, node, end))
+	loseGPU := func(node, end string) {
+		s.events(fmt.Sprintf(`{"kind": "fault", "id": %q, "fault": {"node": %[1]q, "kind": "xid", "xid": 79,
+			"class": "hardware", "start": "2026-01-10T10:02:00Z"%s}}`, node, end))
 	}
-	lose("n1", "")
+	loseGPU("n1", "")
 	id := s.wantAlerts(5, "hardware_fault", "firing")[0].ID
 	hook.want(t, `"state":"firing"`)
 
@@ -53,9 +55,9 @@ func TestAnyAlertCanBeSilenced(t *testing.T) {
 
 	// A receiver hears nothing of an alert that was silenced from its start to its end.
 	s.post(silences, `{"rule": "hardware_fault", "labels": {"node": "N2"}, "reason": "in repair"}`)
-	lose("n2", "")
+	loseGPU("n2", "")
 	s.wantAlerts(67, "hardware_fault", "firing silenced")
-	lose("n2", `, "end": "2026-01-10T11:07:00Z"`)
+	loseGPU("n2", `, "end": "2026-01-10T11:07:00Z"`)
 	s.wantAlerts(68, "hardware_fault", "firing resolved")
 
 	s.post(silences, fmt.Sprintf(`{"alert": %q, "reason": "again"}`, id))
@@ -76,7 +78,8 @@ func TestAHangOfAJobThatWasPostedOnce(t *testing.T) {
 	first := s.wantAlerts(10, "hang", "firing")[0]
 	s.setClock(minute(60))
 	s.post("/api/v1/steps", stuck(2, 60))
-	if later := s.wantAlerts(60, "hang", "firing")[0]; later.ID != first.ID || later.Account == nil || *later.Account != "red" {
+	later := s.wantAlerts(60, "hang", "firing")[0]
+	if later.ID != first.ID || orNull(later.Account) != "red" {
 		t.Errorf("%+v", later)
 	}
 
@@ -100,10 +103,9 @@ func TestAHangKeepsItsAlertWhenItsJobsRecordComes(t *testing.T) {
 }
 
 func TestASecondClusterChangesNoFinding(t *testing.T) {
-	in := func(cluster, event string) string {
-		return strings.Replace(event, "{", `{"cluster": "`+cluster+`", `, 1)
-	}
-	slowStart := held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00", `, "user": "u", "running": "2026-01-10T10:30:00Z"`)
+	slowStart := held("1", "red", 2, "2026-01-10 10:00", "2026-01-10 11:00",
+		`, "user": "u", "running": "2026-01-10T10:30:00Z"`)
+	// list returns the findings as "CLUSTER ID STATUS".
 	list := func(s *site) (texts []string) {
 		for _, f := range get[findings.FindingList](s, "/api/v1/findings?status=all").Findings {
 			texts = append(texts, *f.Job.Cluster+" "+f.ID+" "+f.Status)
@@ -113,24 +115,22 @@ func TestASecondClusterChangesNoFinding(t *testing.T) {
 	}
 
 	s := newSite(t, minute(90), app.Options{})
-	s.events(in("a", slowStart))
+	s.events(onCluster("a", slowStart))
 	s.mute(strings.Fields(list(s)[0])[1])
 	before := list(s)
-	s.events(in("b", slowStart))
+	s.events(onCluster("b", slowStart))
 	if after := list(s); len(after) != 2 || after[0] != before[0] || !strings.HasSuffix(after[1], "open") {
 		t.Error(before, after)
 	}
 
-	// With one cluster, data directory 4 has a review under the id that leaves the cluster out.
+	// A data directory of format 4 with one cluster keeps its reviews under ids that leave the cluster out.
 	s = newSite(t, minute(90), app.Options{})
-	s.events(in("a", slowStart))
-	sum := sha256.Sum256([]byte(`slow_start["1" "u"]`))
-	id := hex.EncodeToString(sum[:6])
+	s.events(onCluster("a", slowStart))
+	digest := sha256.Sum256([]byte(`slow_start["1" "u"]`))
+	id := hex.EncodeToString(digest[:6])
 	review := fmt.Sprintf(`{"id": %q, "status": "muted", "reason": "old", "by": "x", "at": "2026-01-10T11:10:00Z"}`, id)
-	if err := s.Options.Books.SetState(t.Context(), "review/"+id, []byte(review)); err != nil {
-		t.Fatal(err)
-	}
-	s.events(in("b", strings.ReplaceAll(slowStart, `"1"`, `"2"`)))
+	must(t, s.Options.Books.SetState(t.Context(), "review/"+id, []byte(review)))
+	s.events(onCluster("b", strings.ReplaceAll(slowStart, `"1"`, `"2"`)))
 	if after := list(s); after[0] != before[0] {
 		t.Error(before, after)
 	}
@@ -147,14 +147,16 @@ func TestTheListOfRunsHasTodaysAccountAndPrice(t *testing.T) {
 	s.prices("prices: [{rate: 200}]")
 	listed := get[wire.RunList](s, "/api/v1/runs?account=red").Runs
 	judged := get[diagnose.Standing](s, "/api/v1/runs/r")
-	if len(listed) != 1 || listed[0].Summary != judged.Summary || *listed[0].Cost != *judged.Cost || *judged.Cost != "26.67" {
+	if len(listed) != 1 || listed[0].Summary != judged.Summary ||
+		*listed[0].Cost != *judged.Cost || *judged.Cost != "26.67" {
 		t.Errorf("%+v\n%+v", listed, judged)
 	}
 }
 
 func TestResumingInANewJobKeepsTheFirstJobsLoss(t *testing.T) {
 	s := newSite(t, minute(30), app.Options{})
-	s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:08", ""), held("2", "red", 4, "2026-01-10 10:10", "2026-01-10 10:20", ""))
+	s.events(held("1", "red", 4, "2026-01-10 10:00", "2026-01-10 10:08", ""),
+		held("2", "red", 4, "2026-01-10 10:10", "2026-01-10 10:20", ""))
 	s.post("/api/v1/steps", steps(0, 480, 500))
 	s.post("/api/v1/steps", strings.ReplaceAll(steps(600, 1200, 0), `"job": "1"`, `"job": "2", "attempt": 1`))
 	findings := get[findings.FindingList](s, "/api/v1/findings").Findings

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/big"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -23,40 +24,68 @@ import (
 
 var (
 	seeds     = flag.Int("seeds", 8, "how many simulated fleets to check")
-	firstSeed = flag.Int("first-seed", 0, "and the seed of the first")
+	firstSeed = flag.Int("first-seed", 0, "the seed of the first simulated fleet")
 )
 
-// score is GPU-seconds: that were lost on purpose, that findings named, and that are both.
-type score struct{ injected, blamed, right float64 }
+// score measures findings against the losses that the simulator injected, in GPU-seconds.
+type score struct {
+	injected float64 // lost on purpose
+	blamed   float64 // reported by findings
+	right    float64 // both
+}
 
-func (s *score) add(other score) {
-	s.injected, s.blamed, s.right = s.injected+other.injected, s.blamed+other.blamed, s.right+other.right
+func (s score) plus(other score) score {
+	return score{
+		injected: s.injected + other.injected,
+		blamed:   s.blamed + other.blamed,
+		right:    s.right + other.right,
+	}
 }
 
 func (s score) String() string {
-	return fmt.Sprintf("%8.0f GPU-hours injected, %6.2f%% recovered, %5.2f%% falsely blamed", s.injected/3600, 100*s.right/s.injected, 100*(1-s.right/s.blamed))
+	return fmt.Sprintf("%8.0f GPU-hours injected, %6.2f%% recovered, %5.2f%% falsely blamed",
+		s.injected/3600, 100*s.right/s.injected, 100*(1-s.right/s.blamed))
+}
+
+// scoreboard adds up the results of trials that run in parallel.
+type scoreboard struct {
+	mutex       sync.Mutex
+	total       score
+	byKind      map[string]score
+	corrections int
+	restarts    int
+}
+
+func (b *scoreboard) add(byKind map[string]score, corrections, restarts int) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.corrections += corrections
+	b.restarts += restarts
+	for kind, s := range byKind {
+		b.byKind[kind] = b.byKind[kind].plus(s)
+		b.total = b.total.plus(s)
+	}
+}
+
+func (b *scoreboard) check(t *testing.T) {
+	if b.total.injected == 0 {
+		return // The trials were skipped.
+	}
+	for _, kind := range slices.Sorted(maps.Keys(b.byKind)) {
+		t.Logf("%-12s %s", kind, b.byKind[kind])
+	}
+	t.Logf("%-12s %s; %d restarts, %d corrections for late records", "all", b.total, b.restarts, b.corrections)
+	if b.total.right < 0.95*b.total.injected || b.total.right < 0.98*b.total.blamed {
+		t.Error("findings must recover 95% of the loss, and at most 2% of them may be false")
+	}
+	if *seeds >= 8 && (b.corrections == 0 || b.restarts == 0) {
+		t.Error("no record came after its month was closed, or no server restarted")
+	}
 }
 
 func TestSimulatedFleets(t *testing.T) {
-	var mutex sync.Mutex
-	var total score
-	var lateAccounts, restarts int
-	kinds := map[string]*score{}
-	t.Cleanup(func() {
-		if total.injected == 0 {
-			return // it was skipped
-		}
-		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-			t.Logf("%-12s %s", kind, kinds[kind])
-		}
-		t.Logf("%-12s %s; %d restarts, %d corrections for late records", "all", total, restarts, lateAccounts)
-		if total.right < 0.95*total.injected || total.right < 0.98*total.blamed {
-			t.Error("findings are to recover 95% of the loss, and at most 2% of them may be false")
-		}
-		if *seeds >= 8 && (lateAccounts == 0 || restarts == 0) {
-			t.Error("no record came after its month was closed, or no server restarted")
-		}
-	})
+	board := &scoreboard{byKind: map[string]score{}}
+	t.Cleanup(func() { board.check(t) }) // A cleanup runs after the parallel subtests.
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(*firstSeed+seed), func(t *testing.T) {
 			t.Parallel()
@@ -65,15 +94,8 @@ func TestSimulatedFleets(t *testing.T) {
 			r.checkAgainstTruth()
 			r.checkSums()
 			r.checkBlamedOnce()
-			late, scores := r.checkBills(), r.score()
-			mutex.Lock()
-			defer mutex.Unlock()
-			lateAccounts, restarts = lateAccounts+late, restarts+r.restarts
-			for kind, s := range scores {
-				kinds[kind] = cmp.Or(kinds[kind], new(score))
-				kinds[kind].add(*s)
-				total.add(*s)
-			}
+			corrections := r.checkBills()
+			board.add(r.score(), corrections, r.restarts)
 		})
 	}
 }
@@ -83,13 +105,16 @@ type trial struct {
 	*site
 	fleet    *sim.Fleet
 	random   *rand.Rand
-	whole    fleet.Span
+	whole    fleet.Span // from the first submission to the end of the last job, in whole hours
 	restarts int
-	// What is on its way is kept by the time at which it arrives.
-	events   map[fleet.Time][]fleet.Event
-	samples  map[fleet.Time][][]byte
-	spooled  [][]byte // steps, which a run sends in order
-	asClosed []string
+
+	// Events and samples in transit are kept by the time at which they arrive.
+	events  map[fleet.Time][]fleet.Event
+	samples map[fleet.Time][][]byte
+	// spooled holds batches of steps, which a run sends in order.
+	spooled [][]byte
+	// asClosed holds the first answer of each route after the month was closed.
+	asClosed map[string]string
 }
 
 var monthEnd = at("2026-11-01 00:00")
@@ -97,38 +122,53 @@ var monthEnd = at("2026-11-01 00:00")
 func newTrial(t *testing.T, seed uint64) *trial {
 	open := fleet.Span{From: monthEnd.Add(-9 * fleet.Hour), To: monthEnd.Add(3 * fleet.Hour)}
 	r := &trial{
-		site: newSite(t, open.From, app.Options{CreditFaults: seed%2 == 0}), random: rand.New(rand.NewPCG(seed, 1)),
-		fleet:  sim.NewFleet(sim.Config{Seed: seed, Nodes: [3]int{2, 1, 1}, Open: open, Trouble: 0.6, Pace: 2.5}),
-		events: map[fleet.Time][]fleet.Event{}, samples: map[fleet.Time][][]byte{},
+		site:   newSite(t, open.From, app.Options{CreditFaults: seed%2 == 0}),
+		random: rand.New(rand.NewPCG(seed, 1)),
+		fleet: sim.NewFleet(sim.Config{
+			Seed:    seed,
+			Nodes:   [3]int{2, 1, 1},
+			Open:    open,
+			Trouble: 0.6,
+			Pace:    2.5,
+		}),
+		events:   map[fleet.Time][]fleet.Event{},
+		samples:  map[fleet.Time][][]byte{},
+		asClosed: map[string]string{},
 	}
 	r.needSamples()
-	r.whole = fleet.Span{From: open.From, To: open.From.Add((r.fleet.Drain().Sub(open.From)/fleet.Hour + 1) * fleet.Hour)}
+	hours := r.fleet.Drain().Sub(open.From)/fleet.Hour + 1
+	r.whole = fleet.Span{From: open.From, To: open.From.Add(hours * fleet.Hour)}
 	r.prices(r.fleet.Prices())
 	return r
 }
 
 func (r *trial) chance(percent int) bool { return r.random.IntN(100) < percent }
 
-// arrivals are when something that is sent now gets there: mostly at once, and sometimes twice.
+// arrivals returns the times at which a message that is sent now arrives. That is mostly once and at once, but
+// a message can be repeated, and each copy can be hours late.
 func (r *trial) arrivals() (times []fleet.Time) {
 	for len(times) == 0 || r.chance(12) {
-		if times = append(times, r.now()); r.chance(12) {
-			times[len(times)-1] = r.now().Add(fleet.Millis(1+r.random.IntN(5)) * fleet.Hour)
+		arrival := r.now()
+		if r.chance(12) {
+			arrival = arrival.Add(fleet.Millis(1+r.random.IntN(5)) * fleet.Hour)
 		}
+		times = append(times, arrival)
 	}
 	return times
 }
 
 // mangle drops some lines, and shuffles the rest.
 func (r *trial) mangle(text []byte, dropPercent int) []byte {
-	lines := slices.DeleteFunc(slices.Collect(bytes.Lines(text)), func([]byte) bool { return r.chance(dropPercent) })
-	r.random.Shuffle(len(lines), func(i, k int) { lines[i], lines[k] = lines[k], lines[i] })
+	lines := slices.Collect(bytes.Lines(text))
+	lines = slices.DeleteFunc(lines, func([]byte) bool { return r.chance(dropPercent) })
+	r.random.Shuffle(len(lines), reflect.Swapper(lines))
 	return slices.Concat(lines...)
 }
 
+// dispatch puts an hour's traffic on the network, which loses, delays and repeats some of it.
 func (r *trial) dispatch(traffic sim.Traffic) {
 	for _, e := range traffic.Events {
-		// A follower that misses a job's end finds it later. One that misses a step on the way never does.
+		// A follower always learns of a job's end eventually, but it can miss an earlier state for good.
 		if e.Job != nil && e.Job.End == "" && r.chance(20) {
 			continue
 		}
@@ -139,33 +179,34 @@ func (r *trial) dispatch(traffic sim.Traffic) {
 	for _, lines := range traffic.Samples {
 		lines = r.mangle(lines, 3)
 		if r.random.IntN(200) == 0 {
-			continue // a node's whole hour
+			continue // A node's whole hour is lost.
 		}
 		for _, when := range r.arrivals() {
 			r.samples[when] = append(r.samples[when], lines)
 		}
 	}
-	if lines := r.mangle(slices.Concat(traffic.Steps...), 1); len(lines) > 0 {
-		if r.spooled = append(r.spooled, lines); r.chance(12) {
-			r.spooled = append(r.spooled, lines)
-		}
+	steps := r.mangle(slices.Concat(traffic.Steps...), 1)
+	if len(steps) == 0 {
+		return
+	}
+	r.spooled = append(r.spooled, steps)
+	if r.chance(12) {
+		r.spooled = append(r.spooled, steps)
 	}
 }
 
+// deliver posts what arrives now in a random order, and sometimes restarts the server in between.
 func (r *trial) deliver() {
-	events := r.events[r.now()]
-	r.random.Shuffle(len(events), func(i, k int) { events[i], events[k] = events[k], events[i] })
+	events := append([]fleet.Event{}, r.events[r.now()]...) // never nil, which would be sent as null
+	r.random.Shuffle(len(events), reflect.Swapper(events))
 	deliveries := []func(){
-		func() { r.post(sim.EventsRoute, string(sim.EventsBody(append([]fleet.Event{}, events...)))) },
+		func() { r.post(sim.EventsRoute, string(sim.EventsBody(events))) },
 		func() { r.post(sim.SamplesRoute, string(slices.Concat(r.samples[r.now()]...))) },
-		func() {
-			for ; len(r.spooled) > 0 && !r.chance(12); r.spooled = r.spooled[1:] {
-				r.post(sim.StepsRoute, string(r.spooled[0]))
-			}
-		},
+		r.deliverSteps,
 	}
 	for _, i := range r.random.Perm(len(deliveries)) {
-		if deliveries[i](); r.random.IntN(40) == 0 {
+		deliveries[i]()
+		if r.random.IntN(40) == 0 {
 			r.restart()
 			r.restarts++
 		}
@@ -174,65 +215,92 @@ func (r *trial) deliver() {
 	delete(r.samples, r.now())
 }
 
+// deliverSteps sends the spooled steps until the connection happens to fail.
+func (r *trial) deliverSteps() {
+	for len(r.spooled) > 0 && !r.chance(12) {
+		r.post(sim.StepsRoute, string(r.spooled[0]))
+		r.spooled = r.spooled[1:]
+	}
+}
+
+// play runs the fleet hour by hour until everything has arrived. It closes October an hour after its end.
 func (r *trial) play() {
 	for r.now() < r.whole.To || len(r.events)+len(r.samples)+len(r.spooled) > 0 {
 		hour := fleet.Span{From: r.now(), To: r.now().Add(fleet.Hour)}
-		if r.setClock(hour.To); hour.To <= r.whole.To {
+		r.setClock(hour.To)
+		if hour.To <= r.whole.To {
 			r.dispatch(r.fleet.Traffic(hour, fleet.Minute))
 		}
-		if r.deliver(); hour.From == monthEnd {
+		r.deliver()
+		switch {
+		case hour.From == monthEnd:
 			r.post("/api/v1/periods", `{"month": "2026-10", "force": true}`)
-		}
-		if hour.From == monthEnd || hour.From > monthEnd && r.chance(20) {
+			r.checkClosed()
+		case hour.From > monthEnd && r.chance(20):
 			r.checkClosed()
 		}
 	}
 	r.checkClosed()
-	if verified := get[wire.Verifications](r.site, "/api/v1/periods/verify"); !verified.OK || len(verified.Periods) != 1 {
+	verified := get[wire.Verifications](r.site, "/api/v1/periods/verify")
+	if !verified.OK || len(verified.Periods) != 1 {
 		r.t.Errorf("%+v", verified)
 	}
 }
 
+// checkClosed checks that the answers about October are the same as at the first call.
 func (r *trial) checkClosed() {
-	for i, route := range []string{"statement?month=2026-10&by=account,job", "invoices?month=2026-10", "findings?month=2026-10", "periods"} {
-		if answer := r.send("GET", "/api/v1/"+route, ""); i == len(r.asClosed) {
-			r.asClosed = append(r.asClosed, answer)
-		} else if answer != r.asClosed[i] {
-			r.t.Errorf("%s has changed since it was closed, from\n%s\nto\n%s", route, r.asClosed[i], answer)
+	for _, route := range []string{
+		"statement?month=2026-10&by=account,job", "invoices?month=2026-10", "findings?month=2026-10", "periods",
+	} {
+		answer := r.send("GET", "/api/v1/"+route, "")
+		first, seen := r.asClosed[route]
+		switch {
+		case !seen:
+			r.asClosed[route] = answer
+		case answer != first:
+			r.t.Errorf("%s has changed since it was closed, from\n%s\nto\n%s", route, first, answer)
 		}
 	}
 }
 
 func (r *trial) statement(window fleet.Span, by string) ledger.Statement {
-	return get[ledger.Statement](r.site, "/api/v1/statement?live=true&by=%s&from=%s&to=%s", by, rfc(window.From), rfc(window.To))
+	return get[ledger.Statement](r.site, "/api/v1/statement?live=true&by=%s&from=%s&to=%s",
+		by, rfc(window.From), rfc(window.To))
 }
 
+// findings returns the findings of a window, except those of stranded GPUs.
 func (r *trial) findings(window fleet.Span) []findings.Finding {
-	list := get[findings.FindingList](r.site, "/api/v1/findings?live=true&limit=0&from=%s&to=%s", rfc(window.From), rfc(window.To))
+	list := get[findings.FindingList](r.site, "/api/v1/findings?live=true&limit=0&from=%s&to=%s",
+		rfc(window.From), rfc(window.To))
 	return slices.DeleteFunc(list.Findings, func(f findings.Finding) bool { return f.Kind == findings.KindStranded })
 }
 
 func (r *trial) equal(what string, got, want *big.Rat) {
-	if r.t.Helper(); got.Cmp(want) != 0 {
+	r.t.Helper()
+	if got.Cmp(want) != 0 {
 		r.t.Errorf("%s is %s, and not %s", what, got.FloatString(9), want.FloatString(9))
 	}
 }
 
-// near allows only for the 18 decimals of cost_precise.
+// near is like equal, but allows for cost_precise being rounded to 18 decimals.
 func (r *trial) near(what string, got, want *big.Rat) {
-	if r.t.Helper(); got.FloatString(15) != want.FloatString(15) {
+	r.t.Helper()
+	if got.FloatString(15) != want.FloatString(15) {
 		r.equal(what, got, want)
 	}
 }
 
-func (r *trial) instant() fleet.Time {
+func (r *trial) randomTime() fleet.Time {
 	return r.whole.From.Add(fleet.Millis(r.random.Int64N(int64(r.whole.Length()))))
 }
 
+// checkAgainstTruth compares statements with the simulator's own figures, over the whole trial and a random part.
 func (r *trial) checkAgainstTruth() {
-	a, b := r.instant(), r.instant()
+	a := r.randomTime()
+	b := r.randomTime()
 	for _, window := range []fleet.Span{r.whole, {From: min(a, b), To: max(a, b) + 1}} {
-		truth, s := r.fleet.Truth(window), r.statement(window, "account")
+		truth := r.fleet.Truth(window)
+		s := r.statement(window, "account")
 		r.equal("capacity", sum(s.Total.Split.Capacity), truth.Capacity)
 		r.equal("oversold", sum(s.Total.Split.Oversold), new(big.Rat))
 		r.equal("unavailable", sum(s.Total.Split.Unavailable), truth.Unavailable)
@@ -248,48 +316,72 @@ func (r *trial) checkAgainstTruth() {
 	}
 }
 
+// terms returns the allocated GPU-seconds and their parts, by name.
 func terms(f *ledger.Figures) map[string]*string {
-	s := &f.Split
-	return map[string]*string{"allocated": &f.GPUSeconds, "starting": &s.Starting, "active": &s.Active, "idle": &s.Idle, "hung": &s.Hung, "unknown": &s.Unknown}
+	return map[string]*string{
+		"allocated": &f.GPUSeconds,
+		"starting":  &f.Split.Starting,
+		"active":    &f.Split.Active,
+		"idle":      &f.Split.Idle,
+		"hung":      &f.Split.Hung,
+		"unknown":   &f.Split.Unknown,
+	}
 }
 
+// checkSums cuts the trial in two at a random time, and checks that the two statements add up to that of the whole.
 func (r *trial) checkSums() {
-	cut := r.instant() + 1
-	whole, before, after := r.statement(r.whole, "job"), r.statement(fleet.Span{From: r.whole.From, To: cut}, "node"), r.statement(fleet.Span{From: cut, To: r.whole.To}, "pool,day")
+	cut := r.randomTime() + 1
+	whole := r.statement(r.whole, "job")
+	before := r.statement(fleet.Span{From: r.whole.From, To: cut}, "node")
+	after := r.statement(fleet.Span{From: cut, To: r.whole.To}, "pool,day")
 	for _, s := range []*ledger.Statement{&whole, &before, &after} {
-		figures, costs, added := []*ledger.Figures{&s.Total.Figures}, []*string{}, map[string][]*string{}
-		for i := range s.Lines {
-			figures, costs = append(figures, &s.Lines[i].Figures), append(costs, s.Lines[i].Cost)
-			for name, value := range terms(&s.Lines[i].Figures) {
-				added[name] = append(added[name], value)
-			}
-		}
-		for _, f := range figures {
-			r.equal("the split of allocated", sum(&f.Split.Starting, &f.Split.Active, &f.Split.Idle, &f.Split.Hung, &f.Split.Unknown), sum(&f.GPUSeconds))
-			if f.Split.Capacity != nil {
-				r.equal("the split of capacity", sum(f.Split.Unavailable, f.Split.Unallocated, &f.GPUSeconds), sum(f.Split.Capacity, f.Split.Oversold))
-			}
-			if c := f.SplitCost; c != nil {
-				r.equal("the split of the cost", sum(&c.Starting, &c.Active, &c.Idle, &c.Hung, &c.Unknown), sum(f.Cost))
-			}
-		}
-		r.equal("the lines' cost", sum(costs...), sum(s.Total.Cost))
-		for name, value := range terms(&s.Total.Figures) {
-			r.equal("the lines' "+name, sum(added[name]...), sum(value))
-		}
+		r.checkLinesAddUp(s)
 	}
 	for name, value := range terms(&whole.Total.Figures) {
-		r.equal("two windows' "+name, sum(terms(&before.Total.Figures)[name], terms(&after.Total.Figures)[name]), sum(value))
+		both := sum(terms(&before.Total.Figures)[name], terms(&after.Total.Figures)[name])
+		r.equal("two windows' "+name, both, sum(value))
 	}
 	r.near("two windows' cost", sum(before.Total.CostPrecise, after.Total.CostPrecise), sum(whole.Total.CostPrecise))
 }
 
-// checkBlamedOnce looks at single seconds too, in which a job has no other time to hide an overlap in.
+func (r *trial) checkLinesAddUp(s *ledger.Statement) {
+	var costs []*string
+	ofLines := map[string][]*string{}
+	for i := range s.Lines {
+		figures := &s.Lines[i].Figures
+		r.checkSplits(figures)
+		costs = append(costs, figures.Cost)
+		for name, value := range terms(figures) {
+			ofLines[name] = append(ofLines[name], value)
+		}
+	}
+	r.checkSplits(&s.Total.Figures)
+	r.equal("the lines' cost", sum(costs...), sum(s.Total.Cost))
+	for name, value := range terms(&s.Total.Figures) {
+		r.equal("the lines' "+name, sum(ofLines[name]...), sum(value))
+	}
+}
+
+// checkSplits checks that allocated time, capacity and cost each equal the sum of their parts.
+func (r *trial) checkSplits(f *ledger.Figures) {
+	s := &f.Split
+	r.equal("the split of allocated", sum(&s.Starting, &s.Active, &s.Idle, &s.Hung, &s.Unknown), sum(&f.GPUSeconds))
+	if s.Capacity != nil {
+		r.equal("the split of capacity", sum(s.Unavailable, s.Unallocated, &f.GPUSeconds), sum(s.Capacity, s.Oversold))
+	}
+	if c := f.SplitCost; c != nil {
+		r.equal("the split of the cost", sum(&c.Starting, &c.Active, &c.Idle, &c.Hung, &c.Unknown), sum(f.Cost))
+	}
+}
+
+// checkBlamedOnce checks that no job is blamed for more time than it held. It also looks at single seconds around
+// the edges of findings, because in a long window a job's useful time would hide two findings that overlap.
 func (r *trial) checkBlamedOnce() {
 	windows := []fleet.Span{r.whole}
 	for _, f := range r.findings(r.whole) {
 		for _, edge := range []string{f.From, f.To} {
-			if moment := parseTime(r.t, edge); r.chance(50) {
+			if r.chance(50) {
+				moment := parseTime(r.t, edge)
 				windows = append(windows, fleet.Span{From: moment - 500, To: moment + 500})
 			}
 		}
@@ -303,7 +395,8 @@ func (r *trial) checkBlamedOnce() {
 		}
 		for _, line := range r.statement(window, "job").Lines {
 			if lost := sum(blamed[line.Job.ID]...); lost.Cmp(sum(&line.GPUSeconds)) > 0 {
-				r.t.Errorf("job %s held %s GPU-seconds from %s, and is blamed for %s", line.Job.ID, line.GPUSeconds, rfc(window.From), lost.FloatString(3))
+				r.t.Errorf("job %s held %s GPU-seconds from %s, and is blamed for %s",
+					line.Job.ID, line.GPUSeconds, rfc(window.From), lost.FloatString(3))
 			}
 			delete(blamed, line.Job.ID)
 		}
@@ -313,8 +406,9 @@ func (r *trial) checkBlamedOnce() {
 	}
 }
 
-// checkBills returns how many corrections there are. With them, each account pays for just what it held.
-func (r *trial) checkBills() (late int) {
+// checkBills checks that October's invoices and November's corrections together charge each account for exactly
+// what it held in October. It returns the number of corrections.
+func (r *trial) checkBills() (corrections int) {
 	billed := map[string][]*string{}
 	for _, invoice := range get[billing.InvoiceList](r.site, "/api/v1/invoices?month=2026-10").Invoices {
 		for _, line := range invoice.Lines {
@@ -324,7 +418,8 @@ func (r *trial) checkBills() (late int) {
 	for _, invoice := range get[billing.InvoiceList](r.site, "/api/v1/invoices?month=2026-11").Invoices {
 		for _, a := range invoice.Adjustments {
 			if a.Kind == ledger.LateFacts && !a.Corrects.Credit {
-				billed[*a.Account], late = append(billed[*a.Account], a.AmountPrecise), late+1
+				billed[*a.Account] = append(billed[*a.Account], a.AmountPrecise)
+				corrections++
 			}
 		}
 	}
@@ -332,25 +427,38 @@ func (r *trial) checkBills() (late int) {
 	for _, account := range slices.Concat(slices.Collect(maps.Keys(billed)), slices.Collect(maps.Keys(truth.Cost))) {
 		r.near(account+"'s bills for October", sum(billed[account]...), cmp.Or(truth.Cost[account], new(big.Rat)))
 	}
-	return late
+	return corrections
 }
 
-// score counts a finding as right only as far as that job lost time in that way, and only if it
-// names the node that was at fault. Hardware must be blamed for its faults, and for no others.
-func (r *trial) score() map[string]*score {
-	scores, left := map[string]*score{}, r.fleet.Losses()
-	of := func(kind string) *score {
-		scores[kind] = cmp.Or(scores[kind], new(score))
-		return scores[kind]
+// blamesRightCause reports whether a finding names the node that was at fault, if there was one. A fault must be
+// put down to hardware if and only if a node caused it.
+func blamesRightCause(f findings.Finding, faultyNode string) bool {
+	if faultyNode != "" && !slices.Equal(f.Nodes, []string{faultyNode}) {
+		return false
 	}
+	if f.Kind == findings.KindFault {
+		return (f.Cause == "hardware") == (faultyNode != "")
+	}
+	return true
+}
+
+// score compares the findings with the injected losses, by kind. A finding is right only up to the time that its
+// job really lost in that way, and only if it blames the right cause.
+func (r *trial) score() map[string]score {
+	scores := map[string]score{}
+	left := r.fleet.Losses()
 	for blame, loss := range left {
-		of(blame.Kind).injected += loss.GPUSeconds
+		scores[blame.Kind] = scores[blame.Kind].plus(score{injected: loss.GPUSeconds})
 	}
 	for _, f := range r.findings(r.whole) {
-		blame := sim.Blame{Job: cmp.Or(f.Job, new(ledger.JobName)).ID, Kind: f.Kind}
+		blame := sim.Blame{Kind: f.Kind}
+		if f.Job != nil {
+			blame.Job = f.Job.ID
+		}
 		seconds, _ := sum(&f.GPUSeconds).Float64()
-		loss, right := left[blame], 0.0
-		if (loss.Node == "" || slices.Equal(f.Nodes, []string{loss.Node})) && (f.Kind != findings.KindFault || (f.Cause == "hardware") == (loss.Node != "")) {
+		loss := left[blame]
+		var right float64
+		if blamesRightCause(f, loss.Node) {
 			right = min(seconds, loss.GPUSeconds)
 		}
 		if seconds-right > 1800 {
@@ -358,7 +466,7 @@ func (r *trial) score() map[string]*score {
 		}
 		loss.GPUSeconds -= right
 		left[blame] = loss
-		of(f.Kind).add(score{blamed: seconds, right: right})
+		scores[f.Kind] = scores[f.Kind].plus(score{blamed: seconds, right: right})
 	}
 	for blame, loss := range left {
 		if loss.GPUSeconds > 3600 {

@@ -25,6 +25,7 @@ type site struct {
 	clock   atomic.Int64
 }
 
+// at parses a time in UTC, such as "2026-01-10 10:00".
 func at(text string) fleet.Time {
 	t, err := time.Parse("2006-01-02 15:04", text)
 	if err != nil {
@@ -38,7 +39,8 @@ func rfc(t fleet.Time) string { return t.Format(time.UTC) }
 func newSite(t *testing.T, now fleet.Time, options app.Options) *site {
 	s := &site{t: t, dir: t.TempDir(), options: options}
 	s.setClock(now)
-	s.options.NoRecorder, s.options.NoAlertTimer = true, true
+	s.options.NoRecorder = true
+	s.options.NoAlertTimer = true
 	s.options.Now = func() time.Time { return s.now().In(time.UTC) }
 	s.Running = apptest.Open(t, s.dir, s.options)
 	return s
@@ -52,7 +54,8 @@ func (s *site) restart() {
 	s.Running = apptest.Open(s.t, s.dir, s.options)
 }
 
-// editBooks runs SQL on them between a stop and a start. It keeps the checksums of their pages right.
+// editBooks stops the server, runs SQL on its books, and starts it again. It opens the file through the server's
+// own VFS, which keeps the checksums of the pages right.
 func (s *site) editBooks(statement string) {
 	s.Stop()
 	db, err := sql.Open("sqlite", "file:"+filepath.Join(s.dir, "books.db")+"?vfs=gputally-checked")
@@ -68,6 +71,7 @@ func (s *site) needSamples() {
 	}
 }
 
+// send makes a request that must succeed, and returns the answer.
 func (s *site) send(method, route, body string) string {
 	s.t.Helper()
 	status, answer := call(s.t, method+" "+s.URL+route, body)
@@ -77,26 +81,41 @@ func (s *site) send(method, route, body string) string {
 	return answer
 }
 
-func (s *site) post(route, body string) string { s.t.Helper(); return s.send("POST", route, body) }
+func (s *site) post(route, body string) string {
+	s.t.Helper()
+	return s.send("POST", route, body)
+}
 
-func (s *site) events(events ...string) { s.t.Helper(); s.post("/api/v1/events", batch(events...)) }
+func (s *site) events(events ...string) {
+	s.t.Helper()
+	s.post("/api/v1/events", batch(events...))
+}
 
-func (s *site) prices(book string) { s.t.Helper(); s.post("/api/v1/import?name=prices.yaml", book) }
+func (s *site) prices(book string) {
+	s.t.Helper()
+	s.post("/api/v1/import?name=prices.yaml", book)
+}
 
+// refuses posts a body, and checks the status and part of the text of the refusal.
 func (s *site) refuses(route, body string, status int, text string) {
 	s.t.Helper()
 	expect(s.t, "POST "+s.URL+route, body, status, text)
 }
 
-func get[T any](s *site, route string, args ...any) (answer T) {
+// get decodes the answer of a route, which is a format for args.
+func get[T any](s *site, route string, args ...any) T {
 	s.t.Helper()
-	if err := json.Unmarshal([]byte(s.send("GET", fmt.Sprintf(route, args...), "")), &answer); err != nil {
-		s.t.Fatal(err)
-	}
-	return answer
+	return decode[T](s.t, s.send("GET", fmt.Sprintf(route, args...), ""))
 }
 
-// sum adds decimals. Null adds nothing.
+func decode[T any](t *testing.T, text string) T {
+	t.Helper()
+	var value T
+	must(t, json.Unmarshal([]byte(text), &value))
+	return value
+}
+
+// sum adds decimal numbers exactly. It skips those that are nil.
 func sum(decimals ...*string) *big.Rat {
 	total := new(big.Rat)
 	for _, text := range decimals {
@@ -113,8 +132,6 @@ func sum(decimals ...*string) *big.Rat {
 
 func parseTime(t *testing.T, text string) fleet.Time {
 	parsed, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return fleet.At(parsed)
 }
