@@ -21,12 +21,17 @@ func run(t *testing.T, wantStatus int, args ...string) []byte {
 	return stdout.Bytes()
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func decode[T any](t *testing.T, data []byte) T {
 	t.Helper()
 	var value T
-	if err := json.Unmarshal(data, &value); err != nil {
-		t.Fatal(err)
-	}
+	must(t, json.Unmarshal(data, &value))
 	return value
 }
 
@@ -38,8 +43,16 @@ func statement(t *testing.T, args ...string) ledger.Statement {
 func writeFile(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+// writeFiles writes each text to a file of its own, and returns the paths.
+func writeFiles(t *testing.T, contents ...string) []string {
+	t.Helper()
+	var paths []string
+	for _, content := range contents {
+		paths = append(paths, writeFile(t, content))
+	}
+	return paths
 }

@@ -35,8 +35,8 @@ func references[T any](t *testing.T, folder string) map[string]T {
 	return byPath
 }
 
-// bothWays imports a file twice, and returns a function that draws up a
-// statement from the file and from the server, and wants them the same.
+// bothWays imports files into a server twice, and returns a function that makes a statement. The function checks
+// that the files and the server give the same one. The arguments may include flags for reading the files.
 func bothWays(t *testing.T, file ...string) func(args ...string) ledger.Statement {
 	t.Helper()
 	file = append(file, "--skip-bad")
@@ -47,8 +47,10 @@ func bothWays(t *testing.T, file ...string) func(args ...string) ledger.Statemen
 	return func(args ...string) ledger.Statement {
 		t.Helper()
 		args = append(args, "--rate", "2.50")
-		fromFile, fromServer := statement(t, slices.Concat(file, args)...), statement(t, append(args, server)...)
-		fromServer.Problems, fromServer.Warnings = fromFile.Problems, fromFile.Warnings
+		fromFile := statement(t, slices.Concat(file, args)...)
+		fromServer := statement(t, append(args, server)...)
+		fromServer.Problems = fromFile.Problems
+		fromServer.Warnings = fromFile.Warnings
 		if diff := gocmp.Diff(fromFile, fromServer); diff != "" {
 			t.Errorf("%v: the server differs (-file +server):\n%s", args, diff)
 		}
@@ -56,15 +58,17 @@ func bothWays(t *testing.T, file ...string) func(args ...string) ledger.Statemen
 	}
 }
 
-// wantLines compares the lines that have any GPU time with a reference in
-// 10^-places GPU-seconds.
+// wantLines compares the lines that have any GPU time with a reference. The reference is in GPU-seconds with a
+// number of decimal places: with 3 places, 1500 means 1.5.
 func wantLines(t *testing.T, s ledger.Statement, places int, want map[string]int64) {
 	t.Helper()
 	got := map[string]int64{}
 	for _, line := range s.Lines {
-		if line.GPUSeconds != "0" {
-			got[*cmp.Or(line.Key[s.By[0]], new(""))], _ = fleet.ParseFixed(line.GPUSeconds, places)
+		if line.GPUSeconds == "0" {
+			continue
 		}
+		key := *cmp.Or(line.Key[s.By[0]], new(""))
+		got[key], _ = fleet.ParseFixed(line.GPUSeconds, places)
 	}
 	if diff := gocmp.Diff(want, got); diff != "" {
 		t.Errorf("by %s (-want +got):\n%s", s.By[0], diff)
@@ -94,16 +98,24 @@ func TestPublicSacctFiles(t *testing.T) {
 				}
 				draw := bothWays(t, file...)
 				s := draw()
-				if s.Total.GPUSeconds != want.GPUSeconds.String() || s.Total.Attempts != want.GPUJobs || len(s.Problems) != want.Incomplete {
-					t.Errorf("%s GPU-seconds in %d attempts, problems %v; want %s in %d, and %d problems",
-						s.Total.GPUSeconds, s.Total.Attempts, s.Problems, want.GPUSeconds, want.GPUJobs, want.Incomplete)
+				if s.Total.GPUSeconds != want.GPUSeconds.String() || s.Total.Attempts != want.GPUJobs {
+					t.Errorf("%s GPU-seconds in %d attempts, want %s in %d",
+						s.Total.GPUSeconds, s.Total.Attempts, want.GPUSeconds, want.GPUJobs)
+				}
+				if len(s.Problems) != want.Incomplete {
+					t.Errorf("the problems are %v, want %d of them", s.Problems, want.Incomplete)
 				}
 				for by, lines := range map[string]map[string]int64{
-					"account": want.ByAccount, "user": want.ByUser, "state": want.ByState, "pool": want.ByPool, "model": want.ByModel,
+					"account": want.ByAccount,
+					"user":    want.ByUser,
+					"state":   want.ByState,
+					"pool":    want.ByPool,
+					"model":   want.ByModel,
 				} {
 					wantLines(t, draw("--by", by), 0, lines)
 				}
-				report := decode[source.Report](t, run(t, 0, append([]string{"inspect", "--skip-bad", "--format", "json"}, file...)...))
+				inspection := append([]string{"inspect", "--skip-bad", "--format", "json"}, file...)
+				report := decode[source.Report](t, run(t, 0, inspection...))
 				if want.Records != nil && report.Records != *want.Records {
 					t.Errorf("inspect counts %d records, want %d", report.Records, *want.Records)
 				}
@@ -114,9 +126,12 @@ func TestPublicSacctFiles(t *testing.T) {
 
 func TestPublicTRESCounts(t *testing.T) {
 	for _, pair := range publicdata.JSON[[][2]any](t, "sacct-text", "tres-gpu-counts.json") {
-		s := statement(t, writeFile(t, fmt.Sprintf("JobID|AllocTRES|Start|ElapsedRaw\n1|%s|2026-11-01T00:00:00|1\n", pair[0])))
-		if want := fmt.Sprint(pair[1]); s.Total.GPUSeconds != want {
-			t.Errorf("%q is %s GPUs, want %s", pair[0], s.Total.GPUSeconds, want)
+		tres := pair[0]
+		want := fmt.Sprint(pair[1])
+		// The job runs for one second, so its GPU-seconds are its GPUs.
+		dump := fmt.Sprintf("JobID|AllocTRES|Start|ElapsedRaw\n1|%s|2026-11-01T00:00:00|1\n", tres)
+		if got := statement(t, writeFile(t, dump)).Total.GPUSeconds; got != want {
+			t.Errorf("%q is %s GPUs, want %s", tres, got, want)
 		}
 	}
 }
@@ -127,17 +142,26 @@ func TestPublicSlurmCaptures(t *testing.T) {
 	const finished = 2*8 + 2*7 + 7 + 3 + 14 + 2*15 + 4*5 + 63 + 2*3 + 4*4 + 4*5
 	var all []string
 	for name, want := range map[string]int{
-		"sacct-allocations.psv": finished + 2*11, "sacct-allocations-epoch.psv": finished + 2*12, "sacct-with-steps.psv": finished + 2*12,
-		"sacct.json": finished + 2*13, "sacct-allocations-without-D.psv": finished - 2*7 + 2*11, "sacct-held-by-id.psv": 0,
+		"sacct-allocations.psv":           finished + 2*11,
+		"sacct-allocations-epoch.psv":     finished + 2*12,
+		"sacct-with-steps.psv":            finished + 2*12,
+		"sacct.json":                      finished + 2*13,
+		"sacct-allocations-without-D.psv": finished - 2*7 + 2*11,
+		"sacct-held-by-id.psv":            0,
 	} {
 		all = append(all, filepath.Join(dir, name))
-		if got := bothWays(t, filepath.Join(dir, name))().Total.GPUSeconds; got != strconv.Itoa(want) {
+		draw := bothWays(t, filepath.Join(dir, name))
+		if got := draw().Total.GPUSeconds; got != strconv.Itoa(want) {
 			t.Errorf("%s: %s GPU-seconds, want %d", name, got, want)
 		}
 	}
-	total := bothWays(t, append(all, filepath.Join(dir, "scontrol-nodes.txt"))...)("--by", "node").Total
-	if total.GPUSeconds != strconv.Itoa(finished+2*13) || total.Jobs != 15 || total.NeverStarted != 2 || *total.Split.Capacity != strconv.Itoa(8*119) {
+	draw := bothWays(t, append(all, filepath.Join(dir, "scontrol-nodes.txt"))...)
+	total := draw("--by", "node").Total
+	if total.GPUSeconds != strconv.Itoa(finished+2*13) || total.Jobs != 15 || total.NeverStarted != 2 {
 		t.Errorf("all together: %+v", total)
+	}
+	if got := *total.Split.Capacity; got != strconv.Itoa(8*119) {
+		t.Errorf("the capacity is %s, want 8 GPUs for 119 seconds", got)
 	}
 	for _, name := range []string{"sacct-default-columns.psv", "squeue.json", "scontrol-jobs.txt", "job-env.txt"} {
 		if out := run(t, 1, "statement", filepath.Join(dir, name)); len(out) > 0 {
@@ -172,7 +196,11 @@ func TestPublicPodTraces(t *testing.T) {
 			wantLines(t, s, 3, want.ByQoS)
 			wantLines(t, draw("--by", "state"), 3, want.ByPhase)
 			wantLines(t, statement(t, path, "--by", "label:gpu_spec"), 3, want.BySpec)
-			wait := ledger.Wait{Attempts: want.Wait.N, Median: new(want.Wait.Median.String()), P95: new(want.Wait.P95.String())}
+			wait := ledger.Wait{
+				Attempts: want.Wait.N,
+				Median:   new(want.Wait.Median.String()),
+				P95:      new(want.Wait.P95.String()),
+			}
 			if diff := gocmp.Diff(wait, s.Total.Wait); diff != "" || s.Total.Jobs != want.Pods {
 				t.Errorf("%d jobs, want %d; wait:\n%s", s.Total.Jobs, want.Pods, diff)
 			}
@@ -194,12 +222,15 @@ func wantCapacity(t *testing.T, s ledger.Statement, want map[string]int64) {
 }
 
 func TestPublicNodeLists(t *testing.T) {
+	type totals struct {
+		ByModel map[string]int64 `json:"gpus_by_type"`
+	}
 	for path, raw := range references[json.RawMessage](t, "slurm-nodes") {
-		s := bothWays(t, path)("--by", "model", "--from", "0", "--to", "1")
+		draw := bothWays(t, path)
+		s := draw("--by", "model", "--from", "0", "--to", "1")
+		// The reference has totals by model, except for scontrol's files, where it lists each node.
 		if !strings.Contains(path, "scontrol") {
-			wantCapacity(t, s, decode[struct {
-				ByModel map[string]int64 `json:"gpus_by_type"`
-			}](t, raw).ByModel)
+			wantCapacity(t, s, decode[totals](t, raw).ByModel)
 			continue
 		}
 		gpus := 0
@@ -220,14 +251,17 @@ func TestPublicPodList(t *testing.T) {
 		Seconds         *int `json:"seconds_start_to_deletion"`
 	}
 	for path, pods := range references[[]pod](t, "pods-kubernetes") {
-		bothWays(t, path)("--by", "job")
+		draw := bothWays(t, path)
+		draw("--by", "job")
 		listed := decode[jobs.JobList](t, run(t, 0, "jobs", path, "--format", "json")).Jobs
 		for _, want := range pods {
-			at := slices.IndexFunc(listed, func(job jobs.JobDetail) bool { return job.ID == want.Namespace+"/"+want.Name })
+			id := want.Namespace + "/" + want.Name
+			at := slices.IndexFunc(listed, func(job jobs.JobDetail) bool { return job.ID == id })
 			if at < 0 {
 				t.Fatalf("%s is missing", want.Name)
 			}
-			attempt, devices := listed[at].Attempts[0], map[string]int{}
+			attempt := listed[at].Attempts[0]
+			devices := map[string]int{}
 			for _, device := range attempt.GPUs {
 				name := "nvidia.com/gpu"
 				if device.Slice != "" {
@@ -235,7 +269,8 @@ func TestPublicPodList(t *testing.T) {
 				}
 				devices[name], _ = strconv.Atoi(device.Count)
 			}
-			if !gocmp.Equal(devices, want.Devices) || !gocmp.Equal(attempt.Start, want.Start) || want.Seconds != nil && attempt.HeldSeconds != strconv.Itoa(*want.Seconds) {
+			rightLength := want.Seconds == nil || attempt.HeldSeconds == strconv.Itoa(*want.Seconds)
+			if !gocmp.Equal(devices, want.Devices) || !gocmp.Equal(attempt.Start, want.Start) || !rightLength {
 				t.Errorf("%s: got %+v, want %+v", want.Name, attempt, want)
 			}
 		}

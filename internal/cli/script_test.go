@@ -34,11 +34,10 @@ func TestMain(m *testing.M) {
 // TestScripts runs the command as a process, each script with a server of its own.
 func TestScripts(t *testing.T) {
 	examples, err := filepath.Abs("../../examples")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata", UpdateScripts: *update,
+		Dir:           "testdata",
+		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TZ", "UTC")
 			env.Setenv("EXAMPLES", examples)
@@ -50,8 +49,8 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// checkJSON is the command `json PATH=VALUE...`, on the last standard output.
-// A path is keys and indexes joined by dots, and a list also has a length.
+// checkJSON is the script command `json PATH=VALUE...`, which checks the last standard output. A path is keys and
+// indexes joined by dots, and a list also has a length: `json lines.0.cost=2.00 lines.length=3`.
 func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 	var document any
 	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &document))
@@ -59,19 +58,11 @@ func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 		path, want, _ := strings.Cut(arg, "=")
 		value := document
 		for step := range strings.SplitSeq(path, ".") {
-			found := false
-			switch node := value.(type) {
-			case map[string]any:
-				value, found = node[step]
-			case []any:
-				index, err := strconv.Atoi(step)
-				if value, found = len(node), step == "length"; err == nil && index < len(node) {
-					value, found = node[index], true
-				}
-			}
+			next, found := child(value, step)
 			if !found {
 				ts.Fatalf("%s: there is no %s", path, step)
 			}
+			value = next
 		}
 		if value == nil {
 			value = "null"
@@ -80,4 +71,22 @@ func checkJSON(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("%s = %s, want %s", path, got, want)
 		}
 	}
+}
+
+// child follows one step of a path into decoded JSON.
+func child(parent any, step string) (value any, found bool) {
+	switch parent := parent.(type) {
+	case map[string]any:
+		value, found = parent[step]
+		return value, found
+	case []any:
+		if step == "length" {
+			return len(parent), true
+		}
+		index, err := strconv.Atoi(step)
+		if err == nil && index < len(parent) {
+			return parent[index], true
+		}
+	}
+	return nil, false
 }

@@ -19,13 +19,16 @@ type countingBooks struct {
 	read int
 }
 
-func (b *countingBooks) Events(ctx context.Context, scope fleet.Scope, after int64, visit func(store.Entry) error) error {
+func (b *countingBooks) Events(
+	ctx context.Context, scope fleet.Scope, after int64, visit func(store.Entry) error,
+) error {
 	return b.Books.Events(ctx, scope, after, func(e store.Entry) error {
 		b.read++
 		return visit(e)
 	})
 }
 
+// booksOfJobs returns books that hold count jobs, whose ids start with prefix.
 func booksOfJobs(t *testing.T, prefix string, count int) *countingBooks {
 	books, err := sqlite.Open(t.Context(), t.TempDir())
 	if err != nil {
@@ -34,9 +37,12 @@ func booksOfJobs(t *testing.T, prefix string, count int) *countingBooks {
 	t.Cleanup(func() { _ = books.Close() })
 	var events []fleet.Event
 	for i := range count {
-		events = append(events, fleet.Event{Kind: fleet.KindJob, ID: fmt.Sprint(prefix, i), Job: &fleet.JobEvent{
-			GPUs: []fleet.DeviceEvent{{Count: "1"}}, Start: "2026-11-01T00:00:00Z", End: "2026-11-01T01:00:00Z",
-		}})
+		job := &fleet.JobEvent{
+			GPUs:  []fleet.DeviceEvent{{Count: "1"}},
+			Start: "2026-11-01T00:00:00Z",
+			End:   "2026-11-01T01:00:00Z",
+		}
+		events = append(events, fleet.Event{Kind: fleet.KindJob, ID: fmt.Sprint(prefix, i), Job: job})
 	}
 	if _, err := books.Append(t.Context(), slices.Values(events), store.Source{}, nil); err != nil {
 		t.Fatal(err)
@@ -48,16 +54,19 @@ func booksOfJobs(t *testing.T, prefix string, count int) *countingBooks {
 	return &countingBooks{Books: books}
 }
 
+// The standby has read 50 jobs. When it takes over, it rereads the last of them to check that the log is still the
+// same one, and then reads either the rest of the log or all of it.
 func TestATakeoverReadsOnlyWhatTheStandbyLacks(t *testing.T) {
 	for name, c := range map[string]struct {
 		prefix      string
-		jobs, read  int
+		jobs        int
 		checkpoints []int64
+		wantRead    int
 	}{
-		"the log has grown":           {"a", 60, 1 + 10, nil},
-		"it was restored":             {"a", 40, 40, nil},
-		"restored, and written again": {"b", 60, 1 + 60, nil},
-		"the recorder is behind":      {"a", 60, 1 + 60, []int64{49}},
+		"the log has grown":           {prefix: "a", jobs: 60, wantRead: 1 + 10},
+		"it was restored":             {prefix: "a", jobs: 40, wantRead: 40},
+		"restored, and written again": {prefix: "b", jobs: 60, wantRead: 1 + 60},
+		"the recorder is behind":      {prefix: "a", jobs: 60, checkpoints: []int64{49}, wantRead: 1 + 60},
 	} {
 		preloaded := NewPreloaded(booksOfJobs(t, "a", 50), nil)
 		if err := preloaded.CatchUp(t.Context(), nil); err != nil {
@@ -74,7 +83,7 @@ func TestATakeoverReadsOnlyWhatTheStandbyLacks(t *testing.T) {
 			t.Fatal(err)
 		}
 		all, err := service.Fleet(t.Context())
-		if err != nil || all.AttemptCount() != c.jobs || books.read != c.read {
+		if err != nil || all.AttemptCount() != c.jobs || books.read != c.wantRead {
 			t.Errorf("%s: %d attempts from %d entries: %v", name, all.AttemptCount(), books.read, err)
 		}
 	}
