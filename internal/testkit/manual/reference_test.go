@@ -36,20 +36,27 @@ var update = flag.Bool("update", false, "write docs/reference")
 const root = "../../../"
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
 
+// wantPage checks that a reference page has a given text. With -update, it writes the page instead.
 func wantPage(t *testing.T, name, text string) {
-	path, text := root+"docs/reference/"+name, "<!-- Written by: go test ./internal/testkit/manual -update -->\n"+text
+	path := root + "docs/reference/" + name
+	text = "<!-- Written by: go test ./internal/testkit/manual -update -->\n" + text
 	if *update {
 		must(t, os.WriteFile(path, []byte(text), 0o600))
-	} else if kept, _ := os.ReadFile(path); string(kept) != text {
+		return
+	}
+	kept, _ := os.ReadFile(path) // A missing page is out of date too.
+	if string(kept) != text {
 		t.Errorf("%s is out of date; run go test ./internal/testkit/manual -update", name)
 	}
 }
 
+// row returns a row of a Markdown table.
 func row(cells ...string) string {
 	for i, cell := range cells {
 		cells[i] = strings.ReplaceAll(cell, "|", `\|`)
@@ -57,6 +64,7 @@ func row(cells ...string) string {
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
+// heading returns the start of a Markdown table.
 func heading(cells ...string) string {
 	return "\n" + row(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
 }
@@ -71,38 +79,52 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 }
 
 func TestCommands(t *testing.T) {
-	list, sections := heading("Command", "Does"), ""
+	list := heading("Command", "Does")
+	var sections string
 	eachCommand(cli.Command(), func(cmd *cobra.Command) {
 		if !cmd.HasParent() || !cmd.Runnable() {
 			return
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "gputally ")
 		list += row(fmt.Sprintf("[`%s`](#%s)", name, strings.ReplaceAll(name, " ", "-")), cmd.Short)
-		parts := []string{cmd.UseLine(), cmp.Or(cmd.Long, cmd.Short), cmd.Example, strings.TrimRight(cmd.LocalFlags().FlagUsages(), "\n")}
-		sections += "\n## " + name + "\n\n```text\n" + strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n") + "\n```\n"
+		flags := strings.TrimRight(cmd.LocalFlags().FlagUsages(), "\n")
+		parts := []string{cmd.UseLine(), cmp.Or(cmd.Long, cmd.Short), cmd.Example, flags}
+		parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+		sections += "\n## " + name + "\n\n```text\n" + strings.Join(parts, "\n\n") + "\n```\n"
 	})
-	wantPage(t, "cli.md", "# Commands\n\nResults go to standard output, and progress and warnings to standard error. The exit status is 0 when all is done, "+
-		"1 on a failure or when some records were unreadable, and 2 for wrong usage.\n"+list+sections)
+	const introduction = "# Commands\n\n" +
+		"Results go to standard output, and progress and warnings to standard error. " +
+		"The exit status is 0 when all is done, 1 on a failure or when some records were unreadable, " +
+		"and 2 for wrong usage.\n"
+	wantPage(t, "cli.md", introduction+list+sections)
 }
 
 func TestConfig(t *testing.T) {
-	page := "# The config file\n\n[Server](../operating/server.md#configuration) says how it goes with flags and variables, and what is reloaded. " +
-		"Paths are relative to the file's folder.\n" + heading("Key", "Default", "Meaning")
+	const introduction = "# The config file\n\n" +
+		"[Server](../operating/server.md#configuration) says how it goes with flags and variables, " +
+		"and what is reloaded. Paths are relative to the file's folder.\n"
+	page := introduction + heading("Key", "Default", "Meaning")
 	for _, key := range config.Keys {
 		page += row("`"+key.Path+"`", key.Default, key.Meaning)
 	}
 	wantPage(t, "config.md", page)
 }
 
+// ask posts a body, or makes a GET request if the body is empty. The request must succeed.
 func ask(t *testing.T, address, body string) string {
-	request, err := http.NewRequestWithContext(t.Context(), map[bool]string{true: "GET", false: "POST"}[body == ""], address, strings.NewReader(body))
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body))
 	must(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	must(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if must(t, err); response.StatusCode/100 != 2 {
+	must(t, err)
+	if response.StatusCode/100 != 2 {
 		t.Fatal(address, string(answer))
 	}
 	return string(answer)
@@ -127,11 +149,15 @@ func TestAPI(t *testing.T) {
 		access.SendingSteps:   "Steps or ingest",
 		access.Administering:  "Admin",
 	}
-	page := "# API\n\nA server describes every parameter and field at `/api/openapi.json`. [Server](../operating/server.md#api) has the conventions, and " +
-		"[Telemetry](../operating/telemetry.md#live-data) the WebSocket. An admin may use every route.\n" + heading("Route", "[Who](../operating/access.md#roles)", "Purpose", "Parameters")
+	const introduction = "# API\n\n" +
+		"A server describes every parameter and field at `/api/openapi.json`. " +
+		"[Server](../operating/server.md#api) has the conventions, and " +
+		"[Telemetry](../operating/telemetry.md#live-data) the WebSocket. An admin may use every route.\n"
+	page := introduction + heading("Route", "[Who](../operating/access.md#roles)", "Purpose", "Parameters")
 	for _, path := range slices.Sorted(maps.Keys(description.Paths)) {
 		for _, method := range slices.Sorted(maps.Keys(description.Paths[path])) {
-			operation, route := description.Paths[path][method], strings.ToUpper(method)+" "+path
+			operation := description.Paths[path][method]
+			route := strings.ToUpper(method) + " " + path
 			var names []string
 			for _, parameter := range operation.Parameters {
 				if parameter.In == "query" {
@@ -144,63 +170,105 @@ func TestAPI(t *testing.T) {
 	wantPage(t, "api.md", page)
 }
 
-// busyServer has something of each kind that has metrics.
+// busyServer returns the URL of a server that has one of everything that has metrics.
 func busyServer(t *testing.T) string {
-	dir, sink := t.TempDir(), httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	spool := t.TempDir()
+	sink := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(sink.Close)
-	forwarder, err := forward.Start(t.Context(), dir, []forward.Target{{Name: "f", Type: "influx", URL: sink.URL + "/write?db=a"}}, nil, slog.New(slog.DiscardHandler))
+	targets := []forward.Target{{Name: "f", Type: "influx", URL: sink.URL + "/write?db=a"}}
+	forwarder, err := forward.Start(t.Context(), spool, targets, nil, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { must(t, forwarder.Close()) })
+
 	options := app.Options{Forwarder: forwarder}
-	options.Alerts.Receivers = []alert.Receiver{{Name: "r", Type: alert.Webhook, URL: &url.URL{Scheme: "http", Host: sink.Listener.Addr().String()}}}
+	sinkURL := &url.URL{Scheme: "http", Host: sink.Listener.Addr().String()}
+	options.Alerts.Receivers = []alert.Receiver{{Name: "r", Type: alert.Webhook, URL: sinkURL}}
 	s := apptest.Open(t, t.TempDir(), options)
 	if s.Samples == nil {
 		t.Skip("this build has no sample store")
 	}
+
 	ask(t, s.URL+"/api/v1/import", "prices: [{rate: 2}]")
-	ask(t, s.URL+"/api/v1/events", strings.ReplaceAll(`{"events": [{"kind": "feed", "id": "c", "cluster": "c", "observed": "NOW", "feed": {"scheduler": "slurm", "seen": "NOW", "period_seconds": "60"}},
-		{"kind": "job", "id": "1", "observed": "NOW", "job": {"gpus": [{"count": "1"}], "submit": "2026-01-01T00:00:00Z", "start": "2026-01-01T00:01:00Z"}}]}`, "NOW", time.Now().UTC().Format(time.RFC3339)))
-	var steps string
-	for n := range 200 {
-		steps += fmt.Sprintf(`{"run": "r", "rank": %d, "world": 4, "step": %d, "ts_ms": %d, "step_ms": 100, "wait_ms": 5, "forward_ms": 95}`+"\n", n%4, n/4, time.Now().UnixMilli()-5000+int64(n/4*100))
+	ask(t, s.URL+"/api/v1/events", fmt.Sprintf(`{"events": [
+		{"kind": "feed", "id": "c", "cluster": "c", "observed": %[1]q,
+			"feed": {"scheduler": "slurm", "seen": %[1]q, "period_seconds": "60"}},
+		{"kind": "job", "id": "1", "observed": %[1]q,
+			"job": {"gpus": [{"count": "1"}], "submit": "2026-01-01T00:00:00Z", "start": "2026-01-01T00:01:00Z"}}]}`,
+		time.Now().UTC().Format(time.RFC3339)))
+
+	const stepFormat = `{"run": "r", "rank": %d, "world": 4, "step": %d, "ts_ms": %d, ` +
+		`"step_ms": 100, "wait_ms": 5, "forward_ms": 95}` + "\n"
+	began := time.Now().Add(-5 * time.Second).UnixMilli()
+	var steps strings.Builder
+	for step := range int64(50) {
+		for rank := range 4 {
+			fmt.Fprintf(&steps, stepFormat, rank, step, began+100*step)
+		}
 	}
-	ask(t, s.URL+"/api/v1/steps", steps)
+	ask(t, s.URL+"/api/v1/steps", steps.String())
 	return s.URL
 }
 
-func TestMetrics(t *testing.T) {
-	var named []string
-	sources, _ := filepath.Glob(root + "internal/api/metrics/*.go")
-	for _, source := range append(sources, root+"internal/api/server/writes.go", root+"internal/service/ingest/ingest.go") {
+// metricNames returns the names of the metrics that appear in the server's source code, sorted.
+func metricNames(t *testing.T) []string {
+	quotedName := regexp.MustCompile(`"((?:gputally|pf_metric)_\w+)"`)
+	sources, err := filepath.Glob(root + "internal/api/metrics/*.go")
+	must(t, err)
+	sources = append(sources, root+"internal/api/server/writes.go", root+"internal/service/ingest/ingest.go")
+	var names []string
+	for _, source := range sources {
+		if strings.HasSuffix(source, "_test.go") {
+			continue
+		}
 		text, err := os.ReadFile(source)
-		if must(t, err); !strings.HasSuffix(source, "_test.go") {
-			for _, name := range regexp.MustCompile(`"((?:gputally|pf_metric)_\w+)"`).FindAllStringSubmatch(string(text), -1) {
-				named = append(named, name[1])
-			}
+		must(t, err)
+		for _, match := range quotedName.FindAllStringSubmatch(string(text), -1) {
+			names = append(names, match[1])
 		}
 	}
-	address, scrape := busyServer(t), ""
-	lacking := func() []string {
-		scrape = ask(t, address+"/metrics", "")
-		return slices.DeleteFunc(slices.Clone(named), func(name string) bool { return strings.Contains(scrape, "# HELP "+name+" ") })
-	}
-	for deadline := time.Now().Add(30 * time.Second); len(lacking()) > 0; time.Sleep(100 * time.Millisecond) {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// scrapeWithAll polls a server's metrics until they include all the names. Some are computed in the background.
+func scrapeWithAll(t *testing.T, address string, names []string) string {
+	deadline := time.Now().Add(30 * time.Second)
+	for {
+		scrape := ask(t, address+"/metrics", "")
+		isPresent := func(name string) bool { return strings.Contains(scrape, "# HELP "+name+" ") }
+		missing := slices.DeleteFunc(slices.Clone(names), isPresent)
+		if len(missing) == 0 {
+			return scrape
+		}
 		if time.Now().After(deadline) {
-			t.Fatal("busyServer must bring about", lacking())
+			t.Fatal("busyServer must give rise to these metrics:", missing)
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
-	page := "# Metrics\n\nThese are the server's, at `/metrics`, beside Go's and the process's usual ones and [the families of live runs' ranks](../reference/go-packages.md#reporting-training-steps). " +
-		"[Jobs](../concepts/jobs.md#metrics) has the labels of `pf_metric_*`, and [Agent](../operating/agent.md#as-a-prometheus-exporter) an agent's metrics.\n" + heading("Name", "Type", "Labels", "Meaning")
-	slices.Sort(named)
-	for _, name := range slices.Compact(named) {
+}
+
+func TestMetrics(t *testing.T) {
+	names := metricNames(t)
+	scrape := scrapeWithAll(t, busyServer(t), names)
+	const introduction = "# Metrics\n\n" +
+		"These are the server's, at `/metrics`, beside Go's and the process's usual ones and " +
+		"[the families of live runs' ranks](../reference/go-packages.md#reporting-training-steps). " +
+		"[Jobs](../concepts/jobs.md#metrics) has the labels of `pf_metric_*`, and " +
+		"[Agent](../operating/agent.md#as-a-prometheus-exporter) an agent's metrics.\n"
+	page := introduction + heading("Name", "Type", "Labels", "Meaning")
+	labelName := regexp.MustCompile(`[{,](\w+)="`)
+	for _, name := range names {
 		family := regexp.MustCompile(`# HELP ` + name + ` (.*)\n# TYPE \w+ (\w+)\n(.*)`).FindStringSubmatch(scrape)
+		help := family[1]
+		kind := family[2]
+		firstSeries := family[3]
 		var labels []string
-		for _, label := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(family[3], -1) {
-			if label[1] != "le" {
+		for _, label := range labelName.FindAllStringSubmatch(firstSeries, -1) {
+			if label[1] != "le" { // Every histogram has this one.
 				labels = append(labels, "`"+label[1]+"`")
 			}
 		}
-		page += row("`"+name+"`", family[2], strings.Join(labels, " "), family[1])
+		page += row("`"+name+"`", kind, strings.Join(labels, " "), help)
 	}
 	wantPage(t, "metrics.md", page)
 }
