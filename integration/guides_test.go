@@ -13,24 +13,38 @@ import (
 )
 
 var (
+	// shellBlock matches a block of commands. It captures the comment that exempts the block, if any, and its text.
 	shellBlock = regexp.MustCompile("(?s)(<!-- not run: [^>]*-->\n)?```sh\n(.*?)```")
-	// A person waits for what they start in the background, and a script must be told to.
+	// serverStart matches a line that starts a server in the background.
 	serverStart = regexp.MustCompile(`(?m)^gputally serve .*&$`)
+	// expectation matches a comment that gives part of what a guide's commands print.
 	expectation = regexp.MustCompile(`<!-- prints: (.*?) -->`)
 )
 
+// scriptHead defines ready, which waits for the server that was just started, and fails if that server exits.
 const scriptHead = `set -euxo pipefail
-ready() { for _ in $(seq 600); do curl -sfk -m 5 http://127.0.0.1:8231/readyz || curl -sfk -m 5 https://127.0.0.1:8231/readyz && return; kill -0 $!; sleep 0.2; done; return 1; }
+ready() {
+	for _ in $(seq 600); do
+		curl -sfk -m 5 http://127.0.0.1:8231/readyz || curl -sfk -m 5 https://127.0.0.1:8231/readyz && return
+		kill -0 $!
+		sleep 0.2
+	done
+	return 1
+}
 `
 
-// What each guide takes its reader to have, beside gputally.
+// guides maps each guide to a function that provides what its reader is assumed to have, besides gputally.
 var guides = map[string]func(t *testing.T){
-	"chargeback": func(*testing.T) {}, "operating": func(*testing.T) {}, "moving": func(*testing.T) {},
+	"chargeback": func(*testing.T) {},
+	"operating":  func(*testing.T) {},
+	"moving":     func(*testing.T) {},
 	"workstation": func(t *testing.T) {
 		t.Setenv("LD_LIBRARY_PATH", fakeDriver(t))
 		t.Setenv("FAKE_NVML_STATE", writeFile(t, t.TempDir(), "state", "w"))
 	},
-	"training": func(t *testing.T) { t.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Dir(python(t, "torchrun"))) },
+	"training": func(t *testing.T) {
+		t.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Dir(python(t, "torchrun")))
+	},
 	"slurm": func(t *testing.T) {
 		c := startSlurm(t)
 		c.submit("--account vision --gres gpu:1", "sleep 2")
@@ -45,45 +59,83 @@ var guides = map[string]func(t *testing.T){
 	},
 }
 
-// It runs each guide's commands in order, in a network where the usual port is free and nothing else is.
+// TestGuidesWork runs each guide's commands in order. It uses a network namespace of its own, where the default
+// port is free and nothing outside can be reached.
 func TestGuidesWork(t *testing.T) {
-	if os.Getenv(ownNetworkMark) == "" { // one that sets variables cannot be parallel
+	// Only the outer run can be parallel, because the one inside the namespace sets environment variables.
+	if os.Getenv(ownNetworkMark) == "" {
 		t.Parallel()
 	}
 	if !inOwnNetwork(t) {
 		return
 	}
-	root := filepath.Dir(filepath.Dir(binary))
 	for name, prepare := range guides {
 		t.Run(name, func(t *testing.T) {
-			page, script, dir := output(t, "", "cat", guidePath(name)), scriptHead, t.TempDir()
-			for _, block := range shellBlock.FindAllStringSubmatch(page, -1) {
-				if block[1] == "" {
-					script += serverStart.ReplaceAllString(block[2], "$0\nready")
-				}
+			page := output(t, "", "cat", guidePath(name))
+			expectations := expectation.FindAllStringSubmatch(page, -1)
+			if len(expectations) == 0 {
+				t.Fatal("the guide does not say what its commands print")
 			}
-			for _, link := range []string{"examples", "deploy", "integration/testdata/train.py"} {
-				check(t, os.Symlink(filepath.Join(root, link), filepath.Join(dir, filepath.Base(link))))
-			}
+			dir := readersFolder(t)
 			prepare(t)
-			log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-			check(t, err)
-			defer log.Close()
-			shell := exec.CommandContext(t.Context(), "timeout", "150", "bash", "-c", script)
-			shell.Dir, shell.Stdout, shell.Stderr, shell.SysProcAttr = dir, log, log, &syscall.SysProcAttr{Setpgid: true}
-			shell.Env = append(os.Environ(), "HOME="+dir, "XDG_DATA_HOME=", "TZ=UTC", "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
-			err = shell.Run()
-			_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // what it left in the background
-			eventually(t, "its processes to end", func() bool { return exec.CommandContext(t.Context(), "curl", "-s", "127.0.0.1:8231").Run() != nil })
-			said := output(t, "", "cat", log.Name())
-			if err != nil || !expectation.MatchString(page) {
-				t.Fatal(err, "\n", said)
-			}
-			for _, want := range expectation.FindAllStringSubmatch(page, -1) {
-				wantText(t, said, want[1])
+			printed := runGuideScript(t, dir, guideScript(page))
+			for _, want := range expectations {
+				wantText(t, printed, want[1])
 			}
 		})
 	}
+}
+
+// guideScript joins a page's commands into a script. Like a person, it waits for each server that it starts.
+func guideScript(page string) string {
+	script := scriptHead
+	for _, block := range shellBlock.FindAllStringSubmatch(page, -1) {
+		isExempt := block[1] != ""
+		if !isExempt {
+			script += serverStart.ReplaceAllString(block[2], "$0\nready")
+		}
+	}
+	return script
+}
+
+// readersFolder returns a new folder with links to the files that the guides mention.
+func readersFolder(t *testing.T) string {
+	root := filepath.Dir(filepath.Dir(binary))
+	dir := t.TempDir()
+	for _, link := range []string{"examples", "deploy", "integration/testdata/train.py"} {
+		check(t, os.Symlink(filepath.Join(root, link), filepath.Join(dir, filepath.Base(link))))
+	}
+	return dir
+}
+
+// runGuideScript runs a script that must succeed, ends what it left in the background, and returns its output.
+func runGuideScript(t *testing.T, dir, script string) string {
+	// The output goes to a file, because Run would wait for background processes to close a pipe.
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	check(t, err)
+	defer log.Close()
+	shell := exec.CommandContext(t.Context(), "timeout", "150", "bash", "-c", script)
+	shell.Dir = dir
+	shell.Stdout = log
+	shell.Stderr = log
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	shell.Env = append(os.Environ(),
+		"HOME="+dir,
+		"XDG_DATA_HOME=",
+		"TZ=UTC",
+		"PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"),
+	)
+	err = shell.Run()
+
+	_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // the shell's whole process group
+	eventually(t, "its processes to end", func() bool {
+		return exec.CommandContext(t.Context(), "curl", "-s", "127.0.0.1:8231").Run() != nil
+	})
+	printed := output(t, "", "cat", log.Name())
+	if err != nil {
+		t.Fatal(err, "\n", printed)
+	}
+	return printed
 }
 
 func guidePath(name string) string {

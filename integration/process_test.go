@@ -18,6 +18,7 @@ import (
 
 const batchSize = 500
 
+// batch returns a file of batchSize jobs, each of one GPU-second.
 func batch(number int) string {
 	var rows strings.Builder
 	rows.WriteString("id,account,start,duration,gpus\n")
@@ -42,18 +43,24 @@ func upload(t *testing.T, url string, file io.Reader) bool {
 }
 
 func TestAcknowledgedImportsSurviveKill(t *testing.T) {
-	data, random, acknowledged := t.TempDir(), rand.New(rand.NewPCG(1, 4)), 0
+	data := t.TempDir()
+	random := rand.New(rand.NewPCG(1, 4))
+	acknowledged := 0
 	for round := 0; ; round++ {
 		server, url := serve(t, "--data", data)
-		s := statement(t, "--server", url)
-		// The file that was under way is there whole or not at all.
-		if n := s.Total.Jobs; n != acknowledged*batchSize && n != (acknowledged+1)*batchSize || s.Total.GPUSeconds != fmt.Sprint(n) {
-			t.Fatalf("after %d kills and %d files: %d jobs, %s GPU-seconds", round, acknowledged, n, s.Total.GPUSeconds)
+		total := statement(t, "--server", url).Total
+		// The file that was being uploaded must be there completely or not at all.
+		onlyWholeFiles := total.Jobs == acknowledged*batchSize || total.Jobs == (acknowledged+1)*batchSize
+		if !onlyWholeFiles || total.GPUSeconds != fmt.Sprint(total.Jobs) {
+			t.Fatalf("after %d kills and %d files: %d jobs, %s GPU-seconds",
+				round, acknowledged, total.Jobs, total.GPUSeconds)
 		}
 		if round >= 20 && acknowledged > 0 {
 			return
 		}
-		time.AfterFunc(time.Duration(random.IntN(100+round))*time.Millisecond, func() { _ = server.Process.Kill() })
+		// The delay grows with each round, so that even a slow machine finishes an upload eventually.
+		delay := time.Duration(random.IntN(100+round)) * time.Millisecond
+		time.AfterFunc(delay, func() { _ = server.Process.Kill() })
 		for upload(t, url, strings.NewReader(batch(acknowledged))) {
 			acknowledged++
 		}
@@ -67,7 +74,7 @@ func TestShutdownFinishesTheUploadUnderWay(t *testing.T) {
 	file, writer := io.Pipe()
 	acknowledged := make(chan bool)
 	go func() { acknowledged <- upload(t, url, file) }()
-	// More than any socket buffers, so the server is reading once this returns.
+	// The padding is larger than any socket's buffers, so the server has begun to read once this returns.
 	_, err := io.WriteString(writer, batch(1)+strings.Repeat(strings.Repeat(" ", 1023)+"\n", 32<<10))
 	check(t, err)
 	check(t, server.Process.Signal(syscall.SIGTERM))
@@ -89,12 +96,19 @@ func TestShutdownFinishesTheUploadUnderWay(t *testing.T) {
 
 func TestConfigGivesScopedTokens(t *testing.T) {
 	dir := t.TempDir()
-	admin, lead := writeFile(t, dir, "admin.token", "first\n"), writeFile(t, dir, "lead.token", "second\n")
+	admin := writeFile(t, dir, "admin.token", "first\n")
+	lead := writeFile(t, dir, "lead.token", "second\n")
 	writeFile(t, dir, "prices.yaml", "currency: EUR\nprices: [{rate: 1}]\n")
-	_, url := serve(t, "--config", writeFile(t, dir, "gputally.yaml",
-		"data: books\nprices: prices.yaml\ntokens:\n  - file: admin.token\n  - {file: lead.token, accounts: [speech]}\n"))
+	config := writeFile(t, dir, "gputally.yaml", `data: books
+prices: prices.yaml
+tokens:
+  - file: admin.token
+  - {file: lead.token, accounts: [speech]}
+`)
+	_, url := serve(t, "--config", config)
 	output(t, "", binary, "import", "../examples/jobs.txt", "--server", url, "--token-file", admin)
-	if s := statement(t, "--server", url, "--token-file", lead); len(s.Lines) != 1 || *s.Lines[0].Key["account"] != "speech" || *s.Currency != "EUR" {
+	s := statement(t, "--server", url, "--token-file", lead)
+	if len(s.Lines) != 1 || *s.Lines[0].Key["account"] != "speech" || *s.Currency != "EUR" {
 		t.Errorf("%+v", s)
 	}
 }
@@ -102,13 +116,17 @@ func TestConfigGivesScopedTokens(t *testing.T) {
 func TestReadmeShowsTheRealOutput(t *testing.T) {
 	readme, err := os.ReadFile("../README.md")
 	check(t, err)
-	shown := regexp.MustCompile("(?s)\\$ go run ./cmd/gputally (statement .*?[^\\\\])\n(.*?)```").FindSubmatch(readme)
-	if shown == nil {
+	// The command ends at the first line that has no backslash at its end. The rest of the block is its output.
+	example := regexp.MustCompile("(?s)\\$ go run ./cmd/gputally (statement .*?[^\\\\])\n(.*?)```")
+	match := example.FindStringSubmatch(string(readme))
+	if match == nil {
 		t.Fatal("the README shows no statement")
 	}
+	args := strings.Fields(strings.ReplaceAll(match[1], "\\", ""))
+	want := match[2]
 	t.Chdir("..")
 	t.Setenv("TZ", "UTC")
-	if got := output(t, "", binary, strings.Fields(strings.ReplaceAll(string(shown[1]), "\\", ""))...); got != string(shown[2]) {
+	if got := output(t, "", binary, args...); got != want {
 		t.Errorf("the command prints:\n%s", got)
 	}
 }
