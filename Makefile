@@ -34,9 +34,11 @@ test-packages:
 test:
 	go test ./...
 
-RACE ?= ./internal/api/server/... ./internal/store/... ./internal/source/... ./internal/delivery/forward ./internal/agent ./internal/service/telemetry/reducer ./internal/service/updates/bus ./internal/service/access ./internal/service/backup ./lifecycle ./probe ./train
+# Most services are tested through the API.
+RACE = ./internal/api/server ./internal/service/... ./internal/store/... ./internal/delivery/... ./internal/agent/... \
+	./internal/source/follow ./internal/source/kubeapi ./internal/source/table ./lifecycle ./probe ./train
 race:
-	go test -race $(RACE)
+	go test -race -timeout 30m $(RACEFLAGS) $(RACE)
 
 lint: node_modules
 	go vet ./...
