@@ -133,7 +133,7 @@ func (w *statementWriter) line(c *cell) Line {
 	}
 	if sheet.lines.byJob {
 		line.Job = new(NameOf(w.frame.Fleet, c.attempts))
-		line.submitted = firstSubmission(c.attempts)
+		line.Submitted = firstSubmission(c.attempts)
 	}
 	return line
 }

@@ -24,8 +24,8 @@ func namesakesIn(statement *Statement) namesakes {
 			continue
 		}
 		id := schedulerIDOf(line.Job)
-		if at, isListed := slices.BinarySearch(all[id], line.submitted); !isListed {
-			all[id] = slices.Insert(all[id], at, line.submitted)
+		if at, isListed := slices.BinarySearch(all[id], line.Submitted); !isListed {
+			all[id] = slices.Insert(all[id], at, line.Submitted)
 		}
 	}
 	maps.DeleteFunc(all, func(_ schedulerID, submissions []fleet.Time) bool { return len(submissions) == 1 })
@@ -39,7 +39,7 @@ func (n namesakes) has(line *Line) bool {
 // indexOf says which of the jobs with its id a line is of. That is the last one to be submitted no later than the
 // line's job, because a closed month may lack an earlier attempt that was imported since.
 func (n namesakes) indexOf(line *Line) int {
-	at, isListed := slices.BinarySearch(n[schedulerIDOf(line.Job)], line.submitted)
+	at, isListed := slices.BinarySearch(n[schedulerIDOf(line.Job)], line.Submitted)
 	if isListed {
 		return at
 	}

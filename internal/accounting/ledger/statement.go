@@ -124,8 +124,8 @@ type Line struct {
 	Job         *JobName `json:"job,omitempty" doc:"Present when grouped by job."`
 	Unallocated bool     `json:"unallocated,omitempty" doc:"Set on the line of the GPUs that nobody held."`
 
-	// submitted is when the job was first submitted. It tells apart jobs with one id.
-	submitted fleet.Time
+	// Submitted is when the job was first submitted. It tells apart jobs with one id.
+	Submitted fleet.Time `json:"-"`
 }
 
 // Split has the terms of these two sums, in GPU-seconds. The allocated time is Figures.GPUSeconds.
