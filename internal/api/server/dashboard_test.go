@@ -17,12 +17,6 @@ import (
 	"github.com/gputally/gputally/internal/app/apptest"
 )
 
-// viewAt decodes the answer to a GET.
-func viewAt[T any](t *testing.T, url string, headers ...string) T {
-	t.Helper()
-	return decode[T](t, expect(t, "GET "+url, "", 200, "", headers...))
-}
-
 func TestFleetMapTellsSilentGPUsFromIdleOnes(t *testing.T) {
 	url := apptest.Start(t)
 	now := time.Now().Unix()

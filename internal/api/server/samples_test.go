@@ -30,11 +30,6 @@ import (
 	"github.com/gputally/gputally/internal/testkit/publicdata"
 )
 
-func wantRows(t *testing.T, url, sql, rows string, headers ...string) {
-	t.Helper()
-	expect(t, "POST "+url+"/api/v1/sql", fmt.Sprintf(`{"sql": %q}`, sql), 200, `"rows":`+rows+"}", headers...)
-}
-
 func gzipped(t *testing.T, text string) string {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)

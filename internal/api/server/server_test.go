@@ -224,3 +224,14 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// viewAt decodes the answer to a GET.
+func viewAt[T any](t *testing.T, url string, headers ...string) T {
+	t.Helper()
+	return decode[T](t, expect(t, "GET "+url, "", 200, "", headers...))
+}
+
+func wantRows(t *testing.T, url, sql, rows string, headers ...string) {
+	t.Helper()
+	expect(t, "POST "+url+"/api/v1/sql", fmt.Sprintf(`{"sql": %q}`, sql), 200, `"rows":`+rows+"}", headers...)
+}
