@@ -115,8 +115,8 @@ func TestSignInThroughARealProvider(t *testing.T) {
 	// A closing is recorded under the name of whoever signed in, whatever name the request gives.
 	b.signInAs(url, "ops")
 	b.lands("vision")
-	b.eval(`import("/static/lib/api.js").then(({call, posting}) =>
-		call("periods", {}, posting({month: "2026-11", force: true, by: "someone else"})))`)
+	b.eval(`import("/static/lib/api.js").then(({call, postJSON}) =>
+		call("periods", {}, postJSON({month: "2026-11", force: true, by: "someone else"})))`)
 	records := asAdmin("audit") + asAdmin("periods")
 	wantText(t, records, "ops@example.org (sign-in)", "sign in")
 	if strings.Count(records, "ops@example.org") != 3 {
