@@ -246,7 +246,7 @@ func visitPeriods(b demoBrowser) {
 	b.click("a", "Drafts of")
 	b.click("summary", "File a credit")
 	b.fill("account", "visoin", "amount", "12.34", "reason", "A test", "by", "ann"+kb.Enter)
-	b.shows(`no job is of "visoin"`)
+	b.shows(`no job has the account "visoin"`)
 	b.excuse("status of 422")
 	b.fill("account", "vision"+kb.Enter)
 	b.shows("A test by ann", "– −12.34")
