@@ -60,6 +60,9 @@ func statusOf(err error) int {
 		return http.StatusNotImplemented
 	case isAny(store.ErrFull, store.ErrUnavailable):
 		return http.StatusServiceUnavailable
+	case isAny(context.Canceled):
+		// If the client is still there, it was the server that ended the request, because it no longer leads.
+		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError
 }
