@@ -34,11 +34,11 @@ test-packages:
 test:
 	go test ./...
 
-# Most services are tested through the API.
-RACE = ./internal/api/server ./internal/service/... ./internal/store/... ./internal/delivery/... ./internal/agent/... \
+RACE = ./internal/service/... ./internal/store/... ./internal/delivery/... ./internal/agent/... \
 	./internal/source/follow ./internal/source/kubeapi ./internal/source/table ./lifecycle ./probe ./train
-race:
-	go test -race -timeout 30m $(RACEFLAGS) $(RACE)
+race: ## Many services are tested through the API. RACE_API chooses among those tests
+	go test -race -timeout 30m $(RACE)
+	go test -race -timeout 30m ./internal/api/server -run '$(RACE_API)'
 
 lint: node_modules
 	go vet ./...
