@@ -34,8 +34,9 @@ test-packages:
 test:
 	go test ./...
 
+RACE_SOURCES ?= ./internal/source/...
 RACE = ./internal/service/... ./internal/store/... ./internal/delivery/... ./internal/agent/... \
-	./internal/source/follow ./internal/source/kubeapi ./internal/source/table ./lifecycle ./probe ./train
+	$(RACE_SOURCES) ./lifecycle ./probe ./train
 race: ## Many services are tested through the API. RACE_API chooses among those tests
 	go test -race -timeout 30m $(RACE)
 	go test -race -timeout 30m ./internal/api/server -run '$(RACE_API)'
