@@ -36,8 +36,10 @@ func (n namesakes) has(line *Line) bool {
 	return line.Job != nil && n[schedulerIDOf(line.Job)] != nil
 }
 
-// indexOf says which of the jobs with its id a line is of. That is the last one to be submitted no later than the
-// line's job, because a closed month may lack an earlier attempt that was imported since.
+// indexOf returns the position of a line's job among the jobs that share its id.
+//
+// The line's own time may not be in the list. For example, a month was closed knowing only a job's second attempt,
+// and its first was imported later. The line then belongs to the last job that was submitted before it.
 func (n namesakes) indexOf(line *Line) int {
 	at, isListed := slices.BinarySearch(n[schedulerIDOf(line.Job)], line.Submitted)
 	if isListed {
